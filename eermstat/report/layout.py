@@ -1,0 +1,53 @@
+"""Fitting text and tables into a given width."""
+
+from collections.abc import Sequence
+
+from eermstat.report.cells import width
+from eermstat.report.sections import Column
+
+GAP = 2
+NARROWEST_TEXT = 30
+
+
+def wrap(text: str, limit: int) -> list[str]:
+    """Break at spaces, and inside a word only where it is longer than a line."""
+    if width(text) <= limit:
+        return [text]
+    lines: list[str] = []
+    for word in text.split(" "):
+        if lines and width(lines[-1]) + 1 + width(word) <= limit:
+            lines[-1] += " " + word
+            continue
+        lines.append("")
+        for character in word:
+            if width(lines[-1] + character) > limit:
+                lines.append("")
+            lines[-1] += character
+    return lines
+
+
+def span(widths: Sequence[int]) -> int:
+    return sum(widths) + GAP * (len(widths) - 1)
+
+
+def panels(columns: list[Column], limit: int) -> list[tuple[list[Column], list[int]]]:
+    """Split a table into parts that fit, each led by the first column, with their columns' widths."""
+    if not columns:
+        return []
+    groups = [columns[:1]]
+    for column in columns[1:]:
+        # A slight overhang reads better than a second part with one column in it.
+        if len(groups[-1]) > 1 and span(_squeezed([*groups[-1], column], limit)) > limit * 1.14:
+            groups.append(columns[:1])
+        groups[-1].append(column)
+    return [(group, _squeezed(group, limit)) for group in groups]
+
+
+def _squeezed(columns: list[Column], limit: int) -> list[int]:
+    """Widths after the widest text columns have given up what they must, and can."""
+    natural = [(column.width, column.numeric) for column in columns]
+    for cap in range(limit, NARROWEST_TEXT - 1, -1):
+        widths = [size if numeric else min(size, cap) for size, numeric in natural]
+        if span(widths) <= limit:
+            break
+    return widths
