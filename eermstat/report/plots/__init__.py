@@ -1,0 +1,39 @@
+"""Plots of labelled numbers, in one style that colour-blind readers can tell apart.
+
+Each function takes ``ax=None`` and returns the axes. None changes matplotlib's settings, and none reads
+a name as mathematics. The name of a Series labels its axis.
+"""
+
+from eermstat.report.plots.curves import (
+    cv,
+    e_star,
+    fidelity_frontier,
+    lines,
+    threshold,
+    tree_path,
+    weight_path,
+)
+from eermstat.report.plots.dendrograms import dendrogram
+from eermstat.report.plots.estimates import weights
+from eermstat.report.plots.points import predictions, residuals
+from eermstat.report.plots.trade_offs import frontiers, risk_curve, trade_off
+from eermstat.report.plots.trees import Node, tree
+
+__all__ = [
+    "Node",
+    "cv",
+    "dendrogram",
+    "e_star",
+    "fidelity_frontier",
+    "frontiers",
+    "lines",
+    "predictions",
+    "residuals",
+    "risk_curve",
+    "threshold",
+    "trade_off",
+    "tree",
+    "tree_path",
+    "weight_path",
+    "weights",
+]

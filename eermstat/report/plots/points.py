@@ -1,0 +1,122 @@
+"""Plots with a point for each row."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike, NDArray
+
+from eermstat.errors import EERMError
+from eermstat.report.plots import style
+from eermstat.report.plots.scales import Vector, floats
+
+POINTS = 5000
+EXTREMES = 50
+NAMED_LEVELS = 30
+
+
+def predictions(
+    signal: ArrayLike, fitted: ArrayLike, erm: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw predictions against a numeric or categorical signal, over plain ERM's.
+
+    The narrower the cloud at a value of the signal, the easier its predictions are to anticipate.
+
+    Examples
+    --------
+    >>> predictions(pd.Series(["a", "b", "a"], name="ward"), [1.0, 2.0, 1.1]).get_xlabel()
+    'ward'
+    """
+    ax = style.axes(ax, style.name_of(signal, "signal"), "prediction")
+    values = pd.Series(signal)
+    if values.dtype.kind in "iuf":
+        x, shift = values.to_numpy(dtype=float, na_value=np.nan), 0.0
+    else:
+        x, shift = _levels(ax, values), 0.0 if erm is None else 0.18
+    rows = _thin(ax, x, floats(fitted))
+    entries = []
+    if erm is not None:
+        entries.append(("plain ERM", _cloud(ax, x[rows] + shift, floats(erm)[rows], style.ORANGE, "s")))
+    entries.append(("this fit", _cloud(ax, x[rows] - shift, floats(fitted)[rows], style.BLUE)))
+    if erm is not None:
+        style.legend(ax, entries[::-1])
+    return ax
+
+
+def residuals(
+    fitted: ArrayLike,
+    resid: ArrayLike,
+    *,
+    kind: str = "fitted",
+    leverage: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one of the four residual diagnostics of R's ``plot.lm``.
+
+    ``kind`` is ``"fitted"``, ``"qq"``, ``"scale"`` or ``"leverage"``. The line joins the means of
+    equally filled bins; on the Q-Q plot it passes through the quartiles.
+
+    Examples
+    --------
+    >>> residuals([1.0, 2.0, 3.0], [0.1, -0.2, 0.1], kind="qq").get_xlabel()
+    'normal quantile'
+    """
+    if kind not in ("fitted", "qq", "scale", "leverage"):
+        raise EERMError(f"kind must be 'fitted', 'qq', 'scale' or 'leverage', not {kind!r}.")
+    across = leverage if kind == "leverage" else fitted
+    if across is None:
+        raise EERMError("kind='leverage' needs leverage=, one value for each row.")
+    x, y, ylabel = floats(across), floats(resid), style.name_of(resid, "residual")
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y = x[known], y[known]
+    if kind == "qq":
+        return _quantiles(style.axes(ax, "normal quantile", ylabel), np.sort(y))
+    if kind == "scale":
+        y, ylabel = np.sqrt(np.abs(y)), f"√|{ylabel}|"
+    ax = style.axes(ax, "leverage" if kind == "leverage" else "fitted value", ylabel)
+    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    rows = _thin(ax, x, y)
+    _cloud(ax, x[rows], y[rows], style.BLUE)
+    if len(x) >= 30:
+        bins = pd.qcut(x, min(len(x) // 15, int(len(x) ** (1 / 3)), 30), labels=False, duplicates="drop")
+        means = pd.DataFrame({"x": x, "y": y}).groupby(bins).mean()
+        ax.plot(means["x"], means["y"], color=style.VERMILION, linewidth=1.8)
+    return ax
+
+
+def _quantiles(ax: Axes, ordered: Vector) -> Axes:
+    from scipy.special import ndtri
+
+    normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    rows = _thin(ax, normal, ordered)
+    _cloud(ax, normal[rows], ordered[rows], style.BLUE)
+    low, high = np.quantile(ordered, [0.25, 0.75])
+    ends = normal[[0, -1]]
+    ax.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), color=style.VERMILION)
+    return ax
+
+
+def _levels(ax: Axes, values: pd.Series) -> Vector:
+    """Name the levels on the axis, and give each row a place near its level's."""
+    levels = values.astype("category").cat.remove_unused_categories().cat
+    named = np.arange(len(levels.categories))[:: len(levels.categories) // NAMED_LEVELS + 1]
+    labels = [style.shorten(level, 24) for level in levels.categories[named]]
+    ax.set_xticks(named, labels, rotation=90 if sum(map(len, labels)) > 60 else 0, **style.literal())
+    codes = floats(levels.codes.where(levels.codes >= 0))
+    return codes + np.random.default_rng(0).uniform(-0.12, 0.12, len(codes))
+
+
+def _thin(ax: Axes, x: Vector, y: Vector) -> NDArray[np.intp]:
+    """The rows to draw: all of a small set; else a fixed sample, and the extremes, which matter most."""
+    if len(x) <= POINTS:
+        return np.arange(len(x))
+    rows = [np.random.default_rng(0).choice(len(x), POINTS, replace=False)]
+    rows += [np.argpartition(values, EXTREMES)[:EXTREMES] for values in (x, -x, y, -y)]
+    style.remark(ax, f"{POINTS:,} of {len(x):,} rows, and the extremes")
+    return np.unique(np.concatenate(rows))
+
+
+def _cloud(ax: Axes, x: Vector, y: Vector, colour: str, marker: str = "o") -> Artist:
+    size, alpha = (4.5, 0.8) if len(x) < 200 else (3.2, 0.55) if len(x) < 2000 else (2.4, 0.4)
+    many = len(x) > 300
+    return ax.plot(x, y, marker, color=colour, markersize=size, alpha=alpha, mew=0, rasterized=many)[0]
