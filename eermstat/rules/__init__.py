@@ -1,0 +1,26 @@
+"""Explain any black box by rules: for single decisions, and merged into a few for the whole."""
+
+from eermstat.rules.conditions import Condition, Has, Levels, Linear, Missing, Threshold
+from eermstat.rules.dendrogram import Dendrogram
+from eermstat.rules.outcomes import Band, Effect
+from eermstat.rules.parser import RuleError, parse
+from eermstat.rules.rule import Rule
+from eermstat.rules.storage import from_json
+from eermstat.rules.summary import RuleSummary
+
+__all__ = [
+    "Band",
+    "Condition",
+    "Dendrogram",
+    "Effect",
+    "Has",
+    "Levels",
+    "Linear",
+    "Missing",
+    "Rule",
+    "RuleError",
+    "RuleSummary",
+    "Threshold",
+    "from_json",
+    "parse",
+]
