@@ -1,0 +1,137 @@
+"""Blocks of the design matrix, filled from a model frame a few thousand rows at a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eermstat.formula.layout import Indicators, Piece, Recipe
+from eermstat.formula.modelframe import ModelFrame
+
+_BLOCK_CELLS = 180_000
+_FEWEST_ROWS, _MOST_ROWS = 2_056, 24_008  # not powers of two, whose columns would collide in the cache
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Some used rows of the design. Its arrays are read-only, and valid until the next block is made.
+
+    Attributes
+    ----------
+    dense : ndarray of shape (dense columns, rows)
+        The dense columns, less their centres.
+    indicators : tuple of (codes, values, width)
+        For each set of ``width`` indicator columns, the column of each row (``width`` for none), and the
+        value there (None for ones).
+    response, offset : ndarray or None
+        Not centred.
+    weights : ndarray or None
+        With mean 1 over all used rows.
+    groups : ndarray or None
+        Codes that mean the same in all blocks.
+    start : int
+        The position of the first row among all used rows.
+    """
+
+    dense: np.ndarray
+    indicators: tuple[tuple[np.ndarray, np.ndarray | None, int], ...]
+    response: np.ndarray | None
+    offset: np.ndarray | None
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    start: int
+
+
+class _Window:
+    """The values of some rows, each fetched once."""
+
+    def __init__(self, frame: ModelFrame, factors: frozenset[int], span: slice) -> None:
+        self.values, self.factors = frame.values, factors
+        self.rows = span if frame.used is None else frame.used[span]
+        self.fetched: dict[int, np.ndarray] = {}
+
+    def has(self, recipe: Recipe) -> bool:
+        return all(variable in self.values for variable, _ in recipe)
+
+    def variable(self, number: int) -> np.ndarray:
+        if number not in self.fetched:
+            value = self.values[number]
+            self.fetched[number] = value[self.rows] if value.ndim == 1 else value[:, self.rows]
+        return self.fetched[number]
+
+    def piece(self, piece: Piece) -> np.ndarray:
+        number, pick = piece
+        value = self.variable(number)
+        if pick is None:
+            return value
+        if number not in self.factors:
+            return value[pick]
+        return value == pick if isinstance(pick, int) else np.array(pick).take(value)
+
+    def product(self, recipe: Recipe) -> np.ndarray:
+        result = self.piece(recipe[0]).astype(float, copy=False)
+        for piece in recipe[1:]:
+            result = result * self.piece(piece)
+        return result
+
+    def indicators(self, spec: Indicators, size: int) -> tuple[np.ndarray, np.ndarray | None, int]:
+        if not self.has((*spec.scale, *((number, 0) for number in spec.factors))):
+            return np.full(size, spec.width, np.intp), None, spec.width
+        cells = self.variable(spec.factors[0]).astype(np.intp)
+        for number, levels in zip(spec.factors[1:], spec.table.shape[1:]):
+            cells *= levels
+            cells += self.variable(number)
+        return spec.table.take(cells), self.product(spec.scale) if spec.scale else None, spec.width
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Makes the blocks of model frames. Columns whose variables a frame lacks are zero."""
+
+    dense: list[Recipe]
+    indicators: list[Indicators]
+    centre: np.ndarray
+    factors: frozenset[int]
+    response: int | None
+    offset: int | None
+    mean_weight: float
+    starts: Mapping[int, int]
+
+    @property
+    def block_rows(self) -> int:
+        return min(max(_BLOCK_CELLS // len(self.dense) // 16 * 16 + 8, _FEWEST_ROWS), _MOST_ROWS)
+
+    def blocks(self, frame: ModelFrame) -> Iterator[Block]:
+        count, step = frame.count, self.block_rows
+        centres = self.centre.tolist()
+        buffer = np.empty(len(self.dense) * min(step, count))
+        wanted = [j for j, recipe in enumerate(self.dense) if j and all(v in frame.values for v, _ in recipe)]
+        dense: Any = None
+        for first in range(0, count, step):
+            size = min(step, count - first)
+            if dense is None or size < step:
+                dense = buffer[: len(self.dense) * size].reshape(-1, size)
+                dense[0] = 1.0
+                if len(wanted) < len(dense) - 1:
+                    dense[1:] = 0.0
+            span = slice(first, first + size)
+            window = _Window(frame, self.factors, span)
+            for j in wanted:
+                np.subtract(window.product(self.dense[j]), centres[j], out=dense[j])
+            yield Block(
+                dense,
+                tuple(window.indicators(spec, size) for spec in self.indicators),
+                None if self.response is None else window.product(self.dense[self.response]),
+                None if self.offset is None else window.product(self.dense[self.offset]),
+                None if frame.weights is None else frame.weights[span] / self.mean_weight,
+                None if frame.groups is None else frame.groups[span].astype(np.intp),
+                self.starts[frame.number] + first,
+            )
+
+
+def first_means(dense: list[Recipe], factors: frozenset[int], frame: ModelFrame) -> np.ndarray:
+    """The mean of each dense column over a few rows; exactly its value if it is constant there."""
+    window = _Window(frame, factors, slice(None))
+    head = np.array([window.product(recipe) for recipe in dense[1:]])
+    return np.append(0.0, head[:, 0] + (head - head[:, :1]).mean(axis=1))

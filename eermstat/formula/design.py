@@ -1,0 +1,199 @@
+"""What a formula learned from its data: enough to turn any rows into blocks of numbers."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.formula.blocks import Filler
+from eermstat.formula.expressions import columns_of
+from eermstat.formula.layout import Indicators, Recipe
+from eermstat.formula.modelframe import ModelFrame, Request, Variable, conform, model_frame
+from eermstat.formula.partitions import Header, Partitions, as_frame, is_dask, snapshot
+from eermstat.formula.rows import Census, Rows, Tally
+from eermstat.formula.values import Level
+
+_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The features, or one user's signal.
+
+    Attributes
+    ----------
+    text, expanded : str
+        The part as written, and as a plain sum of terms.
+    names : list of str
+    columns : ndarray
+        For each name, its column of the design.
+    terms : dict
+        For each term, its positions in ``names``.
+    variables : tuple
+        The columns of the data that its terms read.
+    evaluated : tuple of int
+        Its variables' places in ``Design.evaluated``.
+    """
+
+    text: str
+    expanded: str
+    names: list[str]
+    columns: np.ndarray
+    terms: dict[str, list[int]]
+    variables: tuple[Hashable, ...]
+    evaluated: tuple[int, ...]
+
+    def __repr__(self) -> str:
+        return f"<Part {self.text!r}: {len(self.names)} columns>"
+
+
+@dataclass(frozen=True)
+class Response:
+    """The left side. If it has ``levels`` its column holds their codes, and of two, ``positive`` is 1.
+
+    With ``trials`` it was written ``cbind(successes, failures)``, and its column holds the proportion.
+    """
+
+    name: str
+    text: str
+    column: int
+    variables: tuple[Hashable, ...]
+    positive: Level | None
+    trials: bool
+    levels: tuple[Level, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The distinct numeric columns of a formula, which all its parts share.
+
+    Column 0 is the constant. The first ``dense`` columns are held in blocks, less their ``centre``; the rest,
+    up to ``width``, are indicators that blocks hold as codes.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from eermstat.formula import learn
+    >>> data = pd.DataFrame({"y": [1.0, 2, 4], "x": [1, 2, 3], "g": ["a", "b", "a"]})
+    >>> design, rows = learn("y ~ log(x) + g | g", data)
+    >>> design.features.names
+    ['Intercept', 'g[T.b]', 'log(x)']
+    >>> Design.restore(design.state()).rows(data.head(2))
+    <Rows: 2 used, 0 dropped>
+    """
+
+    text: str
+    features: Part
+    signals: tuple[Part, ...]
+    response: Response
+    offset: int | None
+    left_out: tuple[Hashable, ...]
+    weights: Hashable | None
+    groups: Hashable | None
+    centre: np.ndarray
+    evaluated: list[Variable]
+    weighting: tuple[int, ...]
+    recipes: list[Recipe]
+    indicators: list[Indicators]
+
+    def __repr__(self) -> str:
+        return f"<Design {self.text!r}: {self.width} columns>"
+
+    @property
+    def dense(self) -> int:
+        return len(self.recipes)
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    def rows(self, new: Any, need: str = "features") -> Rows:
+        """The rows of other data. ``need`` is "features", "signals" (too) or "all" (response and weights too)."""
+        depth = ("features", "signals", "all").index(need)
+        columns = [self.offset, self.response.column if need == "all" else None]
+        numbers = [
+            number for part in (self.features, *self.signals[: depth and None]) for number in part.evaluated
+        ]
+        numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
+        weights = self.weighting if need == "all" else ()
+        data = snapshot(as_frame(new))
+        request, frames = self._read(data, [*numbers, *weights], weights)
+        census = Census(frames.gather(Tally.of))
+        return self.bind_rows(data, request, frames, census, need == "all")
+
+    def variables(self, data: Any, part: Part) -> pd.DataFrame:
+        """A part's variables in all rows: floats, or categories with the learned levels; NaN in the gaps."""
+        data = as_frame(data)
+        data = data.compute() if is_dask(data) else data
+        request, frames = self._read(data, part.evaluated, ())
+        frame = frames.items[0]
+        values = conform(request.variables, None, ModelFrame(0, frame.index, frame.values)).values
+        columns: dict[str, Any] = {}
+        for number, variable in request.variables.items():
+            value = values.get(
+                number, np.empty((variable.width, 0), int).squeeze(0 if variable.width == 1 else ())
+            )
+            if variable.levels is not None:
+                columns[variable.name] = pd.Categorical.from_codes(value, pd.Index(variable.levels))
+            elif variable.width == 1:
+                columns[variable.name] = value.astype(float, copy=False)
+            else:
+                columns |= {f"{variable.name}[{j}]": column for j, column in enumerate(value)}
+        return pd.DataFrame(columns, index=data.index)
+
+    def _read(
+        self, data: Any, numbers: Iterable[int], weights: tuple[int, ...]
+    ) -> tuple[Request, Partitions]:
+        request = Request({number: self.evaluated[number] for number in numbers}, weights)
+        names = [name for variable in request.variables.values() for name in columns_of(variable.expression)]
+        return request, Partitions.of(data, Header(data), names).then(partial(model_frame, request))
+
+    def bind_rows(
+        self, data: Any, request: Request, frames: Partitions, census: Census, response: bool
+    ) -> Rows:
+        """The rows of model frames that are already evaluated and counted."""
+        filler = Filler(
+            self.recipes,
+            self.indicators,
+            self.centre,
+            factors_among(self.evaluated),
+            self.response.column if response else None,
+            self.offset,
+            census.mean_weight,
+            census.starts,
+        )
+        conformed = frames.then(partial(conform, dict(enumerate(self.evaluated)), census.groups))
+        return Rows(data, request, conformed, census, filler)
+
+    def state(self) -> dict[str, Any]:
+        """The design as builtins and numpy arrays, with no rows of the data."""
+        return vars(self) | {
+            "version": _VERSION,
+            "features": dict(vars(self.features)),
+            "signals": [dict(vars(signal)) for signal in self.signals],
+            "response": dict(vars(self.response)),
+            "evaluated": [variable._asdict() for variable in self.evaluated],
+            "indicators": [spec._asdict() for spec in self.indicators],
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Design":
+        """The design whose `state` this is."""
+        fields = deepcopy(dict(state))
+        if (version := fields.pop("version")) != _VERSION:
+            raise EERMError(f"this design was stored in format {version}; upgrade eermstat to open it")
+        fields["features"] = Part(**fields["features"])
+        fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
+        fields["response"] = Response(**fields["response"])
+        fields["evaluated"] = [Variable(**variable) for variable in fields["evaluated"]]
+        fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]
+        return cls(**fields)
+
+
+def factors_among(variables: Iterable[Variable]) -> frozenset[int]:
+    return frozenset(number for number, variable in enumerate(variables) if variable.levels is not None)

@@ -1,0 +1,149 @@
+"""From terms to columns: patsy's order, contrasts and names, as recipes that blocks are filled from.
+
+A *piece* is ``(variable, pick)``. For a numeric variable, ``pick`` is None or a column of its basis. For a
+categorical one it is a level, whose indicator is meant, or a tuple with a number for each level.
+A *recipe* is a tuple of pieces, and stands for their product; the empty recipe is the constant.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from patsy import PatsyError, Term, contrasts
+from patsy.redundancy import pick_contrasts_for_term
+
+from eermstat.errors import DataError, FormulaError
+from eermstat.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
+from eermstat.formula.modelframe import Variable, listing
+from eermstat.formula.values import positions
+
+Piece = tuple[int, Any]
+Recipe = tuple[Piece, ...]
+
+_FEWEST_INDICATORS = 8  # fewer columns than this are faster as part of the dense product
+
+
+class Column(NamedTuple):
+    name: str
+    term: str
+    recipe: Recipe
+
+
+class Indicators(NamedTuple):
+    """Columns of which each row has at most one: ``scale`` in the column ``table[its levels of factors]``."""
+
+    factors: tuple[int, ...]
+    scale: Recipe
+    table: np.ndarray
+    width: int
+
+
+def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) -> list[Column]:
+    """The columns of one side. Terms with the same numeric variables share a bucket, as in patsy."""
+    buckets: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
+    for term in terms:
+        buckets.setdefault(frozenset(v for v in term if variables[v].levels is None), []).append(term)
+    columns: list[Column] = []
+    for numbers, bucket in buckets.items():
+        covered: set[Any] = set()
+        for term in sorted(bucket, key=len):
+            name = ":".join(variables[v].name for v in term) or "Intercept"
+            if len(term) - len(numbers) > MAX_FACTORS_IN_TERM:
+                raise FormulaError(
+                    f"{name} crosses more than {MAX_FACTORS_IN_TERM} factors, which is the limit"
+                )
+            only_numbers = len(bucket) == 1 and len(term) == len(numbers)
+            for full in [{}] if only_numbers else pick_contrasts_for_term(Term(term), numbers, covered):
+                choices = [_choices(v, variables[v], full.get(v)) for v in term if v in numbers or v in full]
+                check_width(len(columns) + math.prod(map(len, choices)), name)
+                for backwards in product(*reversed(choices)):
+                    label = ":".join(label for label, _ in reversed(backwards)) or "Intercept"
+                    columns.append(Column(label, name, tuple(sorted(piece for _, piece in backwards))))
+    return columns
+
+
+def check_width(width: int, cause: str) -> None:
+    if width > MAX_COLUMNS:
+        raise DataError(
+            f"with {cause} the design has at least {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Drop terms, or merge rare levels"
+        )
+
+
+def _choices(number: int, variable: Variable, full: bool | None) -> list[tuple[str, Piece]]:
+    """The name and the piece of each column that a variable brings to a term."""
+    name, levels = variable.name, variable.levels
+    if levels is None and variable.width == 1:
+        return [(name, (number, None))]
+    if levels is None:
+        return [(f"{name}[{j}]", (number, j)) for j in range(variable.width)]
+    if len(levels) == 1 and not full:
+        raise DataError(
+            f"{name!r} has only one level in the rows used, {levels[0]!r}; leave it out of the formula"
+        )
+    coding = variable.coding or {"contrast": "Treatment"}
+    if coding["contrast"] != "Treatment":
+        matrix = _contrast_matrix(variable, bool(full))
+        picks = map(tuple, matrix.matrix.T.astype(float).tolist())
+        return [(name + suffix, (number, pick)) for suffix, pick in zip(matrix.column_suffixes, picks)]
+    # patsy would build a levels-by-levels matrix for these.
+    reference = None if full else _reference(variable, coding.get("reference"))
+    mark = "" if full else "T."
+    return [(f"{name}[{mark}{level}]", (number, j)) for j, level in enumerate(levels) if j != reference]
+
+
+def _reference(variable: Variable, wanted: Any) -> int:
+    levels = variable.levels or ()
+    place = 0 if wanted is None else int(positions([wanted], levels)[0])
+    if place >= 0:
+        return place
+    if isinstance(wanted, int) and -len(levels) <= wanted < len(levels):
+        return wanted % len(levels)
+    raise DataError(f"{variable.name!r} has no level {wanted!r} in the rows used, only {listing(levels)}")
+
+
+def _contrast_matrix(variable: Variable, full: bool) -> contrasts.ContrastMatrix:
+    levels, settings = list(variable.levels or ()), dict(variable.coding)
+    if len(levels) > MAX_CONTRAST_LEVELS:
+        raise DataError(
+            f"{variable.name!r} has {len(levels):,} levels, and the limit is {MAX_CONTRAST_LEVELS} for "
+            "contrasts other than treatment ones"
+        )
+    kind = settings.pop("contrast")
+    try:
+        coding = settings["matrix"] if kind == "matrix" else getattr(contrasts, kind)(**settings)
+        matrix = contrasts.code_contrast_matrix(full, levels, coding)
+    except (PatsyError, ValueError, IndexError) as error:
+        raise DataError(f"cannot code {variable.name!r}: {error}") from error
+    if len(matrix.matrix) != len(levels):
+        raise DataError(f"the contrasts of {variable.name!r} need a row for each of its {len(levels)} levels")
+    return matrix
+
+
+def repeated_names(columns: Sequence[Column]) -> list[str]:
+    return [name for name, count in Counter(column.name for column in columns).items() if count > 1]
+
+
+def arrange(
+    recipes: Sequence[Recipe], always_dense: Sequence[Recipe], variables: Sequence[Variable]
+) -> tuple[list[Recipe], list[Indicators], dict[Recipe, int]]:
+    """Split the distinct recipes into dense columns and sets of indicators, and give each its place."""
+    distinct = dict.fromkeys([(), *recipes, *always_dense])
+    families: dict[tuple[tuple[int, ...], Recipe], list[Recipe]] = defaultdict(list)
+    for recipe in distinct:
+        factors = tuple(v for v, pick in recipe if variables[v].levels and isinstance(pick, int))
+        if factors and recipe not in always_dense:
+            families[factors, tuple(piece for piece in recipe if piece[0] not in factors)].append(recipe)
+    families = {key: family for key, family in families.items() if len(family) >= _FEWEST_INDICATORS}
+    sparse = dict.fromkeys(recipe for family in families.values() for recipe in family)
+    dense = [recipe for recipe in distinct if recipe not in sparse]
+    indicators = []
+    for (factors, scale), family in families.items():
+        table = np.full([len(variables[v].levels or ()) for v in factors], len(family), np.intp)
+        for place, recipe in enumerate(family):
+            table[tuple(pick for v, pick in recipe if v in factors)] = place
+        indicators.append(Indicators(factors, scale, table, len(family)))
+    return dense, indicators, {recipe: place for place, recipe in enumerate([*dense, *sparse])}

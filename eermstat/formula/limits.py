@@ -1,0 +1,10 @@
+"""The largest input that a formula accepts. Anything past these is refused before the work starts."""
+
+MAX_CHARACTERS = 500_000
+MAX_NESTING = 30
+MAX_TERMS = 10_000
+MAX_COLUMNS = 10_000
+MAX_LEVELS = 10_000
+MAX_CONTRAST_LEVELS = 500  # contrasts other than treatment ones are dense, levels by levels
+MAX_FACTORS_IN_TERM = 8  # choosing the contrasts of an interaction visits each subset of its factors
+MAX_BASIS = 200  # columns of one polynomial or spline

@@ -1,0 +1,183 @@
+"""The variables of one partition, evaluated, with one choice of rows for all of them."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.formula.expressions import Expression, Faults, blame, evaluate
+from eermstat.formula.partitions import Source
+from eermstat.formula.values import (
+    Factor,
+    Level,
+    categorical,
+    gaps,
+    is_time,
+    narrow,
+    numeric,
+    positions,
+    take,
+)
+
+
+class Variable(NamedTuple):
+    """A column, or an expression of columns. It has ``levels`` if it is categorical."""
+
+    name: str
+    expression: Expression
+    levels: tuple[Level, ...] | None = None
+    width: int = 1
+    coding: Any = None
+
+
+class Request(NamedTuple):
+    """What to read: variables by number, of which ``weights`` multiply into the weights."""
+
+    variables: Mapping[int, Variable]
+    weights: tuple[int, ...] = ()
+    groups: str | None = None
+    missing: str = "drop"
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    """``values`` cover all rows; ``weights`` and ``groups`` cover those in ``used``, which is None for all."""
+
+    number: int
+    index: pd.Index
+    values: dict[int, Any] = field(default_factory=dict)
+    used: np.ndarray | None = None
+    dropped: Counter[str] = field(default_factory=Counter)
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    group_labels: pd.Index | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.index if self.used is None else self.used)
+
+    def head(self, size: int) -> "ModelFrame":
+        """The values in the first used rows."""
+        rows = slice(size) if self.used is None else self.used[:size]
+        values = {number: take(value, rows) for number, value in self.values.items()}
+        return ModelFrame(self.number, self.index[rows], values)
+
+
+def model_frame(request: Request, source: Source) -> ModelFrame:
+    """Evaluate the variables, and choose the rows with no gap and a weight above zero."""
+    index = source.frame.index
+    if not len(index):
+        return ModelFrame(source.number, index)
+    values, absent, undefined = {}, {}, {}
+    for number, variable in request.variables.items():
+        with blame(variable.name):
+            value, faults = evaluate(variable.expression, source)
+            values[number] = numeric(value) if is_time(value) or number in request.weights else value
+        absent[variable.name], undefined[variable.name] = irregular_rows(values[number], faults)
+    if request.groups is not None:
+        absent[request.groups] = source.series(request.groups).isna().to_numpy()
+
+    keep = _complete_rows(absent, index, request.missing)
+    dropped = Counter({"missing values": 0 if keep is None else int((~keep).sum())})
+    weights = None
+    for number in request.weights:
+        name, factor = request.variables[number].name, values.pop(number)
+        wrong = (factor < 0) | np.isinf(factor)
+        refuse(wrong, keep, index, f"weights must be finite and 0 or more, but {name!r} is not")
+        weights = factor if weights is None else weights * factor
+    if weights is not None and (zero := _among(weights == 0, keep)).any():
+        dropped["zero weight"] = int(zero.sum())
+        keep = _among(~zero, keep)
+    for name, rows in undefined.items():
+        refuse_undefined(name, rows, keep, index)
+
+    used = None if keep is None else np.flatnonzero(keep)
+    chosen = slice(None) if used is None else used
+    groups = (
+        (None, None) if request.groups is None else source.series(request.groups).iloc[chosen].factorize()
+    )
+    weights = None if weights is None else weights[chosen]
+    return ModelFrame(source.number, index, values, used, +dropped, weights, *groups)
+
+
+def irregular_rows(value: Any, faults: Faults) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The rows in which a value is missing, and those in which it is infinite or undefined."""
+    if isinstance(value, Factor):
+        absent = gaps(value) if value.codes.min() < 0 else None
+    elif value.dtype.kind != "f" or value.dtype == float and np.isfinite(np.vdot(value, value)):
+        absent = None
+    else:
+        absent = gaps(value)
+        infinite = np.isinf(np.atleast_2d(value)).any(axis=0)
+        faults = infinite if faults is None else faults | infinite
+    return absent if absent is None or faults is None else absent & ~faults, faults
+
+
+def _complete_rows(
+    absent: Mapping[str, np.ndarray | None], index: pd.Index, missing: str
+) -> np.ndarray | None:
+    keep = None
+    for name, rows in absent.items():
+        if rows is not None and rows.any():
+            if missing == "raise":
+                refuse(rows, None, index, f"{name!r} is missing", 'Fill the gaps, or pass missing="drop"')
+            keep = _among(~rows, keep)
+    return keep
+
+
+def _among(rows: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
+    return rows if keep is None else rows & keep
+
+
+def refuse(rows: Faults, keep: np.ndarray | None, index: pd.Index, problem: str, advice: str = "") -> None:
+    """Raise, naming the rows, if any of ``rows`` is kept."""
+    if rows is not None and (count := int((rows := _among(rows, keep)).sum())):
+        first = ", ".join(map(str, index[np.flatnonzero(rows)[:5]])) + (", ..." if count > 5 else "")
+        raise DataError(f"{problem} in {count:,} row{'s' * (count > 1)} (at index {first}). {advice}".strip())
+
+
+def refuse_undefined(name: str, rows: Faults, keep: np.ndarray | None, index: pd.Index) -> None:
+    advice = "Look for inf, a log of a value <= 0 or a division by 0; correct those rows or set them to NaN"
+    if rows is not None:
+        refuse(rows, keep, index, f"{name!r} is infinite or undefined", advice)
+
+
+def conform(variables: Mapping[int, Variable], groups: pd.Index | None, frame: ModelFrame) -> ModelFrame:
+    """The frame with plain arrays for values: numbers, or codes into the variables' learned levels."""
+    values = {}
+    for number, value in frame.values.items():
+        with blame(variables[number].name):
+            values[number] = as_learned(variables[number], value, frame.used)
+    codes = frame.groups
+    if codes is not None and groups is not None:
+        places = (
+            np.arange(len(groups)) if groups is frame.group_labels else groups.get_indexer(frame.group_labels)
+        )
+        codes = narrow(places, len(groups))[codes]
+    return replace(frame, values=values, groups=codes, group_labels=None)
+
+
+def as_learned(variable: Variable, value: Any, used: np.ndarray | None) -> np.ndarray:
+    """A value as the kind of thing that the variable was when it was learned."""
+    if variable.levels is None:
+        value = numeric(value) if isinstance(value, Factor) else value
+        return value[0] if value.ndim > 1 and variable.width == 1 else value
+    factor = categorical(value)
+    places = positions(factor.levels, variable.levels)
+    if (places < 0).any():
+        present = factor.present(used)
+        unseen = [level for level, place in zip(present, positions(present, variable.levels)) if place < 0]
+        if unseen:
+            raise DataError(
+                f"it has a level that the fit did not see: {listing(unseen)}. "
+                f"The known levels are {listing(variable.levels)}"
+            )
+    return factor.spread(narrow(places, len(variable.levels)), -1)
+
+
+def listing(levels: Any, most: int = 6) -> str:
+    return ", ".join(repr(level)[:60] for level in levels[:most]) + (", ..." if len(levels) > most else "")

@@ -1,0 +1,214 @@
+"""R's expression grammar: text to a tree whose nodes remember their place in the text."""
+
+import re
+import unicodedata
+from typing import Any, NamedTuple
+
+from eermstat.errors import FormulaError
+from eermstat.formula.limits import MAX_CHARACTERS, MAX_NESTING
+
+_LETTER = r"[A-Za-z_.]|[^\x00-\x7f\s]"
+_NAME = rf"(?:{_LETTER})(?:{_LETTER}|[0-9])*"
+_TOKEN = re.compile(
+    rf"""(?P<blank>\s+|\#[^\n]*)
+    |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+    |(?P<name>(?:[A-Za-z]+:::?)?{_NAME})
+    |(?P<quoted>`(?:[^`\\]|\\.)*`)
+    |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
+    |(?P<symbol>%in%|%/%|%%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:~|&!<>=%()\[\],])
+    |(?P<stray>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_SYNONYMS = {"**": "^", "//": "%/%", "%": "%%", "&&": "&", "||": "|"}
+_ORDER = ["~", "|", "&", "not", "== != < > <= >=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"]
+_RANK = {symbol: rank for rank, symbols in enumerate(_ORDER) for symbol in symbols.split()}
+_PREFIX = {"-": _RANK["sign"], "+": _RANK["sign"], "!": _RANK["not"]}
+_LITERALS = {
+    **dict.fromkeys(["TRUE", "True"], True),
+    **dict.fromkeys(["FALSE", "False"], False),
+    **dict.fromkeys(["NULL", "None"], None),
+    **dict.fromkeys(["NA", "NaN"], float("nan")),
+    "Inf": float("inf"),
+}
+_STRAY_ADVICE = {
+    "$": "write the column's name alone, with no frame before it",
+    **dict.fromkeys("`'\"", "this quote is never closed"),
+}
+
+
+class Node(NamedTuple):
+    """One piece of a formula.
+
+    ``kind`` is "name", "dot", "literal", "group" (parentheses), "prefix", "call" or "chain". A chain is a run
+    of operators of one rank, held flat so that long sums need no recursion; its ``value`` lists them.
+    A call's ``value`` is its name, and ``keywords`` has a name, or None, for each of its ``parts``.
+    """
+
+    kind: str
+    value: Any
+    parts: tuple["Node", ...]
+    start: int
+    end: int
+    source: str
+    keywords: tuple[str | None, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """The node as it was written."""
+        return self.source[self.start : self.end]
+
+    def key(self) -> Any:
+        """What the node means, whatever its spacing and quoting."""
+        if self.kind == "name":
+            return self.value
+        return (self.kind, repr(self.value), self.keywords, *(part.key() for part in self.parts))
+
+    def leaves(self) -> list["Node"]:
+        """The names, dots and literals below this node, from left to right."""
+        return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
+
+    def error(self, message: str) -> FormulaError:
+        """An error that shows the formula, with carets under this node."""
+        before, after = self.source[: self.start], self.source[self.end :]
+        before = "..." + before[-50:] if len(before) > 53 else before
+        after = after[:30] + "..." if len(after) > 33 else after
+        inside = self.text[:57] + "..." if len(self.text) > 60 else self.text
+        line = re.sub(r"\s", " ", before + inside + after)
+        return FormulaError(
+            f"{message}\n    {line}\n    {' ' * _cells(before)}{'^' * max(_cells(inside), 1)}"
+        )
+
+
+def _cells(text: str) -> int:
+    """The width of text on a terminal."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def quote(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    if re.fullmatch(_NAME, name) and name not in _LITERALS and not re.match(r"\.($|[0-9])", name):
+        return name
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def name_node(name: str) -> Node:
+    """The node for a column that the formula does not spell out."""
+    text = quote(name)
+    return Node("name", name, (), 0, len(text), text)
+
+
+def parse(text: str) -> Node:
+    """The tree of a formula or an expression."""
+    if not isinstance(text, str):
+        raise FormulaError(f'a formula is text such as "y ~ x | u", but this is a {type(text).__name__}')
+    if len(text) > MAX_CHARACTERS:
+        raise FormulaError(f"the formula has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    parser = _Parser(text)
+    tree = parser.expression(0)
+    parser.expect("end")
+    return tree
+
+
+def _unquote(text: str) -> str:
+    return re.sub(r"""\\([\\`'"nt])""", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text[1:-1])
+
+
+class _Parser:
+    """Precedence climbing over the tokens, which wait on a stack as (kind, start, end)."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.depth = 0
+        tokens = [
+            (_SYNONYMS.get(m[0], m[0]) if m.lastgroup == "symbol" else str(m.lastgroup), *m.span())
+            for m in _TOKEN.finditer(text)
+            if m.lastgroup != "blank"
+        ]
+        self.tokens = [("end", len(text), len(text)), *reversed(tokens)]
+
+    @property
+    def next(self) -> str:
+        return self.tokens[-1][0]
+
+    def error(self, message: str) -> FormulaError:
+        kind, start, end = self.tokens[-1]
+        if kind == "stray":
+            message = _STRAY_ADVICE.get(self.text[start], "put a name with this character in `backticks`")
+        return Node(kind, None, (), start, end, self.text).error(message)
+
+    def expect(self, kind: str) -> int:
+        if self.next == kind:
+            return self.tokens.pop()[2]
+        if self.next == "end":
+            raise self.error(f"a closing {kind} is missing")
+        if self.next in (")", "]"):
+            raise self.error("this bracket closes nothing")
+        if self.next == "[":
+            raise self.error("a formula cannot index; select the rows or make the column in the frame")
+        raise self.error("expected an operator such as + here; a name with spaces or signs needs `backticks`")
+
+    def expression(self, lowest: int) -> Node:
+        left = self.operand()
+        while (rank := _RANK.get(self.next, -1)) >= lowest:
+            symbols, parts = [], [left]
+            while _RANK.get(self.next) == rank:
+                symbols.append(self.tokens.pop()[0])
+                parts.append(self.nested(rank) if symbols[-1] == "^" else self.expression(rank + 1))
+            left = Node("chain", tuple(symbols), tuple(parts), left.start, parts[-1].end, self.text)
+        return left
+
+    def nested(self, lowest: int) -> Node:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise self.error(f"the formula is nested more than {MAX_NESTING} deep, which is the limit")
+        node = self.expression(lowest)
+        self.depth -= 1
+        return node
+
+    def operand(self) -> Node:
+        if self.next not in ("name", "quoted", "number", "string", "(", "[", *_PREFIX):
+            raise self.error("expected a column, a number or a function here")
+        kind, start, end = self.tokens.pop()
+        word = self.text[start:end]
+        if kind in _PREFIX:
+            inner = self.nested(_PREFIX[kind])
+            return Node("prefix", kind, (inner,), start, inner.end, self.text)
+        if kind == "[":
+            return self.call("c", start, "]")
+        if kind == "(":
+            inner = self.nested(0)
+            return Node("group", None, (inner,), start, self.expect(")"), self.text)
+        if kind == "name" and self.next == "(":
+            self.tokens.pop()
+            return self.call(word.rpartition(":")[2], start, ")")
+        return Node(*_leaf(kind, word), (), start, end, self.text)
+
+    def call(self, name: str, start: int, closer: str) -> Node:
+        keywords: list[str | None] = []
+        parts = []
+        while self.next not in (closer, "end"):
+            keywords.append(None)
+            if self.next == "name" and self.tokens[-2][0] == "=":
+                keywords[-1] = self.text[slice(*self.tokens.pop()[1:])]
+                self.tokens.pop()
+            parts.append(self.nested(0))
+            if self.next != ",":
+                break
+            self.tokens.pop()
+        end = self.expect(closer)
+        if name == "Q" and len(parts) == 1 and parts[0].kind == "literal":
+            return Node("name", str(parts[0].value), (), start, end, self.text)
+        return Node("call", name, tuple(parts), start, end, self.text, tuple(keywords))
+
+
+def _leaf(kind: str, word: str) -> tuple[str, Any]:
+    if kind == "number":
+        digits = word.removesuffix("L")
+        return "literal", int(digits) if digits.isdigit() and len(digits) < 19 else float(digits)
+    if kind == "string":
+        return "literal", _unquote(word)
+    if kind == "quoted":
+        return "name", _unquote(word)
+    if word in _LITERALS:
+        return "literal", _LITERALS[word]
+    return ("dot", None) if word == "." else ("name", word)

@@ -1,0 +1,46 @@
+"""R's ``update``: a new formula in which a dot stands for what was there."""
+
+from eermstat.formula.design import Design
+from eermstat.formula.syntax import Node, parse
+from eermstat.formula.terms import Side, split
+
+
+def update(design: Design, text: str) -> str:
+    """The formula of ``design``, changed as ``text`` says. With no bar, the signals stay.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from eermstat.formula import learn
+    >>> data = pd.DataFrame({"y": [1, 2], "a": [2, 1], "b": [0, 1], "u": [3, 5]})
+    >>> update(learn("y ~ . | u", data)[0], "log(.) ~ . - a | b")
+    'log(y) ~ b | b'
+    """
+    if isinstance(text, str) and text.lstrip().startswith("~"):
+        text = ". " + text
+    response, features, signals = split(parse(text))
+    if len(signals) > len(design.signals):
+        for leaf in (leaf for signal in signals[len(design.signals) :] for leaf in signal.leaves()):
+            if leaf.kind == "dot":
+                raise leaf.error("the model has no signal in this place for the dot to stand for")
+    old = [signal.expanded for signal in design.signals]
+    new = [_side(node, was) for node, was in zip(signals, old + [""] * len(signals))]
+    was = design.response.text
+    compound = parse(was).kind in ("chain", "prefix") and response.kind != "dot"
+    left = _substitute(response, f"({was})" if compound else was)
+    return f"{left} ~ {' | '.join([_side(features, design.features.expanded), *(new or old)])}"
+
+
+def _substitute(node: Node, old: str) -> str:
+    pieces, position = [], node.start
+    for leaf in node.leaves():
+        if leaf.kind == "dot":
+            pieces += [node.source[position : leaf.start], old]
+            position = leaf.end
+    return "".join([*pieces, node.source[position : node.end]])
+
+
+def _side(node: Node, old: str) -> str:
+    if not any(leaf.kind == "dot" for leaf in node.leaves()):
+        return node.text
+    return Side(parse(_substitute(node, f"({old})")), ()).spelled_out()

@@ -1,0 +1,189 @@
+"""What a variable evaluates to, and how a column of any dtype becomes one.
+
+A value is a `Factor`, or a numpy array of numbers (NaN in the gaps) or of dates. An array has shape (rows,),
+or (columns, rows) for a basis such as a spline.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+
+Level = str | int | float | bool
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
+_TRUTHS = [False, True]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Categories, as codes into ``levels`` with -1 in the gaps.
+
+    ``kind`` is "logical"; "text", which nobody has yet called a factor; "sorted", whose levels will be sorted
+    once all are known; or "declared", whose levels are in their order. ``coding`` asks for other contrasts.
+    """
+
+    codes: np.ndarray
+    levels: Sequence[Level]
+    kind: str
+    coding: Any = None
+
+    def spread(self, by_level: Any, gap: Any) -> np.ndarray:
+        """For each row, the entry of ``by_level`` for its level."""
+        return np.append(by_level, np.array([gap], np.asarray(by_level).dtype))[self.codes]
+
+    def relabel(self, labels: Sequence[Level | None], levels: Sequence[Level], kind: str) -> "Factor":
+        """Give each level its label, which is one of ``levels`` or else makes a gap."""
+        codes = self.spread(narrow(positions(labels, levels), len(levels)), -1)
+        return replace(self, codes=codes, levels=levels, kind=kind)
+
+    def present(self, rows: np.ndarray | None = None) -> list[Level]:
+        """The levels that occur in ``rows``."""
+        seen = np.zeros(len(self.levels) + 1, bool)
+        seen[self.codes if rows is None else self.codes[rows]] = True
+        return [level for level, occurs in zip(self.levels, seen.tolist()) if occurs]
+
+
+Value = np.ndarray | Factor
+
+
+def narrow(codes: np.ndarray, count: int) -> np.ndarray:
+    """Codes in the smallest type that holds ``count`` of them and -1."""
+    return codes.astype(np.min_scalar_type(-count - 1), copy=False)
+
+
+def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.ndarray:
+    """Where each label is among ``levels``, or -1. As in R, the number 6 matches the text "6"."""
+    places: dict[Any, int] = {str(level): place for place, level in enumerate(levels)}
+    places |= {level: place for place, level in enumerate(levels)}
+    found = [-1 if label is None else places.get(label, places.get(str(label), -1)) for label in labels]
+    return np.array(found, np.intp)
+
+
+def plain(level: Any) -> Level:
+    """A level as a builtin. Whole numbers are ints, so that a gap in a column does not rename its levels."""
+    if isinstance(level, str | bool | np.bool_):
+        return str(level) if isinstance(level, str) else bool(level)
+    if isinstance(level, Real):
+        return int(level) if float(level).is_integer() else float(str(level))  # type: ignore[call-overload]
+    return str(level).removesuffix(" 00:00:00")
+
+
+def logical(truth: Any, missing: Any = False) -> Factor:
+    """The factor for an array of booleans."""
+    return Factor(np.where(missing, np.int8(-1), np.asarray(truth, np.int8)), _TRUTHS, "logical")
+
+
+def read(column: pd.Series) -> Value:
+    """A column as a value. Plain numbers are not copied."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiuMm":
+        return column.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(column.array.codes, [plain(level) for level in dtype.categories.tolist()], "declared")
+    if dtype.kind == "b":
+        return logical(column.to_numpy(bool, na_value=False), column.isna().to_numpy())
+    if dtype.kind in "iu" and not column.hasnans:
+        return column.to_numpy(np.dtype(dtype.kind + "8"))
+    if dtype.kind in "fiu":
+        return column.to_numpy(float, na_value=np.nan)
+    if dtype.kind == "c":
+        raise DataError("it holds complex numbers; use their real and imaginary parts as two columns")
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        return read(column.array.__arrow_array__().to_pandas())
+    return _read_objects(column)
+
+
+def _read_objects(column: pd.Series) -> Value:
+    try:
+        codes, distinct = column.array.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise DataError("its cells hold lists or other containers, where single values are needed") from error
+    objects = np.asarray(distinct, dtype=object)
+    held = pd.api.types.infer_dtype(objects)
+    factor = Factor(narrow(codes, len(objects)), objects.tolist(), "text")
+    if held in ("string", "empty"):
+        return factor
+    if held == "boolean":
+        return factor.relabel([bool(level) for level in objects], _TRUTHS, "logical")
+    if held == "integer" and codes.min() >= 0 and np.abs(objects).max() < 2**63:
+        return objects.astype(np.int64)[codes]
+    if held in _NUMBERS or all(isinstance(level, Real) for level in objects):
+        return factor.spread(objects.astype(float), np.nan)
+    if held == "period":
+        return factor.spread(pd.PeriodIndex(objects).to_timestamp().to_numpy(), "NaT")
+    if held in ("date", "datetime", "datetime64"):
+        return factor.spread(np.array([pd.Timestamp(t).tz_localize(None) for t in objects], "M8[us]"), "NaT")
+    if held in ("timedelta", "timedelta64"):
+        return factor.spread(pd.to_timedelta(objects).to_numpy(), "NaT")
+    labels = [plain(level) for level in objects]
+    return factor.relabel(labels, list({str(label): label for label in labels}.values()), "text")
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "Mm"
+
+
+def is_text(value: Any) -> bool:
+    """Whether a value or a constant holds labels rather than numbers."""
+    if isinstance(value, Factor):
+        return value.kind != "logical" and len(value.levels) > 0
+    return isinstance(value, str) or isinstance(value, list) and any(map(is_text, value))
+
+
+def numeric(value: Any) -> np.ndarray:
+    """A value or a constant as floats."""
+    if is_time(value):
+        raise DataError(
+            "it holds dates or durations. Use a number in their place: as.numeric(...) counts days, and a "
+            "column made with .dt.year or .dt.month works too"
+        )
+    if is_text(value):
+        labels = value.levels[:3] if isinstance(value, Factor) else np.ravel(value)[:3].tolist()
+        raise DataError(
+            f"numbers are needed, but it holds text or categories ({', '.join(map(repr, labels))}). "
+            "Convert numbers stored as text with pd.to_numeric"
+        )
+    if isinstance(value, Factor):
+        return np.where(value.codes < 0, np.nan, value.codes.astype(float))
+    return np.asarray(value, float)
+
+
+def categorical(value: Any) -> Factor:
+    """A value or a constant as categories."""
+    if isinstance(value, Factor):
+        return value
+    if not isinstance(value, np.ndarray):
+        return categorical(read(pd.Series(value)))
+    if value.ndim > 1:
+        raise DataError("categories come from one column, but this has several")
+    codes, distinct = pd.Series(value, copy=False).factorize()
+    levels = distinct.tolist() if value.dtype.kind in "iu" else [plain(level) for level in distinct]
+    return Factor(narrow(codes, len(levels)), levels, "sorted")
+
+
+def gaps(value: Any) -> np.ndarray:
+    """Which rows of a value are missing."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    if not isinstance(value, np.ndarray):
+        return np.asarray(isinstance(value, float) and np.isnan(value))
+    return np.isnan(value).any(axis=0) if value.ndim > 1 else np.isnan(value)
+
+
+def take(value: Value, rows: np.ndarray | slice) -> Value:
+    return replace(value, codes=value.codes[rows]) if isinstance(value, Factor) else value[..., rows]
+
+
+def to_pandas(value: Value) -> pd.Series | pd.DataFrame:
+    """A value as the caller's own functions expect it."""
+    if not isinstance(value, Factor):
+        return pd.DataFrame(value.T, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
+    if value.kind == "logical":
+        return pd.Series(numeric(value)).astype("boolean" if gaps(value).any() else bool)
+    return pd.Series(value.spread(np.array(value.levels, object), np.nan)).infer_objects()
