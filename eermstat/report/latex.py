@@ -52,7 +52,7 @@ _ESCAPES = str.maketrans(
 def escape(text: str) -> str:
     escaped = unicodedata.normalize("NFC", one_line(text)).translate(_ESCAPES)
     # Doubled marks would join into one, and a row's leading [ or * would be read as part of the last \\.
-    return re.sub(r"(?<=-)(?=-)|(?<=,)(?=,)|^(?=\s*[\[*])", "{}", escaped)
+    return re.sub(r"^(?=\s*[\[*])", "{}", re.sub(r"([-,])(?=\1)", r"\1\\kern0pt", escaped))
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

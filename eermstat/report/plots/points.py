@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from eermstat.errors import EERMError
 from eermstat.report.plots import style
 from eermstat.report.plots.scales import Vector, floats
 
 POINTS = 5000
-EXTREMES = 50
+GRID = 400
 NAMED_LEVELS = 30
 
 
@@ -33,11 +33,10 @@ def predictions(
         x, shift = values.to_numpy(dtype=float, na_value=np.nan), 0.0
     else:
         x, shift = _levels(ax, values), 0.0 if erm is None else 0.18
-    rows = _thin(ax, x, floats(fitted))
     entries = []
     if erm is not None:
-        entries.append(("plain ERM", _cloud(ax, x[rows] + shift, floats(erm)[rows], style.ORANGE, "s")))
-    entries.append(("this fit", _cloud(ax, x[rows] - shift, floats(fitted)[rows], style.BLUE)))
+        entries.append(("plain ERM", _cloud(ax, x + shift, floats(erm), style.ORANGE, "s")))
+    entries.append(("this fit", _cloud(ax, x - shift, floats(fitted), style.BLUE)))
     if erm is not None:
         style.legend(ax, entries[::-1])
     return ax
@@ -75,8 +74,7 @@ def residuals(
         y, ylabel = np.sqrt(np.abs(y)), f"√|{ylabel}|"
     ax = style.axes(ax, "leverage" if kind == "leverage" else "fitted value", ylabel)
     ax.axhline(0, color=style.GREY, linewidth=0.8)
-    rows = _thin(ax, x, y)
-    _cloud(ax, x[rows], y[rows], style.BLUE)
+    _cloud(ax, x, y, style.BLUE)
     if len(x) >= 30:
         bins = pd.qcut(x, min(len(x) // 15, int(len(x) ** (1 / 3)), 30), labels=False, duplicates="drop")
         means = pd.DataFrame({"x": x, "y": y}).groupby(bins).mean()
@@ -88,8 +86,7 @@ def _quantiles(ax: Axes, ordered: Vector) -> Axes:
     from scipy.special import ndtri
 
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
-    rows = _thin(ax, normal, ordered)
-    _cloud(ax, normal[rows], ordered[rows], style.BLUE)
+    _cloud(ax, normal, ordered, style.BLUE)
     low, high = np.quantile(ordered, [0.25, 0.75])
     ends = normal[[0, -1]]
     ax.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), color=style.VERMILION)
@@ -101,22 +98,24 @@ def _levels(ax: Axes, values: pd.Series) -> Vector:
     levels = values.astype("category").cat.remove_unused_categories().cat
     named = np.arange(len(levels.categories))[:: len(levels.categories) // NAMED_LEVELS + 1]
     labels = [style.shorten(level, 24) for level in levels.categories[named]]
-    ax.set_xticks(named, labels, rotation=90 if sum(map(len, labels)) > 60 else 0, **style.literal())
+    ax.set_xticks(
+        named,
+        labels,
+        rotation=90 if len(labels) * max(map(len, labels), default=0) > 66 else 0,
+        **style.literal(),
+    )
     codes = floats(levels.codes.where(levels.codes >= 0))
     return codes + np.random.default_rng(0).uniform(-0.12, 0.12, len(codes))
 
 
-def _thin(ax: Axes, x: Vector, y: Vector) -> NDArray[np.intp]:
-    """The rows to draw: all of a small set; else a fixed sample, and the extremes, which matter most."""
-    if len(x) <= POINTS:
-        return np.arange(len(x))
-    rows = [np.random.default_rng(0).choice(len(x), POINTS, replace=False)]
-    rows += [np.argpartition(values, EXTREMES)[:EXTREMES] for values in (x, -x, y, -y)]
-    style.remark(ax, f"{POINTS:,} of {len(x):,} rows, and the extremes")
-    return np.unique(np.concatenate(rows))
-
-
 def _cloud(ax: Axes, x: Vector, y: Vector, colour: str, marker: str = "o") -> Artist:
-    size, alpha = (4.5, 0.8) if len(x) < 200 else (3.2, 0.55) if len(x) < 2000 else (2.4, 0.4)
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y = x[known], y[known]
+    if len(x) > POINTS:
+        # One point for each occupied cell of a fine grid looks like all of them, and loses no outlier.
+        column, row = (((v - v.min()) / (np.ptp(v) or 1) * (GRID - 1)).astype(int) for v in (x, y))
+        apart = ~pd.Index(column * GRID + row).duplicated()
+        x, y = x[apart], y[apart]
+    size, alpha = (4.5, 0.8) if len(x) < 200 else (3.2, 0.55) if len(x) < 2000 else (2.6, 0.5)
     many = len(x) > 300
     return ax.plot(x, y, marker, color=colour, markersize=size, alpha=alpha, mew=0, rasterized=many)[0]

@@ -41,7 +41,9 @@ def horizontal(ax: Axes, *values: ArrayLike | None, log: bool = False) -> Scale:
         return 10 ** floats(position) if log else floats(position)
 
     if np.isinf(x).any():
-        inner = floats(MaxNLocator(7, integer=log).tick_values(low - margin / 8, high + margin / 8))
+        inner = floats(
+            MaxNLocator(8, steps=[1, 2, 5, 10], integer=log).tick_values(low - margin / 8, high + margin / 8)
+        )
         inner = inner[(inner > low - margin / 3) & (inner < high + margin / 3) & (finite.size > 0)]
         ticks = {tick: f"{tick:.3g}".replace("-", "−") for tick in value(inner.round(12) + 0.0)}
         for end, sign, label in zip(value(ends), (-1, 1), ("0" if log else "−∞", "∞")):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
@@ -66,7 +67,7 @@ def tree(root: Node, *, max_depth: int = 4, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax, size=(size[0] + 0.2, size[1] + 0.2))
     ax.set_axis_off()
     ax.set(xlim=(0, ends[-1]), ylim=(rows - 0.5, -0.5))
-    room = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    room = np.array(ax.bbox.size) / ax.figure.dpi
     font = {"fontsize": FONT * min(1, *(1.3 * room / size)), **style.literal()}
     colours = style.colours_of(box.group for box in boxes if box.group is not None)
     for box in boxes:
