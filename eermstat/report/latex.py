@@ -19,10 +19,12 @@ _PREAMBLE = r"""\documentclass{article}
   \usepackage{lmodern}
 \else
   \usepackage{fontspec}
-  \IfFontExistsTF{Noto Sans CJK JP}{\setmainfont{Noto Sans CJK JP}}{}
+  \IfFontExistsTF{Noto Sans CJK JP}{\newfontfamily\cjk{Noto Sans CJK JP}}{}
 \fi
+\providecommand{\cjk}{}
 \begin{document}
 """
+_CJK = re.compile(r"[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef]+")
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi"
 _GREEK += " mathit{o} pi rho varsigma sigma tau upsilon phi chi psi omega"
 _MATHS = {chr(ord("α") + i): name for i, name in enumerate(_GREEK.split())} | {
@@ -69,7 +71,7 @@ def render(title: str, sections: Sequence[Section]) -> str:
 
 
 def document(fragment: str) -> str:
-    return _PREAMBLE + fragment + "\\end{document}\n"
+    return _PREAMBLE + _CJK.sub(r"{\\cjk \g<0>}", fragment) + "\\end{document}\n"
 
 
 def _tabulars(table: list[Column]) -> Iterator[str]:

@@ -12,7 +12,7 @@ _MARKUP = re.compile(
       | (?<!\s)[*~] | [*~](?!\s)
       | (?<![^\W_])_ | _(?![^\W_])
       | <(?![\s=]|[\d.e-]+$) | &(?=\#?\w+;) | (?<=\])[(\[:] | \#(?=\s*$)
-      | ^[>\#] | ^[-+=] (?![\d.]|inf) | (?<=^\d)[.)](?=\s) | (?<=^\d\d)[.)](?=\s)""",
+      | ^[>\#] | ^[-+=] (?![\d.]|inf) | ^\d+[.)](?!\S)""",
     re.VERBOSE,
 )
 # A backslash before these is understood in some dialects only.
@@ -20,7 +20,11 @@ _ENTITIES = {"<": "&lt;", "&": "&amp;", "$": "&#36;", "~": "&#126;", ":": "&#58;
 
 
 def escape(text: str) -> str:
-    return _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), one_line(text))
+    def disarm(found: re.Match[str]) -> str:
+        digits, mark = found[0][:-1], found[0][-1]
+        return digits + _ENTITIES.get(mark, "\\" + mark)
+
+    return _MARKUP.sub(disarm, one_line(text))
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

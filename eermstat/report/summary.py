@@ -58,8 +58,8 @@ class Summary:
 
         Notes
         -----
-        pdfLaTeX sets Latin and Greek letters. Other scripts need XeLaTeX or LuaLaTeX and a font
-        that has them; the whole document uses Noto Sans CJK JP where that is installed.
+        pdfLaTeX sets Latin and Greek letters. Other scripts need XeLaTeX and a font that has them. The
+        whole document sets Chinese, Japanese and Korean in Noto Sans CJK JP, where that is installed.
         """
         fragment = latex.render(self.title, self.sections)
         return latex.document(fragment) if standalone else fragment
