@@ -47,12 +47,12 @@ def choose_task(decisions: pd.Series, task: str | None) -> str:
     distinct = decisions.nunique()
     numeric = pd.api.types.infer_dtype(decisions) in NUMERIC
     fractional = numeric and bool((to_numbers(decisions) % 1).any())
-    if fractional and distinct > 2 and task != "regression" and decisions.between(0, 1).all():
-        if task is None or distinct > MANY_VALUES:
-            raise DataError(
-                "the decisions lie between 0 and 1, like probabilities. Give the decisions themselves, "
-                'such as p >= 0.5, or pass task="regression" to explain the score.'
-            )
+    doubtful = task is None or (task != "regression" and distinct > MANY_VALUES)
+    if doubtful and fractional and decisions.between(0, 1).all():
+        raise DataError(
+            "the decisions lie between 0 and 1, like probabilities. Give the decisions themselves, "
+            'such as p >= 0.5, or pass task="regression" to explain the score.'
+        )
     if task is None:
         ordered = getattr(decisions.dtype, "ordered", False)
         many = numeric and distinct > (2 if fractional else MANY_VALUES)

@@ -1,0 +1,174 @@
+"""From local rules to a summary: merge them, cut the dendrogram by BIC, refine the cut, and test it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.progress import track
+from eermstat.rules.cells import Cells, Ints, Mask
+from eermstat.rules.dendrogram import Dendrogram, agglomerate, members
+from eermstat.rules.fidelity import describe, fidelity
+from eermstat.rules.imitation import Adding, Imitation, Voting
+from eermstat.rules.local_rules import pool_rule, spread
+from eermstat.rules.outcomes import Effect
+from eermstat.rules.parser import as_rule
+from eermstat.rules.pool import Pool
+from eermstat.rules.refinement import Refinery
+from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.summary import RuleSummary
+
+MAX_RULES = 100
+MAX_LOCAL = 5_000
+USUAL_RULES = 15
+EVERY_CUT = 30  # cuts with more rules than this are scored at growing intervals
+JACCARD_ROWS = 10_000
+TRIAL = 4
+
+
+def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        wanted = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise EERMError(f"{name} must be a whole number {wanted}, but got {value!r}.")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Records:
+    """The real rows, their decisions, and which of them are kept away from the search."""
+
+    cells: Cells
+    decisions: pd.Series
+    held_out: Mask
+
+    def fitting(self, limit: int, rng: np.random.Generator) -> Ints:
+        """Up to ``limit`` of the rows that are not held out."""
+        return rng.permutation(np.flatnonzero(~self.held_out))[:limit]
+
+
+def hold_out(n: int, share: float, rng: np.random.Generator) -> Mask:
+    if not isinstance(share, int | float) or not 0 <= share <= 0.9:
+        raise EERMError(f"holdout must be a share of the rows from 0 to 0.9, but got {share!r}.")
+    return rng.permutation(n) < int(share * n)
+
+
+def _given(rules: Iterable[Rule | str] | str, pool: Pool) -> list[Rule]:
+    """Rules from elsewhere, with the pool's own outcomes."""
+    lines = [line for line in rules.splitlines() if line.strip()] if isinstance(rules, str) else list(rules)
+    whole_number("the number of rules given", len(lines), 1, MAX_LOCAL)
+    given = []
+    for rule in map(as_rule, lines):
+        if rule.outcome is None:
+            raise EERMError(f"the rule '{rule}' has no outcome; end it with '-> outcome'.")
+        if pool.scale.task == "regression":
+            covered = pool.values[rule.holds(pool.cells)]
+            number = pool.scale.number(float(covered.mean()) if len(covered) else 0.0)
+        else:
+            number = pool.scale.number(rule.outcome)
+        given.append(Rule(tidy(rule.conditions), pool.scale.outcomes[number]))
+    return given
+
+
+def _imitations(pool: Pool, n: int, max_size: int) -> list[Imitation]:
+    """One for each default worth trying: the most common outcome is not always the one left over."""
+    if pool.scale.task == "regression":
+        return [Adding(pool, n, max_size)]
+    return [
+        Voting(pool, n, max_size, int(label)) for label in pool.common[: 4 if len(pool.common) < 7 else 1]
+    ]
+
+
+def _scored_steps(n_local: int, n_merges: int) -> list[int]:
+    fewest = n_local - n_merges
+    sparse = np.geomspace(EVERY_CUT, min(max(n_local, 1), 500), 8).round().astype(int)
+    sizes = {*range(fewest, fewest + EVERY_CUT), *sparse.tolist()}
+    return sorted(n_local - size for size in sizes if fewest <= size <= n_local)
+
+
+class _Judge:
+    """Scores sets of rules on the held-out rows. Nothing that it finds bears on which rules are chosen."""
+
+    def __init__(self, imitation: Imitation, records: Records) -> None:
+        self.imitation, self.scale = imitation, imitation.pool.scale
+        self.cells = Cells(records.cells.frame[records.held_out])
+        self.decisions = records.decisions[records.held_out]
+
+    def row(self, rules: Sequence[Rule]) -> dict[str, float]:
+        levels = [] if self.scale.task == "regression" else self.scale.outcomes
+        predicted = RuleSummary(*self.imitation.finish(rules), self.scale.task).predict(self.cells)
+        return {
+            "rules": len(rules),
+            "conditions": sum(rule.size for rule in rules),
+            "bic": self.imitation.bic(rules),
+            "fidelity": fidelity(predicted, self.decisions, self.scale.task, levels),
+        }
+
+
+def compose(
+    pool: Pool,
+    records: Records,
+    *,
+    max_rules: int | None,
+    max_conditions: int,
+    rules: Iterable[Rule | str] | str | None,
+    n_local: int,
+    observations: int,
+    rng: np.random.Generator,
+    progress: bool,
+) -> RuleSummary:
+    """Summarise the pool. For BIC it counts as ``observations`` rows."""
+    task = pool.scale.task
+    usual = USUAL_RULES + (0 if task == "regression" else 2 * max(len(pool.common) - 2, 0))
+    limit = min(usual, MAX_RULES) if max_rules is None else whole_number("max_rules", max_rules, 1, MAX_RULES)
+    max_size = whole_number("max_conditions", max_conditions, 1, 50)
+    if rules is None:
+        chosen = spread(pool.labels[: pool.n_real], whole_number("n_local", n_local, 1, MAX_LOCAL), rng)
+        found = [pool_rule(pool, row) for row in track(chosen, "local rules", progress)]
+    else:
+        found = _given(rules, pool)
+    local = list({(frozenset(rule.conditions), rule.outcome): rule for rule in found}.values())
+    real = Cells(pool.cells.frame.iloc[: min(pool.n_real, JACCARD_ROWS)])
+    nodes, merges = agglomerate(local, real)
+
+    refineries = [Refinery(imitation, nodes) for imitation in _imitations(pool, observations, max_size)]
+    trials = [refinery.widen([], min(TRIAL, limit)) for refinery in refineries]
+    refinery, trial = min(zip(refineries, trials), key=lambda pair: pair[0].lowest(limit)[0])
+    judge = _Judge(refinery.imitation, records)
+
+    steps = _scored_steps(len(local), len(merges))
+    standing = [[nodes[node] for node in members(merges, len(local), step)] for step in steps]
+    heights = [merges[:step, 2].max(initial=0) for step in steps]
+    cuts = pd.DataFrame([judge.row(cut) for cut in standing]).assign(steps=steps, height=heights)
+    start = int(cuts["bic"].where(cuts["rules"] <= max(limit, cuts["rules"].min())).argmin())
+    cut = [
+        Rule(rule.conditions, Effect(0.0) if task == "regression" else rule.outcome)
+        for rule in standing[start]
+        if 0 < rule.size <= max_size
+    ]
+    refined = refinery.pruned(refinery.settle(refinery.pruned(cut)))
+    for begin in track([refined, None], "refining", progress):
+        refinery.narrow(refinery.widen(refinery.lowest(limit)[1] if begin is None else begin, limit + 2))
+    best = refinery.rounded(refinery.pruned(refinery.settle(refinery.lowest(limit)[1], rounds=5)))
+
+    levels = None if task == "regression" else pool.scale.outcomes
+    summary = RuleSummary.from_rules(
+        *refinery.imitation.finish(best),
+        records.cells,
+        records.decisions,
+        task=task,
+        levels=levels,
+        held_out=records.held_out,
+    )
+    sizes = {size: found for size, (_, found) in sorted(refinery.best.items())} | {len(best): best}
+    frontier = pd.DataFrame([judge.row(found) for found in sizes.values()])
+    summary.frontier = frontier.assign(chosen=frontier["rules"] == len(best))
+    measures = [describe(node, node.holds(records.cells), records.decisions, task) for node in nodes]
+    summary.dendrogram = Dendrogram(
+        nodes, merges, pd.DataFrame(measures), cuts.assign(chosen=cuts.index == start)
+    )
+    summary.n_local, summary.reader = len(local), pool.space.reader
+    return summary

@@ -1,0 +1,293 @@
+"""The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.progress import track
+from eermstat.rules.black_box import BlackBox, BlackBoxError, Scale
+from eermstat.rules.cells import Cells, Level, plain
+from eermstat.rules.composition import Records, compose, hold_out, whole_number
+from eermstat.rules.decisions import as_decisions, choose_task
+from eermstat.rules.explanation import Explanation
+from eermstat.rules.local import Batch, Request
+from eermstat.rules.pool import Pool
+from eermstat.rules.rule import Rule
+from eermstat.rules.space import Freedom, Space
+from eermstat.rules.summary import RuleSummary
+from eermstat.rules.table_space import TableSpace
+
+COPIES = 50_000
+REAL_ROWS = 50_000  # the most real rows in a pool
+POOL_CELLS = 5_000_000
+OBSERVATIONS = 10_000
+ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
+BATCH_CELLS = 1_000
+
+Concepts = Callable[[Any], Collection[str]]
+Names = Iterable[str] | str
+
+
+def _space(data: Any, concepts: Concepts | None, remove: Callable[..., Any] | None) -> Space:
+    return TableSpace(data)
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _seed(random_state: int | np.random.Generator | None) -> int:
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+class Explainer:
+    """Explains a black box that can be asked about new rows.
+
+    It labels the data and a pool of perturbed copies once. Every explanation and summary shares that pool.
+
+    Parameters
+    ----------
+    black_box : callable, or an object with ``predict``
+        Takes a frame like ``data`` (or a list of texts or objects), and gives one decision for each row.
+    data : DataFrame, or a sequence of texts or objects
+        Features only.
+    task : {"classification", "ordinal", "regression"}, optional
+        By default: ordinal for an ordered category, regression for numbers with many values.
+    order : sequence, optional
+        The outcomes from lowest to highest. It makes the task ordinal.
+    linear : bool
+        Also try conditions on sums of columns, such as ``checking + savings < 200``.
+    concepts, remove : callable, optional
+        For raw objects: ``concepts(obj)`` names what an object holds, and ``remove(obj, names)`` gives a
+        copy without those concepts. Texts need neither.
+    max_queries : int, optional
+        A cap on all the rows that this explainer puts to the black box. The pool takes at most half.
+    holdout : float
+        The share of the rows that is kept from every search, to measure fidelity and test the rules.
+    random_state : int, Generator or None
+    progress : bool
+        Show a bar during long work.
+
+    Examples
+    --------
+    >>> people = pd.DataFrame({"age": np.arange(400) % 50 + 18, "debt": np.arange(400) % 7 * 100})
+    >>> def refuse(rows):
+    ...     return (rows["age"] < 25) & (rows["debt"] > 300)
+    >>> explainer = Explainer(refuse, people, random_state=0)
+    >>> local = explainer.explain({"age": 20, "debt": 500}, immutable=["age"])
+    >>> local.counterfactuals
+    [<Counterfactual debt from 500 to 300 gives False>]
+    >>> explainer.summarize().rules
+    [<Rule age < 25 and debt > 300 -> True>]
+    """
+
+    def __init__(
+        self,
+        black_box: Any,
+        data: Any,
+        *,
+        task: str | None = None,
+        order: Sequence[Level] | None = None,
+        linear: bool = False,
+        concepts: Concepts | None = None,
+        remove: Callable[[Any, Collection[str]], Any] | None = None,
+        max_queries: int | None = None,
+        holdout: float = 0.2,
+        random_state: int | np.random.Generator | None = 0,
+        progress: bool = True,
+    ) -> None:
+        self.black_box, self.progress = BlackBox(black_box), progress
+        self.max_queries = None if max_queries is None else whole_number("max_queries", max_queries, 20)
+        self._seed = _seed(random_state)
+        space, rng = _space(data, concepts, remove), np.random.default_rng(self._seed)
+        budget = 2**62 if self.max_queries is None else self.max_queries // 2
+        asked = np.sort(rng.permutation(len(space.rows))[: budget // 2])
+        held_out = hold_out(len(asked), holdout, rng)
+        decisions = self.black_box.ask(space, space.rows[asked])
+        task = "ordinal" if task is None and order is not None else task
+        choose_task(decisions, task)
+        self._records = Records(Cells(space.data.iloc[asked]), decisions, held_out)
+
+        room = POOL_CELLS // space.rows.shape[1]
+        fitting = self._records.fitting(min(REAL_ROWS, room), rng)
+        real = space.rows[asked[fitting]]
+        sources = real[rng.integers(len(real), size=min(COPIES, room, budget - len(asked)))]
+        copies = space.copies(sources, real, rng)
+        answers = pd.concat([decisions, self.black_box.ask(space, copies)], ignore_index=True)
+        self.task = choose_task(answers, task)
+        scale = Scale.learn(answers, self.task, order)
+        values = scale.values(answers)
+        values = np.append(values[fitting], values[len(asked) :])
+        self._pool = Pool(space, np.concatenate([real, copies]), values, scale, len(real), linear)
+
+    @property
+    def queries(self) -> int:
+        """The rows put to the black box so far."""
+        return self.black_box.queries
+
+    def explain(self, row: Any, **options: Any) -> Explanation:
+        """Explain one decision: ``row`` is a Series, a dict, a one-row frame, a text or an object.
+
+        The options are those of `explain_all`.
+        """
+        rows = row if self._pool.space.reader is None else [row]
+        if (n := len(self._pool.space.including(rows)[1])) != 1:
+            raise EERMError(f"explain takes one row, but got {n}; use explain_all for several.")
+        return self.explain_all(rows, **options)[0]
+
+    def explain_all(
+        self,
+        rows: Any,
+        *,
+        immutable: Names = (),
+        increasing: Names = (),
+        decreasing: Names = (),
+        toward: Level | None = None,
+        counterfactuals: int = 3,
+        method: str = "lore",
+        precision: float = 0.95,
+        confidence: float = 0.95,
+        max_queries: int | None = None,
+        n_jobs: int | None = None,
+    ) -> list[Explanation]:
+        """Explain the decision for each of ``rows``. A row gets the same explanation in any company.
+
+        Parameters
+        ----------
+        rows : DataFrame, or a sequence of texts or objects
+        immutable, increasing, decreasing : column names
+            What counterfactuals must leave alone, may only raise, and may only lower.
+        toward : label, optional
+            The outcome that counterfactuals must reach; by default any other.
+        counterfactuals : int
+            The most to give for a row.
+        method : {"lore", "anchor"}
+            With "anchor", the rule is the widest found whose ``precision`` can be shown at ``confidence``.
+        max_queries : int, optional
+            A cap for each row.
+        n_jobs : int, optional
+            Workers, as in joblib.
+        """
+        from joblib import Parallel, delayed
+
+        if method not in ROW_QUERIES:
+            raise EERMError(f"method must be one of {list(ROW_QUERIES)}, but got {method!r}.")
+        if not (0 < precision < 1 and 0 < confidence < 1):
+            raise EERMError(
+                f"precision and confidence must lie between 0 and 1: got {precision}, {confidence}."
+            )
+        space, codes, index = self._pool.space.including(rows)
+        request = Request(
+            Freedom(_names(immutable), _names(increasing), _names(decreasing)),
+            None if toward is None else self._pool.scale.number(plain(toward)),
+            whole_number("counterfactuals", counterfactuals, 0, 100),
+            (precision, confidence) if method == "anchor" else None,
+            self._row_budget(len(codes), ROW_QUERIES[method] if max_queries is None else max_queries),
+            self._seed,
+        )
+        _ = self._pool.vocabulary  # built here, so that workers share it
+        step = max(BATCH_CELLS // max(codes.shape[1], 16), 1)
+        starts, before = range(0, len(codes), step), self.queries
+        batch = Batch(self.black_box, self._pool, self._records, space, request)
+        jobs = (delayed(batch.explain)(codes[i : i + step], index[i : i + step]) for i in starts)
+        done = Parallel(n_jobs, return_as="generator")(jobs)
+        explanations = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
+        self.black_box.queries = before + sum(explanation.queries for explanation in explanations)
+        return explanations
+
+    def _row_budget(self, n_rows: int, wanted: int) -> int:
+        wanted = whole_number("max_queries", wanted, 1)
+        if self.max_queries is None:
+            return wanted
+        if (left := self.max_queries - self.queries) < n_rows:
+            raise BlackBoxError(
+                f"only {left} of max_queries={self.max_queries} are left, for {n_rows} rows. Raise the cap, "
+                "or give explain a max_queries of its own so that each row takes less."
+            )
+        return min(wanted, left // max(n_rows, 1))
+
+    def summarize(
+        self,
+        max_rules: int | None = None,
+        *,
+        max_conditions: int = 8,
+        rules: Iterable[Rule | str] | str | None = None,
+        n_local: int = 300,
+    ) -> RuleSummary:
+        """Merge local rules into a few that describe the whole black box. It takes no further queries.
+
+        Parameters
+        ----------
+        max_rules : int, optional
+            BIC chooses the number of rules, up to this; by default up to 15, and more with many classes.
+        max_conditions : int
+            The largest size of a rule.
+        rules : Rules or their text, optional
+            Local rules from elsewhere, to start from in place of the explainer's own.
+        n_local : int
+            The rows for which local rules are found, drawn evenly from the outcomes.
+        """
+        summary = compose(
+            self._pool,
+            self._records,
+            max_rules=max_rules,
+            max_conditions=max_conditions,
+            rules=rules,
+            n_local=n_local,
+            observations=min(len(self._pool), OBSERVATIONS),
+            rng=np.random.default_rng(self._seed),
+            progress=self.progress,
+        )
+        summary.queries, summary.black_box = self.queries, self.black_box
+        return summary
+
+    def __repr__(self) -> str:
+        return f"<Explainer: {self.task}, {len(self._records.cells)} rows, {self.queries} queries so far>"
+
+
+def summarize(
+    data: Any,
+    decisions: Any,
+    max_rules: int | None = None,
+    *,
+    task: str | None = None,
+    order: Sequence[Level] | None = None,
+    linear: bool = False,
+    concepts: Concepts | None = None,
+    max_conditions: int = 8,
+    rules: Iterable[Rule | str] | str | None = None,
+    n_local: int = 300,
+    holdout: float = 0.2,
+    random_state: int | np.random.Generator | None = 0,
+    progress: bool = True,
+) -> RuleSummary:
+    """Summarise records of decisions, where the black box cannot be asked.
+
+    ``decisions`` has one entry for each row of ``data``, matched by position. The other parameters are those
+    of `Explainer` and `Explainer.summarize`.
+
+    Examples
+    --------
+    >>> people = pd.DataFrame({"age": np.arange(400) % 50 + 18, "debt": np.arange(400) % 7 * 100})
+    >>> summarize(people, np.where(people["age"] < 25, "refuse", "grant")).rules
+    [<Rule age < 25 -> refuse>]
+    """
+    space, rng = _space(data, concepts, None), np.random.default_rng(_seed(random_state))
+    decided = as_decisions(decisions, len(space.rows))
+    records = Records(Cells(space.data), decided, hold_out(len(decided), holdout, rng))
+    task = choose_task(decided, "ordinal" if task is None and order is not None else task)
+    scale, fitting = Scale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)
+    return compose(
+        Pool(space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), linear),
+        records,
+        max_rules=max_rules,
+        max_conditions=max_conditions,
+        rules=rules,
+        n_local=n_local,
+        observations=len(fitting),
+        rng=rng,
+        progress=progress,
+    )

@@ -1,0 +1,143 @@
+"""From a cut of the dendrogram to the best rules of each number: merging only widens, so this also edits."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from eermstat.rules import proposals
+from eermstat.rules.bitsets import unpack
+from eermstat.rules.conditions import Condition, Inequality, Levels, inequality
+from eermstat.rules.imitation import Aim, Imitation
+from eermstat.rules.outcomes import Effect
+from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.search import Term, grow, improve
+
+SLACK = 0.1  # the share of a condition's price that a rounder threshold may cost
+PATIENCE = 3
+
+
+class Refinery:
+    """A local search over sets of rules, which remembers the best set of each number that it meets."""
+
+    def __init__(self, imitation: Imitation, candidates: Sequence[Rule]) -> None:
+        self.imitation, self.pool, self.candidates = imitation, imitation.pool, candidates
+        covers = [self.pool.cover(rule.conditions) for rule in candidates]
+        self._covers = np.array(covers, dtype=np.uint64).reshape(-1, len(self.pool.everything))
+        self.best: dict[int, tuple[float, list[Rule]]] = {}
+        self.note([])
+
+    def note(self, rules: list[Rule]) -> float:
+        bic = self.imitation.bic(rules)
+        if len(rules) not in self.best or bic < self.best[len(rules)][0]:
+            self.best[len(rules)] = bic, rules
+        return bic
+
+    def lowest(self, limit: int) -> tuple[float, list[Rule]]:
+        return min((found for size, found in sorted(self.best.items()) if size <= limit), key=lambda f: f[0])
+
+    def _terms(self, conditions: Sequence[Condition]) -> list[Term]:
+        return [Term(condition, self.pool.bits(condition)) for condition in conditions]
+
+    def _tailor(self, aim: Aim, rest: Sequence[Term], condition: Condition) -> list[Term]:
+        """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
+        rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
+        cells, worth, made = self.pool.cells, aim.worth[rows], []
+        if isinstance(condition, Inequality):
+            values = condition.total(cells)[rows]
+            made = proposals.best_bound(condition, values, worth, aim.goal.score, SLACK * aim.goal.charge)
+        elif isinstance(condition, Levels):
+            codes, levels = cells.codes(condition.column)
+            if len(levels) > 3:
+                sums = proposals.totals(codes[rows], len(levels), worth[None])[1][0]
+                sets = proposals.level_sets(condition.column, levels, sums, condition.missing)
+                made = [found for found in sets if found.size > 1]
+        return self._terms(made)
+
+    def _tilts(self, aim: Aim, terms: list[Term]) -> list[list[Term]]:
+        """The rule with its bounds on numbers, each or all, given up for one bound on a sum."""
+        bounds = [term for term in terms if isinstance(term.condition, Inequality)]
+        tilted = []
+        for dropped in [bounds] + [[term] for term in bounds if term.condition.size > 1 and len(bounds) > 1]:
+            rest = [term for term in terms if all(term is not other for other in dropped)]
+            rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
+            for sum_ in proposals.directions(self.pool.summable, self.pool.cells, rows, aim.worth[rows] > 0):
+                for op in "<>":
+                    tilted += [[*rest, made] for made in self._tailor(aim, rest, inequality(sum_, op, 0))]
+        return [rule for rule in tilted if sum(t.condition.size for t in rule) <= aim.goal.max_size]
+
+    def _improved(self, aim: Aim, terms: list[Term]) -> Rule:
+        terms = improve(terms, self.pool.vocabulary, aim.goal, tailor=partial(self._tailor, aim))
+        return Rule(tidy(term.condition for term in terms), aim.outcome)
+
+    def _newcomers(self, rules: list[Rule]) -> list[Rule]:
+        """For each outcome worth a rule: the best of the dendrogram's nodes, and a rule grown afresh."""
+        found = []
+        for aim in self.imitation.aims(rules):
+            starts = [grow(self.pool.vocabulary, aim.goal, width=4)]
+            fit = [
+                i
+                for i, rule in enumerate(self.candidates)
+                if 0 < rule.size <= aim.goal.max_size
+                and (isinstance(aim.outcome, Effect) or rule.outcome == aim.outcome)
+            ]
+            if fit:
+                values = aim.goal.score(*aim.goal.tally(self._covers[fit] & aim.goal.rows))
+                starts += [self._terms(self.candidates[fit[i]].conditions) for i in np.argsort(-values)[:2]]
+            if self.pool.summable:
+                starts += sorted(self._tilts(aim, starts[0]), key=aim.goal.value)[-1:]
+            found += [self._improved(aim, terms) for terms in starts if terms]
+        return [rule for rule in found if rule.conditions]
+
+    def settle(self, rules: list[Rule], rounds: int = 1) -> list[Rule]:
+        """Refit each rule in turn to what the others leave, while the score improves."""
+        bic = self.note(rules)
+        for _ in range(rounds):
+            before = bic
+            for i in range(len(rules)):
+                (aim,) = self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i])
+                revised = self._improved(aim, self._terms(rules[i].conditions))
+                if set(revised.conditions) != set(rules[i].conditions):
+                    trial = [*rules[:i], revised, *rules[i + 1 :]]
+                    if (score := self.note(trial)) < bic:
+                        rules, bic = trial, score
+            if bic == before:
+                break
+        return rules
+
+    def without_weakest(self, rules: list[Rule]) -> list[Rule]:
+        return min((rules[:i] + rules[i + 1 :] for i in range(len(rules))), key=self.note)
+
+    def pruned(self, rules: list[Rule]) -> list[Rule]:
+        """``rules`` without those that do not pay for themselves."""
+        while rules and self.note(fewer := self.without_weakest(rules)) <= self.note(rules):
+            rules = fewer
+        return rules
+
+    def widen(self, rules: list[Rule], limit: int) -> list[Rule]:
+        """Add rules, up to ``limit`` or until several in a row have not paid."""
+        lowest, stale = self.note(rules), 0
+        while len(rules) < limit and stale < PATIENCE and (newcomers := self._newcomers(rules)):
+            rules = self.settle(min(([*rules, rule] for rule in newcomers), key=self.note))
+            stale = 0 if self.note(rules) < lowest else stale + 1
+            lowest = min(lowest, self.note(rules))
+        return rules
+
+    def narrow(self, rules: list[Rule]) -> None:
+        """Take rules away, letting the rest close the gap. After `widen`, this swaps poor early choices."""
+        while rules:
+            rules = self.settle(self.without_weakest(rules))
+
+    def rounded(self, rules: list[Rule]) -> list[Rule]:
+        """The rules with each threshold at the roundest value that does about as well."""
+        for i in range(len(rules)):
+            (aim,) = self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i])
+            for j, condition in enumerate(rules[i].conditions):
+                before, after = rules[i].conditions[:j], rules[i].conditions[j + 1 :]
+                if isinstance(condition, Inequality):
+                    for made, _ in self._tailor(aim, self._terms(before + after), condition):
+                        trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
+                        slack = 2 * SLACK * np.log(self.imitation.n)
+                        if self.imitation.bic(trial) <= self.imitation.bic(rules) + slack:
+                            rules = trial
+        return rules
