@@ -1,7 +1,6 @@
 """What a formula learned from its data: enough to turn any rows into blocks of numbers."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +12,8 @@ from eermstat.errors import EERMError
 from eermstat.formula.blocks import Filler
 from eermstat.formula.expressions import columns_of
 from eermstat.formula.layout import Indicators, Recipe
-from eermstat.formula.modelframe import ModelFrame, Request, Variable, conform, model_frame
+from eermstat.formula.levels import Variable
+from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
 from eermstat.formula.partitions import Header, Partitions, as_frame, is_dask, snapshot
 from eermstat.formula.rows import Census, Rows, Tally
 from eermstat.formula.values import Level
@@ -184,7 +184,7 @@ class Design:
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Design":
         """The design whose `state` this is."""
-        fields = deepcopy(dict(state))
+        fields = dict(state)
         if (version := fields.pop("version")) != _VERSION:
             raise EERMError(f"this design was stored in format {version}; upgrade eermstat to open it")
         fields["features"] = Part(**fields["features"])

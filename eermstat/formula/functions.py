@@ -5,9 +5,22 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.values import Factor, categorical, gaps, is_text, logical, narrow, numeric, positions
+from eermstat.formula.values import (
+    Factor,
+    categorical,
+    gaps,
+    is_text,
+    is_time,
+    logical,
+    narrow,
+    numeric,
+    positions,
+)
+
+DATE_PARTS = {"year": "year", "month": "month", "yday": "dayofyear", "hour": "hour"}
 
 
 def elementwise(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[Any], np.ndarray]:
@@ -53,16 +66,26 @@ def ifelse(test: Any, yes: Any, no: Any) -> np.ndarray | Factor:
         codes = np.where(test != 0, *(side.spread(positions(side.levels, levels), -1) for side in (yes, no)))
         return Factor(narrow(np.where(np.isnan(test), -1, codes), len(levels)), levels, "sorted")
     chosen = np.where(np.isnan(test), np.nan, np.where(test != 0, numeric(yes), numeric(no)))
-    truths = [
-        isinstance(side, bool | Factor)
-        for side in (yes, no)
-        if isinstance(side, Factor) or not gaps(side).all()
-    ]
-    return as_logical(chosen) if truths and all(truths) and _has_levels(yes, no) else chosen
+    given = [side for side in (yes, no) if not (isinstance(side, float) and np.isnan(side))]
+    return as_logical(chosen) if all(map(_is_logical, given)) else chosen
 
 
-def _has_levels(*sides: Any) -> bool:
-    return all(side.levels for side in sides if isinstance(side, Factor))
+def _is_logical(value: Any) -> bool:
+    return isinstance(value, bool) or isinstance(value, Factor) and value.kind == "logical"
+
+
+def ufunc(name: str, *arguments: Any) -> np.ndarray | Factor:
+    """One of numpy's own row-wise functions."""
+    result = getattr(np, name)(*map(numeric, arguments))
+    if result.dtype != bool:
+        return result
+    return logical(result, not name.startswith("is") and reduce(np.logical_or, map(gaps, arguments)))
+
+
+def date_part(part: str, x: Any) -> np.ndarray:
+    if not is_time(x):
+        raise DataError("dates are needed; for dates stored as text, write as.Date(...) round them")
+    return getattr(pd.DatetimeIndex(x), part).to_numpy(float)
 
 
 def cbind(*columns: Any) -> np.ndarray:

@@ -16,8 +16,9 @@ from patsy import PatsyError, Term, contrasts
 from patsy.redundancy import pick_contrasts_for_term
 
 from eermstat.errors import DataError, FormulaError
+from eermstat.formula.faults import listing
+from eermstat.formula.levels import Variable
 from eermstat.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
-from eermstat.formula.modelframe import Variable, listing
 from eermstat.formula.values import positions
 
 Piece = tuple[int, Any]
@@ -90,13 +91,20 @@ def _choices(number: int, variable: Variable, full: bool | None) -> list[tuple[s
         picks = map(tuple, matrix.matrix.T.astype(float).tolist())
         return [(name + suffix, (number, pick)) for suffix, pick in zip(matrix.column_suffixes, picks)]
     # patsy would build a levels-by-levels matrix for these.
-    reference = None if full else _reference(variable, coding.get("reference"))
+    reference = None if full else _reference(variable, coding)
     mark = "" if full else "T."
     return [(f"{name}[{mark}{level}]", (number, j)) for j, level in enumerate(levels) if j != reference]
 
 
-def _reference(variable: Variable, wanted: Any) -> int:
-    levels = variable.levels or ()
+def _reference(variable: Variable, coding: dict[str, Any]) -> int:
+    """patsy's ``reference`` is a level, or else a position from 0; R's ``base`` is a position from 1."""
+    levels, wanted = variable.levels or (), coding.get("reference")
+    if (base := coding.get("base")) is not None:
+        if base not in range(len(levels) + 1):
+            raise DataError(
+                f"the base of {variable.name!r} must be a position among its {len(levels)} levels"
+            )
+        return (base - 1) % len(levels)
     place = 0 if wanted is None else int(positions([wanted], levels)[0])
     if place >= 0:
         return place
@@ -116,7 +124,7 @@ def _contrast_matrix(variable: Variable, full: bool) -> contrasts.ContrastMatrix
     try:
         coding = settings["matrix"] if kind == "matrix" else getattr(contrasts, kind)(**settings)
         matrix = contrasts.code_contrast_matrix(full, levels, coding)
-    except (PatsyError, ValueError, IndexError) as error:
+    except (PatsyError, ValueError, IndexError, TypeError, AttributeError) as error:
         raise DataError(f"cannot code {variable.name!r}: {error}") from error
     if len(matrix.matrix) != len(levels):
         raise DataError(f"the contrasts of {variable.name!r} need a row for each of its {len(levels)} levels")

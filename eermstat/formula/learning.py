@@ -11,17 +11,17 @@ from eermstat.errors import DataError, EERMError, FormulaError
 from eermstat.formula.binding import Binder
 from eermstat.formula.blocks import first_means
 from eermstat.formula.design import Design, Part, Response, factors_among
-from eermstat.formula.expressions import Expression, columns_of
+from eermstat.formula.expressions import columns_of
 from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
-from eermstat.formula.levels import Shape, settle, shape_of
-from eermstat.formula.modelframe import ModelFrame, Request, Variable, conform, model_frame
+from eermstat.formula.levels import Shape, Variable, settle, shape_of
+from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
 from eermstat.formula.partitions import Header, Partitions, as_frame, snapshot
 from eermstat.formula.reading import Formula, read_formula
 from eermstat.formula.rows import Census, Rows, Tally
 from eermstat.formula.scope import Scope
 from eermstat.formula.syntax import Node, quote
 from eermstat.formula.terms import Side
-from eermstat.formula.values import gaps
+from eermstat.formula.values import Expression, gaps
 
 
 def learn(

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.errors import DataError
+from eermstat.formula.faults import listing
 from eermstat.formula.limits import MAX_LEVELS
-from eermstat.formula.modelframe import Variable, listing
 from eermstat.formula.syntax import quote
-from eermstat.formula.values import Factor, Level, Value
+from eermstat.formula.values import Expression, Factor, Level, Value
 
 _SIGN = r"[-+\u2212\u2013(]?\s?"
 _MONEY = r"(?:[$€£¥]\s?)?"
@@ -23,6 +23,16 @@ _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(rf"(?:{_DAY}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ t]\d\d?:.*)?")
 _NO_VALUE = re.compile(r"\W*|#.*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|-?inf")
+
+
+class Variable(NamedTuple):
+    """A column, or an expression of columns. It has ``levels`` if it is categorical."""
+
+    name: str
+    expression: Expression
+    levels: tuple[Level, ...] | None = None
+    width: int = 1
+    coding: Any = None
 
 
 class Shape(NamedTuple):

@@ -9,29 +9,19 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.expressions import Expression, Faults, blame, evaluate
+from eermstat.formula.expressions import evaluate
+from eermstat.formula.faults import among, blame, irregular_rows, listing, refuse, refuse_undefined
+from eermstat.formula.levels import Variable
 from eermstat.formula.partitions import Source
 from eermstat.formula.values import (
     Factor,
-    Level,
     categorical,
-    gaps,
     is_time,
     narrow,
     numeric,
     positions,
     take,
 )
-
-
-class Variable(NamedTuple):
-    """A column, or an expression of columns. It has ``levels`` if it is categorical."""
-
-    name: str
-    expression: Expression
-    levels: tuple[Level, ...] | None = None
-    width: int = 1
-    coding: Any = None
 
 
 class Request(NamedTuple):
@@ -89,9 +79,9 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
         wrong = (factor < 0) | np.isinf(factor)
         refuse(wrong, keep, index, f"weights must be finite and 0 or more, but {name!r} is not")
         weights = factor if weights is None else weights * factor
-    if weights is not None and (zero := _among(weights == 0, keep)).any():
+    if weights is not None and (zero := among(weights == 0, keep)).any():
         dropped["zero weight"] = int(zero.sum())
-        keep = _among(~zero, keep)
+        keep = among(~zero, keep)
     for name, rows in undefined.items():
         refuse_undefined(name, rows, keep, index)
 
@@ -104,19 +94,6 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
     return ModelFrame(source.number, index, values, used, +dropped, weights, *groups)
 
 
-def irregular_rows(value: Any, faults: Faults) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """The rows in which a value is missing, and those in which it is infinite or undefined."""
-    if isinstance(value, Factor):
-        absent = gaps(value) if value.codes.min() < 0 else None
-    elif value.dtype.kind != "f" or value.dtype == float and np.isfinite(np.vdot(value, value)):
-        absent = None
-    else:
-        absent = gaps(value)
-        infinite = np.isinf(np.atleast_2d(value)).any(axis=0)
-        faults = infinite if faults is None else faults | infinite
-    return absent if absent is None or faults is None else absent & ~faults, faults
-
-
 def _complete_rows(
     absent: Mapping[str, np.ndarray | None], index: pd.Index, missing: str
 ) -> np.ndarray | None:
@@ -125,25 +102,8 @@ def _complete_rows(
         if rows is not None and rows.any():
             if missing == "raise":
                 refuse(rows, None, index, f"{name!r} is missing", 'Fill the gaps, or pass missing="drop"')
-            keep = _among(~rows, keep)
+            keep = among(~rows, keep)
     return keep
-
-
-def _among(rows: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
-    return rows if keep is None else rows & keep
-
-
-def refuse(rows: Faults, keep: np.ndarray | None, index: pd.Index, problem: str, advice: str = "") -> None:
-    """Raise, naming the rows, if any of ``rows`` is kept."""
-    if rows is not None and (count := int((rows := _among(rows, keep)).sum())):
-        first = ", ".join(map(str, index[np.flatnonzero(rows)[:5]])) + (", ..." if count > 5 else "")
-        raise DataError(f"{problem} in {count:,} row{'s' * (count > 1)} (at index {first}). {advice}".strip())
-
-
-def refuse_undefined(name: str, rows: Faults, keep: np.ndarray | None, index: pd.Index) -> None:
-    advice = "Look for inf, a log of a value <= 0 or a division by 0; correct those rows or set them to NaN"
-    if rows is not None:
-        refuse(rows, keep, index, f"{name!r} is infinite or undefined", advice)
 
 
 def conform(variables: Mapping[int, Variable], groups: pd.Index | None, frame: ModelFrame) -> ModelFrame:
@@ -177,7 +137,3 @@ def as_learned(variable: Variable, value: Any, used: np.ndarray | None) -> np.nd
                 f"The known levels are {listing(variable.levels)}"
             )
     return factor.spread(narrow(places, len(variable.levels)), -1)
-
-
-def listing(levels: Any, most: int = 6) -> str:
-    return ", ".join(repr(level)[:60] for level in levels[:most]) + (", ..." if len(levels) > most else "")

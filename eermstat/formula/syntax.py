@@ -166,6 +166,8 @@ class _Parser:
         return node
 
     def operand(self) -> Node:
+        if self.next == "~":
+            raise self.error('a response goes before the ~, as in y ~ x | u; for a logical "not" write !')
         if self.next not in ("name", "quoted", "number", "string", "(", "[", *_PREFIX):
             raise self.error("expected a column, a number or a function here")
         kind, start, end = self.tokens.pop()
@@ -174,9 +176,13 @@ class _Parser:
             inner = self.nested(_PREFIX[kind])
             return Node("prefix", kind, (inner,), start, inner.end, self.text)
         if kind == "[":
-            return self.call("c", start, "]")
+            return self.call("list", start, "]")
         if kind == "(":
             inner = self.nested(0)
+            if self.next == ",":
+                self.tokens.pop()
+                rest = self.call("list", start, ")")
+                return rest._replace(parts=(inner, *rest.parts), keywords=(None, *rest.keywords))
             return Node("group", None, (inner,), start, self.expect(")"), self.text)
         if kind == "name" and self.next == "(":
             self.tokens.pop()

@@ -6,7 +6,7 @@ or (columns, rows) for a basis such as a spline.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import pandas as pd
 from eermstat.errors import DataError
 
 Level = str | int | float | bool
+Expression = tuple[Any, ...]  # what evaluates to a value; see the expressions module
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
 _TRUTHS = [False, True]
@@ -69,9 +70,24 @@ def plain(level: Any) -> Level:
     """A level as a builtin. Whole numbers are ints, so that a gap in a column does not rename its levels."""
     if isinstance(level, str | bool | np.bool_):
         return str(level) if isinstance(level, str) else bool(level)
-    if isinstance(level, Real):
-        return int(level) if float(level).is_integer() else float(str(level))  # type: ignore[call-overload]
+    if isinstance(level, Integral):
+        return int(level)
+    if isinstance(level, float | np.floating):
+        return int(level) if abs(level) < 2**53 and level.is_integer() else float(str(level))
     return str(level).removesuffix(" 00:00:00")
+
+
+def constant(result: Any) -> Any:
+    """What reads no column, as builtins; dates stay as they are."""
+    if isinstance(result, Factor):
+        result = result.spread(np.array(result.levels, object), np.nan)
+    if isinstance(result, np.datetime64 | np.timedelta64) or is_time(result):
+        return np.asarray(result)
+    if isinstance(result, np.ndarray):
+        return constant(result.tolist())
+    if isinstance(result, list | tuple | range):
+        return [constant(item) for item in result]
+    return None if result is None else plain(result)
 
 
 def logical(truth: Any, missing: Any = False) -> Factor:

@@ -1,23 +1,116 @@
-"""The functions that a formula knows, by name."""
+"""The functions that a formula knows, by name.
+
+Stored designs call the row-wise ones by these names and with these arguments, so neither may change.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from eermstat.formula import functions, operators
-from eermstat.formula.values import categorical, gaps, logical, numeric
-from dataclasses import replace
+from eermstat.formula import factors, functions, operators, polynomials, splines, summaries
+from eermstat.formula.functions import elementwise, special
+from eermstat.formula.values import gaps, logical, numeric
 
-ROW_WISE: dict[str, Callable[..., Any]] = {
-    **{n: functions.elementwise(getattr(np, n)) for n in "log10 log2 log1p exp sqrt abs".split()},
+Table = dict[str, Callable[..., Any]]
+
+_AS_IN_NUMPY = "log10 log2 log1p exp expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
+_SPECIAL = {"plogis": "expit", "qlogis": "logit", "pnorm": "ndtr", "qnorm": "ndtri", "lgamma": "gammaln"}
+
+# Each row's result depends on that row alone.
+ROW_WISE: Table = {
+    **{name: elementwise(getattr(np, name)) for name in _AS_IN_NUMPY.split()},
+    **{name: elementwise(getattr(np, name)) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
+    **{name: special(theirs) for name, theirs in _SPECIAL.items()},
+    **{name: partial(functions.date_part, part) for name, part in functions.DATE_PARTS.items()},
     "I": lambda x: x,
-    "-": functions.elementwise(np.negative),
+    "+": numeric,
+    "-": elementwise(np.negative),
+    "!": lambda x: logical(numeric(x) == 0, gaps(x)),
+    "ceiling": elementwise(np.ceil),
     "log": functions.log,
+    "round": functions.round_,
+    "pmin": functions.pmin,
+    "pmax": functions.pmax,
     "ifelse": functions.ifelse,
-    "as.numeric": numeric,
-    "factor": lambda x: replace(categorical(x), kind="sorted"),
-    "C": lambda x: replace(categorical(x), kind="sorted"),
+    "is.na": lambda x: logical(gaps(x)),
+    "as.logical": functions.as_logical,
+    "as.character": factors.as_character,
+    "as.Date": operators.as_date,
+    "cbind": functions.cbind,
+    "C": factors.coded,
+    "c": functions.combine,
+    "list": lambda *items: list(items),
+    "seq": operators.sequence,
+}
+
+# Each takes a sample, and gives a constant.
+SUMMARIES: Table = {
+    "mean": summaries.mean,
+    "sum": summaries.total,
+    "var": summaries.variance,
+    "sd": summaries.deviation,
+    "min": summaries.minimum,
+    "max": summaries.maximum,
+    "range": summaries.extent,
+    "median": summaries.median,
+    "quantile": summaries.quantile,
+    "IQR": summaries.interquartile_range,
+}
+
+# Each takes samples, and gives the name and the settings of one of the LEARNED functions.
+LEARNERS: Table = {
+    **dict.fromkeys(["factor", "as.factor", "ordered", "as.ordered", "droplevels"], factors.learn_factor),
+    **dict.fromkeys(["as.numeric", "as.double"], partial(factors.learn_numbers, False)),
+    **dict.fromkeys(["poly", "polym"], polynomials.learn_poly),
+    "as.integer": partial(factors.learn_numbers, True),
+    "relevel": factors.learn_relevel,
+    "interaction": factors.learn_interaction,
+    "addNA": factors.learn_gap_level,
+    "cut": factors.learn_cut,
+    "scale": summaries.learn_scale,
+    "standardize": summaries.learn_standardize,
+    "center": summaries.learn_center,
+    "bs": splines.learn_bs,
+    "ns": splines.learn_ns,
+    "cr": partial(splines.learn_cubic, False),
+    "cc": partial(splines.learn_cubic, True),
+    "te": splines.learn_tensor,
+}
+
+LEARNED: Table = {
+    "factor": factors.factor,
+    "numbers": factors.numbers,
+    "reorder": factors.reorder,
+    "interaction": factors.interaction,
+    "gap level": factors.gap_level,
+    "intervals": factors.intervals,
+    "rescale": summaries.rescale,
+    "polynomial": polynomials.polynomial,
+    "spline": splines.spline,
+    "cubic": splines.cubic,
+    "tensor": splines.tensor,
+    "ufunc": functions.ufunc,
     "success share": functions.success_share,
     "trial count": functions.trial_count,
+}
+
+# Functions of numpy and methods of pandas that are ours under another name, with the settings they imply.
+SYNONYMS: dict[Any, tuple[str, dict[str, Any]]] = {
+    np.where: ("ifelse", {}),
+    **{
+        getattr(pd.Series, name): (name, {})
+        for name in ("mean", "sum", "var", "min", "max", "median", "quantile")
+    },
+    pd.Series.std: ("sd", {}),
+    **{
+        getattr(np, prefix + theirs): (ours, {"ddof": 0} if ours in ("var", "sd") else {})
+        for prefix in ("", "nan")
+        for theirs, ours in [
+            (name, name) for name in ("mean", "sum", "var", "min", "max", "median", "quantile")
+        ]
+        + [("std", "sd")]
+    },
 }

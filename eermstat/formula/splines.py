@@ -1,0 +1,155 @@
+"""Splines: R's ``bs`` and ``ns``, and patsy's ``cr``, ``cc`` and ``te``."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import patsy
+
+from eermstat.errors import DataError
+from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE, MAX_DISTINCT
+from eermstat.formula.polynomials import whole
+from eermstat.formula.sample import Sample
+from eermstat.formula.summaries import Learned
+from eermstat.formula.values import gaps, numeric
+
+_CHUNK = 8_192
+
+
+def learn_bs(
+    x: Sample,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+    *,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Learned:
+    """B-splines. Beyond the boundary the outer polynomials continue."""
+    degree, intercept = whole("the degree", degree, 0, MAX_DEGREE), intercept or include_intercept
+    ends = _boundary(x, *([lower_bound, upper_bound] if Boundary_knots is None else Boundary_knots))
+    grid = _knots(x, df, knots, degree + intercept, ends, degree)
+    mixture = np.eye(len(grid) - degree - 1)[:, 0 if intercept else 1 :]
+    return "spline", {"knots": grid, "degree": degree, "mixture": mixture, "linear_tails": False}
+
+
+def learn_ns(
+    x: Sample, df: int | None = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
+) -> Learned:
+    """Natural cubic splines: the B-splines' combinations with no curvature at the boundary, linear beyond it."""
+    from scipy.interpolate import BSpline
+
+    ends = _boundary(x, *([None, None] if Boundary_knots is None else Boundary_knots))
+    grid = _knots(x, df, knots, 1 + intercept, ends, 3)
+    kept = np.eye(len(grid) - 4)[:, 0 if intercept else 1 :]
+    curvature = BSpline(grid, kept, 3)(ends, nu=2)
+    free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+    return "spline", {"knots": grid, "degree": 3, "mixture": kept @ free, "linear_tails": True}
+
+
+def _boundary(x: Sample, low: float | None, high: float | None) -> list[float]:
+    ends = [numeric(x.range)[side] if end is None else end for side, end in enumerate((low, high))]
+    if not -np.inf < ends[0] < ends[1] < np.inf:
+        raise DataError(f"a spline needs a range, but its boundary knots are {ends[0]} and {ends[1]}")
+    return list(map(float, ends))
+
+
+def _knots(x: Sample, df: int | None, knots: Any, fewest: int, ends: list[float], degree: int) -> np.ndarray:
+    """All knots. With no inner ones the basis has ``fewest`` columns, and each adds one."""
+    inner = np.sort(numeric([] if knots is None else knots), axis=None)
+    if knots is None and df is not None and (count := whole("df", df, max(fewest, 1), MAX_BASIS) - fewest):
+        inner = _off_the_boundary(x.quantiles(np.linspace(0, 1, count + 2)[1:-1], *ends), ends)
+    whole("the number of columns", len(inner) + fewest, 1, MAX_BASIS)
+    if not np.all((ends[0] < inner) & (inner < ends[1])):
+        raise DataError(
+            f"its knots {inner.tolist()} must lie strictly between the boundary knots {ends}; "
+            "choose other knots, or a lower df"
+        )
+    return np.concatenate([[ends[0]] * (degree + 1), inner, [ends[1]] * (degree + 1)])
+
+
+def _off_the_boundary(inner: np.ndarray, ends: list[float]) -> np.ndarray:
+    """As in R, quantiles that fall on a boundary move an eighth of the way to the next knot."""
+    for end in ends:
+        others = inner[inner != end]
+        if len(others):
+            inner = np.where(inner == end, end + (others[np.argmin(np.abs(others - end))] - end) / 8, inner)
+    return inner
+
+
+def spline(x: Any, knots: np.ndarray, degree: int, mixture: np.ndarray, linear_tails: bool) -> np.ndarray:
+    from scipy.interpolate import BSpline
+
+    basis = BSpline(knots, mixture, degree)
+    x = numeric(x).ravel()
+    result = np.empty((mixture.shape[1], len(x)))
+    for start in range(0, len(x), _CHUNK):
+        result[:, start : start + _CHUNK] = basis(x[start : start + _CHUNK]).T
+    if linear_tails:
+        for end, beyond in ((knots[0], x < knots[0]), (knots[-1], x > knots[-1])):
+            result[:, beyond] = basis([end]).T + basis([end], nu=1).T * (x[beyond] - end)
+    return result
+
+
+def learn_cubic(
+    cyclic: bool,
+    x: Sample,
+    df: int | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: Any = None,
+) -> Learned:
+    """mgcv's cubic regression splines, whose default knots are quantiles of the distinct values."""
+    ends = _boundary(x, lower_bound, upper_bound)
+    if knots is None:
+        lost = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
+        count = whole("df", df, max(2 - lost, 1), MAX_BASIS) + lost
+        distinct = x.distinct(MAX_DISTINCT)
+        if len(distinct) >= MAX_DISTINCT:
+            raise DataError(f"over {MAX_DISTINCT:,} distinct values, this spline needs its knots= given")
+        knots = np.quantile(
+            distinct[(ends[0] <= distinct) & (distinct <= ends[1])], np.linspace(0, 1, count)[1:-1]
+        )
+    whole("the number of knots", np.size(knots), 0, MAX_BASIS)
+    settings = {"cyclic": cyclic, "knots": np.ravel(knots), "lower_bound": ends[0], "upper_bound": ends[1]}
+    if isinstance(constraints, str) and constraints == "center":
+        constraints = x.total(lambda values: cubic(values, **settings).sum(axis=1)) / x.count
+    return "cubic", settings | {"constraints": constraints}
+
+
+def cubic(x: Any, cyclic: bool, **settings: Any) -> np.ndarray:
+    x = numeric(x).ravel()
+    return _where_finite(partial(patsy.cc if cyclic else patsy.cr, **settings), [x], settings["lower_bound"])
+
+
+def learn_tensor(x: Sample, *more: Sample, constraints: Any = None) -> Learned:
+    """patsy's ``te``: all products of the columns of several bases."""
+    widths = [sample.gather(lambda basis: len(np.atleast_2d(basis)))[0] for sample in (x, *more)]
+    whole("the number of columns", math.prod(widths), 1, MAX_BASIS)
+    if isinstance(constraints, str) and constraints == "center":
+        margins = [sample.evaluate for sample in (x, *more)]
+        free = Sample(
+            x.name, lambda source: (tensor(*(margin(source)[0] for margin in margins)), None), x.sources
+        )
+        constraints = sum(free.gather(lambda basis: basis.sum(axis=1))) / free.count
+    return "tensor", {"constraints": constraints}
+
+
+def tensor(*bases: Any, constraints: Any = None) -> np.ndarray:
+    return _where_finite(partial(patsy.te, constraints=constraints), list(map(numeric, bases)), 0.0)
+
+
+def _where_finite(
+    function: Callable[..., np.ndarray], arguments: list[np.ndarray], filler: float
+) -> np.ndarray:
+    """One of patsy's bases, with NaN in the rows that it cannot take."""
+    cleaned = [np.where(np.isfinite(x), x, np.nan) for x in arguments]
+    result = function(*(np.nan_to_num(x, nan=filler).T for x in cleaned)).T.copy()
+    result[:, np.logical_or.reduce([gaps(x) for x in cleaned])] = np.nan
+    return result
