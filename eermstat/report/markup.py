@@ -25,11 +25,11 @@ _STYLE = """<style>
 
 
 def escape(text: object) -> str:
-    # A notebook looks for mathematics between two dollar signs in the same run of text.
-    return html.escape(one_line(text), quote=False).replace("$", "<span>$</span>")
+    return html.escape(one_line(text), quote=False)
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
+    # The two "ignore" classes keep a notebook from reading $x$ as mathematics.
     parts = ['<div class="eermstat tex2jax_ignore mathjax_ignore">', _STYLE, f"<h3>{escape(title)}</h3>"]
     for section in sections:
         if isinstance(section, Note):
