@@ -105,10 +105,10 @@ class Binder:
         if node.value in _OURS and not self._scope.defines(theirs):
             return self._ours(node, node.value, {})
         column, _, method = node.value.rpartition(".")
-        if column in self._header.labels and callable(getattr(pd.Series, method, None)):
-            if not inspect.ismodule(self._scope.find(column)):
-                theirs = getattr(pd.Series, method)
-                node = node._replace(parts=(name_node(column), *node.parts), keywords=(None, *node.keywords))
+        is_method = column in self._header.labels and hasattr(pd.Series, method)
+        if is_method and not inspect.ismodule(self._scope.find(column)):
+            theirs = getattr(pd.Series, method)
+            node = node._replace(parts=(name_node(column), *node.parts), keywords=(None, *node.keywords))
         if not callable(theirs):
             raise node._replace(end=node.start + len(node.text.partition("(")[0])).error(_unknown(node.value))
         for known, (name, settings) in SYNONYMS.items():
@@ -126,12 +126,15 @@ class Binder:
         ]
         keywords = {key: self._bind(part, lists) for key, part in named.items()}
         if lists or name in SUMMARIES:
-            if arguments[0][0] == "constant":
-                raise self._not_a_column(nodes[0])
-            varying = [part for part, bound in zip(nodes[1:], arguments[1:]) if bound[0] != "constant"]
-            varying = [] if _parameters(function)[2] else varying
-            for part in varying + [named[key] for key, bound in keywords.items() if bound[0] != "constant"]:
-                raise part.error(f"this argument of {name} is a setting, and cannot be a column")
+            # Data come first, and then settings; only poly's degree may stand among several columns.
+            data = len(nodes) if _parameters(function)[2] else 1
+            for i, (part, bound) in enumerate(
+                zip([*nodes, *named.values()], [*arguments, *keywords.values()])
+            ):
+                if i >= data and bound[0] != "constant":
+                    raise part.error(f"this argument of {name} is a setting, and cannot be a column")
+                if i < data and bound[0] == "constant" and not (i and name.startswith("poly")):
+                    raise self._not_a_column(part)
         if name in ROW_WISE:
             return self._fold(node, ("call", name, arguments, keywords), [] if lists else arguments)
         given = [
@@ -149,15 +152,9 @@ class Binder:
         bound = [(key, self._bind(part)) for key, part in zip(node.keywords, node.parts)]
         arguments = [expression for key, expression in bound if key is None]
         keywords = {key: expression for key, expression in bound if key is not None}
-        if isinstance(function, np.ufunc) and getattr(np, function.__name__, None) is function:
-            if (
-                function.signature is None
-                and function.nout == 1
-                and len(bound) == len(arguments) == function.nin
-            ):
-                return self._fold(
-                    node, ("call", "ufunc", [("constant", function.__name__), *arguments], {}), arguments
-                )
+        if _is_numpy_ufunc(function, len(arguments)) and not keywords:
+            name = ("constant", function.__name__)
+            return self._fold(node, ("call", "ufunc", [name, *arguments], {}), arguments)
         try:
             expression = ("foreign", cloudpickle.dumps(function), arguments, keywords)
         except Exception as error:
@@ -196,6 +193,12 @@ class Binder:
 
 def _r_contrast(n: Any = None, base: Any = None) -> None:
     """The arguments of R's contr. functions."""
+
+
+def _is_numpy_ufunc(function: Any, arguments: int) -> bool:
+    if not isinstance(function, np.ufunc) or getattr(np, function.__name__, None) is not function:
+        return False
+    return (function.signature, function.nin, function.nout) == (None, arguments, 1)
 
 
 def _value(expression: Expression, source: Source) -> np.ndarray | Factor:

@@ -73,7 +73,8 @@ class Design:
     """The distinct numeric columns of a formula, which all its parts share.
 
     Column 0 is the constant. The first ``dense`` columns are held in blocks, less their ``centre``; the rest,
-    up to ``width``, are indicators that blocks hold as codes.
+    up to ``width``, are indicators that blocks hold as codes. ``inputs`` are the columns of the data that a
+    prediction reads, and ``left_out`` those that ``.`` passed over.
 
     Examples
     --------
@@ -92,6 +93,7 @@ class Design:
     signals: tuple[Part, ...]
     response: Response
     offset: int | None
+    inputs: tuple[Hashable, ...]
     left_out: tuple[Hashable, ...]
     weights: Hashable | None
     groups: Hashable | None

@@ -9,6 +9,7 @@ An expression is plain data, and gives each row a value that depends on that row
 - ``("foreign", pickled function, arguments, keywords)``, for one of the caller's
 """
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -32,6 +33,16 @@ def columns_of(expression: Expression) -> list[str]:
         return [expression[1]] if expression[0] == "column" else []
     keywords = () if expression[0] == "chain" else expression[3].values()
     return [name for part in (*expression[2], *keywords) for name in columns_of(part)]
+
+
+def least_width(expression: Expression) -> int:
+    """The columns that an expression makes at least, known without evaluating it."""
+    name = expression[1] if expression[0] == "call" else None
+    if name == "spline":
+        return expression[3]["mixture"][1].shape[1]
+    if name == "polynomial":
+        return math.comb(len(expression[2]) + expression[3]["degree"][1], len(expression[2])) - 1
+    return max(len(expression[3]["knots"][1]), 1) if name == "cubic" else 1
 
 
 def evaluate(expression: Expression, source: Source | None) -> Result:

@@ -51,7 +51,7 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
     for numbers, bucket in buckets.items():
         covered: set[Any] = set()
         for term in sorted(bucket, key=len):
-            name = ":".join(variables[v].name for v in term) or "Intercept"
+            name = _joined([variables[v].name for v in term])
             if len(term) - len(numbers) > MAX_FACTORS_IN_TERM:
                 raise FormulaError(
                     f"{name} crosses more than {MAX_FACTORS_IN_TERM} factors, which is the limit"
@@ -61,9 +61,13 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
                 choices = [_choices(v, variables[v], full.get(v)) for v in term if v in numbers or v in full]
                 check_width(len(columns) + math.prod(map(len, choices)), name)
                 for backwards in product(*reversed(choices)):
-                    label = ":".join(label for label, _ in reversed(backwards)) or "Intercept"
+                    label = _joined([label for label, _ in reversed(backwards)])
                     columns.append(Column(label, name, tuple(sorted(piece for _, piece in backwards))))
     return columns
+
+
+def _joined(names: list[str]) -> str:
+    return ":".join(names) if names else "Intercept"
 
 
 def check_width(width: int, cause: str) -> None:

@@ -1,5 +1,6 @@
 """Learning a design from a formula and its data."""
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ from eermstat.errors import DataError, EERMError, FormulaError
 from eermstat.formula.binding import Binder
 from eermstat.formula.blocks import first_means
 from eermstat.formula.design import Design, Part, Response, factors_among
-from eermstat.formula.expressions import columns_of
+from eermstat.formula.expressions import columns_of, least_width
 from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
 from eermstat.formula.levels import Shape, Variable, settle, shape_of
 from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
@@ -121,6 +122,7 @@ def learn(
         signals=tuple(signals),
         response=response,
         offset=places[offset[0]] if offset else None,
+        inputs=reads([*features.evaluated, *(recipe[0][0] for recipe in offset)]),
         left_out=tuple(header.labels[name] for name in formula.left_out),
         weights=weights,
         groups=groups,
@@ -174,6 +176,8 @@ class _Catalogue:
             for key, node in side.variables.items():
                 if key not in self._numbers and node.kind == "name":
                     binder.variable(node)  # a misspelt name after a minus would leave the real column in
+            widths = [least_width(variable.expression) for variable in self.variables]
+            check_width(sum(math.prod(widths[v] for v in term) for term in self.terms(side)), "these terms")
         self.offset = self._offset(formula.features.offsets)
 
     def terms(self, side: Side) -> list[tuple[int, ...]]:

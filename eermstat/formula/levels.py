@@ -61,17 +61,10 @@ def shape_of(value: Value, used: np.ndarray | None) -> Shape:
 
 
 def merge_levels(shapes: Sequence[Shape]) -> list[Level]:
-    """The levels that occur, in their declared order, or else sorted."""
+    """The levels that occur, in their declared order (joined over partitions as Dask joins it), or else sorted."""
     present = {level for shape in shapes for level in shape.present}
-    orders = [list(shape.levels) for shape in shapes if shape.levels]
-    if any(order != sorted(order, key=_sort_key) for order in orders):
-        return [level for level in _interleave(orders) if level in present]
-    return sorted(present, key=_sort_key)
-
-
-def _interleave(orders: list[list[Level]]) -> list[Level]:
-    longest_first = sorted(orders, key=len, reverse=True)
-    return list(dict.fromkeys(level for order in longest_first for level in order))
+    declared = dict.fromkeys(level for shape in shapes for level in shape.levels)
+    return [level for level in declared if level in present] if declared else sorted(present, key=_sort_key)
 
 
 def _sort_key(level: Level) -> tuple[bool, Level]:
@@ -106,6 +99,11 @@ def _check_text(variable: Variable, levels: list[Level], rows: int) -> None:
     otherwise = f"or write factor({written}) if these are categories."
     words = {level: unicodedata.normalize("NFKC", str(level)).strip() for level in levels}
     meant = {level: word.lower() for level, word in words.items() if not _NO_VALUE.fullmatch(word.lower())}
+    if 2 * sum(bool(_DATE.fullmatch(word)) for word in meant.values()) > len(meant):
+        raise DataError(
+            f"{subject} holds dates as text ({listing(levels, 3)}). Use a number in their place, such as "
+            f"as.numeric(as.Date({written})) for a count of days; leave it out with - {written}; {otherwise}"
+        )
     numbers = [level for level, word in meant.items() if len(word) < 50 and _NUMBER.fullmatch(word)]
     if numbers and 2 * len(numbers) >= len(meant):
         odd = [level for level in levels if not _is_number(level)]
@@ -113,11 +111,6 @@ def _check_text(variable: Variable, levels: list[Level], rows: int) -> None:
         raise DataError(
             f"{subject} holds numbers stored as text{found}.\nRead the file with the right decimal=, "
             f'thousands= and na_values=, convert it with pd.to_numeric(..., errors="coerce"), {otherwise}'
-        )
-    if 2 * sum(bool(_DATE.fullmatch(word)) for word in meant.values()) > len(meant):
-        raise DataError(
-            f"{subject} holds dates as text ({listing(levels, 3)}). Use a number in their place, such as "
-            f"as.numeric(as.Date({written})) for a count of days; leave it out with - {written}; {otherwise}"
         )
     if len(levels) > max(0.8 * rows, 10):
         raise DataError(

@@ -7,6 +7,6 @@ MAX_COLUMNS = 10_000
 MAX_LEVELS = 10_000
 MAX_CONTRAST_LEVELS = 500  # contrasts other than treatment ones are dense, levels by levels
 MAX_FACTORS_IN_TERM = 8  # choosing the contrasts of an interaction visits each subset of its factors
-MAX_BASIS = 500  # columns of one polynomial or spline
+MAX_BASIS = 200  # columns of one polynomial or spline
 MAX_DEGREE = 30
 MAX_DISTINCT = 20_000_000  # values from which cr and cc choose their knots

@@ -61,5 +61,4 @@ def _in_terms(side: Side) -> list[Node]:
 
 def _named(nodes: Iterable[Node], header: Header) -> dict[str, None]:
     """The columns that the nodes name, in order."""
-    leaves = (leaf for node in nodes for leaf in node.leaves())
-    return {leaf.value: None for leaf in leaves if leaf.kind == "name" and leaf.value in header.labels}
+    return {name: None for node in nodes for name in node.names() if name in header.labels}

@@ -56,6 +56,8 @@ class Rows:
     n_groups : int or None
     lazy : bool
         Whether the table is a Dask frame.
+    data : DataFrame
+        The whole table, as it was when it was read.
     """
 
     def __init__(
@@ -66,7 +68,7 @@ class Rows:
         self.mean_weight = census.mean_weight
         self.n_groups = None if census.groups is None else len(census.groups)
         self.lazy = frames.lazy is not None
-        self._data, self._request, self._frames = data, request, frames
+        self.data, self._request, self._frames = data, request, frames
         self._blocks: Callable[[ModelFrame], Iterable[Block]] = filler.blocks
         if not self.lazy and self.count <= filler.block_rows:
             self._blocks = partial(_kept, list(filler.blocks(frames.items[0])))
@@ -90,10 +92,10 @@ class Rows:
     def frame(self, columns: Sequence[Hashable]) -> Any:
         """The user's own columns, in the used rows."""
         if not self.lazy:
-            return _select(self._data, self._frames.items[0], list(columns))
-        labels = Header(self._data).labels
+            return _select(self.data, self._frames.items[0], list(columns))
+        labels = Header(self.data).labels
         step = partial(_select_afresh, self._request, labels, list(columns))
-        return self._data.map_partitions(step, meta=self._data._meta[list(columns)])
+        return self.data.map_partitions(step, meta=self.data._meta[list(columns)])
 
 
 def _kept(blocks: list[Block], frame: ModelFrame) -> list[Block]:

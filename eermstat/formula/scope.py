@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ class Scope:
 
     local: Mapping[str, Any] = field(default_factory=dict)
     module: Mapping[str, Any] = field(default_factory=dict)
+    behind: "Scope | None" = None
 
     def find(self, name: str) -> Any:
         """The object with this name, in which dots reach attributes, or ``ABSENT``."""
@@ -23,11 +24,16 @@ class Scope:
         found = self.local.get(head, self.module.get(head, np if head in ("np", "numpy") else ABSENT))
         for attribute in attributes:
             found = getattr(found, attribute, ABSENT)
-        return found
+        return self.behind.find(name) if found is ABSENT and self.behind else found
+
+    def over(self, older: "Scope") -> "Scope":
+        """A scope with these names, and those of ``older`` where these have none."""
+        return replace(self, behind=older)
 
     def defines(self, function: Any) -> bool:
         """Whether the caller wrote this function, rather than imported it."""
-        return getattr(function, "__globals__", None) is self.module
+        home = getattr(function, "__globals__", None)
+        return home is self.module or self.behind is not None and self.behind.defines(function)
 
 
 def caller_scope(depth: int = 1) -> Scope:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from eermstat.errors import FormulaError
 from eermstat.formula.limits import MAX_CHARACTERS, MAX_NESTING
 
@@ -66,6 +68,12 @@ class Node(NamedTuple):
     def leaves(self) -> list["Node"]:
         """The names, dots and literals below this node, from left to right."""
         return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
+
+    def names(self) -> list[str]:
+        """The names below this node that may be columns, with the x of a method such as ``x.mean()``."""
+        owner, _, method = self.value.rpartition(".") if self.kind == "call" else ("", "", "")
+        own = [self.value] if self.kind == "name" else [owner] if owner and hasattr(pd.Series, method) else []
+        return own + [name for part in self.parts for name in part.names()]
 
     def error(self, message: str) -> FormulaError:
         """An error that shows the formula, with carets under this node."""

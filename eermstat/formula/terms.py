@@ -55,13 +55,15 @@ class Side:
     offsets: list[Node] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for term in self._expand(self.node, True).values():
-            offsets = [self.variables[key] for key in term if is_offset(self.variables[key])]
-            if offsets and (len(term) > 1 or len(offsets[0].parts) != 1):
-                raise offsets[0].error("an offset is one expression, added as a term: + offset(log(time))")
-            self.offsets += offsets
-            if not offsets:
-                self.terms.append(term)
+        expanded = self._expand(self.node, True)
+        offsets = {key: node for key, node in self.variables.items() if is_offset(node)}
+        # As in R, (x + offset(t)) * g keeps the offset and makes no interaction of it.
+        self.terms = [term for term in expanded.values() if offsets.keys().isdisjoint(term)]
+        for key, node in offsets.items():
+            alone = frozenset([key]) in expanded
+            if len(node.parts) != 1 or not alone and any(key in term for term in expanded):
+                raise node.error("an offset is one expression, added as a term: + offset(log(time))")
+            self.offsets += [node] if alone else []
 
     def spelled_out(self) -> str:
         """The side as a plain sum of its terms."""
@@ -106,10 +108,10 @@ class Side:
         return terms
 
     def _chain(self, node: Node, adding: bool) -> Terms:
+        if node.value[0] not in "+-" and any(part.kind == "literal" for part in node.parts):
+            raise node.error(f"{node.value[0]} joins terms here; for arithmetic write I({node.text})")
         terms = self._expand(node.parts[0], adding)
         for symbol, part in zip(node.value, node.parts[1:]):
-            if symbol not in "+-" and "literal" in (part.kind, node.parts[0].kind):
-                raise node.error(f"{symbol} joins terms here; for arithmetic write I({node.text})")
             right = self._expand(part, adding != (symbol == "-"))
             if symbol == "-":
                 for key in right:

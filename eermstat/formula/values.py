@@ -68,12 +68,12 @@ def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.nda
 
 def plain(level: Any) -> Level:
     """A level as a builtin. Whole numbers are ints, so that a gap in a column does not rename its levels."""
+    if isinstance(level, float | np.floating):
+        return int(level) if abs(level) < 2**53 and level.is_integer() else float(str(level))
     if isinstance(level, str | bool | np.bool_):
         return str(level) if isinstance(level, str) else bool(level)
     if isinstance(level, Integral):
         return int(level)
-    if isinstance(level, float | np.floating):
-        return int(level) if abs(level) < 2**53 and level.is_integer() else float(str(level))
     return str(level).removesuffix(" 00:00:00")
 
 
@@ -101,7 +101,7 @@ def read(column: pd.Series) -> Value:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiuMm":
         return column.to_numpy()
     if isinstance(dtype, pd.CategoricalDtype):
-        return Factor(column.array.codes, [plain(level) for level in dtype.categories.tolist()], "declared")
+        return Factor(column.array.codes, _plain_levels(dtype.categories), "declared")
     if dtype.kind == "b":
         return logical(column.to_numpy(bool, na_value=False), column.isna().to_numpy())
     if dtype.kind in "iu" and not column.hasnans:
@@ -111,7 +111,8 @@ def read(column: pd.Series) -> Value:
     if dtype.kind == "c":
         raise DataError("it holds complex numbers; use their real and imaginary parts as two columns")
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
-        return read(column.array.__arrow_array__().to_pandas())
+        decoded = column.array.__arrow_array__().to_pandas()
+        return read(decoded if decoded.cat.ordered else decoded.astype(object))
     return _read_objects(column)
 
 
@@ -179,8 +180,15 @@ def categorical(value: Any) -> Factor:
     if value.ndim > 1:
         raise DataError("categories come from one column, but this has several")
     codes, distinct = pd.Series(value, copy=False).factorize()
-    levels = distinct.tolist() if value.dtype.kind in "iu" else [plain(level) for level in distinct]
-    return Factor(narrow(codes, len(levels)), levels, "sorted")
+    return Factor(narrow(codes, len(distinct)), _plain_levels(distinct), "sorted")
+
+
+def _plain_levels(index: pd.Index) -> list[Level]:
+    if index.inferred_type in ("string", "integer"):
+        return index.tolist()
+    if index.dtype == float:
+        return [plain(level) if level.is_integer() else level for level in index.tolist()]
+    return [plain(level) for level in (index.to_numpy() if index.dtype.kind == "f" else index)]
 
 
 def gaps(value: Any) -> np.ndarray:
