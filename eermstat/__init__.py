@@ -14,6 +14,8 @@ _HOMES = {
     "GaussianRiskCurve": "eermstat.linear.curve",
     "e_star": "eermstat.core.entropy",
     "tree": "eermstat.trees",
+    "keyword_signal": "eermstat.trees",
+    "measure": "eermstat.estimators",
 }
 _PACKAGES = ("estimators", "rules")
 

@@ -1,0 +1,196 @@
+"""EERM for any learner: fit h to (y + lam g) / (1 + lam), regress h on the signal to get g, and repeat."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from eermstat.errors import InfeasibleError, SolverError
+from eermstat.estimators.learner import Fit, Learner
+from eermstat.estimators.measures import Measurement, of_numbers
+from eermstat.estimators.signal_model import SignalModel
+
+MAX_LAM = 1e8
+_EXACT = 1e-8  # of the spread of y
+_NEAR, _SETTLED = 0.02, 0.3  # of the spread of the predictions given the signal
+_BAND = 0.02  # nats below eta
+
+
+class Step(NamedTuple):
+    """One refit. ``residual`` is the distance from the g that went in to the g that came out."""
+
+    lam: float
+    risk: float
+    cond_var: float
+    objective: float
+    residual: float
+
+
+class Solution(NamedTuple):
+    """``fit`` is None where it is yet to be made. The other measures are on held-out rows."""
+
+    lam: float
+    expected: np.ndarray
+    fit: Fit | None
+    risk: float
+    measurement: Measurement
+
+
+class Alternation:
+    """Solves the primal at any lam. ``finish`` turns the learner's output into the model's predictions."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        regress: SignalModel,
+        folds: list[tuple[np.ndarray, np.ndarray]],
+        finish: Callable[[np.ndarray], np.ndarray],
+        max_iter: int,
+        ticks: Iterator[Any],
+    ) -> None:
+        self.learner, self.regress, self.folds, self.finish = learner, regress, folds, finish
+        self.max_iter, self.ticks = max_iter, ticks
+        self.history: list[Step] = []
+        self.exact = learner.linear and regress.linear
+        self._erm_held_out: dict[int, np.ndarray] = {}
+        # A learner that memorises its targets hands g back unchanged, so its g must come from other rows.
+        unseen = learner.y[folds[0][1]]
+        self.cross_fit = not learner.linear and (
+            _square(learner.erm_fitted - learner.y) < _square(self._fold(0, learner.y, 0.0) - unseen) / 4
+        )
+
+    def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:
+        learner = self.learner
+        if lam == 0:
+            expected, fit, held_out = self._expect(learner.erm_fitted), learner.erm, None
+            self._record(0.0, learner.erm_fitted, expected, expected)
+        else:
+            expected, fit, held_out = self._settle(
+                lam, self._expect(learner.erm_fitted) if start is None else start
+            )
+        predictions = self.finish(self._held_out(expected, lam) if held_out is None else held_out)
+        return Solution(
+            lam, expected, fit, _square(predictions - learner.y), of_numbers(predictions, self.regress)
+        )
+
+    def meet(self, eta: float, erm: Solution) -> Solution:
+        """The solution whose held-out entropy is just below ``eta``, by a secant search in ln(1 + lam)."""
+        if erm.measurement.corrected <= eta:
+            return erm
+
+        def point(solution: Solution) -> tuple[float, float]:
+            return np.log1p(solution.lam), max(solution.measurement.corrected - eta, -10) + _BAND / 2
+
+        loose, tight, slope = erm, None, 1.0
+        while tight is None:
+            if loose.lam >= MAX_LAM:
+                raise InfeasibleError(
+                    f"no lam up to {MAX_LAM:g} brings the held-out entropy down to eta={eta:.4g}; there "
+                    f"it is {loose.measurement.corrected:.4g}. Raise eta, or use a smoother learner."
+                )
+            low, excess = point(loose)
+            stride = min(excess / slope, 4)
+            tried = self.solve(min(float(np.expm1(low + stride)), MAX_LAM), loose.expected)
+            slope = np.clip((excess - point(tried)[1]) / stride, slope / 3, 1).clip(1e-3)
+            loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, None)
+        # A noisy learner may never land in the band, so the band widens with each try.
+        for tries in count():
+            (low, excess), (high, slack) = point(loose), point(tight)
+            if eta - tight.measurement.corrected <= _BAND * (1 + tries / 2) or high - low < _BAND / 4:
+                break
+            aim = low + (high - low) * np.clip(excess / (excess - slack), 0.1, 0.95)
+            tried = self.solve(float(np.expm1(aim)), loose.expected)
+            loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, tight)
+        return tight
+
+    def final(self, solution: Solution) -> Fit:
+        return solution.fit or self.learner.fit(solution.expected, solution.lam)[0]
+
+    def _settle(self, lam: float, expected: np.ndarray) -> tuple[np.ndarray, Fit | None, np.ndarray | None]:
+        """The fixed point g, with its fit or its held-out predictions, whichever the steps made.
+
+        A linear learner reaches it to rounding. A tree or a network answers a small change of target with
+        a jump, so its residual stalls at that noise; the step with the least objective is then kept.
+        """
+        guesses, images, best, spread = [], [], None, _distance(self.learner.y, self.learner.y.mean(axis=0))
+        least, idle = np.inf, 0
+        for _ in range(self.max_iter):
+            fit, fitted = (
+                (None, self._held_out(expected, lam)) if self.cross_fit else self.learner.fit(expected, lam)
+            )
+            next(self.ticks)
+            guesses.append(expected)
+            images.append(self._expect(fitted))
+            step = self._record(lam, fitted, expected, images[-1])
+            found = (expected, fit, fitted if self.cross_fit else None)
+            expected, unexplained = _anderson(guesses, images), np.sqrt(step.cond_var)
+            # The iteration contracts by as little as lam / (1 + lam), so g can be 1 + lam residuals away.
+            if (1 + lam) * step.residual <= _EXACT * spread:
+                return found
+            move = (
+                max(step.residual, _distance(expected, guesses[-1]))
+                if len(guesses) > 1
+                else (1 + lam) * step.residual
+            )
+            if not self.exact and move <= _NEAR * unexplained:
+                return found
+            merit = step.residual if self.learner.linear else step.objective
+            if step.residual <= _SETTLED * unexplained + 1e-4 * spread and (best is None or merit < best[0]):
+                best = (merit, found)
+            least, idle = (step.residual, 0) if step.residual < least / 2 else (least, idle + 1)
+            if best is not None and idle >= (10 if self.exact else 3):
+                return best[1]
+        raise SolverError(
+            f"the refits at lam={lam:g} did not settle in max_iter={self.max_iter} steps (the least "
+            f"residual was {least:.3g}). Raise max_iter, use a coarser signal, or use a learner that "
+            "minimises squared error."
+        )
+
+    def _expect(self, fitted: np.ndarray) -> np.ndarray:
+        expected = self.regress(fitted)
+        if self.learner.has_intercept:
+            expected += self.learner.y.mean(axis=0) - expected.mean(axis=0)
+        return expected
+
+    def _record(self, lam: float, fitted: np.ndarray, before: np.ndarray, after: np.ndarray) -> Step:
+        unexplained = fitted - after
+        risk, cond_var = _square(fitted - self.learner.y), _square(unexplained - unexplained.mean(axis=0))
+        self.history.append(Step(lam, risk, cond_var, risk + lam * cond_var, _distance(before, after)))
+        return self.history[-1]
+
+    def _held_out(self, expected: np.ndarray, lam: float) -> np.ndarray:
+        predictions = np.empty_like(expected)
+        for number, (_, test) in enumerate(self.folds):
+            predictions[test] = self._fold(number, expected, lam)
+        return predictions
+
+    def _fold(self, number: int, expected: np.ndarray, lam: float) -> np.ndarray:
+        if lam == 0 and number in self._erm_held_out:
+            return self._erm_held_out[number]
+        train, test = self.folds[number]
+        predictions = self.learner.fit(expected, lam, train)[0].predict(_safe_indexing(self.learner.X, test))
+        if lam == 0:
+            self._erm_held_out[number] = predictions
+        return predictions
+
+
+def _anderson(guesses: list[np.ndarray], images: list[np.ndarray]) -> np.ndarray:
+    """Anderson's acceleration: the mixture of the images whose residuals most nearly cancel."""
+    if len(guesses) == 1:
+        return images[0]
+    after = np.reshape(images, (len(images), -1))
+    residuals = after - np.reshape(guesses, after.shape)
+    changes = np.diff(residuals, axis=0)
+    lengths = np.linalg.norm(changes, axis=1).clip(1e-300)
+    mixture = np.linalg.lstsq(changes.T / lengths, residuals[-1], rcond=1e-10)[0] / lengths
+    return (after[-1] - mixture @ np.diff(after, axis=0)).reshape(images[0].shape)
+
+
+def _square(differences: np.ndarray) -> float:
+    return float((differences**2).sum() / len(differences))
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    return _square(first - second) ** 0.5

@@ -1,0 +1,213 @@
+"""EERM around any scikit-learn regressor."""
+
+from itertools import count
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_regressor
+from sklearn.model_selection import KFold, check_cv
+from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from eermstat.errors import EERMError
+from eermstat.estimators.alternation import MAX_LAM, Alternation
+from eermstat.estimators.inputs import as_classes, read_signal
+from eermstat.estimators.learner import Fit, Learner, seeded
+from eermstat.estimators.signal_model import regress_on
+from eermstat.estimators.storage import Stored
+from eermstat.progress import track
+
+
+class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
+    __metadata_request__fit = {"signal": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        lam: float | None = None,
+        eta: float | None = None,
+        explainability: float | None = None,
+        signal_model: Any = None,
+        cv: Any = 3,
+        max_iter: int = 100,
+        random_state: Any = 0,
+        progress: bool = True,
+    ) -> None:
+        self.estimator = estimator
+        self.lam = lam
+        self.eta = eta
+        self.explainability = explainability
+        self.signal_model = signal_model
+        self.cv = cv
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.progress = progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator).input_tags
+        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def fit(self, X: Any, y: Any, signal: Any = None) -> Self:
+        """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories."""
+        form, value = self._goal()
+        validate_data(self, X, y, skip_check_array=True)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        X, target = indexable(X, self._target(y))
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
+        folds = self._folds(y, seed)
+        learner = Learner(seeded(self.estimator, seed), X, target)
+        ticks = iter(track(count(), "Refits", self.progress))
+        alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, ticks)
+        solution = alternation.solve(value if form == "lam" else 0.0)
+        if form != "lam":
+            eta = value if form == "eta" else solution.measurement.corrected - value
+            solution = alternation.meet(eta, solution)
+
+        self.estimators_, self.scale_, self.offset_ = alternation.final(solution)
+        self.lam_, self.risk_ = solution.lam, solution.risk
+        self.entropy_, self.entropy_conf_int_ = solution.measurement.corrected, solution.measurement.conf_int
+        self.cond_var_, self.cross_fitted_ = float(np.exp(2 * self.entropy_)), alternation.cross_fit
+        self.history_ = pd.DataFrame(alternation.history)
+        self.n_iter_, self.n_refits_ = len(self.history_), learner.refits
+        return self
+
+    def _target(self, y: np.ndarray) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")[:, None]
+
+    def _finish(self, output: np.ndarray) -> np.ndarray:
+        return output
+
+    def _predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "estimators_")
+        return self._finish(Fit(self.estimators_, self.scale_, self.offset_).predict(X))
+
+    def _goal(self) -> tuple[str, float]:
+        if not (hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator)):
+            raise EERMError(
+                f"estimator must be a scikit-learn regressor, not {self.estimator!r}. To classify, give "
+                "ExplainableClassifier the regressor of the same family: it fits the probabilities."
+            )
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
+            raise EERMError(f"max_iter must be a whole number, 1 or more, not {self.max_iter!r}.")
+        ranges = {"lam": (0, MAX_LAM), "eta": (-300, np.inf), "explainability": (0, 100)}
+        given = {name: getattr(self, name) for name in ranges if getattr(self, name) is not None} or {
+            "lam": 1.0
+        }
+        if len(given) > 1:
+            raise EERMError(f"give one of lam, eta and explainability, not {' and '.join(given)}.")
+        ((form, value),) = given.items()
+        low, high = ranges[form]
+        if not isinstance(value, Real) or not low <= float(value) <= high:
+            raise EERMError(f"{form} must be a number from {low:g} to {high:g}, not {value!r}.")
+        return form, float(value)
+
+    def _folds(self, y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        cv = (
+            KFold(self.cv, shuffle=True, random_state=seed)
+            if isinstance(self.cv, Integral)
+            else check_cv(self.cv)
+        )
+        folds = list(cv.split(y, y))
+        if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(y))):
+            raise EERMError("cv must hold each row out exactly once, as KFold does.")
+        return folds
+
+
+class ExplainableRegressor(RegressorMixin, _Explainable):
+    """Any regressor, made to minimise squared error + lam * the variance of its predictions given a signal.
+
+    The signal is needed only to fit. With none, the user knows nothing and the whole variance counts.
+
+    Parameters
+    ----------
+    estimator : regressor
+        A learner or a pipeline that minimises squared error. It is cloned for each refit.
+    lam : float, optional
+        The price of conditional variance. With none of the three forms given, it is 1.
+    eta : float, optional
+        In place of ``lam``: the most that the held-out entropy may be, in nats.
+    explainability : float, optional
+        In place of ``lam``: how many nats the held-out entropy must lie below the plain learner's.
+    signal_model : regressor, optional
+        How the user reasons from the signal. By default, least squares.
+    cv : int, splitter or iterable of splits
+        The folds on which the risk and the entropy are measured.
+    max_iter : int
+        The most steps at one ``lam``. A fit that has not settled by then raises `SolverError`.
+    random_state : int
+        Seeds the folds, and any part of the learner that has no seed of its own.
+    progress : bool
+
+    Attributes
+    ----------
+    lam_ : float
+    risk_, cond_var_, entropy_, entropy_conf_int_
+        Cross-validated, at ``lam_``.
+    history_ : DataFrame
+        For each step: ``lam``, ``risk``, ``cond_var``, ``objective`` and the fixed point's ``residual``.
+    n_iter_, n_refits_ : int
+        The steps, and all fits of the learner, those of the folds included.
+    cross_fitted_ : bool
+        Whether the learner memorises its targets, so that every step used held-out predictions.
+    estimators_, scale_, offset_
+        The prediction is ``offset_[0] + scale_[0] * estimators_[0].predict(X)``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = ExplainableRegressor(KNeighborsRegressor(20), eta=2.5).fit(X, y, signal=X[:, 2])
+    >>> 2.4 < model.entropy_ <= 2.5
+    True
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predictions, for which no signal is needed."""
+        return self._predict(X)[:, 0]
+
+
+class ExplainableClassifier(ClassifierMixin, _Explainable):
+    """Class probabilities from any regressor, minimising Brier loss + lam * their variance given a signal.
+
+    Parameters and attributes are those of `ExplainableRegressor`, and ``estimator`` is a *regressor*. With
+    two classes it fits the second's probability. With more it fits each, and losses and variances are summed.
+    ``eta`` is on the scale of probabilities, so it is negative.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ExplainableClassifier(KNeighborsRegressor(), lam=1).fit(X, y, signal=X[:, 2] > 4.8)
+    >>> model.predict_proba(X).shape
+    (150, 3)
+    """
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``."""
+        shares = self._predict(X)
+        return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _target(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, label = as_classes(y)
+        wanted = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+        return (label[:, None] == wanted).astype(float)
+
+    def _finish(self, output: np.ndarray) -> np.ndarray:
+        """The nearest probabilities."""
+        if output.shape[1] == 1:
+            return output.clip(0, 1)
+        excess = (np.sort(output, axis=1)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, output.shape[1] + 1)
+        return (output - excess.max(axis=1, keepdims=True)).clip(0, 1)

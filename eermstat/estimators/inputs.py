@@ -1,0 +1,96 @@
+"""Signals and frames as scikit-learn's users pass them, read as a formula would read them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from eermstat.errors import DataError
+from eermstat.formula import Design, learn
+from eermstat.formula.modelframe import refuse
+
+
+def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:
+    """One or more columns, or None for none, as a frame with text names. Rows are matched by position."""
+    if values is None:
+        return pd.DataFrame(index=range(rows))
+    values = values.to_pandas() if hasattr(values, "to_pandas") else values
+    values = values.toarray() if issparse(values) else values
+    if not isinstance(values, pd.DataFrame | pd.Series | pd.Categorical | list):
+        values = np.asarray(values)
+        if values.ndim not in (1, 2):
+            raise DataError(f"the {what} must have a value for each row, but its shape is {values.shape}.")
+    frame = pd.DataFrame(values).reset_index(drop=True)
+    if len(frame) != rows:
+        raise DataError(f"the {what} has {len(frame):,} rows, where {rows:,} are needed.")
+    stem, alone = what[0].replace("s", "u"), frame.shape[1] == 1
+    names = [name if isinstance(name, str) else stem if alone else f"{stem}{name}" for name in frame.columns]
+    return frame.set_axis(names, axis=1)
+
+
+def unused(name: str, taken: Any) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns frames like the one it learned from into floats and categories, or says why it cannot."""
+
+    design: Design
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame) -> "Reader":
+        blank = unused("y", frame.columns)
+        formula = f"{blank} ~ {'.' if frame.shape[1] else '1'} | 1"
+        try:
+            return cls(learn(formula, frame.assign(**{blank: 0.0}), missing="raise")[0])
+        except DataError as error:
+            advice = str(error).replace(', or pass missing="drop"', ", or leave those rows out")
+            raise DataError(re.sub(r"write factor\(.*?\) if", 'use .astype("category") if', advice)) from None
+
+    @property
+    def names(self) -> list[Any]:
+        return list(self.design.features.variables)
+
+    def read(self, frame: pd.DataFrame, what: str = "signal") -> pd.DataFrame:
+        """Columns are matched by name if the names are the learned ones, and by position if none is."""
+        if set(frame.columns) != set(self.names):
+            if frame.shape[1] != len(self.names) or set(frame.columns) & set(self.names):
+                raise DataError(f"the {what} had columns {self.names} in fit, but now {list(frame.columns)}.")
+            frame = frame.set_axis(self.names, axis=1)
+        values = self.design.variables(frame, self.design.features)
+        for name, column in values.items():
+            refuse(column.isna().to_numpy(), None, values.index, f"{name!r} is missing", "Fill the gaps")
+        return values
+
+
+def read_signal(signal: Any, rows: int) -> pd.DataFrame:
+    frame = as_table(signal, rows)
+    return Reader.learn(frame).read(frame)
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise DataError("sample_weight must be finite and 0 or more, and the weights cannot all be zero.")
+    return weights
+
+
+def as_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each row's place among them."""
+    from sklearn.utils.multiclass import check_classification_targets
+
+    check_classification_targets(y)
+    classes, label = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise DataError(f"y has one class, {classes.tolist()[0]!r}; a classifier needs two.")
+    return classes, label

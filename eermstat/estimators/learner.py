@@ -1,0 +1,101 @@
+"""One refit of the user's learner, made to minimise its own objective plus lam times the distance to g."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.ensemble import BaseEnsemble, HistGradientBoostingRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.linear_model import ElasticNet, LassoLars, SGDRegressor, TweedieRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils.validation import has_fit_parameter
+
+from eermstat.errors import SolverError
+
+# Weights would not reach the penalty of these, would lengthen their steps, or would slow them.
+_PENALTIES = {
+    (ElasticNet, LassoLars, SGDRegressor, TweedieRegressor, GaussianProcessRegressor): "alpha",
+    (HistGradientBoostingRegressor,): "l2_regularization",
+}
+
+
+class Fit(NamedTuple):
+    """A model for each column of the target. The prediction is ``offset + scale * model.predict(X)``."""
+
+    models: list[Any]
+    scale: np.ndarray
+    offset: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.offset + self.scale * np.column_stack([model.predict(X) for model in self.models])
+
+
+class Learner:
+    """Fits ``template`` to targets between ``y`` and the user's expectation. ``erm`` is its fit to ``y``."""
+
+    def __init__(self, template: Any, X: Any, y: np.ndarray) -> None:
+        self.template, self.X, self.y, self.refits = template, X, y, 0
+        self.erm, self.erm_fitted = self.fit(y, 0.0)
+        self.linear = is_linear(self.erm.models[0])
+        self.has_intercept = getattr(final_step(template), "fit_intercept", True)
+
+    def fit(self, expected: np.ndarray, lam: float, rows: np.ndarray | None = None) -> tuple[Fit, np.ndarray]:
+        """The fit to ``(y + lam * expected) / (1 + lam)`` in ``rows``, and its predictions there."""
+        X, y = self.X, self.y
+        if rows is not None:
+            X, y, expected = _safe_indexing(X, rows), y[rows], expected[rows]
+        target = y / (1 + lam) + expected * (lam / (1 + lam))
+        if lam == 0 or not self.has_intercept:
+            return self._fit(X, target, lam)
+        # A flexible learner's tolerances suit the spread of y, and the target's can be far smaller.
+        centre, spread, scale = target.mean(axis=0), y.std(axis=0), np.ones(y.shape[1])
+        if not self.linear:
+            scale = np.divide(target.std(axis=0), spread, out=scale, where=spread > 0).clip(1e-150)
+        fit, raw = self._fit(X, y.mean(axis=0) + (target - centre) / scale, lam)
+        # The mean costs no variance, so it stays at plain ERM's; any error in it would grow lam-fold.
+        offset = centre + (self.erm_fitted - self.y).mean(axis=0) - scale * raw.mean(axis=0)
+        return Fit(fit.models, scale, offset), offset + scale * raw
+
+    def _fit(self, X: Any, target: np.ndarray, lam: float) -> tuple[Fit, np.ndarray]:
+        self.refits += 1
+        models = [_fit_weighted(clone(self.template), X, column, 1 + lam) for column in target.T]
+        fit = Fit(models, np.ones(len(models)), np.zeros(len(models)))
+        fitted = fit.predict(X)
+        if not np.isfinite(fitted).all():
+            raise SolverError(f"the learner's predictions at lam={lam:g} are not all finite.")
+        return fit, fitted
+
+
+def _fit_weighted(model: Any, X: Any, target: np.ndarray, weight: float) -> Any:
+    """Fit with the loss multiplied by ``weight``, and the learner's own penalty left as it is."""
+    step, prefix, options = model, "", {}
+    while isinstance(step, Pipeline):
+        name, step = step.steps[-1]
+        prefix += f"{name}__"
+    penalty = next((name for kinds, name in _PENALTIES.items() if isinstance(step, kinds)), None)
+    if penalty is not None:
+        step.set_params(**{penalty: getattr(step, penalty) / weight})
+    elif weight > 1 and has_fit_parameter(step, "sample_weight") and not isinstance(step, BaseEnsemble):
+        options[f"{prefix}sample_weight"] = np.full(len(target), weight)
+    with config_context(enable_metadata_routing=False):
+        model.fit(X, np.array(target), **options)
+    return model
+
+
+def final_step(model: Any) -> Any:
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def is_linear(fitted: Any) -> bool:
+    return hasattr(final_step(fitted), "coef_")
+
+
+def seeded(model: Any, random_state: Any) -> Any:
+    """A copy that draws the same numbers in every refit, and none from the global generator."""
+    seed = check_random_state(random_state).randint(2**31 - 1)
+    unseeded = [
+        name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
+    ]
+    return clone(model).set_params(**dict.fromkeys(unseeded, seed))

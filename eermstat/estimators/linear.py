@@ -1,0 +1,163 @@
+"""Linear and logistic EERM as scikit-learn estimators, over `eermstat.eerm`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import eermstat
+from eermstat.errors import DataError
+from eermstat.estimators.inputs import as_classes, as_weights, read_signal, unused
+from eermstat.estimators.storage import Stored
+from eermstat.formula.syntax import quote
+
+_FORMS = ("lam", "eta", "explainability", "risk_budget")
+
+
+class _Linear(Stored, BaseEstimator):
+    __metadata_request__fit = {"signal": True}
+
+    def __init__(
+        self,
+        lam: Any = None,
+        *,
+        eta: float | None = None,
+        explainability: float | None = None,
+        risk_budget: float | None = None,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str | None = None,
+    ) -> None:
+        self.lam = lam
+        self.eta = eta
+        self.explainability = explainability
+        self.risk_budget = risk_budget
+        self.l1 = l1
+        self.l2 = l2
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+
+    def _fit(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        signal: Any,
+        sample_weight: Any,
+        default: dict[str, float],
+        **model: Any,
+    ) -> tuple[np.ndarray, float]:
+        """Fit by a formula that keeps the user's names, and return the slopes and the intercept."""
+        names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
+        frame = pd.DataFrame(X, columns=names, copy=False)
+
+        def add(name: str, values: Any) -> str:
+            frame[name := unused(name, frame.columns)] = values
+            return name
+
+        known = [quote(add(name, column)) for name, column in read_signal(signal, len(X)).items()]
+        weights = as_weights(sample_weight, len(X))
+        formula = f"{add('y', y)} ~ {'.' if self.fit_intercept else '0 + .'} | {' + '.join(known) or 1}"
+        form = {name: getattr(self, name) for name in _FORMS if getattr(self, name) is not None} or default
+        options = {"l1": self.l1, "l2": self.l2} | ({} if self.solver is None else {"solver": self.solver})
+        weighted = None if weights is None else add("weight", weights)
+        self.results_ = res = eermstat.eerm(formula, frame, weights=weighted, **model).fit(**form, **options)
+        self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
+        params = res.params.fillna(0.0).to_numpy()
+        return params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
+
+    def _linear(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        return validate_data(self, X, reset=False) @ self.coef_.ravel() + self.intercept_
+
+
+class EERMRegressor(RegressorMixin, _Linear):
+    """Linear regression whose predictions a user can anticipate from a signal.
+
+    The signal is needed only to fit. With none, the user knows nothing and the whole variance counts.
+
+    Parameters
+    ----------
+    lam, eta, explainability, risk_budget : float, optional
+        One of them, as in the ``fit`` of `eermstat.eerm`. With none, ``risk_budget`` is 0.05.
+    l1, l2 : float
+        Penalties on the slopes.
+    fit_intercept : bool
+    solver : str, optional
+
+    Attributes
+    ----------
+    coef_, intercept_
+        An aliased column has a slope of 0.
+    lam_, risk_, cond_var_, entropy_ : float
+        On the training rows.
+    results_
+        The formula interface's results, with standard errors, the certificate and ``summary()``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(EERMRegressor(eta=3.0).fit(X, y, signal=X[:, 2]).entropy_, 6)
+    3.0
+    """
+
+    def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMRegressor":
+        """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight, {})
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predictions, for which no signal is needed."""
+        return self._linear(X)
+
+
+class EERMClassifier(ClassifierMixin, _Linear):
+    """Logistic regression for two classes, whose log-odds a user can anticipate from a signal.
+
+    Parameters and attributes are those of `EERMRegressor`, but with no form given ``lam`` is 1: a risk budget
+    is relative to the plain fit, which does not exist where the classes can be separated. For more classes,
+    wrap it in ``OneVsRestClassifier``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> EERMClassifier(lam=0.1).fit(X[:, :5], y, signal=X[:, 0]).score(X[:, :5], y) > 0.9
+    True
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
+        """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        X, y = validate_data(self, X, y, dtype=float)
+        classes, label = as_classes(y)
+        if len(classes) > 2:
+            raise DataError(
+                f"Only binary classification is supported, and y has {len(classes)} classes. Use "
+                "OneVsRestClassifier(EERMClassifier()), EERMTreeClassifier or ExplainableClassifier."
+            )
+        slopes, intercept = self._fit(X, label, signal, sample_weight, {"lam": 1.0}, family="binomial")
+        self.classes_, self.coef_, self.intercept_ = classes, slopes[None], np.array([intercept])
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second class."""
+        return self._linear(X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``."""
+        return expit(self._linear(X)[:, None] * [-1, 1])
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The more probable class."""
+        second = self._linear(X) > 0
+        return self.classes_[second.astype(int)]

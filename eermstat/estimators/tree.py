@@ -1,0 +1,201 @@
+"""The explainable tree as a scikit-learn classifier."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
+
+from eermstat.errors import DataError, EERMError
+from eermstat.estimators.inputs import Reader, as_classes, as_table, as_weights
+from eermstat.estimators.storage import Stored
+from eermstat.formula.values import plain
+from eermstat.trees.branching import Branching
+from eermstat.trees.growth import Settings, grow
+from eermstat.trees.labelled import Labels, encode
+
+_NUMBERS = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
+
+
+class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
+    """A classification tree whose root tests the signal, with H(leaf | signal) of at most ``bits``.
+
+    It grows the same tree as `eermstat.tree`. ``X`` is an array, a frame that may hold categories and text,
+    or a sparse matrix, which stays sparse. The signal is needed to predict as well as to fit. With none,
+    the user knows nothing and the tree has one branch.
+
+    Parameters
+    ----------
+    bits : float
+    bound : {"entropy", "depth"}
+    bins : int, sequence of float, or dict of these by column, optional
+    min_samples_leaf : int
+    prune : bool
+    random_state : int
+        All as in `eermstat.tree` and its ``fit``.
+    signal_columns : list of names or positions, optional
+        Take the signal from these columns of ``X``, which then are not features. It then reaches the tree
+        through scorers and ``cross_val_predict``, which pass nothing else to ``predict``.
+    progress : bool
+
+    Attributes
+    ----------
+    entropy_, label_entropy_, signal_entropy_ : float
+        H(leaf | signal), H(predicted class | signal) and H(signal) on the training rows, in bits.
+    bins_ : dict
+        The edges at which each numeric signal was cut.
+    classes_, feature_importances_ : ndarray
+    n_leaves_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> large = X[:, 0] > 15
+    >>> model = EERMTreeClassifier(bits=0.5).fit(X, y, signal=large)
+    >>> model.entropy_ <= 0.5 and model.score(X, y, signal=large) > 0.9
+    True
+    """
+
+    __metadata_request__fit = __metadata_request__score = {"signal": True}
+    __metadata_request__predict = __metadata_request__predict_proba = {"signal": True}
+
+    def __init__(
+        self,
+        bits: float = 2.0,
+        *,
+        bound: str = "entropy",
+        bins: Any = None,
+        min_samples_leaf: int = 1,
+        prune: bool = True,
+        signal_columns: Any = None,
+        random_state: int = 0,
+        progress: bool = True,
+    ) -> None:
+        self.bits = bits
+        self.bound = bound
+        self.bins = bins
+        self.min_samples_leaf = min_samples_leaf
+        self.prune = prune
+        self.signal_columns = signal_columns
+        self.random_state = random_state
+        self.progress = progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMTreeClassifier":
+        """Grow the tree. ``signal`` has one or more columns, of numbers or categories."""
+        settings = Settings(self.bound, self.min_samples_leaf, self.prune, self.random_state)
+        X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        validate_data(self, X, y, skip_check_array=True)
+        mixed = isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiub" for dtype in X.dtypes)
+        self._frame = Reader.learn(as_table(X, len(X), "X")) if mixed else None
+        matrix, levels = self._matrix(X)
+        y = check_X_y(matrix, y, ensure_all_finite=False, **_NUMBERS)[1]
+        unnamed = [f"x{column}" for column in range(matrix.shape[1])]
+        names = list(getattr(self, "feature_names_in_", unnamed))
+        self._taken = _positions(self.signal_columns, names)
+        signal, weights = self._signal_table(X, matrix, signal), as_weights(sample_weight, len(y))
+        if weights is not None and not weights.all():
+            used = np.flatnonzero(weights)
+            matrix, y, signal, weights = matrix[used], y[used], signal.iloc[used], weights[used]
+        self.classes_, label = as_classes(y)
+        self._signal = Reader.learn(signal)
+        branching, branch = Branching.learn(self._signal.read(signal), self.bins)
+        self._labels = Labels(names, levels, list(map(plain, self.classes_)), branching)
+        sample = replace(self._labels.sample(matrix, branch, label, weights), ignored=self._taken)
+        self.tree_ = grow(sample, self.bits, settings, self.progress)
+
+        measures = self.tree_.measures(self.tree_.counts)
+        self.entropy_, self.label_entropy_ = measures["entropy"], measures["label_entropy"]
+        self.signal_entropy_, self.n_leaves_ = measures["signal_entropy"], measures["leaves"]
+        self.bins_, self.feature_importances_ = branching.edges, self.tree_.importances(len(names))
+        return self
+
+    def apply(self, X: Any, signal: Any = None) -> np.ndarray:
+        """The leaf of each row, as numbered in `leaves`."""
+        leaf = self._leaf(X, signal)
+        return self.tree_.numbers[leaf]
+
+    def predict(self, X: Any, signal: Any = None) -> np.ndarray:
+        """The commonest class in each row's leaf."""
+        leaf = self._leaf(X, signal)
+        return self.classes_[self.tree_.labels][leaf]
+
+    def predict_proba(self, X: Any, signal: Any = None) -> np.ndarray:
+        """Each class's share of the training rows in each row's leaf."""
+        leaf = self._leaf(X, signal)
+        return self.tree_.shares[leaf]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, signal: Any = None) -> float:
+        """The accuracy."""
+        return float(accuracy_score(y, self.predict(X, signal), sample_weight=sample_weight))
+
+    def evaluate(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> pd.Series:
+        """The three entropies, the accuracy and the Brier score on these rows."""
+        leaf = self._leaf(X, signal)
+        label = self._labels.code(as_table(y, len(leaf), "y").iloc[:, 0])
+        counts = self.tree_.count(leaf, label, as_weights(sample_weight, len(leaf)))
+        return self._labels.evaluate(self.tree_, counts, len(leaf))
+
+    def leaves(self, feature_names: Any = None) -> pd.DataFrame:
+        """For each leaf: its conditions, its training rows, its class, and that class's share of them."""
+        return self._named(feature_names).leaves(self.tree_)
+
+    def rules(self, feature_names: Any = None) -> Any:
+        """A `rules.RuleSummary` with one rule for each leaf."""
+        return self._named(feature_names).rule_summary(self.tree_)
+
+    def plot(self, feature_names: Any = None, max_depth: int = 4, ax: Any = None) -> Any:
+        """Draw the tree, with what lies below ``max_depth`` folded into a count."""
+        return self._named(feature_names).plot(self.tree_, max_depth, ax)
+
+    def _named(self, names: Any) -> Labels:
+        check_is_fitted(self, "tree_")
+        if names is not None and len(names) != self.n_features_in_:
+            raise EERMError(f"feature_names has {len(names):,} names for {self.n_features_in_:,} features.")
+        return self._labels if names is None else replace(self._labels, features=list(names))
+
+    def _matrix(self, X: Any) -> tuple[Any, dict[int, list[Any]]]:
+        if self._frame is None:
+            return check_array(X, input_name="X", estimator=self, **_NUMBERS), {}
+        return encode(self._frame.read(as_table(X, len(X), "X"), "X"))
+
+    def _signal_table(self, X: Any, matrix: Any, signal: Any) -> pd.DataFrame:
+        if self._taken:
+            if signal is not None:
+                raise EERMError("the signal comes from signal_columns; do not pass signal= as well.")
+            signal = X.iloc[:, self._taken] if isinstance(X, pd.DataFrame) else matrix[:, self._taken]
+        return as_table(signal, matrix.shape[0])
+
+    def _leaf(self, X: Any, signal: Any) -> np.ndarray:
+        check_is_fitted(self, "tree_")
+        X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        matrix, _ = self._matrix(X)
+        if not isinstance(X, pd.DataFrame):
+            validate_data(self, matrix, reset=False, skip_check_array=True)
+        if signal is None and self._signal.names and not self._taken:
+            raise DataError(
+                "this tree's root tests the signal, so pass signal= to predict. In a Pipeline or a search, "
+                "call sklearn.set_config(enable_metadata_routing=True); with scoring=, use signal_columns."
+            )
+        branch = self._labels.branching.branch(self._signal.read(self._signal_table(X, matrix, signal)))
+        return self.tree_.apply(matrix, branch)
+
+
+def _positions(columns: Any, names: list[str]) -> list[int]:
+    columns = [] if columns is None else [columns] if np.ndim(columns) == 0 else list(columns)
+    places: dict[Any, int] = (
+        {key: at for at, name in enumerate(names) for key in (name, at, at - len(names))} if columns else {}
+    )
+    if unknown := [column for column in columns if column not in places]:
+        raise EERMError(f"signal_columns has {unknown[0]!r}, which is no name or position of a column of X.")
+    return [places[column] for column in columns]

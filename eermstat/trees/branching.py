@@ -1,0 +1,134 @@
+"""The root of a tree: which branch each value of the signal takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+from eermstat.formula.modelframe import listing
+from eermstat.formula.values import plain
+from eermstat.trees.splits import between
+
+MOST_VALUES = 10  # a numeric signal with more is cut into bins
+BINS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Branching:
+    """Each column of the signal has ``levels``, or ``edges`` between bins. A branch is a row of ``cells``.
+
+    The frames it reads hold floats and categories with no gaps, as `Design.variables` gives them.
+    """
+
+    names: list[str]
+    levels: dict[str, list[Any]]
+    edges: dict[str, list[float]]
+    cells: np.ndarray
+
+    @classmethod
+    def learn(cls, signal: pd.DataFrame, bins: Any = None) -> tuple["Branching", np.ndarray]:
+        """The branching, and the branch of each row."""
+        numeric = [
+            name for name, dtype in signal.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)
+        ]
+        chosen = bins if isinstance(bins, Mapping) else dict.fromkeys(numeric, bins)
+        if unknown := [name for name in chosen if name not in numeric]:
+            raise EERMError(f"bins names {unknown[0]!r}, but the signal's numeric columns are {numeric}.")
+        levels, edges = {}, {}
+        for name, column in signal.items():
+            if name not in numeric:
+                levels[name] = column.cat.categories.tolist()
+            elif (cuts := _edges(column.to_numpy(), chosen.get(name))) is None:
+                levels[name] = [plain(value) for value in np.sort(column.unique()).tolist()]
+            else:
+                edges[name] = cuts
+        names = list(signal.columns)
+        cells, branch = _distinct_rows(cls(names, levels, edges, np.empty(0))._codes(signal))
+        if len(cells) > max(len(signal) / 2, 20):
+            raise DataError(
+                f"the signal ({listing(names)}) takes {len(cells):,} values in {len(signal):,} rows, so "
+                "it nearly identifies them and leaves nothing to learn. Use fewer columns, levels or bins."
+            )
+        return cls(names, levels, edges, cells), branch
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def branch(self, signal: pd.DataFrame) -> np.ndarray:
+        """The branch of each row."""
+        cells, places = _distinct_rows(self._codes(signal))
+        known = {cell: branch for branch, cell in enumerate(map(tuple, self.cells.tolist()))}
+        if unseen := [cell for cell in cells.tolist() if tuple(cell) not in known]:
+            raise DataError(
+                f"the tree has no branch for the signal {self.describe(unseen[0])}, which no training row "
+                "had. Leave such rows out, or refit with them or with a coarser signal."
+            )
+        return np.array([known[tuple(cell)] for cell in cells.tolist()], np.intp)[places]
+
+    def conditions(self, cell: Any) -> list[Any]:
+        """The rule conditions that pick out one cell."""
+        from eermstat.rules import Levels, Threshold
+
+        found: list[Any] = []
+        for name, code in zip(self.names, cell):
+            if name in self.levels:
+                found.append(Levels(name, (self.levels[name][code],)))
+                continue
+            ends = (-np.inf, *self.edges[name], np.inf)[code : code + 2]
+            found += [Threshold(name, op, end) for op, end in zip((">", "<="), ends) if np.isfinite(end)]
+        return found
+
+    def describe(self, cell: Any) -> str:
+        return " and ".join(map(str, self.conditions(cell))) or "all rows"
+
+    def _codes(self, signal: pd.DataFrame) -> np.ndarray:
+        codes = np.empty((len(self.names), len(signal)), np.intp)
+        for row, name in zip(codes, self.names):
+            column = signal[name]
+            if name in self.edges:
+                row[:] = np.searchsorted(self.edges[name], column.to_numpy())
+            elif isinstance(column.dtype, pd.CategoricalDtype):
+                row[:] = column.array.codes
+            else:
+                row[:] = pd.Index(self.levels[name], dtype=float).get_indexer(column.to_numpy())
+                if (row < 0).any():
+                    unseen = listing([plain(value) for value in column[row < 0].unique()[:7]])
+                    raise DataError(
+                        f"the signal {name!r} has a value that the fit did not see: {unseen}. The tree has "
+                        f"branches for {listing(self.levels[name], MOST_VALUES)}; to cover every number, "
+                        "refit with bins=."
+                    )
+        return codes
+
+
+def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct combinations of the columns' codes, in order, and each row's place among them."""
+    cells, places = np.zeros((1, 0), np.intp), np.zeros(codes.shape[1], np.intp)
+    for column in codes:
+        size = column.max(initial=0) + 1
+        places, pairs = pd.factorize(places * size + column, sort=True)
+        cells = np.column_stack([cells[pairs // size], pairs % size])
+    return cells, places
+
+
+def _edges(values: np.ndarray, bins: Any) -> list[float] | None:
+    """Where to cut a numeric signal; None if each value is to have its own branch."""
+    if bins is None or isinstance(bins, Integral) and int(bins) >= 1:
+        distinct = np.unique(values)
+        if len(distinct) <= (bins or MOST_VALUES):
+            return None if bins is None else [between(*pair) for pair in pairwise(distinct.tolist())]
+        count = bins or BINS
+        quantiles = np.quantile(values, np.arange(1, count) / count, method="inverted_cdf")
+        tops = np.unique(np.minimum(np.searchsorted(distinct, quantiles), len(distinct) - 2))
+        return [between(*distinct[top : top + 2].tolist()) for top in tops]
+    cuts = np.asarray(bins)
+    if cuts.ndim != 1 or cuts.dtype.kind not in "fiu" or not (np.diff(cuts.astype(float)) > 0).all():
+        raise EERMError(
+            f"bins must be a count, a rising list of edges, or a dict of these by column, not {bins!r}."
+        )
+    return cuts[np.isfinite(cuts)].astype(float).tolist()

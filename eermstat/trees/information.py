@@ -1,0 +1,57 @@
+"""Entropy and impurity of tables of counts, whose last axis runs over outcomes. Entropies are in bits."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+_TINY = np.finfo(float).tiny
+
+
+def information(counts: np.ndarray) -> Any:
+    """The number of rows times the entropy of their outcomes."""
+    shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), _TINY)
+    return 0.0 - (counts * np.log2(np.maximum(shares, _TINY))).sum(axis=-1)
+
+
+def impurity(counts: np.ndarray) -> Any:
+    """The number of rows times their Gini impurity: the summed Brier loss of predicting their shares."""
+    totals = counts.sum(axis=-1)
+    return totals - (counts * counts).sum(axis=-1) / np.maximum(totals, _TINY)
+
+
+def tabulate(
+    rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
+) -> np.ndarray:
+    """The weight of each pair of codes."""
+    cells = rows.astype(np.intp, copy=False) * shape[1] + columns
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+
+
+def conditional_entropy(table: np.ndarray) -> float:
+    """H(column | row) of a table of counts."""
+    return float(information(table).sum() / table.sum())
+
+
+def miller_madow(table: np.ndarray) -> float:
+    """How far `conditional_entropy` falls short of the population's, to first order."""
+    return float((np.count_nonzero(table) - len(table)) / (2 * table.sum() * np.log(2)))
+
+
+def conditional_entropy_interval(table: np.ndarray, alpha: float) -> tuple[float, float]:
+    """An interval for H(column | row) on the population from which the table was counted.
+
+    It is the delta method round the Miller-Madow estimate. Outcomes too rare to have been seen can only add
+    entropy, so the upper end comes from the table with z² imagined rows, as in Agresti and Coull's interval.
+    """
+    z = NormalDist().inv_cdf(1 - alpha / 2)
+    table = np.pad(table, ((0, 0), (0, int(table.shape[1] == 1))))
+    rows, bias = table.sum(), miller_madow(table)
+
+    def end(counts: np.ndarray, side: int) -> float:
+        entropy = conditional_entropy(counts)
+        surprise = np.log2(np.maximum(counts / counts.sum(axis=1, keepdims=True), _TINY))
+        variance = np.average((surprise + entropy) ** 2, weights=counts) / rows + bias / (rows * np.log(2))
+        return float(np.clip(entropy + bias + side * z * np.sqrt(variance), 0, np.log2(table.shape[1])))
+
+    return end(table, -1), end(table + z * z / table.size, 1)

@@ -1,0 +1,121 @@
+"""The paper's user signal for text: whether it holds one of a few keywords."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+
+# Links, addresses, @handles and the retweet mark are markup. They match first, and capture nothing.
+_TOKEN = re.compile(r"https?://\S+|www\.\S+|@\w+(?:\.\w+)*|\bRT\b|(\w\w+)")
+
+
+def words(text: str) -> list[str]:
+    """The words of a text, in lower case, without links, @handles, the retweet mark or bare numbers.
+
+    Examples
+    --------
+    >>> words("RT @someone: Fish &amp; chips, 2 for 10! https://example.org")
+    ['fish', 'chips', 'for']
+    """
+    return [word.casefold() for word in _TOKEN.findall(html.unescape(text)) if word and not word.isdigit()]
+
+
+@dataclass(frozen=True)
+class KeywordSignal:
+    """A function from texts to a signal: 1 where a text holds any of the ``keywords``, and otherwise 0.
+
+    `keyword_signal` learns the keywords from labelled texts; a user's own can be given here.
+
+    Examples
+    --------
+    >>> KeywordSignal(["free", "prize"])(["Win a PRIZE!", "Freedom of speech"]).tolist()
+    [1, 0]
+    """
+
+    keywords: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        keywords = tuple(_texts(self.keywords, "keywords"))
+        for keyword in keywords:
+            if words(keyword) != [keyword.casefold()]:
+                raise EERMError(f"a keyword must be one word of two letters or more, not {keyword!r}.")
+        object.__setattr__(self, "keywords", tuple(keyword.casefold() for keyword in keywords))
+
+    def __call__(self, texts: Iterable[str]) -> pd.Series:
+        keywords = set(self.keywords)
+        found = [not keywords.isdisjoint(words(text)) for text in _texts(texts, "texts")]
+        return pd.Series(found, texts.index if isinstance(texts, pd.Series) else None, int, "keyword")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeywordSignal, (self.keywords,)
+
+
+def keyword_signal(
+    texts: Iterable[str],
+    labels: Any,
+    top: int = 5,
+    *,
+    positive: Any = True,
+    stop_words: Iterable[str] | None = None,
+) -> KeywordSignal:
+    """Learn the paper's signal: whether a text holds one of the commonest words of the positive class.
+
+    Give it training texts alone. The result then makes the signal of any texts, without their labels.
+
+    Parameters
+    ----------
+    texts : iterable of str
+        A missing text has no words.
+    labels : array-like
+    top : int
+        The number of keywords. Ties go to the word that comes first in the alphabet.
+    positive : label
+        The class whose words are counted; by default 1 or True.
+    stop_words : iterable of str, optional
+        Words that cannot be keywords. By default, scikit-learn's English list.
+
+    Examples
+    --------
+    >>> import eermstat as es
+    >>> signal = es.keyword_signal(["A free prize", "Free tickets", "See you at noon"], [1, 1, 0], top=1)
+    >>> signal
+    KeywordSignal(keywords=('free',))
+    >>> signal(["It is free", "It is not"]).tolist()
+    [1, 0]
+    """
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    if not isinstance(top, Integral) or top < 1:
+        raise EERMError(f"top must be a whole number, 1 or more, not {top!r}.")
+    texts, labels = _texts(texts, "texts"), pd.Series(np.ravel(np.asarray(labels, object)))
+    if len(labels) != len(texts):
+        raise DataError(f"there are {len(texts):,} texts but {len(labels):,} labels.")
+    chosen = np.flatnonzero(labels.isin([positive]))
+    if not len(chosen):
+        found = labels.unique()[:5].tolist()
+        raise DataError(f"no label is {positive!r}; labels include {found}. Name the class with positive=.")
+    stops = (
+        ENGLISH_STOP_WORDS if stop_words is None else set(map(str.casefold, _texts(stop_words, "stop_words")))
+    )
+    counts = Counter(word for row in chosen for word in words(texts[row]) if word not in stops)
+    if not counts:
+        raise DataError(f"the texts labelled {positive!r} hold no words but stop words.")
+    return KeywordSignal(tuple(sorted(counts, key=lambda word: (-counts[word], word))[:top]))
+
+
+def _texts(given: Any, name: str) -> list[str]:
+    if isinstance(given, str | pd.DataFrame) or not isinstance(given, Iterable):
+        raise DataError(f"{name} must be a list or Series of strings, not a {type(given).__name__}.")
+    texts = list(given)
+    for text in texts:
+        if not isinstance(text, str) and pd.isna(text) is not True:
+            raise DataError(f"{name} must hold strings, but one is {text!r:.60}.")
+    return [text if isinstance(text, str) else "" for text in texts]

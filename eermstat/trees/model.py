@@ -1,0 +1,163 @@
+"""`tree`: a formula and its data, ready to be fitted."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError, FormulaError
+from eermstat.formula import Design, Rows, caller_scope, learn
+from eermstat.formula.modelframe import listing
+from eermstat.formula.values import plain
+from eermstat.trees.branching import Branching
+from eermstat.trees.growth import Settings, grow
+from eermstat.trees.labelled import Labels, encode
+from eermstat.trees.path import TreePath
+from eermstat.trees.reading import cases, in_memory
+from eermstat.trees.results import TreeResults
+from eermstat.trees.structure import Tree
+
+
+def tree(
+    formula: str, data: Any, *, bins: Any = None, weights: Hashable | None = None, missing: str = "drop"
+) -> "TreeModel":
+    """A classification tree whose root tests the user's signal.
+
+    Parameters
+    ----------
+    formula : str
+        ``response ~ features | signal``. The response has two or more classes. Each combination of the
+        signal's values is a branch of the root.
+    data : DataFrame
+        Of pandas or Polars, or an Arrow table. A Dask frame is brought into memory.
+    bins : int, sequence of float, or dict of these by column, optional
+        How to cut a numeric signal: into so many bins of equal count, or at these edges. By default a signal
+        with up to 10 values has a branch for each, and any other is cut at its quartiles.
+    weights : column name, optional
+        They enter the risk and every entropy.
+    missing : {"drop", "raise"}
+
+    Examples
+    --------
+    >>> import eermstat as es
+    >>> from sklearn.datasets import load_wine
+    >>> wine = load_wine(as_frame=True).frame
+    >>> res = es.tree("target ~ . | alcohol", wine, bins=2).fit(bits=1)
+    >>> res.entropy <= 1 and res.accuracy > 0.85
+    True
+    """
+    return TreeModel(*learn(formula, in_memory(data), caller_scope(), weights, missing=missing), bins)
+
+
+class TreeModel:
+    """What `tree` returns. It keeps its own copy of the rows that it uses.
+
+    Examples
+    --------
+    >>> import eermstat as es
+    >>> es.tree("y ~ x | u", {"y": [0, 1, 0, 1], "x": [1, 2, 3, 4], "u": [0, 0, 1, 1]})
+    <TreeModel 'y ~ x | u': 4 rows, 2 classes, 2 branches>
+    """
+
+    def __init__(self, design: Design, rows: Rows, bins: Any) -> None:
+        _check_formula(design)
+        self.design, self.dropped, self.cases = design, rows.dropped, cases(design, rows)
+        label, classes = _classes(self.cases.response)
+        branching, branch = Branching.learn(self.cases.signal, bins)
+        matrix, levels = encode(self.cases.features)
+        self.labels = Labels(list(self.cases.features.columns), levels, classes, branching)
+        self.sample = self.labels.sample(matrix, branch, label, self.cases.weights)
+        self._unbounded: dict[Settings, Tree] = {}
+
+    def __repr__(self) -> str:
+        sizes = (
+            f"{len(self.sample.label):,} rows, {self.sample.classes} classes, {self.sample.branches} branches"
+        )
+        return f"<TreeModel {self.design.text!r}: {sizes}>"
+
+    def fit(
+        self,
+        bits: float | str = 2.0,
+        bound: str = "entropy",
+        *,
+        min_samples_leaf: int = 1,
+        prune: bool = True,
+        random_state: int = 0,
+        progress: bool = True,
+    ) -> TreeResults:
+        """Grow the tree.
+
+        Parameters
+        ----------
+        bits : float or "e_star"
+            The most that H(leaf | signal) may be on the training rows, or the bound with the best E*.
+        bound : {"entropy", "depth"}
+            Spend the bits where they lower the risk most, or follow the paper: ⌊bits⌋ tests on every branch.
+        min_samples_leaf : int
+        prune : bool
+            With the entropy bound, leave bits unspent rather than make a split that does not lower BIC.
+        random_state : int
+            Breaks ties between equally good splits.
+        progress : bool
+        """
+        settings = Settings(bound, min_samples_leaf, prune, random_state)
+        if isinstance(bits, str):
+            if bits != "e_star":
+                raise EERMError(f'bits must be a number or "e_star", not {bits!r}.')
+            table = self.path(**vars(settings), progress=progress).table
+            bits = table["bits"].iloc[table["e_star"].fillna(0).argmax()]
+        grown = grow(self.sample, bits, settings, progress)
+        ends = cache(partial(self._ends, settings, float(bits), progress))
+        nobs = len(self.sample.label)
+        return TreeResults(
+            self.design, self.labels, grown, float(bits), settings, nobs, self.dropped, ends, self
+        )
+
+    def path(self, new: Any = None, **options: Any) -> TreePath:
+        """The trees at every bound, measured on the rows of ``new`` too. ``options`` are those of `fit`."""
+        return replace(self.fit(0, **options).path(new), mark=None)
+
+    def _ends(self, settings: Settings, bits: float, progress: bool) -> tuple[Tree, Tree]:
+        """The tree with no bound, which sets the scale of E*; and the largest tree of the path."""
+        free = replace(settings, bound="entropy")
+        if free not in self._unbounded:
+            self._unbounded[free] = grow(self.sample, np.inf, free, progress)
+        unbounded = self._unbounded[free]
+        if settings.bound == "entropy":
+            return unbounded, unbounded
+        depth = max(bits, math.ceil(unbounded.spending()[-1]) + 2)
+        return unbounded, grow(self.sample, depth, settings, progress)
+
+
+def _check_formula(design: Design) -> None:
+    if len(design.signals) > 1:
+        raise FormulaError("a tree has one root, and so one user. Join the signals, as in y ~ x | u1 + u2.")
+    if design.offset is not None or design.response.trials:
+        raise FormulaError(
+            "a tree takes no offset() or cbind(): give it one class for each row, and weights=."
+        )
+    for name, part in (("signal", design.signals[0]), ("features", design.features)):
+        if shared := [column for column in part.variables if column in design.response.variables]:
+            raise FormulaError(
+                f"a tree needs its {name} to predict, so the response's column {shared[0]!r} cannot be "
+                f"part of the {name}. Use what is known before the response is."
+            )
+
+
+def _classes(response: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    codes, distinct = pd.factorize(response, sort=True)
+    classes = [plain(value) for value in distinct]
+    if len(classes) < 2:
+        raise DataError(f"the response {response.name!r} has one class, {classes[0]!r}; a tree needs two.")
+    many = len(classes) > max(len(response) / 2, 20)
+    if response.dtype.kind == "f" and (many or any(isinstance(value, float) for value in classes)):
+        raise DataError(
+            f"a tree classifies, but the response {response.name!r} holds measurements "
+            f"({listing(classes, 3)}). Make classes with cut(...), write factor(...) if these are classes, "
+            "or use ExplainableRegressor."
+        )
+    return codes, classes

@@ -1,0 +1,189 @@
+"""A fitted tree."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Design
+from eermstat.report import Summary
+from eermstat.trees.growth import Settings
+from eermstat.trees.labelled import Labels, encode
+from eermstat.trees.path import TreePath, e_star_of, path_table
+from eermstat.trees.reading import cases, in_memory, inputs
+from eermstat.trees.structure import Tree
+from eermstat.trees.summary import summarise
+
+if TYPE_CHECKING:
+    from eermstat.rules import RuleSummary
+    from eermstat.trees.model import TreeModel
+
+
+class TreeResults:
+    """A tree whose root tests the signal. Entropies are in bits, and measured on the training rows.
+
+    Attributes
+    ----------
+    bits : float
+        The bound that was asked for.
+    bound : {"entropy", "depth"}
+    entropy : float
+        H(leaf | signal), which is at most ``bits``.
+    label_entropy : float
+        H(predicted class | signal), which is at most ``entropy``.
+    signal_entropy : float
+        H(signal): what the user must already know.
+    accuracy, risk : float
+        The risk is the Brier score.
+    classes : list
+    bins : dict
+        The edges at which each numeric signal was cut. A bin includes its upper edge.
+    nobs, n_leaves : int
+    model : TreeModel or None
+        None after pickling, which stores no rows.
+
+    Examples
+    --------
+    >>> import eermstat as es
+    >>> data = {"y": ["no"] * 10 + ["yes"] * 30, "x": [0, 1] * 5 + [2, 3] * 15, "u": [0] * 20 + [1] * 20}
+    >>> res = es.tree("y ~ x | u", data).fit(bits=1)
+    >>> res
+    <TreeResults 'y ~ x | u': 3 leaves, 0.5 of 1 bits, accuracy 1.000>
+    >>> res.predict({"x": [1, 1], "u": [0, 1]}).tolist()
+    ['no', 'yes']
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        labels: Labels,
+        tree: Tree,
+        bits: float,
+        settings: Settings,
+        nobs: int,
+        dropped: dict[str, int],
+        ends: Callable[[], tuple[Tree, Tree]],
+        model: "TreeModel | None" = None,
+    ) -> None:
+        self.design, self.labels, self.tree, self.settings, self.model = design, labels, tree, settings, model
+        self.bits, self.bound, self.nobs, self.dropped = bits, settings.bound, nobs, dropped
+        self.classes, self.bins, self.n_leaves = labels.classes, labels.branching.edges, len(tree.leaves)
+        self._ends = ends
+        measures = tree.measures(tree.counts)
+        self.entropy, self.label_entropy = measures["entropy"], measures["label_entropy"]
+        self.signal_entropy = measures["signal_entropy"]
+        self.accuracy, self.risk = measures["accuracy"], measures["risk"]
+
+    def __repr__(self) -> str:
+        spent = f"{self.n_leaves} leaves, {self.entropy:.3g} of {self.bits:.3g} bits"
+        return f"<TreeResults {self.design.text!r}: {spent}, accuracy {self.accuracy:.3f}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from eermstat.trees.storage import restore, state
+
+        return restore, (state(self, *self._ends()),)
+
+    @property
+    def knee(self) -> float:
+        """The entropy of the tree with no bound: no larger entropy bound binds."""
+        return float(self._ends()[0].spending()[-1])
+
+    @property
+    def e_star(self) -> float:
+        """The paper's E*, scaled from the signal alone to the tree with no bound; NaN if those are one."""
+        return float(e_star_of(self.risk, self.entropy, self._ends()[0]))
+
+    @property
+    def leaves(self) -> pd.DataFrame:
+        """For each leaf: its conditions, its training rows, its class, and that class's share of them."""
+        return self.labels.leaves(self.tree)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The predicted class of each training row."""
+        return self.predict()
+
+    def predict(self, new: Any = None) -> pd.Series:
+        """The class of each row of ``new``, which needs the features and the signal; NaN at a gap."""
+        return self._by_leaf(new, pd.Series(self.classes, name="prediction").take(self.tree.labels))
+
+    def predict_proba(self, new: Any = None) -> pd.DataFrame:
+        """Each class's share of the training rows in each row's leaf."""
+        return self._by_leaf(new, pd.DataFrame(self.tree.shares, columns=self.classes))
+
+    def apply(self, new: Any = None) -> pd.Series:
+        """The leaf of each row, as numbered in `leaves`."""
+        return self._by_leaf(new, pd.Series(self.tree.numbers, name="leaf"))
+
+    def evaluate(self, new: Any) -> pd.Series:
+        """The three entropies, the accuracy and the risk on the complete rows of ``new``."""
+        return self.labels.evaluate(self.tree, *self._count(self.tree, new))
+
+    def path(self, new: Any = None) -> TreePath:
+        """The trees at every bound, measured on the rows of ``new`` too."""
+        unbounded, largest = self._ends()
+        counts = None if new is None else self._count(largest, new)[0]
+        return TreePath(
+            path_table(largest, self.bound, unbounded, counts), self.bits if self.bits < np.inf else None
+        )
+
+    def summary(self, new: Any = None) -> Summary:
+        """The bound, the measures (on the rows of ``new`` too), the branches and the leaves."""
+        return summarise(self, None if new is None else self.evaluate(new))
+
+    def glance(self) -> pd.DataFrame:
+        """The fit's measures, in one row."""
+        names = "nobs bound bits n_leaves entropy label_entropy signal_entropy accuracy risk e_star"
+        return pd.DataFrame([{name: getattr(self, name) for name in names.split()}])
+
+    def rules(self) -> "RuleSummary":
+        """One rule for each leaf. Together they predict exactly as the tree does."""
+        if self.model is None:
+            summary = self.labels.rule_summary(self.tree)
+        else:
+            rows = _side_by_side(*self.model.cases[:2])
+            summary = self.labels.rule_summary(self.tree, rows, self.predict())
+        summary.reader = partial(
+            _as_rules_read, self.design, {*self.labels.features, *self.labels.branching.names}
+        )
+        return summary
+
+    def plot(self, max_depth: int = 4, ax: Any = None) -> Any:
+        """Draw the tree, with what lies below ``max_depth`` folded into a count."""
+        return self.labels.plot(self.tree, max_depth, ax)
+
+    def _leaf(self, tree: Tree, features: pd.DataFrame, signal: pd.DataFrame) -> np.ndarray:
+        return tree.apply(encode(features)[0], self.labels.branching.branch(signal))
+
+    def _by_leaf(self, new: Any, by_node: Any) -> Any:
+        if new is not None:
+            features, signal = inputs(self.design, in_memory(new))
+        elif self.model is not None:
+            features, signal = self.model.cases[:2]
+        else:
+            raise EERMError("a stored tree keeps no training rows; pass the rows to predict.")
+        complete = ~(features.isna().to_numpy(bool).any(axis=1) | signal.isna().to_numpy(bool).any(axis=1))
+        if complete.all():
+            return by_node.take(self._leaf(self.tree, features, signal)).set_axis(features.index)
+        found = by_node.take(self._leaf(self.tree, features[complete], signal[complete]))
+        return found.set_axis(np.flatnonzero(complete)).reindex(range(len(complete))).set_axis(features.index)
+
+    def _count(self, tree: Tree, new: Any) -> tuple[np.ndarray, int]:
+        rows = self.design.rows(in_memory(new), "all")
+        if not rows.count:
+            raise DataError("the new data has no complete rows to measure the tree on.")
+        features, signal, response, weights = cases(self.design, rows)
+        return tree.count(self._leaf(tree, features, signal), self.labels.code(response), weights), rows.count
+
+
+def _side_by_side(features: pd.DataFrame, signal: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([features, signal.drop(columns=features.columns, errors="ignore")], axis=1)
+
+
+def _as_rules_read(design: Design, names: set[str], new: Any) -> pd.DataFrame:
+    """Rules speak of a formula's variables, such as log(x), which the user's frame may lack."""
+    frame = in_memory(new)
+    return frame if names <= set(frame.columns) else _side_by_side(*inputs(design, frame))
