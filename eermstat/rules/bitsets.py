@@ -19,6 +19,11 @@ def unpack(bits: Bits, n: int) -> Mask:
     return np.unpackbits(bits.view(np.uint8), axis=-1, count=n).view(bool)
 
 
+def pick(bits: Bits, rows: Ints) -> Mask:
+    """Whether each set holds each of ``rows``."""
+    return bits.view(np.uint8).take(rows >> 3, axis=-1) & (128 >> (rows & 7)).astype(np.uint8) > 0
+
+
 def count(bits: Bits) -> Ints:
     """The number of rows in each set."""
     return np.bitwise_count(bits).sum(axis=-1, dtype=np.int32)

@@ -17,6 +17,7 @@ Ints = NDArray[np.intp]
 Level = str | bool | int | float
 
 WORD = re.compile(r"\w+")
+TEXT = "text"
 NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -34,10 +35,20 @@ def words(text: str) -> list[str]:
     return list(dict.fromkeys(word.lower() for word in WORD.findall(text)))
 
 
+def are_texts(data: Any) -> bool:
+    """Whether ``data`` is a sequence of texts, and not one row that has its columns' names as an index."""
+    if isinstance(data, pd.Series) and data.index.inferred_type == "string":
+        return False
+    flat = isinstance(data, list | tuple | pd.Series | np.ndarray) and getattr(data, "ndim", 1) == 1
+    return flat and pd.api.types.infer_dtype(data) == "string"
+
+
 def as_frame(data: Any) -> pd.DataFrame:
-    """A frame from a frame, one row (a Series or dict), a 2-D array, or a Polars or Arrow table."""
+    """A frame from a frame, one row (a Series or dict), an array, texts, or a Polars or Arrow table."""
     if isinstance(data, pd.DataFrame):
         frame = data
+    elif are_texts(data):
+        frame = pd.Series(data).to_frame(TEXT)
     elif isinstance(data, pd.Series):
         frame = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     elif isinstance(data, dict):

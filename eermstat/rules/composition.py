@@ -73,13 +73,24 @@ def _given(rules: Iterable[Rule | str] | str, pool: Pool) -> list[Rule]:
     return given
 
 
-def _imitations(pool: Pool, n: int, max_size: int) -> list[Imitation]:
-    """One for each default worth trying: the most common outcome is not always the one left over."""
+def _refinery(pool: Pool, nodes: list[Rule], n: int, max_size: int, limit: int) -> Refinery:
+    """A search that has had its first pass, with the default that serves best.
+
+    Readers expect the default to be False or 0, or else the most common outcome. Another is tried for a few
+    rules, and is taken only if it does clearly better.
+    """
     if pool.scale.task == "regression":
-        return [Adding(pool, n, max_size)]
-    return [
-        Voting(pool, n, max_size, int(label)) for label in pool.common[: 4 if len(pool.common) < 7 else 1]
-    ]
+        return Refinery(Adding(pool, n, max_size), nodes).widened(limit)
+    defaults = pool.common[: 4 if len(pool.common) < 7 else 1].tolist()
+    if pool.scale.outcomes == [False, True]:
+        defaults.sort()
+    best, *rivals = (Refinery(Voting(pool, n, max_size, default), nodes) for default in defaults)
+    trial = min(TRIAL, limit)
+    early, final = best.widened(limit).lowest(trial)[0], 0.95 * best.lowest(limit)[0] - 4 * np.log(n)
+    for rival in rivals:
+        if rival.widened(trial).lowest(trial)[0] < early and rival.widened(limit).lowest(limit)[0] < final:
+            best, final = rival, rival.lowest(limit)[0]
+    return best
 
 
 def _scored_steps(n_local: int, n_merges: int) -> list[int]:
@@ -134,9 +145,7 @@ def compose(
     real = Cells(pool.cells.frame.iloc[: min(pool.n_real, JACCARD_ROWS)])
     nodes, merges = agglomerate(local, real)
 
-    refineries = [Refinery(imitation, nodes) for imitation in _imitations(pool, observations, max_size)]
-    trials = [refinery.widen([], min(TRIAL, limit)) for refinery in refineries]
-    refinery, trial = min(zip(refineries, trials), key=lambda pair: pair[0].lowest(limit)[0])
+    refinery = _refinery(pool, nodes, observations, max_size, limit)
     judge = _Judge(refinery.imitation, records)
 
     steps = _scored_steps(len(local), len(merges))
@@ -150,8 +159,8 @@ def compose(
         if 0 < rule.size <= max_size
     ]
     refined = refinery.pruned(refinery.settle(refinery.pruned(cut)))
-    for begin in track([refined, None], "refining", progress):
-        refinery.narrow(refinery.widen(refinery.lowest(limit)[1] if begin is None else begin, limit + 2))
+    for begin in track([refinery.lowest(limit)[1], refined], "refining", progress):
+        refinery.narrow(refinery.widen(begin, limit + 2))
     best = refinery.rounded(refinery.pruned(refinery.settle(refinery.lowest(limit)[1], rounds=5)))
 
     levels = None if task == "regression" else pool.scale.outcomes

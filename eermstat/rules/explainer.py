@@ -1,6 +1,6 @@
 """The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.progress import track
 from eermstat.rules.black_box import BlackBox, BlackBoxError, Scale
-from eermstat.rules.cells import Cells, Level, plain
+from eermstat.rules.cells import Cells, Level, are_texts, plain
 from eermstat.rules.composition import Records, compose, hold_out, whole_number
+from eermstat.rules.concept_space import Concepts, ConceptSpace, Remove
 from eermstat.rules.decisions import as_decisions, choose_task
 from eermstat.rules.explanation import Explanation
 from eermstat.rules.local import Batch, Request
@@ -27,12 +28,12 @@ OBSERVATIONS = 10_000
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 BATCH_CELLS = 1_000
 
-Concepts = Callable[[Any], Collection[str]]
 Names = Iterable[str] | str
 
 
-def _space(data: Any, concepts: Concepts | None, remove: Callable[..., Any] | None) -> Space:
-    return TableSpace(data)
+def _space(data: Any, concepts: Concepts | None, remove: Remove | None) -> Space:
+    objects = concepts is not None or isinstance(data, list | tuple | pd.Series) or are_texts(data)
+    return ConceptSpace(data, concepts, remove) if objects else TableSpace(data)
 
 
 def _names(names: Names) -> tuple[str, ...]:
@@ -93,7 +94,7 @@ class Explainer:
         order: Sequence[Level] | None = None,
         linear: bool = False,
         concepts: Concepts | None = None,
-        remove: Callable[[Any, Collection[str]], Any] | None = None,
+        remove: Remove | None = None,
         max_queries: int | None = None,
         holdout: float = 0.2,
         random_state: int | np.random.Generator | None = 0,
@@ -114,8 +115,8 @@ class Explainer:
         room = POOL_CELLS // space.rows.shape[1]
         fitting = self._records.fitting(min(REAL_ROWS, room), rng)
         real = space.rows[asked[fitting]]
-        sources = real[rng.integers(len(real), size=min(COPIES, room, budget - len(asked)))]
-        copies = space.copies(sources, real, rng)
+        n_copies = min(COPIES, room, budget - len(asked)) if space.changeable else 1
+        copies = space.copies(real[rng.integers(len(real), size=n_copies)], real, rng)
         answers = pd.concat([decisions, self.black_box.ask(space, copies)], ignore_index=True)
         self.task = choose_task(answers, task)
         scale = Scale.learn(answers, self.task, order)

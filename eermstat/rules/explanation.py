@@ -5,9 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from eermstat.rules.cells import Level
-from eermstat.rules.outcomes import spell_outcome
+from eermstat.rules.cells import Level, plain
 from eermstat.rules.rule import Rule
+from eermstat.rules.spelling import spell_level
+
+
+def _brief(value: Any) -> str:
+    if pd.isna(value):
+        return "missing"
+    return f"{value:.7g}" if isinstance(value, float) else spell_level(plain(value))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,8 +38,8 @@ class Counterfactual:
     decision: Level
 
     def __str__(self) -> str:
-        changes = ", ".join(f"{name} from {old!r} to {new!r}" for name, (old, new) in self.changes.items())
-        return f"{changes} gives {spell_outcome(self.decision)}"
+        changes = (f"{name} from {_brief(old)} to {_brief(new)}" for name, (old, new) in self.changes.items())
+        return f"{', '.join(changes)} gives {_brief(self.decision)}"
 
     def __repr__(self) -> str:
         return f"<Counterfactual {self}>"
@@ -94,7 +100,7 @@ class Explanation:
     def __repr__(self) -> str:
         right = f", and is right for {self.confidence:.1%} of those" if self.coverage else ""
         lines = [
-            f"Decision: {spell_outcome(self.decision)}",
+            f"Decision: {_brief(self.decision)}",
             f"Because:  {self.rule}",
             f"          It covers {self.coverage:.1%} of the data{right}.",
         ]

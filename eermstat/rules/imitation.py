@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from eermstat.rules.bitsets import count, pack, unpack
-from eermstat.rules.cells import Floats, Ints, Level
+from eermstat.rules.bitsets import Bits, count, pack, unpack
+from eermstat.rules.cells import Floats, Level
 from eermstat.rules.outcomes import Effect
 from eermstat.rules.pool import Pool
 from eermstat.rules.rounding import significant
 from eermstat.rules.rule import Rule
-from eermstat.rules.search import Goal
+from eermstat.rules.search import Goal, price
 from eermstat.rules.voting import laplace, vote
 
 
@@ -26,7 +27,12 @@ class Aim:
 
 
 class Imitation(ABC):
-    """BIC for rules on a pool that counts as ``n`` observations. A rule costs its size plus one."""
+    """BIC for rules on a pool that counts as ``n`` observations. A rule costs its `price` plus one.
+
+    Rules that can disagree each cost one more, for their weights.
+    """
+
+    rounding: float  # how many conditions' price a rounder threshold may cost
 
     def __init__(self, pool: Pool, n: int, max_size: int) -> None:
         self.pool, self.n, self.max_size = pool, n, max_size
@@ -44,44 +50,66 @@ class Imitation(ABC):
         """The rules as they are printed, with their weights or amounts, and the default."""
 
     def bic(self, rules: Sequence[Rule]) -> float:
-        return self.n * self.deviance(rules) + np.log(self.n) * sum(rule.size + 1 for rule in rules)
+        weights = len(rules) * (len({rule.outcome for rule in rules}) > 1)
+        parameters = sum(price(rule.size) + 1 for rule in rules) + weights
+        return self.n * self.deviance(rules) + np.log(self.n) * parameters
 
     def _charge(self, slope: float) -> float:
         """A condition's price in units of the pool's total loss, where deviance has this slope in the mean."""
         return np.log(self.n) * len(self.pool) / (self.n * slope)
 
 
+class Ballot(NamedTuple):
+    rows: Bits
+    label: int
+    weight: float
+
+
 class Voting(Imitation):
     """Rules that vote for classes. An error costs 1, or with ordered classes its distance in ranks."""
+
+    rounding = 0.25
 
     def __init__(self, pool: Pool, n: int, max_size: int, default: int) -> None:
         super().__init__(pool, n, max_size)
         self.default = default
-        self._classes = [pack(pool.labels == label) for label in range(len(pool.scale.outcomes))]
+        numbers = np.arange(len(pool.scale.outcomes))
+        self._classes = pack(pool.labels == numbers[:, None])
+        apart = np.abs(numbers - numbers[:, None])
+        self._costs = (apart if pool.scale.task == "ordinal" else apart > 0).astype(np.int8)
+        self._ballots: dict[Rule, Ballot] = {}
+        self._rowwise = {label: self._costs[label][pool.labels] for label in numbers.tolist()}
 
-    def _weight(self, rule: Rule) -> float:
-        covered, own = self.pool.cover(rule.conditions), self._classes[self._label(rule)]
-        return laplace(int(count(covered & own)), int(count(covered)), len(self._classes))
+    def _ballot(self, rule: Rule) -> Ballot:
+        if rule not in self._ballots:
+            covered, label = self.pool.cover(rule.conditions), self.pool.scale.outcomes.index(rule.outcome)
+            weight = laplace(
+                int(count(covered & self._classes[label])), int(count(covered)), len(self._costs)
+            )
+            self._ballots[rule] = Ballot(covered, label, weight)
+        return self._ballots[rule]
 
-    def _label(self, rule: Rule) -> int:
-        return self.pool.scale.outcomes.index(rule.outcome)
+    def _predicted(self, rules: Sequence[Rule], *more: Ballot) -> dict[int, Bits]:
+        ballots = [*map(self._ballot, rules), *more]
+        covers = np.array([ballot.rows for ballot in ballots])
+        won = vote(covers, [b.label for b in ballots], [b.weight for b in ballots], len(self.pool))
+        rest = self.pool.everything
+        for label in set(won) - {self.default}:
+            rest = rest & ~won[label]
+        return won | {self.default: rest}
 
-    def _losses(self, rules: Sequence[Rule], blanket: tuple[int, float] | None = None) -> Ints:
-        """Each row's loss, with a ``blanket`` vote (a class and a weight) in every row if given."""
-        n = len(self.pool)
-        ballots = [(unpack(self.pool.cover(r.conditions), n), self._label(r), self._weight(r)) for r in rules]
-        ballots += [(np.ones(n, dtype=bool), *blanket)] if blanket else []
-        winner = vote(*zip(*ballots), n) if ballots else np.full(n, -1)  # type: ignore[call-arg]
-        return self._cost(np.where(winner < 0, self.default, winner))
+    def _loss(self, rules: Sequence[Rule]) -> float:
+        predicted = self._predicted(rules).items()
+        return float(sum(count(self._classes & rows) @ self._costs[label] for label, rows in predicted))
 
-    def _cost(self, predicted: Ints | int) -> Ints:
-        if self.pool.scale.task == "ordinal":
-            return np.abs(self.pool.labels - predicted)
-        return (self.pool.labels != predicted).view(np.int8)
+    def _losses(self, rules: Sequence[Rule], *more: Ballot) -> np.ndarray:
+        predicted = self._predicted(rules, *more).items()
+        parts = [unpack(rows, len(self.pool)) * self._rowwise[label] for label, rows in predicted]
+        return np.sum(parts, axis=0, dtype=np.int8)
 
     def deviance(self, rules: Sequence[Rule]) -> float:
         """Losses are taken as geometric, which for rare errors is the binomial likelihood."""
-        mean = max(self._losses(rules).sum() / len(self.pool), 1e-12)
+        mean = max(self._loss(rules) / len(self.pool), 1e-12)
         return 2 * ((1 + mean) * np.log1p(mean) - mean * np.log(mean))
 
     def aims(self, others: Sequence[Rule], current: Rule | None = None) -> list[Aim]:
@@ -89,13 +117,16 @@ class Voting(Imitation):
         if current is None:
             missed = np.bincount(self.pool.labels, without)
             labels = [label for label in np.argsort(-missed, kind="stable")[:3] if missed[label]]
-            return [self._aim(label, without - self._cost(label), without) for label in labels]
-        label = self._label(current)
-        gain = without - self._losses(others, (label, self._weight(current)))
-        return [self._aim(label, gain, self._losses([*others, current]))]
+            return [self._aim(label, without - self._rowwise[label], missed.sum()) for label in labels]
+        own = self._ballot(current)
+        # Among several classes, a rule may do better by being short and yielding to all the others.
+        weights = (own.weight, 0.0) if len(self._costs) > 2 else (own.weight,)
+        gains = [without - self._losses(others, Ballot(self.pool.everything, own.label, w)) for w in weights]
+        loss = without.sum() - gains[0][unpack(own.rows, len(without))].sum()
+        return [self._aim(own.label, gain, loss) for gain in gains]
 
-    def _aim(self, label: int, gain: Ints, losses: Ints) -> Aim:
-        charge = self._charge(2 * np.log1p(len(losses) / (losses.sum() + 1)))
+    def _aim(self, label: int, gain: np.ndarray, loss: float) -> Aim:
+        charge = self._charge(2 * np.log1p(len(gain) / (loss + 1)))
         worth = gain.astype(float)
         planes, least, step = ([pack(gain > 0)], -1.0, 2.0) if np.abs(gain).max() <= 1 else Goal.digits(worth)
         goal = Goal(pack(gain != 0), planes, lambda n, total: total, charge, self.max_size, least, step)
@@ -103,14 +134,17 @@ class Voting(Imitation):
 
     def finish(self, rules: Sequence[Rule]) -> tuple[list[Rule], Level]:
         contested = len({rule.outcome for rule in rules}) > 1
-        weighted = [Rule(r.conditions, r.outcome, self._weight(r) if contested else None) for r in rules]
-        weighted.sort(key=lambda rule: (self._label(rule), -count(self.pool.cover(rule.conditions))))
+        ordered = sorted(rules, key=lambda rule: (self._ballot(rule).label, -count(self._ballot(rule).rows)))
+        weighted = [
+            replace(rule, weight=self._ballot(rule).weight if contested else None) for rule in ordered
+        ]
         return weighted, self.pool.scale.outcomes[self.default]
 
 
 class Adding(Imitation):
     """Rules whose amounts add up, fitted together by least squares."""
 
+    rounding = 4.0
     FLOOR = 1e-3  # a share of the variance that is too small to be worth a rule
 
     def __init__(self, pool: Pool, n: int, max_size: int) -> None:
@@ -144,7 +178,8 @@ class Adding(Imitation):
         residual -= residual.mean()
 
         def explained(n: np.ndarray, total: np.ndarray) -> Floats:
-            return total**2 / np.maximum(n * (1 - n / rows), 1)
+            # A condition and its opposite explain the same; the one that covers less reads better.
+            return total**2 / np.maximum(n * (1 - n / rows), 1) * (1 - 1e-3 * n / rows)
 
         planes, least, step = Goal.digits(residual)
         charge = self._charge(1 / (error + self.FLOOR))

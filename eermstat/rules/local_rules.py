@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eermstat.rules.bitsets import Bits, pack
+from eermstat.rules.bitsets import Bits, pack, pick
 from eermstat.rules.cells import Cells, Floats, Ints
 from eermstat.rules.measures import wilson
 from eermstat.rules.pool import Pool
@@ -12,7 +12,7 @@ from eermstat.rules.rule import Rule, tidy
 from eermstat.rules.search import Goal, Term, Vocabulary, grow, improve
 
 MAX_SIZE = 5
-BREADTH = 0.02  # the precision that a rule may give up to cover e times as many rows
+BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
 BREVITY = 0.005  # and to be one condition shorter
 
 
@@ -47,7 +47,6 @@ def spread(labels: Ints, n: int, rng: np.random.Generator) -> Ints:
 
 def pool_rule(pool: Pool, row: int) -> Rule:
     """The local rule for a row of the pool, found without a further query."""
-    word, bit = divmod(row, 64)
-    met = np.unpackbits(pool.vocabulary.bits[:, word, None].copy().view(np.uint8), axis=1)[:, bit]
+    met = pick(pool.vocabulary.bits, np.array([row]))
     goal = precise(pool.everything, pack(pool.labels == pool.labels[row]))
     return Rule(find(pool.vocabulary.only(np.flatnonzero(met)), goal), pool.scale.outcomes[pool.labels[row]])

@@ -91,10 +91,14 @@ class Neighbourhood:
         mutants = np.where(self.rng.random(rows.shape) < rate, self.space.redrawn(len(rows), self.rng), rows)
         return self.space.permitted(self.row, mutants, Freedom())
 
-    def _guides(self, n: int) -> Ints:
-        """The nearest rows of the pool with a wanted outcome, as far as the row may move towards them."""
+    def _guides(self, n: int, reachable: bool = False) -> Ints:
+        """Rows of the pool with a wanted outcome, as far as the row may move towards them.
+
+        They are the nearest, or with ``reachable`` those that lose least to what may not be changed.
+        """
         wanted = self.pool.rows[np.flatnonzero(self._wanted(self.pool.labels))[: 30 * n]]
-        return self._permitted(wanted[np.argsort(self.space.gaps(self.row, wanted).sum(axis=1))[:n]])
+        moved = self._permitted(wanted)
+        return moved[np.argsort(self.space.gaps(moved if reachable else self.row, wanted).sum(axis=1))[:n]]
 
     def _offspring(self, fit: Mask) -> Ints:
         """Children of the fittest: the rows nearest to the row, other than itself, among ``fit``."""
@@ -109,11 +113,14 @@ class Neighbourhood:
         """Breed two populations near the row: one that keeps its outcome, and one that changes it."""
         mutants = self._mutated(np.tile(self.row, (MUTANTS, 1)), self.rng.uniform(0.1, 0.5, (MUTANTS, 1)))
         yield from self.ask(np.concatenate([self.row[None], mutants]), 0.2)
-        singles = self.rng.permutation(self._permitted(self.space.singles(self.row)))
+        singles = self._permitted(
+            self.rng.permutation(self.space.singles(self.row, self.pool.vocabulary.conditions))
+        )
         yield from self.ask(np.concatenate([self._guides(GUIDES), singles]), 0.6)
-        if not self.flipped.any():
-            bold = self._permitted(self._mutated(np.tile(self.row, (MUTANTS, 1)), 0.9))
-            yield from self.ask(np.concatenate([self._guides(8 * GUIDES), bold]), 0.5)
+        for effort in (2, 20):
+            if not self.flipped.any():
+                bold = self._permitted(self._mutated(np.tile(self.row, (effort * GUIDES // 2, 1)), 0.9))
+                yield from self.ask(np.concatenate([self._guides(effort * GUIDES, True), bold]), 0.5)
         for _ in range(GENERATIONS):
             keeping, changing = self._offspring(self.labels == self.labels[0]), self._offspring(self.flipped)
             yield from self.ask(np.concatenate([self._permitted(changing), keeping]), 0.25)

@@ -65,6 +65,6 @@ class Pool:
         return self.index(list(distinct.values()))
 
     def index(self, conditions: list[Condition]) -> Vocabulary:
-        bits = np.array([self.bits(condition) for condition in conditions], dtype=np.uint64)
+        bits = np.array([pack(condition.holds(self.cells)) for condition in conditions], dtype=np.uint64)
         sizes = np.array([condition.size for condition in conditions], dtype=np.intp)
         return Vocabulary(conditions, sizes, bits.reshape(-1, len(self.everything)))

@@ -13,7 +13,6 @@ from eermstat.rules.outcomes import Effect
 from eermstat.rules.rule import Rule, tidy
 from eermstat.rules.search import Term, grow, improve
 
-SLACK = 0.1  # the share of a condition's price that a rounder threshold may cost
 PATIENCE = 3
 
 
@@ -39,13 +38,13 @@ class Refinery:
     def _terms(self, conditions: Sequence[Condition]) -> list[Term]:
         return [Term(condition, self.pool.bits(condition)) for condition in conditions]
 
-    def _tailor(self, aim: Aim, rest: Sequence[Term], condition: Condition) -> list[Term]:
+    def _tailor(self, aim: Aim, rest: Sequence[Term], condition: Condition, slack: float = 0.1) -> list[Term]:
         """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
         rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
         cells, worth, made = self.pool.cells, aim.worth[rows], []
         if isinstance(condition, Inequality):
             values = condition.total(cells)[rows]
-            made = proposals.best_bound(condition, values, worth, aim.goal.score, SLACK * aim.goal.charge)
+            made = proposals.best_bound(condition, values, worth, aim.goal.score, slack * aim.goal.charge)
         elif isinstance(condition, Levels):
             codes, levels = cells.codes(condition.column)
             if len(levels) > 3:
@@ -95,12 +94,12 @@ class Refinery:
         for _ in range(rounds):
             before = bic
             for i in range(len(rules)):
-                (aim,) = self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i])
-                revised = self._improved(aim, self._terms(rules[i].conditions))
-                if set(revised.conditions) != set(rules[i].conditions):
-                    trial = [*rules[:i], revised, *rules[i + 1 :]]
-                    if (score := self.note(trial)) < bic:
-                        rules, bic = trial, score
+                for aim in self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i]):
+                    revised = self._improved(aim, self._terms(rules[i].conditions))
+                    if set(revised.conditions) != set(rules[i].conditions):
+                        trial = [*rules[:i], revised, *rules[i + 1 :]]
+                        if (score := self.note(trial)) < bic:
+                            rules, bic = trial, score
             if bic == before:
                 break
         return rules
@@ -123,6 +122,10 @@ class Refinery:
             lowest = min(lowest, self.note(rules))
         return rules
 
+    def widened(self, limit: int) -> "Refinery":
+        self.widen(self.lowest(limit)[1], limit)
+        return self
+
     def narrow(self, rules: list[Rule]) -> None:
         """Take rules away, letting the rest close the gap. After `widen`, this swaps poor early choices."""
         while rules:
@@ -130,14 +133,16 @@ class Refinery:
 
     def rounded(self, rules: list[Rule]) -> list[Rule]:
         """The rules with each threshold at the roundest value that does about as well."""
+        imitation = self.imitation
         for i in range(len(rules)):
-            (aim,) = self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i])
+            aim = imitation.aims(rules[:i] + rules[i + 1 :], rules[i])[0]
             for j, condition in enumerate(rules[i].conditions):
                 before, after = rules[i].conditions[:j], rules[i].conditions[j + 1 :]
-                if isinstance(condition, Inequality):
-                    for made, _ in self._tailor(aim, self._terms(before + after), condition):
+                if not isinstance(condition, Inequality):
+                    continue
+                allowed = imitation.bic(rules) + imitation.rounding * np.log(imitation.n)
+                for slack in (imitation.rounding / 4, imitation.rounding):
+                    for made, _ in self._tailor(aim, self._terms(before + after), condition, slack):
                         trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
-                        slack = 2 * SLACK * np.log(self.imitation.n)
-                        if self.imitation.bic(trial) <= self.imitation.bic(rules) + slack:
-                            rules = trial
+                        rules = trial if imitation.bic(trial) <= allowed else rules
         return rules

@@ -1,8 +1,8 @@
 """The one search for a conjunction of conditions, whatever it is meant to achieve."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from eermstat.rules.conditions import Condition
 from eermstat.rules.proposals import Score
 
 STEPS = 63  # a real-valued worth is counted in this many steps
+
+
+def price(size: Any) -> Any:
+    """What a rule's conditions cost. A long rule is hard to read, so those past the fourth cost more."""
+    return size + 2 * (size > 4) * (size - 4)
 
 
 class Term(NamedTuple):
@@ -38,7 +43,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Goal:
-    """A rule is worth ``score(n, total) - charge * size``, from the ``rows`` it covers and their worth.
+    """A rule is worth ``score(n, total) - charge * price(size)``, from the ``rows`` it covers and their worth.
 
     A row's worth is ``least + step * k``, where ``planes`` holds the binary digits of k.
     """
@@ -74,7 +79,7 @@ class Goal:
         return covered
 
     def value(self, terms: Sequence[Term]) -> float:
-        return float(self.score(*self.tally(self.cover(terms)))) - self.charge * size(terms)
+        return float(self.score(*self.tally(self.cover(terms)))) - self.charge * price(size(terms))
 
 
 def size(terms: Sequence[Term]) -> int:
@@ -86,16 +91,13 @@ def extensions(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tup
     covered = goal.cover(terms)
     occupied = np.flatnonzero(covered)
     if 3 * len(occupied) < len(covered):
-        planes = [plane[occupied] for plane in goal.planes]
-        narrow = Goal(
-            covered[occupied], planes, goal.score, goal.charge, goal.max_size, goal.least, goal.step
-        )
+        narrow = replace(goal, rows=covered[occupied], planes=[plane[occupied] for plane in goal.planes])
         n, total = narrow.tally(vocabulary.bits.take(occupied, axis=1) & narrow.rows)
     else:
         n, total = goal.tally(vocabulary.bits & covered)
     sizes = size(terms) + vocabulary.sizes
     useful = (sizes <= goal.max_size) & (n > 0) & (n < count(covered))
-    return np.where(useful, goal.score(n, total) - goal.charge * sizes, -np.inf), n, total
+    return np.where(useful, goal.score(n, total) - goal.charge * price(sizes), -np.inf), n, total
 
 
 def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> list[Term]:

@@ -31,6 +31,7 @@ class Space(ABC):
     data: pd.DataFrame
     rows: Ints
     numeric: Sequence[str] = ()
+    changeable = True
     reader: Callable[[Any], pd.DataFrame] | None = None
 
     @abstractmethod
@@ -66,8 +67,8 @@ class Space(ABC):
         """Rows of cells that a mutation may put in."""
 
     @abstractmethod
-    def singles(self, row: Ints) -> Ints:
-        """Copies of ``row`` with one cell changed."""
+    def singles(self, row: Ints, telling: Sequence[Condition]) -> Ints:
+        """Copies of ``row`` with one cell changed. ``telling`` is what `conditions` gave."""
 
     @abstractmethod
     def gaps(self, row: Ints, others: Ints) -> Floats:

@@ -2,13 +2,16 @@
 
 import json
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import plain
+from eermstat.rules.cells import TEXT, plain
+from eermstat.rules.concept_space import Concepts, read
+from eermstat.rules.conditions import Has
 from eermstat.rules.dendrogram import Dendrogram
 from eermstat.rules.parser import RuleError, parse
 from eermstat.rules.rule import Rule
@@ -111,8 +114,10 @@ def _restore(state: Any) -> RuleSummary:
     return summary
 
 
-def from_json(text: str | bytes) -> RuleSummary:
+def from_json(text: str | bytes, concepts: Concepts | None = None) -> RuleSummary:
     """Restore a summary from `RuleSummary.to_json`. Nothing in the text is evaluated.
+
+    A summary over raw objects needs its ``concepts`` function again, since no code is stored.
 
     Examples
     --------
@@ -124,8 +129,11 @@ def from_json(text: str | bytes) -> RuleSummary:
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"the JSON has {len(text)} characters, and the limit is {MAX_CHARACTERS}.")
     try:
-        return _restore(json.loads(text))
+        summary = _restore(json.loads(text))
     except RecursionError:
         raise RuleError("this is no rule summary: the JSON is nested too deeply.") from None
     except (EERMError, ValueError, OverflowError) as error:
         raise RuleError(f"this is no rule summary: {error}") from None
+    textual = any(isinstance(c, Has) and c.column == TEXT for rule in summary.rules for c in rule.conditions)
+    summary.reader = partial(read, concepts) if concepts or textual else None
+    return summary

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.rules import display
 from eermstat.rules import fidelity as scoring
 from eermstat.rules.cells import Cells, Level, Mask, plain
 from eermstat.rules.decisions import TASKS, as_decisions, ordered_levels
@@ -17,6 +18,7 @@ from eermstat.rules.rule import Rule
 from eermstat.rules.voting import apply
 
 if TYPE_CHECKING:
+    from eermstat.report import Summary
     from eermstat.rules.dendrogram import Dendrogram
 
 
@@ -159,6 +161,43 @@ class RuleSummary:
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
+
+    def summary(self) -> "Summary":
+        """The printed form, which also has ``as_text``, ``as_html``, ``as_latex`` and ``as_markdown``."""
+        return display.describe(self)
+
+    def as_text(self) -> str:
+        """The summary as plain text."""
+        return self.summary().as_text()
+
+    def as_html(self) -> str:
+        """The summary as an HTML fragment."""
+        return self.summary().as_html()
+
+    def as_latex(self, standalone: bool = False) -> str:
+        """The summary as LaTeX, or with ``standalone`` as a whole document."""
+        return self.summary().as_latex(standalone=standalone)
+
+    def as_markdown(self) -> str:
+        """The summary as Markdown."""
+        return self.summary().as_markdown()
+
+    __str__ = as_text
+    _repr_html_ = as_html
+
+    def plot_frontier(self, ax: Any = None) -> Any:
+        """Draw held-out fidelity against the number of rules."""
+        return display.plot_frontier(self, ax)
+
+    def plot_dendrogram(self, ax: Any = None) -> Any:
+        """Draw how the local rules merge, and the cut that BIC chose."""
+        if self.dendrogram is None:
+            raise EERMError("this summary was given its rules and merged none, so it has no dendrogram.")
+        return self.dendrogram.plot(ax)
+
+    def report(self, file: str | Path) -> Path:
+        """Write one self-contained HTML page, on which a reader sorts the rules and moves the cut."""
+        return display.write_page(self, file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from eermstat.rules import from_json

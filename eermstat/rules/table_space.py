@@ -1,5 +1,6 @@
 """Tables as a space. A cell's code points at a real value, so queries keep dtypes, levels and ranges."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,9 @@ from eermstat.rules.space import Freedom, Space
 MAX_COLUMNS = 1_000
 CUTS = 300  # shared among the numeric columns
 SCAN = 10  # values of each column that are tried one at a time
+RATE = 0.5  # the share of a copy's cells that are redrawn
+ALIKE = 0.85  # the share of copies that take them from a similar row
+TOURNAMENT = 32  # that row is the nearest of this many
 FAR = 1e6
 UNREADABLE = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period", "complex")
 
@@ -207,7 +211,7 @@ class TableSpace(Space):
         picks = rng.integers(len(self.rows), size=(n, self.rows.shape[1]))
         return np.take_along_axis(self.rows, picks, axis=0)
 
-    def singles(self, row: Ints) -> Ints:
+    def singles(self, row: Ints, telling: Sequence[Condition]) -> Ints:
         cells, codes = self._scan
         changed = np.tile(row, (len(cells), 1))
         changed[np.arange(len(cells)), cells] = codes
@@ -258,6 +262,3 @@ class TableSpace(Space):
         steps = (self._numbers[others + self._offsets] - np.where(slope, own, 0)) / scales
         steps[~np.isfinite(steps)] = 0
         return [feature.name for feature in self.features], np.where(slope, steps, others == row)
-
-
-RATE, ALIKE, TOURNAMENT = 0.4, 0.8, 16

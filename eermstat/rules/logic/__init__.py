@@ -1,0 +1,1 @@
+"""Parameterised rules, and exact reasoning about what rules cover."""

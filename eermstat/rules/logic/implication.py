@@ -1,0 +1,182 @@
+"""Whether any row could meet some conditions, and so whether one rule implies another.
+
+A column may hold any real number, any label or text, or nothing: no data is consulted.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.rules.cells import Cells, Level
+from eermstat.rules.conditions import Condition, Has, Inequality, Levels, Missing
+from eermstat.rules.logic.exact import Budget, Halfspace, decimal, feasible, supremum
+from eermstat.rules.logic.family import Family
+from eermstat.rules.outcomes import Band
+from eermstat.rules.rule import Rule
+
+Atom = Halfspace | Levels | Missing | Has
+ONE = Fraction(1)
+
+
+def atoms(conditions: Iterable[Condition]) -> list[Atom]:
+    """The same conjunction with exact numbers and no parameters."""
+    found: list[Atom] = []
+    for c in conditions:
+        if isinstance(c, Inequality):
+            found.append(
+                Halfspace.of(((n, decimal(f)) for n, f in c.terms), c.op, decimal(c.value), c.missing)
+            )
+        elif isinstance(c, Family):
+            found += [Missing(name, True) for b in c.bounds if not b.missing for name, _ in b.terms]
+            for face in c.faces:
+                parts = [(c.bounds[i], weight) for i, weight in face.weights.items()]
+                terms = [(name, w * b.sign * decimal(factor)) for b, w in parts for name, factor in b.terms]
+                found.append(Halfspace.of(terms, "<" if face.strict else "<=", face.bound, missing=True))
+        elif isinstance(c, Levels | Missing | Has):
+            found.append(c)
+        else:
+            raise EERMError(f"nothing is known of what a {type(c).__name__} condition implies.")
+    return found
+
+
+def _opposite(atom: Atom) -> Atom:
+    if isinstance(atom, Halfspace):
+        return atom.opposite()
+    if isinstance(atom, Levels):
+        return replace(atom, negated=not atom.negated, missing=not atom.missing)
+    return replace(atom, negated=not atom.negated)
+
+
+def columns_of(atom: Atom) -> Iterable[str]:
+    return atom.weights if isinstance(atom, Halfspace) else atom.columns
+
+
+def _allows_gap(atom: Atom) -> bool:
+    if isinstance(atom, Halfspace | Levels):
+        return atom.missing
+    return atom.negated == isinstance(atom, Has)
+
+
+def required(conjunction: Iterable[Atom]) -> set[str]:
+    """The columns that must have a value."""
+    return {name for atom in conjunction if not _allows_gap(atom) for name in columns_of(atom)}
+
+
+def linked(conjunction: Sequence[Atom], columns: Iterable[str], budget: Budget) -> list[Atom]:
+    """The atoms that read ``columns``, or are tied to them through sums."""
+    reached = set(columns)
+    while True:
+        budget.spend(len(conjunction))
+        found = [atom for atom in conjunction if not reached.isdisjoint(columns_of(atom))]
+        further = {name for atom in found for name in columns_of(atom)} - reached
+        if not further:
+            return found
+        reached |= further
+
+
+def is_number(level: Level) -> bool:
+    return not isinstance(level, str) and math.isfinite(level)
+
+
+def between(column: str, low: Fraction, high: Fraction) -> list[Halfspace]:
+    return [Halfspace({column: -ONE}, -low), Halfspace({column: ONE}, high)]
+
+
+def _values(column: str, tests: Sequence[Levels | Has], budget: Budget) -> list[Level] | None:
+    """The values that pass every test of one column, or None if there are infinitely many."""
+    listed = [test.levels for test in tests if isinstance(test, Levels) and not test.negated]
+    if not listed:
+        has, lacks = ({t.concept for t in tests if isinstance(t, Has) and t.negated == n} for n in (0, 1))
+        return [] if has & lacks else None
+    values = min(listed, key=len)
+    budget.spend(len(tests) * (500 + 5 * len(values)))
+    passed = Rule(tuple(tests)).holds(Cells(pd.DataFrame({column: pd.Series(values, dtype=object)})))
+    return [value for value, passes in zip(values, passed) if passes]
+
+
+def _solvable(
+    halfspaces: list[Halfspace],
+    choices: list[tuple[str, list[Fraction]]],
+    barred: dict[str, set[Fraction]],
+    budget: Budget,
+) -> bool:
+    """Whether a point of the halfspaces takes one of the ``choices`` and none of the ``barred`` values."""
+    pending = [(halfspaces, 0)]
+    while pending:
+        system, fixed = pending.pop()
+        if not feasible(system, budget):
+            continue
+        if fixed < len(choices):
+            column, values = choices[fixed]
+            pending += [(system + between(column, value, value), fixed + 1) for value in values]
+            continue
+        # Finitely many hyperplanes can only cover a convex set if one of them contains it.
+        ends = {
+            name: [sign * supremum({name: sign * ONE}, system, budget) for sign in (1, -1)] for name in barred
+        }
+        if not any(high == low and high in barred[name] for name, (high, low) in ends.items()):
+            return True
+    return False
+
+
+def _possible(conjunction: Sequence[Atom], budget: Budget) -> bool:
+    # A gap passes every atom of a column that is not required, so leaving it empty is never a loss.
+    present = required(conjunction)
+    live = [atom for atom in conjunction if present.issuperset(columns_of(atom))]
+    if any(isinstance(atom, Missing) and not atom.negated for atom in live):
+        return False
+    halfspaces = [atom for atom in live if isinstance(atom, Halfspace)]
+    numeric = {name for halfspace in halfspaces for name in halfspace.weights}
+    tests: dict[str, list[Levels | Has]] = {}
+    for atom in live:
+        if isinstance(atom, Levels | Has):
+            tests.setdefault(atom.column, []).append(atom)
+    choices, barred = [], {}
+    for column, own in tests.items():
+        values = _values(column, own, budget)
+        if values == []:
+            return False
+        if column not in numeric:
+            continue
+        if not all(map(is_number, values or ())) or any(isinstance(t, Has) and not t.negated for t in own):
+            raise EERMError(f"column {column!r} is compared both with a number and with text.")
+        if values is None:
+            listed = (level for test in own if isinstance(test, Levels) for level in test.levels)
+            barred[column] = {decimal(level) for level in listed if is_number(level)}  # type: ignore[arg-type]
+        else:
+            choices.append((column, [decimal(value) for value in values]))  # type: ignore[arg-type]
+    return not halfspaces or _solvable(halfspaces, choices, barred, budget)
+
+
+def satisfiable(conditions: Iterable[Condition]) -> bool:
+    """Whether some row could meet every condition."""
+    rest, budget = atoms(conditions), Budget()
+    while rest:
+        part = linked(rest, columns_of(rest[0]), budget) or rest[:1]
+        if not _possible(part, budget):
+            return False
+        settled = set(map(id, part))
+        rest = [atom for atom in rest if id(atom) not in settled]
+    return True
+
+
+def entails(given: Sequence[Condition], wanted: Iterable[Condition]) -> bool:
+    """Whether every row that meets ``given`` meets ``wanted``: none meets the one and fails the other."""
+    known, facts, budget = set(given), atoms(given), Budget()
+    for atom in atoms(condition for condition in wanted if condition not in known):
+        if _possible([*linked(facts, columns_of(atom), budget), _opposite(atom)], budget):
+            return not satisfiable(given)
+    return True
+
+
+def implies(rule: Rule, other: Rule) -> bool:
+    mine, theirs = rule.outcome, other.outcome
+    if isinstance(mine, Band) and isinstance(theirs, Band):
+        agreed = theirs.low <= mine.low and mine.high <= theirs.high
+    else:
+        agreed = mine is None or theirs is None or mine == theirs
+    return agreed and entails(rule.conditions, other.conditions)

@@ -1,0 +1,87 @@
+"""The combinations of conditions that are most tied to an outcome."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.rules.bitsets import Bits, count, pack
+from eermstat.rules.cells import Cells, Floats, Mask
+from eermstat.rules.composition import hold_out, whole_number
+from eermstat.rules.decisions import agree
+from eermstat.rules.fidelity import listing, measure
+from eermstat.rules.questions.evidence import candidates, gather, outcomes
+from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.search import Goal, Term, Vocabulary, extensions, grow, improve
+from eermstat.rules.summary import RuleSummary
+
+TESTED = 0.3
+SEARCH_ROWS = 50_000
+ALIKE = 0.7  # the Jaccard similarity at which two combinations are one finding
+
+
+def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
+    """The likelihood-ratio statistic of the outcome inside against outside, with BIC's charge."""
+    from scipy.special import xlogy
+
+    plane = pack(agrees)
+    everyone, hits = float(count(rows)), float(count(rows & plane))
+
+    def fit(n: Any, total: Any) -> Floats:
+        return xlogy(total, total) + xlogy(n - total, n - total) - xlogy(n, n)
+
+    def score(n: np.ndarray, total: np.ndarray) -> Floats:
+        gain = 2 * (fit(n, total) + fit(everyone - n, hits - total) - fit(everyone, hits))
+        return np.where(total * everyone > n * hits, gain, 0.0)
+
+    # A condition is picked from hundreds, so it is charged for that choice too; and it must add a fair share.
+    return Goal(rows, [plane], score, np.log(max(everyone, 2)) + 6, max_size)
+
+
+def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int) -> list[list[Term]]:
+    """Distinct combinations, best first. Later rounds search where the earlier finds do not reach."""
+    conditions = [c for c in candidates(cells, agrees.astype(float), concepts) if c.size <= max_size]
+    if not conditions:
+        return []
+    bits = np.array([pack(condition.holds(cells)) for condition in conditions])
+    vocabulary = Vocabulary(conditions, np.array([condition.size for condition in conditions]), bits)
+    goal = _goal(agrees, pack(np.ones(len(cells), dtype=bool)), max_size)
+    found, left = [], goal
+    for _ in range(top):
+        terms = improve(grow(vocabulary, left, width=4), vocabulary, left)
+        if not terms or left.value(terms) <= 0:
+            break
+        found.append(terms)
+        left = _goal(agrees, left.rows & ~left.cover(terms), max_size)
+    starts: dict[tuple[str, ...], Term] = {}
+    values = extensions([], vocabulary, goal)[0]
+    for i in np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]:
+        starts.setdefault(conditions[i].columns if not concepts else (str(conditions[i]),), vocabulary[i])
+    found += [[term] for term in list(starts.values())[:top]]
+    kept: list[list[Term]] = []
+    for terms in sorted(found, key=goal.value, reverse=True):
+        mine, others = goal.cover(terms), map(goal.cover, kept)
+        if goal.value(terms) > 0 and all(count(mine & o) < ALIKE * count(mine | o) for o in others):
+            kept.append(terms)
+    return kept[:top]
+
+
+def drivers(
+    summary: RuleSummary, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Any
+) -> pd.DataFrame:
+    top, max_size = whole_number("top", top, 1, 100), whole_number("max_conditions", max_size, 1, 50)
+    evidence = gather(summary, data, decisions)
+    cells = evidence.cells if summary.data is None else evidence.inputs
+    if len(cells) < 10:
+        raise DataError(f"drivers needs at least 10 rows, but the data has {len(cells)}.")
+    rng = np.random.default_rng(random_state)
+    tested = hold_out(len(cells), TESTED, rng)
+    rows = rng.permutation(np.flatnonzero(~tested))[:SEARCH_ROWS]
+    searched, concepts = Cells(cells.frame.iloc[rows]), summary.reader is not None
+    rules = [
+        Rule(tidy(term.condition for term in terms), target)
+        for target in outcomes(summary, evidence.decisions, outcome)
+        for terms in _search(searched, agree(evidence.decisions, target)[rows], concepts, max_size, top)
+    ]
+    return listing(rules).join(measure(rules, cells, evidence.decisions, tested, "classification"))

@@ -1,0 +1,139 @@
+"""The rows and decisions that a question is answered from, and the outcome that it is about."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+from eermstat.rules.cells import Cells, Floats, Mask, plain, to_numbers
+from eermstat.rules.conditions import Condition, Has
+from eermstat.rules.decisions import agree, as_decisions
+from eermstat.rules.outcomes import Band, Effect, Outcome
+from eermstat.rules.rounding import round_cut
+from eermstat.rules.rule import Rule
+from eermstat.rules.summary import RuleSummary
+from eermstat.rules.table_space import TableSpace
+
+CONCEPTS = 1_000
+Ask = Callable[[pd.DataFrame], Any]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """``inputs`` is the columns that the decider reads, and ``ask`` puts changed rows of them to it.
+
+    ``fresh`` marks the rows that took no part in choosing the summary's rules.
+    """
+
+    cells: Cells
+    inputs: Cells
+    decisions: pd.Series
+    source: str
+    fresh: Mask
+    ask: Ask | None
+
+
+def names(given: Iterable[Any] | str) -> list[str]:
+    return [given] if isinstance(given, str) else list(dict.fromkeys(map(str, given)))
+
+
+def columns_of(rules: Iterable[Rule]) -> list[str]:
+    return names(name for rule in rules for condition in rule.conditions for name in condition.columns)
+
+
+def select(cells: Cells, columns: Iterable[str]) -> Cells:
+    return Cells(cells.frame[[cells.column(name).name for name in columns]])
+
+
+def inputs_of(summary: RuleSummary, cells: Cells) -> Cells:
+    """The black box's columns in the dtypes that it was explained with; failing that, the rules' columns."""
+    if summary.data is None:
+        return select(cells, columns_of(summary.rules))
+    inputs = select(cells, names(summary.data))
+    if summary.black_box is None or summary.reader or inputs.frame.dtypes.equals(summary.data.dtypes):
+        return inputs
+    space, codes, _ = TableSpace(summary.data).including(inputs.frame)
+    return Cells(space.frame(codes))
+
+
+def gather(summary: RuleSummary, data: Any, decisions: Any) -> Evidence:
+    """Decisions are those given, or else the summary's own, the black box's, or the rules' predictions."""
+    if data is None and summary.data is None:
+        raise EERMError("this summary holds no rows, as a loaded one never does; pass data and decisions.")
+    cells = Cells(summary.data) if data is None else summary.read(data)
+    if not len(cells):
+        raise DataError("the data has no rows.")
+    inputs, fresh = inputs_of(summary, cells), np.ones(len(cells), dtype=bool)
+    ask = None if summary.reader else summary.black_box
+    own = data is None or (summary.data is not None and _same(inputs.frame, summary.data))
+    if own and summary.held_out is not None:
+        fresh = summary.held_out
+    if decisions is not None:
+        source = "as given"
+    elif own:
+        decisions, source = summary.decisions, "those that were summarised"
+    elif summary.black_box is not None:
+        decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the black box's"
+    else:
+        decisions, source = summary.predict(cells), "the rules' own predictions"
+        ask = None if summary.reader else summary.predict
+    return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask)
+
+
+def _same(frame: pd.DataFrame, other: pd.DataFrame) -> bool:
+    return frame.shape == other.shape and all(
+        frame.iloc[:, j].astype(object).isna().tolist() == other.iloc[:, j].isna().tolist()
+        and frame.iloc[:, j].dropna().tolist() == other.iloc[:, j].dropna().tolist()
+        for j in range(frame.shape[1])
+    )
+
+
+def _quarter(decisions: pd.Series, end: str) -> Band:
+    """About the highest or the lowest quarter of numeric decisions."""
+    distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
+    if len(distinct) < 2:
+        return Band(-np.inf, np.inf)
+    last = int(np.abs(counts.cumsum()[:-1] / counts.sum() - (0.75 if end == "high" else 0.25)).argmin())
+    edge = round_cut(np.array([distinct[last : last + 2].mean(), distinct[last + 1]]), 0, 0)[1]
+    return Band(edge, np.inf) if end == "high" else Band(-np.inf, edge)
+
+
+def outcomes(summary: RuleSummary, decisions: pd.Series, asked: Any) -> list[Outcome]:
+    """The outcome ``asked`` for; by default each class but the summary's default, or both extreme quarters."""
+    if isinstance(asked, tuple) and len(asked) == 2:
+        asked = Band(*asked)
+    if isinstance(asked, Band):
+        return [asked]
+    if summary.task == "regression":
+        if asked not in (None, "high", "low"):
+            raise EERMError(f'a numeric outcome is "high", "low" or a range (low, high), but got {asked!r}.')
+        return [_quarter(decisions, end) for end in ([asked] if asked else ["high", "low"])]
+    seen = [plain(level) for level in decisions.unique()]
+    known = pd.Series(list(dict.fromkeys([*summary.levels, *seen])), dtype=object)
+    if asked is None:
+        return known[~agree(known, summary.default)].tolist() or [summary.default]
+    if not agree(known, asked).any():
+        raise EERMError(f"the outcome {asked!r} is none of the decisions {known.tolist()[:10]}.")
+    return [known[agree(known, asked)].iloc[0]]
+
+
+def response(rule: Rule, decisions: pd.Series) -> Floats:
+    """What the rule is about, as a number for each row: the decision itself, or 1 where it is the outcome."""
+    if rule.outcome is None:
+        raise EERMError(f"the rule '{rule}' has no outcome to measure; end it with '-> outcome'.")
+    if isinstance(rule.outcome, Effect):
+        return to_numbers(decisions)
+    return agree(decisions, rule.outcome).astype(float)
+
+
+def candidates(cells: Cells, target: Floats, concepts: bool) -> list[Condition]:
+    """Conditions that may tell ``target`` apart: those of a table, or the commonest concepts."""
+    if not concepts:
+        centred = target - target.mean()
+        return TableSpace(cells.frame).conditions(cells, centred[None] / (centred.std() or 1))
+    found = [(len(rows), name, c) for name in names(cells.frame) for c, rows in cells.postings(name).items()]
+    common = sorted(found, reverse=True)[:CONCEPTS]
+    return [Has(name, concept, lacks) for _, name, concept in common for lacks in (False, True)]

@@ -1,0 +1,99 @@
+"""Which of a summary's rules bear on one row, or on a population."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.rules.cells import Cells
+from eermstat.rules.composition import whole_number
+from eermstat.rules.conditions import Condition, Has
+from eermstat.rules.fidelity import describe, listing
+from eermstat.rules.logic.implication import entails, satisfiable
+from eermstat.rules.outcomes import Effect
+from eermstat.rules.parser import as_rule
+from eermstat.rules.questions.evidence import columns_of, gather, inputs_of, names
+from eermstat.rules.rule import Rule
+from eermstat.rules.spelling import spell_level, spell_name
+from eermstat.rules.summary import RuleSummary
+
+NEAREST = 3
+
+
+def _listing(summary: RuleSummary) -> pd.DataFrame:
+    """The rules by their numbers, and the default as number 0."""
+    table = listing([*summary.rules, Rule((), summary.default)]).drop(columns="size")
+    table = table.set_axis([*range(1, len(summary) + 1), 0])
+    table.loc[0, "rule"] = "always" if any(isinstance(r.outcome, Effect) for r in summary.rules) else "otherwise"
+    if "weight" in table:
+        table.loc[0, "weight"] = np.nan
+    return table
+
+
+def _values(conditions: tuple[Condition, ...], row: Cells) -> str:
+    read = columns_of([Rule(tuple(c for c in conditions if not isinstance(c, Has)))])
+    spelt = ["missing" if row.missing(name)[0] else spell_level(row.codes(name)[1][0]) for name in read]
+    return ", ".join(f"{spell_name(name)} = {value}" for name, value in zip(read, spelt))
+
+
+def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
+    cells = summary.read(row if summary.reader is None else [row])
+    if len(cells) != 1:
+        raise EERMError(f"why takes one row, but got {len(cells)}.")
+    prediction = summary.predict(cells).iloc[0]
+    unmet = {i: [c for c in rule.conditions if not c.holds(cells)[0]] for i, rule in enumerate(summary.rules, 1)}
+    roles = {
+        i: "adds" if isinstance(rule.outcome, Effect) else "decides" if rule.outcome == prediction else "outvoted"
+        for i, rule in enumerate(summary.rules, 1)
+        if not unmet[i]
+    }
+    wanted = NEAREST * (not roles) if nearest is None else whole_number("nearest", nearest, 0)
+    roles = dict(sorted(roles.items(), key=lambda item: item[1] == "outvoted"))
+    if "decides" not in roles.values():
+        roles = {0: "base" if summary.task == "regression" else "decides", **roles}
+    missed = [i for i, rule in enumerate(summary.rules, 1) if unmet[i] and rule.outcome != prediction]
+    roles |= dict.fromkeys(sorted(missed, key=lambda i: len(unmet[i]))[:wanted], "not met")
+
+    table = _listing(summary).loc[list(roles)].assign(role=list(roles.values()))
+    table["values"] = [_values(summary.rules[i - 1].conditions, cells) if i else "" for i in roles]
+    table["unmet"] = [" and ".join(map(str, unmet.get(i, ()))) for i in roles]
+    table = table.join(summary.measures.filter(["coverage", "confidence", "mean"])).assign(prediction=prediction)
+    if summary.black_box is not None and summary.data is not None:
+        if summary.reader is not None:
+            table["black_box"] = summary.black_box([row]).iloc[0]
+        elif set(names(summary.data)) <= set(names(cells.frame)):
+            table["black_box"] = summary.black_box(inputs_of(summary, cells).frame).iloc[0]
+    return table
+
+
+def about(summary: RuleSummary, population: Rule | str, data: Any, decisions: Any) -> pd.DataFrame:
+    asked = as_rule(population)
+    given = asked.conditions
+    if not satisfiable(given):
+        raise EERMError(f"no row can meet '{asked.premise}'.")
+    rules = {
+        i: rule
+        for i, rule in enumerate(summary.rules, 1)
+        if asked.outcome in (None, rule.outcome) and satisfiable([*given, *rule.conditions])
+    }
+    remaining = {i: [c for c in rule.conditions if not entails(given, [c])] for i, rule in rules.items()}
+    rows: dict[int, dict[str, Any]] = {
+        i: {"applies_to": "some" if rest else "all", "provided": " and ".join(map(str, rest))}
+        for i, rest in remaining.items()
+    }
+    voters = [rule for rule in summary.rules if not isinstance(rule.outcome, Effect)]
+    if asked.outcome in (None, summary.default) and not any(entails(given, r.conditions) for r in voters):
+        contested = any(satisfiable([*given, *rule.conditions]) for rule in voters)
+        rows[0] = {"applies_to": "some" if contested else "all", "provided": "no rule applies" * contested}
+    if data is not None or summary.data is not None:
+        evidence = gather(summary, data, decisions)
+        members = asked.holds(evidence.cells)
+        covers = {i: rule.holds(evidence.cells) for i, rule in rules.items()}
+        covers[0] = np.all([members, *(~rule.holds(evidence.cells) for rule in voters)], axis=0)
+        for i, found in rows.items():
+            rule = rules.get(i, Rule((), summary.default))
+            found |= describe(rule, covers[i][members], evidence.decisions[members], summary.task)
+    answers = pd.DataFrame(list(rows.values()), index=list(rows))
+    table = _listing(summary).loc[list(rows)].join(answers)
+    return table.sort_values("n", ascending=False, kind="stable") if "n" in table else table
