@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 from eermstat.errors import EERMError
 from eermstat.rules.cells import Level
 from eermstat.rules.conditions import COMPARE, Condition, Has, Levels, Missing, Terms, inequality
+from eermstat.rules.logic.grammar import read_family
 from eermstat.rules.outcomes import Band, Effect, Outcome
 from eermstat.rules.rule import Rule
 from eermstat.rules.spelling import BARE, KEYWORDS
@@ -165,7 +166,7 @@ class _Reader:
             return conditions
         while not conditions or self.take("and", ","):
             bracketed = self.take("(")
-            conditions += self.comparison()
+            conditions += [family] if (family := read_family(self)) else self.comparison()
             if bracketed:
                 self.need(")")
             if len(conditions) > MAX_CONDITIONS:

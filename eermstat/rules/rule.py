@@ -13,6 +13,7 @@ from eermstat.rules.conditions import Condition
 from eermstat.rules.decisions import agree, as_decisions
 from eermstat.rules.measures import association, contrast, fisher, welch
 from eermstat.rules.outcomes import Band, Effect, Outcome, spell_outcome
+from eermstat.rules.questions.methods import RuleQuestions
 from eermstat.rules.spelling import spell_number
 
 
@@ -27,7 +28,7 @@ def tidy(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
 
 
 @dataclass(frozen=True, repr=False)
-class Rule:
+class Rule(RuleQuestions):
     """If every condition holds, the outcome follows.
 
     Parameters

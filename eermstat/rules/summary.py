@@ -14,6 +14,7 @@ from eermstat.rules.cells import Cells, Level, Mask, plain
 from eermstat.rules.decisions import TASKS, as_decisions, ordered_levels
 from eermstat.rules.outcomes import Band, Effect
 from eermstat.rules.parser import as_rule
+from eermstat.rules.questions.methods import SummaryQuestions
 from eermstat.rules.rule import Rule
 from eermstat.rules.voting import apply
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from eermstat.rules.dendrogram import Dendrogram
 
 
-class RuleSummary:
+class RuleSummary(SummaryQuestions):
     """Rules that together stand in for a black box.
 
     `summarize` and `Explainer.summarize` make one; so does a list of rules, taken exactly as given.

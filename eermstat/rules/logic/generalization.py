@@ -1,4 +1,4 @@
-"""The least affine generalisation: rules ``A x <= b_i`` become ``A x <= b`` for some mix ``b`` of the ``b_i``."""
+"""The least affine generalisation: rules ``A x <= b_i`` become ``A x <= b``, for some mix of the ``b_i``."""
 
 import math
 from collections.abc import Iterable, Sequence

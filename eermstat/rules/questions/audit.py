@@ -118,6 +118,8 @@ def audit(
 ) -> Audit:
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise EERMError(f"alpha must lie between 0 and 1, but got {alpha!r}.")
+    if protected is None:
+        raise EERMError('an audit needs protected=, such as "race" or "age > 60".')
     evidence, rng = gather(summary, data, decisions), np.random.default_rng(random_state)
     cells, allowed = evidence.cells, names(legitimate)
     groups = list({group.name: group for group in protected_groups(protected, cells)}.values())
@@ -145,7 +147,9 @@ def audit(
                     rows.append(labels | _direct(cases[-1], agrees, tested, changes, bool(allowed)))
     direct = _adjusted(pd.DataFrame(rows))
 
-    open_to = select(evidence.inputs, [n for n in names(evidence.inputs.frame) if n not in [*guarded, *allowed]])
+    open_to = select(
+        evidence.inputs, [n for n in names(evidence.inputs.frame) if n not in [*guarded, *allowed]]
+    )
     gaps = direct[direct["p_adjusted"] <= alpha].assign(narrow=lambda table: table["context"] != "always")
     widest = gaps.sort_values(["narrow", "p_value"], kind="stable").drop_duplicates(["group", "outcome"])
     suspects = [
@@ -159,4 +163,6 @@ def audit(
     used = set() if evidence.ask else set(columns_of(summary.rules))
     named = {case.group.name for case in cases if used.intersection(case.group.columns)}
     found = findings(direct, indirect, named, alpha)
-    return Audit(found, direct, indirect, alpha, len(cells), evidence.source, evidence.ask is not None, allowed)
+    return Audit(
+        found, direct, indirect, alpha, len(cells), evidence.source, evidence.ask is not None, allowed
+    )

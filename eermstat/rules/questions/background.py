@@ -1,7 +1,7 @@
 """Bounds on a rule about a group, from rules about other columns and aggregate knowledge of the group."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,22 @@ from eermstat.rules.questions.evidence import columns_of, names
 from eermstat.rules.rule import Rule
 
 
+class Knowledge(NamedTuple):
+    """For each rule A (a row) and group D (a column): P(D | A) and P(A | D); and the people in each A."""
+
+    groups: list[Any]
+    share: Floats
+    reach: Floats
+    sizes: Floats
+
+
 def _shares(name: str, given: Any, shape: str, *shapes: tuple[int, ...]) -> Floats:
     values = np.asarray(given)
-    if values.dtype.kind not in "iuf" or values.shape not in shapes or not ((values >= 0) & (values <= 1)).all():
+    if (
+        values.dtype.kind not in "iuf"
+        or values.shape not in shapes
+        or not ((values >= 0) & (values <= 1)).all()
+    ):
         raise EERMError(f"{name} must be {shape}, from 0 to 1, but got {given!r}.")
     return values.astype(float)
 
@@ -41,15 +54,16 @@ def _rules(rule: Any, confidence: Any) -> tuple[list[Rule], Floats]:
     return rules, np.broadcast_to(ends, (n, 2))
 
 
-def _counted(rules: list[Rule], table: Any) -> tuple[list[Any], Floats, Floats]:
-    """From counts of people: the groups, each one's share of each rule, and each rule's share of each."""
+def _counted(rules: list[Rule], table: Any) -> Knowledge:
     read = columns_of(rules)
     if isinstance(table, pd.Series):
         table = table.unstack([name for name in table.index.names if str(name) not in read], fill_value=0)
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"background must be a table of counts or a mapping, but got {type(table).__name__}.")
     groups = [group for group in table.columns if str(group) not in read]
-    places = table.index.to_frame(index=False).join(table.drop(columns=groups).reset_index(drop=True), lsuffix="_")
+    places = table.index.to_frame(index=False)
+    for name, column in table.drop(columns=groups).items():
+        places[name] = column.array
     covers = np.array([rule.holds(Cells(places)) for rule in rules])
     people = Cells(table[groups])
     try:
@@ -62,24 +76,32 @@ def _counted(rules: list[Rule], table: Any) -> tuple[list[Any], Floats, Floats]:
     if len(groups) < 2 or not np.isfinite(counts).all() or (counts < 0).any():
         raise DataError("background needs counts for two groups or more, none of them negative or missing.")
     if (counts % 1).any() and len(table) > 1 and np.allclose(counts.sum(axis=1), 1, atol=0.02):
-        raise DataError("the rows of background sum to 1, like shares; multiply each by its number of people.")
+        raise DataError(
+            "the rows of background sum to 1, like shares; multiply each by its number of people."
+        )
     if (covers.sum(axis=0) > 1).any():
         raise DataError("the rules overlap on the background's rows; each row may meet one of them at most.")
     inside = covers @ counts
     if not inside.sum(axis=1).all():
         raise DataError(f"no one in background meets '{rules[int(inside.sum(axis=1).argmin())].premise}'.")
-    everyone = counts.sum(axis=0)
-    return groups, inside / inside.sum(axis=1, keepdims=True), inside / np.where(everyone > 0, everyone, np.nan)
+    everyone, sizes = counts.sum(axis=0), inside.sum(axis=1)
+    return Knowledge(
+        groups, inside / sizes[:, None], inside / np.where(everyone > 0, everyone, np.nan), sizes
+    )
 
 
-def _stated(rules: list[Rule], background: Mapping[Any, Any]) -> tuple[list[Any], Floats, Floats]:
+def _stated(rules: list[Rule], background: Mapping[Any, Any]) -> Knowledge:
     if len(rules) > 1 or not background:
-        raise EERMError("a mapping gives one group or more for one rule; for several, pass a table of counts.")
-    pairs = [_shares(f"background[{g!r}]", pair, "a pair (share, reach)", (2,)) for g, pair in background.items()]
+        raise EERMError(
+            "a mapping gives one group or more for one rule; for several, pass a table of counts."
+        )
+    pairs = [
+        _shares(f"background[{g!r}]", pair, "a pair (share, reach)", (2,)) for g, pair in background.items()
+    ]
     share, reach = np.array(pairs).T
     if ((share == 0) != (reach == 0)).any():
         raise EERMError("a group's share of the rule is 0 exactly when the rule's reach into the group is 0.")
-    return list(background), share[None], reach[None]
+    return Knowledge(list(background), share[None], reach[None], np.ones(1))
 
 
 def infer(rule: Any, background: Any, confidence: Any = None) -> pd.DataFrame:
@@ -111,16 +133,15 @@ def infer(rule: Any, background: Any, confidence: Any = None) -> pd.DataFrame:
     >>> census = pd.DataFrame({"zip": ["north", "south"], "minority": [800, 200], "others": [200, 1800]})
     >>> infer("zip = north -> refuse", census, confidence=0.95)
               share  reach    low  high
-    group...
     minority    0.8    0.8  0.750   1.0
     others      0.2    0.1  0.075   1.0
     """
     rules, ends = _rules(rule, confidence)
-    groups, share, reach = (_stated if isinstance(background, Mapping) else _counted)(rules, background)
+    groups, share, reach, sizes = (_stated if isinstance(background, Mapping) else _counted)(
+        rules, background
+    )
     scale = reach / np.where(share > 0, share, 1)
     low = (scale * np.maximum(share + ends[:, :1] - 1, 0)).sum(axis=0)
     high = 1 - (scale * np.maximum(share - ends[:, 1:], 0)).sum(axis=0)
-    # Where several rules apply, the share is that of the people whom any of them covers.
-    sizes = np.nanmax(scale / scale[:1].clip(min=1e-300) * (share[:1] > 0), axis=1) if len(rules) > 1 else None
-    columns = {"share": np.average(share, axis=0, weights=sizes), "reach": reach.sum(axis=0), "low": low, "high": high}
-    return pd.DataFrame(columns, index=pd.Index(groups, name="group", tupleize_cols=False))
+    columns = {"share": sizes @ share / sizes.sum(), "reach": reach.sum(axis=0), "low": low, "high": high}
+    return pd.DataFrame(columns, index=pd.Index(groups, tupleize_cols=False))

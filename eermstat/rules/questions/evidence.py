@@ -102,7 +102,7 @@ def _quarter(decisions: pd.Series, end: str) -> Band:
 
 
 def outcomes(summary: RuleSummary, decisions: pd.Series, asked: Any) -> list[Outcome]:
-    """The outcome ``asked`` for; by default each class but the summary's default, or both extreme quarters."""
+    """The outcome ``asked`` for; or else each class but the summary's default, or both end quarters."""
     if isinstance(asked, tuple) and len(asked) == 2:
         asked = Band(*asked)
     if isinstance(asked, Band):

@@ -15,7 +15,9 @@ KINDS = {
 }
 
 
-def findings(direct: pd.DataFrame, indirect: pd.DataFrame, named: Collection[str], alpha: float) -> pd.DataFrame:
+def findings(
+    direct: pd.DataFrame, indirect: pd.DataFrame, named: Collection[str], alpha: float
+) -> pd.DataFrame:
     """For each group and outcome: the clearest direct effect, the clearest gap, and every proxy."""
     measure = "adjusted_difference" if "adjusted_difference" in direct else "risk_difference"
     kinds = direct["group"].isin(named).map({True: "direct", False: "disparity"})
@@ -29,8 +31,12 @@ def findings(direct: pd.DataFrame, indirect: pd.DataFrame, named: Collection[str
     table = pd.concat([part[COLUMNS] for part in parts], ignore_index=True)
     table = table[table["p_adjusted"] <= alpha]
     keys = table.assign(rank=table["kind"].map(list(KINDS).index), size=-table["difference"].abs())
-    clearest = keys.sort_values(["p_adjusted", "size"]).drop_duplicates(["kind", "group", "outcome", "through"])
-    return clearest.sort_values(["rank", "difference"], ascending=[True, False])[COLUMNS].reset_index(drop=True)
+    clearest = keys.sort_values(["p_adjusted", "size"]).drop_duplicates(
+        ["kind", "group", "outcome", "through"]
+    )
+    return clearest.sort_values(["rank", "difference"], ascending=[True, False])[COLUMNS].reset_index(
+        drop=True
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,7 +46,7 @@ class Audit:
     Attributes
     ----------
     findings : DataFrame
-        What is significant at ``alpha``; empty if nothing is. ``kind`` is "direct", "indirect" or "disparity".
+        What is significant at ``alpha``, if anything. ``kind`` is "direct", "indirect" or "disparity".
     direct : DataFrame
         Each group against the others in each context: risks, extended lift, risk ratio and difference, and
         adjusted tests. ``switch`` is the change in risk when the protected column alone is changed.
@@ -78,7 +84,12 @@ class Audit:
             ("Decisions", self.source),
             *([("Legitimate columns", ", ".join(self.legitimate))] if self.legitimate else []),
         ]
-        shown = {"risk_others": "others", "extended_lift": "lift", "risk_ratio": "ratio", "p_adjusted": "p adj."}
+        shown = {
+            "risk_others": "others",
+            "extended_lift": "lift",
+            "risk_ratio": "ratio",
+            "p_adjusted": "p adj.",
+        }
         overall = self.direct[self.direct["context"] == "always"]
         overall = overall[["group", "outcome", "n", "risk", *shown]].rename(columns=shown)
         formats = dict.fromkeys(["risk", "others", "lift", "ratio", "difference"], ".3f") | {"p adj.": "p"}

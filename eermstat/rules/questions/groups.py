@@ -41,8 +41,8 @@ class Group(NamedTuple):
         known = np.all([np.ones(len(cells), dtype=bool), *(~cells.missing(name) for name in columns)], axis=0)
         if not members.any() or not (known & ~members).any():
             raise DataError(
-                f"{members.sum()} of {known.sum()} rows are in the protected group '{rule.premise}'; an audit "
-                "needs rows inside it and outside it."
+                f"{members.sum()} of {known.sum()} rows are in the protected group '{rule.premise}'; "
+                "an audit needs rows inside it and outside it."
             )
         return cls(rule.premise, columns, members, known & ~members)
 
@@ -56,7 +56,9 @@ class Group(NamedTuple):
 def _quarters(name: str, values: Floats) -> list[Rule]:
     finite = values[np.isfinite(values)]
     windows = np.quantile(finite, np.arange(1, 4)[:, None] / 4 + [-0.02, 0.02], method="nearest")
-    edges = sorted({roundest(*ends) for ends in windows} - {finite.max()}) or [finite[finite < finite.max()].max()]
+    edges = sorted({roundest(*ends) for ends in windows} - {finite.max()}) or [
+        finite[finite < finite.max()].max()
+    ]
     return [
         Rule(tuple(Threshold(name, op, end) for op, end in zip((">", "<="), ends) if math.isfinite(end)))
         for ends in pairwise([-math.inf, *edges, math.inf])
@@ -71,7 +73,7 @@ def _of_column(name: str, cells: Cells) -> list[Group]:
         rules = [Rule((Levels(name, (level,)),)) for level in sorted(levels, key=str)]
     else:
         raise DataError(
-            f"the protected column {name!r} has {len(levels)} levels, and an audit takes from 2 to {MAX_GROUPS}."
+            f"the protected column {name!r} has {len(levels)} levels; an audit takes 2 to {MAX_GROUPS}."
         )
     groups = [Group.of(rule, cells) for rule in rules]
     return [groups[0]._replace(mirror=groups[1].name)] if len(groups) == 2 else groups
@@ -83,7 +85,9 @@ def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
         unnamed = getattr(protected, "ndim", 1) == 1 and getattr(protected, "name", None) is None
         beside = Cells(pd.DataFrame({"protected": protected} if unnamed else protected))
         if len(beside) != len(cells):
-            raise DataError(f"protected has {len(beside)} values for {len(cells)} rows; give one for each row.")
+            raise DataError(
+                f"protected has {len(beside)} values for {len(cells)} rows; give one for each row."
+            )
         yield from protected_groups(names(beside.frame), beside)
     elif isinstance(protected, Mapping):
         for name, levels in protected.items():

@@ -25,7 +25,9 @@ SAMPLES = 2_000
 
 def answers(ask: Ask, frame: pd.DataFrame, rows: Ints, donors: Mapping[str, Ints]) -> pd.Series:
     """The decisions for ``rows``, with some columns taken from other rows."""
-    columns = [cells.take(donors.get(str(name), rows)).reset_index(drop=True) for name, cells in frame.items()]
+    columns = [
+        cells.take(donors.get(str(name), rows)).reset_index(drop=True) for name, cells in frame.items()
+    ]
     changed = pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
     blocks = [changed.iloc[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
     return pd.concat([as_decisions(ask(block), len(block)) for block in blocks], ignore_index=True)
@@ -37,9 +39,14 @@ def draw(among: Mask, n: int, rng: np.random.Generator) -> Ints:
 
 
 def switched(
-    ask: Ask, inputs: Cells, rows: Ints, columns: Iterable[str], sides: Sequence[Mask], rng: np.random.Generator
+    ask: Ask,
+    inputs: Cells,
+    rows: Ints,
+    columns: Iterable[str],
+    sides: Sequence[Mask],
+    rng: np.random.Generator,
 ) -> list[pd.Series]:
-    """The decisions for ``rows`` on each side: a row that is not on it borrows ``columns`` from one that is."""
+    """The decisions for ``rows`` on each side: a row not on it borrows ``columns`` from one that is."""
     donors = [np.where(side[rows], rows, draw(side, len(rows), rng)) for side in sides]
     return [answers(ask, inputs.frame, rows, dict.fromkeys(columns, chosen)) for chosen in donors]
 
@@ -53,7 +60,7 @@ def sign_test(changes: Floats) -> float:
 
 
 def _contrast(met: Floats, failed: Floats, roles: Sequence[Ints]) -> dict[str, float]:
-    """The mean difference. A real row may serve in many pairs and roles, so errors are summed for each row."""
+    """The mean difference. A real row serves in many pairs and roles, so errors are summed by row."""
     change = met - failed
     errors = (change - change.mean()) / len(change)
     by_row = np.bincount(np.concatenate(roles), np.tile(errors, len(roles)))
@@ -77,7 +84,9 @@ def _parts(rule: Rule) -> list[Rule]:
     return [Rule(tuple(part)) for part in parts]
 
 
-def intervene(rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, parts: bool) -> pd.DataFrame:
+def intervene(
+    rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, parts: bool
+) -> pd.DataFrame:
     model, cells, rng = BlackBox(black_box), Cells.of(data), np.random.default_rng(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
     if inside.all() or not inside.any():
@@ -122,10 +131,17 @@ def effects(
         others = [name for name in columns if name not in columns_of([rule])]
         try:
             found = effect(rule, evidence.cells, evidence.decisions, others, "all", random_state)
-            row |= {"effect": found.effect, "effect_low": found.low, "effect_high": found.high, "kept": found.kept}
+            row |= {
+                "effect": found.effect,
+                "effect_low": found.low,
+                "effect_high": found.high,
+                "kept": found.kept,
+            }
         except NoOverlapError:
             row["kept"] = 0.0
         if evidence.ask is not None:
-            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, parts=False).iloc[0]
+            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, parts=False).iloc[
+                0
+            ]
             row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}
     return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))

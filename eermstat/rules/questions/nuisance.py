@@ -70,7 +70,10 @@ class Confounders:
         # A column with no value in these rows cannot be binned, and has nothing to teach.
         plain = self.plain[train]
         plain[:, np.isnan(plain).all(axis=0)] = 0
-        fits = (additive.fit(self.basis[train], y[train]), self.basis), (trees.fit(plain, y[train]), self.plain)
+        fits = (
+            (additive.fit(self.basis[train], y[train]), self.basis),
+            (trees.fit(plain, y[train]), self.plain),
+        )
         return [model.predict_proba(x[test])[:, 1] if binary else model.predict(x[test]) for model, x in fits]
 
     def predict(self, y: Floats, learn_from: Mask) -> Floats:
@@ -83,7 +86,9 @@ class Confounders:
         additive, trees = np.empty((2, len(y)))
         for fold in range(FOLDS):
             test, rest = order[fold::FOLDS], np.delete(order, slice(fold, None, FOLDS))
-            additive[test], trees[test] = self._fitted(y, binary, rest[learn_from[rest]][:TRAINING_ROWS], test)
+            additive[test], trees[test] = self._fitted(
+                y, binary, rest[learn_from[rest]][:TRAINING_ROWS], test
+            )
         step = (trees - additive)[learn_from]
         share = np.clip(step @ (y - additive)[learn_from] / (step @ step or 1), 0, 1)
         return additive + share * (trees - additive)

@@ -58,11 +58,15 @@ def _suspects(
         for condition, rows in covers.items():
             if 0 < len(rows) < len(cells):
                 product = max(group[rows].sum(), 0) * outcome[rows].sum()
-                scores[condition] = product / (len(rows) * (1 - len(rows) / len(cells))) - CHARGE * condition.size
+                scores[condition] = (
+                    product / (len(rows) * (1 - len(rows) / len(cells))) - CHARGE * condition.size
+                )
         if not scores or scores[best := max(scores, key=scores.__getitem__)] < 4:
             return
         yield best
-        covers = {c: rows for c, rows in covers.items() if (c != best if concepts else c.columns != best.columns)}
+        covers = {
+            c: rows for c, rows in covers.items() if (c != best if concepts else c.columns != best.columns)
+        }
         strata = crossed(strata, best.holds(cells)) if in_turn else strata
 
 

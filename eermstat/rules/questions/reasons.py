@@ -25,7 +25,9 @@ def _listing(summary: RuleSummary) -> pd.DataFrame:
     """The rules by their numbers, and the default as number 0."""
     table = listing([*summary.rules, Rule((), summary.default)]).drop(columns="size")
     table = table.set_axis([*range(1, len(summary) + 1), 0])
-    table.loc[0, "rule"] = "always" if any(isinstance(r.outcome, Effect) for r in summary.rules) else "otherwise"
+    table.loc[0, "rule"] = (
+        "always" if any(isinstance(r.outcome, Effect) for r in summary.rules) else "otherwise"
+    )
     if "weight" in table:
         table.loc[0, "weight"] = np.nan
     return table
@@ -42,9 +44,15 @@ def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
     if len(cells) != 1:
         raise EERMError(f"why takes one row, but got {len(cells)}.")
     prediction = summary.predict(cells).iloc[0]
-    unmet = {i: [c for c in rule.conditions if not c.holds(cells)[0]] for i, rule in enumerate(summary.rules, 1)}
+    unmet = {
+        i: [c for c in rule.conditions if not c.holds(cells)[0]] for i, rule in enumerate(summary.rules, 1)
+    }
     roles = {
-        i: "adds" if isinstance(rule.outcome, Effect) else "decides" if rule.outcome == prediction else "outvoted"
+        i: "adds"
+        if isinstance(rule.outcome, Effect)
+        else "decides"
+        if rule.outcome == prediction
+        else "outvoted"
         for i, rule in enumerate(summary.rules, 1)
         if not unmet[i]
     }
@@ -58,7 +66,9 @@ def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
     table = _listing(summary).loc[list(roles)].assign(role=list(roles.values()))
     table["values"] = [_values(summary.rules[i - 1].conditions, cells) if i else "" for i in roles]
     table["unmet"] = [" and ".join(map(str, unmet.get(i, ()))) for i in roles]
-    table = table.join(summary.measures.filter(["coverage", "confidence", "mean"])).assign(prediction=prediction)
+    table = table.join(summary.measures.filter(["coverage", "confidence", "mean"])).assign(
+        prediction=prediction
+    )
     if summary.black_box is not None and summary.data is not None:
         if summary.reader is not None:
             table["black_box"] = summary.black_box([row]).iloc[0]

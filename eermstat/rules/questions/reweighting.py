@@ -110,7 +110,11 @@ class CausalEffect:
             [
                 Facts("", facts),
                 Table("Overlap", self.overlap, formats={"effective": ".0f"}),
-                Table("Balance: standardised differences", self.balance, formats=dict.fromkeys(self.balance, ".3f")),
+                Table(
+                    "Balance: standardised differences",
+                    self.balance,
+                    formats=dict.fromkeys(self.balance, ".3f"),
+                ),
                 Note(f"{caveat} meeting the rule."),
             ],
         )
@@ -153,13 +157,21 @@ def _overlap(propensity: Floats, weights: Floats) -> dict[str, float]:
     low, median, high = np.quantile(propensity, [0, 0.5, 1])
     effective = weights.sum() ** 2 / (weights @ weights or 1)
     kept = int(np.count_nonzero(weights))
-    return {"n": len(weights), "kept": kept, "effective": effective, "min": low, "median": median, "max": high}
+    return {
+        "n": len(weights),
+        "kept": kept,
+        "effective": effective,
+        "min": low,
+        "median": median,
+        "max": high,
+    }
 
 
 def _require_overlap(rule: Rule, inside: int, outside: int, which: str) -> None:
     if min(inside, outside) < FEWEST:
         raise NoOverlapError(
-            f"{inside} rows meet '{rule.premise}' and {outside} do not{which}; an effect needs {FEWEST} of each."
+            f"{inside} rows meet '{rule.premise}' and {outside} do not{which}; "
+            f"an effect needs {FEWEST} of each."
         )
 
 
@@ -186,11 +198,15 @@ def effect(
     # A rule that few rows meet has small propensities everywhere, so the edges shrink with its coverage.
     low, high = (min(EDGE, share / 5) for share in (inside.mean(), 1 - inside.mean()))
     kept = (low <= e) & (e <= 1 - high)
-    advice = " among those with a counterpart, since the confounders all but decide it. Name fewer confounders"
+    advice = ", once those are left out whose side the confounders all but decide"
     _require_overlap(rule, (kept & inside).sum(), (kept & ~inside).sum(), advice)
     bounded = np.clip(e, low, 1 - high)
     # Each target tilts the population by a function of the propensity, and the estimate by its slope.
-    tilts = {"all": (1.0, 0.0), "covered": (bounded, 1.0), "overlap": (bounded * (1 - bounded), 1 - 2 * bounded)}
+    tilts = {
+        "all": (1.0, 0.0),
+        "covered": (bounded, 1.0),
+        "overlap": (bounded * (1 - bounded), 1 - 2 * bounded),
+    }
     tilt, slope = tilts[target]
     weights = kept * tilt / np.where(inside, bounded, 1 - bounded)
     mass = kept * (tilt + slope * (inside - bounded))
@@ -207,7 +223,9 @@ def effect(
         float(estimate),
         float(se),
         pd.DataFrame([_overlap(e[side], weights[side]) for side in (inside, ~inside)], index=SIDES),
-        pd.DataFrame([_imbalance(cells, n, inside, weights) for n in adjusted], adjusted, ["before", "after"]),
+        pd.DataFrame(
+            [_imbalance(cells, n, inside, weights) for n in adjusted], adjusted, ["before", "after"]
+        ),
         pd.Series(e, index, name="propensity"),
         pd.Series(weights, index, name="weight"),
         pd.Series(inside, index, name="covered"),

@@ -138,7 +138,9 @@ def what_if(
     cells = Cells.of(data)
     decided = as_decisions(decisions, len(cells))
     rows = []
-    for change, condition, value, conditions in track(list(_changes(rule, cells, *edits)), "what if", progress):
+    for change, condition, value, conditions in track(
+        list(_changes(rule, cells, *edits)), "what if", progress
+    ):
         variant = Rule(tuple(conditions), rule.outcome)
         row = {"change": change, "condition": condition, "threshold": value, "rule": variant.premise}
         row |= variant.measures(cells, decided).to_dict()
