@@ -1,0 +1,68 @@
+"""J, half the Hessian of the Lagrangian: how the weights answer a change in their estimating equations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+
+from eermstat.core.columns import Matrix, Vector
+from eermstat.core.geometry import Geometry
+from eermstat.core.problem import Problem
+from eermstat.core.quadratic import Quadratic, invert
+from eermstat.core.solution import Solution
+
+
+@dataclass(frozen=True)
+class Bread:
+    geometry: Geometry
+    free: Matrix | None = None  # the directions that equality constraints leave; None for all
+    penalty: Matrix | None = None  # half the penalty's Hessian along them
+
+    @property
+    def size(self) -> int:
+        """k, the number of weights that are estimated."""
+        return self.geometry.size if self.free is None else self.free.shape[1]
+
+    def inverse(self, curvature: Matrix, lam: Vector) -> Matrix:
+        """The inverse of J = curvature + lam * S. At lam = inf only what the signals account for can move."""
+        geometry, endless = self.geometry, np.isinf(lam).all()
+        hessian = curvature if endless else curvature + geometry.stiffness(lam)
+        if self.free is None:
+            moving = np.ix_(*2 * [geometry.opacity == 0 if endless else np.arange(geometry.size)])
+            inverse = np.zeros_like(hessian)
+            inverse[moving] = invert(hessian[moving])
+            return inverse
+        hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
+        if endless and geometry.opacity.any():
+            moving = null_space(free[geometry.opacity > 0], rcond=1e-10)
+            hessian, free = moving.T @ hessian @ moving, free @ moving * (geometry.opacity == 0)[:, None]
+        return free @ invert(hessian) @ free.T
+
+
+def bread_of(problem: Problem, solution: Solution) -> Bread | str:
+    """The bread; or, where the weights are no smooth function of the data, the reason."""
+    corners = [row.name for row in solution.kkt.constraints if row.active and row.kind == "inequality"]
+    if corners:
+        return f"the constraint {corners[0]} is active, and an estimate on a boundary is not normal"
+    if np.isinf(solution.lam).all() and solution.cond_var.any():
+        return "the fit has the lowest entropy that the constraints allow, which is a boundary"
+    if not problem.setting.terms:
+        return Bread(problem.geometry)
+    smooth = problem.conic.smooth_terms()
+    if smooth is None:
+        return "a penalty that is not quadratic, such as the lasso, gives an estimate that is not normal"
+    return Bread(problem.geometry, *smooth)
+
+
+def local_model(problem: Problem, solution: Solution) -> Quadratic | None:
+    """The risk to second order at a solution, where the loss has a second derivative."""
+    if solution.model is None and problem.setting.loss.smooth:
+        return problem.model_at(solution.v)
+    return solution.model
+
+
+def effective_df(bread: Bread | str, model: Quadratic | None, lam: Vector) -> float:
+    """The trace of J^-1 G."""
+    if isinstance(bread, str) or model is None:
+        return np.nan
+    return float(np.sum(bread.inverse(model.curvature, lam) * model.curvature))

@@ -1,0 +1,156 @@
+"""Any convex program in conic form, its KKT residuals, and Newton's method on them.
+
+    minimise x'Px / 2 + q'x    subject to    b - Ax in K
+
+K is a product of cones, in this order: zero, non-negative, second-order, exponential and power.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from eermstat.core.columns import Matrix, Vector
+from eermstat.core.kkt import KKT
+
+
+@dataclass(frozen=True)
+class Cones:
+    zero: int
+    nonneg: int
+    soc: tuple[int, ...]
+    exp: int
+    power: tuple[float, ...]
+
+    @property
+    def orthant(self) -> slice:
+        return slice(self.zero, self.zero + self.nonneg)
+
+    def balls(self) -> Iterator[slice]:
+        """The rows of each second-order cone."""
+        start = self.orthant.stop
+        for size in self.soc:
+            yield slice(start, start + size)
+            start += size
+
+    @property
+    def triples(self) -> slice:
+        """The rows of the exponential and power cones, three to a cone."""
+        return slice(self.orthant.stop + sum(self.soc), None)
+
+    def violation(self, point: Vector, dual: bool) -> float:
+        """How far a point lies outside K, or outside its dual cone."""
+        gaps = [np.abs(point[: 0 if dual else self.zero]), -point[self.orthant]]
+        gaps += [np.array([np.linalg.norm(point[ball][1:]) - point[ball][0]]) for ball in self.balls()]
+        a, b, c = point[self.triples].reshape(-1, 3).T
+        n, tiny = self.exp, 1e-300
+        x, y, z = (-b[:n] + a[:n], -a[:n], c[:n]) if dual else (a[:n], b[:n], c[:n])
+        # (x, y, z) is in the exponential cone when y * exp(x / y) <= z: lower x, or raise z, until it is.
+        ratio = np.log(np.maximum(z, tiny)) - np.log(np.maximum(y, tiny))
+        with np.errstate(over="ignore"):
+            rise = np.maximum(y, tiny) * np.exp(x / np.maximum(y, tiny)) - z
+        gaps += [-y, -z, np.minimum(x - y * ratio, rise)]
+        share = np.array(self.power)
+        x, y = (a[n:] / share, b[n:] / (1 - share)) if dual else (a[n:], b[n:])
+        gaps += [-x, -y, np.abs(c[n:]) - np.maximum(x, 0) ** share * np.maximum(y, 0) ** (1 - share)]
+        return float(np.concatenate(gaps).max(initial=0))
+
+    def project(self, point: Vector) -> tuple[Vector, Any]:
+        """The nearest point of the dual cone, and the derivative of that map. Not for `triples`."""
+        linear = np.arange(self.orthant.stop)
+        kept = (linear < self.zero) | (point[linear] > 0)
+        nearest, blocks = [point[linear] * kept], [sparse.diags_array(1.0 * kept)] if len(linear) else []
+        for ball in self.balls():
+            top, rest = point[ball][0], point[ball][1:]
+            length = np.linalg.norm(rest)
+            if length <= abs(top):
+                nearest.append(point[ball] * (top > 0))
+                blocks.append(sparse.eye_array(len(rest) + 1) * float(top > 0))
+                continue
+            edge, side, ratio = np.r_[1, rest / length], np.r_[0, rest / length], top / length
+            nearest.append(edge * (top + length) / 2)
+            across = np.diag(np.r_[0, np.ones(len(rest))]) - np.outer(side, side)
+            blocks.append(sparse.coo_array((np.outer(edge, edge) + (1 + ratio) * across) / 2))
+        return np.concatenate(nearest), sparse.block_diag(blocks or [np.zeros((0, 0))], format="csr")
+
+
+@dataclass(frozen=True)
+class ConeProgram:
+    """A program that is scaled so that its objective, its rows and its solution are near 1."""
+
+    P: Any
+    q: Vector
+    A: Any
+    b: Vector
+    cones: Cones
+
+    def certify(self, x: Vector, z: Vector) -> KKT:
+        """The residuals of a candidate x with multipliers z."""
+        slack, pull = self.b - self.A @ x, self.P @ x
+        residual = pull + self.q + self.A.T @ z
+        # Large multipliers that cancel leave rounding behind, which is no fault of the candidate.
+        rounding = 1e-15 * (abs(self.A.T) @ np.abs(z) + np.abs(pull) + np.abs(self.q))
+        residual = np.sign(residual) * np.maximum(np.abs(residual) - rounding, 0)
+        size = max(1.0, abs(x @ pull / 2 + self.q @ x))
+        complementarity = max(abs(z @ slack) - rounding @ np.abs(x), 0)
+        return KKT(
+            stationarity=float(np.sum(np.abs(residual) / np.maximum(1, np.abs(self.q))) / size),
+            primal_feasibility=self.cones.violation(slack, dual=False) / max(1.0, np.abs(x).max()),
+            dual_feasibility=self.cones.violation(z, dual=True) / max(1.0, np.abs(z).max(initial=0)),
+            complementarity=float(complementarity / size),
+            duality_gap=float((complementarity + abs(x @ residual)) / size),
+        )
+
+    def polish(self, x: Vector, z: Vector) -> tuple[Vector, Vector]:
+        """Newton steps on the KKT system, on the active set that each point implies. Returns the best point."""
+        cones, A = self.cones, self.A
+        weight = self._exchange_rate(z)
+        start = z.copy()
+        start[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
+        best, least = (x, start), self.certify(x, start).worst
+        if cones.exp or cones.power:
+            return best
+        for _ in range(12):
+            if least < 1e-14:
+                break
+            nearest, slope = cones.project(weight * z - (self.b - A @ x))
+            residual = np.concatenate([self.P @ x + self.q + A.T @ z, weight * z - nearest])
+            step = self._newton(slope, weight).solve(residual)
+            x, z = x - step[: len(x)], z - step[len(x) :]
+            candidate = x, cones.project(weight * z - (self.b - A @ x))[0] / weight
+            worst = self.certify(*candidate).worst
+            stalled = least < 1e-11 and worst > least / 10
+            if worst < least:
+                best, least = candidate, worst
+            if stalled:
+                break
+        return best
+
+    def _exchange_rate(self, z: Vector) -> Vector:
+        """What makes a multiplier comparable with a slack: one over the cost of its row's variables."""
+        costs = (self.A != 0).multiply(np.abs(self.q) * (np.diff(self.A.tocsc().indptr) <= 3))
+        cost = np.ravel(sparse.csr_array(costs).sum(axis=1))
+        weight = np.ones(len(z))
+        weight[self.cones.orthant] = 1 / np.where(cost > 0, cost, 1.0)[self.cones.orthant]
+        return weight
+
+    def _newton(self, slope: Any, weight: Vector) -> Any:
+        """The factored Jacobian, damped a little, so that a solution need not be unique."""
+        rows, columns = self.A.shape
+        corner = (sparse.eye_array(rows) * (1 + 1e-11) - slope) @ sparse.diags_array(weight)
+        top = self.P + 1e-11 * sparse.eye_array(columns)
+        return splu(sparse.block_array([[top, self.A.T], [-slope @ self.A, corner]], format="csc"))
+
+    def flat(self, x: Vector, z: Vector, among: Vector) -> Matrix:
+        """The directions, within the variables ``among``, in which the solution could move at no cost."""
+        _, slope = self.cones.project((z - (self.b - self.A @ x)))
+        held = self.A[np.flatnonzero(abs(slope).sum(axis=1))]
+        held = sparse.vstack([held, self.A[self.cones.triples]])
+        stiffness = self.P + held.T @ held + 1e-13 * sparse.eye_array(len(x))
+        picks = np.zeros((len(x), len(among)))
+        picks[among, np.arange(len(among))] = 1e-13
+        share, directions = np.linalg.eigh(splu(sparse.csc_array(stiffness)).solve(picks)[among])
+        return directions[:, share > 1e-3]

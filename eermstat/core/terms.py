@@ -1,0 +1,172 @@
+"""Penalties and constraints, on the user's own coefficients. To add one, define a `Term`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.columns import Vector
+from eermstat.errors import EERMError
+
+
+def position(names: Sequence[str], name: str) -> int:
+    """Where a coefficient stands among ``names``."""
+    if name not in names:
+        near = get_close_matches(str(name), names, n=5, cutoff=0.3) or names[:5]
+        raise EERMError(f"there is no coefficient {name!r}. The nearest are {', '.join(map(repr, near))}.")
+    return names.index(name)
+
+
+@dataclass(frozen=True, repr=False)
+class Weights:
+    """The coefficients in the user's units, as cvxpy expressions.
+
+    ``w["x1"]`` is one, ``w[["a", "b"]]`` several, ``w.slopes`` all but the intercept, and ``w.all`` every one,
+    in the order of ``w.names``.
+    """
+
+    all: Any
+    names: Sequence[str]
+    is_slope: Vector
+
+    def __getitem__(self, key: str | Sequence[str]) -> Any:
+        if np.ndim(key) == 0:
+            return self.all[position(self.names, str(key))]
+        return self.all[np.array([position(self.names, name) for name in key], dtype=int)]
+
+    @property
+    def slopes(self) -> Any:
+        return self.all[np.flatnonzero(self.is_slope)] if self.is_slope.any() else 0 * self.all
+
+    @property
+    def value(self) -> Vector | None:
+        """Every coefficient's value, once the problem is solved."""
+        return self.all.value
+
+    def __repr__(self) -> str:
+        return f"<Weights: {len(self.names)} coefficients, as cvxpy expressions>"
+
+
+class Term:
+    """Something added to the program. ``str(term)`` describes it in the summary."""
+
+    def penalty(self, w: Weights) -> Any:
+        """A convex expression, which is added to the risk."""
+        return 0.0
+
+    def constraints(self, w: Weights) -> dict[str, Any]:
+        """Convex constraints, by name."""
+        return {}
+
+    def corners(self, w: Weights) -> list[tuple[int, float]]:
+        """Values that a coefficient takes exactly when it comes within rounding of them."""
+        return []
+
+
+@dataclass(frozen=True)
+class Lasso(Term):
+    l1: float
+
+    def penalty(self, w: Weights) -> Any:
+        import cvxpy as cp
+
+        return self.l1 * cp.norm1(w.slopes)
+
+    def corners(self, w: Weights) -> list[tuple[int, float]]:
+        return [(at, 0.0) for at in np.flatnonzero(w.is_slope).tolist()]
+
+    def __str__(self) -> str:
+        return f"l1 = {self.l1:g}"
+
+
+@dataclass(frozen=True)
+class Ridge(Term):
+    l2: float
+
+    def penalty(self, w: Weights) -> Any:
+        import cvxpy as cp
+
+        return self.l2 * cp.sum_squares(w.slopes)
+
+    def __str__(self) -> str:
+        return f"l2 = {self.l2:g}"
+
+
+@dataclass(frozen=True)
+class Bounds(Term):
+    limits: Mapping[str, tuple[float, float]]
+
+    def constraints(self, w: Weights) -> dict[str, Any]:
+        found = {}
+        for name, (low, high) in self.limits.items():
+            weight = w[name]
+            if low == high:
+                found[f"{name} == {low:g}"] = weight == low
+                continue
+            if np.isfinite(low):
+                found[f"{name} >= {low:g}"] = weight >= low
+            if np.isfinite(high):
+                found[f"{name} <= {high:g}"] = weight <= high
+        return found
+
+    def corners(self, w: Weights) -> list[tuple[int, float]]:
+        return [(position(w.names, name), end) for name, ends in self.limits.items() for end in ends]
+
+    def __str__(self) -> str:
+        return "bounds"
+
+
+@dataclass(frozen=True)
+class OwnPenalty(Term):
+    function: Callable[[Weights], Any]
+
+    def penalty(self, w: Weights) -> Any:
+        import cvxpy as cp
+
+        found = self.function(w)
+        if np.isscalar(found):
+            found = cp.Constant(found)
+        if not isinstance(found, cp.Expression) or not found.is_scalar():
+            shape = f" of shape {found.shape}" if hasattr(found, "shape") else ""
+            raise EERMError(f"penalty must return one cvxpy expression; got {type(found).__name__}{shape}.")
+        if not found.is_convex():
+            raise EERMError(
+                f"penalty is not convex by cvxpy's rules (its curvature is {found.curvature.lower()}), so the "
+                "KKT conditions would prove nothing. Build it from convex atoms such as cp.norm1 or cp.square."
+            )
+        return cp.sum(found)
+
+    def __str__(self) -> str:
+        return "own penalty"
+
+
+@dataclass(frozen=True)
+class OwnConstraints(Term):
+    function: Callable[[Weights], Any]
+
+    def constraints(self, w: Weights) -> dict[str, Any]:
+        found = self.function(w)
+        return numbered(found if isinstance(found, list | tuple) else [found])
+
+    def __str__(self) -> str:
+        return "own constraints"
+
+
+def numbered(constraints: Sequence[Any]) -> dict[str, Any]:
+    """The user's constraints, checked, and named by their place in the list."""
+    import cvxpy as cp
+
+    for at, constraint in enumerate(constraints):
+        if not isinstance(constraint, cp.Constraint):
+            raise EERMError(
+                f"constraints must return a list of cvxpy constraints, such as [w['x'] >= 0]; item {at} is "
+                f"a {type(constraint).__name__}."
+            )
+        if not constraint.is_dcp():
+            raise EERMError(
+                f"constraints[{at}] is not convex by cvxpy's rules, so the KKT conditions would prove nothing. "
+                "Write it as convex <= concave, or as affine == affine."
+            )
+    return {f"constraints[{at}]": constraint for at, constraint in enumerate(constraints)}

@@ -1,0 +1,301 @@
+"""``es.eerm``: a formula bound to its data."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.geometry import Layout, canonical
+from eermstat.core.losses import Loss
+from eermstat.core.moments import Moments, reduce_rows
+from eermstat.core.problem import Problem
+from eermstat.core.setting import Setting
+from eermstat.core.solvers import EXACT, solver_name
+from eermstat.core.span import ROUNDING, span
+from eermstat.core.terms import Bounds, OwnConstraints, Term
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import caller_scope, learn, update
+from eermstat.linear import arguments, losses
+from eermstat.linear.fit import Fit, Request
+from eermstat.linear.inference import Errors
+from eermstat.linear.path import Path, path_of
+from eermstat.linear.prediction import sample_of
+from eermstat.linear.results import Results
+from eermstat.linear.validation import CrossValidation, cross_validate
+from eermstat.linear.variant import Program
+
+MOST_CELLS = 10_000_000  # of rows times coefficients, for a loss that is solved on rows
+
+
+def eerm(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = None,
+    loss: str | None = None,
+    weights: Hashable | None = None,
+    groups: Hashable | None = None,
+    missing: str = "drop",
+    quantile: float | None = None,
+    delta: float | None = None,
+) -> "Model":
+    """A linear model whose predictions a user can anticipate from their own signal.
+
+    Parameters
+    ----------
+    formula : str
+        ``y ~ features | signal``, in R's notation. A further bar adds a further user.
+    data : DataFrame
+        From pandas, Polars, Arrow or Dask. It is never changed.
+    family : str or statsmodels family, optional
+        "gaussian" (the default), "binomial", "poisson" or "gamma" (with the log link).
+    loss : str, optional
+        "squared" (the default), "huber", "absolute", "quantile" or "hinge".
+    weights, groups : column name, optional
+        The rows' weights, and their clusters.
+    missing : {"drop", "raise"}
+    quantile : float, default 0.5
+        For quantile loss.
+    delta : float, optional
+        Where Huber loss turns linear, in the response's units. The default is 1.345 robust standard deviations
+        of the least-squares residuals.
+
+    Examples
+    --------
+    >>> import eermstat as es
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> res = es.eerm("target ~ bmi + bp + s5 | bmi", data).fit(explainability=1)
+    >>> round(res.entropy_bounds.knee - res.entropy, 6), res.kkt.ok
+    (1.0, True)
+    """
+    options = {"scope": caller_scope(depth=1), "weights": weights, "groups": groups, "missing": missing}
+    return Model(formula, data, losses.describe(family, loss, quantile, delta), options)
+
+
+class Model:
+    """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
+
+    def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
+        self.design, self.rows = learn(formula, data, **options)
+        self._sample, self._loss, self._options = sample_of(self.rows), loss, options
+        self.formula: str = self.design.text
+        self.nobs: int = self.rows.count
+        self.endog_names: str = self.design.response.name
+        self.exog_names: list[str] = list(self.design.features.names)
+        losses.check_response(
+            losses.build({"delta": 1.0, **loss} if self._huber else loss), self.design, self._sample
+        )
+
+    def __repr__(self) -> str:
+        return f"<EERM model: {self.formula}, {self.nobs:,} rows>"
+
+    def fit(
+        self,
+        *,
+        lam: Any = None,
+        eta: Any = None,
+        explainability: Any = None,
+        risk_budget: float | None = None,
+        solver: str | None = None,
+        cov_type: str | None = None,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+        constraints: Callable[..., Any] | None = None,
+        penalty: Callable[..., Any] | None = None,
+        n_boot: int = 200,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> Results:
+        """Fit one point of the path. Give at most one of the first four; the default is ``risk_budget=0.05``.
+
+        Parameters
+        ----------
+        lam : float, one for each user, or "e_star"
+            Minimise risk + lam * conditional variance; or take the point with the best E*.
+        eta : float, or one for each user
+            The least risk with an entropy of at most this many nats.
+        explainability : float, or one for each user
+            The least risk with an entropy at least this many nats below plain ERM's.
+        risk_budget : float
+            The least entropy with a risk of at most (1 + risk_budget) times plain ERM's.
+        solver : str, default "CLARABEL"
+            Any installed cvxpy solver, or "exact" for the spectral solution.
+        cov_type : {"HC1", "HC3", "nonrobust", "cluster", "bootstrap"}
+            The default is "bootstrap" for a loss that is not smooth, "cluster" with ``groups``, and else "HC1".
+        l1, l2 : float
+            Add ``l1 * sum(abs(w))`` and ``l2 * sum(w**2)`` over the slopes, in their own units.
+        bounds : dict
+            ``{"x1": (0, None)}``, by coefficient name.
+        constraints, penalty : function of ``w``
+            ``w["x1"]``, ``w[["a", "b"]]`` and ``w.slopes`` are cvxpy expressions. Return a list of constraints,
+            or a convex expression.
+        n_boot, random_state, n_jobs, progress
+            For the bootstrap, which runs when standard errors are first asked for.
+
+        Raises
+        ------
+        InfeasibleError
+            If the bound and the constraints cannot all be met.
+        SolverError
+            If the answer cannot be certified.
+        """
+        given = {"lam": lam, "eta": eta, "explainability": explainability, "risk_budget": risk_budget}
+        request = Request(*arguments.form_of(self._users, **given))
+        errors = Errors.of(self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress)
+        name = solver_name(solver)
+        problem = self._problem(name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty)
+        goal = request.form.goal(problem)
+        if name == EXACT and not problem.is_spectral(goal):
+            raise EERMError(
+                "solver='exact' needs a smooth loss, no penalty or constraint, and one lam or bound. "
+                "Leave solver out to use cvxpy."
+            )
+        solution = problem.solve(goal, near=problem.__dict__.get("erm"), solver=name)
+        return Results(Fit(self, problem, request, solution, errors).certified())
+
+    def path(
+        self, lam: Any = None, *, eta: Any = None, n: int | None = None, progress: bool = True, **terms: Any
+    ) -> Path:
+        """Every fit from plain ERM to the most explainable one.
+
+        Parameters
+        ----------
+        lam, eta : sequence of float, optional
+            The points to visit. The default is ``n`` values of lam from 0 to inf: 100 for plain squared loss,
+            and otherwise 30.
+        **terms
+            ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty`` and ``solver``, as for `fit`.
+        """
+        return path_of(self.design, self._problem(**terms), lam, eta, n, progress)
+
+    def cv(
+        self,
+        folds: Any = 10,
+        *,
+        random_state: Any = None,
+        lam: Any = None,
+        n: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+        **terms: Any,
+    ) -> CrossValidation:
+        """Held-out risk and entropy along the path.
+
+        Parameters
+        ----------
+        folds : int, scikit-learn splitter, or iterable of (train, test) positions among the used rows
+            A number of folds keeps the model's ``groups`` together.
+        lam, n, **terms
+            As for `path`.
+        """
+        return cross_validate(self._problem(**terms), folds, random_state, lam, n, n_jobs, progress)
+
+    def program(
+        self,
+        *,
+        lam: Any = None,
+        eta: Any = None,
+        explainability: Any = None,
+        risk_budget: Any = None,
+        **terms: Any,
+    ) -> Program:
+        """The cvxpy objects of a fit, for variants of one's own. The arguments are those of `fit`."""
+        given = {"lam": lam, "eta": eta, "explainability": explainability, "risk_budget": risk_budget}
+        self._check_size()
+        request = Request(*arguments.form_of(self._users, **given))
+        return Program(self, self._problem(**terms).bare(), request)
+
+    def update(self, formula: str, data: Any = None) -> "Model":
+        """The model with a changed formula, as in R: ``". ~ . + x3 | v"``. Without a bar the signals stay."""
+        options = self._options | {"scope": caller_scope(depth=1).over(self._options["scope"])}
+        return Model(
+            update(self.design, formula), self.rows.data if data is None else data, self._loss, options
+        )
+
+    @cached_property
+    def loss(self) -> Loss:
+        if self._huber and "delta" not in self._loss:
+            geometry = canonical(self._moments.factor, self._layout, shifts=True)
+            return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
+        return losses.build(self._loss)
+
+    @property
+    def _huber(self) -> bool:
+        return self._loss["kind"] == "huber"
+
+    @property
+    def _users(self) -> list[str]:
+        return [signal.text for signal in self.design.signals]
+
+    @cached_property
+    def _layout(self) -> Layout:
+        design = self.design
+        signals = tuple(signal.columns for signal in design.signals)
+        return Layout(
+            design.centre,
+            design.dense,
+            design.features.columns,
+            signals,
+            design.response.column,
+            design.offset,
+        )
+
+    @cached_property
+    def _moments(self) -> Moments:
+        moments, layout = reduce_rows(self._sample, self.design.dense), self._layout
+        constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
+        size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
+        if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:
+            raise DataError(
+                f"the response {self.endog_names} is constant in the {self.nobs} rows that are used, so there is "
+                "nothing to predict."
+            )
+        for user, columns in zip(self._users, layout.signals):
+            if self._saturated(moments, columns):
+                raise DataError(
+                    f"the signal {user} has {len(columns)} columns for {self.nobs} rows, so it would account for "
+                    "any prediction. Use a coarser signal."
+                )
+        return moments
+
+    def _saturated(self, moments: Moments, columns: Any) -> bool:
+        return (
+            len(columns) >= self.nobs
+            and len(span(moments.factor, columns, self._layout.centre).kept) >= self.nobs
+        )
+
+    def _check_size(self) -> None:
+        if self.loss.method != "moments" and self.nobs * len(self.exog_names) > MOST_CELLS:
+            raise DataError(
+                f"{self.loss.name} goes to the solver row by row, and {self.nobs:,} rows times "
+                f"{len(self.exog_names):,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
+            )
+
+    @cached_property
+    def _plain(self) -> Problem:
+        return self._with_terms((), EXACT)
+
+    def _problem(self, solver: str | None = EXACT, **given: Any) -> Problem:
+        terms, name = arguments.terms_of(self.exog_names, **given), solver_name(solver)
+        if terms:
+            return self._with_terms(terms, name)
+        # The exact path needs no solver, so what is known of it can serve every fit.
+        shared = len(self._users) == 1 and self.loss.method != "rows"
+        return self._plain if shared else replace(self._plain, solver=name)
+
+    def _with_terms(self, terms: tuple[Term, ...], solver: str) -> Problem:
+        if self.loss.method == "rows":
+            self._check_size()
+        penalised = not all(isinstance(term, Bounds | OwnConstraints) for term in terms)
+        if not penalised and self._saturated(self._moments, self._layout.features):
+            raise DataError(
+                f"there are {self.nobs} rows for {len(self.exog_names)} coefficients, and a fit needs more rows "
+                "than coefficients. Drop terms, or add a penalty with l1 or l2."
+            )
+        setting = Setting(self._layout, self.loss, self.exog_names, self._users, self.rows.mean_weight, terms)
+        return Problem.of(setting, self._sample, self._moments, solver)

@@ -1,0 +1,123 @@
+"""``model.path()``: every fit from plain ERM to the most explainable one."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core import entropy
+from eermstat.core.columns import Vector
+from eermstat.core.forms import Eta
+from eermstat.core.problem import Problem
+from eermstat.core.trace import Trace, grid, has_closed_form, trace
+from eermstat.errors import EERMError
+from eermstat.formula import Design
+from eermstat.linear import arguments, losses
+from eermstat.linear.prediction import Predictor, by_user, evaluate
+from eermstat.progress import track
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Path:
+    """The trade-off between risk and entropy.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each point: ``lam``, ``eta``, ``risk``, ``cond_var``, ``entropy``, ``explainability``,
+        ``e_star``, ``signal_r2`` and ``df_effective``. Several users share one lam, ``cond_var`` is their sum,
+        and each has columns of their own.
+    params : DataFrame
+        The weights, in the same rows.
+    """
+
+    table: pd.DataFrame
+    params: pd.DataFrame
+    _state: dict[str, Any]  # what `evaluate` needs, as plain values
+
+    def __repr__(self) -> str:
+        first, last = self.table["risk"].iloc[[0, -1]]
+        return f"<EERM path: {len(self.table)} points, risk from {first:.4g} to {last:.4g}; see .table and .params>"
+
+    def evaluate(self, new: Any) -> pd.DataFrame:
+        """Each point's risk, conditional variance and entropy on other rows."""
+        state = self._state
+        fits = Predictor(state["origin"], state["predictors"])
+        design, loss = Design.restore(state["design"]), losses.build(state["loss"])
+        found = evaluate(design, loss, new, fits, state["guesses"], state["unit"])
+        return self.table[["lam", "eta"]].assign(**found)
+
+    def plot(self, kind: str = "trade_off", *, ax: Any = None, mark: float | None = None) -> Any:
+        """Draw "trade_off" (risk against entropy), "weights" or "e_star". ``mark`` is a lam to point out."""
+        from eermstat.report import plots
+
+        table = self.table
+        match arguments.choice("kind", kind, ("trade_off", "weights", "e_star")):
+            case "weights":
+                slopes = self.params.drop(columns="Intercept", errors="ignore")
+                return plots.weight_path(table["lam"], slopes, mark=mark, ax=ax)
+            case "e_star":
+                return plots.e_star(table["lam"], table["e_star"], mark=mark, ax=ax)
+        points = table.drop_duplicates("lam").set_index("lam")[["entropy", "risk"]]
+        erm, fit = (tuple(points.loc[lam]) if lam in points.index else None for lam in (0.0, mark))
+        return plots.trade_off(table["entropy"], table["risk"], fit=fit, erm=erm, ax=ax)
+
+
+def lams_of(problem: Problem, lam: Any, n: int | None) -> Vector:
+    if lam is not None:
+        return np.atleast_1d(arguments.numbers("lam", lam, 0))
+    return grid(
+        problem, (100 if has_closed_form(problem) else 30) if n is None else arguments.count("n", n, 3)
+    )
+
+
+def path_of(
+    design: Design,
+    problem: Problem,
+    lam: Any = None,
+    eta: Any = None,
+    n: int | None = None,
+    progress: bool = True,
+) -> Path:
+    watch = partial(track, label="path", show=progress)
+    if eta is not None:
+        if lam is not None or len(design.signals) > 1:
+            raise EERMError("a path takes values of lam or, where there is one user, of eta; not both.")
+        eta = np.atleast_1d(arguments.numbers("eta", eta))
+        lam = [problem.solve(Eta(np.array([each])).goal(problem)).lam[0] for each in watch(eta)]
+    points, geometry = trace(problem, lams_of(problem, lam, n), watch), problem.geometry
+    params = np.where(geometry.aliased, np.nan, points.params)
+    state = {
+        "design": design.state(),
+        "loss": losses.plain(problem.setting.loss),
+        "origin": geometry.origin,
+        "predictors": geometry.predictor @ points.v,
+        "guesses": np.hstack([user.guess @ points.v for user in geometry.signals]),
+        "unit": problem.units.predictor,
+    }
+    return Path(_table(problem, points, eta), pd.DataFrame(params, columns=problem.setting.names), state)
+
+
+def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
+    erm, limit, geometry = problem.erm, problem.limit, problem.geometry
+    cond_var = points.cond_var.sum(axis=0)
+    start = (np.nan, np.nan) if erm is None else (erm.cost, erm.cond_var.sum())
+    shares = [
+        geometry.signal_r2(user, points.v, each) for user, each in zip(geometry.signals, points.cond_var)
+    ]
+    columns = {
+        "lam": points.lam,
+        "eta": entropy.entropy(cond_var) if eta is None else eta,
+        "risk": points.risk,
+        "cond_var": cond_var,
+        "entropy": entropy.entropy(cond_var),
+        "explainability": np.where(points.lam == 0, 0.0, entropy.explainability(cond_var, start[1])),
+        "e_star": entropy.path_e_star(points.cost, cond_var, *start, np.nan if limit is None else limit.cost),
+    }
+    users = list(problem.setting.users)
+    columns |= by_user(
+        users, cond_var=points.cond_var, entropy=entropy.entropy(points.cond_var), signal_r2=shares
+    )
+    return pd.DataFrame(columns | {"df_effective": points.df_effective})

@@ -1,0 +1,113 @@
+"""``model.cv()``: the path's risk on rows that it was not fitted to."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.entropy import entropy
+from eermstat.core.folds import Split, folds_of, held_out, split
+from eermstat.core.problem import Problem
+from eermstat.core.sample import Sample
+from eermstat.errors import EERMError
+from eermstat.linear import arguments
+from eermstat.linear.path import lams_of
+from eermstat.linear.prediction import by_user
+from eermstat.progress import track
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation:
+    """Held-out figures along the path.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each ``lam``, the held-out ``risk`` with its standard error ``risk_se`` over the folds, and the
+        held-out ``cond_var`` and ``entropy``.
+    lam_min : float
+        The lam with the least held-out risk.
+    lam_1se : float
+        The greatest lam whose risk is within one standard error of that.
+    """
+
+    table: pd.DataFrame
+    lam_min: float
+    lam_1se: float
+    n_splits: int
+
+    def __repr__(self) -> str:
+        return f"<EERM cross-validation: {self.n_splits} splits, lam_min {self.lam_min:.4g}, lam_1se {self.lam_1se:.4g}>"
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """The held-out risk against lam."""
+        from eermstat.report import plots
+
+        table = self.table
+        risk = table["risk"].rename("held-out risk")
+        return plots.cv(
+            table["lam"], risk, table["risk_se"], lam_min=self.lam_min, lam_1se=self.lam_1se, ax=ax
+        )
+
+
+def cross_validate(
+    problem: Problem,
+    folds: Any,
+    random_state: Any,
+    lam: Any,
+    n: int | None,
+    n_jobs: int | None,
+    progress: bool,
+) -> CrossValidation:
+    from joblib import Parallel, delayed
+
+    lams, bare = lams_of(problem, lam, n), problem.bare()
+    jobs = (
+        delayed(held_out)(bare, lams, rows) for rows in _splits(problem, folds, arguments.seed(random_state))
+    )
+    total = int(folds) if isinstance(folds, Integral) else None
+    found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
+    if not found:
+        raise EERMError("folds gave no splits.")
+    weights, risks, cond_vars = map(np.array, zip(*found))
+    risk, cond_var = np.average(risks, 0, weights), np.average(cond_vars, 0, weights)
+    with np.errstate(invalid="ignore"):
+        error = np.sqrt(np.average((risks - risk) ** 2, 0, weights) / (len(found) - 1 or np.nan))
+    best = int(np.nanargmin(risk))
+    near = lams[risk <= risk[best] + np.nan_to_num(error[best])]
+    measures = by_user(list(problem.setting.users), cond_var=cond_var, entropy=entropy(cond_var))
+    table = pd.DataFrame({"lam": lams, "risk": risk, "risk_se": error, **measures})
+    return CrossValidation(table, float(lams[best]), float(near.max()), len(found))
+
+
+def _splits(problem: Problem, folds: Any, seed: int) -> Iterator[Split]:
+    sample = problem.sample
+    if hasattr(folds, "get_n_splits"):
+        folds = folds.split(np.empty((sample.count, 0)), *_response_and_groups(sample))
+    if isinstance(folds, Iterable) and not isinstance(folds, str):
+        return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in folds)
+    units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
+    if arguments.count("folds", folds, 2) > units:
+        raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
+    fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
+    np.random.default_rng(seed).shuffle(fold)
+    return folds_of(problem, fold, sample.n_groups is not None)
+
+
+def _response_and_groups(sample: Sample) -> tuple[Any, Any]:
+    response, groups = zip(*sample.sum(lambda batch: [(batch.response.copy(), batch.groups)]))
+    return np.concatenate(response), None if sample.n_groups is None else np.concatenate(groups)
+
+
+def _uses(positions: Any, count: int) -> Any:
+    """How often a split uses each row."""
+    try:
+        uses = np.bincount(np.arange(count)[np.asarray(positions)], minlength=count)
+    except IndexError as error:
+        raise EERMError(f"folds must give positions among the {count} rows that are used: {error}.") from None
+    if not uses.any():
+        raise EERMError("a split of folds has no training rows or no test rows.")
+    return uses

@@ -1,0 +1,104 @@
+"""A fit in plain words, for the summary and the report page."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eermstat.report import format_value
+
+if TYPE_CHECKING:
+    from eermstat.linear.results import Results
+
+
+def _listed(values: object) -> str:
+    return ", ".join(format_value(float(each)) for each in np.atleast_1d(np.asarray(values)))
+
+
+def _rounded(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
+def loss(res: "Results") -> str:
+    found = res._loss
+    if found.method == "newton":
+        return f"{found.name} family"
+    parameters = [
+        f"{name} = {format_value(value)}" for name, value in res._fit.setup["loss"].items() if name != "kind"
+    ]
+    return ", ".join([f"{found.name} loss", *parameters])
+
+
+def program(res: "Results") -> str:
+    setup = res._fit.setup
+    risk, value = "risk + penalty" if res.penalty else "risk", setup["value"]
+    match setup["form"]:
+        case "lam":
+            return f"primal: least {risk} + lam * cond var, with lam = {_listed(value)} as given"
+        case "e_star":
+            return f"primal: least {risk} + lam * cond var, with the lam of the best E*"
+        case "eta":
+            return f"dual: least {risk} with entropy <= {_listed(value)}"
+        case "explainability":
+            return f"dual: least {risk} with entropy <= plain ERM's - {_listed(value)}"
+        case "risk_budget":
+            return f"budget: least entropy with {risk} <= {1 + value:g} * plain ERM's"
+    return "the user's own cvxpy problem"
+
+
+def covariance(res: "Results") -> str:
+    setup = res._fit.setup
+    if res.no_errors_reason:
+        return "none"
+    details = [f"{setup['n_boot']} draws"] if res.cov_type == "bootstrap" else []
+    details += [f"{setup['n_groups']:,} groups"] if setup["n_groups"] else []
+    return ", ".join([res.cov_type, *details])
+
+
+def findings(res: "Results") -> Iterator[str]:
+    """What was traded, for each user, and what more of it would cost."""
+    fit, point = res._fit, res._fit.point
+    scale = "" if res._loss.shifts else " on the link scale"
+    for user, lam, cond_var, knee in zip(res._users, point["lam"], point["cond_var"], fit.knee):
+        given = "Knowing nothing" if user == "1" else f"Given {user}"
+        sentence = (
+            f"{given}, the typical error in anticipating a prediction{scale} is {_rounded(np.sqrt(cond_var))}"
+        )
+        if fit.erm is None:
+            yield f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
+        elif not point["lam"].any():
+            yield f"{sentence}. This is plain ERM: nothing was traded."
+        else:
+            erm_risk = fit.erm.point["risk"]
+            cost = (
+                f"{_rounded(res.risk / erm_risk)} times the risk"
+                if erm_risk
+                else f"a risk of {_rounded(res.risk)}"
+            )
+            yield f"{sentence}, against {_rounded(np.sqrt(knee))} for ERM, at {cost}."
+        if 0 < lam < np.inf and cond_var > 0:
+            yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the risk."
+
+
+def caveats(res: "Results") -> Iterator[str]:
+    fit = res._fit
+    lam, form = fit.point["lam"], fit.setup["form"]
+    if res.no_errors_reason:
+        yield f"There are no standard errors: {res.no_errors_reason}."
+    elif lam.any() or res.penalty:
+        yield "Errors and tests are for the population EERM weights, not the unpenalised ones."
+        if fit.lam_is_estimated:
+            yield "They allow for the data's choice of lam."
+        elif form == "eta" and np.isfinite(lam).all() and lam.any():
+            yield "The bound may bind by chance, so they treat lam as fixed."
+    else:
+        yield "Errors and tests are those of plain ERM."
+    if np.isinf(lam).all():
+        unspent = "The budget is not used up, and the" if form == "risk_budget" else "The"
+        yield f"{unspent} fit keeps only what the signal accounts for; a weight fixed at zero has no test."
+    if aliased := list(res.params.index[res.params.isna()]):
+        shown = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10} more" if len(aliased) > 10 else "")
+        yield f"Aliased with earlier columns, and not estimated: {shown}."
+    for user, figures in zip(res._users, fit.users):
+        if not figures["has_constant"]:
+            yield f"The signal {user} has no constant, so the fit depends on the response's origin."
