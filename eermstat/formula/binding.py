@@ -26,7 +26,7 @@ from eermstat.formula.vocabulary import LEARNERS, ROW_WISE, SUMMARIES, SYNONYMS
 _OURS = ROW_WISE | SUMMARIES | LEARNERS
 _TAKE_LISTS = {"C", "quantile", *LEARNERS}
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi}
-_CONTRASTS = {
+_CONTRASTS: dict[str, dict[str, Any]] = {
     **{name: {"contrast": name} for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
     **{name: {"contrast": name.title()} for name in ("treatment", "sum", "helmert", "poly")},
     "SAS": {"contrast": "Treatment", "base": 0},
@@ -137,11 +137,13 @@ class Binder:
                     raise self._not_a_column(part)
         if name in ROW_WISE:
             return self._fold(node, ("call", name, arguments, keywords), [] if lists else arguments)
-        given = [
-            bound[1] if bound[0] == "constant" else Sample(part.text, partial(evaluate, bound), self._sources)
-            for part, bound in zip(nodes, arguments)
-        ]
         with blame(node.text), np.errstate(all="ignore"):
+            given = [
+                bound[1]
+                if bound[0] == "constant"
+                else Sample(part.text, partial(evaluate, bound), self._sources)
+                for part, bound in zip(nodes, arguments)
+            ]
             result = function(*given, **implied | {key: bound[1] for key, bound in keywords.items()})
         if name in SUMMARIES:
             return ("constant", constant(result))
@@ -168,7 +170,7 @@ class Binder:
         """The second argument of ``C``: the name of a coding, perhaps with settings, or a matrix."""
         name = node.value if node.kind in ("name", "call", "literal") else None
         coding = _CONTRASTS.get(str(name).rpartition(".")[2])
-        theirs = self._scope.find(name) if node.kind == "name" and coding is None else None
+        theirs = self._scope.find(node.value) if node.kind == "name" and coding is None else None
         if type(theirs).__name__ in _CONTRASTS:
             settings = {key: constant(value) for key, value in vars(theirs).items()}
             return ("constant", {"contrast": type(theirs).__name__, **settings})
@@ -196,9 +198,8 @@ def _r_contrast(n: Any = None, base: Any = None) -> None:
 
 
 def _is_numpy_ufunc(function: Any, arguments: int) -> bool:
-    if not isinstance(function, np.ufunc) or getattr(np, function.__name__, None) is not function:
-        return False
-    return (function.signature, function.nin, function.nout) == (None, arguments, 1)
+    row_wise = isinstance(function, np.ufunc) and function.signature is None and function.nout == 1
+    return row_wise and function.nin == arguments and function is getattr(np, function.__name__, None)
 
 
 def _value(expression: Expression, source: Source) -> np.ndarray | Factor:
@@ -218,7 +219,7 @@ def _unknown(name: str) -> str:
 
 @cache
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, Any], list[str], bool]:
-    """The parameters that have a position, with their defaults; all names; and whether there is a ``*more``."""
+    """The positional parameters with their defaults; all names; and whether there is a ``*more``."""
     found = inspect.signature(function).parameters.values()
     ordered = {p.name: p.default for p in found if p.kind is p.POSITIONAL_OR_KEYWORD}
     names = [*ordered, *(p.name for p in found if p.kind is p.KEYWORD_ONLY)]

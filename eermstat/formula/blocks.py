@@ -9,8 +9,8 @@ import numpy as np
 from eermstat.formula.layout import Indicators, Piece, Recipe
 from eermstat.formula.modelframe import ModelFrame
 
-_BLOCK_CELLS = 180_000
-_FEWEST_ROWS, _MOST_ROWS = 2_056, 24_008  # not powers of two, whose columns would collide in the cache
+_BLOCK_CELLS = 360_000
+_FEWEST_ROWS, _MOST_ROWS = 2_056, 32_008  # not powers of two, whose columns would collide in the cache
 
 
 @dataclass(frozen=True, slots=True)

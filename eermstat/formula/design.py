@@ -115,7 +115,7 @@ class Design:
         return len(self.centre)
 
     def rows(self, new: Any, need: str = "features") -> Rows:
-        """The rows of other data. ``need`` is "features", "signals" (too) or "all" (response and weights too)."""
+        """Rows of other data, read for the "features", the "signals" too, or "all", with the response."""
         depth = ("features", "signals", "all").index(need)
         columns = [self.offset, self.response.column if need == "all" else None]
         numbers = [

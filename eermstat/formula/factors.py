@@ -107,7 +107,7 @@ def as_character(x: Any) -> Factor:
 
 
 def learn_numbers(whole_part: bool, x: Sample) -> Learned:
-    """``as.numeric``: of a factor, the numbers of its levels; of dates, days; of text, the numbers it spells."""
+    """``as.numeric``: of a factor, its level numbers; of dates, days; of text, the numbers it spells."""
     return "numbers", {
         "levels": x.levels if x.kind in ("sorted", "declared") else None,
         "whole_part": whole_part,
@@ -131,8 +131,8 @@ def _spelled(level: Level) -> float:
         return float(level) if str(level).strip() not in ("", "NA") else np.nan
     except ValueError:
         raise DataError(
-            f'{level!r} is not a number. Clean the column with pd.to_numeric(..., errors="coerce"); for level '
-            "numbers write as.numeric(factor(...)), and for dates as.numeric(as.Date(...))"
+            f'{level!r} is not a number. Clean the column with pd.to_numeric(..., errors="coerce"); for '
+            "level numbers write as.numeric(factor(...)), and for dates as.numeric(as.Date(...))"
         ) from None
 
 

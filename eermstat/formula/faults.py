@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.formula.values import Factor, Value, gaps
+from eermstat.formula.values import Factor, Value, gaps, in_any_column
 
 Mask = np.ndarray | None  # some rows, or None for the usual case, which is none or all
 Result = tuple[Any, Mask]  # a value, and the rows where a function had none though its arguments had: log(-1)
@@ -35,7 +35,7 @@ def irregular_rows(value: Value, undefined: Mask) -> tuple[Mask, Mask]:
         absent = None
     else:
         absent = gaps(value)
-        infinite = np.isinf(value).any(axis=0) if value.ndim > 1 else np.isinf(value)
+        infinite = in_any_column(np.isinf(value))
         undefined = infinite if undefined is None else undefined | infinite
     return absent if absent is None or undefined is None else absent & ~undefined, undefined
 

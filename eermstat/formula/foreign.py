@@ -42,8 +42,8 @@ def _shown(argument: Any) -> Any:
 def check_row_wise(compute: Callable[[Source], Value], columns: list[str], sources: Partitions) -> None:
     """Refuse a function whose value in a row depends on the other rows that it is given.
 
-    Predictions would then depend on what else is predicted, and a Dask fit on its partitions. Some rows of each
-    partition, extremes and gaps among them, are computed again in other company and alone.
+    Predictions would then depend on what else is predicted, and a Dask fit on its partitions. Some rows of
+    each partition, extremes and gaps among them, are computed again in other company and alone.
     """
     probes = sources.gather(partial(_probe, compute, columns))
     frame = pd.concat([frame for frame, _, _ in probes], ignore_index=True)
@@ -63,7 +63,7 @@ def _probe(compute: Callable[[Source], Value], columns: list[str], source: Sourc
     if not len(source):
         return None
     result = compute(source)
-    notable = {0, len(source) - 1}
+    notable: set[Any] = {0, len(source) - 1}
     for value in (result, *map(source.value, columns)):
         missing = gaps(value)
         x = np.atleast_2d(value.codes if isinstance(value, Factor) else value)[0]

@@ -61,9 +61,8 @@ def learn(
     sources = Partitions.of(data, header, formula.columns)
     catalogue = _Catalogue(formula, Binder(header, scope or Scope(), sources), weights)
     variables = catalogue.variables
-    request = Request(
-        dict(enumerate(variables)), catalogue.weights, None if groups is None else str(groups), missing
-    )
+    cluster = None if groups is None else str(groups)
+    request = Request(dict(enumerate(variables)), catalogue.weights, cluster, missing, screen=True)
     frames = sources.then(partial(model_frame, request))
 
     surveys = frames.gather(_survey)
@@ -161,7 +160,7 @@ class _Catalogue:
         self._binder = binder
         node = formula.response
         self.trials = node.kind == "call" and node.value == "cbind"
-        self.weights = () if weights is None else (self._add(str(weights), ("column", str(weights))),)
+        self.weights: tuple[int, ...] = ()
         if self.trials:
             if len(node.parts) != 2:
                 raise node.error("a binomial response is written cbind(successes, failures)")
@@ -179,6 +178,8 @@ class _Catalogue:
             widths = [least_width(variable.expression) for variable in self.variables]
             check_width(sum(math.prod(widths[v] for v in term) for term in self.terms(side)), "these terms")
         self.offset = self._offset(formula.features.offsets)
+        if weights is not None:
+            self.weights += (self._add(str(weights), ("column", str(weights))),)
 
     def terms(self, side: Side) -> list[tuple[int, ...]]:
         terms = [tuple(self._numbers[key] for key in term) for term in side.terms]

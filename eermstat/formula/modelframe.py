@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.expressions import evaluate
+from eermstat.formula.expressions import columns_of, evaluate
 from eermstat.formula.faults import among, blame, irregular_rows, listing, refuse, refuse_undefined
 from eermstat.formula.levels import Variable
 from eermstat.formula.partitions import Source
+from eermstat.formula.screening import screen_totals
 from eermstat.formula.values import (
     Factor,
     categorical,
@@ -31,11 +32,12 @@ class Request(NamedTuple):
     weights: tuple[int, ...] = ()
     groups: str | None = None
     missing: str = "drop"
+    screen: bool = False
 
 
 @dataclass(frozen=True)
 class ModelFrame:
-    """``values`` cover all rows; ``weights`` and ``groups`` cover those in ``used``, which is None for all."""
+    """``values`` cover all rows, and ``weights`` and ``groups`` those in ``used``, where None means all."""
 
     number: int
     index: pd.Index
@@ -87,11 +89,15 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
 
     used = None if keep is None else np.flatnonzero(keep)
     chosen = slice(None) if used is None else used
-    groups = (
-        (None, None) if request.groups is None else source.series(request.groups).iloc[chosen].factorize()
-    )
+    if request.screen and (keep is None or keep[-1]):
+        names = (name for variable in request.variables.values() for name in columns_of(variable.expression))
+        screen_totals(map(source.value, dict.fromkeys(names)), index)
+    codes = labels = None
+    if request.groups is not None:
+        with blame(request.groups):
+            codes, labels = source.series(request.groups).iloc[chosen].factorize()
     weights = None if weights is None else weights[chosen]
-    return ModelFrame(source.number, index, values, used, +dropped, weights, *groups)
+    return ModelFrame(source.number, index, values, used, +dropped, weights, codes, labels)
 
 
 def _complete_rows(
@@ -114,9 +120,8 @@ def conform(variables: Mapping[int, Variable], groups: pd.Index | None, frame: M
             values[number] = as_learned(variables[number], value, frame.used)
     codes = frame.groups
     if codes is not None and groups is not None:
-        places = (
-            np.arange(len(groups)) if groups is frame.group_labels else groups.get_indexer(frame.group_labels)
-        )
+        same = groups is frame.group_labels
+        places = np.arange(len(groups)) if same else groups.get_indexer(frame.group_labels)
         codes = narrow(places, len(groups))[codes]
     return replace(frame, values=values, groups=codes, group_labels=None)
 

@@ -35,7 +35,7 @@ def learn_poly(x: Sample, *more: Any, degree: Any = 1, raw: bool = False, simple
 
 
 def _recurrence(x: Sample, degree: int) -> dict[str, Any]:
-    """Stieltjes' procedure: each pass finds the norm of the next polynomial, and the step to the one after."""
+    """Stieltjes' procedure: each pass finds the next polynomial's norm, and the step to the one after."""
     if (distinct := len(x.distinct(degree + 1))) <= degree:
         raise DataError(
             f"the degree must be less than the number of distinct values of {x.name!r}, {distinct}"

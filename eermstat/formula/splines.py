@@ -41,7 +41,7 @@ def learn_bs(
 def learn_ns(
     x: Sample, df: int | None = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
 ) -> Learned:
-    """Natural cubic splines: the B-splines' combinations with no curvature at the boundary, linear beyond it."""
+    """Natural cubic splines: mixtures of B-splines with no curvature at the boundary, linear beyond it."""
     from scipy.interpolate import BSpline
 
     ends = _boundary(x, *([None, None] if Boundary_knots is None else Boundary_knots))
@@ -117,7 +117,8 @@ def learn_cubic(
             distinct[(ends[0] <= distinct) & (distinct <= ends[1])], np.linspace(0, 1, count)[1:-1]
         )
     whole("the number of knots", np.size(knots), 0, MAX_BASIS)
-    settings = {"cyclic": cyclic, "knots": np.ravel(knots), "lower_bound": ends[0], "upper_bound": ends[1]}
+    settings: dict[str, Any] = {"cyclic": cyclic, "knots": np.ravel(knots)}
+    settings |= {"lower_bound": ends[0], "upper_bound": ends[1]}
     if isinstance(constraints, str) and constraints == "center":
         constraints = x.total(lambda values: cubic(values, **settings).sum(axis=1)) / x.count
     return "cubic", settings | {"constraints": constraints}

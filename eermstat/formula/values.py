@@ -69,7 +69,7 @@ def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.nda
 def plain(level: Any) -> Level:
     """A level as a builtin. Whole numbers are ints, so that a gap in a column does not rename its levels."""
     if isinstance(level, float | np.floating):
-        return int(level) if abs(level) < 2**53 and level.is_integer() else float(str(level))
+        return int(level) if -(2**53) < level < 2**53 and level.is_integer() else float(str(level))
     if isinstance(level, str | bool | np.bool_):
         return str(level) if isinstance(level, str) else bool(level)
     if isinstance(level, Integral):
@@ -197,7 +197,11 @@ def gaps(value: Any) -> np.ndarray:
         return value.codes < 0
     if not isinstance(value, np.ndarray):
         return np.asarray(isinstance(value, float) and np.isnan(value))
-    return np.isnan(value).any(axis=0) if value.ndim > 1 else np.isnan(value)
+    return in_any_column(np.isnan(value))
+
+
+def in_any_column(marks: np.ndarray) -> np.ndarray:
+    return np.logical_or.reduce(marks) if marks.ndim > 1 else marks
 
 
 def take(value: Value, rows: np.ndarray | slice) -> Value:

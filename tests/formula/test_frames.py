@@ -80,7 +80,12 @@ def test_numbers_as_text_are_an_error_unless_called_a_factor(values, shown, data
 
 @pytest.mark.parametrize(
     "levels",
-    [["0-5yrs", "6-11yrs", "12+ yrs"], ["<25", "25-45", ">45"], ["A11", "A12", "?"], ["AA", "Aa", "aa"]],
+    [
+        ["0-5yrs", "6-11yrs", "12+ yrs"],
+        ["<25", "25-45", ">45"],
+        ["A11", "A12", "?"],
+        ["36 months", "48 months", "60 months"],
+    ],
 )
 def test_categories_with_digits_are_categories(levels, data):
     assert len(learn("y ~ g | u", data.assign(g=levels * 20))[0].features.names) == 3
@@ -94,9 +99,27 @@ def test_as_numeric_reads_text_but_does_not_guess(data, build):
         learn("y ~ as.numeric(t) | u", data.assign(t=["1,5", "3", "2"] * 20))
 
 
-def test_levels_that_differ_only_in_spaces_are_an_error(data):
-    with pytest.raises(DataError, match="'a' and 'a '"):
-        learn("y ~ g | u", data.assign(g=["a", "a ", "b"] * 20))
+@pytest.mark.parametrize("slip", ["Mäle ", "MÄLE", "Mäle.", "Ma\u0308le", "Mäle\u200b"])
+def test_two_spellings_of_a_level_are_an_error_unless_called_a_factor(slip, data):
+    data["g"] = ["Mäle", slip, "Female"] * 20
+    with pytest.raises(DataError, match="'g' has levels that differ only in"):
+        learn("y ~ g | u", data)
+    assert len(learn("y ~ factor(g) | u", data)[0].features.names) == 3
+
+
+def test_numbers_with_their_unit_are_an_error(data):
+    with pytest.raises(DataError, match="'rain' holds numbers stored as text, with their unit"):
+        learn("y ~ rain | u", data.assign(rain=[f"{i / 2} mm" for i in range(12)] * 5))
+
+
+def test_a_row_of_totals_is_an_error_but_chance_sums_are_not(data):
+    data.loc[3, "x"] = np.nan
+    data.loc[len(data)] = data[["y", "x", "u"]].sum()
+    with pytest.raises(DataError, match=r"last row \(at index 60\) holds the totals"):
+        learn("y ~ scale(x) | u", data)
+    assert learn("y ~ x + g | u", data)[1].count == 59
+    rare = np.eye(1, 50, 7)[0] + np.eye(1, 50, 49)[0]
+    assert learn("y ~ x | 1", {"y": rare, "x": rare})[1].count == 50
 
 
 DAYS = pd.Series(pd.to_datetime(["1970-01-03", "1970-01-11", "1970-02-01"] * 20))

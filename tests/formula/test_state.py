@@ -17,8 +17,8 @@ from eermstat.formula import Design, learn
 FOLDER = Path(__file__).parent
 FORMULA = (
     "log(p) ~ many * scale(x) + bs(z, df=4) + ns(gap, 2) + poly(x, z, degree=2) + C(a, Sum) + cr(p, df=3)"
-    " + relevel(b, 'yes') + cut(x, c(-9, 0, 9)) + np.hypot(x, z) + as.numeric(factor(k)) + offset(z - mean(z))"
-    " | ifelse(flag & k %in% 1:2, 'a', hole) + interaction(a, b)"
+    " + relevel(b, 'yes') + cut(x, c(-9, 0, 9)) + np.hypot(x, z) + as.numeric(factor(k))"
+    " + offset(z - mean(z)) | ifelse(flag & k %in% 1:2, 'a', hole) + interaction(a, b)"
 )
 
 

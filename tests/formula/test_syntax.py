@@ -114,8 +114,11 @@ def test_any_jumble_is_a_design_or_one_of_our_errors(seed, data):
         "NULL",
         "c(1, 2)",
     ]
-    calls = "I log poly bs ns cr te cut factor relevel C scale ifelse pmin mean quantile as.numeric as.Date".split()
-    calls += "cbind interaction addNA round seq is.na np.log np.clip min year as.character offset".split()
+    calls = re.findall(
+        r"\S+",
+        "I log poly bs ns cr te cut factor relevel C scale ifelse pmin mean quantile as.numeric as.Date "
+        "cbind interaction addNA round seq is.na np.log np.clip min year as.character offset",
+    )
     symbols = ["+", "-", "*", "/", ":", "^", "%in%", "==", ">", "&", "%%"]
     data = data.assign(day=pd.date_range("2020", periods=len(data)), gap=data.x.mask(data.x > 1))
 
