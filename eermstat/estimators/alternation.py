@@ -63,17 +63,18 @@ class Alternation:
 
     def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:
         learner = self.learner
+        erm = self._expect(learner.erm_fitted)
+        fit: Fit | None
         if lam == 0:
-            expected, fit, held_out = self._expect(learner.erm_fitted), learner.erm, None
-            self._record(0.0, learner.erm_fitted, expected, expected)
+            expected, fit, fitted = erm, learner.erm, learner.erm_fitted
+            self._record(0.0, fitted, erm, erm)
         else:
-            expected, fit, held_out = self._settle(
-                lam, self._expect(learner.erm_fitted) if start is None else start
-            )
-        predictions = self.finish(self._held_out(expected, lam) if held_out is None else held_out)
-        return Solution(
-            lam, expected, fit, _square(predictions - learner.y), of_numbers(predictions, self.regress)
-        )
+            expected, fit, fitted = self._settle(lam, erm if start is None else start)
+        held_out = self.finish(fitted if fit is None else self._held_out(expected, lam))
+        # The folds are other fits than the final one, and can be luckier. Its own rows then tell more.
+        both = (of_numbers(values, self.regress) for values in (held_out, self.finish(fitted)))
+        measurement = max(both, key=lambda found: found.corrected)
+        return Solution(lam, expected, fit, _square(held_out - learner.y), measurement)
 
     def meet(self, eta: float, erm: Solution) -> Solution:
         """The solution whose held-out entropy is just below ``eta``, by a secant search in ln(1 + lam)."""
@@ -108,8 +109,8 @@ class Alternation:
     def final(self, solution: Solution) -> Fit:
         return solution.fit or self.learner.fit(solution.expected, solution.lam)[0]
 
-    def _settle(self, lam: float, expected: np.ndarray) -> tuple[np.ndarray, Fit | None, np.ndarray | None]:
-        """The fixed point g, with its fit or its held-out predictions, whichever the steps made.
+    def _settle(self, lam: float, expected: np.ndarray) -> tuple[np.ndarray, Fit | None, np.ndarray]:
+        """The fixed point g, its fit and that fit's predictions; or no fit, and held-out predictions.
 
         A linear learner reaches it to rounding. A tree or a network answers a small change of target with
         a jump, so its residual stalls at that noise; the step with the least objective is then kept.
@@ -124,7 +125,7 @@ class Alternation:
             guesses.append(expected)
             images.append(self._expect(fitted))
             step = self._record(lam, fitted, expected, images[-1])
-            found = (expected, fit, fitted if self.cross_fit else None)
+            found = (expected, fit, fitted)
             expected, unexplained = _anderson(guesses, images), np.sqrt(step.cond_var)
             # The iteration contracts by as little as lam / (1 + lam), so g can be 1 + lam residuals away.
             if (1 + lam) * step.residual <= _EXACT * spread:

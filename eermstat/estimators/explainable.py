@@ -148,7 +148,7 @@ class ExplainableRegressor(RegressorMixin, _Explainable):
     ----------
     lam_ : float
     risk_, cond_var_, entropy_, entropy_conf_int_
-        Cross-validated, at ``lam_``.
+        Cross-validated, at ``lam_``. The variance is the final fit's on its own rows, if that is larger.
     history_ : DataFrame
         For each step: ``lam``, ``risk``, ``cond_var``, ``objective`` and the fixed point's ``residual``.
     n_iter_, n_refits_ : int

@@ -140,6 +140,8 @@ class EERMClassifier(ClassifierMixin, _Linear):
         """Fit. ``signal`` has one or more columns, of numbers or categories."""
         X, y = validate_data(self, X, y, dtype=float)
         classes, label = as_classes(y)
+        if (weights := as_weights(sample_weight, len(y))) is not None:
+            as_classes(y[weights > 0])
         if len(classes) > 2:
             raise DataError(
                 f"Only binary classification is supported, and y has {len(classes)} classes. Use "

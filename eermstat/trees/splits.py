@@ -146,7 +146,7 @@ class Splitter:
             : 1 if classes == 2 else min(classes, _MOST_ORDERS)
         ]
         for feature, count in self.categories.items():
-            table, sizes = self._table(node, self.columns.read(feature, node.rows), count)
+            table, sizes = self._table(node, self.columns.read(feature, node.rows).astype(np.intp), count)
             present = np.flatnonzero(sizes)
             for label in commonest if len(present) > 1 else ():
                 order = present[np.argsort(table[present, label] / table[present].sum(axis=1), kind="stable")]
