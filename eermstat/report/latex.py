@@ -8,7 +8,7 @@ from eermstat.report.cells import one_line
 from eermstat.report.layout import panels, span, wrap
 from eermstat.report.sections import Column, Note, Section, rows
 
-WIDTH = 76  # characters of \small type across a page, about
+WIDTH = 88  # characters of \small type across a page, about
 LINES = 40  # a tabular cannot break across pages, so a longer table is set as several
 
 _PREAMBLE = r"""\documentclass{article}
@@ -58,7 +58,10 @@ def escape(text: str) -> str:
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
-    blocks = [r"\begingroup\small\setlength{\parindent}{0pt}", rf"{{\large\bfseries {escape(title)}\par}}"]
+    blocks = [
+        r"\begingroup\small\setlength{\parindent}{0pt}\setlength{\tabcolsep}{4pt}",
+        rf"{{\large\bfseries {escape(title)}\par}}",
+    ]
     for section in sections:
         blocks.append(r"\medskip")
         if isinstance(section, Note):

@@ -1,5 +1,6 @@
 """Fitting text and tables into a given width."""
 
+import re
 from collections.abc import Sequence
 
 from eermstat.report.cells import width
@@ -7,6 +8,7 @@ from eermstat.report.sections import Column
 
 GAP = 2
 NARROWEST_TEXT = 30
+_BREAK = re.compile(r"(?<![<>=]) (?![<>=]|!=)")  # a comparison stays on one line
 
 
 def wrap(text: str, limit: int) -> list[str]:
@@ -14,7 +16,8 @@ def wrap(text: str, limit: int) -> list[str]:
     if width(text) <= limit:
         return [text]
     lines: list[str] = []
-    for word in text.split(" "):
+    phrases = _BREAK.split(text)
+    for word in (w for phrase in phrases for w in (phrase.split(" ") if width(phrase) > limit else [phrase])):
         if lines and width(lines[-1]) + 1 + width(word) <= limit:
             lines[-1] += " " + word
             continue

@@ -14,7 +14,8 @@ _STYLE = """<style>
   gap: 0 2.5em; margin: .4em 0; }
 .eermstat .facts div { display: flex; justify-content: space-between; gap: 1em; padding: .2em 0;
   border-bottom: 1px solid #8883; }
-.eermstat .facts .long { grid-column: 1 / -1; }
+.eermstat .facts .long { grid-column: 1 / -1; justify-content: start; }
+.eermstat .facts span:first-child { opacity: .75; }
 .eermstat .scroll { overflow-x: auto; }
 .eermstat table { border-collapse: collapse; margin: .4em 0; }
 .eermstat th, .eermstat td { padding: .25em .7em; text-align: left; border-bottom: 1px solid #8883; }

@@ -1,7 +1,7 @@
 """A summary as plain text."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from eermstat.report.cells import one_line, width
 from eermstat.report.layout import GAP, panels, span, wrap
@@ -32,18 +32,17 @@ def _heading(title: str) -> str:
 
 
 def _facts(facts: Facts) -> list[str]:
+    pairs = [(name + ": ", value) for name, value in facts.pairs()]
     lines: list[str] = []
-    half_full = False
-    for name, value in facts.pairs():
-        label = name + ": "
-        if width(label + value) > HALF:
+    for short, group in groupby(pairs, lambda pair: width("".join(pair)) <= HALF):
+        run = list(group)
+        if short and len(run) > 1:
+            halves = [label + _pad(value, HALF - width(label), right=True) for label, value in run]
+            lines += ((" " * (WIDTH - 2 * HALF)).join(halves[i : i + 2]) for i in range(0, len(run), 2))
+            continue
+        for label, value in run:
             first, *rest = wrap(value, max(WIDTH - width(label), HALF))
             lines += [label + first, *(" " * width(label) + line for line in rest)]
-            half_full = False
-            continue
-        pair = label + _pad(value, HALF - width(label), right=True)
-        lines.append(lines.pop() + " " * (WIDTH - 2 * HALF) + pair if half_full else pair)
-        half_full = not half_full
     return lines
 
 

@@ -17,6 +17,7 @@ def write(
     file: str | Path,
     kind: str,
     *,
+    title: str,
     summary: Summary,
     findings: Sequence[str],
     plots: Mapping[str, Draw] | None,
@@ -29,7 +30,7 @@ def write(
         for caption, draw in (plots or {}).items()
     ]
     page = Template(_asset("page.html")).substitute(
-        title=html.escape(one_line(summary.title)),
+        title=html.escape(one_line(title or summary.title)),
         style=_asset("page.css"),
         findings="".join(f"<li>{escape(finding)}</li>" for finding in findings),
         controls=Template(_asset(f"{kind}.html")).substitute(image=image),

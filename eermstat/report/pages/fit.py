@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from eermstat.report.cells import format_column, format_value, one_line
+from eermstat.report.cells import format_value, one_line
 from eermstat.report.pages.document import write
 from eermstat.report.pages.pictures import Draw, picture
 from eermstat.report.plots import trade_off
@@ -35,6 +35,7 @@ def fit_page(
     weights: pd.DataFrame,
     fitted: int,
     plots: Mapping[str, Draw] | None = None,
+    title: str = "",
 ) -> Path:
     """Write a fit's page.
 
@@ -43,7 +44,7 @@ def fit_page(
     file : str or path
         Where to write.
     summary : Summary
-        Gives the title, and is shown in full at the end.
+        Shown in full at the end.
     findings : sequence of str
         Plain sentences, shown first.
     path : pandas.DataFrame
@@ -54,6 +55,8 @@ def fit_page(
         The position of the fit's own row.
     plots : mapping, optional
         Captions, each with a function that draws on the axes it is given.
+    title : str, optional
+        The heading, in place of the summary's.
 
     Returns
     -------
@@ -81,7 +84,9 @@ def fit_page(
         "weights": [_weight(name, values) for name, values in weights.items()],
     }
     image = curve.tag("Risk against conditional entropy")
-    return write(file, "fit", summary=summary, findings=findings, plots=plots, image=image, data=data)
+    return write(
+        file, "fit", title=title, summary=summary, findings=findings, plots=plots, image=image, data=data
+    )
 
 
 def _measures(path: pd.DataFrame) -> list[dict[str, object]]:
@@ -90,7 +95,7 @@ def _measures(path: pd.DataFrame) -> list[dict[str, object]]:
     if "eta" in path and path["eta"].equals(path["entropy"]):
         del meanings["eta"]
     return [
-        {"label": label, "meaning": meaning, "cells": [_sign(format_value(v)) for v in path[name]]}
+        {"label": label, "meaning": meaning, "cells": _cells(path[name])}
         for name, (label, meaning) in meanings.items()
     ]
 
@@ -99,9 +104,8 @@ def _weight(name: object, values: pd.Series) -> dict[str, object]:
     # Weights have different units, so each bar is drawn against its own weight's largest size.
     sizes = np.nan_to_num(values.to_numpy(dtype=float))
     bars = (sizes / (np.abs(sizes).max() or 1)).round(3)
-    cells = [_sign(cell) for cell in format_column(values.tolist())]
-    return {"label": one_line(name), "cells": cells, "bars": bars.tolist()}
+    return {"label": one_line(name), "cells": _cells(values), "bars": bars.tolist()}
 
 
-def _sign(cell: str) -> str:
-    return {"inf": "∞", "-inf": "−∞", "": "n/a"}.get(cell, cell)
+def _cells(values: pd.Series) -> list[str]:
+    return [{"inf": "∞", "-inf": "−∞", "": "n/a"}.get(cell, cell) for cell in map(format_value, values)]

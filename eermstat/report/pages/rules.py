@@ -56,12 +56,13 @@ def rules_page(
     formats: Mapping[str, str] | None = None,
     dendrogram: Draw | None = None,
     plots: Mapping[str, Draw] | None = None,
+    title: str = "",
 ) -> Path:
     """Write a rule summary's page.
 
     Parameters
     ----------
-    file, summary, findings, plots
+    file, summary, findings, plots, title
         As for `fit_page`.
     cuts : sequence of Cut
         From the fewest rules to the most.
@@ -92,7 +93,9 @@ def rules_page(
         "meanings": [pair for pair in _MEANINGS.items() if pair[0] in cuts[chosen].rules],
     }
     image = drawn.tag("The order in which rules were merged") if drawn else ""
-    return write(file, "rules", summary=summary, findings=findings, plots=plots, image=image, data=data)
+    return write(
+        file, "rules", title=title, summary=summary, findings=findings, plots=plots, image=image, data=data
+    )
 
 
 def _cut(cut: Cut, formats: Mapping[str, str], drawn: Picture | None) -> dict[str, object]:

@@ -16,6 +16,7 @@ from eermstat.report.plots.curves import (
 from eermstat.report.plots.dendrograms import dendrogram
 from eermstat.report.plots.estimates import weights
 from eermstat.report.plots.points import predictions, residuals
+from eermstat.report.plots.style import stroke
 from eermstat.report.plots.trade_offs import frontiers, risk_curve, trade_off
 from eermstat.report.plots.trees import Node, tree
 
@@ -30,6 +31,7 @@ __all__ = [
     "predictions",
     "residuals",
     "risk_curve",
+    "stroke",
     "threshold",
     "trade_off",
     "tree",

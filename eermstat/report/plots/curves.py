@@ -53,7 +53,12 @@ def lines(
 
 
 def weight_path(
-    along: pd.Series, params: pd.DataFrame, *, mark: float | None = None, ax: Axes | None = None
+    along: pd.Series,
+    params: pd.DataFrame,
+    *,
+    mark: float | None = None,
+    label: str = "weight",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each weight along a path; ``params`` has a row for each value of ``along``.
 
@@ -62,7 +67,7 @@ def weight_path(
     >>> weight_path(pd.Series([0, 1], name="lam"), pd.DataFrame({"x": [2, 1]}), mark=1).get_ylabel()
     'weight'
     """
-    ax = lines(along, params, ylabel="weight", mark=mark, ax=ax)
+    ax = lines(along, params, ylabel=label, mark=mark, ax=ax)
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
     return ax
 

@@ -1,6 +1,7 @@
 """The order in which rules were merged."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ def dendrogram(
     ----------
     merges : array
         Rows of (left, right, height), numbered as in scipy's linkage. They may leave several trees.
+        Each is drawn at the greatest height so far.
     labels : sequence of str
         One for each leaf; drawn when there are at most 40.
     groups : sequence, optional
@@ -41,7 +43,8 @@ def dendrogram(
     """
     n, steps = len(labels), floats(merges)
     children = [(int(step[0]), int(step[1])) for step in steps]
-    heights = [0.0] * n + [step[2] for step in steps]
+    # A merge never stands left of an earlier one, so that an upright line is always a cut.
+    heights = list(accumulate([0.0] * n + [step[2] for step in steps], max))
     order = _leaf_order(n, children)
     rows = np.argsort(order).astype(float).tolist()
     palette = style.colours_of([] if groups is None else groups)

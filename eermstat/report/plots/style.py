@@ -72,7 +72,13 @@ def quantity(values: object, default: str) -> str:
 
 
 def stroke(i: int) -> dict[str, Any]:
-    """The ``i``-th line style. Dashes change with colours, so that print in grey works too."""
+    """The ``i``-th line style, as keywords of ``ax.plot``. Dashes change too, for print in grey.
+
+    Examples
+    --------
+    >>> stroke(1)["linestyle"]
+    '--'
+    """
     return {"color": COLOURS[i % len(COLOURS)], "linestyle": _DASHES[i % len(_DASHES)], "linewidth": 1.8}
 
 
