@@ -46,9 +46,9 @@ class Conic:
                     found = self.certified(problem, risk, self.parts.units.predictor**2, np.zeros(users))
                 except InfeasibleError:  # a Newton model can lie above the cap everywhere
                     return self.solve(risk, Primal(np.zeros(users)))
-                if not budget.dual_value > 0:
+                if not price_of(budget) > 0:
                     return limit
-                lam = 1 / float(budget.dual_value)
+                lam = 1 / price_of(budget)
                 listed = tuple(row._replace(multiplier=row.multiplier * lam) for row in found.kkt.constraints)
                 return replace(found, lam=np.full(users, lam), kkt=replace(found.kkt, constraints=listed))
 
@@ -82,9 +82,7 @@ class Conic:
         except (InfeasibleError, SolverError):
             self._demand_feasible(goal)
             raise
-        # The constraint is on the square root of V, whose multiplier is 2 * sqrt(V) * lam.
-        duals = np.array([0.0 if each is None else float(each.dual_value) for each in bounds])
-        return replace(found, lam=duals / (2 * np.sqrt(goal.bound)))
+        return replace(found, lam=lam_of(goal, bounds))
 
     def _limit(self, risk: Any) -> Solution:
         parts, opaque = self.parts, np.flatnonzero(self.parts.geometry.opacity)
@@ -151,6 +149,15 @@ class Conic:
         free = null_space(program.A.toarray()) if len(program.b) else np.eye(len(program.q))
         hessian = free.T @ (program.P @ free) / (2 * parts.units.predictor**2)
         return free[compiled.anchors], hessian
+
+
+def price_of(constraint: Any) -> float:
+    return 0.0 if constraint is None else float(np.sum(constraint.dual_value))
+
+
+def lam_of(goal: Dual, bounds: list[Any]) -> Vector:
+    """Each bound is on the square root of V, so its multiplier is 2 * sqrt(V) * lam."""
+    return np.array([price_of(each) for each in bounds]) / (2 * np.sqrt(goal.bound))
 
 
 def _listed(constraints: dict[str, Any]) -> Iterator[Constraint]:

@@ -6,7 +6,7 @@ Gram-Schmidt with reorthogonalisation; most data needs one pass, and NIST's Fili
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -17,7 +17,7 @@ from eermstat.errors import DataError
 
 WEAK = 1e-4  # a column with a smaller share of variance of its own is read again, as a residual
 NOISE = 1e-12  # a smaller share cannot be told from the rounding in a Gram product
-SETTLED = 1e-9  # a residual this much shorter than its column is known to rounding level
+SETTLED = 1e-7  # a residual this much shorter than its column is known to rounding level
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Basis:
     derived: Index
     recipes: Matrix
     inverse: Matrix
+    floor: Vector  # for each column, the mean square below which its residual is settled
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,20 @@ class Moments:
     @cached_property
     def factor(self) -> Matrix:
         """R, with one column for each column of Z: any mean of products is an inner product of two of them."""
-        upper, order, norms = _pivoted_cholesky(self.gram, NOISE)
+        upper, order, norms = self.cholesky(NOISE)
         factor = upper[:, np.argsort(order)] * (norms / np.sqrt(self.weight))
         return factor if self.basis is None else factor @ self.basis.inverse
+
+    def cholesky(self, tolerance: float) -> tuple[Matrix, Index, Vector]:
+        """The factor of the scaled Gram matrix, down to pivots of ``tolerance``; its order; and the scales.
+
+        A settled residual may be mere rounding, so it is not scaled up to compete with real columns.
+        """
+        squares = np.diag(self.gram)
+        scales = np.sqrt(squares if self.basis is None else np.maximum(squares, self.basis.floor * self.weight))
+        safe = np.where(scales > 0, scales, 1.0)
+        upper, order, rank, _ = lapack.dpstrf((self.gram / safe / safe[:, None]).T, tol=tolerance, overwrite_a=True)
+        return np.triu(upper[:rank]), order - 1, scales
 
 
 def reduce_rows(sample: Sample, dense: int) -> Moments:
@@ -69,29 +81,19 @@ def reduce_rows(sample: Sample, dense: int) -> Moments:
     moments = sample.sum(Moments.of)
     if not np.isfinite(moments.gram).all():
         raise DataError("a column holds values above 1e150, whose squares overflow. Divide it by a constant.")
-    norms = np.sqrt(np.diag(moments.gram))
-    while (basis := _better_basis(moments, norms, dense)) is not None:
-        moments = sample.sum(lambda batch, basis=basis: Moments.of(batch, basis))  # type: ignore[misc]
+    floor = SETTLED**2 * np.diag(moments.gram) / moments.weight
+    while (basis := _better_basis(moments, floor, dense)) is not None:
+        moments = sample.sum(partial(Moments.of, basis=basis))
     return moments
 
 
-def _pivoted_cholesky(gram: Matrix, tolerance: float) -> tuple[Matrix, Index, Vector]:
-    """The rows of the factor of the correlation matrix whose pivots pass ``tolerance``, in pivot order."""
-    norms = np.sqrt(np.diag(gram))
-    safe = np.where(norms > 0, norms, 1.0)
-    scaled = gram / safe / safe[:, None]
-    np.fill_diagonal(scaled, norms > 0)
-    upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=tolerance, overwrite_a=True)
-    return np.triu(upper[:rank]), order - 1, norms
-
-
-def _better_basis(moments: Moments, first_norms: Vector, dense: int) -> Basis | None:
-    upper, order, norms = _pivoted_cholesky(moments.gram, WEAK)
+def _better_basis(moments: Moments, floor: Vector, dense: int) -> Basis | None:
+    upper, order, norms = moments.cholesky(WEAK)
     rank, width = upper.shape
     strong, weak = order[:rank], order[rank:]
     # Indicators depend on other columns exactly or clearly not, and a nested factor brings hundreds of them.
     exact = (weak >= dense) & (1 - np.square(upper[:, rank:]).sum(axis=0) < NOISE)
-    doubtful = (norms[weak] > SETTLED * first_norms[weak]) & ~exact
+    doubtful = (np.diag(moments.gram) > floor * moments.weight)[weak] & ~exact
     if not doubtful.any():
         return None
     weak = weak[doubtful]
@@ -104,4 +106,4 @@ def _better_basis(moments: Moments, first_norms: Vector, dense: int) -> Basis | 
         inverse, derived = old.inverse.copy(), np.union1d(old.derived, weak)
     recipes[:, weak] -= recipes[:, strong] @ coefs
     inverse[strong] += coefs @ inverse[weak]
-    return Basis(derived, recipes[:, derived], inverse)
+    return Basis(derived, recipes[:, derived], inverse, floor)

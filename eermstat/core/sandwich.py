@@ -76,14 +76,17 @@ class Sandwich:
     def lam_is_estimated(self) -> bool:
         """Whether the errors allow for the data's choice of lam.
 
-        A guarded form needs a bound that clearly binds: the gain in risk from lifting it must pass the 99% point
-        of chi-square on the number of slopes. With constant noise the statistic is m * (L - L0) / L0.
+        A guarded form needs a bound that clearly binds: the gain in risk from lifting it, m * (L - L0) / L0,
+        must pass the 99% point of chi-square on the number of slopes. Uneven noise or clusters inflate that
+        statistic, so its robust counterpart must pass the 95% point too.
         """
         if self._equation is None or not self.form.guarded:
             return self._equation is not None
         at = self._size + 1 + len(self.solution.lam)
         slopes = max(self.problem.geometry.size - self.problem.geometry.features.has_intercept, 1)
-        return bool(self._gain**2 > chdtri(slopes, 0.01) * self._meat[at, at] * self.small_sample)
+        squares, bend = self._sums[2]
+        clear = self.problem.sample.count * self._gain * bend >= chdtri(slopes, 0.01) * squares
+        return bool(clear and self._gain**2 > chdtri(slopes, 0.05) * self._meat[at, at] * self.small_sample)
 
     @cached_property
     def cov(self) -> Matrix:

@@ -7,7 +7,7 @@ import numpy as np
 
 from eermstat.core.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.forms import Equation
-from eermstat.core.losses import Loss
+from eermstat.core.losses import Expansion, Loss
 from eermstat.core.sample import Batch, Sums
 from eermstat.core.scatter import Scatter
 from eermstat.errors import DataError
@@ -35,7 +35,7 @@ class Scores:
     scatter: Scatter
 
     def __call__(self, batch: Batch) -> Sums:
-        """The batch's shares of the scatter and of the risk's gradient."""
+        """The batch's shares of the scatter, of the risk's gradient, and of plain ERM's dispersion."""
         ends = np.cumsum([each.shape[1] for each in self.linear.values()])
         found = dict(
             zip(self.linear, np.split(batch.z.dot(np.hstack(list(self.linear.values()))), ends[:-1]))
@@ -49,13 +49,8 @@ class Scores:
         stretch = weight if self.hat is None else weight / self._unexplained(batch, curvature)
         surprise = np.square(found["surprise"])
         scalars = [weight if self.hat is None else stretch, *((surprise - self.cond_var[:, None]) * weight)]
-        if "towards_erm" in found:
-            shift = found["towards_erm"][0]
-            scalars.append(stretch * shift * (score - curvature * shift))
-        elif "erm" in found:
-            scalars.append(stretch * (value - self._loss_at(batch, found["erm"]) - self.gain) / 2)
-        else:
-            scalars.append(0 * weight)
+        guard, noise = self._guard(batch, found, Expansion(value, score, curvature))
+        scalars.append(stretch * guard)
         if self.equation is not None:
             scalars.extend(stretch * self._equation(self.equation, batch, found, value, surprise))
 
@@ -65,7 +60,21 @@ class Scores:
         columns = [x, *(batch.z.take(index) for index in self.parts[1:])]
         psi = [(part, stretch * by) for part, by in zip(columns[: len(self.parts)], factors)]
         scores = stack([*psi, (Columns(np.array(scalars)), None)])
-        return Sums((self.scatter.of(scores, batch.groups), x.sums(weight * score)))
+        return Sums((self.scatter.of(scores, batch.groups), x.sums(weight * score), noise))
+
+    def _guard(self, batch: Batch, found: dict[str, Matrix], fit: Expansion) -> tuple[Any, Vector]:
+        """Each row's share of the noise in the gain from lifting the bound; and two sums whose ratio is L0.
+
+        Under a smooth loss that ratio is plain ERM's dispersion, which for squared loss is the same thing.
+        """
+        if "towards_erm" in found:
+            shift = found["towards_erm"][0]
+            score = fit.score - fit.curvature * shift
+            return shift * score, np.array([batch.weigh(score) @ score, batch.weigh(fit.curvature + 0 * score).sum()])
+        if "erm" in found:
+            erm = self._loss_at(batch, found["erm"])
+            return (fit.value - erm - self.gain) / 2, np.array([batch.weigh(erm).sum(), batch.weigh(1 + 0 * erm).sum()])
+        return 0.0, np.zeros(2)
 
     def _loss_at(self, batch: Batch, predictor: Matrix) -> Vector:
         return self.loss.value(*self.loss.arguments(batch, predictor[0], self.origin))

@@ -35,12 +35,16 @@ def run(problem: Any, solver: str) -> dict[str, Any]:
     """Solve a cvxpy problem, and return the solver's account, as fields of the certificate."""
     import cvxpy as cp
 
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(solver=solver, warm_start=False, **_OPTIONS.get(solver, {}))
-    except cp.SolverError as error:
-        raise SolverError(f"{solver} did not solve this program: {error}") from error
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        # A solver that cannot reach the tight tolerances gives nothing back, though a looser answer would polish.
+        for options in (_OPTIONS.get(solver, {}), {}):
+            try:
+                problem.solve(solver=solver, warm_start=False, **options)
+                break
+            except cp.SolverError as error:
+                if not options:
+                    raise SolverError(f"{solver} did not solve this program: {error}") from error
     return {
         "solver": solver,
         "status": problem.status,

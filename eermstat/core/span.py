@@ -18,7 +18,7 @@ class Span:
     columns: Index  # in Z
     centre: Vector
     vectors: Matrix  # the columns, as vectors of the factor's space
-    size: Vector  # root mean square of each column as the user holds it
+    size: Vector  # root mean square of each column, as the user holds it or as centred, whichever is greater
     kept: Index  # positions of the columns that are not aliased
     basis: Matrix  # orthonormal, equal to vectors @ coefs
     coefs: Matrix
@@ -59,8 +59,9 @@ def span(factor: Matrix, columns: Index, centre: Vector) -> Span:
     centre = centre[columns]
     plain = factor[:, columns] + np.outer(factor[:, 0], centre)
     vectors = factor[:, columns] if 0 in columns else plain
-    size, lengths = np.linalg.norm(plain, axis=0), np.linalg.norm(vectors, axis=0)
-    kept = np.flatnonzero(lengths > ROUNDING * size)
+    lengths = np.linalg.norm(factor[:, columns], axis=0)
+    size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
+    kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
     basis, upper = qr(vectors[:, kept], mode="economic", check_finite=False)
     at = 0
     while (at := _next_aliased(upper, size[kept], lengths[kept], at)) < len(kept):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eermstat.core.forms import Lam
-from eermstat.core.goals import Primal
+from eermstat.core.goals import Dual, Primal
 from eermstat.core.problem import Problem
 from eermstat.core.terms import numbered
 from eermstat.errors import EERMError
@@ -92,8 +92,9 @@ class Program:
         return Results(Fit(self._model, own, request, solution, errors).certified())
 
     def _lam(self, kept: set[int]) -> Any:
-        lam = self._problem.everyone(np.nan)
-        for at, (bound, constraint) in enumerate(zip(getattr(self._goal, "bound", ()), self._bounds)):
-            if constraint is not None and constraint.id in kept and bound > 0:
-                lam[at] = float(constraint.dual_value) / (2 * np.sqrt(bound))
-        return lam
+        from eermstat.core.conic import lam_of
+
+        goal, bounds = self._goal, self._bounds
+        if isinstance(goal, Dual) and goal.bound.all() and all(each is None or each.id in kept for each in bounds):
+            return lam_of(goal, bounds)
+        return self._problem.everyone(np.nan)
