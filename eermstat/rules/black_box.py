@@ -26,7 +26,8 @@ class BlackBoxError(EERMError):
 class BlackBox:
     """A function, or anything with ``predict``, that must give one decision for each input."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, takes_arrays: bool = False) -> None:
+        self.takes_arrays = takes_arrays
         self.predict = getattr(model, "predict", model)
         self.queries = 0
         if not callable(self.predict):
@@ -39,11 +40,11 @@ class BlackBox:
         n = len(inputs)
         self.queries += n
         try:
-            answer = self.predict(inputs)
+            answer = self.predict(np.array(inputs) if self.takes_arrays else inputs)
         except Exception as error:
             raise BlackBoxError(
-                f"the black box raised {type(error).__name__} on a batch of {n} inputs: {error}. It must take "
-                "a batch shaped like the data, in which values from different rows are combined."
+                f"the black box raised {type(error).__name__} on a batch of {n} inputs: {error}. It must "
+                "take a batch shaped like the data, in which values from different rows are combined."
             ) from error
         return as_decisions(answer, n, "the black box's answer")
 

@@ -13,7 +13,7 @@ from eermstat.errors import DataError
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+Ints = NDArray[np.signedinteger[Any]]
 Level = str | bool | int | float
 
 WORD = re.compile(r"\w+")

@@ -164,4 +164,4 @@ class ConceptSpace(Space):
     def regressors(self, row: Ints, others: Ints) -> tuple[list[str], Floats]:
         """A concept counts 1 where it is kept."""
         names = list(self.held[row[0]][: self.flags])
-        return names, 1.0 - others[:, 1 : 1 + len(names)]
+        return names, (others[:, 1 : 1 + len(names)] == 0).astype(float)

@@ -89,8 +89,12 @@ class Inequality(Condition):
         (name, factor), *others = self.terms
         if factor == 1 and not others:
             return cells.numbers(name)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return np.sum([factor * cells.numbers(name) for name, factor in self.terms], axis=0)
+        with np.errstate(all="ignore"):
+            parts = np.array([factor * cells.numbers(name) for name, factor in self.terms])
+            # 0.1 + 0.2 must meet "<= 0.3", so the sum keeps 14 digits of its largest part.
+            digits = 13 - np.floor(np.log10(np.abs(parts).max(axis=0)))
+            total, unit = parts.sum(axis=0), 10.0**digits
+            return np.where((digits >= 0) & (digits <= 22), np.round(total * unit) / unit, total)
 
     def holds(self, cells: Cells) -> Mask:
         total = self.total(cells)

@@ -1,5 +1,6 @@
 """A summary as labelled tables and numbers, for the report package to lay out."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,9 +52,10 @@ def _provenance(summary: "RuleSummary") -> str:
         return "No rows were held out, so there is no held-out fidelity and the rules are not tested."
     test = "Welch's test" if summary.task == "regression" else "Fisher's exact test"
     return (
-        f"The measures of each rule are those of all {summary.n_rows} rows. Fidelity and the p-values ({test}, "
-        f"with Holm's adjustment) use only the {summary.n_held_out} that took no part in choosing the rules. "
-        "If the black box was trained on these rows and memorised them, fidelity on new rows can differ."
+        f"The measures of each rule are those of all {summary.n_rows} rows. Fidelity and the p-values "
+        f"({test}, with Holm's adjustment) use only the {summary.n_held_out} that took no part in choosing "
+        "the rules. If the black box was trained on these rows and memorised them, fidelity on new rows "
+        "can differ."
     )
 
 
@@ -105,7 +107,7 @@ def _findings(summary: "RuleSummary") -> list[str]:
     agreement = {
         "classification": f"{rows}, the rules give the black box's decision {score:.1%} of the time.",
         "ordinal": f"{rows}, the rules are on average {score:.2f} steps from the black box's decision.",
-        "regression": f"{rows}, the rules account for {score:.1%} of the variation in the black box's output.",
+        "regression": f"{rows}, the rules account for {score:.1%} of the variation in the output.",
     }
     findings = [f"Number of rules: {len(summary)}. {_reading(summary)}"]
     findings += [agreement[summary.task]] if summary.n_held_out else []
@@ -143,6 +145,6 @@ def write_page(summary: "RuleSummary", file: str | Path) -> Path:
         cuts=cuts,
         chosen=[cut is own for cut in cuts].index(True),
         formats=FORMATS,
-        dendrogram=tree and (lambda ax: plot_dendrogram(tree, ax, with_cut=False)),
+        dendrogram=None if tree is None else partial(plot_dendrogram, tree, with_cut=False),
         plots={caption: summary.plot_frontier} if summary.n_held_out and len(summary.frontier) else {},
     )

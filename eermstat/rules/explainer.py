@@ -100,10 +100,11 @@ class Explainer:
         random_state: int | np.random.Generator | None = 0,
         progress: bool = True,
     ) -> None:
-        self.black_box, self.progress = BlackBox(black_box), progress
+        self.progress = progress
         self.max_queries = None if max_queries is None else whole_number("max_queries", max_queries, 20)
         self._seed = _seed(random_state)
         space, rng = _space(data, concepts, remove), np.random.default_rng(self._seed)
+        self.black_box = BlackBox(black_box, isinstance(data, np.ndarray) and space.reader is None)
         budget = 2**62 if self.max_queries is None else self.max_queries // 2
         asked = np.sort(rng.permutation(len(space.rows))[: budget // 2])
         held_out = hold_out(len(asked), holdout, rng)

@@ -9,6 +9,7 @@ import numpy as np
 
 from eermstat.rules.bitsets import Bits, count, pack, unpack
 from eermstat.rules.cells import Floats, Level
+from eermstat.rules.measures import entropy
 from eermstat.rules.outcomes import Effect
 from eermstat.rules.pool import Pool
 from eermstat.rules.rounding import significant
@@ -55,7 +56,7 @@ class Imitation(ABC):
         return self.n * self.deviance(rules) + np.log(self.n) * parameters
 
     def _charge(self, slope: float) -> float:
-        """A condition's price in units of the pool's total loss, where deviance has this slope in the mean."""
+        """A condition's price in units of the pool's total loss, where deviance has this slope."""
         return np.log(self.n) * len(self.pool) / (self.n * slope)
 
 
@@ -104,13 +105,22 @@ class Voting(Imitation):
 
     def _losses(self, rules: Sequence[Rule], *more: Ballot) -> np.ndarray:
         predicted = self._predicted(rules, *more).items()
-        parts = [unpack(rows, len(self.pool)) * self._rowwise[label] for label, rows in predicted]
-        return np.sum(parts, axis=0, dtype=np.int8)
+        losses = np.zeros(len(self.pool), dtype=np.int8)
+        for label, rows in predicted:
+            losses += unpack(rows, len(losses)) * self._rowwise[label]
+        return losses
+
+    def _surprise(self, loss: float) -> float:
+        """Deviance at this total loss. Errors are binomial, and distances in ranks geometric."""
+        mean, classes = loss / len(self.pool), max(len(self._costs), 2)
+        if self.pool.scale.task == "ordinal":
+            return 2 * (1 + mean) * entropy(mean, 1)
+        deviance = 2 * (entropy(mean, 1 - mean) + mean * np.log(classes - 1))
+        # Doing worse than chance must not count as information.
+        return deviance if mean <= 1 - 1 / classes else 4 * np.log(classes) - deviance
 
     def deviance(self, rules: Sequence[Rule]) -> float:
-        """Losses are taken as geometric, which for rare errors is the binomial likelihood."""
-        mean = max(self._loss(rules) / len(self.pool), 1e-12)
-        return 2 * ((1 + mean) * np.log1p(mean) - mean * np.log(mean))
+        return self._surprise(self._loss(rules))
 
     def aims(self, others: Sequence[Rule], current: Rule | None = None) -> list[Aim]:
         without = self._losses(others)
@@ -126,7 +136,7 @@ class Voting(Imitation):
         return [self._aim(own.label, gain, loss) for gain in gains]
 
     def _aim(self, label: int, gain: np.ndarray, loss: float) -> Aim:
-        charge = self._charge(2 * np.log1p(len(gain) / (loss + 1)))
+        charge = self._charge(max(len(gain) * (self._surprise(loss + 1) - self._surprise(loss)), 1))
         worth = gain.astype(float)
         planes, least, step = ([pack(gain > 0)], -1.0, 2.0) if np.abs(gain).max() <= 1 else Goal.digits(worth)
         goal = Goal(pack(gain != 0), planes, lambda n, total: total, charge, self.max_size, least, step)
@@ -168,7 +178,8 @@ class Adding(Imitation):
         return amounts, max(self._y @ self._y - amounts @ sums, 0) / len(self.pool)
 
     def deviance(self, rules: Sequence[Rule]) -> float:
-        return np.log(self._fit(rules)[1] + self.FLOOR)
+        covered = sum(int(count(self.pool.cover(rule.conditions))) for rule in rules) / len(self.pool)
+        return np.log(self._fit(rules)[1] + self.FLOOR) + 1e-8 * covered  # a tie goes to the narrower rule
 
     def aims(self, others: Sequence[Rule], current: Rule | None = None) -> list[Aim]:
         amounts, error = self._fit([*others, current] if current else others)
@@ -179,7 +190,7 @@ class Adding(Imitation):
 
         def explained(n: np.ndarray, total: np.ndarray) -> Floats:
             # A condition and its opposite explain the same; the one that covers less reads better.
-            return total**2 / np.maximum(n * (1 - n / rows), 1) * (1 - 1e-3 * n / rows)
+            return total**2 / np.maximum(n * (1 - n / rows), 1) * (1 - 0.01 * n / rows)
 
         planes, least, step = Goal.digits(residual)
         charge = self._charge(1 / (error + self.FLOOR))

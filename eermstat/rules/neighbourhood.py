@@ -106,7 +106,7 @@ class Neighbourhood:
         fittest = self.rows[members[np.argsort(self.distance[members], kind="stable")[:POPULATION]]]
         parents = np.concatenate([fittest, np.tile(self.row, (len(fittest) // 3 + 1, 1))])
         mothers, fathers = parents[self.rng.integers(len(parents), size=(2, POPULATION))]
-        crossed = np.where(self.rng.random(mothers.shape) < 0.5, mothers, fathers)
+        crossed: Ints = np.where(self.rng.random(mothers.shape) < 0.5, mothers, fathers)
         return self._mutated(crossed, 1 / len(self.row))
 
     def evolve(self) -> Asking[None]:
@@ -143,7 +143,7 @@ class Neighbourhood:
         if len(changed) > 3:
             undone = np.concatenate([undone, self.rng.random((PROBES, len(other))) < 0.4])
         versions = [np.where(undone, self.row, other)]
-        for cell in changed if len(changed) <= 4 else ():
+        for cell in changed.tolist() if len(changed) <= 4 else ():
             codes = self.space.between(self.row, other, cell)
             if len(codes) > PROBES:
                 codes = codes[(np.arange(1, PROBES + 1) * len(codes)) // (PROBES + 1)]

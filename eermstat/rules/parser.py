@@ -46,6 +46,8 @@ class _Reader:
         for match in _TOKEN.finditer(text):
             kind = "sign" if match[0] in KEYWORDS else str(match.lastgroup)
             self.tokens.append(_Token(kind, _SYNONYMS.get(match[0], match[0]), match.start()))
+            if kind == "other":  # reading fails here, and a stray quote would make each later one rescan
+                break
         self.tokens.append(_Token("end", "", len(text)))
         self.at = 0
 

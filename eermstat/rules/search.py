@@ -43,7 +43,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Goal:
-    """A rule is worth ``score(n, total) - charge * price(size)``, from the ``rows`` it covers and their worth.
+    """A rule is worth ``score(n, total) - charge * price(size)``, from the ``rows`` that it covers.
 
     A row's worth is ``least + step * k``, where ``planes`` holds the binary digits of k.
     """

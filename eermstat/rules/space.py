@@ -42,9 +42,9 @@ class Space(ABC):
     def frame(self, rows: Ints) -> pd.DataFrame:
         """The rows as rules see them."""
 
-    @abstractmethod
     def inputs(self, rows: Ints) -> Any:
         """The rows as the black box takes them."""
+        return self.frame(rows)
 
     def example(self, row: Ints, index: pd.Index) -> Any:
         """One row, as it is shown to the user."""

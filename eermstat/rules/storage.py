@@ -129,7 +129,7 @@ def from_json(text: str | bytes, concepts: Concepts | None = None) -> RuleSummar
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"the JSON has {len(text)} characters, and the limit is {MAX_CHARACTERS}.")
     try:
-        summary = _restore(json.loads(text))
+        summary = _restore(json.loads(text, parse_int=lambda digits: np.int64(digits).item()))
     except RecursionError:
         raise RuleError("this is no rule summary: the JSON is nested too deeply.") from None
     except (EERMError, ValueError, OverflowError) as error:

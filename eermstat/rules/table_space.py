@@ -11,7 +11,7 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.rules import proposals
-from eermstat.rules.cells import NUMERIC, Cells, Floats, Ints, plain, to_numbers
+from eermstat.rules.cells import NUMERIC, Cells, Floats, Ints, as_frame, plain, to_numbers
 from eermstat.rules.conditions import Condition, Levels, Missing, Threshold
 from eermstat.rules.rounding import roundest
 from eermstat.rules.space import Freedom, Space
@@ -124,6 +124,9 @@ class Feature:
         by_values = self.ascending[np.linspace(0, len(self.ascending) - 1, SCAN // 2).astype(int)]
         return np.union1d(by_rows, by_values)
 
+    def value(self, code: int) -> Any:
+        return self.values.array[code : code + 1].tolist()[0]
+
     def separator(self, old: int, new: int) -> Condition:
         """A condition that the ``new`` value meets and the ``old`` one fails."""
         was, now = self.numbers[[old, new]]
@@ -142,8 +145,7 @@ class Feature:
 
 class TableSpace(Space):
     def __init__(self, data: Any) -> None:
-        cells = Cells(data)
-        self.data, self.bare = cells.frame, isinstance(data, np.ndarray)
+        self.data = as_frame(data)
         if not 0 < self.data.shape[1] <= MAX_COLUMNS or len(self.data) < 2:
             raise DataError(
                 f"data has shape {self.data.shape}; it needs at least 2 rows, and 1 to {MAX_COLUMNS} columns."
@@ -174,9 +176,6 @@ class TableSpace(Space):
             for feature, codes in zip(self.features, rows.T)
         ]
         return pd.DataFrame(dict(enumerate(columns))).set_axis(self.data.columns, axis=1)
-
-    def inputs(self, rows: Ints) -> Any:
-        return self.frame(rows).to_numpy(copy=True) if self.bare else self.frame(rows)
 
     def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
         """Most copies take their new cells from one similar row, and so stay as plausible as real rows.
@@ -249,7 +248,7 @@ class TableSpace(Space):
 
     def changes(self, row: Ints, other: Ints) -> list[tuple[str, Any, Any, Condition]]:
         return [
-            (feature.name, *feature.values.iloc[[old, new]].tolist(), feature.separator(old, new))
+            (feature.name, feature.value(old), feature.value(new), feature.separator(old, new))
             for feature, old, new in zip(self.features, row, other)
             if old != new
         ]
