@@ -1,15 +1,14 @@
 site_name: eermstat
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false
+extra_css: [site.css]
 exclude_docs: "*.py"
 validation:
   anchors: warn
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
-  - toc: {permalink: true}
 plugins:
   - search
   - awesome-nav

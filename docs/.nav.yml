@@ -5,7 +5,7 @@ nav:
       - vignettes/getting*.md
       - vignettes/*.md
   - Manual:
-      - concepts*.md
-      - formulas*.md
+      - {glob: concepts*.md, ignore_no_matches: true}
+      - {glob: formulas*.md, ignore_no_matches: true}
       - "*.md"
   - api.md

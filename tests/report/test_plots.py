@@ -126,6 +126,7 @@ def test_residual_diagnostics_show_what_they_are_named_for():
         np.testing.assert_allclose(line.get_ydata(), 3 + 2 * line.get_xdata(), atol=0.1)
     assert plots.residuals([1], [-4], kind="scale").lines[1].get_xydata().tolist() == [[1, 2]]
     assert plots.residuals([1], [-4], kind="leverage", leverage=[0.5]).lines[1].get_xdata() == [0.5]
+    assert not plots.residuals([1], [np.nan], kind="qq").lines
     for kind in ("leverage", "cook"):
         with pytest.raises(EERMError, match=kind):
             plots.residuals(x, x, kind=kind)

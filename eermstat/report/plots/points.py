@@ -85,6 +85,8 @@ def residuals(
 def _quantiles(ax: Axes, ordered: Vector) -> Axes:
     from scipy.special import ndtri
 
+    if not len(ordered):  # a perfect fit has no standardised residuals
+        return ax
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     _cloud(ax, normal, ordered, style.BLUE)
     low, high = np.quantile(ordered, [0.25, 0.75])

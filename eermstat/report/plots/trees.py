@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from eermstat.report.cells import width
+from eermstat.report.layout import wrap
 from eermstat.report.plots import style
 
 MOST_LEAVES = 48
@@ -103,7 +104,7 @@ def _boxes(root: Node, max_depth: int) -> list[_Box]:
             branches[MOST_LEAVES:] = [("", Node(f"… {len(branches) - MOST_LEAVES:,} more branches"))]
         children = [place(label, child, depth + 1) for label, child in branches]
         row = (children[0].row + children[-1].row) / 2 if children else sum(not b.children for b in boxes)
-        text = "\n".join(map(style.shorten, text.split("\n")))
+        text = "\n".join(part for line in text.split("\n") for part in wrap(style.shorten(line, 120), 36))
         boxes.append(_Box(text, style.shorten(edge), node.group, depth, row, children))
         return boxes[-1]
 
