@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import cache, partial
 from itertools import repeat
@@ -38,7 +38,7 @@ Arguments = tuple[list[Node], dict[str, Node]]
 class Binder:
     """A bare name is a column, or else a scalar of the caller's. A call is ours, or else the caller's."""
 
-    def __init__(self, header: Header, scope: Scope, sources: Partitions) -> None:
+    def __init__(self, header: Header, scope: Scope, sources: Callable[[Iterable[str]], Partitions]) -> None:
         self._header, self._scope, self._sources = header, scope, sources
 
     def variable(self, node: Node) -> Expression:
@@ -137,17 +137,16 @@ class Binder:
                     raise self._not_a_column(part)
         if name in ROW_WISE:
             return self._fold(node, ("call", name, arguments, keywords), [] if lists else arguments)
+        rows = [bound for bound in arguments if bound[0] != "constant"]
+        sources = self._sources(column for bound in rows for column in columns_of(bound))
         with blame(node.text), np.errstate(all="ignore"):
             given = [
-                bound[1]
-                if bound[0] == "constant"
-                else Sample(part.text, partial(evaluate, bound), self._sources)
+                bound[1] if bound[0] == "constant" else Sample(part.text, partial(evaluate, bound), sources)
                 for part, bound in zip(nodes, arguments)
             ]
             result = function(*given, **implied | {key: bound[1] for key, bound in keywords.items()})
         if name in SUMMARIES:
             return ("constant", constant(result))
-        rows = [bound for bound in arguments if bound[0] != "constant"]
         return ("call", result[0], rows, {key: ("constant", value) for key, value in result[1].items()})
 
     def _theirs(self, node: Node, function: Callable[..., Any]) -> Expression:
@@ -163,7 +162,7 @@ class Binder:
             raise node.error(f"this function cannot be stored with the model: {error}") from error
         if columns := list(dict.fromkeys(columns_of(expression))):
             with blame(node.text):
-                check_row_wise(partial(_value, expression), columns, self._sources)
+                check_row_wise(partial(_value, expression), columns, self._sources(columns))
         return self._fold(node, expression, [])
 
     def _contrast(self, node: Node) -> Expression:

@@ -46,16 +46,16 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
     """The columns of one side. Terms with the same numeric variables share a bucket, as in patsy."""
     buckets: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
     for term in terms:
-        buckets.setdefault(frozenset(v for v in term if variables[v].levels is None), []).append(term)
+        numbers = frozenset(v for v in term if variables[v].levels is None)
+        if len(term) - len(numbers) > MAX_FACTORS_IN_TERM:
+            name = _joined([variables[v].name for v in term])
+            raise FormulaError(f"{name} crosses more than {MAX_FACTORS_IN_TERM} factors, which is the limit")
+        buckets.setdefault(numbers, []).append(term)
     columns: list[Column] = []
     for numbers, bucket in buckets.items():
         covered: set[Any] = set()
         for term in sorted(bucket, key=len):
             name = _joined([variables[v].name for v in term])
-            if len(term) - len(numbers) > MAX_FACTORS_IN_TERM:
-                raise FormulaError(
-                    f"{name} crosses more than {MAX_FACTORS_IN_TERM} factors, which is the limit"
-                )
             only_numbers = len(bucket) == 1 and len(term) == len(numbers)
             for full in [{}] if only_numbers else pick_contrasts_for_term(Term(term), numbers, covered):
                 choices = [_choices(v, variables[v], full.get(v)) for v in term if v in numbers or v in full]

@@ -16,7 +16,7 @@ from eermstat.formula.expressions import columns_of, least_width
 from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
 from eermstat.formula.levels import Shape, Variable, settle, shape_of
 from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
-from eermstat.formula.partitions import Header, Partitions, as_frame, snapshot
+from eermstat.formula.partitions import Header, Partitions, as_frame, is_dask, snapshot
 from eermstat.formula.reading import Formula, read_formula
 from eermstat.formula.rows import Census, Rows, Tally
 from eermstat.formula.scope import Scope
@@ -59,7 +59,9 @@ def learn(
     _check_options(header, weights, groups, missing)
     formula = read_formula(text, header, [name for name in (weights, groups) if name is not None])
     sources = Partitions.of(data, header, formula.columns)
-    catalogue = _Catalogue(formula, Binder(header, scope or Scope(), sources), weights)
+    # In memory all share the columns once read; from disk, each transform reads only its own.
+    narrowed = partial(Partitions.of, data, header) if is_dask(data) else lambda names: sources
+    catalogue = _Catalogue(formula, Binder(header, scope or Scope(), narrowed), weights)
     variables = catalogue.variables
     cluster = None if groups is None else str(groups)
     request = Request(dict(enumerate(variables)), catalogue.weights, cluster, missing, screen=True)

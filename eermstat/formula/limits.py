@@ -3,6 +3,7 @@
 MAX_CHARACTERS = 500_000
 MAX_NESTING = 30
 MAX_TERMS = 10_000
+MAX_ORDER = 100  # variables in one term
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 10_000
 MAX_CONTRAST_LEVELS = 500  # contrasts other than treatment ones are dense, levels by levels

@@ -34,12 +34,16 @@ class Sample:
         return sum(self.gather(lambda value: summarise(_vector(value))))
 
     @cached_property
-    def count(self) -> int:
-        return sum(self.gather(lambda value: getattr(value, "codes", value).shape[-1]))
+    def _count_and_sum(self) -> np.ndarray:
+        return self.total(lambda x: np.array([len(x), x.sum()]))
 
-    @cached_property
+    @property
+    def count(self) -> int:
+        return int(self._count_and_sum[0])
+
+    @property
     def mean(self) -> float:
-        return float(self.total(np.sum)) / self.count
+        return float(self._count_and_sum[1]) / self.count
 
     def squares_about(self, centre: float) -> float:
         return float(self.total(lambda x: np.square(x - centre).sum()))

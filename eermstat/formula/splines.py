@@ -138,7 +138,8 @@ def learn_tensor(x: Sample, *more: Sample, constraints: Any = None) -> Learned:
         free = Sample(
             x.name, lambda source: (tensor(*(margin(source)[0] for margin in margins)), None), x.sources
         )
-        constraints = sum(free.gather(lambda basis: basis.sum(axis=1))) / free.count
+        sums, counts = zip(*free.gather(lambda basis: (basis.sum(axis=1), basis.shape[1])))
+        constraints = sum(sums) / sum(counts)
     return "tensor", {"constraints": constraints}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from eermstat.formula.limits import MAX_TERMS
+from eermstat.formula.limits import MAX_ORDER, MAX_TERMS
 from eermstat.formula.syntax import Node, name_node
 
 Term = tuple[Any, ...]  # the keys of its variables, in the order written
@@ -167,6 +167,10 @@ def _interact(left: Terms, right: Terms, node: Node) -> Terms:
     for left_keys, first in left.items():
         for right_keys, second in right.items():
             if (keys := left_keys | right_keys) not in terms:
+                if len(keys) > MAX_ORDER:
+                    raise node.error(
+                        f"this makes a term of more than {MAX_ORDER} variables, which is the limit"
+                    )
                 terms[keys] = first + tuple(key for key in second if key not in left_keys)
         _check_size(terms, node)
     return terms

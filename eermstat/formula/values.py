@@ -74,7 +74,7 @@ def plain(level: Any) -> Level:
         return str(level) if isinstance(level, str) else bool(level)
     if isinstance(level, Integral):
         return int(level)
-    return str(level).removesuffix(" 00:00:00")
+    return str(level)
 
 
 def constant(result: Any) -> Any:
@@ -108,6 +108,8 @@ def read(column: pd.Series) -> Value:
         return column.to_numpy(np.dtype(dtype.kind + "8"))
     if dtype.kind in "fiu":
         return column.to_numpy(float, na_value=np.nan)
+    if dtype.kind == "M":
+        return _local_times(column)
     if dtype.kind == "c":
         raise DataError("it holds complex numbers; use their real and imaginary parts as two columns")
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
@@ -135,11 +137,15 @@ def _read_objects(column: pd.Series) -> Value:
     if held == "period":
         return factor.spread(pd.PeriodIndex(objects).to_timestamp().to_numpy(), "NaT")
     if held in ("date", "datetime", "datetime64"):
-        return factor.spread(np.array([pd.Timestamp(t).tz_localize(None) for t in objects], "M8[us]"), "NaT")
+        return factor.spread(_local_times(objects), "NaT")
     if held in ("timedelta", "timedelta64"):
         return factor.spread(pd.to_timedelta(objects).to_numpy(), "NaT")
     labels = [plain(level) for level in objects]
     return factor.relabel(labels, list({str(label): label for label in labels}.values()), "text")
+
+
+def _local_times(times: Any) -> np.ndarray:
+    return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
 
 
 def is_time(value: Any) -> bool:
@@ -186,6 +192,8 @@ def categorical(value: Any) -> Factor:
 def _plain_levels(index: pd.Index) -> list[Level]:
     if index.inferred_type in ("string", "integer"):
         return index.tolist()
+    if index.dtype.kind == "M":
+        return np.datetime_as_string(_local_times(index), unit="auto").tolist()
     if index.dtype == float:
         return [plain(level) if level.is_integer() else level for level in index.tolist()]
     return [plain(level) for level in (index.to_numpy() if index.dtype.kind == "f" else index)]

@@ -40,6 +40,7 @@ def test_the_deepest_nesting_allowed(data):
         (" * ".join(NAMES[:40]), "terms: the limit is 10,000"),
         (f"({' + '.join(NAMES)})^2", "terms: the limit is 10,000"),
         (f"({' + '.join(NAMES[:60])})^1e9", "terms: the limit is 10,000"),
+        (":".join(NAMES), "more than 100 variables"),
         ("x + " * 200_000 + "x", "characters"),
         ("(" * 5000 + "x" + ")" * 5000, "nested"),
         ("I(" + "-" * 5000 + "x)", "nested"),
