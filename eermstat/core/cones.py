@@ -105,28 +105,30 @@ class ConeProgram:
         )
 
     def polish(self, x: Vector, z: Vector) -> tuple[Vector, Vector]:
-        """Newton steps on the KKT system, on the active set that each point implies. Returns the best point."""
-        cones, A = self.cones, self.A
-        weight = self._exchange_rate(z)
-        start = z.copy()
-        start[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
-        best, least = (x, start), self.certify(x, start).worst
-        if cones.exp or cones.power:
-            return best
-        for _ in range(12):
-            if least < 1e-14:
-                break
+        """Newton steps on the KKT system, on the active set that each point implies. Returns the best point.
+
+        The system is z = projection of (z - slack), with stationarity. Unlike the duality gap, its residual is
+        linear in the error of x, so it is what decides between points.
+        """
+        cones, A, weight = self.cones, self.A, self._exchange_rate(z)
+        z = z.copy()
+        z[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
+        best, least = (x, z), np.inf
+        for _ in range(0 if cones.exp or cones.power else 12):
             nearest, slope = cones.project(weight * z - (self.b - A @ x))
-            residual = np.concatenate([self.P @ x + self.q + A.T @ z, weight * z - nearest])
-            step = self._newton(slope, weight).solve(residual)
-            x, z = x - step[: len(x)], z - step[len(x) :]
-            candidate = x, cones.project(weight * z - (self.b - A @ x))[0] / weight
-            worst = self.certify(*candidate).worst
-            stalled = least < 1e-11 and worst > least / 10
-            if worst < least:
-                best, least = candidate, worst
-            if stalled:
+            apart = weight * z - nearest
+            candidate = x, (nearest / weight if least < np.inf else z)
+            error = max(
+                self.certify(*candidate).worst,
+                np.abs(apart).max(initial=0) / (1 + np.abs(nearest).max(initial=0)),
+            )
+            settled = error < 1e-14 or (least < 1e-11 and error > least / 10)
+            if error < least:
+                best, least = candidate, error
+            if settled:
                 break
+            step = self._newton(slope, weight).solve(np.concatenate([self.P @ x + self.q + A.T @ z, apart]))
+            x, z = x - step[: len(x)], z - step[len(x) :]
         return best
 
     def _exchange_rate(self, z: Vector) -> Vector:

@@ -70,9 +70,13 @@ class Moments:
         A settled residual may be mere rounding, so it is not scaled up to compete with real columns.
         """
         squares = np.diag(self.gram)
-        scales = np.sqrt(squares if self.basis is None else np.maximum(squares, self.basis.floor * self.weight))
+        scales = np.sqrt(
+            squares if self.basis is None else np.maximum(squares, self.basis.floor * self.weight)
+        )
         safe = np.where(scales > 0, scales, 1.0)
-        upper, order, rank, _ = lapack.dpstrf((self.gram / safe / safe[:, None]).T, tol=tolerance, overwrite_a=True)
+        upper, order, rank, _ = lapack.dpstrf(
+            (self.gram / safe / safe[:, None]).T, tol=tolerance, overwrite_a=True
+        )
         return np.triu(upper[:rank]), order - 1, scales
 
 

@@ -18,8 +18,9 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
     scales that bring the entries nearest to 1 in logarithm (Curtis and Reid's method). ``unit`` is the typical
     size of the objective, where it is known.
     """
-    turn, group, share = _row_groups(program.cones)
-    entries = sparse.coo_array(turn @ sparse.hstack([program.A, program.b[:, None]]))
+    whole = sparse.hstack([program.A, sparse.csr_array(program.b[:, None])], format="csr")
+    turn, group, share = _row_groups(program.cones, whole)
+    entries = sparse.coo_array(turn @ whole)
     entries.eliminate_zeros()
     count = program.A.shape[1]
     column = np.arange(count + 1)
@@ -39,29 +40,41 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
 
     stretch = sparse.diags_array(column_scale)
     # Turning twice, and not by one product, keeps 1 + t and 1 - t apart until each has its scale.
-    back = turn.T @ sparse.diags_array(row_scale / np.ravel((turn @ turn.T).diagonal()))
+    back = turn.T @ sparse.diags_array(row_scale / np.diff(turn.indptr))
     A, b = sparse.csr_array(back @ (turn @ program.A) @ stretch), back @ (turn @ program.b)
     P, q = sparse.csr_array(stretch @ program.P @ stretch), program.q * column_scale
     unit = unit or max(abs(P).max(), np.abs(q).sum()) or 1.0
     return replace(program, P=P / unit, q=q / unit, A=A, b=b), unit * (back @ turn).T, column_scale
 
 
-def _row_groups(cones: Cones) -> tuple[Any, Index, Any]:
-    """How rows may be scaled without changing the cones.
+def _row_groups(cones: Cones, whole: Any) -> tuple[Any, Index, Any]:
+    """How the rows of [A b] may be scaled without changing the cones.
 
-    A second-order cone (t, x, rest) is (t + x) * (t - x) >= |rest|^2, so t + x and t - x may each have a scale,
-    if the rest has their geometric mean. Returns the map to those sums and differences, each row's group, and each
-    group's share of the free log scales.
+    cvxpy writes |rest|^2 <= s * t as the cone (s + t, s - t, 2 * rest). There s and t may each have a scale, if the
+    rest has their geometric mean. Returns the map that undoes those sums, each row's group, and each group's share
+    of the free log scales.
     """
-    linear, triples = cones.orthant.stop, cones.exp + len(cones.power)
-    turns, shares = [sparse.eye_array(linear)], [sparse.eye_array(linear)]
-    sizes = [np.ones(linear, dtype=int)]
-    for size in cones.soc:
-        turns += [np.array([[1.0, 1.0], [1.0, -1.0]]), sparse.eye_array(size - 2)]
-        shares.append(np.array([[1, 0], [0, 1], [0.5, 0.5]]))
-        sizes.append(np.array([1, 1, size - 2]))
-    turns.append(sparse.eye_array(3 * triples))
-    shares.append(sparse.eye_array(triples))
-    counts = np.concatenate([*sizes, np.full(triples, 3)])
-    turn, share = (sparse.csr_array(sparse.block_diag(each)) for each in (turns, shares))
-    return turn, np.repeat(np.arange(len(counts)), counts), share
+    sizes, turned = [1] * cones.orthant.stop, []
+    for ball in cones.balls():
+        top, second = np.split(whole.indices, whole.indptr[ball.start : ball.start + 3])[1:3]
+        if ball.stop - ball.start > 2 and np.intersect1d(top, second).size:
+            turned.append((ball.start, len(sizes)))
+            sizes += [1, 1, ball.stop - ball.start - 2]
+        else:
+            sizes.append(ball.stop - ball.start)
+    sizes += [3] * (cones.exp + len(cones.power))
+    row, group = np.array(turned, dtype=int).reshape(-1, 2).T
+    turn = _identity_plus(
+        whole.shape[0], [(row, row + 1, 1.0), (row + 1, row, 1.0), (row + 1, row + 1, -2.0)]
+    )
+    share = _identity_plus(
+        len(sizes), [(group + 2, group, 0.5), (group + 2, group + 1, 0.5), (group + 2, group + 2, -1.0)]
+    )
+    return turn, np.repeat(np.arange(len(sizes)), sizes), share
+
+
+def _identity_plus(size: int, entries: list[tuple[Index, Index, float]]) -> Any:
+    entries = [(np.arange(size), np.arange(size), 1.0), *entries]
+    values = np.concatenate([np.full(len(rows), value) for rows, _, value in entries])
+    places = tuple(np.concatenate([each[axis] for each in entries]) for axis in (0, 1))
+    return sparse.csr_array((values, places), (size, size))

@@ -70,10 +70,14 @@ class Scores:
         if "towards_erm" in found:
             shift = found["towards_erm"][0]
             score = fit.score - fit.curvature * shift
-            return shift * score, np.array([batch.weigh(score) @ score, batch.weigh(fit.curvature + 0 * score).sum()])
+            return shift * score, np.array(
+                [batch.weigh(score) @ score, batch.weigh(fit.curvature + 0 * score).sum()]
+            )
         if "erm" in found:
             erm = self._loss_at(batch, found["erm"])
-            return (fit.value - erm - self.gain) / 2, np.array([batch.weigh(erm).sum(), batch.weigh(1 + 0 * erm).sum()])
+            return (fit.value - erm - self.gain) / 2, np.array(
+                [batch.weigh(erm).sum(), batch.weigh(1 + 0 * erm).sum()]
+            )
         return 0.0, np.zeros(2)
 
     def _loss_at(self, batch: Batch, predictor: Matrix) -> Vector:

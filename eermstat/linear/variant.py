@@ -95,6 +95,10 @@ class Program:
         from eermstat.core.conic import lam_of
 
         goal, bounds = self._goal, self._bounds
-        if isinstance(goal, Dual) and goal.bound.all() and all(each is None or each.id in kept for each in bounds):
+        if (
+            isinstance(goal, Dual)
+            and goal.bound.all()
+            and all(each is None or each.id in kept for each in bounds)
+        ):
             return lam_of(goal, bounds)
         return self._problem.everyone(np.nan)

@@ -20,7 +20,9 @@ def test_one_feature_has_the_papers_closed_form(data, eta, solver):
     slope = min(cov.at["a", "y"] / cov.at["a", "a"], np.exp(eta) / np.sqrt(given_u))  # (28)
     res = es.eerm("y ~ a | u", data).fit(eta=eta, solver=solver)
     assert_allclose(res.params, [data["y"].mean() - slope * data["a"].mean(), slope], 1e-10)  # (29)
-    assert_allclose(res.risk, cov.at["a", "a"] * slope**2 - 2 * cov.at["a", "y"] * slope + cov.at["y", "y"])  # (30)
+    assert_allclose(
+        res.risk, cov.at["a", "a"] * slope**2 - 2 * cov.at["a", "y"] * slope + cov.at["y", "y"]
+    )  # (30)
     assert_allclose(res.kkt.multiplier, (cov.at["a", "y"] / slope - cov.at["a", "a"]) / given_u, atol=1e-10)
     assert (res.eta, res.kkt.active, res.kkt.worst < 1e-12) == (eta, eta < res.entropy_bounds.knee, True)
 
@@ -35,7 +37,11 @@ def test_with_one_feature_the_best_e_star_halves_the_slope(data):
 def test_all_forms_lie_on_one_path(make_data, seed):
     model = es.eerm(FORMULA, make_data(seed=seed), weights="k")
     primal, erm = model.fit(lam=10 ** np.random.default_rng(seed).uniform(-2, 3)), model.fit(lam=0)
-    same = [{"eta": primal.entropy}, {"explainability": primal.explainability}, {"risk_budget": primal.risk / erm.risk - 1}]
+    same = [
+        {"eta": primal.entropy},
+        {"explainability": primal.explainability},
+        {"risk_budget": primal.risk / erm.risk - 1},
+    ]
     for form in same:
         res = model.fit(**form)
         assert_allclose([*res.params, res.lam], [*primal.params, primal.lam], 1e-7)
@@ -63,7 +69,9 @@ def test_rescaling_changes_nothing_but_units(data, form, seed):
     scaled = es.eerm(FORMULA, data.assign(**data[names] * scale), weights="k").fit(**scaled_form)
     units = scale["y"] / scale.reindex(res.params.index, fill_value=1)
     assert_allclose([scaled.params / units, scaled.bse / units], [res.params, res.bse], 1e-8)
-    assert_allclose([scaled.lam, scaled.e_star, scaled.entropy], [res.lam, res.e_star, res.entropy + np.log(scale["y"])])
+    assert_allclose(
+        [scaled.lam, scaled.e_star, scaled.entropy], [res.lam, res.e_star, res.entropy + np.log(scale["y"])]
+    )
     assert scaled.kkt.worst < 1e-12
 
 
@@ -78,7 +86,9 @@ def test_a_mean_of_1e9_moves_only_the_intercept(data, form):
 
 def test_row_order_and_the_signals_parametrisation_do_not_matter(data):
     res = es.eerm("y ~ a + b | u + g", data).fit(eta=-1)
-    other = es.eerm("y ~ a + b | 0 + g + I(3 * u - 7) + I(2 * u)", data.sample(frac=1, random_state=0)).fit(eta=-1)
+    other = es.eerm("y ~ a + b | 0 + g + I(3 * u - 7) + I(2 * u)", data.sample(frac=1, random_state=0)).fit(
+        eta=-1
+    )
     assert_allclose([other.params, other.bse], [res.params, res.bse], 1e-9)
     assert other.signal_params.isna().sum() == 1
 
@@ -90,7 +100,9 @@ def test_factors_held_as_codes_equal_their_dummy_columns(make_data, cov_type):
     many, other = (" + ".join(dummies.filter(like=name)) for name in ("many", "other"))
     options = {"weights": "k", "groups": "site"}
     coded = es.eerm("y ~ many * a + b | factor(other) + u", data, **options).fit(eta=-1, cov_type=cov_type)
-    dense = es.eerm(f"y ~ {many} + a + ({many}):a + b | {other} + u", data.join(dummies), **options).fit(eta=-1, cov_type=cov_type)
+    dense = es.eerm(f"y ~ {many} + a + ({many}):a + b | {other} + u", data.join(dummies), **options).fit(
+        eta=-1, cov_type=cov_type
+    )
     assert_allclose(np.sort([coded.params, coded.bse]), np.sort([dense.params, dense.bse]), 1e-8)
 
 
@@ -126,7 +138,9 @@ def test_a_budget_of_zero_and_a_perfect_fit_give_erm(data):
 
 def test_aliased_columns_get_nan_and_change_nothing(data):
     data = data.assign(twin=3 * data["a"] + 1e9, one=5.0, nested=data["many"] < "E")
-    res, want = (es.eerm(f"y ~ a + many {more} + b | u", data).fit(lam=1) for more in ("+ twin + one + nested", ""))
+    res, want = (
+        es.eerm(f"y ~ a + many {more} + b | u", data).fit(lam=1) for more in ("+ twin + one + nested", "")
+    )
     assert sorted(res.params.index[res.params.isna()]) == ["nested[T.True]", "one", "twin"]
     assert_allclose([res.params.dropna(), res.bse.dropna()], [want.params, want.bse], 1e-8)
     assert_allclose(res.predict(data), want.predict(data), 1e-8)

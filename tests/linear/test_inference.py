@@ -20,7 +20,9 @@ def jackknife(data, fit, **model):
     """The infinitesimal jackknife, which knows nothing of estimating equations: it only refits."""
     step = 1e-6
     bumps = np.vstack([np.zeros(len(data)), step * np.eye(len(data))])
-    base, *bumped = (fitted(data.assign(k=data["k"] * (1 + bump)), fit, weights="k", **model).params for bump in bumps)
+    base, *bumped = (
+        fitted(data.assign(k=data["k"] * (1 + bump)), fit, weights="k", **model).params for bump in bumps
+    )
     return (np.array(bumped) - base.to_numpy()) / step
 
 
@@ -55,8 +57,12 @@ def test_errors_are_those_of_the_infinitesimal_jackknife(make_data, name):
 def test_the_primal_is_least_squares_on_the_stacked_system(data):
     lam, rows = 2.0, len(data)
     x, u = sm.add_constant(data[["a", "b", "c"]]).to_numpy(), sm.add_constant(data["u"]).to_numpy()
-    stacked = sm.OLS(np.r_[data["y"], np.zeros(rows)], np.block([[x, 0 * u], [lam**0.5 * x, -(lam**0.5) * u]]))
-    want = stacked.fit(cov_type="cluster", cov_kwds={"groups": np.tile(np.arange(rows), 2), "use_correction": False})
+    stacked = sm.OLS(
+        np.r_[data["y"], np.zeros(rows)], np.block([[x, 0 * u], [lam**0.5 * x, -(lam**0.5) * u]])
+    )
+    want = stacked.fit(
+        cov_type="cluster", cov_kwds={"groups": np.tile(np.arange(rows), 2), "use_correction": False}
+    )
     res = fitted(data, {"lam": lam})
     assert_allclose([*res.params, *res.signal_params], want.params, 1e-10)
     assert_allclose(res.cov_params(), want.cov_params()[:4, :4] * rows / (rows - 4), 1e-9)
@@ -74,16 +80,27 @@ def test_plain_erm_has_statsmodels_tests_and_intervals(data, cov_type):
         assert_allclose(getattr(res, name), getattr(want, name), 1e-8)
     assert_allclose(res.conf_int(0.1), want.conf_int(0.1), 1e-8)
     assert_allclose(res.t_test("a = -2 * b").pvalue, want.t_test("a = -2 * b").pvalue, 1e-8)
-    assert_allclose(res.wald_test("a = 1, g[T.q] = 0").pvalue, want.wald_test("a = 1, g[T.q] = 0", scalar=True).pvalue)
+    assert_allclose(
+        res.wald_test("a = 1, g[T.q] = 0").pvalue, want.wald_test("a = 1, g[T.q] = 0", scalar=True).pvalue
+    )
     assert_allclose(res.leverage, want.get_influence().hat_matrix_diag, 1e-8)
     assert_allclose(res.rsquared, weighted.fit().rsquared)
 
 
 def test_term_tests_and_prediction_intervals_are_statsmodels(data):
-    res, want = fitted(data, {"lam": 0, "cov_type": "nonrobust"}, f"{FORMULA} | u"), smf.ols(FORMULA, data).fit()
-    pd.testing.assert_frame_equal(res.wald_test_terms().table, want.wald_test_terms(scalar=True).table, check_dtype=False)
+    res, want = (
+        fitted(data, {"lam": 0, "cov_type": "nonrobust"}, f"{FORMULA} | u"),
+        smf.ols(FORMULA, data).fit(),
+    )
+    pd.testing.assert_frame_equal(
+        res.wald_test_terms().table, want.wald_test_terms(scalar=True).table, check_dtype=False
+    )
     new = data.head(7)
-    pd.testing.assert_frame_equal(res.get_prediction(new).summary_frame(0.2), want.get_prediction(new).summary_frame(0.2), check_index_type=False)
+    pd.testing.assert_frame_equal(
+        res.get_prediction(new).summary_frame(0.2),
+        want.get_prediction(new).summary_frame(0.2),
+        check_index_type=False,
+    )
 
 
 def test_the_interval_for_a_new_response_is_plain_erms(data):
@@ -138,6 +155,10 @@ def test_tests_do_not_depend_on_units(data):
 def test_hypotheses_that_cannot_be_tested_say_why(data):
     res = fitted(data, {"lam": np.inf}, "y ~ a + b + I(2 * b) | a")
     assert res.params["b"] == 0 and np.isnan(res.pvalues["b"])
-    for hypothesis, cause in [("b = 0", "fixes exactly"), ("I(2 * b) = 0", "aliased"), ("z = 0", "cannot read")]:
+    for hypothesis, cause in [
+        ("b = 0", "fixes exactly"),
+        ("I(2 * b) = 0", "aliased"),
+        ("z = 0", "cannot read"),
+    ]:
         with pytest.raises(es.EERMError, match=cause):
             res.wald_test(hypothesis)

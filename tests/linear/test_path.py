@@ -53,13 +53,17 @@ def test_folds_from_one_pass_are_those_of_a_splitter(make_data, formula):
     data = make_data(24)
     model, grouped = es.eerm(formula, data, weights="k"), es.eerm(formula, data, groups="site")
     assert_allclose(model.cv(24, n=5).table.iloc[:-1], model.cv(LeaveOneOut(), n=5).table.iloc[:-1], 1e-7)
-    assert_allclose(grouped.cv(12, n=5).table.iloc[:-1], grouped.cv(LeaveOneGroupOut(), n=5).table.iloc[:-1], 1e-7)
+    assert_allclose(
+        grouped.cv(12, n=5).table.iloc[:-1], grouped.cv(LeaveOneGroupOut(), n=5).table.iloc[:-1], 1e-7
+    )
 
 
 def test_cross_validation_is_seeded_and_picks_by_the_one_standard_error_rule(data):
     model = es.eerm(FORMULA, data)
     cv = model.cv(random_state=1)
-    assert cv.table.equals(model.cv(random_state=1).table) and not cv.table.equals(model.cv(random_state=2).table)
+    assert cv.table.equals(model.cv(random_state=1).table) and not cv.table.equals(
+        model.cv(random_state=2).table
+    )
     table = cv.table.set_index("lam")
     assert cv.lam_min == table["risk"].idxmin()
     assert cv.lam_1se == table.index[table["risk"] <= table.loc[cv.lam_min, ["risk", "risk_se"]].sum()].max()
@@ -77,7 +81,9 @@ def test_the_gaussian_curve_at_a_samples_moments_is_its_path(data):
     path, res = model.path(eta=etas), model.fit(eta=-1)
     assert_allclose([curve(etas), res.risk_curve(etas)], [path.table["risk"]] * 2)
     assert_allclose(curve.params(etas), path.params)
-    assert_allclose([curve.knee, curve(-1), *curve.params(-1)], [res.entropy_bounds.knee, res.risk, *res.params])
+    assert_allclose(
+        [curve.knee, curve(-1), *curve.params(-1)], [res.entropy_bounds.knee, res.risk, *res.params]
+    )
 
 
 def test_a_populations_curve_is_the_papers():
@@ -85,7 +91,11 @@ def test_a_populations_curve_is_the_papers():
     cov = pd.DataFrame([[4, 3, 1], [3, 5, 0], [1, 0, 1]], names, names)
     curve, eta = es.GaussianRiskCurve(cov, x="x", y="y", u="u"), -0.3
     assert_allclose(curve(eta), 4 * np.exp(2 * eta) / 3 - 2 * 3 * np.exp(eta) / np.sqrt(3) + 5)  # (30)
-    for bad, cause in [(cov.to_numpy(), "DataFrame"), (cov - 3 * np.eye(3), "semidefinite"), (cov.iloc[:2, :2], "'u'")]:
+    for bad, cause in [
+        (cov.to_numpy(), "DataFrame"),
+        (cov - 3 * np.eye(3), "semidefinite"),
+        (cov.iloc[:2, :2], "'u'"),
+    ]:
         with pytest.raises(es.DataError, match=cause):
             es.GaussianRiskCurve(bad, x="x", y="y", u="u")
 
@@ -104,5 +114,9 @@ def test_compare_ranks_signals_on_one_scale_and_flags_what_differs(data, make_da
     assert found.table["e_star_common"].idxmax() == "u" and not found.flags
     assert_allclose(found.table.at["u", "held_out_risk"], np.mean((new["y"] - fits["u"].predict(new)) ** 2))
     mixed = es.compare([fits["u"], es.eerm("y ~ a + b | u", data).fit(), es.eerm("y ~ a | u", new).fit()])
-    assert "other features" in mixed.flags[0] and "other rows" in mixed.flags[1] and mixed.flags[1] in " ".join(str(mixed).split())
+    assert (
+        "other features" in mixed.flags[0]
+        and "other rows" in mixed.flags[1]
+        and mixed.flags[1] in " ".join(str(mixed).split())
+    )
     assert mixed.table["e_star_common"].isna().all() and len(found.plot().lines) >= 2

@@ -26,7 +26,9 @@ def test_every_form_agrees_with_50_digit_arithmetic(shared, solver):
         unchecked = {"bse"} if case["weights"] and "eta" in case["fit"] else set()
         for name in case.keys() - {"data", "formula", "weights", "fit"} - unchecked:
             found = res.entropy_bounds.knee if name == "knee" else getattr(res, name)
-            assert_allclose(found, case[name], rtol, 1e-9, err_msg=f"{name} of {case['formula']} {case['fit']}")
+            assert_allclose(
+                found, case[name], rtol, 1e-9, err_msg=f"{name} of {case['formula']} {case['fit']}"
+            )
         assert res.kkt.ok and res.kkt.worst < 1e-8
 
 
@@ -45,7 +47,9 @@ def test_plain_erm_agrees_with_r(shared):
             del found["bse_hc1"]
         rtol = 1e-8 if case["family"] == "gaussian" else 1e-6
         for name, values in found.items():
-            assert_allclose(values.rename(as_r_names)[case["names"]], case[name], rtol, err_msg=case["formula"])
+            assert_allclose(
+                values.rename(as_r_names)[case["names"]], case[name], rtol, err_msg=case["formula"]
+            )
         assert robust.nobs == case["nobs"]
         assert list(robust.params.index[robust.params.isna()]) == case["aliased"]
         assert_allclose(robust.predict(data.iloc[case["predict_rows"]]), case["predict"], rtol)

@@ -33,7 +33,9 @@ def test_variants_reach_the_textbook_optimum_at_any_scale_and_with_either_solver
 links = sm.families.links
 
 
-@pytest.mark.filterwarnings("ignore:The .* link function does not respect")
+@pytest.mark.filterwarnings(
+    "ignore:The .* link function does not respect", "ignore::RuntimeWarning:statsmodels"
+)
 @pytest.mark.parametrize(
     ("response", "family"),
     [
@@ -53,12 +55,17 @@ links = sm.families.links
 )
 def test_families_agree_with_statsmodels(data, response, family):
     peer = smf.glm(f"{response} ~ a + b + g", data, family=family, var_weights=data["k"])
-    want, model = peer.fit(tol=1e-13), es.eerm(f"{response} ~ a + b + g | u", data, family=family, weights="k")
+    want, model = (
+        peer.fit(tol=1e-13),
+        es.eerm(f"{response} ~ a + b + g | u", data, family=family, weights="k"),
+    )
     res = model.fit(lam=0, cov_type="nonrobust")
     assert_allclose([res.params, res.bse], [want.params, want.bse], 1e-5)
     assert_allclose(res.risk, want.deviance / data["k"].sum())
     assert_allclose(res.rsquared, 1 - want.deviance / want.null_deviance, 1e-6)
-    assert_allclose([res.resid_deviance, res.resid_pearson], [want.resid_deviance, want.resid_pearson], atol=1e-5)
+    assert_allclose(
+        [res.resid_deviance, res.resid_pearson], [want.resid_deviance, want.resid_pearson], atol=1e-5
+    )
     frames = (each.get_prediction(data.head()).summary_frame()[["mean", "mean_se"]] for each in (res, want))
     assert_allclose(*frames, 1e-5)
     assert_allclose(family.link(res.predict(data)), res.predict(data, which="linear"))
@@ -90,7 +97,9 @@ def test_l1_and_l2_are_scikit_learns_after_the_change_of_convention(data):
     assert res.params["k"] == 0 and res.bse.isna().all() and "lasso" in str(res.summary())
     ridge = Ridge(rows * l2).fit(features, data["y"])
     assert_allclose(model.fit(lam=0, l2=l2).params, [ridge.intercept_, *ridge.coef_], 1e-9)
-    logit = LogisticRegression(C=1 / (rows * l2), solver="newton-cholesky", tol=1e-12).fit(data[X], data["yes"])
+    logit = LogisticRegression(C=1 / (rows * l2), solver="newton-cholesky", tol=1e-12).fit(
+        data[X], data["yes"]
+    )
     res = es.eerm("yes ~ a + b + c | u", data, family="binomial").fit(lam=0, l2=l2)
     assert_allclose(res.params, [*logit.intercept_, *logit.coef_[0]], 1e-8)
 
@@ -126,7 +135,9 @@ def test_quantile_loss_is_statsmodels_and_has_bootstrap_errors(data):
 
 def test_huber_loss_resists_outliers_in_any_units(data):
     dirty = data.assign(y=data["y"] + 50 * (data.index < 4))
-    res, scaled = (es.eerm(FORMULA, dirty.assign(y=dirty["y"] * by), loss="huber").fit(lam=0) for by in (1, 1e6))
+    res, scaled = (
+        es.eerm(FORMULA, dirty.assign(y=dirty["y"] * by), loss="huber").fit(lam=0) for by in (1, 1e6)
+    )
     assert_allclose(res.params, [1, 1.2, -0.9, 0.5], atol=0.3)
     assert_allclose([scaled.params / 1e6, scaled.bse / 1e6], [res.params, res.bse], 1e-7)
 
@@ -148,7 +159,9 @@ def test_multipliers_are_the_marginal_cost_of_each_constraint(data):
 
 
 @pytest.mark.parametrize("solver", [None, "SCS"])
-@pytest.mark.parametrize("form", [{"eta": -0.5}, {"risk_budget": 0.2}, {"lam": "e_star"}, {"risk_budget": 99}])
+@pytest.mark.parametrize(
+    "form", [{"eta": -0.5}, {"risk_budget": 0.2}, {"lam": "e_star"}, {"risk_budget": 99}]
+)
 def test_the_multiplier_is_the_primals_lam(data, solver, form):
     model = es.eerm(FORMULA, data)
     res = model.fit(**form, l1=0.05, solver=solver)
@@ -164,7 +177,9 @@ def test_more_columns_than_rows_needs_a_penalty(penalty):
     peer = Ridge(20 * 0.5) if "l2" in penalty else ElasticNet(0.1, l1_ratio=1, tol=1e-14, max_iter=10**5)
     assert_allclose(model.fit(lam=0, **penalty).params[1:], peer.fit(x, data["y"]).coef_, 1e-7)
     res = model.fit(explainability=1, **penalty)
-    assert_allclose([res.explainability, *res.predict(x + 1)], [1, *(res.params.iloc[0] + (x + 1) @ res.params[1:])])
+    assert_allclose(
+        [res.explainability, *res.predict(x + 1)], [1, *(res.params.iloc[0] + (x + 1) @ res.params[1:])]
+    )
     assert "no standard errors" in " ".join(str(res.summary()).split())
     with pytest.raises(es.DataError, match="20 rows for 41"):
         model.fit()
@@ -260,7 +275,9 @@ def test_program_gives_the_fit_and_variants_of_it(data):
         program.solve(cp.Problem(cp.Maximize(program.risk)))
 
 
-@pytest.mark.parametrize(("response", "family"), [("yes", "binomial"), ("n", "poisson"), ("exp(y / 2)", "gamma")])
+@pytest.mark.parametrize(
+    ("response", "family"), [("yes", "binomial"), ("n", "poisson"), ("exp(y / 2)", "gamma")]
+)
 def test_a_familys_program_is_its_true_deviance(data, response, family):
     model = es.eerm(f"{response} ~ a + b | u", data, family=family)
     program = model.program(lam=0)

@@ -51,7 +51,9 @@ def draw(seed, rows=120):
         ["none", "l1", "l2", "both", "own"],
         ["none", "bounds", "equality", "ball"],
     ]
-    return Case(loss, *(str(rng.choice(each)) for each in options), int(rng.integers(1, 3)), seed % 3 == 0, data)
+    return Case(
+        loss, *(str(rng.choice(each)) for each in options), int(rng.integers(1, 3)), seed % 3 == 0, data
+    )
 
 
 def penalty(case, slopes):
@@ -124,7 +126,12 @@ def ours(case, scales=(1, 1, 1, 1), solver=None):
     data = case.data.assign(**{name: case.data[name] * scale for name, scale in zip(NAMES, scales)})
     kind = {"family": case.loss} if case.loss in FAMILIES else {"loss": case.loss}
     kind |= {"huber": {"delta": DELTA}, "quantile": {"quantile": TAU}}.get(case.loss, {})
-    model = es.eerm("y ~ a + b + c + d | u" + " | v" * (case.users - 1), data, weights="k" if case.weighted else None, **kind)
+    model = es.eerm(
+        "y ~ a + b + c + d | u" + " | v" * (case.users - 1),
+        data,
+        weights="k" if case.weighted else None,
+        **kind,
+    )
     terms = {}
     if case.penalty in ("l1", "l2", "both") and np.all(np.equal(scales, 1)):
         terms = {"l1": L1 * (case.penalty != "l2"), "l2": L2 * (case.penalty != "l1")}
