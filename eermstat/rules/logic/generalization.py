@@ -125,7 +125,8 @@ def _numeric(rules: Sequence[Rule]) -> list[Condition]:
     ]
     if moving:
         taken = {name for rule in rules for condition in rule.conditions for name in condition.columns}
-        conditions.append(_family(list(moving), list(zip(*moving.values())), taken))
+        conditions.append(family := _family(list(moving), list(zip(*moving.values())), taken))
+        _ = family.faces  # one that is too hard to decide is refused now, and not when it is used
     return conditions
 
 

@@ -15,7 +15,7 @@ from eermstat.rules.decisions import agree
 from eermstat.rules.measures import holm, wilson
 from eermstat.rules.outcomes import Outcome
 from eermstat.rules.parser import as_rule
-from eermstat.rules.questions.evidence import Evidence, columns_of, gather, names, outcomes, select
+from eermstat.rules.questions.evidence import Evidence, columns_of, gather, listed, names, outcomes, select
 from eermstat.rules.questions.findings import Audit, findings
 from eermstat.rules.questions.groups import Group, Stratifier, compare, protected_groups
 from eermstat.rules.questions.intervention import sign_test, switched
@@ -127,16 +127,16 @@ def audit(
     if both := guarded.intersection(allowed):
         raise EERMError(f"column {min(both)!r} cannot be both protected and legitimate.")
     targets, stratifier = outcomes(summary, evidence.decisions, outcome), Stratifier(cells, allowed, rng)
-    given = [as_rule(one) for one in ([contexts] if isinstance(contexts, Rule | str) else contexts)]
+    given = [as_rule(one) for one in listed(contexts)]
 
     cases, rows = [], []
-    for listed in track(groups, "auditing", progress):
-        settings = _contexts(summary.rules, given, set(listed.columns))
-        covers = {context: context.holds(cells) & (listed.members | listed.others) for context in settings}
-        for target, changes in zip(targets, _switches(evidence, listed, targets, rng)):
+    for named in track(groups, "auditing", progress):
+        settings = _contexts(summary.rules, given, set(named.columns))
+        covers = {context: context.holds(cells) & (named.members | named.others) for context in settings}
+        for target, changes in zip(targets, _switches(evidence, named, targets, rng)):
             agrees = agree(evidence.decisions, target)
-            group = listed.facing(agrees)
-            changes = changes if changes is None or group is listed else 0.0 - changes
+            group = named.facing(agrees)
+            changes = changes if changes is None or group is named else 0.0 - changes
             strata = stratifier.strata(group, agrees)
             for context, within in covers.items():
                 mixed = (within & group.members).any() and (within & group.others).any()
@@ -161,8 +161,8 @@ def audit(
     indirect["p_adjusted"] = holm(indirect["p_value"])
     # With records alone, a gap is direct if the summary needed the protected column to match the decisions.
     used = set() if evidence.ask else set(columns_of(summary.rules))
-    named = {case.group.name for case in cases if used.intersection(case.group.columns)}
-    found = findings(direct, indirect, named, alpha)
+    blamed = {case.group.name for case in cases if used.intersection(case.group.columns)}
+    found = findings(direct, indirect, blamed, alpha)
     return Audit(
         found, direct, indirect, alpha, len(cells), evidence.source, evidence.ask is not None, allowed
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.rules.cells import Cells, Floats
 from eermstat.rules.parser import as_rule
-from eermstat.rules.questions.evidence import columns_of, names
+from eermstat.rules.questions.evidence import columns_of, listed, names
 from eermstat.rules.rule import Rule
 
 
@@ -41,7 +41,7 @@ def _rules(rule: Any, confidence: Any) -> tuple[list[Rule], Floats]:
         rules = [Rule(as_rule(text).conditions, o) for text, o in zip(table.column("rule"), outcomes)]
         own = list(table.numbers("confidence")) if confidence is None else []
     else:
-        rules = [as_rule(one) for one in ([rule] if isinstance(rule, Rule | str) else rule)]
+        rules = [as_rule(one) for one in listed(rule)]
         own = [one.weight for one in rules]
     if len({one.outcome for one in rules}) != 1 or rules[0].outcome is None:
         raise EERMError("infer needs one rule or more, all with the same outcome.")
@@ -79,6 +79,8 @@ def _counted(rules: list[Rule], table: Any) -> Knowledge:
         raise DataError(
             "the rows of background sum to 1, like shares; multiply each by its number of people."
         )
+    if len(groups) > 2 and (total := (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)).any():
+        raise DataError(f"column {groups[total.argmax()]!r} is the sum of the other groups; leave it out.")
     if (covers.sum(axis=0) > 1).any():
         raise DataError("the rules overlap on the background's rows; each row may meet one of them at most.")
     inside = covers @ counts

@@ -1,17 +1,21 @@
 """The combinations of conditions that are most tied to an outcome."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.rules.bitsets import Bits, count, pack
+from eermstat.rules.bitsets import Bits, count, pack, unpack
 from eermstat.rules.cells import Cells, Floats, Mask
 from eermstat.rules.composition import hold_out, whole_number
+from eermstat.rules.conditions import Condition, Inequality
 from eermstat.rules.decisions import agree
 from eermstat.rules.fidelity import listing, measure
-from eermstat.rules.questions.evidence import candidates, gather, outcomes
+from eermstat.rules.measures import entropy
+from eermstat.rules.proposals import best_bound
+from eermstat.rules.questions.evidence import candidates, gather, outcomes, response
 from eermstat.rules.rule import Rule, tidy
 from eermstat.rules.search import Goal, Term, Vocabulary, extensions, grow, improve
 from eermstat.rules.summary import RuleSummary
@@ -35,7 +39,7 @@ def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
         gain = 2 * (fit(n, total) + fit(everyone - n, hits - total) - fit(everyone, hits))
         return np.where(total * everyone > n * hits, gain, 0.0)
 
-    # A condition is picked from hundreds, so it is charged for that choice too; and it must add a fair share.
+    # A condition is picked from hundreds, so it is charged for that choice too.
     return Goal(rows, [plane], score, np.log(max(everyone, 2)) + 6, max_size)
 
 
@@ -47,9 +51,20 @@ def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int)
     bits = np.array([pack(condition.holds(cells)) for condition in conditions])
     vocabulary = Vocabulary(conditions, np.array([condition.size for condition in conditions]), bits)
     goal = _goal(agrees, pack(np.ones(len(cells), dtype=bool)), max_size)
+
+    def polished(terms: list[Term], aim: Goal, fixed: int = 0) -> list[Term]:
+        def tailor(rest: Sequence[Term], like: Condition) -> list[Term]:
+            if not isinstance(like, Inequality):
+                return []
+            rows = unpack(aim.cover(rest), len(cells))
+            made = best_bound(like, like.total(cells)[rows], agrees[rows].astype(float), aim.score, 1.0)
+            return [Term(condition, pack(condition.holds(cells))) for condition in made]
+
+        return improve(terms, vocabulary, aim, fixed, tailor)
+
     found, left = [], goal
     for _ in range(top):
-        terms = improve(grow(vocabulary, left, width=4), vocabulary, left)
+        terms = polished(grow(vocabulary, left, width=4), left)
         if not terms or left.value(terms) <= 0:
             break
         found.append(terms)
@@ -58,13 +73,20 @@ def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int)
     values = extensions([], vocabulary, goal)[0]
     for i in np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]:
         starts.setdefault(conditions[i].columns if not concepts else (str(conditions[i]),), vocabulary[i])
-    found += [[term] for term in list(starts.values())[:top]]
+    for term in list(starts.values())[:top]:
+        found += [[term], polished([term], goal, fixed=1)]
     kept: list[list[Term]] = []
     for terms in sorted(found, key=goal.value, reverse=True):
         mine, others = goal.cover(terms), map(goal.cover, kept)
         if goal.value(terms) > 0 and all(count(mine & o) < ALIKE * count(mine | o) for o in others):
             kept.append(terms)
     return kept[:top]
+
+
+def _explained(rule: Rule, cells: Cells, decisions: pd.Series) -> float:
+    """The share of the outcome's entropy that is gone once it is known whether the combination holds."""
+    table = np.bincount(2 * rule.holds(cells) + (response(rule, decisions) > 0), minlength=4).reshape(2, 2)
+    return 1 - (entropy(*table.ravel()) - entropy(*table.sum(axis=1))) / entropy(*table.sum(axis=0))
 
 
 def drivers(
@@ -84,4 +106,6 @@ def drivers(
         for target in outcomes(summary, evidence.decisions, outcome)
         for terms in _search(searched, agree(evidence.decisions, target)[rows], concepts, max_size, top)
     ]
-    return listing(rules).join(measure(rules, cells, evidence.decisions, tested, "classification"))
+    table = listing(rules).join(measure(rules, cells, evidence.decisions, tested, "classification"))
+    table.insert(3, "explained", [_explained(rule, cells, evidence.decisions) for rule in rules])
+    return table.sort_values("explained", ascending=False, kind="stable").set_axis(table.index)

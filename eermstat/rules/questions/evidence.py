@@ -1,5 +1,6 @@
 """The rows and decisions that a question is answered from, and the outcome that it is about."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.rules.cells import Cells, Floats, Mask, plain, to_numbers
+from eermstat.rules.cells import Cells, Floats, Ints, Mask, plain, to_numbers
 from eermstat.rules.conditions import Condition, Has
 from eermstat.rules.decisions import agree, as_decisions
 from eermstat.rules.outcomes import Band, Effect, Outcome
-from eermstat.rules.rounding import round_cut
+from eermstat.rules.proposals import plateau
+from eermstat.rules.rounding import roundest
 from eermstat.rules.rule import Rule
 from eermstat.rules.summary import RuleSummary
 from eermstat.rules.table_space import TableSpace
@@ -36,8 +38,18 @@ class Evidence:
     ask: Ask | None
 
 
-def names(given: Iterable[Any] | str) -> list[str]:
-    return [given] if isinstance(given, str) else list(dict.fromkeys(map(str, given)))
+def listed(given: Any) -> list[Any]:
+    """Several things, one, or None, as a list."""
+    return list(given) if pd.api.types.is_list_like(given) else [] if given is None else [given]
+
+
+def names(given: Any) -> list[str]:
+    return list(dict.fromkeys(map(str, listed(given))))
+
+
+def is_condition(text: str) -> bool:
+    """Whether text that names no column was meant as a condition, and not as a misspelt name."""
+    return re.search(r"[<>=≤≥≠]|\s(in|is|has|lacks)\b", text) is not None
 
 
 def columns_of(rules: Iterable[Rule]) -> list[str]:
@@ -68,13 +80,15 @@ def gather(summary: RuleSummary, data: Any, decisions: Any) -> Evidence:
         raise DataError("the data has no rows.")
     inputs, fresh = inputs_of(summary, cells), np.ones(len(cells), dtype=bool)
     ask = None if summary.reader else summary.black_box
-    own = data is None or (summary.data is not None and _same(inputs.frame, summary.data))
-    if own and summary.held_out is not None:
-        fresh = summary.held_out
+    own: Ints | None = np.arange(len(cells))
+    if data is not None:
+        own = None if summary.data is None else _own_rows(inputs.frame, summary.data)
+    if own is not None and summary.held_out is not None:
+        fresh = summary.held_out[own]
     if decisions is not None:
         source = "as given"
-    elif own:
-        decisions, source = summary.decisions, "those that were summarised"
+    elif own is not None and summary.decisions is not None:
+        decisions, source = summary.decisions.iloc[own], "those that were summarised"
     elif summary.black_box is not None:
         decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the black box's"
     else:
@@ -83,12 +97,20 @@ def gather(summary: RuleSummary, data: Any, decisions: Any) -> Evidence:
     return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask)
 
 
-def _same(frame: pd.DataFrame, other: pd.DataFrame) -> bool:
-    return frame.shape == other.shape and all(
-        frame.iloc[:, j].astype(object).isna().tolist() == other.iloc[:, j].isna().tolist()
-        and frame.iloc[:, j].dropna().tolist() == other.iloc[:, j].dropna().tolist()
-        for j in range(frame.shape[1])
-    )
+def _own_rows(frame: pd.DataFrame, own: pd.DataFrame) -> Ints | None:
+    """Where the rows lie among the summary's own, by index or by position, if that is what they are."""
+    guesses = [own.index.get_indexer(frame.index)] if own.index.is_unique else []
+    for rows in [*guesses, *([np.arange(len(own))] if len(frame) == len(own) else [])]:
+        theirs = own.iloc[rows]
+        if rows.min() >= 0 and all(_alike(frame.iloc[:, j], theirs.iloc[:, j]) for j in range(own.shape[1])):
+            return rows
+    return None
+
+
+def _alike(column: pd.Series, other: pd.Series) -> bool:
+    """Whether two columns hold the same values, whatever their dtypes."""
+    (codes, values), (other_codes, other_values) = column.factorize(), other.factorize()
+    return np.array_equal(codes, other_codes) and values.tolist() == other_values.tolist()
 
 
 def _quarter(decisions: pd.Series, end: str) -> Band:
@@ -96,8 +118,10 @@ def _quarter(decisions: pd.Series, end: str) -> Band:
     distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
     if len(distinct) < 2:
         return Band(-np.inf, np.inf)
-    last = int(np.abs(counts.cumsum()[:-1] / counts.sum() - (0.75 if end == "high" else 0.25)).argmin())
-    edge = round_cut(np.array([distinct[last : last + 2].mean(), distinct[last + 1]]), 0, 0)[1]
+    first, last = plateau(
+        -np.abs(counts.cumsum()[:-1] / counts.sum() - (0.75 if end == "high" else 0.25)), 0.03
+    )
+    edge = roundest(distinct[first : first + 2].mean(), distinct[last + 1])
     return Band(edge, np.inf) if end == "high" else Band(-np.inf, edge)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from eermstat.report import Facts, Note, Summary, Table
 
 COLUMNS = ["kind", "group", "outcome", "context", "through", "difference", "p_adjusted"]
+WIDER = 1.5  # a context is worth a line of its own where the gap is this many times the overall one
 KINDS = {
     "direct": "the decisions depend on the protected column itself",
     "indirect": "they depend on a condition that stands in for the group",
@@ -18,7 +19,7 @@ KINDS = {
 def findings(
     direct: pd.DataFrame, indirect: pd.DataFrame, named: Collection[str], alpha: float
 ) -> pd.DataFrame:
-    """For each group and outcome: the clearest direct effect, the clearest gap, and every proxy."""
+    """For each kind, group and outcome: the overall finding, and the clearest context where it is wider."""
     measure = "adjusted_difference" if "adjusted_difference" in direct else "risk_difference"
     kinds = direct["group"].isin(named).map({True: "direct", False: "disparity"})
     parts = [direct.assign(kind=kinds, through="", difference=direct[measure])]
@@ -30,13 +31,17 @@ def findings(
         parts.append(indirect.assign(kind="indirect", through=indirect["proxy"], difference=share))
     table = pd.concat([part[COLUMNS] for part in parts], ignore_index=True)
     table = table[table["p_adjusted"] <= alpha]
-    keys = table.assign(rank=table["kind"].map(list(KINDS).index), size=-table["difference"].abs())
-    clearest = keys.sort_values(["p_adjusted", "size"]).drop_duplicates(
-        ["kind", "group", "outcome", "through"]
+    keys, overall = ["kind", "group", "outcome", "through"], table["context"] == "always"
+    table = table.assign(
+        size=table["difference"].abs(), overall=overall, rank=table["kind"].map(list(KINDS).index)
     )
-    return clearest.sort_values(["rank", "difference"], ascending=[True, False])[COLUMNS].reset_index(
-        drop=True
+    usual = (table["size"] * overall).groupby([table[key] for key in keys], sort=False).transform("max")
+    table = table[overall | (table["size"] >= WIDER * usual)]
+    clearest = table.sort_values(["p_adjusted", "size"], ascending=[True, False]).drop_duplicates(
+        [*keys, "overall"]
     )
+    ordered = clearest.sort_values(["rank", "overall", "difference"], ascending=[True, False, False])
+    return ordered[COLUMNS].reset_index(drop=True)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,8 +66,10 @@ class Audit:
     >>> summary = rules.RuleSummary(["sex = F and debt >= 100 -> refuse"], default="grant")
     >>> summary.audit(people, protected="sex").findings[["kind", "group", "context", "difference"]]
             kind    group      context  difference
-    0     direct  sex = F  debt >= 100         1.0
-    1  disparity  sex = F  debt >= 100         1.0
+    0     direct  sex = F       always         0.5
+    1     direct  sex = F  debt >= 100         1.0
+    2  disparity  sex = F       always         0.5
+    3  disparity  sex = F  debt >= 100         1.0
     """
 
     findings: pd.DataFrame
@@ -88,11 +95,14 @@ class Audit:
             "risk_others": "others",
             "extended_lift": "lift",
             "risk_ratio": "ratio",
+            "adjusted_difference": "adj. diff.",
             "p_adjusted": "p adj.",
         }
         overall = self.direct[self.direct["context"] == "always"]
-        overall = overall[["group", "outcome", "n", "risk", *shown]].rename(columns=shown)
-        formats = dict.fromkeys(["risk", "others", "lift", "ratio", "difference"], ".3f") | {"p adj.": "p"}
+        overall = overall.filter(["group", "outcome", "n", "risk", *shown]).rename(columns=shown)
+        formats = dict.fromkeys(["risk", "others", "lift", "ratio", "difference", "adj. diff."], ".3f") | {
+            "p adj.": "p"
+        }
         sections: list[Facts | Table | Note] = [
             Facts("", facts),
             Table("Each group against the others", overall, index=False, formats=formats),

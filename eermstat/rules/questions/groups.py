@@ -13,7 +13,7 @@ from eermstat.rules.cells import NUMERIC, Cells, Floats, Ints, Mask
 from eermstat.rules.conditions import Levels, Threshold
 from eermstat.rules.measures import fisher
 from eermstat.rules.parser import as_rule
-from eermstat.rules.questions.evidence import columns_of, names, select
+from eermstat.rules.questions.evidence import columns_of, is_condition, names, select
 from eermstat.rules.questions.nuisance import Confounders
 from eermstat.rules.rounding import roundest
 from eermstat.rules.rule import Rule
@@ -81,6 +81,7 @@ def _of_column(name: str, cells: Cells) -> list[Group]:
 
 def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
     """The groups named by columns, conditions, a mapping of columns to levels, or values beside the data."""
+    protected = protected.to_pandas() if hasattr(protected, "to_pandas") else protected
     if isinstance(protected, pd.Series | pd.DataFrame | np.ndarray | pd.Categorical):
         unnamed = getattr(protected, "ndim", 1) == 1 and getattr(protected, "name", None) is None
         beside = Cells(pd.DataFrame({"protected": protected} if unnamed else protected))
@@ -101,7 +102,7 @@ def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
             )
         for one in protected:
             yield from protected_groups(one, cells)
-    elif str(protected) in names(cells.frame) or not set(str(protected)) & set("<>=≤≥≠ "):
+    elif str(protected) in names(cells.frame) or not is_condition(str(protected)):
         yield from _of_column(str(protected), cells)
     else:
         yield Group.of(as_rule(protected), cells)

@@ -87,17 +87,14 @@ def _parts(rule: Rule) -> list[Rule]:
 def intervene(
     rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, parts: bool
 ) -> pd.DataFrame:
-    model, cells, rng = BlackBox(black_box), Cells.of(data), np.random.default_rng(random_state)
+    ask = BlackBox(black_box, isinstance(data, np.ndarray))
+    cells, rng = Cells.of(data), np.random.default_rng(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
     if inside.all() or not inside.any():
         raise NoOverlapError(
             f"{inside.sum()} of {len(cells)} rows meet '{rule.premise}'. Values are borrowed from real rows, "
             "so some must meet it and some must not."
         )
-
-    def ask(frame: pd.DataFrame) -> pd.Series:
-        return model(frame.to_numpy() if isinstance(data, np.ndarray) else frame)
-
     rows, members = draw(np.ones(len(cells), dtype=bool), n, rng), draw(inside, n, rng)
     meeting = dict.fromkeys(columns_of([rule]), members)
     met = response(rule, answers(ask, cells.frame, rows, meeting))

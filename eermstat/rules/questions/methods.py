@@ -193,9 +193,9 @@ class SummaryQuestions:
     ) -> pd.DataFrame:
         """The ``top`` combinations of conditions most tied to an outcome, whether or not they are rules.
 
-        They are searched for on 70% of the rows, by mutual information, and tested on the rest. A numeric
-        outcome is "high", "low" (the extreme quarters) or a range ``(low, high)``. By default: every
-        outcome but the summary's default.
+        They are found on 70% of the rows, tested on the rest, and ranked by the share of the outcome's
+        entropy that is ``explained``. A numeric outcome is "high", "low" (the end quarters) or a range
+        ``(low, high)``. By default: every outcome but the summary's default.
 
         Examples
         --------

@@ -44,7 +44,7 @@ class CausalEffect:
     overlap : DataFrame
         For each side: its rows, those with a counterpart, their effective number, and their propensities.
     balance : DataFrame
-        For each confounder, the standardised difference between the sides, before and after reweighting.
+        For each confounder, the standardised distance between the sides, before and after reweighting.
     propensity, weights, covered : Series
         For each row: its chance of meeting the rule, its weight, and whether it does meet it.
 
@@ -106,12 +106,12 @@ class CausalEffect:
         ]
         caveat = "The effect is causal only if these columns hold every common cause, and no consequence, of"
         return Summary(
-            f"Effect of {self.rule}",
+            f"Effect of {Rule(self.rule.conditions, self.rule.outcome)}",
             [
                 Facts("", facts),
                 Table("Overlap", self.overlap, formats={"effective": ".0f"}),
                 Table(
-                    "Balance: standardised differences",
+                    "Balance: standardised distances",
                     self.balance,
                     formats=dict.fromkeys(self.balance, ".3f"),
                 ),
@@ -137,7 +137,7 @@ class CausalEffect:
 
 
 def _imbalance(cells: Cells, name: str, inside: Mask, weights: Floats) -> list[float]:
-    """The difference of means in pooled deviations, before and after; for levels, that of the worst one."""
+    """The distance of the means in pooled deviations, before and after; for levels, that of the worst one."""
     feature, codes = Feature.learn(name, cells.column(name))
     values = feature.numbers
     finite = np.isfinite(values)
@@ -150,7 +150,7 @@ def _imbalance(cells: Cells, name: str, inside: Mask, weights: Floats) -> list[f
         variances = list(means[:2] * (1 - means[:2]))
     spread = np.sqrt(sum(variances) / 2)
     gaps = (means[::2] - means[1::2]) / np.where(spread > 0, spread, np.inf)
-    return [float(row[np.abs(row).argmax()]) for row in gaps]
+    return np.abs(gaps).max(axis=1).tolist()
 
 
 def _overlap(propensity: Floats, weights: Floats) -> dict[str, float]:
@@ -194,7 +194,7 @@ def effect(
     _require_overlap(rule, inside.sum(), (~inside).sum(), "")
 
     model = Confounders(cells, adjusted, np.random.default_rng(random_state))
-    e = model.predict(inside.astype(float), np.ones(len(cells), dtype=bool))
+    e = model.propensity(inside)
     # A rule that few rows meet has small propensities everywhere, so the edges shrink with its coverage.
     low, high = (min(EDGE, share / 5) for share in (inside.mean(), 1 - inside.mean()))
     kept = (low <= e) & (e <= 1 - high)
@@ -202,7 +202,7 @@ def effect(
     _require_overlap(rule, (kept & inside).sum(), (kept & ~inside).sum(), advice)
     bounded = np.clip(e, low, 1 - high)
     # Each target tilts the population by a function of the propensity, and the estimate by its slope.
-    tilts = {
+    tilts: dict[str, tuple[Any, Any]] = {
         "all": (1.0, 0.0),
         "covered": (bounded, 1.0),
         "overlap": (bounded * (1 - bounded), 1 - 2 * bounded),
@@ -213,7 +213,11 @@ def effect(
     with_rule, without = model.predict(y, inside), model.predict(y, ~inside)
     scores = mass * (with_rule - without) + weights * np.where(inside, y - with_rule, without - y)
     estimate = scores.sum() / mass.sum()
-    se = np.linalg.norm(scores - mass * estimate) / mass.sum()
+    variance = np.sum((scores - mass * estimate) ** 2)
+    if np.isin(y, (0, 1)).all():
+        # The few heavy rows may by luck show no surprise, so the variance that the model expects is a floor.
+        chance = np.where(inside, with_rule, without)
+        variance = max(variance, weights**2 @ (chance * (1 - chance)))
 
     index = cells.frame.index
     return CausalEffect(
@@ -221,7 +225,7 @@ def effect(
         target,
         float(y[inside].mean() - y[~inside].mean()),
         float(estimate),
-        float(se),
+        float(np.sqrt(variance) / mass.sum()),
         pd.DataFrame([_overlap(e[side], weights[side]) for side in (inside, ~inside)], index=SIDES),
         pd.DataFrame(
             [_imbalance(cells, n, inside, weights) for n in adjusted], adjusted, ["before", "after"]

@@ -12,7 +12,7 @@ from eermstat.rules.cells import Cells
 from eermstat.rules.conditions import Condition, Inequality
 from eermstat.rules.decisions import as_decisions
 from eermstat.rules.parser import as_rule, parse
-from eermstat.rules.questions.evidence import columns_of, names
+from eermstat.rules.questions.evidence import columns_of, is_condition, listed, names
 from eermstat.rules.questions.reweighting import NoOverlapError, effect
 from eermstat.rules.rounding import roundest
 from eermstat.rules.rule import Rule, tidy
@@ -51,29 +51,31 @@ class WhatIf(pd.DataFrame):
         moves = self[self["change"] == "move"]
         moved = [parse(text).conditions[0] for text in moves["condition"].unique()]
         if condition is None and (len(moved) != 1 or len(moves) < len(self) - 1):
-            edited = self["condition"].where(self["change"] != "move", self["condition"] + self._ends())
-            labels = (self["change"] + " " + edited).where(self["change"] != "none", "the rule as it is")
+            labels = list(map(_label, self["change"], self["condition"], self["threshold"]))
             measure = "confidence" if "confidence" in self else "difference"
             ends = self.filter([f"{measure}_low", f"{measure}_high"])
             ax = plots.weights(self[measure].set_axis(labels), ends if ends.shape[1] else None, ax=ax)
             ax.set_xlabel(measure)
             return ax
-        chosen = moved[0] if condition is None else _threshold(moved, condition)
+        chosen = _threshold(moved, moved[0] if condition is None else condition)
         rows = moves[moves["condition"] == str(chosen)]
         curves = rows.filter(["confidence", "coverage", "support", "mean", "difference", "effect"])
-        side, _, _ = str(chosen.but(missing=False)).rsplit(" ", 2)  # type: ignore[attr-defined]
+        side, _, _ = str(chosen.but(missing=False)).rsplit(" ", 2)
         if "mean" in curves:
             curves = curves.drop(columns="coverage")
-        return plots.threshold(rows["threshold"].rename(side), curves, current=chosen.value, ax=ax)  # type: ignore[attr-defined]
+        return plots.threshold(rows["threshold"].rename(side), curves, current=chosen.value, ax=ax)
 
-    def _ends(self) -> pd.Series:
-        return self["threshold"].map(" to {:g}".format)
+
+def _label(change: str, condition: str, threshold: float) -> str:
+    if change == "move":
+        return str(_threshold(parse(condition).conditions, condition).but(value=threshold))
+    return "the rule as it is" if change == "none" else f"{change} {condition}"
 
 
 def _matching(conditions: Sequence[Condition], choice: Choice) -> list[Condition]:
     """The conditions on a column, or those that ``choice`` spells out."""
     found = [c for c in conditions if choice in (c, str(c)) or choice in c.columns]
-    if not found and isinstance(choice, str) and set(choice) & set("<>=≤≥ "):
+    if not found and isinstance(choice, str) and is_condition(choice):
         spelt = parse(choice).conditions
         found = list(spelt) if set(spelt) <= set(conditions) else []
     if not found:
@@ -103,22 +105,18 @@ def _grid(rule: Rule, condition: Inequality, cells: Cells, steps: int) -> list[f
     return sorted({*places.tolist(), condition.value})
 
 
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else [given] if isinstance(given, str | Condition | Rule) else list(given)
-
-
 def _changes(rule: Rule, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Change]:
     own, steps = rule.conditions, STEPS
     if move is None and drop is None and add is None:
         move, drop, steps = [c for c in own if isinstance(c, Inequality)], own, FEW_STEPS
     yield "none", "", np.nan, own
-    for choice in _listed(drop):
+    for choice in listed(drop):
         dropped = _matching(own, choice)
         yield "drop", Rule(tuple(dropped)).premise, np.nan, [c for c in own if c not in dropped]
-    for choice in _listed(add):
+    for choice in listed(add):
         added = Rule((choice,)) if isinstance(choice, Condition) else as_rule(choice)
         yield "add", added.premise, np.nan, tidy([*own, *added.conditions])
-    for choice in _listed(move):
+    for choice in listed(move):
         moved = _threshold(own, choice)
         values = np.ravel(move[choice]) if isinstance(move, Mapping) else _grid(rule, moved, cells, steps)
         if np.asarray(values).dtype.kind not in "iuf":
