@@ -31,7 +31,8 @@ class Block:
     groups : ndarray or None
         Codes that mean the same in all blocks.
     start : int
-        The position of the first row among all used rows.
+        The position of the first row among all used rows; in rows read only to predict, among those of its
+        partition.
     """
 
     dense: np.ndarray
@@ -126,7 +127,7 @@ class Filler:
                 None if self.offset is None else window.product(self.dense[self.offset]),
                 None if frame.weights is None else frame.weights[span] / self.mean_weight,
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
-                self.starts[frame.number] + first,
+                self.starts.get(frame.number, 0) + first,
             )
 
 

@@ -116,16 +116,15 @@ class Design:
 
     def rows(self, new: Any, need: str = "features") -> Rows:
         """Rows of other data, read for the "features", the "signals" too, or "all", with the response."""
-        depth = ("features", "signals", "all").index(need)
+        parts = {"features": (), "signals": self.signals, "all": self.signals}[need]
+        numbers = [number for part in (self.features, *parts) for number in part.evaluated]
         columns = [self.offset, self.response.column if need == "all" else None]
-        numbers = [
-            number for part in (self.features, *self.signals[: depth and None]) for number in part.evaluated
-        ]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
         weights = self.weighting if need == "all" else ()
         data = snapshot(as_frame(new))
         request, frames = self._read(data, [*numbers, *weights], weights)
-        census = Census(frames.gather(Tally.of))
+        # Predictions need no totals, so that of a Dask frame computes nothing until it is asked to.
+        census = None if need == "features" else Census(frames.gather(Tally.of))
         return self.bind_rows(data, request, frames, census, need == "all")
 
     def variables(self, data: Any, part: Part) -> pd.DataFrame:
@@ -137,9 +136,7 @@ class Design:
         values = conform(request.variables, None, ModelFrame(0, frame.index, frame.values)).values
         columns: dict[str, Any] = {}
         for number, variable in request.variables.items():
-            value = values.get(
-                number, np.empty((variable.width, 0), int).squeeze(0 if variable.width == 1 else ())
-            )
+            value = values.get(number, np.empty(0 if variable.width == 1 else (variable.width, 0), int))
             if variable.levels is not None:
                 columns[variable.name] = pd.Categorical.from_codes(value, pd.Index(variable.levels))
             elif variable.width == 1:
@@ -156,9 +153,9 @@ class Design:
         return request, Partitions.of(data, Header(data), names).then(partial(model_frame, request))
 
     def bind_rows(
-        self, data: Any, request: Request, frames: Partitions, census: Census, response: bool
+        self, data: Any, request: Request, frames: Partitions, census: Census | None, response: bool
     ) -> Rows:
-        """The rows of model frames that are already evaluated and counted."""
+        """The rows of model frames that are already evaluated."""
         filler = Filler(
             self.recipes,
             self.indicators,
@@ -166,10 +163,12 @@ class Design:
             factors_among(self.evaluated),
             self.response.column if response else None,
             self.offset,
-            census.mean_weight,
-            census.starts,
+            census.mean_weight if census else 1.0,
+            census.starts if census else {},
         )
-        conformed = frames.then(partial(conform, dict(enumerate(self.evaluated)), census.groups))
+        conformed = frames.then(
+            partial(conform, dict(enumerate(self.evaluated)), census.groups if census else None)
+        )
         return Rows(data, request, conformed, census, filler)
 
     def state(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.formula.expressions import columns_of, evaluate
-from eermstat.formula.faults import among, blame, irregular_rows, listing, refuse, refuse_undefined
+from eermstat.formula.faults import Mask, among, blame, irregular_rows, listing, refuse, refuse_undefined
 from eermstat.formula.levels import Variable
 from eermstat.formula.partitions import Source
 from eermstat.formula.screening import screen_totals
@@ -64,14 +64,16 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
     index = source.frame.index
     if not len(index):
         return ModelFrame(source.number, index)
-    values, absent, undefined = {}, {}, {}
+    values, absent, undefined = {}, [], []
     for number, variable in request.variables.items():
         with blame(variable.name):
             value, faults = evaluate(variable.expression, source)
             values[number] = numeric(value) if is_time(value) or number in request.weights else value
-        absent[variable.name], undefined[variable.name] = irregular_rows(values[number], faults)
+        missing, faults = irregular_rows(values[number], faults)
+        absent.append((variable.name, missing))
+        undefined.append((variable.name, faults))
     if request.groups is not None:
-        absent[request.groups] = source.series(request.groups).isna().to_numpy()
+        absent.append((request.groups, source.series(request.groups).isna().to_numpy()))
 
     keep = _complete_rows(absent, index, request.missing)
     dropped = Counter({"missing values": 0 if keep is None else int((~keep).sum())})
@@ -84,7 +86,7 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
     if weights is not None and (zero := among(weights == 0, keep)).any():
         dropped["zero weight"] = int(zero.sum())
         keep = among(~zero, keep)
-    for name, rows in undefined.items():
+    for name, rows in undefined:
         refuse_undefined(name, rows, keep, index)
 
     used = None if keep is None else np.flatnonzero(keep)
@@ -100,11 +102,9 @@ def model_frame(request: Request, source: Source) -> ModelFrame:
     return ModelFrame(source.number, index, values, used, +dropped, weights, codes, labels)
 
 
-def _complete_rows(
-    absent: Mapping[str, np.ndarray | None], index: pd.Index, missing: str
-) -> np.ndarray | None:
+def _complete_rows(absent: list[tuple[str, Mask]], index: pd.Index, missing: str) -> Mask:
     keep = None
-    for name, rows in absent.items():
+    for name, rows in absent:
         if rows is not None and rows.any():
             if missing == "raise":
                 refuse(rows, None, index, f"{name!r} is missing", 'Fill the gaps, or pass missing="drop"')

@@ -47,10 +47,6 @@ class Rows:
 
     Attributes
     ----------
-    count : int
-        The number of used rows.
-    dropped : dict
-        The number of other rows, by reason.
     mean_weight : float
         The mean of the weights, times any trials, before they were rescaled.
     n_groups : int or None
@@ -61,20 +57,32 @@ class Rows:
     """
 
     def __init__(
-        self, data: Any, request: Request, frames: Partitions, census: Census, filler: Filler
+        self, data: Any, request: Request, frames: Partitions, census: Census | None, filler: Filler
     ) -> None:
-        self.count = census.count
-        self.dropped = census.dropped
-        self.mean_weight = census.mean_weight
-        self.n_groups = None if census.groups is None else len(census.groups)
+        self.data, self._request, self._frames, self._counted = data, request, frames, census
         self.lazy = frames.lazy is not None
-        self.data, self._request, self._frames = data, request, frames
+        self.n_groups = None if census is None or census.groups is None else len(census.groups)
+        self.mean_weight = filler.mean_weight
         self._blocks: Callable[[ModelFrame], Iterable[Block]] = filler.blocks
         if not self.lazy and self.count <= filler.block_rows:
             self._blocks = partial(_kept, list(filler.blocks(frames.items[0])))
 
     def __repr__(self) -> str:
         return f"<Rows: {self.count:,} used, {sum(self.dropped.values()):,} dropped>"
+
+    @property
+    def count(self) -> int:
+        """The number of used rows."""
+        return self._census().count
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """The number of other rows, by reason."""
+        return self._census().dropped
+
+    def _census(self) -> Census:
+        self._counted = self._counted or Census(self._frames.gather(Tally.of))
+        return self._counted
 
     def reduce(self, function: Callable[[Block], Any]) -> Any:
         """The sum of ``function(block)`` over all blocks, or None if there are no rows."""

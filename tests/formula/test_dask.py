@@ -81,9 +81,10 @@ def test_quantiles_are_exact(digits, whole, build):
 def test_results_by_row_stay_lazy_and_aligned(whole):
     lazy = dd.from_pandas(whole, npartitions=4)
     design, rows = learn("y ~ x | z", lazy)
-    fitted = design.rows(lazy).collect(
-        lambda block: block.dense[1:2].T + design.centre[1], ["again"], pad=True
-    )
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("a prediction was computed at once")):
+        new = design.rows(lazy)
+    assert new.count == whole.x.count()
+    fitted = new.collect(lambda block: block.dense[1:2].T + design.centre[1], ["again"], pad=True)
     assert isinstance(fitted, dd.DataFrame)
     assert_allclose(lazy.assign(again=fitted.again).compute().again, whole.x, atol=1e-14)
     assert rows.frame(["k"]).compute().equals(whole.dropna(subset=["x", "z"])[["k"]])

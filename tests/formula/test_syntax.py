@@ -198,6 +198,12 @@ def test_names_never_collide(data, build):
     assert_allclose(made.x["`x:z`"], data.y)
 
 
+def test_a_column_spelt_like_an_expression_keeps_its_own_gaps(data, build):
+    made = build("y ~ `log(z)` + log(z) | u", data.assign(**{"log(z)": data.x.mask(data.index < 5)}))
+    assert list(made.x.columns) == ["Intercept", "`log(z)`", "log(z)"]
+    assert made.x.index[0] == 5
+
+
 def test_labels_that_are_not_text(build):
     frame = pd.DataFrame(np.arange(12.0).reshape(4, 3) ** 2)
     made = build("`0` ~ . | `2`", frame, weights=2)

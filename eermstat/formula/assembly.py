@@ -1,0 +1,114 @@
+"""Putting a design together, once each variable's levels or width are known."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from eermstat.errors import FormulaError
+from eermstat.formula.blocks import first_means
+from eermstat.formula.catalogue import Catalogue
+from eermstat.formula.design import Design, Part, Response, factors_among
+from eermstat.formula.expressions import columns_of
+from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
+from eermstat.formula.levels import Variable
+from eermstat.formula.modelframe import ModelFrame, conform
+from eermstat.formula.partitions import Header
+from eermstat.formula.reading import Formula
+from eermstat.formula.syntax import Node, quote
+from eermstat.formula.terms import Side
+
+
+def assemble(
+    formula: Formula,
+    catalogue: Catalogue,
+    variables: list[Variable],
+    header: Header,
+    head: ModelFrame,
+    weights: Hashable | None,
+    groups: Hashable | None,
+) -> Design:
+    """The design, whose columns are centred on their means in ``head``."""
+    sides = (formula.features, *formula.signals)
+    coded = [_code(catalogue.terms(side), variables) for side in sides]
+    outcome = _single_column(catalogue.response, variables, formula.response)
+    offset = [] if catalogue.offset is None else [_offset_column(catalogue.offset, variables, formula)]
+    recipes = [column.recipe for columns in coded for column in columns]
+    dense, indicators, places = arrange(recipes, [outcome, *offset], variables)
+    check_width(len(places), "the signal and the response")
+
+    centre = np.zeros(len(places))
+    head = conform(dict(enumerate(variables)), None, head)
+    centre[: len(dense)] = first_means(dense, factors_among(variables), head)
+
+    def reads(numbers: Iterable[int]) -> tuple[Hashable, ...]:
+        names = (name for number in numbers for name in columns_of(variables[number].expression))
+        return tuple(header.labels[name] for name in dict.fromkeys(names))
+
+    def part(side: Side, columns: list[Column]) -> Part:
+        terms: dict[str, list[int]] = {}
+        for position, column in enumerate(columns):
+            terms.setdefault(column.term, []).append(position)
+        numbers = tuple(dict.fromkeys(number for term in catalogue.terms(side) for number in term))
+        names = [column.name for column in columns]
+        where = np.array([places[column.recipe] for column in columns], np.intp)
+        return Part(side.node.text, side.spelled_out(), names, where, terms, reads(numbers), numbers)
+
+    features, *signals = map(part, sides, coded)
+    levels = variables[catalogue.response].levels
+    response = Response(
+        name=variables[catalogue.response].name,
+        text=formula.response.text,
+        column=places[outcome],
+        variables=reads([catalogue.response]),
+        positive=levels[1] if levels is not None and len(levels) == 2 else None,
+        trials=catalogue.trials,
+        levels=levels,
+    )
+    return Design(
+        text=formula.response.source,
+        features=features,
+        signals=tuple(signals),
+        response=response,
+        offset=places[offset[0]] if offset else None,
+        inputs=reads([*features.evaluated, *(recipe[0][0] for recipe in offset)]),
+        left_out=tuple(header.labels[name] for name in formula.left_out),
+        weights=weights,
+        groups=groups,
+        centre=centre,
+        evaluated=variables,
+        weighting=catalogue.weights,
+        recipes=dense,
+        indicators=indicators,
+    )
+
+
+def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[Column]:
+    """The columns of a side, under names that differ even if a data column is called "Intercept" or "a:b"."""
+    columns = code_terms(terms, variables)
+    if repeated_names(columns):
+        quoted = [
+            v._replace(name="`Intercept`" if v.name == "Intercept" else quote(v.name))
+            if v.expression == ("column", v.name)
+            else v
+            for v in variables
+        ]
+        columns = code_terms(terms, quoted)
+        if repeated := repeated_names(columns):
+            raise FormulaError(f"two coefficients would be named {repeated[0]!r}; rename a column or a level")
+    return columns
+
+
+def _single_column(number: int, variables: list[Variable], node: Node) -> Recipe:
+    levels, width = variables[number].levels, variables[number].width
+    if width > 1:
+        raise node.error(f"one column is needed here, but this makes {width}")
+    if levels is None:
+        return ((number, None),)
+    return ((number, 1 if len(levels) == 2 else tuple(map(float, range(len(levels))))),)
+
+
+def _offset_column(number: int, variables: list[Variable], formula: Formula) -> Recipe:
+    node = formula.features.offsets[0]
+    if variables[number].levels not in (None, (False, True)):
+        raise node.error("an offset must be numeric, but this holds text or categories")
+    return _single_column(number, variables, node)
