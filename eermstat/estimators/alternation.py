@@ -58,7 +58,7 @@ class Alternation:
         # A learner that memorises its targets hands g back unchanged, so its g must come from other rows.
         unseen = learner.y[folds[0][1]]
         self.cross_fit = not learner.linear and (
-            _square(learner.erm_fitted - learner.y) < _square(self._fold(0, learner.y, 0.0) - unseen) / 4
+            _square(learner.erm_fitted - learner.y) < _square(self._fold(0, learner.y, 0.0) - unseen) / 3
         )
 
     def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_regressor
 from sklearn.model_selection import KFold, check_cv
-from sklearn.utils import check_random_state, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from eermstat.errors import EERMError
 from eermstat.estimators.alternation import MAX_LAM, Alternation
-from eermstat.estimators.inputs import as_classes, read_signal
+from eermstat.estimators.inputs import as_classes, as_seed, read_signal
 from eermstat.estimators.learner import Fit, Learner, seeded
 from eermstat.estimators.signal_model import regress_on
 from eermstat.estimators.storage import Stored
@@ -58,7 +58,7 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         X, target = indexable(X, self._target(y))
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        seed = as_seed(self.random_state)
         regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
         folds = self._folds(y, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)

@@ -47,10 +47,15 @@ class Reader:
     def learn(cls, frame: pd.DataFrame) -> "Reader":
         blank = unused("y", frame.columns)
         formula = f"{blank} ~ {'.' if frame.shape[1] else '1'} | 1"
+        # A formula refuses a factor with one level, but a rare flag can be all False in one fold.
+        flags = {
+            name: float for name, column in frame.items() if column.dtype == bool and column.nunique() < 2
+        }
         try:
-            return cls(learn(formula, frame.assign(**{blank: 0.0}), missing="raise")[0])
+            return cls(learn(formula, frame.astype(flags).assign(**{blank: 0.0}), missing="raise")[0])
         except DataError as error:
             advice = str(error).replace(', or pass missing="drop"', ", or leave those rows out")
+            advice = advice.replace(" of the formula", "")
             raise DataError(re.sub(r"write factor\(.*?\) if", 'use .astype("category") if', advice)) from None
 
     @property
@@ -70,8 +75,19 @@ class Reader:
 
 
 def read_signal(signal: Any, rows: int) -> pd.DataFrame:
+    """A signal as floats and categories."""
     frame = as_table(signal, rows)
+    plain = all(dtype in (np.float64, np.int64) for dtype in frame.dtypes) and frame.columns.is_unique
+    if plain and np.isfinite(frame.to_numpy(float)).all():
+        return frame.astype(float)
     return Reader.learn(frame).read(frame)
+
+
+def as_seed(random_state: Any) -> Any:
+    """A whole number. None is 0, so that a fit always repeats and never draws from the global generator."""
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31 - 1)
+    return 0 if random_state is None else random_state
 
 
 def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from sklearn.ensemble import BaseEnsemble, HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import ElasticNet, LassoLars, SGDRegressor, TweedieRegressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from eermstat.errors import SolverError
@@ -92,9 +92,8 @@ def is_linear(fitted: Any) -> bool:
     return hasattr(final_step(fitted), "coef_")
 
 
-def seeded(model: Any, random_state: Any) -> Any:
+def seeded(model: Any, seed: int) -> Any:
     """A copy that draws the same numbers in every refit, and none from the global generator."""
-    seed = check_random_state(random_state).randint(2**31 - 1)
     unseeded = [
         name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
     ]

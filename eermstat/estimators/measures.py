@@ -46,7 +46,7 @@ class Measurement:
     Examples
     --------
     >>> measure(["a", "b"] * 50, None)
-    <Measurement: entropy 1 bits, interval [0.987, 1]; the signal explains 0%>
+    <Measurement: entropy 1 bits, corrected 1 [0.987, 1]; the signal explains 0%>
     """
 
     entropy: float
@@ -63,7 +63,7 @@ class Measurement:
         return low, high
 
     def __repr__(self) -> str:
-        interval = "interval [{:.3g}, {:.3g}]".format(*self.conf_int)
+        interval = "corrected {:.3g} [{:.3g}, {:.3g}]".format(self.corrected, *self.conf_int)
         share = f"the signal explains {self.explained:.0%}"
         return f"<Measurement: entropy {self.entropy:.3g} {self.unit}, {interval}; {share}>"
 

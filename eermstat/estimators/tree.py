@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.inputs import Reader, as_classes, as_table, as_weights
+from eermstat.estimators.inputs import Reader, as_classes, as_seed, as_table, as_weights, unused
 from eermstat.estimators.storage import Stored
 from eermstat.formula.values import plain
 from eermstat.trees.branching import Branching
@@ -91,7 +91,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMTreeClassifier":
         """Grow the tree. ``signal`` has one or more columns, of numbers or categories."""
-        settings = Settings(self.bound, self.min_samples_leaf, self.prune, self.random_state)
+        settings = Settings(self.bound, self.min_samples_leaf, self.prune, as_seed(self.random_state))
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
         validate_data(self, X, y, skip_check_array=True)
         mixed = isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiub" for dtype in X.dtypes)
@@ -102,12 +102,15 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         names = list(getattr(self, "feature_names_in_", unnamed))
         self._taken = _positions(self.signal_columns, names)
         signal, weights = self._signal_table(X, matrix, signal), as_weights(sample_weight, len(y))
+        shown = [
+            name if _is_column(X, signal[name]) or self._taken else unused(name, names) for name in signal
+        ]
         if weights is not None and not weights.all():
             used = np.flatnonzero(weights)
             matrix, y, signal, weights = matrix[used], y[used], signal.iloc[used], weights[used]
         self.classes_, label = as_classes(y)
         self._signal = Reader.learn(signal)
-        branching, branch = Branching.learn(self._signal.read(signal), self.bins)
+        branching, branch = Branching.learn(self._signal.read(signal).set_axis(shown, axis=1), self.bins)
         self._labels = Labels(names, levels, list(map(plain, self.classes_)), branching)
         sample = replace(self._labels.sample(matrix, branch, label, weights), ignored=self._taken)
         self.tree_ = grow(sample, self.bits, settings, self.progress)
@@ -187,8 +190,17 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
                 "this tree's root tests the signal, so pass signal= to predict. In a Pipeline or a search, "
                 "call sklearn.set_config(enable_metadata_routing=True); with scoring=, use signal_columns."
             )
-        branch = self._labels.branching.branch(self._signal.read(self._signal_table(X, matrix, signal)))
-        return self.tree_.apply(matrix, branch)
+        branching, known = self._labels.branching, self._signal.read(self._signal_table(X, matrix, signal))
+        return self.tree_.apply(matrix, branching.branch(known.set_axis(branching.names, axis=1)))
+
+
+def _is_column(X: Any, signal: pd.Series) -> bool:
+    """Whether rules may call the signal by its name although a feature has it."""
+    return (
+        isinstance(X, pd.DataFrame)
+        and signal.name in X
+        and signal.equals(X[signal.name].set_axis(signal.index))
+    )
 
 
 def _positions(columns: Any, names: list[str]) -> list[int]:

@@ -119,10 +119,9 @@ def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _edges(values: np.ndarray, bins: Any) -> list[float] | None:
     """Where to cut a numeric signal; None if each value is to have its own branch."""
     if bins is None or isinstance(bins, Integral) and int(bins) >= 1:
-        distinct = np.unique(values)
-        if len(distinct) <= (bins or MOST_VALUES):
+        distinct, count = np.unique(values), int(bins or BINS)
+        if len(distinct) <= (MOST_VALUES if bins is None else count):
             return None if bins is None else [between(*pair) for pair in pairwise(distinct.tolist())]
-        count = bins or BINS
         quantiles = np.quantile(values, np.arange(1, count) / count, method="inverted_cdf")
         tops = np.unique(np.minimum(np.searchsorted(distinct, quantiles), len(distinct) - 2))
         return [between(*distinct[top : top + 2].tolist()) for top in tops]

@@ -33,7 +33,7 @@ class Labels:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Labels":
-        return cls(**state | {"branching": Branching(**state["branching"])})
+        return cls(state["features"], state["levels"], state["classes"], Branching(**state["branching"]))
 
     def sample(
         self, matrix: Any, branch: np.ndarray, label: np.ndarray, weights: np.ndarray | None
@@ -76,8 +76,8 @@ class Labels:
 
         paths = [tuple(self.branching.conditions(cell)) for cell in self.branching.cells.tolist()]
         for split, node in enumerate(tree.parent):
-            paths += [(*paths[node], side) for side in self.sides(tree, split)]
-        return [Rule(tidy(paths[leaf]), self.classes[tree.labels[leaf]]) for leaf in tree.leaves]
+            paths += [tidy((*paths[node], side)) for side in self.sides(tree, split)]
+        return [Rule(paths[leaf], self.classes[tree.labels[leaf]]) for leaf in tree.leaves]
 
     def leaves(self, tree: Tree) -> pd.DataFrame:
         rules = self.rules(tree)
@@ -104,7 +104,8 @@ class Labels:
 
         drawn: dict[int, plots.Node] = {}
         for node in reversed(range(len(tree.counts))):
-            label, size = str(self.classes[tree.labels[node]]), f"{tree.counts[node].sum():,.0f} rows"
+            label, rows = str(self.classes[tree.labels[node]]), round(tree.counts[node].sum())
+            size = f"{rows:,} row{'s' * (rows != 1)}"
             if (split := tree.split_at.get(node)) is None:
                 drawn[node] = plots.Node(f"{label}\n{tree.shares[node].max():.0%} of {size}", group=label)
             else:

@@ -126,6 +126,17 @@ def test_signal_columns_reach_any_scorer_and_are_not_features():
     assert cross_val_score(by_position, frame.to_numpy(), LABELS, scoring="roc_auc", cv=2).min() > 0.8
 
 
+def test_rules_tell_a_signal_from_a_feature_of_the_same_name():
+    model = EERMTreeClassifier(random_state=None).fit(X, LABELS, signal=U)
+    assert (model.rules().predict(X.assign(u_=U)) == model.predict(X, signal=U)).all()
+    assert list(model.fit(X, LABELS, signal=X["u"]).bins_) == ["u"]
+
+
+def test_a_flag_that_is_never_set_tells_the_user_nothing():
+    never, nothing = (EERMRegressor(lam=1).fit(X, Y, signal=signal) for signal in ([False] * 300, None))
+    np.testing.assert_allclose(never.coef_, nothing.coef_)
+
+
 def test_a_sparse_matrix_too_large_to_be_dense_is_fitted_and_left_unchanged():
     rows = np.arange(100_000)
     words = np.where(rows % 10 == 0, 7, 8 + rows * 9)
