@@ -7,8 +7,9 @@ from scipy.linalg import null_space
 
 from eermstat.core.columns import Matrix, Vector
 from eermstat.core.geometry import Geometry
+from eermstat.core.matrices import invert
 from eermstat.core.problem import Problem
-from eermstat.core.quadratic import Quadratic, invert
+from eermstat.core.quadratic import Quadratic
 from eermstat.core.solution import Solution
 
 
@@ -28,10 +29,8 @@ class Bread:
         geometry, endless = self.geometry, np.isinf(lam).all()
         hessian = curvature if endless else curvature + geometry.stiffness(lam)
         if self.free is None:
-            moving = np.ix_(*2 * [geometry.opacity == 0 if endless else np.arange(geometry.size)])
-            inverse = np.zeros_like(hessian)
-            inverse[moving] = invert(hessian[moving])
-            return inverse
+            moving = np.count_nonzero(geometry.opacity == 0) if endless else geometry.size
+            return np.pad(invert(hessian[:moving, :moving]), (0, geometry.size - moving))
         hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
         if endless and geometry.opacity.any():
             moving = null_space(free[geometry.opacity > 0], rcond=1e-10)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import lapack
 
 from eermstat.core.columns import Index, Matrix, Vector
 from eermstat.core.span import FACTOR_ERROR, ROUNDING, Span, span
@@ -183,22 +183,32 @@ def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
     """Turn the features' basis until S is diagonal. Only directions that meet a signal need an SVD."""
     shared = np.vstack([user.basis.T @ features.basis for user in users])
     count = min(shared.shape)
-    turn = qr(shared.T, check_finite=False)[0]
-    near = features.basis @ turn[:, :count]
+    basis, coefs = (_reflect(each, shared.T) for each in (features.basis, features.coefs))
+    near = basis[:, :count]
     parts = [user.basis.T @ near for user in users]
     residuals = np.vstack([near - user.basis @ part for user, part in zip(users, parts)])
     _, singular, right = np.linalg.svd(residuals, full_matrices=False)
     singular, right = singular[::-1], right[::-1].T
-    turn[:, :count] = turn[:, :count] @ right
-    coefs = features.coefs @ turn
+    for each in (basis, coefs):
+        each[:, :count] = each[:, :count] @ right
 
     noise = FACTOR_ERROR + features.noise(coefs[:, :count])
     noise += sum(user.noise(user.coefs @ part @ right) for user, part in zip(users, parts))
     free = np.flatnonzero(singular <= noise).max(initial=-1) + 1
-    opacity = np.concatenate([np.zeros(free), singular[free:] ** 2, np.full(len(turn) - count, len(users))])
+    opacity = np.concatenate(
+        [np.zeros(free), singular[free:] ** 2, np.full(basis.shape[1] - count, len(users))]
+    )
     # A weight that vanishes as lam grows must reach zero, and not rounding noise with a t value.
     coefs[:, :free] *= np.abs(coefs[:, :free]) > 1e-12 * np.linalg.norm(coefs, axis=1)[:, None]
-    return features.basis @ turn, coefs, opacity
+    return basis, coefs, opacity
+
+
+def _reflect(matrix: Matrix, towards: Matrix) -> Matrix:
+    """``matrix @ Q``, where Q is orthogonal and its first columns span ``towards``; without forming Q."""
+    if not towards.size:
+        return matrix.copy()
+    reflectors, scales = lapack.dgeqrf(towards)[:2]
+    return lapack.dormqr("R", "N", reflectors[:, : len(scales)], scales, matrix, 64 * len(matrix))[0]
 
 
 def _with_null_space(features: Span, coefs: Matrix, extra: Index) -> Matrix:

@@ -7,7 +7,8 @@ import numpy as np
 
 from eermstat.core.columns import Matrix, Vector
 from eermstat.core.goals import Goal
-from eermstat.core.quadratic import Quadratic, Units, invert
+from eermstat.core.matrices import invert
+from eermstat.core.quadratic import Quadratic, Units
 from eermstat.errors import SolverError
 
 TOLERANCE = 1e-7
@@ -15,7 +16,11 @@ CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complem
 
 
 class Constraint(NamedTuple):
-    """One constraint at the solution. Its multiplier is the risk saved for each unit that it is relaxed."""
+    """One constraint at the solution.
+
+    Its multiplier is the risk saved for each unit that it is relaxed; for ``left == right``, each unit that
+    ``right`` is raised. For the entropy bound and the budget it is lam.
+    """
 
     name: str
     slack: float

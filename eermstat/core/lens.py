@@ -6,6 +6,7 @@ import numpy as np
 
 from eermstat.core.columns import Columns, Index, Matrix, Vector
 from eermstat.core.geometry import Geometry
+from eermstat.core.matrices import times
 
 # Above this amplification, to change coordinates after taking products would lose six digits.
 ILL_CONDITIONED = 1e3
@@ -27,7 +28,7 @@ class Lens:
 
     def gram(self, gram: Matrix) -> Matrix:
         """The final form of a sum of Gram products of views."""
-        gram = gram if self.by_row else self.matrix.T @ gram @ self.matrix
+        gram = gram if self.by_row else self.matrix.T @ times(gram, self.matrix)
         return (gram + gram.T) / 2
 
 

@@ -10,7 +10,8 @@ from eermstat.core.columns import Matrix
 from eermstat.core.geometry import Geometry
 from eermstat.core.goals import Budget, Dual, Goal, Primal
 from eermstat.core.losses import Loss
-from eermstat.core.quadratic import Quadratic, Units, root_of
+from eermstat.core.matrices import root_of
+from eermstat.core.quadratic import Quadratic, Units
 from eermstat.core.sample import Batch, Sample
 from eermstat.core.setting import Setting
 from eermstat.core.terms import Weights

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from eermstat.core.columns import Matrix, Vector
+from eermstat.core.matrices import is_diagonal
 from eermstat.core.path import Canonical
 
 
@@ -59,25 +60,3 @@ class Quadratic:
         descent = turn.T @ self.slope / 2
         erm = turn.T @ (self.curvature @ self.point) - descent
         return Canonical(erm, opacity, float(self.value - descent @ descent)), turn
-
-
-def is_diagonal(matrix: Matrix) -> bool:
-    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)))
-
-
-def invert(matrix: Matrix) -> Matrix:
-    """The inverse of a positive definite matrix, whose diagonal may span many orders of magnitude."""
-    if is_diagonal(matrix):
-        return np.diag(1 / np.diag(matrix))
-    scale = np.outer(*2 * [1 / np.sqrt(np.diag(matrix))])
-    return np.linalg.inv(matrix * scale) * scale
-
-
-def root_of(matrix: Matrix) -> Matrix:
-    """A matrix R with RR' equal to a positive semidefinite one."""
-    scale = np.sqrt(np.maximum(np.diag(matrix), 0))
-    if is_diagonal(matrix):
-        return np.diag(scale)
-    safe = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(matrix / safe / safe[:, None])
-    return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))

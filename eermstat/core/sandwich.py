@@ -14,8 +14,9 @@ from eermstat.core.columns import Matrix, Vector
 from eermstat.core.forms import Equation, Form
 from eermstat.core.kkt import KKT
 from eermstat.core.lens import ILL_CONDITIONED, Lens, feature_lens, with_constant
+from eermstat.core.matrices import root_of, times
 from eermstat.core.problem import Problem
-from eermstat.core.quadratic import Quadratic, root_of
+from eermstat.core.quadratic import Quadratic
 from eermstat.core.sample import Batch, Sums
 from eermstat.core.scatter import Scatter
 from eermstat.core.scores import Scores
@@ -99,18 +100,19 @@ class Sandwich:
             meat[:size, :size] += change
         inverse = self.bread.inverse(curvature, solution.lam)
         pulls = problem.geometry.pulls(solution.v)
+        # A row's influence on v is loadings @ its scores, less drift @ its influence on lam.
         loadings = np.pad(inverse, [(0, 0), (0, len(meat) - size)])
+        if problem.setting.terms:  # psi has a mean, which the penalty and the equalities balance
+            loadings[:, size] = inverse @ (self.model.gradient(solution.v) / 2 + pulls @ self._lam)
+        drift, on_lam = np.zeros((size, 0)), np.zeros((0, len(meat)))
         if (equation := self._equation) is not None and self.lam_is_estimated:
             # On the path the risk changes by -lam times the change in V.
             gradient = 2 * (equation.cond_var - equation.risk * solution.lam) @ pulls.T
-            drift = inverse @ (pulls @ equation.moves)
-            change = gradient @ loadings
-            change[:, -len(change) :] = np.eye(len(change))
-            loadings -= drift @ np.linalg.solve(gradient @ drift - equation.lam, change)
-        if problem.setting.terms:  # psi has a mean, which the penalty and the equalities balance
-            mean = -self.model.gradient(solution.v) / 2 - pulls @ self._lam
-            loadings[:, size] = -loadings[:, :size] @ mean
-        cov = loadings @ meat @ loadings.T
+            drift, on_lam = inverse @ (pulls @ equation.moves), gradient @ loadings
+            on_lam[:, -len(on_lam) :] = np.eye(len(on_lam))
+            on_lam = np.linalg.solve(gradient @ drift - equation.lam, on_lam)
+        half = (times(loadings, meat) - drift @ (on_lam @ meat)).T
+        cov = times(loadings, half) - drift @ (on_lam @ half)
         if self.kind == "nonrobust" and np.diag(cov).min() < -1e-12 * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
         return (cov + cov.T) / 2

@@ -33,6 +33,10 @@ class Span:
         lengths = np.linalg.norm(self.vectors, axis=0)
         return np.where(lengths > ROUNDING * self.size, lengths, 1.0)
 
+    def sd(self, constant: Vector) -> Vector:
+        """The standard deviation of each column."""
+        return np.linalg.norm(self.vectors - np.outer(constant, constant @ self.vectors), axis=0)
+
     def holds(self, vector: Vector) -> bool:
         """Whether the columns can reproduce a vector of unit length, such as the constant."""
         return bool(np.linalg.norm(vector - self.basis @ (self.basis.T @ vector)) < 1e-7)

@@ -131,7 +131,8 @@ class Comparison:
 def _row(fit: Results, data: Any) -> dict[str, Any]:
     cond_var, lam = float(np.sum(fit.cond_var)), np.unique(fit.lam)
     row = {"signal": " | ".join(fit._users), "nobs": fit.nobs, "lam": lam[0] if len(lam) == 1 else np.nan}
-    row |= {"risk": fit.risk, "cond_var": cond_var, "entropy": entropy(cond_var), "e_star": fit.e_star}
+    row |= {"risk": fit.risk, "cond_var": cond_var, "typical_error": np.sqrt(cond_var)}
+    row |= {"entropy": entropy(cond_var), "e_star": fit.e_star}
     if data is not None:
         found = fit.evaluate(data)
         held_out = found[found.index.str.startswith("cond_var")].sum()

@@ -67,7 +67,7 @@ class Estimates:
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._named(np.sqrt(np.maximum(np.diag(self._fit.cov), 0)))
+        return self._named(np.sqrt(np.maximum(self._fit.variances, 0)))
 
     @property
     def tvalues(self) -> pd.Series:

@@ -10,7 +10,7 @@ import pandas as pd
 from eermstat.core.sample import Batch
 from eermstat.errors import EERMError
 from eermstat.linear.estimates import Estimates
-from eermstat.linear.path import Path, lams_of, path_of
+from eermstat.linear.path import Path, lams_of, path_of, slope_scale
 from eermstat.report import plots
 
 if TYPE_CHECKING:
@@ -29,20 +29,20 @@ def path_through(res: "Results", n: int | None = None) -> tuple[Path, float | No
     return path_of(res._fit.design, problem, lams, progress=res._fit.errors.progress), own
 
 
-def _weights(res: "Results", ax: Any) -> Any:
+def _weights(res: "Results", ax: Any, standardise: bool = True) -> Any:
+    scale, label = slope_scale(res.params.index, res._fit.point["sd"], standardise)
+
     def shown(fit: Estimates) -> tuple[pd.Series, pd.DataFrame | None]:
-        slopes = (
-            fit.params.index.drop("Intercept", errors="ignore") if len(fit.params) > 1 else fit.params.index
-        )
-        return fit.params[slopes], None if fit.no_errors_reason else fit.conf_int().loc[slopes]
+        intervals = None if fit.no_errors_reason else fit.conf_int().loc[scale.index].mul(scale, axis=0)
+        return fit.params[scale.index] * scale, intervals
 
     erm, erm_intervals = (None, None) if res._fit.erm is None else shown(Estimates(res._fit.erm))
-    return plots.weights(*shown(res), erm=erm, erm_intervals=erm_intervals, ax=ax)
+    return plots.weights(*shown(res), erm=erm, erm_intervals=erm_intervals, label=label, ax=ax)
 
 
-def _along_path(kind: str, res: "Results", ax: Any) -> Any:
+def _along_path(kind: str, res: "Results", ax: Any, standardise: bool = True) -> Any:
     path, own = path_through(res)
-    return path.plot(kind, ax=ax, mark=own)
+    return path.plot(kind, ax=ax, mark=own, standardise=standardise)
 
 
 def _risk_curve(res: "Results", ax: Any, new: Any = None) -> Any:
@@ -76,6 +76,7 @@ def _predictions(res: "Results", ax: Any, user: int | str = 0) -> Any:
 
 def _residuals(kind: str, res: "Results", ax: Any) -> Any:
     resid = in_memory(res.resid if res._loss.shifts and kind == "fitted" else res.resid_deviance)
+    resid = resid.rename("residual")
     if kind != "fitted":
         resid = (resid / resid.std(ddof=0)).rename("standardised residual")
     leverage = in_memory(res.leverage) if kind == "leverage" else None

@@ -10,8 +10,8 @@ from eermstat.core import entropy
 from eermstat.core.bread import Bread, effective_df
 from eermstat.core.columns import Matrix, Vector
 from eermstat.core.forms import Form, Lam
+from eermstat.core.matrices import root_of
 from eermstat.core.problem import Problem
-from eermstat.core.quadratic import root_of
 from eermstat.core.sandwich import Sandwich
 from eermstat.core.solution import Solution
 from eermstat.core.trace import assess
@@ -48,7 +48,7 @@ class Fit:
         """Raise now whatever the certificate or the standard errors would raise later."""
         self._sandwich.kkt.demand()
         if self.errors.cov_type != "bootstrap":
-            self.cov  # noqa: B018
+            self._cov  # noqa: B018
         return self
 
     @property
@@ -100,6 +100,7 @@ class Fit:
             "predictor": predictor,
             "guesses": np.column_stack([user.guess @ solution.v for user in geometry.signals]),
             "unit": self.problem.units.predictor,
+            "sd": geometry.features.sd(geometry.factor[:, 0]),
         }
 
     @cached_property
@@ -121,6 +122,14 @@ class Fit:
 
     @cached_property
     def cov(self) -> Matrix:
+        return self._coefs @ self._cov @ self._coefs.T
+
+    @cached_property
+    def variances(self) -> Vector:
+        return np.einsum("ij,ij->i", self._coefs @ self._cov, self._coefs)
+
+    @cached_property
+    def _coefs(self) -> Matrix:
         geometry, bread = self.problem.geometry, self._sandwich.bread
         coefs = np.where(geometry.aliased[:, None], np.nan, geometry.coefs)
         if (
@@ -128,7 +137,7 @@ class Fit:
         ):  # a weight that an equality fixes has no error
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > 1e-10 * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
-        return coefs @ self._cov @ coefs.T
+        return coefs
 
     @cached_property
     def spread(self) -> Matrix | None:

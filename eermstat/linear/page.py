@@ -37,7 +37,8 @@ def write_page(res: "Results", file: Any) -> Any:
     return pages.fit_page(
         file,
         summary=res.summary(),
-        findings=list(wording.findings(res)),
+        title=f"Predicting {res.model.endog_names}, for a user who knows {' or '.join(res._users)}",
+        findings=list(wording.story(res)),
         path=table,
         weights=weights,
         fitted=fitted,

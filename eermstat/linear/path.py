@@ -49,20 +49,35 @@ class Path:
         found = evaluate(design, loss, new, fits, state["guesses"], state["unit"])
         return self.table[["lam", "eta"]].assign(**found)
 
-    def plot(self, kind: str = "trade_off", *, ax: Any = None, mark: float | None = None) -> Any:
-        """Draw "trade_off" (risk against entropy), "weights" or "e_star". ``mark`` is a lam to point out."""
+    def plot(
+        self, kind: str = "trade_off", *, ax: Any = None, mark: float | None = None, standardise: bool = True
+    ) -> Any:
+        """Draw "trade_off" (risk against entropy), "weights" or "e_star". ``mark`` is a lam to point out.
+
+        Weights are drawn for one standard deviation of their column, unless ``standardise`` is false.
+        """
         from eermstat.report import plots
 
         table = self.table
         match arguments.choice("kind", kind, ("trade_off", "weights", "e_star")):
             case "weights":
-                slopes = self.params.drop(columns="Intercept", errors="ignore")
-                return plots.weight_path(table["lam"], slopes, mark=mark, ax=ax)
+                scale, label = slope_scale(self.params.columns, self._state["sd"], standardise)
+                return plots.weight_path(
+                    table["lam"], self.params[scale.index] * scale, mark=mark, label=label, ax=ax
+                )
             case "e_star":
                 return plots.e_star(table["lam"], table["e_star"], mark=mark, ax=ax)
         points = table.drop_duplicates("lam").set_index("lam")[["entropy", "risk"]]
         erm, fit = (tuple(points.loc[lam]) if lam in points.index else None for lam in (0.0, mark))
         return plots.trade_off(table["entropy"], table["risk"], fit=fit, erm=erm, ax=ax)
+
+
+def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Series, str]:
+    """What to multiply each weight that is drawn by, and the axis label. The intercept is drawn only if it is alone."""
+    standardise = standardise and len(names) > 1
+    scale = pd.Series(sd if standardise else 1.0, names)
+    label = "weight × standard deviation of its column" if standardise else "weight"
+    return scale.drop("Intercept", errors="ignore") if len(names) > 1 else scale, label
 
 
 def lams_of(problem: Problem, lam: Any, n: int | None) -> Vector:
@@ -96,6 +111,7 @@ def path_of(
         "predictors": geometry.predictor @ points.v,
         "guesses": np.hstack([user.guess @ points.v for user in geometry.signals]),
         "unit": problem.units.predictor,
+        "sd": geometry.features.sd(geometry.factor[:, 0]),
     }
     return Path(_table(problem, points, eta), pd.DataFrame(params, columns=problem.setting.names), state)
 
@@ -104,6 +120,9 @@ def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
     erm, limit, geometry = problem.erm, problem.limit, problem.geometry
     cond_var = points.cond_var.sum(axis=0)
     start = (np.nan, np.nan) if erm is None else (erm.cost, erm.cond_var.sum())
+    if 0 in points.lam:  # so that rounding leaves no trace in plain ERM's own row
+        at = np.argmin(points.lam)
+        start = points.cost[at], cond_var[at]
     shares = [
         geometry.signal_r2(user, points.v, each) for user, each in zip(geometry.signals, points.cond_var)
     ]
@@ -113,7 +132,7 @@ def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
         "risk": points.risk,
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
-        "explainability": np.where(points.lam == 0, 0.0, entropy.explainability(cond_var, start[1])),
+        "explainability": entropy.explainability(cond_var, start[1]),
         "e_star": entropy.path_e_star(points.cost, cond_var, *start, np.nan if limit is None else limit.cost),
     }
     users = list(problem.setting.users)

@@ -111,7 +111,7 @@ class Results(TradeOff):
 
     def glance(self) -> pd.DataFrame:
         """The fit's figures in one row."""
-        names = ("lam", "eta", "cond_var", "entropy", "explainability", "signal_r2")
+        names = ("lam", "eta", "cond_var", "typical_error", "entropy", "explainability", "signal_r2")
         row = {"nobs": self.nobs, "risk": self.risk, "rsquared": self.rsquared}
         row |= by_user(self._users, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}
@@ -134,7 +134,8 @@ class Results(TradeOff):
             "weights", with intervals, beside plain ERM's. "trade_off", "path" or "e_star", along the path with
             this fit marked. "risk_curve", the Gaussian curve; with ``new=``, beside the risk on those rows.
             "predictions", against the signal (``user=`` picks one of several). "residuals", "qq", "scale" or
-            "leverage", the residual diagnostics.
+            "leverage", the residual diagnostics. Weights are drawn for one standard deviation of their column,
+            unless ``standardise=False``.
         """
         from eermstat.linear.figures import FIGURES
 

@@ -14,7 +14,7 @@ from eermstat.formula import Design
 from eermstat.linear.residuals import COLUMNS
 
 VERSION = 1
-_OF_EACH_FIT = ("setup", "point", "obstacle", "cov", "spread", "df_effective", "users")
+_OF_EACH_FIT = ("setup", "point", "obstacle", "cov", "variances", "spread", "df_effective", "users")
 _OF_THE_RESULT = ("kkt", "lam_is_estimated", "knee", "ends", "null_risk", "curve")
 
 

@@ -46,9 +46,14 @@ def _header(res: "Results") -> Facts:
         items.append(("Left out of .", ", ".join(map(str, design.left_out))))
     if design.weights is not None:
         items.append(("Weights", str(design.weights)))
-    items += [("Rows used", res.nobs), ("Rows dropped", dropped or 0)]
-    items += [("Covariance", wording.covariance(res)), ("Residual df", res.df_resid)]
-    return Facts("", [*items, ("R-squared", res.rsquared), ("Effective df", res.df_effective)])
+    fit = {"moments": "R-squared", "newton": "Deviance explained", "rows": "Loss explained"}[res._loss.method]
+    figures = [
+        ("Rows used", res.nobs),
+        ("Rows dropped", dropped or 0),
+        ("Covariance", wording.covariance(res)),
+    ]
+    figures += [("Residual df", res.df_resid), (fit, res.rsquared), ("Effective df", res.df_effective)]
+    return Facts("", [*items[:2], *figures, *items[2:]])
 
 
 def _weights(res: "Results", erm: TradeOff | None, alpha: float) -> Table:
@@ -114,7 +119,7 @@ def _curve(res: "Results") -> Iterator[Table]:
     if curve is None or not plain or np.isnan(res.lam) or not np.isfinite(curve.knee):
         return
     own = float(entropy(res.cond_var))
-    marks = {eta: "" for eta in curve.knee - np.array([0.5, 1, 2]) if abs(eta - own) > 0.01}
+    marks = {eta: "" for eta in curve.knee - np.array([0.5, 2]) if abs(eta - own) > 0.1}
     marks |= {curve.knee: "plain ERM", own: "<- this fit"} if res.lam else {own: "<- this fit, plain ERM"}
     etas = sorted(marks, reverse=True)
     risk = curve(etas)
@@ -125,7 +130,10 @@ def _curve(res: "Results") -> Iterator[Table]:
 
 def _certificate(res: "Results") -> Iterator[Facts | Table]:
     kkt = res.kkt
-    items = [(name.replace("_", " ").capitalize(), f"{getattr(kkt, name):.1e}") for name in CONDITIONS]
+    items = [
+        (name.replace("_", " ").capitalize(), f"{getattr(kkt, name):.1e}" if getattr(kkt, name) else 0)
+        for name in CONDITIONS
+    ]
     account = "exact" if kkt.solver == "exact" else f"{kkt.solver}, {kkt.status}, {kkt.iterations} iterations"
     yield Facts(f"KKT certificate: {'holds' if kkt.ok else 'fails'}", [*items, ("Solver", account)])
     if any(row.kind != "bound" for row in kkt.constraints):

@@ -46,6 +46,11 @@ class TradeOff(Estimates):
         return self._each(self._fit.point["cond_var"])
 
     @property
+    def typical_error(self) -> Any:
+        """The square root of `cond_var`: by how much the user's best guess misses a prediction."""
+        return self._each(np.sqrt(self._fit.point["cond_var"]))
+
+    @property
     def entropy(self) -> Any:
         """Half the logarithm of `cond_var`, in nats."""
         return self._each(entropy.entropy(self._fit.point["cond_var"]))

@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eermstat.report import format_value
-
 if TYPE_CHECKING:
     from eermstat.linear.results import Results
 
 
 def _listed(values: object) -> str:
-    return ", ".join(format_value(float(each)) for each in np.atleast_1d(np.asarray(values)))
+    return ", ".join(f"{each:g}" for each in np.atleast_1d(np.asarray(values)))
 
 
 def _rounded(value: float, digits: int = 3) -> str:
@@ -23,9 +21,7 @@ def loss(res: "Results") -> str:
     found = res._loss
     if found.method == "newton":
         return f"{found.name} family"
-    parameters = [
-        f"{name} = {format_value(value)}" for name, value in res._fit.setup["loss"].items() if name != "kind"
-    ]
+    parameters = [f"{name} = {value:.4g}" for name, value in res._fit.setup["loss"].items() if name != "kind"]
     return ", ".join([f"{found.name} loss", *parameters])
 
 
@@ -78,6 +74,33 @@ def findings(res: "Results") -> Iterator[str]:
             yield f"{sentence}, against {_rounded(np.sqrt(knee))} for ERM, at {cost}."
         if 0 < lam < np.inf and cond_var > 0:
             yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the risk."
+
+
+def story(res: "Results") -> Iterator[str]:
+    """The findings, for a reader who knows no statistics."""
+    fit, point, erm = res._fit, res._fit.point, res._fit.erm
+    features = [str(name) for name in fit.design.features.variables]
+    named = ", ".join(features) if 0 < len(features) <= 6 else f"{len(features)} features"
+    yield f"This model predicts {res.model.endog_names} from {named}. It was fitted to {res.nobs:,} rows."
+    what = "a prediction" if res._loss.shifts else "the score behind a prediction"
+    traded = erm is not None and point["lam"].any()
+    for user, cond_var, knee in zip(res._users, point["cond_var"], fit.knee):
+        guess = (
+            f"typically guess {what} to within {_rounded(np.sqrt(cond_var))}"
+            if cond_var
+            else f"work out {what} exactly"
+        )
+        ordinary = f" With an ordinary fit they would be off by {_rounded(np.sqrt(knee))}." if traded else ""
+        yield f"Someone who knows {'nothing' if user == '1' else user} can {guess}.{ordinary}"
+    if traded and erm.point["risk"]:
+        yield f"The price is accuracy: the model's average loss is {res.risk / erm.point['risk'] - 1:.1%} above the ordinary fit's."
+        if np.nanmax(change := np.abs(point["params"] - erm.point["params"]) * point["sd"]) > 0:
+            at = np.nanargmax(change)
+            before, after = (_rounded(each["params"][at]) for each in (erm.point, point))
+            yield f"The weight that changed most is that of {res.params.index[at]}, from {before} to {after}."
+    elif erm is not None and not traded:
+        yield "This is the ordinary fit: no accuracy was given up."
+    yield "The solution was checked: no other weights strike this balance better on these rows."
 
 
 def caveats(res: "Results") -> Iterator[str]:
