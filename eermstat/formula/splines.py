@@ -85,11 +85,12 @@ def _off_the_boundary(inner: np.ndarray, ends: list[float]) -> np.ndarray:
 def spline(x: Any, knots: np.ndarray, degree: int, mixture: np.ndarray, linear_tails: bool) -> np.ndarray:
     from scipy.interpolate import BSpline
 
-    basis = BSpline(knots, mixture, degree)
+    # Arrays that have crossed a network may be unaligned, which scipy refuses; copies are not.
+    basis = BSpline(knots.copy(), mixture.copy(), degree)
     x = numeric(x).ravel()
     result = np.empty((mixture.shape[1], len(x)))
     for start in range(0, len(x), _CHUNK):
-        result[:, start : start + _CHUNK] = basis(x[start : start + _CHUNK]).T
+        result[:, start : start + _CHUNK] = basis(x[start : start + _CHUNK].copy()).T
     if linear_tails:
         for end, beyond in ((knots[0], x < knots[0]), (knots[-1], x > knots[-1])):
             result[:, beyond] = basis([end]).T + basis([end], nu=1).T * (x[beyond] - end)

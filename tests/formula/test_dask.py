@@ -1,5 +1,7 @@
 """A Dask frame gives what the same rows give in memory."""
 
+import pickle
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -95,6 +97,16 @@ def test_parquet_files_with_their_own_categories(whole, tmp_path, build):
         whole[start : start + 1000].astype({"g": "category"}).to_parquet(tmp_path / f"{number}.parquet")
     made = build("y ~ g + x | 1", dd.read_parquet(tmp_path))
     assert_frame_equal(made.x, build("y ~ g + x | 1", dd.read_parquet(tmp_path).compute()).x, atol=1e-12)
+
+
+def test_splines_take_the_unaligned_arrays_that_a_worker_receives(whole, build, matrix):
+    def unaligned(buffer):
+        return memoryview(b"x" + buffer.raw().tobytes())[1:]
+
+    made, buffers = build("y ~ ns(z, 3) + bs(y, df=4) | 1", whole), []
+    sent = pickle.dumps((made.design, whole[["y", "z"]]), protocol=5, buffer_callback=buffers.append)
+    design, frame = pickle.loads(sent, buffers=map(unaligned, buffers))
+    assert_allclose(matrix(design, design.rows(frame))[design.features.columns], made.x)
 
 
 def test_a_function_of_whole_partitions_is_refused(whole):
