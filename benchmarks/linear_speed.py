@@ -1,4 +1,4 @@
-"""From DataFrame and formula to robust standard errors: our constrained, certified fit against each peer's plain one."""
+"""From frame and formula to robust standard errors: our constrained, certified fit against each peer's plain one."""
 
 import subprocess
 import sys
@@ -108,7 +108,6 @@ def after_the_fit(large):
             lambda rows=rows: ours.predict(rows),
             {"statsmodels": lambda rows=rows: theirs.predict(rows)},
         )
-    del theirs
     more = pd.concat([data] * 10, ignore_index=True)
     yield race(
         f"{10 * large:,} × 20",

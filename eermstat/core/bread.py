@@ -29,7 +29,7 @@ class Bread:
         geometry, endless = self.geometry, np.isinf(lam).all()
         hessian = curvature if endless else curvature + geometry.stiffness(lam)
         if self.free is None:
-            moving = np.count_nonzero(geometry.opacity == 0) if endless else geometry.size
+            moving = int(np.sum(geometry.opacity == 0)) if endless else geometry.size
             return np.pad(invert(hessian[:moving, :moving]), (0, geometry.size - moving))
         hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
         if endless and geometry.opacity.any():

@@ -84,11 +84,14 @@ def _ask(program: ConeProgram, solver: str) -> tuple[Vector, Vector, dict[str, A
     if cones.exp:
         constraints.append(cp.ExpCone(*map(slack, triples[: cones.exp].T)))
     if cones.power:
-        constraints.append(cp.PowCone3D(*map(slack, triples[cones.exp :].T), np.array(cones.power)))
+        first, second, third = map(slack, triples[cones.exp :].T)
+        constraints.append(cp.PowCone3D(first, second, third, np.array(cones.power)))
     objective = program.q @ x
     if program.P.nnz:
         objective += cp.quad_form(x, program.P, assume_PSD=True) / 2
-    account = run(cp.Problem(cp.Minimize(objective), constraints), solver)
+    # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp.
+    boost = max(1.0, len(program.b) / 100)
+    account = run(cp.Problem(cp.Minimize(boost * objective), constraints), solver)
     if account["status"].startswith(cp.INFEASIBLE):
         raise InfeasibleError("no weights satisfy all of the constraints. Drop or relax one of them.")
     if x.value is None:
@@ -99,4 +102,4 @@ def _ask(program: ConeProgram, solver: str) -> tuple[Vector, Vector, dict[str, A
         duals.append(
             np.concatenate(parts) if isinstance(constraint, cp.SOC) else np.column_stack(parts).ravel()
         )
-    return x.value, np.concatenate(duals), account
+    return np.asarray(x.value), np.concatenate(duals) / boost, account

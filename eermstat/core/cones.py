@@ -148,7 +148,7 @@ class ConeProgram:
 
     def flat(self, x: Vector, z: Vector, among: Vector) -> Matrix:
         """The directions, within the variables ``among``, in which the solution could move at no cost."""
-        _, slope = self.cones.project((z - (self.b - self.A @ x)))
+        _, slope = self.cones.project(z - (self.b - self.A @ x))
         held = self.A[np.flatnonzero(abs(slope).sum(axis=1))]
         held = sparse.vstack([held, self.A[self.cones.triples]])
         stiffness = self.P + held.T @ held + 1e-13 * sparse.eye_array(len(x))

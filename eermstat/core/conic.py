@@ -57,9 +57,9 @@ class Conic:
         parts, geometry = self.parts, self.parts.geometry
         compiled = compile_problem(problem, parts.variable, unit)
         kkt, x, z = compiled.solve(self.solver)
-        v = parts.units.predictor * parts.variable.value
+        v = parts.v.value
         null = np.flatnonzero(geometry.gram == 0)
-        flat = np.eye(geometry.size)[:, null] @ compiled.flat(x, z, null) if len(null) else None
+        flat = np.eye(geometry.size)[:, null] @ compiled.flat(x, z, null) if len(null) else np.zeros((0, 0))
         kkt = replace(kkt, constraints=tuple(_listed(parts.constraints)))
         return Solution(
             v,
@@ -104,7 +104,7 @@ class Conic:
             return np.zeros(parts.geometry.size)
         problem = cp.Problem(cp.Minimize(cond_var), [*parts.constraints.values(), *parts.penalty.domain])
         compile_problem(problem, parts.variable, unit**2).solve(self.solver)[0].demand()
-        v = unit * parts.variable.value
+        v = parts.v.value
         return v if cond_var.value > 1e-18 * unit**2 else v * (parts.geometry.opacity == 0)
 
     def _demand_feasible(self, goal: Dual) -> None:

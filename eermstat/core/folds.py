@@ -26,7 +26,8 @@ class Split:
 
 def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) -> Split:
     """``train`` and ``test`` count how often each row, or each cluster, is used."""
-    return Split(*(sample.emphasised(partial(spread, used, clustered)) for used in (train, test)))
+    training, testing = (sample.emphasised(partial(spread, used, clustered)) for used in (train, test))
+    return Split(training, testing)
 
 
 def folds_of(problem: Problem, fold: Vector, clustered: bool) -> Iterator[Split]:

@@ -167,7 +167,7 @@ def canonical(factor: Matrix, layout: Layout, shifts: bool, unaliased: Collectio
         if len(users) == 1:
             root = np.diag(np.sqrt(opacity))[opacity > 0]
         else:
-            root = np.linalg.qr((basis - user.basis @ shared) * (opacity > 0), mode="r")
+            root = np.asarray(np.linalg.qr((basis - user.basis @ shared) * (opacity > 0), mode="r"))
             root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
         signals.append(Signal(user, alpha, user.in_design(alpha, width), root))
 

@@ -16,7 +16,7 @@ class Expansion(NamedTuple):
     """loss(eta + d) is about value - 2 * score * d + curvature * d^2. For squared loss, score is the residual."""
 
     value: Vector
-    score: Vector
+    score: Any
     curvature: Any
 
 

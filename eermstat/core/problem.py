@@ -47,7 +47,7 @@ class Problem:
             return cls(setting, sample, moments, geometry, solver)
 
         problem = keeping(range(len(setting.names)) if setting.terms else ())
-        if problem.geometry.gram.all() or problem.erm is None or not np.size(problem.erm.flat):
+        if problem.geometry.gram.all() or problem.erm is None or not problem.erm.flat.size:
             return problem
         undecided = _last_columns(problem.geometry, problem.erm.flat)
         fewer = keeping(np.setdiff1d(np.arange(len(setting.names)), undecided).tolist())

@@ -49,9 +49,9 @@ class Batch:
         return values[self.start : self.start + len(self)]
 
     def rows(self, which: Index) -> "Batch":
-        vectors: list[Any] = [self.response, self.offset, self.weights, self.groups]
-        response, offset, weights, groups = (each if each is None else each[which] for each in vectors)
-        return Batch(self.z.rows(which), response, offset, weights, groups, self.start)
+        vectors = self.offset, self.weights, self.groups
+        offset, weights, groups = (each if each is None else each[which] for each in vectors)
+        return Batch(self.z.rows(which), self.response[which], offset, weights, groups, self.start)
 
 
 class Source(Protocol):
@@ -96,12 +96,14 @@ class Sample:
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
         """The same rows under other weights: a fold, or a bootstrap draw."""
         sample = replace(self, emphasis=emphasis)
-        return Sample(self.source, *sample.sum(_size), self.n_groups, emphasis)
+        count, weight = sample.sum(_size)
+        return replace(sample, count=count, weight=weight)
 
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""
         held = Held(self.sum(lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))]))
-        return Sample(held, *held.reduce(_size), self.n_groups)
+        count, weight = held.reduce(_size)
+        return Sample(held, count, weight, self.n_groups)
 
 
 def _size(batch: Batch) -> Sums:

@@ -1,6 +1,8 @@
 """What every engine returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from eermstat.core.columns import Matrix, Vector
 from eermstat.core.kkt import KKT
@@ -18,7 +20,8 @@ class Solution:
     kkt: KKT
     model: Quadratic | None = None  # of the risk near v, where the loss is smooth
     penalty: float = 0.0
-    flat: Matrix | None = None  # directions in which v could move at no cost, where features are aliased
+    # Where features are aliased, the directions in which v could move at no cost.
+    flat: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
 
     @property
     def cost(self) -> float:

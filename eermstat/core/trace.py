@@ -11,6 +11,7 @@ from eermstat.core.goals import Primal
 from eermstat.core.losses import Loss
 from eermstat.core.problem import Problem
 from eermstat.core.sample import Batch, Sample
+from eermstat.core.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ def trace(problem: Problem, lams: Vector, watch: Callable[[Vector], Iterable[flo
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
         df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
         return Trace(lams, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective)
-    found, df = [], []
+    found: list[Solution] = []
+    df = []
     for lam in watch(lams):
         found.append(problem.solve(Primal(problem.everyone(lam)), near=found[-1] if found else None))
         df.append(effective_df(bread_of(problem, found[-1]), local_model(problem, found[-1]), found[-1].lam))

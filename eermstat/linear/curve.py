@@ -56,7 +56,9 @@ class GaussianRiskCurve:
         return restore_curve, (self._state,)
 
     def __repr__(self) -> str:
-        return f"<GaussianRiskCurve: risk {self(np.inf):.4g} from eta = {self.knee:.4g} up, {self(-np.inf):.4g} at most>"
+        return (
+            f"<GaussianRiskCurve: risk from {self(np.inf):.4g} to {self(-np.inf):.4g}, knee {self.knee:.4g}>"
+        )
 
     @property
     def _path(self) -> Canonical:

@@ -26,7 +26,7 @@ from eermstat.linear.results import Results
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.linear.variant import Program
 
-MOST_CELLS = 10_000_000  # of rows times coefficients, for a loss that is solved on rows
+MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
 
 
 def eerm(

@@ -133,7 +133,9 @@ def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
         "explainability": entropy.explainability(cond_var, start[1]),
-        "e_star": entropy.path_e_star(points.cost, cond_var, *start, np.nan if limit is None else limit.cost),
+        "e_star": entropy.path_e_star(
+            points.cost, cond_var, start[0], start[1], np.nan if limit is None else limit.cost
+        ),
     }
     users = list(problem.setting.users)
     columns |= by_user(

@@ -47,7 +47,7 @@ def _header(res: "Results") -> Facts:
     if design.weights is not None:
         items.append(("Weights", str(design.weights)))
     fit = {"moments": "R-squared", "newton": "Deviance explained", "rows": "Loss explained"}[res._loss.method]
-    figures = [
+    figures: list[tuple[str, Any]] = [
         ("Rows used", res.nobs),
         ("Rows dropped", dropped or 0),
         ("Covariance", wording.covariance(res)),

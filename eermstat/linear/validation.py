@@ -40,7 +40,7 @@ class CrossValidation:
     n_splits: int
 
     def __repr__(self) -> str:
-        return f"<EERM cross-validation: {self.n_splits} splits, lam_min {self.lam_min:.4g}, lam_1se {self.lam_1se:.4g}>"
+        return f"<EERM cv: {self.n_splits} splits, lam_min {self.lam_min:.4g}, lam_1se {self.lam_1se:.4g}>"
 
     def plot(self, *, ax: Any = None) -> Any:
         """The held-out risk against lam."""

@@ -93,7 +93,8 @@ def story(res: "Results") -> Iterator[str]:
         ordinary = f" With an ordinary fit they would be off by {_rounded(np.sqrt(knee))}." if traded else ""
         yield f"Someone who knows {'nothing' if user == '1' else user} can {guess}.{ordinary}"
     if traded and erm.point["risk"]:
-        yield f"The price is accuracy: the model's average loss is {res.risk / erm.point['risk'] - 1:.1%} above the ordinary fit's."
+        price = res.risk / erm.point["risk"] - 1
+        yield f"The price is accuracy: the model's average loss is {price:.1%} above the ordinary fit's."
         if np.nanmax(change := np.abs(point["params"] - erm.point["params"]) * point["sd"]) > 0:
             at = np.nanargmax(change)
             before, after = (_rounded(each["params"][at]) for each in (erm.point, point))
