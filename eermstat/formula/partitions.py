@@ -25,6 +25,8 @@ def as_frame(data: Any) -> Any:
     """Any accepted table as a pandas or Dask frame."""
     if isinstance(data, pd.DataFrame) or is_dask(data):
         return data
+    if isinstance(data, pd.Series) and data.index.inferred_type == "string":
+        return data.to_frame().T  # one row, as data.iloc[0] gives it
     try:
         if isinstance(data, Mapping):
             return pd.DataFrame(

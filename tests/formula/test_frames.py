@@ -293,7 +293,8 @@ def test_new_rows_may_have_gaps_fewer_levels_and_no_signal(data, build):
     assert made.on(new.assign(g=None)).isna().all(axis=None)
     assert made.on(new.assign(x=None)).isna().all(axis=None)
     assert made.on(new[:0]).shape == (0, made.x.shape[1])
-    assert_allclose(made.on(new.loc[0].to_dict()), made.x[:1], atol=1e-14)
+    for row in (new.loc[0], new.loc[0].to_dict()):
+        assert_allclose(made.on(row), made.x[:1], atol=1e-14)
 
 
 @pytest.mark.parametrize(
