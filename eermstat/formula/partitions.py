@@ -131,10 +131,9 @@ class Partitions:
 
     def gather(self, step: Callable[[Any], Any]) -> list[Any]:
         """The results of ``step``, in the order of the partitions, without those that are None."""
-        if self.lazy is None:
-            results = self.then(step).items
-        else:
-            results = list(sys.modules["dask"].compute(*self._tasks(step)))
+        results = (
+            self.then(step).items if self.lazy is None else sys.modules["dask"].compute(*self._tasks(step))
+        )
         return [result for result in results if result is not None]
 
     def total(self, step: Callable[[Any], Any]) -> Any:
