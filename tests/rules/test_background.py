@@ -34,6 +34,8 @@ def test_every_form_of_background_gives_the_same_bounds():
     assert rules.infer("zip = n -> no (weight 0.5)", CENSUS).loc["minority"].tolist() == pytest.approx(
         expected
     )
+    flags = CENSUS.set_index("zip").set_axis([True, False], axis=1)
+    assert rules.infer("zip = n -> no", flags, 0.5).iloc[0].tolist() == pytest.approx(expected)
     widened = rules.infer("zip = n -> no", CENSUS, (0.4, 0.6)).loc["minority", ["low", "high"]]
     assert widened.tolist() == pytest.approx([0.2, 0.8])
 
@@ -49,6 +51,7 @@ def test_every_form_of_background_gives_the_same_bounds():
         (["zip = n -> no", "zip != s -> no"], CENSUS, 0.9, "overlap"),
         ("zip = n -> no", CENSUS.assign(minority=[0.8, 0.1], others=[0.2, 0.9]), 0.9, "like shares"),
         ("zip = n -> no", CENSUS.assign(total=[1000, 2000]), 0.9, "'total' is the sum"),
+        ("zip = n -> no", CENSUS.melt("zip").assign(variable=[1, 1, 0, 0]), 0.9, "repeats values"),
         ("zip = n -> no", CENSUS.melt("zip"), 0.9, "column of counts for each group"),
     ],
 )

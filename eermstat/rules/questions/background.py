@@ -54,18 +54,9 @@ def _rules(rule: Any, confidence: Any) -> tuple[list[Rule], Floats]:
     return rules, np.broadcast_to(ends, (n, 2))
 
 
-def _counted(rules: list[Rule], table: Any) -> Knowledge:
-    read = columns_of(rules)
-    if isinstance(table, pd.Series):
-        table = table.unstack([name for name in table.index.names if str(name) not in read], fill_value=0)
-    if not isinstance(table, pd.DataFrame):
-        raise DataError(f"background must be a table of counts or a mapping, but got {type(table).__name__}.")
-    groups = [group for group in table.columns if str(group) not in read]
-    places = table.index.to_frame(index=False)
-    for name, column in table.drop(columns=groups).items():
-        places[name] = column.array
-    covers = np.array([rule.holds(Cells(places)) for rule in rules])
-    people = Cells(table[groups])
+def _counts(table: pd.DataFrame, read: list[str]) -> Floats:
+    """The people in each place and group. Tables that only look like that would give wrong bounds."""
+    groups, people = table.columns.tolist(), Cells(table)
     try:
         counts = np.array([people.numbers(name) for name in names(groups)]).reshape(-1, len(table)).T
     except DataError as error:
@@ -75,12 +66,34 @@ def _counted(rules: list[Rule], table: Any) -> Knowledge:
         ) from None
     if len(groups) < 2 or not np.isfinite(counts).all() or (counts < 0).any():
         raise DataError("background needs counts for two groups or more, none of them negative or missing.")
-    if (counts % 1).any() and len(table) > 1 and np.allclose(counts.sum(axis=1), 1, atol=0.02):
-        raise DataError(
-            "the rows of background sum to 1, like shares; multiply each by its number of people."
-        )
-    if len(groups) > 2 and (total := (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)).any():
+    sizes = counts.sum(axis=1)
+    if (counts % 1).any() and len(table) > 1 and any(np.allclose(sizes, whole, 0.02) for whole in (1, 100)):
+        raise DataError("the rows of background look like shares; multiply each by its number of people.")
+    if len(groups) > 2 and (total := (2 * counts == sizes[:, None]).all(axis=0)).any():
         raise DataError(f"column {groups[total.argmax()]!r} is the sum of the other groups; leave it out.")
+    return counts
+
+
+def _counted(rules: list[Rule], table: Any) -> Knowledge:
+    read = columns_of(rules)
+    if isinstance(table, pd.Series):
+        table = table.unstack([name for name in table.index.names if str(name) not in read], fill_value=0)
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(f"background must be a table of counts or a mapping, but got {type(table).__name__}.")
+    located = np.array([str(name) in read for name in table.columns], dtype=bool)
+    groups = table.columns[~located].tolist()
+    places = table.index.to_frame(index=False)
+    for name, column in table.iloc[:, located].items():
+        places[name] = column.array
+    covers = np.array([rule.holds(Cells(places)) for rule in rules])
+    counts = _counts(table.iloc[:, ~located], read)
+    if (
+        None in table.index.names
+        and places[[name for name in places if str(name) in read]].duplicated().any()
+    ):
+        raise DataError(
+            f"background repeats values of {read}; give one row for each, with a column for each group."
+        )
     if (covers.sum(axis=0) > 1).any():
         raise DataError("the rules overlap on the background's rows; each row may meet one of them at most.")
     inside = covers @ counts

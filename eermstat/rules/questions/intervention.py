@@ -87,7 +87,7 @@ def _parts(rule: Rule) -> list[Rule]:
 def intervene(
     rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, parts: bool
 ) -> pd.DataFrame:
-    ask = BlackBox(black_box, isinstance(data, np.ndarray))
+    ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
     cells, rng = Cells.of(data), np.random.default_rng(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
     if inside.all() or not inside.any():
