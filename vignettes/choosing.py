@@ -28,8 +28,7 @@ model = es.eerm("target ~ . + bmi | bmi", data)
 signals = ["1", "age + sex", "bmi", "bmi + bp", "bmi + s5"]
 fits = {signal: model.update(f". ~ . | {signal}").fit(risk_budget=0.05) for signal in signals}
 candidates = es.compare(fits)
-table = candidates.table.assign(typical_error=np.sqrt(candidates.table["cond_var"]))
-print(table[["risk", "entropy", "typical_error", "e_star_common"]].round(2))
+print(candidates.table[["risk", "entropy", "typical_error", "e_star_common"]].round(2))
 candidates.plot()
 
 # %% [markdown]
@@ -57,12 +56,7 @@ choices = {
     "lam_1se": model.fit(lam=cv.lam_1se),
     "e_star": model.fit(lam="e_star"),
 }
-table = es.compare(choices).table
-print(
-    table.assign(typical_error=np.sqrt(table["cond_var"]))[["lam", "risk", "typical_error", "e_star"]].round(
-        2
-    )
-)
+print(es.compare(choices).table[["lam", "risk", "typical_error", "e_star"]].round(2))
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 cv.plot(ax=left)
