@@ -23,7 +23,7 @@ from eermstat.rules.table_space import TableSpace
 
 COPIES = 50_000
 REAL_ROWS = 50_000  # the most real rows in a pool
-POOL_CELLS = 5_000_000
+POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 OBSERVATIONS = 10_000
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 BATCH_CELLS = 1_000
@@ -113,7 +113,7 @@ class Explainer:
         choose_task(decisions, task)
         self._records = Records(Cells(space.data.iloc[asked]), decisions, held_out)
 
-        room = POOL_CELLS // space.rows.shape[1]
+        room = max(POOL_CELLS // space.rows.shape[1], 15_000)
         fitting = self._records.fitting(min(REAL_ROWS, room), rng)
         real = space.rows[asked[fitting]]
         n_copies = min(COPIES, room, budget - len(asked)) if space.changeable else 1

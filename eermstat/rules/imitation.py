@@ -3,19 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from eermstat.rules.bitsets import Bits, count, pack, unpack
 from eermstat.rules.cells import Floats, Level
+from eermstat.rules.conditions import Condition
 from eermstat.rules.measures import entropy
 from eermstat.rules.outcomes import Effect
 from eermstat.rules.pool import Pool
 from eermstat.rules.rounding import significant
 from eermstat.rules.rule import Rule
 from eermstat.rules.search import Goal, price
-from eermstat.rules.voting import laplace, vote
+from eermstat.rules.voting import laplace, strength, vote
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,13 @@ class Imitation(ABC):
 
 
 class Ballot(NamedTuple):
-    rows: Bits
+    conditions: tuple[Condition, ...]
     label: int
     weight: float
+
+
+def _strength(pool: Pool, side: tuple[Ballot, ...]) -> Floats:
+    return strength([(unpack(pool.cover(b.conditions), len(pool)), b.weight) for b in side], len(pool))
 
 
 class Voting(Imitation):
@@ -79,6 +85,7 @@ class Voting(Imitation):
         apart = np.abs(numbers - numbers[:, None])
         self._costs = (apart if pool.scale.task == "ordinal" else apart > 0).astype(np.int8)
         self._ballots: dict[Rule, Ballot] = {}
+        self._strength = lru_cache(2 * len(numbers) + 4)(partial(_strength, pool))
         self._rowwise = {label: self._costs[label][pool.labels] for label in numbers.tolist()}
 
     def _ballot(self, rule: Rule) -> Ballot:
@@ -87,13 +94,17 @@ class Voting(Imitation):
             weight = laplace(
                 int(count(covered & self._classes[label])), int(count(covered)), len(self._costs)
             )
-            self._ballots[rule] = Ballot(covered, label, weight)
+            self._ballots[rule] = Ballot(rule.conditions, label, weight)
         return self._ballots[rule]
 
     def _predicted(self, rules: Sequence[Rule], *more: Ballot) -> dict[int, Bits]:
         ballots = [*map(self._ballot, rules), *more]
-        covers = np.array([ballot.rows for ballot in ballots])
-        won = vote(covers, [b.label for b in ballots], [b.weight for b in ballots], len(self.pool))
+        labels = sorted({ballot.label for ballot in ballots})
+        if len(labels) == 1:
+            won = {labels[0]: np.bitwise_or.reduce([self.pool.cover(b.conditions) for b in ballots])}
+        else:
+            strengths = [self._strength(tuple(b for b in ballots if b.label == label)) for label in labels]
+            won = dict(zip(labels, map(pack, vote(strengths))))
         rest = self.pool.everything
         for label in set(won) - {self.default}:
             rest = rest & ~won[label]
@@ -131,8 +142,8 @@ class Voting(Imitation):
         own = self._ballot(current)
         # Among several classes, a rule may do better by being short and yielding to all the others.
         weights = (own.weight, 0.0) if len(self._costs) > 2 else (own.weight,)
-        gains = [without - self._losses(others, Ballot(self.pool.everything, own.label, w)) for w in weights]
-        loss = without.sum() - gains[0][unpack(own.rows, len(without))].sum()
+        gains = [without - self._losses(others, Ballot((), own.label, w)) for w in weights]
+        loss = without.sum() - gains[0][unpack(self.pool.cover(own.conditions), len(without))].sum()
         return [self._aim(own.label, gain, loss) for gain in gains]
 
     def _aim(self, label: int, gain: np.ndarray, loss: float) -> Aim:
@@ -144,7 +155,9 @@ class Voting(Imitation):
 
     def finish(self, rules: Sequence[Rule]) -> tuple[list[Rule], Level]:
         contested = len({rule.outcome for rule in rules}) > 1
-        ordered = sorted(rules, key=lambda rule: (self._ballot(rule).label, -count(self._ballot(rule).rows)))
+        ordered = sorted(
+            rules, key=lambda rule: (self._ballot(rule).label, -count(self.pool.cover(rule.conditions)))
+        )
         weighted = [
             replace(rule, weight=self._ballot(rule).weight if contested else None) for rule in ordered
         ]

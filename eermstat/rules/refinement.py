@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from eermstat.rules import proposals
-from eermstat.rules.bitsets import unpack
+from eermstat.rules.bitsets import count, unpack
 from eermstat.rules.conditions import Condition, Inequality, Levels, inequality
 from eermstat.rules.imitation import Aim, Imitation
 from eermstat.rules.outcomes import Effect
@@ -14,6 +14,7 @@ from eermstat.rules.rule import Rule, tidy
 from eermstat.rules.search import Term, grow, improve
 
 PATIENCE = 3
+NEIGHBOURS = 5
 
 
 class Refinery:
@@ -88,12 +89,18 @@ class Refinery:
             found += [self._improved(aim, terms) for terms in starts if terms]
         return [rule for rule in found if rule.conditions]
 
-    def settle(self, rules: list[Rule], rounds: int = 1) -> list[Rule]:
-        """Refit each rule in turn to what the others leave, while the score improves."""
+    def _closest(self, rules: list[Rule], changed: Rule) -> list[int]:
+        """The rules most affected when ``changed`` comes or goes: those that share most of their rows."""
+        own, covers = self.pool.cover(changed.conditions), [self.pool.cover(r.conditions) for r in rules]
+        overlap = [-count(own & cover) / max(count(own | cover), 1) for cover in covers]
+        return np.argsort(overlap, kind="stable")[:NEIGHBOURS].tolist()
+
+    def settle(self, rules: list[Rule], changed: Rule | None = None, rounds: int = 1) -> list[Rule]:
+        """Refit each rule in turn, or only those near ``changed``, to what the others leave."""
         bic = self.note(rules)
         for _ in range(rounds):
             before = bic
-            for i in range(len(rules)):
+            for i in range(len(rules)) if changed is None else self._closest(rules, changed):
                 for aim in self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i]):
                     revised = self._improved(aim, self._terms(rules[i].conditions))
                     if set(revised.conditions) != set(rules[i].conditions):
@@ -117,7 +124,8 @@ class Refinery:
         """Add rules, up to ``limit`` or until several in a row have not paid."""
         lowest, stale = self.note(rules), 0
         while len(rules) < limit and stale < PATIENCE and (newcomers := self._newcomers(rules)):
-            rules = self.settle(min(([*rules, rule] for rule in newcomers), key=self.note))
+            rules = min(([*rules, rule] for rule in newcomers), key=self.note)
+            rules = self.settle(rules, rules[-1])
             stale = 0 if self.note(rules) < lowest else stale + 1
             lowest = min(lowest, self.note(rules))
         return rules
@@ -128,8 +136,11 @@ class Refinery:
 
     def narrow(self, rules: list[Rule]) -> None:
         """Take rules away, letting the rest close the gap. After `widen`, this swaps poor early choices."""
-        while rules:
-            rules = self.settle(self.without_weakest(rules))
+        behind = 0
+        while rules and behind < PATIENCE:
+            fewer = self.without_weakest(rules)
+            rules = self.settle(fewer, next((rule for rule in rules if rule not in fewer), None))
+            behind = behind + 1 if self.note(rules) > self.best[len(rules)][0] else 0
 
     def rounded(self, rules: list[Rule]) -> list[Rule]:
         """The rules with each threshold at the roundest value that does about as well."""

@@ -12,6 +12,8 @@ from eermstat.rules.conditions import Condition
 from eermstat.rules.proposals import Score
 
 STEPS = 63  # a real-valued worth is counted in this many steps
+SAMPLE = 2_000
+SHORTLIST = 32
 
 
 def price(size: Any) -> Any:
@@ -72,6 +74,9 @@ class Goal:
         k = sum(count(covers & plane) * 2.0**digit for digit, plane in enumerate(self.planes))
         return n, self.least * n + self.step * k
 
+    def within(self, words: Ints | slice) -> "Goal":
+        return replace(self, rows=self.rows[words], planes=[plane[words] for plane in self.planes])
+
     def cover(self, terms: Sequence[Term]) -> Bits:
         covered = self.rows
         for term in terms:
@@ -90,14 +95,42 @@ def extensions(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tup
     """The value, rows and total worth of ``terms`` with each condition of the vocabulary added."""
     covered = goal.cover(terms)
     occupied = np.flatnonzero(covered)
-    if 3 * len(occupied) < len(covered):
-        narrow = replace(goal, rows=covered[occupied], planes=[plane[occupied] for plane in goal.planes])
-        n, total = narrow.tally(vocabulary.bits.take(occupied, axis=1) & narrow.rows)
+    if 2 * len(occupied) < len(covered):
+        n, total = goal.within(occupied).tally(vocabulary.bits.take(occupied, axis=1) & covered[occupied])
     else:
         n, total = goal.tally(vocabulary.bits & covered)
     sizes = size(terms) + vocabulary.sizes
     useful = (sizes <= goal.max_size) & (n > 0) & (n < count(covered))
     return np.where(useful, goal.score(n, total) - goal.charge * price(sizes), -np.inf), n, total
+
+
+def _screened(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+    """`extensions`, where a large vocabulary is first thinned on a sample of the rows."""
+    covered, width = goal.cover(terms), len(vocabulary.sizes)
+    rows = int(count(covered))
+    if width * len(goal.planes) < 20 * SHORTLIST or rows < 2 * SAMPLE:
+        return extensions(terms, vocabulary, goal)
+    length = len(covered) * SAMPLE // rows
+    words = slice((len(covered) - length) // 2, (len(covered) + length) // 2)
+    part = goal.within(words)
+    (seen, overall), (n, total) = (
+        part.tally(covered[words]),
+        part.tally(vocabulary.bits[:, words] & covered[words]),
+    )
+    scale = rows / max(int(seen), 1)
+    rough = goal.score(n * scale, total * scale) - goal.charge * price(size(terms) + vocabulary.sizes)
+    allowed = (size(terms) + vocabulary.sizes <= goal.max_size) & (n < seen)
+    rankings = (np.where(allowed, r, -np.inf) for r in (rough, _promise(n, total, seen, overall, goal)))
+    chosen = np.union1d(*(np.argsort(-ranking, kind="stable")[:SHORTLIST] for ranking in rankings))
+    values, n, total = np.full(width, -np.inf), np.zeros_like(n), np.zeros(width)
+    values[chosen], n[chosen], total[chosen] = extensions(terms, vocabulary.only(chosen), goal)
+    return values, n, total
+
+
+def _promise(n: Ints, total: Floats, everyone: Ints, overall: Floats, goal: Goal) -> Floats:
+    """How far each cover's worth stands out from that of ``everyone``, in standard errors."""
+    excess = (total - n * overall / np.maximum(everyone, 1)) / np.sqrt(n + 1.0)
+    return np.abs(excess) if goal.either_sign else excess
 
 
 def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> list[Term]:
@@ -109,12 +142,10 @@ def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: 
     everyone, overall = goal.tally(goal.cover(start))
     beam, best, best_value, stale = [list(start)], list(start), -np.inf, 0
     while beam and stale < 2 and len(vocabulary.sizes):
-        values, n, total = (
-            np.concatenate(part) for part in zip(*(extensions(t, vocabulary, goal) for t in beam))
-        )
-        excess = (total - n * overall / max(everyone, 1)) / np.sqrt(n + 1.0)
-        promise = np.where(np.isfinite(values), np.abs(excess) if goal.either_sign else excess, -np.inf)
-        promise = promise / np.tile(vocabulary.sizes, len(beam)) ** 0.1
+        tried = [_screened(terms, vocabulary, goal) for terms in beam]
+        values, n, total = (np.concatenate(part) for part in zip(*tried))
+        promise = _promise(n, total, everyone, overall, goal) / np.tile(vocabulary.sizes, len(beam)) ** 0.1
+        promise[~np.isfinite(values)] = -np.inf
         chosen: dict[tuple[int, float], list[Term]] = {}
         for ranking, quota in ((values, (width + 1) // 2), (promise, width)):
             for i in np.argsort(-ranking, kind="stable")[: 4 * width]:
@@ -151,7 +182,7 @@ def improve(
                 [made] for made in tailor(rest, term.condition) if size([*rest, made]) <= goal.max_size
             ]
         if len(vocabulary.sizes) and size(rest) < goal.max_size:
-            values = extensions(rest, vocabulary, goal)[0]
+            values = _screened(rest, vocabulary, goal)[0]
             options += [[vocabulary[int(values.argmax())]]] * bool(np.isfinite(values.max()))
         best = max(options, key=lambda option: goal.value(rest + option), default=None)
         if best is not None and goal.value(rest + best) > value + 1e-6 * goal.charge:
