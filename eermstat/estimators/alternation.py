@@ -71,9 +71,7 @@ class Alternation:
         else:
             expected, fit, fitted = self._settle(lam, erm if start is None else start)
         held_out = self.finish(fitted if fit is None else self._held_out(expected, lam))
-        # The folds are other fits than the final one, and can be luckier. Its own rows then tell more.
-        both = (of_numbers(values, self.regress) for values in (held_out, self.finish(fitted)))
-        measurement = max(both, key=lambda found: found.corrected)
+        measurement = of_numbers(held_out, self.regress)
         return Solution(lam, expected, fit, _square(held_out - learner.y), measurement)
 
     def meet(self, eta: float, erm: Solution) -> Solution:

@@ -31,7 +31,7 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
         eta: float | None = None,
         explainability: float | None = None,
         signal_model: Any = None,
-        cv: Any = 3,
+        cv: Any = None,
         max_iter: int = 100,
         random_state: Any = 0,
         progress: bool = True,
@@ -60,7 +60,7 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
         X, target = indexable(X, self._target(y))
         seed = as_seed(self.random_state)
         regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
-        folds = self._folds(y, seed)
+        folds = _folds(self.cv or (3 if form == "lam" else 5), y, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)
         ticks = iter(track(count(), "Refits", self.progress))
         alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, ticks)
@@ -107,16 +107,13 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
             raise EERMError(f"{form} must be a number from {low:g} to {high:g}, not {value!r}.")
         return form, float(value)
 
-    def _folds(self, y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        cv = (
-            KFold(self.cv, shuffle=True, random_state=seed)
-            if isinstance(self.cv, Integral)
-            else check_cv(self.cv)
-        )
-        folds = list(cv.split(y, y))
-        if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(y))):
-            raise EERMError("cv must hold each row out exactly once, as KFold does.")
-        return folds
+
+def _folds(cv: Any, y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    splitter = KFold(cv, shuffle=True, random_state=seed) if isinstance(cv, Integral) else check_cv(cv)
+    folds = list(splitter.split(y, y))
+    if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(y))):
+        raise EERMError("cv must hold each row out exactly once, as KFold does.")
+    return folds
 
 
 class ExplainableRegressor(RegressorMixin, _Explainable):
@@ -136,8 +133,8 @@ class ExplainableRegressor(RegressorMixin, _Explainable):
         In place of ``lam``: how many nats the held-out entropy must lie below the plain learner's.
     signal_model : regressor, optional
         How the user reasons from the signal. By default, least squares.
-    cv : int, splitter or iterable of splits
-        The folds on which the risk and the entropy are measured.
+    cv : int, splitter or iterable of splits, optional
+        The folds on which risk and entropy are measured: by default 5 to meet a bound, and 3 with ``lam``.
     max_iter : int
         The most steps at one ``lam``. A fit that has not settled by then raises `SolverError`.
     random_state : int
@@ -148,7 +145,7 @@ class ExplainableRegressor(RegressorMixin, _Explainable):
     ----------
     lam_ : float
     risk_, cond_var_, entropy_, entropy_conf_int_
-        Cross-validated, at ``lam_``. The variance is the final fit's on its own rows, if that is larger.
+        Cross-validated, at ``lam_``.
     history_ : DataFrame
         For each step: ``lam``, ``risk``, ``cond_var``, ``objective`` and the fixed point's ``residual``.
     n_iter_, n_refits_ : int

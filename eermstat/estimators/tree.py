@@ -188,7 +188,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         if signal is None and self._signal.names and not self._taken:
             raise DataError(
                 "this tree's root tests the signal, so pass signal= to predict. In a Pipeline or a search, "
-                "call sklearn.set_config(enable_metadata_routing=True); with scoring=, use signal_columns."
+                "call sklearn.set_config(enable_metadata_routing=True); or else use signal_columns."
             )
         branching, known = self._labels.branching, self._signal.read(self._signal_table(X, matrix, signal))
         return self.tree_.apply(matrix, branching.branch(known.set_axis(branching.names, axis=1)))

@@ -67,6 +67,8 @@ def test_scikit_learns_checks_pass(estimator, exceptions):
 
 @pytest.mark.parametrize(("estimator", "y", "name"), CASES, ids=NAMES)
 def test_a_search_over_a_pipeline_routes_the_signal(estimator, y, name):
+    if needs(estimator, U) and tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8):
+        pytest.skip("before 1.8, scikit-learn's searches route nothing to a pipeline's own score")
     with sklearn.config_context(enable_metadata_routing=True):
         grid = {f"{type(estimator).__name__.lower()}__{name}": [0.3, 2]}
         pipeline = make_pipeline(StandardScaler(), estimator)
@@ -122,7 +124,7 @@ def test_signal_columns_reach_any_scorer_and_are_not_features():
     inside = EERMTreeClassifier(2, signal_columns=["hunch"], bins=[1.0])
     outside = EERMTreeClassifier(2, bins=[1.0]).fit(X, LABELS, signal=frame.hunch)
     pd.testing.assert_frame_equal(inside.fit(frame, LABELS).leaves(), outside.leaves())
-    by_position = clone(inside).set_params(signal_columns=-1)
+    by_position = make_pipeline(StandardScaler(), clone(inside).set_params(signal_columns=-1))
     assert cross_val_score(by_position, frame.to_numpy(), LABELS, scoring="roc_auc", cv=2).min() > 0.8
 
 
