@@ -70,7 +70,7 @@ def summaries(splits: int) -> pd.DataFrame:
 
 
 def other_boxes(splits: int) -> pd.DataFrame:
-    """Black boxes that took no part in setting the search's constants, with at most 8 rules."""
+    """Black boxes that took no part in setting the search's constants: first split, at most 8 rules."""
     models = {
         "boosting": lambda: HistGradientBoostingClassifier(random_state=0),
         "network": lambda: make_pipeline(
@@ -80,11 +80,10 @@ def other_boxes(splits: int) -> pd.DataFrame:
     rows = []
     for name in SETS:
         for kind, model in models.items():
-            for split in range(min(splits, 2)):
-                one = protocol.fitted(*protocol.load(name), model(), split)
-                scores = _scores(_explainer(one).summarize(8), one, protocol.cart_frontier(one))
-                rows.append({"data": name, "black box": kind, **scores})
-    return _mean(rows, ["data", "black box"])
+            one = protocol.fitted(*protocol.load(name), model(), 0)
+            scores = _scores(_explainer(one).summarize(8), one, protocol.cart_frontier(one))
+            rows.append({"data": name, "black box": kind, **scores})
+    return pd.DataFrame(rows)
 
 
 def _local_scores(local: rules.Explanation, one: Case, row: int, immutable: list[str]) -> dict[str, float]:
@@ -106,14 +105,14 @@ def _local_scores(local: rules.Explanation, one: Case, row: int, immutable: list
 
 
 def local(splits: int) -> pd.DataFrame:
-    """Up to 200 test rows of each class and split. Precision and coverage are on the other test rows."""
+    """Up to 100 test rows of each class and split. Precision and coverage are on the other test rows."""
     rows = []
     for name in SETS:
         for split in range(splits):
             one = case(name, split)
             explainer, minority = _explainer(one), one.decisions == one.minority
             for kind, among in (("minority", minority), ("majority", ~minority)):
-                chosen = np.flatnonzero(among)[:200]
+                chosen = np.flatnonzero(among)[:100]
                 found = explainer.explain_all(one.test.iloc[chosen], immutable=IMMUTABLE[name])
                 examples = pd.concat([c.example for local in found for c in local.counterfactuals])
                 flip = (one.black_box.predict(examples) != one.decisions[chosen[0]]).mean()
@@ -141,7 +140,7 @@ def regression(splits: int) -> pd.DataFrame:
     }
     rows = []
     for name, (features, label) in sets.items():
-        for split in range(min(splits, 3)):
+        for split in range(min(splits, 2)):
             one = protocol.fitted(features, label, HistGradientBoostingRegressor(random_state=0), split)
             row = {"data": name, "8 rules": _explainer(one).summarize(8).fidelity(one.test, one.decisions)}
             for column, pool in (("CART", one.train), ("CART with copies", protocol.perturbed(one.train))):

@@ -1,6 +1,7 @@
 """The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,9 @@ class Explainer:
         fitting = self._records.fitting(min(REAL_ROWS, room), rng)
         real = space.rows[asked[fitting]]
         n_copies = min(COPIES, room, budget - len(asked)) if space.changeable else 1
-        copies = space.copies(real[rng.integers(len(real), size=n_copies)], real, rng)
+        copies = real[rng.integers(len(real), size=n_copies)]
+        for _ in range(space.generations):
+            copies = space.copies(copies, real, rng)
         answers = pd.concat([decisions, self.black_box.ask(space, copies)], ignore_index=True)
         self.task = choose_task(answers, task)
         scale = Scale.learn(answers, self.task, order)
@@ -193,8 +196,8 @@ class Explainer:
         _ = self._pool.vocabulary  # built here, so that workers share it
         step = max(BATCH_CELLS // max(codes.shape[1], 16), 1)
         starts, before = range(0, len(codes), step), self.queries
-        batch = Batch(self.black_box, self._pool, self._records, space, request)
-        jobs = (delayed(batch.explain)(codes[i : i + step], index[i : i + step]) for i in starts)
+        batch = partial(Batch, self.black_box, self._pool, self._records, space, request)
+        jobs = (delayed(batch().explain)(codes[i : i + step], index[i : i + step]) for i in starts)
         done = Parallel(n_jobs, return_as="generator")(jobs)
         explanations = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
         self.black_box.queries = before + sum(explanation.queries for explanation in explanations)

@@ -32,6 +32,7 @@ class Space(ABC):
     rows: Ints
     numeric: Sequence[str] = ()
     changeable = True
+    generations = 1  # how many times over the pool's rows are copied
     reader: Callable[[Any], pd.DataFrame] | None = None
 
     @abstractmethod

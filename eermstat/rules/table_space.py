@@ -144,6 +144,9 @@ class Feature:
 
 
 class TableSpace(Space):
+    # A first copy is still half one real row, whose label the black box may have memorised.
+    generations = 2
+
     def __init__(self, data: Any) -> None:
         self.data = as_frame(data)
         if not 0 < self.data.shape[1] <= MAX_COLUMNS or len(self.data) < 2:
