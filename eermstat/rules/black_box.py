@@ -46,7 +46,10 @@ class BlackBox:
                 f"the black box raised {type(error).__name__} on a batch of {n} inputs: {error}. It must "
                 "take a batch shaped like the data, in which values from different rows are combined."
             ) from error
-        return as_decisions(answer, n, "the black box's answer")
+        index = getattr(inputs, "index", None)
+        return as_decisions(
+            answer, index if isinstance(index, pd.RangeIndex) else n, "the black box's answer"
+        )
 
     def ask(self, space: Space, rows: Ints) -> pd.Series:
         blocks = [self(space.inputs(rows[start : start + BLOCK])) for start in range(0, len(rows), BLOCK)]
@@ -95,6 +98,7 @@ class Scale:
         """The number of a class, or of the band that holds a value."""
         if self.task == "regression" and isinstance(outcome, int | float):
             return int(self.labels(np.array([outcome]))[0])
-        if outcome not in self.outcomes:
-            raise EERMError(f"the outcome {outcome!r} is none of the black box's: {self.outcomes}.")
-        return self.outcomes.index(outcome)
+        for number, known in enumerate(self.outcomes):
+            if known == outcome or str(known) == str(outcome):
+                return number
+        raise EERMError(f"the outcome {outcome!r} is none of the black box's: {self.outcomes}.")

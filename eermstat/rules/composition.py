@@ -10,7 +10,7 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.progress import track
-from eermstat.rules.cells import Cells, Ints, Mask
+from eermstat.rules.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.dendrogram import Dendrogram, agglomerate, members
 from eermstat.rules.fidelity import describe, fidelity
 from eermstat.rules.imitation import Adding, Imitation, Voting
@@ -25,7 +25,7 @@ from eermstat.rules.summary import RuleSummary
 MAX_RULES = 100
 MAX_LOCAL = 5_000
 USUAL_RULES = 15
-EVERY_CUT = 30  # cuts with more rules than this are scored at growing intervals
+CUTS = 60
 JACCARD_ROWS = 10_000
 TRIAL = 4
 
@@ -93,11 +93,10 @@ def _refinery(pool: Pool, nodes: list[Rule], n: int, max_size: int, limit: int) 
     return best
 
 
-def _scored_steps(n_local: int, n_merges: int) -> list[int]:
-    fewest = n_local - n_merges
-    sparse = np.geomspace(EVERY_CUT, min(max(n_local, 1), 500), 8).round().astype(int)
-    sizes = {*range(fewest, fewest + EVERY_CUT), *sparse.tolist()}
-    return sorted(n_local - size for size in sizes if fewest <= size <= n_local)
+def _scored_steps(n_merges: int) -> list[int]:
+    """The numbers of merges after which a cut is scored: all, or sparser towards the leaves."""
+    last = np.geomspace(1, n_merges + 1, CUTS).round().astype(int) - 1
+    return sorted((n_merges - np.union1d(last, np.arange(min(CUTS // 2, n_merges + 1)))).tolist())
 
 
 class _Judge:
@@ -117,6 +116,29 @@ class _Judge:
             "bic": self.imitation.bic(rules),
             "fidelity": fidelity(predicted, self.decisions, self.scale.task, levels),
         }
+
+
+def _best_cut(
+    nodes: list[Rule], merges: Floats, judge: _Judge, limit: int
+) -> tuple[pd.DataFrame, list[bool], list[Rule]]:
+    """The table of cuts, whether each node is used in them, and the rules of the best cut within ``limit``.
+
+    A cut uses only rules that beat the default on their own. Others restate it, or have merged too widely.
+    """
+    imitation, n_local = judge.imitation, len(nodes) - len(merges)
+    if judge.scale.task == "regression":
+        nodes = [Rule(node.conditions, Effect(0.0)) for node in nodes]
+    bare = imitation.deviance([])
+    used = [bool(0 < node.size <= imitation.max_size and imitation.deviance([node]) < bare) for node in nodes]
+    standing = {
+        step: [nodes[node] for node in members(merges, n_local, step) if used[node]]
+        for step in _scored_steps(len(merges))
+    }
+    standing = {step: cut for step, cut in standing.items() if len(cut) <= MAX_RULES}
+    heights = [merges[:step, 2].max(initial=0) for step in standing]
+    cuts = pd.DataFrame(map(judge.row, standing.values())).assign(steps=list(standing), height=heights)
+    best = int(cuts["bic"].where(cuts["rules"] <= max(limit, cuts["rules"].min())).argmin())
+    return cuts.assign(chosen=cuts.index == best), used, list(standing.values())[best]
 
 
 def compose(
@@ -148,16 +170,7 @@ def compose(
     refinery = _refinery(pool, nodes, observations, max_size, limit)
     judge = _Judge(refinery.imitation, records)
 
-    steps = _scored_steps(len(local), len(merges))
-    standing = [[nodes[node] for node in members(merges, len(local), step)] for step in steps]
-    heights = [merges[:step, 2].max(initial=0) for step in steps]
-    cuts = pd.DataFrame([judge.row(cut) for cut in standing]).assign(steps=steps, height=heights)
-    start = int(cuts["bic"].where(cuts["rules"] <= max(limit, cuts["rules"].min())).argmin())
-    cut = [
-        Rule(rule.conditions, Effect(0.0) if task == "regression" else rule.outcome)
-        for rule in standing[start]
-        if 0 < rule.size <= max_size
-    ]
+    cuts, used, cut = _best_cut(nodes, merges, judge, limit)
     refined = refinery.pruned(refinery.settle(refinery.pruned(cut)))
     for begin in track([refinery.lowest(limit)[1], refined], "refining", progress):
         refinery.narrow(refinery.widen(begin, limit + 2))
@@ -176,8 +189,6 @@ def compose(
     frontier = pd.DataFrame([judge.row(found) for found in sizes.values()])
     summary.frontier = frontier.assign(chosen=frontier["rules"] == len(best))
     measures = [describe(node, node.holds(records.cells), records.decisions, task) for node in nodes]
-    summary.dendrogram = Dendrogram(
-        nodes, merges, pd.DataFrame(measures), cuts.assign(chosen=cuts.index == start)
-    )
+    summary.dendrogram = Dendrogram(nodes, merges, pd.DataFrame(measures).assign(used=used), cuts)
     summary.n_local, summary.reader = len(local), pool.space.reader
     return summary

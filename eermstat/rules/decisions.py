@@ -15,8 +15,18 @@ MAX_CLASSES = 100
 MANY_VALUES = 20
 
 
-def as_decisions(values: Any, n: int, source: str = "decisions") -> pd.Series:
-    """``values`` as one decision for each of ``n`` rows, matched by position."""
+def _reordered(theirs: pd.Index, ours: pd.Index) -> bool:
+    return len(theirs) == len(ours) and not theirs.equals(ours) and set(theirs) == set(ours)
+
+
+def as_decisions(values: Any, rows: int | pd.Index, source: str = "decisions") -> pd.Series:
+    """``values`` as one decision for each of ``rows``, a number or an index, matched by position."""
+    n = rows if isinstance(rows, int) else len(rows)
+    if isinstance(values, pd.Series) and isinstance(rows, pd.Index) and _reordered(values.index, rows):
+        raise DataError(
+            f"{source} has the rows' index in another order. Put it in the rows' order with "
+            ".loc[rows.index], or use .to_numpy() to match by position."
+        )
     if not pd.api.types.is_list_like(values):
         raise DataError(f"{source} must hold one decision for each row, but got {type(values).__name__}.")
     if not isinstance(values, pd.Series | pd.Categorical):

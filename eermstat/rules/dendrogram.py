@@ -60,10 +60,11 @@ class Dendrogram:
     merges : ndarray
         For each merge, its two nodes and their Jaccard distance.
     measures : DataFrame
-        Each node's measures on the real rows.
+        Each node's measures on the real rows, and whether cuts have ``used`` it: they leave out a rule
+        that does not beat the default on its own.
     cuts : DataFrame
-        For each cut that was scored: ``steps`` (merges made), ``rules``, ``conditions``, ``height``,
-        ``bic``, held-out ``fidelity``, and whether it was ``chosen`` as the start of the refinement.
+        For each cut that was scored: ``steps`` (merges made), the ``rules`` and ``conditions`` used,
+        ``height``, ``bic``, held-out ``fidelity``, and whether it was ``chosen`` to start the refinement.
     """
 
     rules: list[Rule]

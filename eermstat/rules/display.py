@@ -132,9 +132,9 @@ def write_page(summary: "RuleSummary", file: str | Path) -> Path:
     own = cut("The refined summary", _rules(summary), summary.held_out_fidelity, None)
     cuts, tree = [own], summary.dendrogram
     if tree is not None:
-        nodes = _shown(tree.table())
+        nodes = tree.table()
         for row in tree.cuts.itertuples():
-            rules = nodes.iloc[tree.members(row.steps)].reset_index(drop=True)
+            rules = _shown(nodes.iloc[tree.members(row.steps)].query("used")).reset_index(drop=True)
             cuts.append(cut("A cut of the dendrogram, unrefined", rules, row.fidelity, row.height))
     cuts.sort(key=lambda cut: len(cut.rules))
     caption = "How closely the best rules of each number follow the black box, on held-out rows."

@@ -281,7 +281,7 @@ def summarize(
     [<Rule age < 25 -> refuse>]
     """
     space, rng = _space(data, concepts, None), np.random.default_rng(_seed(random_state))
-    decided = as_decisions(decisions, len(space.rows))
+    decided = as_decisions(decisions, space.data.index)
     records = Records(Cells(space.data), decided, hold_out(len(decided), holdout, rng))
     task = choose_task(decided, "ordinal" if task is None and order is not None else task)
     scale, fitting = Scale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)

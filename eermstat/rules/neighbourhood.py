@@ -105,8 +105,8 @@ class Neighbourhood:
         members = np.flatnonzero(fit[1:]) + 1
         fittest = self.rows[members[np.argsort(self.distance[members], kind="stable")[:POPULATION]]]
         parents = np.concatenate([fittest, np.tile(self.row, (len(fittest) // 3 + 1, 1))])
-        mothers, fathers = parents[self.rng.integers(len(parents), size=(2, POPULATION))]
-        crossed: Ints = np.where(self.rng.random(mothers.shape) < 0.5, mothers, fathers)
+        pairs = parents[self.rng.integers(len(parents), size=(2, POPULATION))]
+        crossed = np.where(self.rng.random(pairs.shape[1:]) < 0.5, pairs[0], pairs[1])
         return self._mutated(crossed, 1 / len(self.row))
 
     def evolve(self) -> Asking[None]:
@@ -146,7 +146,8 @@ class Neighbourhood:
         for cell in changed.tolist() if len(changed) <= 4 else ():
             codes = self.space.between(self.row, other, cell)
             if len(codes) > PROBES:
-                codes = codes[(np.arange(1, PROBES + 1) * len(codes)) // (PROBES + 1)]
+                # Ever closer to the flip, so that repeated retreats end right beside the boundary.
+                codes = codes[-np.unique(np.geomspace(1, len(codes), PROBES).round().astype(int))]
             versions.append(np.where(np.arange(len(other)) == cell, codes[:, None], other))
         return np.concatenate(versions)
 

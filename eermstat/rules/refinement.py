@@ -92,7 +92,7 @@ class Refinery:
     def _closest(self, rules: list[Rule], changed: Rule) -> list[int]:
         """The rules most affected when ``changed`` comes or goes: those that share most of their rows."""
         own, covers = self.pool.cover(changed.conditions), [self.pool.cover(r.conditions) for r in rules]
-        overlap = [-count(own & cover) / max(count(own | cover), 1) for cover in covers]
+        overlap = [-count(own & cover) / np.maximum(count(own | cover), 1) for cover in covers]
         return np.argsort(overlap, kind="stable")[:NEIGHBOURS].tolist()
 
     def settle(self, rules: list[Rule], changed: Rule | None = None, rounds: int = 1) -> list[Rule]:

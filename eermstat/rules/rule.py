@@ -92,8 +92,8 @@ class Rule(RuleQuestions):
         """
         if self.outcome is None:
             raise EERMError(f"the rule '{self}' has no outcome to measure; end it with '-> outcome'.")
-        covered = self.holds(Cells.of(frame))
-        decided = as_decisions(decisions, len(covered))
+        cells = Cells.of(frame)
+        covered, decided = self.holds(cells), as_decisions(decisions, cells.frame.index)
         if isinstance(self.outcome, Effect):
             values = to_numbers(decided)
             return pd.Series({**contrast(covered, values), "p_value": welch(covered, values)})

@@ -20,6 +20,7 @@ from eermstat.rules.summary import RuleSummary
 FORMAT, VERSION = "eermstat.rules", 1
 MAX_CHARACTERS = 10_000_000
 MAX_RULES = 20_000
+MAX_PARTS = 100_000
 COUNTS = ("n_local", "queries", "n_rows", "n_held_out")
 TABLES = ("measures", "class_fidelity", "frontier")
 SCALAR = (str, bool, int, float)
@@ -56,21 +57,28 @@ def to_json(summary: RuleSummary) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+def _is(value: Any, kinds: tuple[type, ...]) -> bool:
+    return type(value) in kinds and (type(value) is not int or abs(value) < 2**64)
+
+
 def _field(state: Any, name: str, *kinds: type) -> Any:
-    if not isinstance(state, dict) or name not in state or type(state[name]) not in kinds:
+    if not isinstance(state, dict) or name not in state or not _is(state[name], kinds):
         raise RuleError(f"the field {name!r} is absent, or is no {' or '.join(k.__name__ for k in kinds)}.")
     return state[name]
 
 
 def _list(state: Any, name: str, *kinds: type) -> list[Any]:
     values = _field(state, name, list)
-    if len(values) > MAX_RULES or any(type(value) not in kinds for value in values):
+    if len(values) > MAX_RULES or not all(_is(value, kinds) for value in values):
         raise RuleError(f"the field {name!r} must list at most {MAX_RULES} plain values of the right type.")
     return values
 
 
 def _rules(state: Any) -> list[Rule]:
-    return [parse(text) for text in _list(state, "rules", str)]
+    texts = _list(state, "rules", str)
+    if sum(map("".join(texts).count, ("and", "&", ",", "+", "-"))) > MAX_PARTS:
+        raise RuleError(f"its rules have more than {MAX_PARTS} conditions, levels and terms.")
+    return [parse(text) for text in texts]
 
 
 def _table(state: Any, name: str, rows: int | None = None) -> pd.DataFrame:
@@ -129,7 +137,7 @@ def from_json(text: str | bytes, concepts: Concepts | None = None) -> RuleSummar
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"the JSON has {len(text)} characters, and the limit is {MAX_CHARACTERS}.")
     try:
-        summary = _restore(json.loads(text, parse_int=lambda digits: np.int64(digits).item()))
+        summary = _restore(json.loads(text))
     except RecursionError:
         raise RuleError("this is no rule summary: the JSON is nested too deeply.") from None
     except (EERMError, ValueError, OverflowError) as error:

@@ -109,7 +109,7 @@ class RuleSummary(SummaryQuestions):
         from those alone, so without it there are none.
         """
         cells = Cells.of(data)
-        decided = as_decisions(decisions, len(cells))
+        decided = as_decisions(decisions, cells.frame.index)
         bare = cls(rules, default, task)
         summary = cls(bare.rules, default, task, ordered_levels(decided, bare.task, levels))
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
@@ -133,12 +133,12 @@ class RuleSummary(SummaryQuestions):
     def fidelity(self, new: Any, decisions: Any) -> float:
         """The share of ``decisions`` matched; R-squared for regression; the mean rank error if ordinal."""
         predicted = self.predict(new)
-        return scoring.fidelity(predicted, as_decisions(decisions, len(predicted)), self.task, self.levels)
+        return scoring.fidelity(predicted, as_decisions(decisions, predicted.index), self.task, self.levels)
 
     def fidelity_by_class(self, new: Any, decisions: Any) -> pd.DataFrame:
         """For each class: its rows, the share of them that the rules match, and the rules' precision."""
         predicted = self.predict(new)
-        return scoring.by_class(predicted, as_decisions(decisions, len(predicted)), self.levels)
+        return scoring.by_class(predicted, as_decisions(decisions, predicted.index), self.levels)
 
     def table(self, new: Any = None, decisions: Any = None) -> pd.DataFrame:
         """The rules and their measures: on the summary's own rows, or on ``new`` rows and their decisions.
@@ -150,7 +150,7 @@ class RuleSummary(SummaryQuestions):
         if new is not None:
             cells = self.read(new)
             everything = np.ones(len(cells), dtype=bool)
-            decided = as_decisions(decisions, len(cells))
+            decided = as_decisions(decisions, cells.frame.index)
             measures = scoring.measure(self.rules, cells, decided, everything, self.task)
         return scoring.listing(self.rules).join(measures)
 

@@ -177,6 +177,12 @@ def test_json_that_is_no_summary_is_refused(text):
         rules.from_json(text)
 
 
+def test_json_with_too_many_conditions_is_refused_unread(summary):
+    state = json.loads(summary.to_json()) | {"rules": ["a<1," * 900 + "a<1->1"] * 2000}
+    with pytest.raises(RuleError, match="more than 100000 conditions"):
+        rules.from_json(json.dumps(state))
+
+
 def test_a_missing_value_fails_a_comparison_unless_it_says_otherwise():
     frame = pd.DataFrame({"x": pd.array([1, None, 9], dtype="Int64"), "g": ["a", None, "b"]}, index=[5, 5, 2])
     expected = {

@@ -121,6 +121,7 @@ def test_the_dendrogram_merges_the_closest_pair_of_an_outcome(summary, people):
         assert height == pytest.approx(min(jaccard(covers[i], covers[j]) for i, j in pairs))
         assert covers[tree.n_local + step][covers[int(left)] | covers[int(right)]].all()
     assert len(tree.members(len(tree.merges))) == 2 and tree.cuts["chosen"].sum() == 1
+    assert tree.cuts["fidelity"][tree.cuts["chosen"]].item() > 0.95
     assert summary.frontier.set_index("rules")["bic"].idxmin() == 3
 
 
@@ -205,3 +206,11 @@ def test_plots_and_the_page_show_the_summary(summary, tmp_path):
 def test_unusable_data_is_refused_by_name(change, message, people):
     with pytest.raises(EERMError, match=message):
         rules.summarize(change(people(20)), [0, 1] * 10)
+
+
+def test_decisions_in_another_order_are_refused_and_not_misread(people):
+    data = people(50)
+    with pytest.raises(DataError, match="another order"):
+        rules.summarize(data, data["owner"].sort_values())
+    with pytest.raises(DataError, match="another order"):
+        rules.Explainer(lambda rows: rows["owner"].sort_values(), data)
