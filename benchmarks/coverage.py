@@ -104,8 +104,9 @@ def studies(quick):
         yield "eta, bootstrap, uneven noise", weights_covered, (FORMS["eta"], "uneven", None, "bootstrap")
     yield "eta, HC1, weights", weights_covered, (FORMS["eta"], "constant", None, "HC1", "k")
     for family in ("binomial", "poisson"):
-        for name in ("lam", "eta"):
-            yield f"{name}, HC1, {family}", weights_covered, (FORMS[name], "constant", family)
+        for name, fit in {"plain ERM": {"lam": 0}, "lam": FORMS["lam"], "eta": FORMS["eta"]}.items():
+            for cov_type in ("HC1", "HC3", "nonrobust"):
+                yield f"{name}, {cov_type}, {family}", weights_covered, (fit, "constant", family, cov_type)
     yield "entropy, 50-level signal", entropy_covered, ()
     yield "new responses, by fifth", responses_covered, ()
     chance = FORMS | {"eta": {"eta": -4}, "small risk_budget": {"risk_budget": 0.001}}

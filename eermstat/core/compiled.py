@@ -92,10 +92,11 @@ def _ask(program: ConeProgram, solver: str) -> tuple[Vector, Vector, dict[str, A
     # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp.
     boost = max(1.0, len(program.b) / 100)
     account = run(cp.Problem(cp.Minimize(boost * objective), constraints), solver)
-    if account["status"].startswith(cp.INFEASIBLE):
-        raise InfeasibleError("no weights satisfy all of the constraints. Drop or relax one of them.")
     if x.value is None:
-        raise SolverError(f"{solver} found the program {account['status']}. Is the penalty bounded below?")
+        # A very steep objective can pass for infeasibility, so the constraints are asked about alone.
+        if run(cp.Problem(cp.Minimize(0), constraints), solver)["status"].startswith(cp.INFEASIBLE):
+            raise InfeasibleError("no weights satisfy all of the constraints. Drop or relax one of them.")
+        raise SolverError(f"{solver} found no optimum: the penalty is unbounded below, or extremely large.")
     duals = [np.zeros(0)]
     for constraint in constraints:
         parts = [np.ravel(part.value) for part in constraint.dual_variables]

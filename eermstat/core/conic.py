@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -14,6 +14,7 @@ from eermstat.core.compiled import compile_problem
 from eermstat.core.entropy import entropy
 from eermstat.core.goals import Budget, Dual, Goal, Primal
 from eermstat.core.kkt import Constraint
+from eermstat.core.path import rising_root
 from eermstat.core.program import Parts
 from eermstat.core.setting import Setting
 from eermstat.core.solution import Solution
@@ -28,29 +29,21 @@ class Conic:
 
     def solve(self, risk: Any, goal: Goal) -> Solution:
         """The solution for ``risk``, a cvxpy expression in this engine's variable."""
-        users = len(self.setting.users)
-        match goal:
-            case Primal() if np.isinf(goal.lam).all():
+        if isinstance(goal, Primal):
+            if np.isinf(goal.lam).all():
                 return self._limit(risk)
-            case Primal():
-                problem, _ = self.parts.pose(risk, goal)
-                return self.certified(problem, risk, self.parts.units.risk, goal.lam)
-            case Dual():
-                return self._dual(risk, goal)
-            case Budget():
-                limit = self._limit(risk)
-                if limit.cost <= goal.cap:
-                    return limit
-                problem, (budget,) = self.parts.pose(risk, goal)
-                try:
-                    found = self.certified(problem, risk, self.parts.units.predictor**2, np.zeros(users))
-                except InfeasibleError:  # a Newton model can lie above the cap everywhere
-                    return self.solve(risk, Primal(np.zeros(users)))
-                if not price_of(budget) > 0:
-                    return limit
-                lam = 1 / price_of(budget)
-                listed = tuple(row._replace(multiplier=row.multiplier * lam) for row in found.kkt.constraints)
-                return replace(found, lam=np.full(users, lam), kkt=replace(found.kkt, constraints=listed))
+            return self.certified(self.parts.pose(risk, goal)[0], risk, self.parts.units.risk, goal.lam)
+        try:
+            found = self._dual(risk, goal) if isinstance(goal, Dual) else self._budget(risk, goal)
+            overshoot = goal.overshoot(found.cost, found.cond_var, self.parts.units.risk)
+            found.kkt.widened(primal_feasibility=overshoot).demand()
+        except (InfeasibleError, SolverError):
+            if isinstance(goal, Dual):
+                self._demand_feasible(goal)
+                if len(goal.bound) > 1:
+                    raise
+            return self._search(risk, goal)
+        return found
 
     def certified(self, problem: cp.Problem, risk: Any, unit: float | None, lam: Vector) -> Solution:
         """Solve any problem in this engine's variable."""
@@ -71,25 +64,54 @@ class Conic:
             flat=flat,
         )
 
+    def _everyone(self, lam: float) -> Vector:
+        return np.full(len(self.setting.users), lam)
+
     def _dual(self, risk: Any, goal: Dual) -> Solution:
         if not goal.bound.any():
-            self._demand_feasible(goal)
             return self._limit(risk)
         problem, bounds = self.parts.pose(risk, goal)
-        try:
-            found = self.certified(problem, risk, self.parts.units.risk, np.zeros(len(bounds)))
-            found.kkt.demand()
-        except (InfeasibleError, SolverError):
-            self._demand_feasible(goal)
-            raise
+        found = self.certified(problem, risk, self.parts.units.risk, self._everyone(0.0))
         return replace(found, lam=lam_of(goal, bounds))
+
+    def _budget(self, risk: Any, goal: Budget) -> Solution:
+        limit = self._limit(risk)
+        if limit.cost <= goal.cap:
+            return limit
+        problem, (budget,) = self.parts.pose(risk, goal)
+        found = self.certified(problem, risk, self.parts.units.predictor**2, self._everyone(0.0))
+        if not price_of(budget) > 0:
+            raise SolverError(f"{self.solver} gave the budget no multiplier.")
+        lam = 1 / price_of(budget)
+        listed = tuple(row._replace(multiplier=row.multiplier * lam) for row in found.kkt.constraints)
+        return replace(found, lam=self._everyone(lam), kkt=replace(found.kkt, constraints=listed))
+
+    def _search(self, risk: Any, goal: Dual | Budget) -> Solution:
+        """Meet a bound or a budget by a scalar search over the primal, which solvers find far easier.
+
+        A penalty inside the budget's constraint cannot be scaled well if its parts differ vastly in size.
+        """
+        units = self.parts.units
+
+        @cache
+        def at(log_lam: float) -> Solution:
+            return self.solve(risk, Primal(self._everyone(units.curvature * np.exp(log_lam))))
+
+        def beyond(log_lam: float) -> float:
+            found = at(log_lam)
+            return found.cost - goal.cap if isinstance(goal, Budget) else goal.bound[0] - found.cond_var[0]
+
+        # A Newton model can lie above the cap everywhere, and then its own minimum is the step to take.
+        found = at(-np.inf if beyond(-np.inf) >= 0 else rising_root(beyond, 1e-12))
+        unspent = goal.unspent(found.cost, found.cond_var, found.lam) / units.risk if found.lam.any() else 0.0
+        return replace(found, kkt=found.kkt.widened(complementarity=unspent, duality_gap=unspent))
 
     def _limit(self, risk: Any) -> Solution:
         parts, opaque = self.parts, np.flatnonzero(self.parts.geometry.opacity)
         target = self._least_opaque
         pinned = [parts.v[opaque] == target[opaque]] if len(opaque) else []
         problem = cp.Problem(cp.Minimize(risk + parts.penalty), [*pinned, *parts.constraints.values()])
-        found = self.certified(problem, risk, parts.units.risk, np.full(len(parts.surprises), np.inf))
+        found = self.certified(problem, risk, parts.units.risk, self._everyone(np.inf))
         found.v[opaque] = target[opaque]
         return replace(found, cond_var=parts.geometry.cond_var(found.v))
 

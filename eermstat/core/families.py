@@ -154,6 +154,10 @@ class Statsmodels(Family):
         return self._like.requirement
 
     @property
+    def lowest(self) -> float:  # type: ignore[override]
+        return 0.0 if self.link_name in ("Identity", "Sqrt", "InversePower", "InverseSquared") else -np.inf
+
+    @property
     def _like(self) -> Family:
         """The family with the same range of responses."""
         if self.family in ("Gamma", "InverseGaussian") or self.parameters.get("var_power") == 2:
@@ -173,8 +177,7 @@ class Statsmodels(Family):
         slope, variance = family.link.inverse_deriv(eta), family.variance(mean)
         bend = family.link.inverse_deriv2(eta) - slope**2 * family.variance.deriv(mean) / variance
         value = family.resid_dev(y, mean) ** 2
-        if self.link_name in ("Identity", "Sqrt", "InversePower", "InverseSquared"):
-            value = np.where(eta > 0, value, np.inf)
+        value = np.where(eta >= self.lowest, value, np.inf)
         curvature = np.maximum((slope**2 - (y - mean) * bend) / variance, 0)
         return Expansion(value, (y - mean) * slope / variance, curvature)
 
@@ -191,10 +194,11 @@ class Statsmodels(Family):
         return float(self._family.link(mean))
 
     def mean(self, eta: Vector) -> Vector:
-        return self._family.link.inverse(eta)
+        with np.errstate(all="ignore"):
+            return np.where(eta >= self.lowest, self._family.link.inverse(eta), np.nan)
 
     def slope(self, eta: Vector) -> Vector:
-        return np.abs(self._family.link.inverse_deriv(eta))
+        return np.abs(self._family.link.inverse_deriv(np.where(eta > self.lowest, eta, np.nan)))
 
     def variance(self, eta: Vector) -> Vector:
         return self._family.variance(self.mean(eta))

@@ -33,6 +33,7 @@ class Form:
     # Whether the equation holds only when the bound clearly binds. A bound that binds by chance pins the size of
     # the weights, which would make noise look significant. The other forms shrink noise in proportion.
     guarded = False
+    needs_erm = True  # to state its goal
 
     def goal(self, problem: Problem) -> Goal:
         raise NotImplementedError
@@ -45,15 +46,17 @@ class Form:
 @dataclass(frozen=True)
 class Lam(Form):
     lam: Vector
+    needs_erm = False
 
     def goal(self, problem: Problem) -> Goal:
-        return Primal(self.lam)
+        return Primal(self.lam if self.lam.min() < 1e100 else problem.everyone(np.inf))
 
 
 @dataclass(frozen=True)
 class Eta(Form):
     eta: Vector
     guarded = True
+    needs_erm = False
 
     def goal(self, problem: Problem) -> Goal:
         return _bounded(problem, self.eta)
@@ -90,7 +93,8 @@ class RiskBudget(Form):
 
     def goal(self, problem: Problem) -> Goal:
         erm = problem.require_erm()
-        if self.share == 0 or erm.cost == 0 or not erm.cond_var.any():
+        perfect = abs(erm.cost) <= (0 if problem.has_closed_form else 1e-11 * problem.units.risk)
+        if self.share == 0 or perfect or not erm.cond_var.any():
             return Primal(problem.everyone(0.0))
         if np.isinf(self.share):
             return Primal(problem.everyone(np.inf))

@@ -30,6 +30,7 @@ class Loss:
     smooth: ClassVar[bool] = False  # whether `expand` is defined
     shifts: ClassVar[bool] = True  # whether it depends on y - eta alone
     classifies: ClassVar[bool] = False
+    lowest: ClassVar[float] = -np.inf  # below it, eta gives no mean
     requirement: ClassVar[str] = ""  # what `allows` asks of the response
 
     def value(self, y: Vector, eta: Vector) -> Vector:

@@ -79,17 +79,26 @@ def best_lam(point: Callable[[float], tuple[float, float]], span: float, erm_con
     Since dL/dV = -lam, E* peaks where lam * span * (V0 - V)^2 = V0 * (span - excess)^2. The left side rises
     with lam and the right side falls, so there is one root.
     """
-    from scipy.optimize import brentq
-
     unit = span / erm_cond_var
 
     def imbalance(log_lam: float) -> float:
         excess, cond_var = point(unit * np.exp(log_lam))
         return float(np.exp(log_lam / 2) * (1 - cond_var / erm_cond_var) - (1 - excess / span))
 
+    return float(unit * np.exp(rising_root(imbalance, 1e-11)))
+
+
+def rising_root(function: Callable[[float], float], tolerance: float) -> float:
+    """Where a rising function of log lam crosses zero; or the end of the range, if it does not."""
+    from scipy.optimize import brentq
+
     low, high = -1.0, 1.0
-    while imbalance(low) > 0:
+    while function(low) > 0:
+        if low < -60:
+            return low
         low, high = low - 2, low
-    while imbalance(high) < 0 and high < 60:
+    while function(high) < 0:
+        if high > 60:
+            return high
         low, high = high, high + 2
-    return float(unit * np.exp(brentq(imbalance, low, high, xtol=1e-11)))
+    return float(brentq(function, low, high, xtol=tolerance))

@@ -103,6 +103,10 @@ class Problem:
                     params[at] = corner
         return params
 
+    @property
+    def has_closed_form(self) -> bool:
+        return self.setting.loss.method == "moments" and not self.setting.terms
+
     def is_spectral(self, goal: Goal) -> bool:
         """Whether the goal lies on the exact path."""
         if self.setting.terms or self.setting.loss.method == "rows":

@@ -110,7 +110,10 @@ class Sandwich:
             gradient = 2 * (equation.cond_var - equation.risk * solution.lam) @ pulls.T
             drift, on_lam = inverse @ (pulls @ equation.moves), gradient @ loadings
             on_lam[:, -len(on_lam) :] = np.eye(len(on_lam))
-            on_lam = np.linalg.solve(gradient @ drift - equation.lam, on_lam)
+            # Users with equivalent signals share their lam in any proportion, and the weights do not care.
+            border = gradient @ drift - equation.lam
+            scale = 1 / np.sqrt(np.abs(np.diag(border)))[:, None]
+            on_lam = scale * np.linalg.lstsq(scale * border * scale.T, scale * on_lam, rcond=1e-10)[0]
         half = (times(loadings, meat) - drift @ (on_lam @ meat)).T
         cov = times(loadings, half) - drift @ (on_lam @ half)
         if self.kind == "nonrobust" and np.diag(cov).min() < -1e-12 * np.diag(cov).max():

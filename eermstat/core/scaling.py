@@ -18,7 +18,11 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
     scales that bring the entries nearest to 1 in logarithm (Curtis and Reid's method). ``unit`` is the typical
     size of the objective, where it is known.
     """
-    whole = sparse.hstack([program.A, sparse.csr_array(program.b[:, None])], format="csr")
+    reach = np.ones(len(program.q))
+    reach[anchors] = size = _forced_size(program, anchors)
+    whole = sparse.hstack(
+        [program.A @ sparse.diags_array(reach), sparse.csr_array(program.b[:, None])], format="csr"
+    )
     turn, group, share = _row_groups(program.cones, whole)
     entries = sparse.coo_array(turn @ whole)
     entries.eliminate_zeros()
@@ -36,15 +40,25 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
     system = sparse.diags_array(weight) @ sparse.hstack([share[rows], picks], format="csr")
     logs = lsqr(system, -weight * np.log2(sizes), atol=1e-9, btol=1e-9)[0] if len(rows) else np.zeros(count)
     row_logs, column_logs = np.split(np.round(logs), [share.shape[1]])
-    row_scale, column_scale = np.exp2(share @ row_logs)[group], np.exp2(column_logs)
+    row_scale, column_scale = np.exp2(share @ row_logs)[group], np.exp2(column_logs) * reach
 
     stretch = sparse.diags_array(column_scale)
     # Turning twice, and not by one product, keeps 1 + t and 1 - t apart until each has its scale.
     back = turn.T @ sparse.diags_array(row_scale / np.diff(turn.indptr))
     A, b = sparse.csr_array(back @ (turn @ program.A) @ stretch), back @ (turn @ program.b)
     P, q = sparse.csr_array(stretch @ program.P @ stretch), program.q * column_scale
-    unit = unit or max(abs(P).max(), np.abs(q).sum()) or 1.0
+    unit = unit * size ** (1 + bool(P.nnz)) if unit else max(abs(P).max(), np.abs(q).sum()) or 1.0
     return replace(program, P=P / unit, q=q / unit, A=A, b=b), unit * (back @ turn).T, column_scale
+
+
+def _forced_size(program: ConeProgram, anchors: Index) -> float:
+    """How large the anchors must be to meet the linear constraints on them alone; 1 unless that is very large."""
+    rows = slice(program.cones.orthant.stop)
+    sizes, needs = abs(program.A[rows]), np.maximum(-program.b[rows], 0)
+    needs[: program.cones.zero] = np.abs(program.b[: program.cones.zero])
+    own, every = (np.ravel(each.sum(axis=1)) for each in (sizes[:, anchors] != 0, sizes != 0))
+    alone = (own == every) & (own > 0)
+    return float(np.max(needs[alone] / np.ravel(sizes.sum(axis=1))[alone] / 100, initial=1.0))
 
 
 def _row_groups(cones: Cones, whole: Any) -> tuple[Any, Index, Any]:

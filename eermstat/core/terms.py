@@ -1,9 +1,9 @@
 """Penalties and constraints, on the user's own coefficients. To add one, define a `Term`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,6 +52,8 @@ class Weights:
 class Term:
     """Something added to the program. ``str(term)`` describes it in the summary."""
 
+    penalises: ClassVar[bool] = True
+
     def penalty(self, w: Weights) -> Any:
         """A convex expression, which is added to the risk."""
         return 0.0
@@ -96,6 +98,7 @@ class Ridge(Term):
 
 @dataclass(frozen=True)
 class Bounds(Term):
+    penalises = False
     limits: Mapping[str, tuple[float, float]]
 
     def constraints(self, w: Weights) -> dict[str, Any]:
@@ -116,57 +119,3 @@ class Bounds(Term):
 
     def __str__(self) -> str:
         return "bounds"
-
-
-@dataclass(frozen=True)
-class OwnPenalty(Term):
-    function: Callable[[Weights], Any]
-
-    def penalty(self, w: Weights) -> Any:
-        import cvxpy as cp
-
-        found = self.function(w)
-        if np.isscalar(found):
-            found = cp.Constant(found)
-        if not isinstance(found, cp.Expression) or not found.is_scalar():
-            shape = f" of shape {found.shape}" if hasattr(found, "shape") else ""
-            raise EERMError(f"penalty must return one cvxpy expression; got {type(found).__name__}{shape}.")
-        if not found.is_convex():
-            raise EERMError(
-                f"penalty is not convex by cvxpy's rules (its curvature is {found.curvature.lower()}), so the "
-                "KKT conditions would prove nothing. Build it from convex atoms such as cp.norm1 or cp.square."
-            )
-        return cp.sum(found)
-
-    def __str__(self) -> str:
-        return "own penalty"
-
-
-@dataclass(frozen=True)
-class OwnConstraints(Term):
-    function: Callable[[Weights], Any]
-
-    def constraints(self, w: Weights) -> dict[str, Any]:
-        found = self.function(w)
-        return numbered(found if isinstance(found, list | tuple) else [found])
-
-    def __str__(self) -> str:
-        return "own constraints"
-
-
-def numbered(constraints: Sequence[Any]) -> dict[str, Any]:
-    """The user's constraints, checked, and named by their place in the list."""
-    import cvxpy as cp
-
-    for at, constraint in enumerate(constraints):
-        if not isinstance(constraint, cp.Constraint):
-            raise EERMError(
-                f"constraints must return a list of cvxpy constraints, such as [w['x'] >= 0]; item {at} is "
-                f"a {type(constraint).__name__}."
-            )
-        if not constraint.is_dcp():
-            raise EERMError(
-                f"constraints[{at}] is not convex by cvxpy's rules, so the KKT conditions would prove nothing. "
-                "Write it as convex <= concave, or as affine == affine."
-            )
-    return {f"constraints[{at}]": constraint for at, constraint in enumerate(constraints)}

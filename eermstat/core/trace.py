@@ -27,10 +27,6 @@ class Trace:
     df_effective: Vector
 
 
-def has_closed_form(problem: Problem) -> bool:
-    return problem.setting.loss.method == "moments" and not problem.setting.terms
-
-
 def grid(problem: Problem, count: int) -> Vector:
     """0 (where plain ERM exists), a geometric sequence over which every direction goes from free to lost, inf."""
     opacity = problem.geometry.opacity[problem.geometry.opacity > 0]
@@ -43,7 +39,7 @@ def grid(problem: Problem, count: int) -> Vector:
 def trace(problem: Problem, lams: Vector, watch: Callable[[Vector], Iterable[float]] = iter) -> Trace:
     """Every user has the same lam. ``watch`` wraps the loop over ``lams``, where there is one."""
     geometry = problem.geometry
-    if has_closed_form(problem):
+    if problem.has_closed_form:
         path, _ = problem.start.diagonalise(geometry.opacity)
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
         df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
@@ -65,7 +61,7 @@ def assess(sample: Sample, loss: Loss, origin: float, predictors: Matrix, surpri
     """On any rows, the risk of each column of ``predictors``, then the mean square of each of ``surprises``."""
 
     def read(batch: Batch) -> Vector:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             losses = [loss.value(*loss.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
         return np.vstack([losses, np.square(batch.z.dot(surprises))]) @ batch.weigh(np.ones(len(batch)))
 

@@ -98,6 +98,7 @@ def _for_each_user(name: str, value: Any, users: Sequence[str]) -> Vector:
 
 def terms_of(
     names: Sequence[str],
+    is_slope: Vector,
     l1: Any = 0.0,
     l2: Any = 0.0,
     bounds: Mapping[str, Any] | None = None,
@@ -111,14 +112,11 @@ def terms_of(
             found.append(term(float(value)))
     if bounds is not None and (limits := _limits(names, bounds)):
         found.append(terms.Bounds(limits))
-    own = (("penalty", penalty, terms.OwnPenalty), ("constraints", constraints, terms.OwnConstraints))
-    for name, function, kind in own:
-        if function is not None and not callable(function):
-            raise EERMError(
-                f"{name} must be a function of the weights, as in lambda w: ...; got {function!r}."
-            )
-        if function is not None:
-            found.append(kind(function))
+    if penalty is not None or constraints is not None:
+        from eermstat.core.own_terms import OwnConstraints, OwnPenalty
+
+        own: list[tuple[Any, Any]] = [(OwnPenalty, penalty), (OwnConstraints, constraints)]
+        found += [kind.of(function, names, is_slope) for kind, function in own if function is not None]
     return tuple(found)
 
 

@@ -26,7 +26,11 @@ class Hypotheses:
         self.results.df_resid = df
 
     def t_test(self, hypothesis: Any, **options: Any) -> Any:
-        return self.results.t_test(self._read(hypothesis), **options)
+        test = self.results.t_test(self._read(hypothesis), **options)
+        if np.any(fixed := np.asarray(test.sd) == 0):
+            test.tvalue = test.statistic = np.where(fixed, np.nan, test.statistic)
+            test.pvalue = np.where(fixed, np.nan, test.pvalue)
+        return test
 
     def wald_test(self, hypothesis: Any, **options: Any) -> Any:
         matrix, values = self._read(hypothesis)
@@ -34,6 +38,10 @@ class Hypotheses:
         errors = np.sqrt(np.einsum("ij,ij->i", matrix @ self.cov, matrix))
         if not np.all(errors > 0):
             raise EERMError("the hypothesis concerns a weight that the bound or a constraint fixes exactly.")
+        scaled = matrix * np.sqrt(np.diag(self.cov)) / errors[:, None]
+        gaps = (matrix @ self.results.params - values) / errors
+        if not np.allclose(scaled @ np.linalg.lstsq(scaled, gaps)[0], gaps, atol=1e-6):
+            raise EERMError("the parts of the hypothesis contradict each other.")
         return self.results.wald_test(
             (matrix / errors[:, None], values / errors), **{"scalar": True, **options}
         )

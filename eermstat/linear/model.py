@@ -14,7 +14,7 @@ from eermstat.core.problem import Problem
 from eermstat.core.setting import Setting
 from eermstat.core.solvers import EXACT, solver_name
 from eermstat.core.span import ROUNDING, span
-from eermstat.core.terms import Bounds, OwnConstraints, Term
+from eermstat.core.terms import Term
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import caller_scope, learn, update
 from eermstat.linear import arguments, losses
@@ -155,7 +155,7 @@ class Model:
                 "solver='exact' needs a smooth loss, no penalty or constraint, and one lam or bound. "
                 "Leave solver out to use cvxpy."
             )
-        solution = problem.solve(goal, near=problem.__dict__.get("erm"), solver=name)
+        solution = problem.solve(goal, near=problem.erm if request.form.needs_erm else None, solver=name)
         return Results(Fit(self, problem, request, solution, errors).certified())
 
     def path(
@@ -175,7 +175,7 @@ class Model:
 
     def cv(
         self,
-        folds: Any = 10,
+        folds: Any = None,
         *,
         random_state: Any = None,
         lam: Any = None,
@@ -189,7 +189,7 @@ class Model:
         Parameters
         ----------
         folds : int, scikit-learn splitter, or iterable of (train, test) positions among the used rows
-            A number of folds keeps the model's ``groups`` together.
+            A number of folds keeps the model's ``groups`` together. The default is 10, if there are that many.
         lam, n, **terms
             As for `path`.
         """
@@ -281,7 +281,8 @@ class Model:
         return self._with_terms((), EXACT)
 
     def _problem(self, solver: str | None = EXACT, **given: Any) -> Problem:
-        terms, name = arguments.terms_of(self.exog_names, **given), solver_name(solver)
+        terms = arguments.terms_of(self.exog_names, self._layout.features != 0, **given)
+        name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)
         # The exact path needs no solver, so what is known of it can serve every fit.
@@ -291,8 +292,9 @@ class Model:
     def _with_terms(self, terms: tuple[Term, ...], solver: str) -> Problem:
         if self.loss.method == "rows":
             self._check_size()
-        penalised = not all(isinstance(term, Bounds | OwnConstraints) for term in terms)
-        if not penalised and self._saturated(self._moments, self._layout.features):
+        if not any(term.penalises for term in terms) and self._saturated(
+            self._moments, self._layout.features
+        ):
             raise DataError(
                 f"there are {self.nobs} rows for {len(self.exog_names)} coefficients, and a fit needs more rows "
                 "than coefficients. Drop terms, or add a penalty with l1 or l2."

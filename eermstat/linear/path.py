@@ -11,7 +11,7 @@ from eermstat.core import entropy
 from eermstat.core.columns import Vector
 from eermstat.core.forms import Eta
 from eermstat.core.problem import Problem
-from eermstat.core.trace import Trace, grid, has_closed_form, trace
+from eermstat.core.trace import Trace, grid, trace
 from eermstat.errors import EERMError
 from eermstat.formula import Design
 from eermstat.linear import arguments, losses
@@ -84,7 +84,7 @@ def lams_of(problem: Problem, lam: Any, n: int | None) -> Vector:
     if lam is not None:
         return np.atleast_1d(arguments.numbers("lam", lam, 0))
     return grid(
-        problem, (100 if has_closed_form(problem) else 30) if n is None else arguments.count("n", n, 3)
+        problem, (100 if problem.has_closed_form else 30) if n is None else arguments.count("n", n, 3)
     )
 
 

@@ -102,7 +102,8 @@ class Intervals:
     def of(self, critical: float, block: Any) -> Matrix:
         batch = Batch.of(block)
         linear, error = self.fit.linear(batch), np.sqrt(self.fit.variance(batch))
-        ends = self.loss.mean(linear - critical * error), self.loss.mean(linear + critical * error)
+        low = np.maximum(linear - critical * error, self.loss.lowest)
+        ends = self.loss.mean(low), self.loss.mean(linear + critical * error)
         columns = [
             self.loss.mean(linear),
             error * self.loss.slope(linear),

@@ -90,6 +90,7 @@ def _splits(problem: Problem, folds: Any, seed: int) -> Iterator[Split]:
     if isinstance(folds, Iterable) and not isinstance(folds, str):
         return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in folds)
     units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
+    folds = max(min(10, units), 2) if folds is None else folds
     if arguments.count("folds", folds, 2) > units:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)

@@ -8,7 +8,6 @@ import numpy as np
 from eermstat.core.forms import Lam
 from eermstat.core.goals import Dual, Primal
 from eermstat.core.problem import Problem
-from eermstat.core.terms import numbered
 from eermstat.errors import EERMError
 from eermstat.linear.fit import OWN_PROGRAM, Fit, Request
 from eermstat.linear.inference import Errors
@@ -67,6 +66,8 @@ class Program:
         this program's bound on the entropy; every multiplier is in ``kkt.constraints``.
         """
         import cvxpy as cp
+
+        from eermstat.core.own_terms import numbered
 
         own, request = self._problem, self._request
         if problem is None or problem is self.problem:

@@ -154,11 +154,11 @@ def test_tests_do_not_depend_on_units(data):
 
 def test_hypotheses_that_cannot_be_tested_say_why(data):
     res = fitted(data, {"lam": np.inf}, "y ~ a + b + I(2 * b) | a")
-    assert res.params["b"] == 0 and np.isnan(res.pvalues["b"])
+    assert res.params["b"] == 0 and np.isnan([res.pvalues["b"], res.t_test("b = 0").pvalue.item()]).all()
     for hypothesis, cause in [
         ("b = 0", "fixes exactly"),
         ("I(2 * b) = 0", "aliased"),
-        ("z = 0", "cannot read"),
+        ("z = 0", "cannot read"), ("a = 0, a = 1", "contradict"),
     ]:
         with pytest.raises(es.EERMError, match=cause):
             res.wald_test(hypothesis)

@@ -219,6 +219,8 @@ def test_a_bound_out_of_reach_reports_the_lowest_entropy(data):
         ({"constraints": lambda w: [True]}, es.EERMError, "list of cvxpy constraints"),
         ({"penalty": lambda w: -cp.abs(w["a"])}, es.EERMError, "not convex"),
         ({"penalty": lambda w: cp.abs(w.slopes)}, es.EERMError, "one cvxpy expression"),
+        ({"constraints": lambda w: [0 <= w["a"] <= 1]}, es.EERMError, "constraints raised"),
+        ({"constraints": lambda w: [w["a"] <= np.inf]}, es.EERMError, "infinite"),
         ({"penalty": 3}, es.EERMError, "function"),
     ],
 )
@@ -283,3 +285,45 @@ def test_a_familys_program_is_its_true_deviance(data, response, family):
     program = model.program(lam=0)
     res = program.solve(cp.Problem(cp.Minimize(program.risk + 0.5 * program.cond_var)))
     assert_allclose(res.params, model.fit(lam=0.5).params, 1e-4)
+
+
+def test_own_terms_are_fixed_when_the_fit_is_made(data):
+    model, size = es.eerm(FORMULA, data), cp.Parameter(nonneg=True, value=0.01)
+    options = {"lam": 1, "cov_type": "bootstrap", "n_boot": 4}
+    res, want = model.fit(penalty=lambda w: size * cp.sum_squares(w.slopes), **options), model.fit(l2=0.01, **options)
+    size.value = 100
+    size = None
+    assert_allclose([*res.bse, res.explainability, res.e_star], [*want.bse, want.explainability, want.e_star], 1e-7)
+
+
+@pytest.mark.parametrize("model", [{}, {"loss": "huber"}, {"loss": "absolute"}])
+@pytest.mark.parametrize("terms", [{"l1": 0.1}, {"l2": 0.1}, {"constraints": lambda w: [cp.norm1(w.slopes) <= 1]}])
+def test_a_budget_is_met_when_the_terms_of_a_penalty_differ_vastly_in_size(make_data, model, terms):
+    data = make_data(40)
+    model = es.eerm(FORMULA, data.assign(a=data["a"] / 1e6, b=data["b"] * 1e6), **model)
+    res, erm = model.fit(**terms), model.fit(lam=0, **terms)
+    assert_allclose(res.risk + res.penalty, 1.05 * (erm.risk + erm.penalty), 1e-7)
+
+
+@pytest.mark.parametrize("low", [1e4, 1e8])
+def test_a_bound_far_from_the_data_is_met(data, low):
+    res, want = es.eerm("y ~ a + b | u", data).fit(lam=0, bounds={"b": (low, None)}), smf.ols(f"I(y - {low} * b) ~ a", data)
+    assert_allclose(res.params, [*want.fit().params, low])
+
+
+def test_users_with_equivalent_signals_are_one_user(data):
+    two, one = (es.eerm(FORMULA + more, data).fit(explainability=1) for more in (" | I((u - 32) / 1.8)", ""))
+    assert_allclose([*two.params, *two.bse, two.lam.sum()], [*one.params, *one.bse, one.lam], 1e-7)
+
+
+def test_a_perfect_fit_leaves_no_budget_under_any_loss(data):
+    res = es.eerm("I(3 * a + b) ~ a + b | u", data, loss="huber").fit()
+    assert_allclose([*res.params, res.lam], [0, 3, 1, 0], atol=1e-9)
+
+
+def test_an_inverse_link_has_no_mean_below_zero(data):
+    res = es.eerm("I(y + 9) ~ a + b | u", data, family=sm.families.Gamma()).fit(lam=0)
+    edge = -res.params["Intercept"] / res.params["a"]
+    frame = res.get_prediction(pd.DataFrame({"a": [0.99 * edge, 2 * edge], "b": 0})).summary_frame()
+    assert 0 < frame.at[0, "mean_ci_lower"] < frame.at[0, "mean"] < frame.at[0, "mean_ci_upper"] == np.inf
+    assert np.isnan(frame.at[1, "mean"])
