@@ -1,6 +1,7 @@
 """Solve any cvxpy problem with a certificate: compile it, scale it, solve, polish, and hand the answer back."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -31,11 +32,23 @@ class Compiled:
 
     def solve(self, solver: str) -> tuple[KKT, Vector, Vector]:
         """The certificate, and the point that it is for. The problem's values and dual values are set too."""
-        x, z, account = _ask(self.program, solver)
-        x, z = self.program.polish(x, z)
+        kkt, x, z = self._attempt(solver, 1.0)
+        # Where penalties differ by many orders, no one scale suits the solver's tolerances; another often does.
+        for boost in (1e3, 1e-3, 1e6):
+            if not kkt.ok:
+                with suppress(SolverError):
+                    kkt, x, z = min(
+                        (kkt, x, z), self._attempt(solver, boost), key=lambda found: found[0].worst
+                    )
         answer = SimpleNamespace(x=self.to_variables * x, z=self.to_multipliers @ z, status="Solved")
         answer.obj_val = answer.solve_time = answer.iterations = 0
         self.problem.unpack_results(answer, self.chain, self.inverse_data)
+        return kkt, x, z
+
+    def _attempt(self, solver: str, boost: float) -> tuple[KKT, Vector, Vector]:
+        # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp.
+        x, z, account = _ask(self.program, solver, boost * max(1.0, len(self.program.b) / 100))
+        x, z = self.program.polish(x, z)
         return replace(self.program.certify(x, z), **account), x, z
 
     def flat(self, x: Vector, z: Vector, coordinates: Index) -> Matrix:
@@ -66,8 +79,8 @@ def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None
     return Compiled(problem, program, anchors, to_multipliers, to_variables, chain, inverse_data)
 
 
-def _ask(program: ConeProgram, solver: str) -> tuple[Vector, Vector, dict[str, Any]]:
-    """Pose the scaled program to cvxpy, which can pass it to any solver."""
+def _ask(program: ConeProgram, solver: str, boost: float) -> tuple[Vector, Vector, dict[str, Any]]:
+    """Pose the scaled program to cvxpy, which can pass it to any solver, with its objective times ``boost``."""
     cones, x = program.cones, cp.Variable(len(program.q))
 
     def slack(rows: Any) -> Any:
@@ -89,8 +102,6 @@ def _ask(program: ConeProgram, solver: str) -> tuple[Vector, Vector, dict[str, A
     objective = program.q @ x
     if program.P.nnz:
         objective += cp.quad_form(x, program.P, assume_PSD=True) / 2
-    # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp.
-    boost = max(1.0, len(program.b) / 100)
     account = run(cp.Problem(cp.Minimize(boost * objective), constraints), solver)
     if x.value is None:
         # A very steep objective can pass for infeasibility, so the constraints are asked about alone.

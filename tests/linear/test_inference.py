@@ -158,7 +158,8 @@ def test_hypotheses_that_cannot_be_tested_say_why(data):
     for hypothesis, cause in [
         ("b = 0", "fixes exactly"),
         ("I(2 * b) = 0", "aliased"),
-        ("z = 0", "cannot read"), ("a = 0, a = 1", "contradict"),
+        ("z = 0", "cannot read"),
+        ("a = 0, a = 1", "contradict"),
     ]:
         with pytest.raises(es.EERMError, match=cause):
             res.wald_test(hypothesis)

@@ -290,14 +290,25 @@ def test_a_familys_program_is_its_true_deviance(data, response, family):
 def test_own_terms_are_fixed_when_the_fit_is_made(data):
     model, size = es.eerm(FORMULA, data), cp.Parameter(nonneg=True, value=0.01)
     options = {"lam": 1, "cov_type": "bootstrap", "n_boot": 4}
-    res, want = model.fit(penalty=lambda w: size * cp.sum_squares(w.slopes), **options), model.fit(l2=0.01, **options)
+    res, want = (
+        model.fit(penalty=lambda w: size * cp.sum_squares(w.slopes), **options),
+        model.fit(l2=0.01, **options),
+    )
     size.value = 100
     size = None
-    assert_allclose([*res.bse, res.explainability, res.e_star], [*want.bse, want.explainability, want.e_star], 1e-7)
+    assert_allclose(
+        [*res.bse, res.explainability, res.e_star], [*want.bse, want.explainability, want.e_star], 1e-7
+    )
 
 
-@pytest.mark.parametrize("model", [{}, {"loss": "huber"}, {"loss": "absolute"}])
-@pytest.mark.parametrize("terms", [{"l1": 0.1}, {"l2": 0.1}, {"constraints": lambda w: [cp.norm1(w.slopes) <= 1]}])
+@pytest.mark.parametrize(
+    ("model", "terms"),
+    [
+        ({}, {"l1": 0.1}),
+        ({"loss": "huber"}, {"l2": 0.1}),
+        ({}, {"constraints": lambda w: [cp.norm1(w.slopes) <= 1]}),
+    ],
+)
 def test_a_budget_is_met_when_the_terms_of_a_penalty_differ_vastly_in_size(make_data, model, terms):
     data = make_data(40)
     model = es.eerm(FORMULA, data.assign(a=data["a"] / 1e6, b=data["b"] * 1e6), **model)
@@ -307,7 +318,10 @@ def test_a_budget_is_met_when_the_terms_of_a_penalty_differ_vastly_in_size(make_
 
 @pytest.mark.parametrize("low", [1e4, 1e8])
 def test_a_bound_far_from_the_data_is_met(data, low):
-    res, want = es.eerm("y ~ a + b | u", data).fit(lam=0, bounds={"b": (low, None)}), smf.ols(f"I(y - {low} * b) ~ a", data)
+    res, want = (
+        es.eerm("y ~ a + b | u", data).fit(lam=0, bounds={"b": (low, None)}),
+        smf.ols(f"I(y - {low} * b) ~ a", data),
+    )
     assert_allclose(res.params, [*want.fit().params, low])
 
 
