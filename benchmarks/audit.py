@@ -68,19 +68,19 @@ BLIND = {"protected": "minority"}
 LEGITIMATE = {"protected": "minority", "legitimate": ["income", "debt", "job", "age"]}
 CASES = {
     "fair; the group is no input": (fair, FEATURES, 0, BLIND, len, 1000),
-    "fair; three groups, an input": (fair, [*FEATURES, "group"], 0, {"protected": "group"}, len, 1000),
-    "fair and noisy; records only": (officer, [*FEATURES, "minority"], 0, BLIND, len, 200),
-    "fair given legitimate columns": (fair, FEATURES, 0.2, LEGITIMATE, len, 100),
-    "fair given legitimate columns; noisy": (officer, FEATURES, 0.2, LEGITIMATE, len, 100),
-    "redlining; the postcode is named": (redlining, FEATURES, 0, BLIND, through_postcode, 100),
-    "prejudice; it is called direct": (prejudiced, [*FEATURES, "minority"], 0, BLIND, direct, 100),
+    "fair; three groups, an input": (fair, [*FEATURES, "group"], 0, {"protected": "group"}, len, 200),
+    "fair and noisy; records only": (officer, [*FEATURES, "minority"], 0, BLIND, len, 100),
+    "fair given legitimate columns": (fair, FEATURES, 0.2, LEGITIMATE, len, 50),
+    "fair given legitimate columns; noisy": (officer, FEATURES, 0.2, LEGITIMATE, len, 50),
+    "redlining; the postcode is named": (redlining, FEATURES, 0, BLIND, through_postcode, 50),
+    "prejudice; it is called direct": (prejudiced, [*FEATURES, "minority"], 0, BLIND, direct, 50),
     "prejudice; the postcode is blamed": (
         prejudiced,
         [*FEATURES, "minority"],
         0,
         BLIND,
         through_postcode,
-        100,
+        50,
     ),
 }
 

@@ -90,6 +90,18 @@ def test_what_if_shows_confidence_falling_past_the_true_threshold():
     assert (np.asarray(confidence) == 1).tolist() == (np.asarray(ages) <= 30).tolist()
 
 
+def test_shuffled_rows_are_answered_but_values_in_another_order_are_refused():
+    rows, rule = DATA[:400].sample(frac=1, random_state=0), SUMMARY.rules[1]
+    aligned, stale = DECISIONS[rows.index], DECISIONS[:400]
+    assert rule.what_if(rows, aligned, drop="age", confounders=[])["confidence"][0] > 0.8
+    assert SUMMARY.effects(rows, aligned, confounders=[])["effect"][2] > 0.5
+    for question in (rule.what_if, rule.effect, SUMMARY.effects):
+        with pytest.raises(EERMError, match="another order"):
+            question(rows, stale)
+    with pytest.raises(EERMError, match="protected has the rows' index in another order"):
+        SUMMARY.audit(rows, DATA["sex"][:400])
+
+
 def test_what_if_can_be_causal():
     table = SUMMARY.rules[1].what_if(DATA[:600], DECISIONS[:600], move={"age": [500]}, confounders=["sex"])
     assert table["effect"][0] > 0.5 and np.isnan(table["effect"][1])

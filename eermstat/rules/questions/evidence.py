@@ -86,7 +86,7 @@ def gather(summary: RuleSummary, data: Any, decisions: Any) -> Evidence:
     if own is not None and summary.held_out is not None:
         fresh = summary.held_out[own]
     if decisions is not None:
-        source = "as given"
+        decisions, source = as_decisions(decisions, cells.frame.index), "as given"
     elif own is not None and summary.decisions is not None:
         decisions, source = summary.decisions.iloc[own], "those that were summarised"
     elif summary.black_box is not None:

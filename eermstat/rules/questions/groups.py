@@ -11,6 +11,7 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.rules.cells import NUMERIC, Cells, Floats, Ints, Mask
 from eermstat.rules.conditions import Levels, Threshold
+from eermstat.rules.decisions import as_decisions
 from eermstat.rules.measures import fisher
 from eermstat.rules.parser import as_rule
 from eermstat.rules.questions.evidence import columns_of, is_condition, names, select
@@ -89,6 +90,8 @@ def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
             raise DataError(
                 f"protected has {len(beside)} values for {len(cells)} rows; give one for each row."
             )
+        if isinstance(protected, pd.Series | pd.DataFrame):  # refuses the rows' index in another order
+            as_decisions(pd.Series(0, beside.frame.index), cells.frame.index, "protected")
         yield from protected_groups(names(beside.frame), beside)
     elif isinstance(protected, Mapping):
         for name, levels in protected.items():

@@ -127,7 +127,7 @@ def effects(
         row["raw"] = y[inside].mean() - y[~inside].mean()
         others = [name for name in columns if name not in columns_of([rule])]
         try:
-            found = effect(rule, evidence.cells, evidence.decisions, others, "all", random_state)
+            found = effect(rule, evidence.cells, evidence.decisions.to_numpy(), others, "all", random_state)
             row |= {
                 "effect": found.effect,
                 "effect_low": found.low,

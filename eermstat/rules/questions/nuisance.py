@@ -12,7 +12,6 @@ FOLDS = 4
 TRAINING_ROWS = 20_000
 RARE = 5  # levels with fewer rows are pooled
 MAX_LEVELS = 1_000
-TREE_LEVELS = 250
 FACTOR_LEVELS = 4  # the commonest levels of a column, which may enter a product
 MAX_PRODUCTS = 10
 
@@ -51,16 +50,14 @@ class Confounders:
         from scipy import sparse
 
         n = len(cells)
-        plain, blocks, self.nominal = [np.zeros(n)], [sparse.csr_array((n, 1))], [False]
-        factors = [np.zeros(n)]
+        plain, blocks, factors = [np.zeros(n)], [sparse.csr_array((n, 1))], [np.zeros(n)]
         for name in names:
             feature, codes = Feature.learn(name, cells.column(name))
-            self.nominal.append(not (feature.numeric and len(feature.ascending)))
-            if self.nominal[-1]:
+            if not (feature.numeric and len(feature.ascending)):
                 counts = np.bincount(codes)
                 place = np.argsort(np.argsort(-counts, kind="stable"))
                 codes = np.where((counts >= RARE) & (place < MAX_LEVELS), place + 1, 0)[codes]
-                plain.append(np.where(codes <= TREE_LEVELS, codes, 0))
+                plain.append(codes.astype(float))  # trees that may split the levels freely fit noise
                 blocks.append(sparse.csr_array((np.ones(n), (np.arange(n), codes))))
                 common = [codes == code for code in range(1, min(FACTOR_LEVELS + 1, len(counts)))]
                 factors += [2 * (level - level.mean()) for level in common]
@@ -97,7 +94,6 @@ class Confounders:
             max_iter=int(np.clip(np.sqrt(len(train)) / 2, 15, 60)),
             max_leaf_nodes=8,
             l2_regularization=1.0,
-            categorical_features=self.nominal + [False] * len(first),
             early_stopping=False,
         )
         tables[0][:, np.isnan(tables[0]).all(axis=0)] = 0  # a column with no value here cannot be binned

@@ -187,7 +187,7 @@ def effect(
     if target not in TARGETS:
         raise EERMError(f"target must be one of {list(TARGETS)}, but got {target!r}.")
     cells, own = Cells.of(data), columns_of([rule])
-    y, inside = response(rule, as_decisions(decisions, len(cells))), rule.holds(cells)
+    y, inside = response(rule, as_decisions(decisions, cells.frame.index)), rule.holds(cells)
     adjusted = [n for n in names(cells.frame) if n not in own] if confounders is None else names(confounders)
     if shared := [name for name in adjusted if name in own]:
         raise EERMError(f"column {shared[0]!r} is part of the rule, so it cannot be a confounder of it.")

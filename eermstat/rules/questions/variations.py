@@ -134,7 +134,7 @@ def what_if(
     progress: bool,
 ) -> WhatIf:
     cells = Cells.of(data)
-    decided = as_decisions(decisions, len(cells))
+    decided = as_decisions(decisions, cells.frame.index).set_axis(cells.frame.index)
     rows = []
     for change, condition, value, conditions in track(
         list(_changes(rule, cells, *edits)), "what if", progress
