@@ -44,7 +44,7 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
 
     stretch = sparse.diags_array(column_scale)
     # Turning twice, and not by one product, keeps 1 + t and 1 - t apart until each has its scale.
-    back = turn.T @ sparse.diags_array(row_scale / np.diff(turn.indptr))
+    back = turn.T @ sparse.diags_array(row_scale / (turn @ turn.T).diagonal())
     A, b = sparse.csr_array(back @ (turn @ program.A) @ stretch), back @ (turn @ program.b)
     P, q = sparse.csr_array(stretch @ program.P @ stretch), program.q * column_scale
     unit = unit * size ** (1 + bool(P.nnz)) if unit else max(abs(P).max(), np.abs(q).sum()) or 1.0
