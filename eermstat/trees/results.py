@@ -107,7 +107,7 @@ class TreeResults:
         return self.predict()
 
     def predict(self, new: Any = None) -> pd.Series:
-        """The class of each row of ``new``, which needs the features and the signal; NaN at a gap."""
+        """The class of each row of ``new``, with NaN at a gap in the signal or in a tested feature."""
         return self._by_leaf(new, pd.Series(self.classes, name="prediction").take(self.tree.labels))
 
     def predict_proba(self, new: Any = None) -> pd.DataFrame:
@@ -165,7 +165,8 @@ class TreeResults:
             features, signal = self.model.cases[:2]
         else:
             raise EERMError("a stored tree keeps no training rows; pass the rows to predict.")
-        complete = ~(features.isna().to_numpy(bool).any(axis=1) | signal.isna().to_numpy(bool).any(axis=1))
+        gaps = features.isna().to_numpy(bool)[:, np.unique(self.tree.feature)]
+        complete = ~(gaps.any(axis=1) | signal.isna().to_numpy(bool).any(axis=1))
         if complete.all():
             return by_node.take(self._leaf(self.tree, features, signal)).set_axis(features.index)
         found = by_node.take(self._leaf(self.tree, features[complete], signal[complete]))

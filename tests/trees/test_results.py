@@ -143,6 +143,15 @@ def test_gaps_other_dtypes_and_a_repeated_index_give_the_clean_fit():
     assert "missing values" in str(second.summary()) and second.predict(clean.head(0)).empty
 
 
+def test_a_gap_in_a_feature_that_no_split_tests_does_not_stop_a_prediction():
+    data = people().assign(high=lambda rows: rows.age > 40)
+    model = es.tree("high ~ age + income + job | ward", data)
+    gappy = data.assign(income=np.nan, job=None, age=data.age.where(data.index > 2))
+    predicted = model.fit(2).predict(gappy)
+    assert predicted[:3].isna().all() and (predicted[3:] == data.high[3:]).all()
+    assert model.fit(0).predict(gappy).notna().all()
+
+
 def test_whole_weights_are_repeated_rows():
     data = people(200).assign(n=np.arange(200) % 4)
     weighted = es.tree("risk ~ income + job | ward", data, weights="n").fit(2, "depth")
