@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from eermstat.errors import EERMError
 from eermstat.estimators.alternation import MAX_LAM, Alternation
-from eermstat.estimators.inputs import as_classes, as_seed, read_signal
+from eermstat.estimators.inputs import as_classes, as_seed, check_order, read_signal
 from eermstat.estimators.learner import Fit, Learner, seeded
 from eermstat.estimators.signal_model import regress_on
 from eermstat.estimators.storage import Stored
@@ -55,6 +55,7 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, signal: Any = None) -> Self:
         """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories."""
         form, value = self._goal()
+        check_order(signal, X, y)
         validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         X, target = indexable(X, self._target(y))

@@ -60,7 +60,16 @@ class Learner:
 
     def _fit(self, X: Any, target: np.ndarray, lam: float) -> tuple[Fit, np.ndarray]:
         self.refits += 1
-        models = [_fit_weighted(clone(self.template), X, column, 1 + lam) for column in target.T]
+        try:
+            models = [_fit_weighted(clone(self.template), X, column, 1 + lam) for column in target.T]
+        except ValueError as error:
+            if lam == 0:
+                raise
+            raise SolverError(
+                f"the learner fitted y, but not the targets of lam={lam:g}, which run from "
+                f"{target.min():.3g} to {target.max():.3g}. Use one that minimises squared error and "
+                f"takes any number. It said: {error}"
+            ) from error
         fit = Fit(models, np.ones(len(models)), np.zeros(len(models)))
         fitted = fit.predict(X)
         if not np.isfinite(fitted).all():

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import eermstat
 from eermstat.errors import DataError
-from eermstat.estimators.inputs import as_classes, as_weights, read_signal, unused
+from eermstat.estimators.inputs import as_classes, as_weights, check_order, read_signal, unused
 from eermstat.estimators.storage import Stored
 from eermstat.formula.syntax import quote
 
@@ -107,6 +107,7 @@ class EERMRegressor(RegressorMixin, _Linear):
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMRegressor":
         """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        check_order(signal, X, y)
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight, {})
         return self
@@ -138,6 +139,7 @@ class EERMClassifier(ClassifierMixin, _Linear):
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
         """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        check_order(signal, X, y)
         X, y = validate_data(self, X, y, dtype=float)
         classes, label = as_classes(y)
         if (weights := as_weights(sample_weight, len(y))) is not None:

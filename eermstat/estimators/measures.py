@@ -9,7 +9,7 @@ import pandas as pd
 
 from eermstat.core.entropy import corrected_entropy, entropy, entropy_interval
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.inputs import as_table, read_signal
+from eermstat.estimators.inputs import as_table, check_order, read_signal
 from eermstat.estimators.signal_model import SignalModel, regress_on
 from eermstat.trees.branching import Branching
 from eermstat.trees.information import (
@@ -107,6 +107,7 @@ def measure(
         raise EERMError(f"alpha must lie between 0 and 1, not {alpha!r}.")
     if hasattr(predictions, "predict") or not hasattr(predictions, "__len__") or not len(predictions):
         raise DataError("measure takes a model's predictions for some rows, such as model.predict(X).")
+    check_order(signal, predictions)
     frame = as_table(predictions, len(predictions), "predictions").infer_objects()
     numeric = all(dtype.kind in "fiub" for dtype in frame.dtypes)
     if frame.isna().any(axis=None) or numeric and np.isinf(frame.to_numpy(float)).any():

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.inputs import Reader, as_classes, as_seed, as_table, as_weights, unused
+from eermstat.estimators.inputs import Reader, as_classes, as_seed, as_table, as_weights, check_order, unused
 from eermstat.estimators.storage import Stored
 from eermstat.formula.values import plain
 from eermstat.trees.branching import Branching
@@ -92,6 +92,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMTreeClassifier":
         """Grow the tree. ``signal`` has one or more columns, of numbers or categories."""
         settings = Settings(self.bound, self.min_samples_leaf, self.prune, as_seed(self.random_state))
+        check_order(signal, X, y)
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
         validate_data(self, X, y, skip_check_array=True)
         mixed = isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiub" for dtype in X.dtypes)
@@ -101,7 +102,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         unnamed = [f"x{column}" for column in range(matrix.shape[1])]
         names = list(getattr(self, "feature_names_in_", unnamed))
         self._taken = _positions(self.signal_columns, names)
-        signal, weights = self._signal_table(X, matrix, signal), as_weights(sample_weight, len(y))
+        signal, weights = as_table(self._given(X, matrix, signal), len(y)), as_weights(sample_weight, len(y))
         shown = [
             name if _is_column(X, signal[name]) or self._taken else unused(name, names) for name in signal
         ]
@@ -170,15 +171,28 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
             return check_array(X, input_name="X", estimator=self, **_NUMBERS), {}
         return encode(self._frame.read(as_table(X, len(X), "X"), "X"))
 
-    def _signal_table(self, X: Any, matrix: Any, signal: Any) -> pd.DataFrame:
-        if self._taken:
-            if signal is not None:
-                raise EERMError("the signal comes from signal_columns; do not pass signal= as well.")
-            signal = X.iloc[:, self._taken] if isinstance(X, pd.DataFrame) else matrix[:, self._taken]
-        return as_table(signal, matrix.shape[0])
+    def _given(self, X: Any, matrix: Any, signal: Any) -> Any:
+        if not self._taken:
+            return signal
+        if signal is not None:
+            raise EERMError("the signal comes from signal_columns; do not pass signal= as well.")
+        return X.iloc[:, self._taken] if isinstance(X, pd.DataFrame) else matrix[:, self._taken]
+
+    def _branch(self, signal: Any, rows: int) -> np.ndarray:
+        branching = self._labels.branching
+        # Reading a signal as a formula does takes longer than the tree, so plain numbers go round it.
+        single = isinstance(signal, np.ndarray | pd.Series | pd.DataFrame) and signal.shape in (
+            (rows,),
+            (rows, 1),
+        )
+        if single and (branch := branching.look_up(np.asarray(signal).ravel())) is not None:
+            return branch
+        known = self._signal.read(as_table(signal, rows))
+        return branching.branch(known.set_axis(branching.names, axis=1))
 
     def _leaf(self, X: Any, signal: Any) -> np.ndarray:
         check_is_fitted(self, "tree_")
+        check_order(signal, X)
         X = X.to_pandas() if hasattr(X, "to_pandas") else X
         if isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -190,8 +204,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
                 "this tree's root tests the signal, so pass signal= to predict. In a Pipeline or a search, "
                 "call sklearn.set_config(enable_metadata_routing=True); or else use signal_columns."
             )
-        branching, known = self._labels.branching, self._signal.read(self._signal_table(X, matrix, signal))
-        return self.tree_.apply(matrix, branching.branch(known.set_axis(branching.names, axis=1)))
+        return self.tree_.apply(matrix, self._branch(self._given(X, matrix, signal), matrix.shape[0]))
 
 
 def _is_column(X: Any, signal: pd.Series) -> bool:

@@ -70,6 +70,22 @@ class Branching:
             )
         return np.array([known[tuple(cell)] for cell in cells.tolist()], np.intp)[places]
 
+    def look_up(self, values: np.ndarray) -> np.ndarray | None:
+        """`branch` for a signal of one column of numbers or flags; None unless every row has a branch."""
+        if len(self.names) != 1 or values.dtype not in (float, int, bool) or not np.isfinite(values).all():
+            return None
+        (name,) = self.names
+        marks = np.array(self.edges[name] if name in self.edges else self.levels[name])
+        if marks.dtype.kind not in ("b" if values.dtype == bool else "fi"):
+            return None
+        codes = marks.searchsorted(values)
+        if name in self.levels and not np.array_equal(marks.take(codes, mode="clip"), values):
+            return None
+        branches = np.full(len(marks) + 1, -1)
+        branches[self.cells[:, 0]] = np.arange(len(self))
+        branch = branches[codes]
+        return branch if (branch >= 0).all() else None
+
     def conditions(self, cell: Any) -> list[Any]:
         """The rule conditions that pick out one cell."""
         from eermstat.rules import Levels, Threshold

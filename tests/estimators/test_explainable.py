@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
@@ -174,3 +174,9 @@ class Deaf(RegressorMixin, BaseEstimator):
 def test_what_cannot_be_fitted_raises(learner, options, signal, error, words):
     with pytest.raises(error, match=words):
         ExplainableRegressor(learner, **options).fit(X, Y, signal=signal)
+
+
+def test_a_learner_that_refuses_the_shifted_targets_is_told_why():
+    counts = np.floor(np.exp(Y))
+    with pytest.raises(es.SolverError, match="targets of lam=3, which run from -"):
+        ExplainableRegressor(PoissonRegressor(), lam=3).fit(X, counts, signal=U)

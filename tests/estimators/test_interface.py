@@ -134,6 +134,49 @@ def test_rules_tell_a_signal_from_a_feature_of_the_same_name():
     assert list(model.fit(X, LABELS, signal=X["u"]).bins_) == ["u"]
 
 
+@pytest.mark.parametrize(("estimator", "y", "name"), CASES, ids=NAMES)
+def test_a_signal_that_would_be_misread_is_refused(estimator, y, name):
+    for rows, signal, words in (
+        (X, U[::-1], "another order"),
+        (X.to_numpy(), U[::-1], "another order"),
+        (X, U.where(U.index != 4).set_axis(U.index + 7), "at position 4"),
+        (X, "u", "not a column's name"),
+        (X, X[["u", "u"]], "several columns named 'u'"),
+    ):
+        with pytest.raises(es.DataError, match=words):
+            clone(estimator).fit(rows, pd.Series(y), signal=signal)
+    ordered, relabelled = (clone(estimator).fit(X, y, signal=u) for u in (U, U.set_axis(U.index + 7)))
+    assert ordered.entropy_ == relabelled.entropy_
+
+
+def test_predicting_and_measuring_refuse_a_signal_in_another_order():
+    with pytest.raises(es.DataError, match="another order"):
+        EERMTreeClassifier().fit(X, LABELS, signal=U).predict(X, signal=U[::-1])
+    with pytest.raises(es.DataError, match="another order"):
+        es.measure(Y, U[::-1])
+
+
+@pytest.mark.parametrize(
+    ("signal", "bins", "unseen"),
+    [
+        (X["u"] > 0, None, 0.5),
+        (X["u"].round(1), [-9, -0.5, 0, 1], -10.0),
+        (X["u"].round().astype(int), None, 0.5),
+        (X["u"].round() / 10, None, 9.0),
+        (pd.Series(pd.Categorical(np.arange(300) % 3, [2, 0, 1])), None, 3),
+    ],
+)
+def test_a_signal_of_plain_numbers_takes_the_branch_that_a_formula_gives_it(signal, bins, unseen):
+    model = EERMTreeClassifier(bins=bins).fit(X, LABELS, signal=signal)
+    data = X.assign(label=LABELS, known=signal)
+    expected = es.tree("label ~ . | known", data, bins=bins).fit().apply(data)
+    for given in (signal, signal.to_numpy(), signal.to_frame(), signal.tolist()):
+        np.testing.assert_array_equal(model.apply(X, signal=given), expected)
+    for value in (unseen, np.nan, np.inf):
+        with pytest.raises(es.DataError):
+            model.predict(X[:1], signal=np.array([value]))
+
+
 def test_a_flag_that_is_never_set_tells_the_user_nothing():
     never, nothing = (EERMRegressor(lam=1).fit(X, Y, signal=signal) for signal in ([False] * 300, None))
     np.testing.assert_allclose(never.coef_, nothing.coef_)
