@@ -1,7 +1,6 @@
 """Solve any cvxpy problem with a certificate: compile it, scale it, solve, polish, and hand the answer back."""
 
 import warnings
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -12,10 +11,15 @@ from scipy import sparse
 
 from eermstat.core.columns import Index, Matrix, Vector
 from eermstat.core.cones import ConeProgram, Cones
-from eermstat.core.kkt import KKT
+from eermstat.core.kkt import KKT, TOLERANCE
 from eermstat.core.scaling import equilibrate
 from eermstat.core.solvers import run
 from eermstat.errors import EERMError, InfeasibleError, SolverError
+
+# Whether to tighten the solver's tolerances, what to multiply the objective by, and the residual at which to stop.
+# Nearly always the first answer polishes to rounding level. Where penalties differ by many orders of magnitude,
+# no one scale suits the solver, but another often does.
+_ATTEMPTS = [(False, 1.0, 3e-11), *((True, boost, TOLERANCE) for boost in (1.0, 1e3, 1e-3, 1e6))]
 
 
 @dataclass(frozen=True)
@@ -32,22 +36,25 @@ class Compiled:
 
     def solve(self, solver: str) -> tuple[KKT, Vector, Vector]:
         """The certificate, and the point that it is for. The problem's values and dual values are set too."""
-        kkt, x, z = self._attempt(solver, 1.0)
-        # Where penalties differ by many orders, no one scale suits the solver's tolerances; another often does.
-        for boost in (1e3, 1e-3, 1e6):
-            if not kkt.ok:
-                with suppress(SolverError):
-                    kkt, x, z = min(
-                        (kkt, x, z), self._attempt(solver, boost), key=lambda found: found[0].worst
-                    )
+        found, failures = [], []
+        for strict, boost, enough in _ATTEMPTS:
+            try:
+                found.append(self._attempt(solver, strict, boost))
+            except SolverError as error:
+                failures.append(error)
+            if any(kkt.worst < enough for kkt, _, _ in found):
+                break
+        if not found:
+            raise failures[0]
+        kkt, x, z = min(found, key=lambda each: each[0].worst)
         answer = SimpleNamespace(x=self.to_variables * x, z=self.to_multipliers @ z, status="Solved")
         answer.obj_val = answer.solve_time = answer.iterations = 0
         self.problem.unpack_results(answer, self.chain, self.inverse_data)
         return kkt, x, z
 
-    def _attempt(self, solver: str, boost: float) -> tuple[KKT, Vector, Vector]:
+    def _attempt(self, solver: str, strict: bool, boost: float) -> tuple[KKT, Vector, Vector]:
         # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp.
-        x, z, account = _ask(self.program, solver, boost * max(1.0, len(self.program.b) / 100))
+        x, z, account = _ask(self.program, solver, strict, boost * max(1.0, len(self.program.b) / 100))
         x, z = self.program.polish(x, z)
         return replace(self.program.certify(x, z), **account), x, z
 
@@ -79,7 +86,9 @@ def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None
     return Compiled(problem, program, anchors, to_multipliers, to_variables, chain, inverse_data)
 
 
-def _ask(program: ConeProgram, solver: str, boost: float) -> tuple[Vector, Vector, dict[str, Any]]:
+def _ask(
+    program: ConeProgram, solver: str, strict: bool, boost: float
+) -> tuple[Vector, Vector, dict[str, Any]]:
     """Pose the scaled program to cvxpy, which can pass it to any solver, with its objective times ``boost``."""
     cones, x = program.cones, cp.Variable(len(program.q))
 
@@ -102,7 +111,7 @@ def _ask(program: ConeProgram, solver: str, boost: float) -> tuple[Vector, Vecto
     objective = program.q @ x
     if program.P.nnz:
         objective += cp.quad_form(x, program.P, assume_PSD=True) / 2
-    account = run(cp.Problem(cp.Minimize(boost * objective), constraints), solver)
+    account = run(cp.Problem(cp.Minimize(boost * objective), constraints), solver, strict)
     if x.value is None:
         # A very steep objective can pass for infeasibility, so the constraints are asked about alone.
         if run(cp.Problem(cp.Minimize(0), constraints), solver)["status"].startswith(cp.INFEASIBLE):

@@ -9,10 +9,11 @@ DEFAULT = "CLARABEL"
 EXACT = "exact"
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10, "max_threads": 1},
+    "CLARABEL": {"max_threads": 1},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000},
 }
+_STRICT = {"CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}}
 
 
 def solver_name(solver: str | None) -> str:
@@ -31,20 +32,17 @@ def solver_name(solver: str | None) -> str:
     return name
 
 
-def run(problem: Any, solver: str) -> dict[str, Any]:
+def run(problem: Any, solver: str, strict: bool = False) -> dict[str, Any]:
     """Solve a cvxpy problem, and return the solver's account, as fields of the certificate."""
     import cvxpy as cp
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        # A solver that cannot reach the tight tolerances gives nothing back, though a looser answer would polish.
-        for options in (_OPTIONS.get(solver, {}), {}):
-            try:
-                problem.solve(solver=solver, warm_start=False, **options)
-                break
-            except cp.SolverError as error:
-                if not options:
-                    raise SolverError(f"{solver} did not solve this program: {error}") from error
+    options = _OPTIONS.get(solver, {}) | (_STRICT.get(solver, {}) if strict else {})
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            problem.solve(solver=solver, warm_start=False, **options)
+    except cp.SolverError as error:
+        raise SolverError(f"{solver} did not solve this program: {error}") from error
     return {
         "solver": solver,
         "status": problem.status,

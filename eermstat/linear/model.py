@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from eermstat.core.forms import Form
 from eermstat.core.geometry import Layout, canonical
 from eermstat.core.losses import Loss
 from eermstat.core.moments import Moments, reduce_rows
 from eermstat.core.problem import Problem
 from eermstat.core.setting import Setting
+from eermstat.core.solution import Solution
 from eermstat.core.solvers import EXACT, solver_name
 from eermstat.core.span import ROUNDING, span
 from eermstat.core.terms import Term
@@ -25,6 +27,7 @@ from eermstat.linear.prediction import sample_of
 from eermstat.linear.results import Results
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.linear.variant import Program
+from eermstat.progress import waiting
 
 MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
 
@@ -134,8 +137,10 @@ class Model:
         constraints, penalty : function of ``w``
             ``w["x1"]``, ``w[["a", "b"]]`` and ``w.slopes`` are cvxpy expressions. Return a list of constraints,
             or a convex expression.
-        n_boot, random_state, n_jobs, progress
+        n_boot, random_state, n_jobs
             For the bootstrap, which runs when standard errors are first asked for.
+        progress : bool
+            Whether work that takes more than two seconds shows a bar.
 
         Raises
         ------
@@ -148,15 +153,12 @@ class Model:
         request = Request(*arguments.form_of(self._users, **given))
         errors = Errors.of(self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress)
         name = solver_name(solver)
-        problem = self._problem(name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty)
-        goal = request.form.goal(problem)
-        if name == EXACT and not problem.is_spectral(goal):
-            raise EERMError(
-                "solver='exact' needs a smooth loss, no penalty or constraint, and one lam or bound. "
-                "Leave solver out to use cvxpy."
+        with waiting("fit", progress and self._may_be_slow):
+            problem = self._problem(
+                name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
             )
-        solution = problem.solve(goal, near=problem.erm if request.form.needs_erm else None, solver=name)
-        return Results(Fit(self, problem, request, solution, errors).certified())
+            solution = _solve(problem, request.form, name)
+            return Results(Fit(self, problem, request, solution, errors).certified())
 
     def path(
         self, lam: Any = None, *, eta: Any = None, n: int | None = None, progress: bool = True, **terms: Any
@@ -223,6 +225,10 @@ class Model:
             geometry = canonical(self._moments.factor, self._layout, shifts=True)
             return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
         return losses.build(self._loss)
+
+    @property
+    def _may_be_slow(self) -> bool:
+        return self.rows.lazy or self.nobs * self.design.width > 20_000
 
     @property
     def _huber(self) -> bool:
@@ -301,3 +307,13 @@ class Model:
             )
         setting = Setting(self._layout, self.loss, self.exog_names, self._users, self.rows.mean_weight, terms)
         return Problem.of(setting, self._sample, self._moments, solver)
+
+
+def _solve(problem: Problem, form: Form, solver: str) -> Solution:
+    goal = form.goal(problem)
+    if solver == EXACT and not problem.is_spectral(goal):
+        raise EERMError(
+            "solver='exact' needs squared loss or a family, no penalty or constraint, and one lam or bound. "
+            "Leave solver out to use cvxpy."
+        )
+    return problem.solve(goal, near=problem.erm if form.needs_erm else None, solver=solver)

@@ -17,6 +17,10 @@ def _rounded(value: float, digits: int = 3) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
+def _cost(res: "Results") -> str:
+    return "risk + penalty" if res.penalty else "risk"
+
+
 def loss(res: "Results") -> str:
     found = res._loss
     if found.method == "newton":
@@ -27,7 +31,7 @@ def loss(res: "Results") -> str:
 
 def program(res: "Results") -> str:
     setup = res._fit.setup
-    risk, value = "risk + penalty" if res.penalty else "risk", setup["value"]
+    risk, value = _cost(res), setup["value"]
     match setup["form"]:
         case "lam":
             return f"primal: least {risk} + lam * cond var, with lam = {_listed(value)} as given"
@@ -73,7 +77,7 @@ def findings(res: "Results") -> Iterator[str]:
             )
             yield f"{sentence}, against {_rounded(np.sqrt(knee))} for ERM, at {cost}."
         if 0 < lam < np.inf and cond_var > 0:
-            yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the risk."
+            yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the {_cost(res)}."
 
 
 def story(res: "Results") -> Iterator[str]:
