@@ -1,6 +1,7 @@
 """From local rules to a summary: merge them, cut the dendrogram by BIC, refine the cut, and test it."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -28,6 +29,7 @@ USUAL_RULES = 15
 CUTS = 60
 JACCARD_ROWS = 10_000
 TRIAL = 4
+SUMS_MARGIN = 0.02  # in deviance for each observation: about 0.005 of fidelity, or 2% of the squared error
 
 
 def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
@@ -141,7 +143,7 @@ def _best_cut(
     return cuts.assign(chosen=cuts.index == best), used, list(standing.values())[best]
 
 
-def compose(
+def _compose(
     pool: Pool,
     records: Records,
     *,
@@ -192,3 +194,15 @@ def compose(
     summary.dendrogram = Dendrogram(nodes, merges, pd.DataFrame(measures).assign(used=used), cuts)
     summary.n_local, summary.reader = len(local), pool.space.reader
     return summary
+
+
+def compose(pool: Pool, records: Records, *, observations: int, **options: Any) -> RuleSummary:
+    """The summary of the pool. Sums are harder to read, so they must do clearly better than rules without."""
+    if len(pool.summable) < 2:
+        return _compose(pool, records, observations=observations, **options)
+    if options["rules"] is not None and not isinstance(options["rules"], str):
+        options["rules"] = list(options["rules"])
+    plain = Pool(pool.space, pool.rows, pool.values, pool.scale, pool.n_real, linear=False)
+    both = [_compose(each, records, observations=observations, **deepcopy(options)) for each in (plain, pool)]
+    without, with_sums = (summary.frontier.query("chosen")["bic"].item() for summary in both)
+    return both[int(with_sums < without - SUMS_MARGIN * observations)]

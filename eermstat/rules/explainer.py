@@ -25,7 +25,7 @@ from eermstat.rules.table_space import TableSpace
 COPIES = 50_000
 REAL_ROWS = 50_000  # the most real rows in a pool
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
-OBSERVATIONS = 10_000
+OBSERVATIONS = (10_000, 20_000)  # for BIC, a pool counts as five times its real rows, within this range
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 BATCH_CELLS = 1_000
 
@@ -242,7 +242,7 @@ class Explainer:
             max_conditions=max_conditions,
             rules=rules,
             n_local=n_local,
-            observations=min(len(self._pool), OBSERVATIONS),
+            observations=min(len(self._pool), int(np.clip(5 * self._pool.n_real, *OBSERVATIONS))),
             rng=np.random.default_rng(self._seed),
             progress=self.progress,
         )

@@ -22,6 +22,7 @@ SCAN = 10  # values of each column that are tried one at a time
 RATE = 0.5  # the share of a copy's cells that are redrawn
 ALIKE = 0.85  # the share of copies that take them from a similar row
 TOURNAMENT = 32  # that row is the nearest of this many
+FEW_ROWS = 2_500
 FAR = 1e6
 UNREADABLE = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period", "complex")
 
@@ -144,9 +145,6 @@ class Feature:
 
 
 class TableSpace(Space):
-    # A first copy is still half one real row, whose label the black box may have memorised.
-    generations = 2
-
     def __init__(self, data: Any) -> None:
         self.data = as_frame(data)
         if not 0 < self.data.shape[1] <= MAX_COLUMNS or len(self.data) < 2:
@@ -157,6 +155,9 @@ class TableSpace(Space):
         self.features = [feature for feature, _ in learned]
         self.rows = np.column_stack([codes.astype(np.int32) for _, codes in learned])
         self.numeric = [feature.name for feature in self.features if feature.graded]
+        # A copy is half one real row, whose label the black box may have memorised. Where a few rows must
+        # seed the whole pool, rules would fit those labels, so the copies are copied again.
+        self.generations = 2 if len(self.data) < FEW_ROWS else 1
         scans = [feature.scan(codes) for feature, codes in learned]
         self._scan = np.repeat(np.arange(len(scans)), [len(scan) for scan in scans]), np.concatenate(scans)
         self._tabulate()
