@@ -63,8 +63,11 @@ class Sandwich:
         _, lens = feature_lens(problem.geometry)
         measured = -2 * self._sums[1] @ lens.matrix / problem.sample.weight
         error = np.linalg.norm(measured - self.model.gradient(solution.v)) / problem.units.gradient
-        # The measurement itself is only as good as the design's condition allows.
-        return solution.kkt.widened(stationarity=error / max(1.0, 1e-5 * problem.geometry.amplification))
+        # The measurement is only as good as the design's condition, and the size of the weights, allow.
+        size = max(1.0, float(np.linalg.norm(solution.v)) / problem.units.predictor)
+        return solution.kkt.widened(
+            stationarity=error / size / max(1.0, 1e-5 * problem.geometry.amplification)
+        )
 
     @property
     def fourth_moments(self) -> Vector:
