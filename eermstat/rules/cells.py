@@ -16,7 +16,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 Level = str | bool | int | float
 
-WORD = re.compile(r"\w+")
+WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
+NUMERAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 TEXT = "text"
 NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -28,6 +29,13 @@ def plain(value: Any) -> Level:
     if isinstance(value, np.integer | np.bool_ | np.str_):
         return value.item()
     return value if type(value) in (str, bool, int, float) else str(value)
+
+
+def numeral(level: Level) -> Level:
+    """The number that a text such as "007" or "1.10" spells; anything else as it is."""
+    if not isinstance(level, str) or len(level) > 400 or not NUMERAL.fullmatch(level):
+        return level
+    return int(level) if level.lstrip("+-").isdigit() else float(level)
 
 
 def words(text: str) -> list[str]:
@@ -67,15 +75,26 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 def to_numbers(column: pd.Series) -> Floats:
     """The column as floats, with NaN where it is missing."""
+    advice = "Convert it with pd.to_numeric, or compare it with = or in."
     if isinstance(column.dtype, pd.CategoricalDtype):
+        advice = f"List the levels that are meant with 'in {{...}}', from {list(column.cat.categories)[:10]}."
         column = column.astype(object)
     kind = pd.api.types.infer_dtype(column)
     if kind not in (*NUMERIC, "boolean") and column.notna().any():
         raise DataError(
             f"column {column.name!r} is used as a number but holds {kind} values, such as "
-            f"{column.dropna().iloc[0]!r}. Convert it with pd.to_numeric, or compare it with = or in."
+            f"{column.dropna().iloc[0]!r}. {advice}"
         )
     values = column.to_numpy(dtype=float, na_value=np.nan)
+    if (
+        kind == "integer"
+        and (np.abs(values) >= 2**53).any()
+        and pd.Series(values).nunique() < column.nunique()
+    ):
+        raise DataError(
+            f"column {column.name!r} holds integers beyond 2**53 that are too close to tell apart as floats. "
+            "Subtract an offset, or convert them to text if they are codes."
+        )
     if getattr(column.dtype, "kind", "") == "f" and getattr(column.dtype, "itemsize", 8) < 8:
         # A single-precision 0.1 must meet "x <= 0.1", so it is read as the decimal that it prints as.
         distinct, position = np.unique(values.astype(np.float32), return_inverse=True)
@@ -122,9 +141,9 @@ class Cells:
         return self.column(name).isna().to_numpy()
 
     def among(self, name: str, wanted: Collection[Level]) -> Mask:
-        """Where the column holds one of ``wanted``; the number 7 also finds the text "7"."""
+        """Where the column holds one of ``wanted``; 7 also finds the text "7", and "07" the number."""
         codes, levels = self.codes(name)
-        known = {*wanted, *map(str, wanted)}
+        known = {*wanted, *map(str, wanted), *map(numeral, wanted)}
         return np.array([level in known or str(level) in known for level in levels] + [False])[codes]
 
     def postings(self, name: str) -> dict[str, list[int]]:

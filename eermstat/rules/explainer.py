@@ -66,7 +66,7 @@ class Explainer:
         For raw objects: ``concepts(obj)`` names what an object holds, and ``remove(obj, names)`` gives a
         copy without those concepts. Texts need neither.
     max_queries : int, optional
-        A cap on all the rows that this explainer puts to the black box. The pool takes at most half.
+        A cap on the rows put to the black box for the pool, which takes at most half, and for explanations.
     holdout : float
         The share of the rows that is kept from every search, to measure fidelity and test the rules.
     random_state : int, Generator or None
@@ -127,6 +127,7 @@ class Explainer:
         values = scale.values(answers)
         values = np.append(values[fitting], values[len(asked) :])
         self._pool = Pool(space, np.concatenate([real, copies]), values, scale, len(real), linear)
+        self._spent = self.queries  # of max_queries; questions put to a summary spend none
 
     @property
     def queries(self) -> int:
@@ -200,14 +201,15 @@ class Explainer:
         jobs = (delayed(batch().explain)(codes[i : i + step], index[i : i + step]) for i in starts)
         done = Parallel(n_jobs, return_as="generator")(jobs)
         explanations = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
-        self.black_box.queries = before + sum(explanation.queries for explanation in explanations)
+        spent = sum(explanation.queries for explanation in explanations)
+        self.black_box.queries, self._spent = before + spent, self._spent + spent
         return explanations
 
     def _row_budget(self, n_rows: int, wanted: int) -> int:
         wanted = whole_number("max_queries", wanted, 1)
         if self.max_queries is None:
             return wanted
-        if (left := self.max_queries - self.queries) < n_rows:
+        if (left := self.max_queries - self._spent) < n_rows:
             raise BlackBoxError(
                 f"only {left} of max_queries={self.max_queries} are left, for {n_rows} rows. Raise the cap, "
                 "or give explain a max_queries of its own so that each row takes less."

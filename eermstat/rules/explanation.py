@@ -7,7 +7,7 @@ import pandas as pd
 
 from eermstat.rules.cells import Level, plain
 from eermstat.rules.rule import Rule
-from eermstat.rules.spelling import spell_level
+from eermstat.rules.spelling import spell_level, spell_name
 
 
 def _brief(value: Any) -> str:
@@ -38,7 +38,10 @@ class Counterfactual:
     decision: Level
 
     def __str__(self) -> str:
-        changes = (f"{name} from {_brief(old)} to {_brief(new)}" for name, (old, new) in self.changes.items())
+        changes = (
+            f"{spell_name(name)} from {_brief(old)} to {_brief(new)}"
+            for name, (old, new) in self.changes.items()
+        )
         return f"{', '.join(changes)} gives {_brief(self.decision)}"
 
     def __repr__(self) -> str:

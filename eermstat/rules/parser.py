@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple, NoReturn
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import Level
+from eermstat.rules.cells import Level, numeral
 from eermstat.rules.conditions import COMPARE, Condition, Has, Levels, Missing, Terms, inequality
 from eermstat.rules.logic.grammar import read_family
 from eermstat.rules.outcomes import Band, Effect, Outcome
@@ -90,10 +90,14 @@ class _Reader:
 
     def level(self) -> Level:
         kind, text, _ = self.next
+        first = self.at
         if self.take("True", "False"):
             return text == "True"
         if kind == "number" or text in ("-", "+", "inf"):
-            return self.number(infinite=True)
+            # 01234 and 1.10 may be codes, so they keep their text, which also finds the number.
+            number = self.number(infinite=True)
+            typed = "".join(token.text for token in self.tokens[first : self.at])
+            return number if repr(number) == typed else typed
         if kind not in ("word", "text"):
             self.fail('a value (put an unusual one in "quotes")')
         try:
@@ -179,7 +183,9 @@ class _Reader:
         if self.take("add"):
             return Effect(float(self.number()))
         if not self.take("["):
-            return self.level()
+            # What is predicted must be one or the other: +1 and 2.50 are numbers, and 007 is a code.
+            code = self.next.kind == "text" or re.match("0[0-9]", self.next.text)
+            return self.level() if code else numeral(self.level())
         low, _, high, _ = self.number(True), self.need(","), self.number(True), self.need(")")
         return Band(float(low), float(high))
 

@@ -14,6 +14,7 @@ from eermstat.rules.decisions import agree, as_decisions
 from eermstat.rules.measures import association, contrast, fisher, welch
 from eermstat.rules.outcomes import Band, Effect, Outcome, spell_outcome
 from eermstat.rules.questions.methods import RuleQuestions
+from eermstat.rules.slips import check_levels, check_outcome
 from eermstat.rules.spelling import spell_number
 
 
@@ -94,6 +95,8 @@ class Rule(RuleQuestions):
             raise EERMError(f"the rule '{self}' has no outcome to measure; end it with '-> outcome'.")
         cells = Cells.of(frame)
         covered, decided = self.holds(cells), as_decisions(decisions, cells.frame.index)
+        check_levels(self.conditions, cells)
+        check_outcome(self.outcome, decided)
         if isinstance(self.outcome, Effect):
             values = to_numbers(decided)
             return pd.Series({**contrast(covered, values), "p_value": welch(covered, values)})

@@ -16,6 +16,7 @@ from eermstat.rules.outcomes import Band, Effect
 from eermstat.rules.parser import as_rule
 from eermstat.rules.questions.methods import SummaryQuestions
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels, check_outcome
 from eermstat.rules.voting import apply
 
 if TYPE_CHECKING:
@@ -111,6 +112,10 @@ class RuleSummary(SummaryQuestions):
         cells = Cells.of(data)
         decided = as_decisions(decisions, cells.frame.index)
         bare = cls(rules, default, task)
+        for rule in bare.rules:
+            check_levels(rule.conditions, cells)
+        for outcome in bare.levels if levels is None else ():
+            check_outcome(outcome, decided)
         summary = cls(bare.rules, default, task, ordered_levels(decided, bare.task, levels))
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
         predicted = summary.predict(cells)[tested]

@@ -1,6 +1,7 @@
 """Tables as a space. A cell's code points at a real value, so queries keep dtypes, levels and ranges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -62,8 +63,25 @@ class Feature:
         if (codes >= 0).all():
             return self, codes
         new = column[(codes < 0) & ~keys.duplicated()]
-        grown = replace(self, values=pd.concat([self.values, self._cast(new)], ignore_index=True))
-        return grown, grown._index.get_indexer(keys)
+        for feature in self._widenings():
+            if (cast := feature._cast(new)) is not None:
+                grown = replace(feature, values=pd.concat([feature.values, cast], ignore_index=True))
+                return grown, grown._index.get_indexer(grown._keys(column))
+        raise DataError(
+            f"column {self.name!r} has dtype {self.values.dtype} in the explainer's data, which cannot hold "
+            f"all of {new.tolist()[:5]}. Give the rows and the data the same dtypes."
+        )
+
+    def _widenings(self) -> Iterator["Feature"]:
+        """Itself, and then in a dtype that also holds gaps and, for integers, fractions."""
+        yield self
+        dtype = self.values.dtype
+        if dtype.kind == "b":
+            yield replace(self, values=self.values.astype("boolean"))
+        elif dtype.kind in "iu" and not (np.abs(self.numbers) >= 2**53).any():
+            yield replace(
+                self, values=self.values.astype(float if isinstance(dtype, np.dtype) else "Float64")
+            )
 
     def _keys(self, column: pd.Series) -> pd.Index:
         if self.numeric and self.values.dtype.kind == "f":
@@ -76,19 +94,14 @@ class Feature:
     def _index(self) -> pd.Index:
         return self._keys(self.values)
 
-    def _cast(self, new: pd.Series) -> pd.Series:
+    def _cast(self, new: pd.Series) -> pd.Series | None:
         dtype = self.values.dtype
-        try:
+        with suppress(ValueError, TypeError, OverflowError):
             if not isinstance(dtype, pd.CategoricalDtype) or new.dropna().isin(dtype.categories).all():
                 cast = new.astype(dtype)
                 if self._keys(cast).equals(self._keys(new)):
                     return cast
-        except (ValueError, TypeError, OverflowError):
-            pass
-        raise DataError(
-            f"column {self.name!r} has dtype {dtype} in the explainer's data, which cannot hold all of "
-            f"{new.tolist()[:5]}. Give the rows and the data the same dtypes."
-        )
+        return None
 
     @cached_property
     def numbers(self) -> Floats:

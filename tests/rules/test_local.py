@@ -85,7 +85,7 @@ def test_queries_keep_dtypes_levels_and_values_and_the_data_is_untouched(small):
             "text": pd.Series(rng.choice(["a", "b", None], 200), dtype="string"),
             "constant": 1.0,
             "empty": np.nan,
-            7: 2**60 + rng.integers(0, 3, 200),
+            7: 2**60 + 1 + 1024 * rng.integers(0, 3, 200),
         }
     ).set_axis(rng.integers(0, 9, 200))
     before, seen = data.copy(), []
@@ -111,7 +111,7 @@ def test_a_row_may_have_new_values_but_not_another_type(explainer, people):
     row = people().iloc[0].to_dict() | {"job": "astronaut", "age": 104, "income": np.nan}
     assert explainer.explain(row).rule.covers(row).all()
     with pytest.raises(DataError, match="'age' has dtype int64"):
-        explainer.explain(row | {"age": 31.7})
+        explainer.explain(row | {"age": "31"})
 
 
 def test_queries_are_counted_and_capped(people, planted):

@@ -11,7 +11,7 @@ from fractions import Fraction
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import Cells, Level
+from eermstat.rules.cells import Cells, Level, numeral
 from eermstat.rules.conditions import Condition, Has, Inequality, Levels, Missing
 from eermstat.rules.logic.exact import Budget, Halfspace, decimal, feasible, supremum
 from eermstat.rules.logic.family import Family
@@ -92,7 +92,8 @@ def _values(column: str, tests: Sequence[Levels | Has], budget: Budget) -> list[
     if not listed:
         has, lacks = ({t.concept for t in tests if isinstance(t, Has) and t.negated == n} for n in (0, 1))
         return [] if has & lacks else None
-    values = min(listed, key=len)
+    fewest = min(listed, key=len)
+    values = list(dict.fromkeys([*fewest, *map(numeral, fewest)]))
     budget.spend(len(tests) * (500 + 5 * len(values)))
     passed = Rule(tuple(tests)).holds(Cells(pd.DataFrame({column: pd.Series(values, dtype=object)})))
     return [value for value, passes in zip(values, passed) if passes]
@@ -142,10 +143,13 @@ def _possible(conjunction: Sequence[Atom], budget: Budget) -> bool:
             return False
         if column not in numeric:
             continue
+        values = values and [value for value in values if numeral(value) == value]
+        if values == []:
+            return False
         if not all(map(is_number, values or ())) or any(isinstance(t, Has) and not t.negated for t in own):
             raise EERMError(f"column {column!r} is compared both with a number and with text.")
         if values is None:
-            listed = (level for test in own if isinstance(test, Levels) for level in test.levels)
+            listed = (numeral(level) for test in own if isinstance(test, Levels) for level in test.levels)
             barred[column] = {decimal(level) for level in listed if is_number(level)}  # type: ignore[arg-type]
         else:
             choices.append((column, [decimal(value) for value in values]))  # type: ignore[arg-type]

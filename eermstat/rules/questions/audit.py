@@ -21,6 +21,7 @@ from eermstat.rules.questions.groups import Group, Stratifier, compare, protecte
 from eermstat.rules.questions.intervention import sign_test, switched
 from eermstat.rules.questions.proxies import COLUMNS, proxies
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels
 from eermstat.rules.summary import RuleSummary
 
 SWITCHED_ROWS = 10_000
@@ -128,6 +129,7 @@ def audit(
         raise EERMError(f"column {min(both)!r} cannot be both protected and legitimate.")
     targets, stratifier = outcomes(summary, evidence.decisions, outcome), Stratifier(cells, allowed, rng)
     given = [as_rule(one) for one in listed(contexts)]
+    check_levels([c for context in given for c in context.conditions], cells)
 
     cases, rows = [], []
     for named in track(groups, "auditing", progress):

@@ -11,6 +11,7 @@ from eermstat.rules.cells import Cells, Floats
 from eermstat.rules.parser import as_rule
 from eermstat.rules.questions.evidence import columns_of, listed, names
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels
 
 
 class Knowledge(NamedTuple):
@@ -99,6 +100,7 @@ def _counted(rules: list[Rule], table: Any) -> Knowledge:
     inside = covers @ counts
     if not inside.sum(axis=1).all():
         raise DataError(f"no one in background meets '{rules[int(inside.sum(axis=1).argmin())].premise}'.")
+    check_levels([c for rule in rules for c in rule.conditions], Cells(places), strict=True)
     everyone, sizes = counts.sum(axis=0), inside.sum(axis=1)
     return Knowledge(
         groups, inside / sizes[:, None], inside / np.where(everyone > 0, everyone, np.nan), sizes

@@ -105,9 +105,16 @@ class Audit:
         }
         sections: list[Facts | Table | Note] = [
             Facts("", facts),
-            Table("Each group against the others", overall, index=False, formats=formats),
+            Table(
+                "Each group against the others",
+                overall.astype({"outcome": str}),
+                index=False,
+                formats=formats,
+            ),
         ]
-        for kind, table in self.findings.rename(columns=shown).groupby("kind", sort=False):
+        for kind, table in (
+            self.findings.astype({"outcome": str}).rename(columns=shown).groupby("kind", sort=False)
+        ):
             columns = ["kind"] if kind == "indirect" else ["kind", "through"]
             title = f"{str(kind).capitalize()}: {KINDS[str(kind)]}"
             sections.append(Table(title, table.drop(columns=columns), index=False, formats=formats))

@@ -18,6 +18,7 @@ from eermstat.rules.questions.evidence import columns_of, is_condition, names, s
 from eermstat.rules.questions.nuisance import Confounders
 from eermstat.rules.rounding import roundest
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels
 
 MAX_GROUPS = 100
 FEW_NUMBERS = 12
@@ -45,6 +46,7 @@ class Group(NamedTuple):
                 f"{members.sum()} of {known.sum()} rows are in the protected group '{rule.premise}'; "
                 "an audit needs rows inside it and outside it."
             )
+        check_levels(rule.conditions, cells)
         return cls(rule.premise, columns, members, known & ~members)
 
     def facing(self, agrees: Mask) -> "Group":

@@ -18,6 +18,7 @@ from eermstat.rules.outcomes import Effect
 from eermstat.rules.questions.evidence import Ask, columns_of, gather, names, response
 from eermstat.rules.questions.reweighting import NoOverlapError, effect
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels, check_outcome
 from eermstat.rules.summary import RuleSummary
 
 SAMPLES = 2_000
@@ -85,11 +86,13 @@ def _parts(rule: Rule) -> list[Rule]:
 
 
 def intervene(
-    rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, parts: bool
+    rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, alone: bool
 ) -> pd.DataFrame:
+    """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
     ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
     cells, rng = Cells.of(data), np.random.default_rng(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
+    check_levels(rule.conditions, cells)
     if inside.all() or not inside.any():
         raise NoOverlapError(
             f"{inside.sum()} of {len(cells)} rows meet '{rule.premise}'. Values are borrowed from real rows, "
@@ -97,15 +100,18 @@ def intervene(
         )
     rows, members = draw(np.ones(len(cells), dtype=bool), n, rng), draw(inside, n, rng)
     meeting = dict.fromkeys(columns_of([rule]), members)
-    met = response(rule, answers(ask, cells.frame, rows, meeting))
-    pieces, found = _parts(rule) if parts else [], {}
+    seen = [answers(ask, cells.frame, rows, meeting)]
+    met = response(rule, seen[0])
+    pieces, found = _parts(rule) if alone else [], {}
     for part in [rule, *pieces] if len(pieces) > 1 else [rule]:
         if (failing := ~part.holds(cells)).any():
             others = draw(failing, n, rng)
             failed = answers(ask, cells.frame, rows, meeting | dict.fromkeys(columns_of([part]), others))
+            seen.append(failed)
             found[part.premise] = _contrast(met, response(rule, failed), (rows, members, others))
         else:
             found[part.premise] = {"met": met.mean()}
+    check_outcome(rule.outcome, pd.concat(seen), strict=alone)
     return pd.DataFrame(list(found.values()), index=pd.Index(list(found), name="conditions"))
 
 
@@ -127,7 +133,8 @@ def effects(
         row["raw"] = y[inside].mean() - y[~inside].mean()
         others = [name for name in columns if name not in columns_of([rule])]
         try:
-            found = effect(rule, evidence.cells, evidence.decisions.to_numpy(), others, "all", random_state)
+            decided = evidence.decisions.array
+            found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
             row |= {
                 "effect": found.effect,
                 "effect_low": found.low,
@@ -137,7 +144,7 @@ def effects(
         except NoOverlapError:
             row["kept"] = 0.0
         if evidence.ask is not None:
-            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, parts=False).iloc[
+            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False).iloc[
                 0
             ]
             row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}

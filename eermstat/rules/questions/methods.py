@@ -133,7 +133,7 @@ class RuleQuestions:
         """
         from eermstat.rules.questions.intervention import intervene
 
-        return intervene(self, black_box, data, samples, random_state, parts=True)
+        return intervene(self, black_box, data, samples, random_state, alone=True)
 
 
 class SummaryQuestions:

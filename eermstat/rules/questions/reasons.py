@@ -1,20 +1,23 @@
 """Which of a summary's rules bear on one row, or on a population."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import EERMError
+from eermstat.errors import DataError, EERMError
+from eermstat.rules.black_box import BlackBoxError
 from eermstat.rules.cells import Cells
 from eermstat.rules.composition import whole_number
-from eermstat.rules.conditions import Condition, Has
+from eermstat.rules.conditions import Condition, Has, Levels
 from eermstat.rules.fidelity import describe, listing
 from eermstat.rules.logic.implication import entails, satisfiable
 from eermstat.rules.outcomes import Effect
 from eermstat.rules.parser import as_rule
 from eermstat.rules.questions.evidence import columns_of, gather, inputs_of, names
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_labels, check_outcome
 from eermstat.rules.spelling import spell_level, spell_name
 from eermstat.rules.summary import RuleSummary
 
@@ -73,8 +76,25 @@ def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
         if summary.reader is not None:
             table["black_box"] = summary.black_box([row]).iloc[0]
         elif set(names(summary.data)) <= set(names(cells.frame)):
-            table["black_box"] = summary.black_box(inputs_of(summary, cells).frame).iloc[0]
+            table["black_box"] = None
+            with suppress(DataError, BlackBoxError):  # the rules can answer for rows that it cannot take
+                table["black_box"] = summary.black_box(inputs_of(summary, cells).frame).iloc[0]
     return table
+
+
+def _check_population(asked: Rule, summary: RuleSummary, cells: Cells) -> None:
+    """A level must be among the rows or the summary's own. Without those, only a near miss is a slip."""
+    for condition in asked.conditions:
+        if isinstance(condition, Levels):
+            name = condition.column
+            column = cells.column(name)
+            own = summary.data is not None and name in names(summary.data)
+            levels = condition.levels
+            if own:
+                theirs = Cells(summary.data)
+                levels = tuple(level for level in levels if not theirs.among(name, [level]).any())
+            strict = own and not pd.api.types.is_numeric_dtype(column)
+            check_labels(levels, column, f"the levels of {name!r}", strict)
 
 
 def about(summary: RuleSummary, population: Rule | str, data: Any, decisions: Any) -> pd.DataFrame:
@@ -82,6 +102,8 @@ def about(summary: RuleSummary, population: Rule | str, data: Any, decisions: An
     given = asked.conditions
     if not satisfiable(given):
         raise EERMError(f"no row can meet '{asked.premise}'.")
+    if summary.levels:
+        check_outcome(asked.outcome, pd.Series(summary.levels, dtype=object), strict=summary.n_rows > 0)
     rules = {
         i: rule
         for i, rule in enumerate(summary.rules, 1)
@@ -98,6 +120,7 @@ def about(summary: RuleSummary, population: Rule | str, data: Any, decisions: An
         rows[0] = {"applies_to": "some" if contested else "all", "provided": "no rule applies" * contested}
     if data is not None or summary.data is not None:
         evidence = gather(summary, data, decisions)
+        _check_population(asked, summary, evidence.cells)
         members = asked.holds(evidence.cells)
         covers = {i: rule.holds(evidence.cells) for i, rule in rules.items()}
         covers[0] = np.all([members, *(~rule.holds(evidence.cells) for rule in voters)], axis=0)

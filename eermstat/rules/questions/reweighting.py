@@ -16,6 +16,7 @@ from eermstat.rules.decisions import as_decisions
 from eermstat.rules.questions.evidence import columns_of, names, response
 from eermstat.rules.questions.nuisance import Confounders
 from eermstat.rules.rule import Rule
+from eermstat.rules.slips import check_levels, check_outcome
 from eermstat.rules.table_space import Feature
 
 if TYPE_CHECKING:
@@ -182,12 +183,16 @@ def effect(
     confounders: Iterable[str] | str | None = None,
     target: str = "all",
     random_state: Any = 0,
+    strict: bool = True,
 ) -> CausalEffect:
     """The augmented, propensity-weighted difference, with the variance of its influence function."""
     if target not in TARGETS:
         raise EERMError(f"target must be one of {list(TARGETS)}, but got {target!r}.")
     cells, own = Cells.of(data), columns_of([rule])
-    y, inside = response(rule, as_decisions(decisions, cells.frame.index)), rule.holds(cells)
+    decided = as_decisions(decisions, cells.frame.index)
+    check_levels(rule.conditions, cells)
+    check_outcome(rule.outcome, decided, strict)
+    y, inside = response(rule, decided), rule.holds(cells)
     adjusted = [n for n in names(cells.frame) if n not in own] if confounders is None else names(confounders)
     if shared := [name for name in adjusted if name in own]:
         raise EERMError(f"column {shared[0]!r} is part of the rule, so it cannot be a confounder of it.")

@@ -16,6 +16,7 @@ from eermstat.rules.questions.evidence import columns_of, is_condition, listed, 
 from eermstat.rules.questions.reweighting import NoOverlapError, effect
 from eermstat.rules.rounding import roundest
 from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.slips import check_outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -135,6 +136,7 @@ def what_if(
 ) -> WhatIf:
     cells = Cells.of(data)
     decided = as_decisions(decisions, cells.frame.index).set_axis(cells.frame.index)
+    check_outcome(rule.outcome, decided, strict=True)
     rows = []
     for change, condition, value, conditions in track(
         list(_changes(rule, cells, *edits)), "what if", progress
