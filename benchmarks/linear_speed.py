@@ -82,7 +82,7 @@ def fits(large):
             logistic=True,
             skip=slow if skip else (),
         )
-    yield fit(f"{large // 20:,} × 500", make(large // 20, 500))
+    yield fit(f"{large // 20:,} × 500", make(large // 20, 500), skip=slow[:1])  # patsy cannot parse it
     yield fit(f"{large // 10:,} × 5, a factor of 1,000", make(large // 10, 5, (1_000,)), skip=slow)
 
 
