@@ -37,7 +37,11 @@ def draw(rows, seed, noise="constant", family=None):
     mean = 0.5 + a - 0.7 * b + 0.3 * c
     y = mean * (not noise.startswith("pure")) + normal() * (0.4 + 0.7 * np.abs(a) if "uneven" in noise else 1)
     if family:
-        y = rng.binomial(1, expit(mean)) if family == "binomial" else rng.poisson(np.exp(mean * 0.8 - 0.5))
+        y = (
+            rng.binomial(1, expit(mean))
+            if family == "binomial"
+            else rng.poisson(np.exp(mean * (0.4 if noise == "mild" else 0.8) - 0.5))
+        )
     u = a + 0.3 * b + normal()
     level = np.searchsorted(np.linspace(-1.5, 1.5, 49), np.tanh(u / 2) * 1.7)
     return pd.DataFrame(
@@ -107,6 +111,8 @@ def studies(quick):
         for name, fit in {"plain ERM": {"lam": 0}, "lam": FORMS["lam"], "eta": FORMS["eta"]}.items():
             for cov_type in ("HC1", "HC3", "nonrobust"):
                 yield f"{name}, {cov_type}, {family}", weights_covered, (fit, "constant", family, cov_type)
+    for name, fit in {"lam": {"lam": 1}, "eta": {"eta": -1.4}}.items():
+        yield f"{name}, HC1, poisson with half the slopes", weights_covered, (fit, "mild", "poisson")
     yield "entropy, 50-level signal", entropy_covered, ()
     yield "new responses, by fifth", responses_covered, ()
     chance = FORMS | {"eta": {"eta": -4}, "small risk_budget": {"risk_budget": 0.001}}
