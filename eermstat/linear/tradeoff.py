@@ -1,5 +1,6 @@
 """What a fit gave up and what it gained."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class TradeOff(Estimates):
         return EntropyBounds(
             bound=self.eta,
             knee=self._each(entropy.entropy(fit.knee)),
-            differential=self._each(entropy.entropy(2 * np.pi * np.e * fit.point["cond_var"])),
+            differential=self._each(entropy.entropy(2 * math.pi * math.e * fit.point["cond_var"])),
             corrected=self._each(user["corrected"] for user in fit.users),
             conf_int=self._each(tuple(user["conf_int"]) for user in fit.users),
         )
