@@ -1,6 +1,7 @@
 """One loss on one sample, with its penalties and constraints, ready to be solved for any goal."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -77,18 +78,16 @@ class Problem:
     @cached_property
     def erm(self) -> Solution | None:
         """The fit at lam = 0, where there is one."""
-        return self._end(0.0)
+        with suppress(Separation):
+            return self.solve(Primal(self.everyone(0.0)))
+        return None
 
     @cached_property
     def limit(self) -> Solution | None:
-        """The fit at lam = inf, where there is one."""
-        return self._end(np.inf)
-
-    def _end(self, lam: float) -> Solution | None:
-        try:
-            return self.solve(Primal(self.everyone(lam)))
-        except Separation:
-            return None
+        """The fit at lam = inf, where one can be certified. A penalty such as -log(w) leaves none."""
+        with suppress(Separation, InfeasibleError, SolverError):
+            return self.solve(Primal(self.everyone(np.inf)))
+        return None
 
     def require_erm(self) -> Solution:
         return self.erm or self.solve(Primal(self.everyone(0.0)))  # which says why there is none

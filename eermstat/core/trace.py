@@ -28,12 +28,12 @@ class Trace:
 
 
 def grid(problem: Problem, count: int) -> Vector:
-    """0 (where plain ERM exists), a geometric sequence over which every direction goes from free to lost, inf."""
+    """A geometric sequence over which every direction goes from free to lost, and each end that has a fit."""
     opacity = problem.geometry.opacity[problem.geometry.opacity > 0]
     most, least = (opacity.max(), max(opacity.min(), 1e-6 * opacity.max())) if len(opacity) else (1.0, 1.0)
-    first = [0.0] if problem.erm else []
-    middle = problem.units.curvature * np.geomspace(0.01 / most, 100 / least, count - 1 - len(first))
-    return np.concatenate([first, middle, [np.inf]])
+    first, last = [0.0] if problem.erm else [], [np.inf] if problem.limit else []
+    middle = np.geomspace(0.01 / most, 100 / least, count - len(first) - len(last))
+    return np.concatenate([first, problem.units.curvature * middle, last])
 
 
 def trace(problem: Problem, lams: Vector, watch: Callable[[Vector], Iterable[float]] = iter) -> Trace:

@@ -18,7 +18,7 @@ from eermstat.core.solvers import EXACT, solver_name
 from eermstat.core.span import ROUNDING, span
 from eermstat.core.terms import Term
 from eermstat.errors import DataError, EERMError
-from eermstat.formula import caller_scope, learn, update
+from eermstat.formula import Scope, caller_scope, learn, update
 from eermstat.linear import arguments, losses
 from eermstat.linear.fit import Fit, Request
 from eermstat.linear.inference import Errors
@@ -94,6 +94,11 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<EERM model: {self.formula}, {self.nobs:,} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the caller's names, which the design no longer needs, or any solver's objects."""
+        state = {name: value for name, value in vars(self).items() if name != "_plain"}
+        return state | {"_options": self._options | {"scope": Scope()}}
 
     def fit(
         self,

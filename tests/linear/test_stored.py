@@ -87,3 +87,9 @@ def test_every_format_has_a_sample_and_a_later_one_is_refused(data):
     assert [file.stem for file in SAMPLES] == [f"results-{number + 1}" for number in range(state["version"])]
     with pytest.raises(es.EERMError, match="upgrade"):
         restore(state | {"version": 99})
+
+
+def test_a_model_can_be_sent_to_another_process(data):
+    model = es.eerm("y ~ a + b | u", data)
+    want = model.fit()
+    assert_allclose(pickle.loads(pickle.dumps(model)).fit().params, want.params)

@@ -341,3 +341,10 @@ def test_an_inverse_link_has_no_mean_below_zero(data):
     frame = res.get_prediction(pd.DataFrame({"a": [0.99 * edge, 2 * edge], "b": 0})).summary_frame()
     assert 0 < frame.at[0, "mean_ci_lower"] < frame.at[0, "mean"] < frame.at[0, "mean_ci_upper"] == np.inf
     assert np.isnan(frame.at[1, "mean"])
+
+
+def test_a_barrier_penalty_has_a_fit_but_no_far_end(data):
+    model, terms = es.eerm("y ~ a + b | u", data), {"penalty": lambda w: -cp.log(w["a"])}
+    res, erm = model.fit(**terms), model.fit(lam=0, **terms)
+    assert_allclose(res.risk + res.penalty, 1.05 * (erm.risk + erm.penalty), 1e-6)
+    assert np.isnan(res.e_star) and "holds" in str(res.summary())
