@@ -101,7 +101,7 @@ class Estimates:
         return self._hypotheses().wald_test(r_matrix, **options)
 
     def f_test(self, r_matrix: Any) -> Any:
-        """`wald_test`, with an F statistic."""
+        """`wald_test` under statsmodels' other name: F, or chi-square where tests use the normal."""
         return self.wald_test(r_matrix, use_f=self.use_t)
 
     def wald_test_terms(self, skip_single: bool = False, scalar: bool = True) -> Any:
