@@ -47,7 +47,7 @@ def bread_of(problem: Problem, solution: Solution) -> Bread | str:
         return "the fit has the lowest entropy that the constraints allow, which is a boundary"
     if not problem.setting.terms:
         return Bread(problem.geometry)
-    smooth = problem.conic.smooth_terms()
+    smooth = problem.conic.smooth_terms
     if smooth is None:
         return "a penalty that is not quadratic, such as the lasso, gives an estimate that is not normal"
     return Bread(problem.geometry, *smooth)

@@ -64,14 +64,11 @@ class Conic:
             flat=flat,
         )
 
-    def _everyone(self, lam: float) -> Vector:
-        return np.full(len(self.setting.users), lam)
-
     def _dual(self, risk: Any, goal: Dual) -> Solution:
         if not goal.bound.any():
             return self._limit(risk)
         problem, bounds = self.parts.pose(risk, goal)
-        found = self.certified(problem, risk, self.parts.units.risk, self._everyone(0.0))
+        found = self.certified(problem, risk, self.parts.units.risk, self.setting.everyone(0.0))
         return replace(found, lam=lam_of(goal, bounds))
 
     def _budget(self, risk: Any, goal: Budget) -> Solution:
@@ -79,12 +76,12 @@ class Conic:
         if limit.cost <= goal.cap:
             return limit
         problem, (budget,) = self.parts.pose(risk, goal)
-        found = self.certified(problem, risk, self.parts.units.predictor**2, self._everyone(0.0))
+        found = self.certified(problem, risk, self.parts.units.predictor**2, self.setting.everyone(0.0))
         if not price_of(budget) > 0:
             raise SolverError(f"{self.solver} gave the budget no multiplier.")
         lam = 1 / price_of(budget)
         listed = tuple(row._replace(multiplier=row.multiplier * lam) for row in found.kkt.constraints)
-        return replace(found, lam=self._everyone(lam), kkt=replace(found.kkt, constraints=listed))
+        return replace(found, lam=self.setting.everyone(lam), kkt=replace(found.kkt, constraints=listed))
 
     def _search(self, risk: Any, goal: Dual | Budget) -> Solution:
         """Meet a bound or a budget by a scalar search over the primal, which solvers find far easier.
@@ -95,7 +92,7 @@ class Conic:
 
         @cache
         def at(log_lam: float) -> Solution:
-            return self.solve(risk, Primal(self._everyone(units.curvature * np.exp(log_lam))))
+            return self.solve(risk, Primal(self.setting.everyone(units.curvature * np.exp(log_lam))))
 
         def beyond(log_lam: float) -> float:
             found = at(log_lam)
@@ -111,7 +108,7 @@ class Conic:
         target = self._least_opaque
         pinned = [parts.v[opaque] == target[opaque]] if len(opaque) else []
         problem = cp.Problem(cp.Minimize(risk + parts.penalty), [*pinned, *parts.constraints.values()])
-        found = self.certified(problem, risk, parts.units.risk, self._everyone(np.inf))
+        found = self.certified(problem, risk, parts.units.risk, self.setting.everyone(np.inf))
         found.v[opaque] = target[opaque]
         return replace(found, cond_var=parts.geometry.cond_var(found.v))
 
@@ -153,6 +150,7 @@ class Conic:
         )
         return any(broken) or not penalties[1] <= 2 * abs(penalties[0])
 
+    @cached_property
     def smooth_terms(self) -> tuple[Matrix, Matrix] | None:
         """The directions N that the equalities leave free, and half the penalty's Hessian along them.
 

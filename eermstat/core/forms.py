@@ -49,7 +49,7 @@ class Lam(Form):
     needs_erm = False
 
     def goal(self, problem: Problem) -> Goal:
-        return Primal(self.lam if self.lam.min() < 1e100 else problem.everyone(np.inf))
+        return Primal(self.lam if self.lam.min() < 1e100 else problem.setting.everyone(np.inf))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Explainability(Form):
     def goal(self, problem: Problem) -> Goal:
         cond_var = problem.require_erm().cond_var
         if not (self.nats * (cond_var > 0)).any():
-            return Primal(problem.everyone(0.0))
+            return Primal(problem.setting.everyone(0.0))
         return _bounded(problem, np.log(np.where(cond_var > 0, cond_var, np.inf)) / 2 - self.nats)
 
     def equation(self, problem: Problem, solution: Solution) -> Equation:
@@ -95,9 +95,9 @@ class RiskBudget(Form):
         erm = problem.require_erm()
         perfect = abs(erm.cost) <= (0 if problem.has_closed_form else 1e-11 * problem.units.risk)
         if self.share == 0 or perfect or not erm.cond_var.any():
-            return Primal(problem.everyone(0.0))
+            return Primal(problem.setting.everyone(0.0))
         if np.isinf(self.share):
-            return Primal(problem.everyone(np.inf))
+            return Primal(problem.setting.everyone(np.inf))
         return Budget(erm.cost + self.share * abs(erm.cost))
 
     def equation(self, problem: Problem, solution: Solution) -> Equation:
@@ -108,17 +108,17 @@ class RiskBudget(Form):
 class BestEStar(Form):
     def goal(self, problem: Problem) -> Goal:
         erm = problem.require_erm()
-        limit = problem.limit or problem.solve(Primal(problem.everyone(np.inf)))
+        limit = problem.limit or problem.solve(Primal(problem.setting.everyone(np.inf)))
         span = limit.cost - erm.cost
         if span <= 1e-14 * problem.units.risk or not erm.cond_var.any():
-            return Primal(problem.everyone(0.0))
+            return Primal(problem.setting.everyone(0.0))
         visited = [erm]
 
         def point(lam: float) -> tuple[float, float]:
-            visited.append(problem.solve(Primal(problem.everyone(lam)), near=visited.pop()))
+            visited.append(problem.solve(Primal(problem.setting.everyone(lam)), near=visited.pop()))
             return visited[-1].cost - erm.cost, visited[-1].cond_var.sum()
 
-        return Primal(problem.everyone(best_lam(point, span, erm.cond_var.sum())))
+        return Primal(problem.setting.everyone(best_lam(point, span, erm.cond_var.sum())))
 
     def equation(self, problem: Problem, solution: Solution) -> Equation:
         """The logarithmic derivative of lam * (Linf - L0) * (V0 - V)^2 = V0 * (Linf - L)^2."""

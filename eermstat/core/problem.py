@@ -72,25 +72,22 @@ class Problem:
         """Without what it has worked out so far, to be sent to another process."""
         return replace(self)
 
-    def everyone(self, value: float) -> Vector:
-        return np.full(len(self.setting.users), value)
-
     @cached_property
     def erm(self) -> Solution | None:
         """The fit at lam = 0, where there is one."""
         with suppress(Separation):
-            return self.solve(Primal(self.everyone(0.0)))
+            return self.solve(Primal(self.setting.everyone(0.0)))
         return None
 
     @cached_property
     def limit(self) -> Solution | None:
         """The fit at lam = inf, where one can be certified. A penalty such as -log(w) leaves none."""
         with suppress(Separation, InfeasibleError, SolverError):
-            return self.solve(Primal(self.everyone(np.inf)))
+            return self.solve(Primal(self.setting.everyone(np.inf)))
         return None
 
     def require_erm(self) -> Solution:
-        return self.erm or self.solve(Primal(self.everyone(0.0)))  # which says why there is none
+        return self.erm or self.solve(Primal(self.setting.everyone(0.0)))  # which says why there is none
 
     def params(self, solution: Solution) -> Vector:
         """The weights in the user's units. Those within the certificate's precision of a corner are exactly on it."""
@@ -134,7 +131,9 @@ class Problem:
         if not self.is_spectral(goal):
             return replace(self.conic.solve(self.conic.parts.risk(model), goal), model=model)
         found = spectral.solve(model, self.geometry.opacity, goal, self.units, solver)
-        return replace(found, lam=self.everyone(found.lam[0]), cond_var=self.geometry.cond_var(found.v))
+        return replace(
+            found, lam=self.setting.everyone(found.lam[0]), cond_var=self.geometry.cond_var(found.v)
+        )
 
     def _annotated(self, solution: Solution, goal: Goal) -> Solution:
         """List the goal's own constraints in the certificate, checked in the terms in which they were asked."""

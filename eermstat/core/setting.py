@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from eermstat.core.columns import Vector
 from eermstat.core.geometry import Layout
 from eermstat.core.losses import Loss
 from eermstat.core.terms import Term
@@ -18,3 +21,7 @@ class Setting:
         1.0  # of the rows' weights as given, which count trials where the dispersion is known
     )
     terms: tuple[Term, ...] = ()
+
+    def everyone(self, value: float) -> Vector:
+        """The same value for each user."""
+        return np.full(len(self.users), value)

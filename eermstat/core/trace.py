@@ -47,7 +47,7 @@ def trace(problem: Problem, lams: Vector, watch: Callable[[Vector], Iterable[flo
     found: list[Solution] = []
     df = []
     for lam in watch(lams):
-        found.append(problem.solve(Primal(problem.everyone(lam)), near=found[-1] if found else None))
+        found.append(problem.solve(Primal(problem.setting.everyone(lam)), near=found[-1] if found else None))
         df.append(effective_df(bread_of(problem, found[-1]), local_model(problem, found[-1]), found[-1].lam))
     v, risk, cost, cond_var = (
         np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")

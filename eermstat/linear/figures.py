@@ -10,6 +10,7 @@ import pandas as pd
 from eermstat.core.sample import Batch
 from eermstat.errors import EERMError
 from eermstat.linear.estimates import Estimates
+from eermstat.linear.fit import OWN_PROGRAM
 from eermstat.linear.path import Path, lams_of, path_of, slope_scale
 from eermstat.report import plots
 
@@ -24,7 +25,7 @@ def in_memory(values: Any) -> Any:
 def path_through(res: "Results", n: int | None = None) -> tuple[Path, float | None]:
     """The fit's path; and its own lam, among the path's points, if it lies on that path."""
     problem, lam = res._fit.problem, res._fit.point["lam"]
-    own = float(lam[0]) if np.all(lam == lam[0]) and res._fit.setup["form"] != "own program" else None
+    own = float(lam[0]) if np.all(lam == lam[0]) and res._fit.setup["form"] != OWN_PROGRAM else None
     lams = np.union1d(lams_of(problem, None, n), [] if own is None else [own])
     return path_of(res._fit.design, problem, lams, progress=res._fit.errors.progress), own
 

@@ -186,7 +186,7 @@ class Fit:
     def knee(self) -> Vector:
         """Plain ERM's conditional variance."""
         erm = self.problem.erm
-        return self.problem.everyone(np.nan) if erm is None else erm.cond_var
+        return self.problem.setting.everyone(np.nan) if erm is None else erm.cond_var
 
     @cached_property
     def ends(self) -> tuple[float, float]:

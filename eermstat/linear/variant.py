@@ -83,7 +83,7 @@ class Program:
                 )
             named = numbered(problem.constraints)
             conic = replace(own.conic, parts=replace(own.conic.parts, constraints=named))
-            solution = conic.certified(problem, self.risk, None, own.everyone(np.nan))
+            solution = conic.certified(problem, self.risk, None, own.setting.everyone(np.nan))
             lam = self._lam({each.id for each in problem.constraints})
             kkt = replace(
                 solution.kkt, multiplier=lam.item() if len(lam) == 1 else lam, active=bool(np.any(lam > 0))
@@ -102,4 +102,4 @@ class Program:
             and all(each is None or each.id in kept for each in bounds)
         ):
             return lam_of(goal, bounds)
-        return self._problem.everyone(np.nan)
+        return self._problem.setting.everyone(np.nan)
