@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 OWN_PROGRAM = "own program"
 
 
+def is_plain_erm(form: str, lam: Vector) -> bool:
+    """A program of one's own can leave its bound slack, and still differ from plain ERM."""
+    return form != OWN_PROGRAM and not lam.any()
+
+
 class Request(NamedTuple):
     """A form, beside the argument that asked for it and that argument's value."""
 
@@ -132,9 +137,8 @@ class Fit:
     def _coefs(self) -> Matrix:
         geometry, bread = self.problem.geometry, self._sandwich.bread
         coefs = np.where(geometry.aliased[:, None], np.nan, geometry.coefs)
-        if (
-            isinstance(bread, Bread) and bread.free is not None
-        ):  # a weight that an equality fixes has no error
+        # A weight that an equality fixes has no error.
+        if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > 1e-10 * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
         return coefs
@@ -197,7 +201,7 @@ class Fit:
     @cached_property
     def erm(self) -> "Fit | None":
         """Plain ERM, with the same kind of errors."""
-        if self.request.name != OWN_PROGRAM and not self.solution.lam.any():
+        if is_plain_erm(self.request.name, self.solution.lam):
             return self
         if (solution := self.problem.erm) is None:
             return None

@@ -9,6 +9,7 @@ import pandas as pd
 from eermstat.core.entropy import entropy
 from eermstat.core.kkt import CONDITIONS
 from eermstat.linear import wording
+from eermstat.linear.fit import OWN_PROGRAM
 from eermstat.linear.tradeoff import TradeOff
 from eermstat.report import Facts, Note, Summary, Table
 
@@ -116,7 +117,7 @@ def _bounds(res: "Results") -> Table:
 def _curve(res: "Results") -> Iterator[Table]:
     curve, setup = res.risk_curve, res._fit.setup
     plain = res._loss.name == "squared" and not setup["terms"] and len(res._users) == 1
-    if curve is None or not plain or np.isnan(res.lam) or not np.isfinite(curve.knee):
+    if curve is None or not plain or setup["form"] == OWN_PROGRAM or not np.isfinite(curve.knee):
         return
     own = float(entropy(res.cond_var))
     marks = {eta: "" for eta in curve.knee - np.array([0.5, 2]) if abs(eta - own) > 0.1}

@@ -11,6 +11,7 @@ from eermstat.core.entropy import EntropyBounds
 from eermstat.core.kkt import KKT, Constraint
 from eermstat.linear.curve import GaussianRiskCurve, restore_curve
 from eermstat.linear.estimates import Estimates
+from eermstat.linear.fit import is_plain_erm
 
 
 class TradeOff(Estimates):
@@ -19,6 +20,10 @@ class TradeOff(Estimates):
     @property
     def _users(self) -> list[str]:
         return [signal.text for signal in self._fit.design.signals]
+
+    @property
+    def _is_plain_erm(self) -> bool:
+        return is_plain_erm(self._fit.setup["form"], self._fit.point["lam"])
 
     def _each(self, values: Any) -> Any:
         values = list(values)
@@ -67,7 +72,7 @@ class TradeOff(Estimates):
         """Plain ERM's entropy less this fit's."""
         point = self._fit.point
         found = entropy.explainability(point["cond_var"], self._fit.knee)
-        return self._each(found if point["lam"].any() else np.zeros(len(found)))
+        return self._each(np.zeros(len(found)) if self._is_plain_erm else found)
 
     @property
     def e_star(self) -> float:

@@ -66,7 +66,7 @@ def findings(res: "Results") -> Iterator[str]:
         )
         if fit.erm is None:
             yield f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
-        elif not point["lam"].any():
+        elif res._is_plain_erm:
             yield f"{sentence}. This is plain ERM: nothing was traded."
         else:
             erm_risk = fit.erm.point["risk"]
@@ -87,7 +87,7 @@ def story(res: "Results") -> Iterator[str]:
     named = ", ".join(features) if 0 < len(features) <= 6 else f"{len(features)} features"
     yield f"This model predicts {res.model.endog_names} from {named}. It was fitted to {res.nobs:,} rows."
     what = "a prediction" if res._loss.shifts else "the score behind a prediction"
-    traded = erm is not None and point["lam"].any()
+    traded = erm is not None and not res._is_plain_erm
     for user, cond_var, knee in zip(res._users, point["cond_var"], fit.knee):
         guess = (
             f"typically guess {what} to within {_rounded(np.sqrt(cond_var))}"

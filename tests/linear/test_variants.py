@@ -348,3 +348,15 @@ def test_a_barrier_penalty_has_a_fit_but_no_far_end(data):
     res, erm = model.fit(**terms), model.fit(lam=0, **terms)
     assert_allclose(res.risk + res.penalty, 1.05 * (erm.risk + erm.penalty), 1e-6)
     assert np.isnan(res.e_star) and "holds" in str(res.summary())
+
+
+@pytest.mark.parametrize("eta", [5, -1])
+def test_an_own_program_is_not_mistaken_for_a_point_of_the_plain_path(data, eta):
+    model = es.eerm(FORMULA, data)
+    program = model.program(eta=eta)
+    res = program.solve(
+        cp.Problem(cp.Minimize(program.risk + cp.norm1(program.w.slopes)), program.constraints)
+    )
+    assert_allclose(res.explainability, model.fit(lam=0).entropy - model.fit(eta=eta, l1=1).entropy)
+    text = " ".join(str(res.summary()).split())
+    assert "nothing was traded" not in text and "Gaussian risk curve" not in text
