@@ -8,7 +8,7 @@ import pandas as pd
 
 from eermstat import rules
 from eermstat.progress import track
-from eermstat.rules.measures import wilson
+from eermstat.rules.language.measures import wilson
 
 ROWS = 2_000
 AUDITS_A_SUMMARY = 50

@@ -1,21 +1,21 @@
 """Explain any black box by rules: for single decisions, and merged into a few for the whole."""
 
-from eermstat.rules.black_box import BlackBoxError
-from eermstat.rules.conditions import Condition, Has, Levels, Linear, Missing, Threshold
-from eermstat.rules.dendrogram import Dendrogram
+from eermstat.rules.audit.findings import Audit
+from eermstat.rules.blackbox.black_box import BlackBoxError
+from eermstat.rules.causal.background import infer
+from eermstat.rules.causal.reweighting import CausalEffect, NoOverlapError
+from eermstat.rules.causal.what_if import WhatIf
 from eermstat.rules.explainer import Explainer, summarize
-from eermstat.rules.explanation import Anchor, Counterfactual, Explanation
-from eermstat.rules.logic.family import Family
+from eermstat.rules.language.conditions import Condition, Has, Levels, Linear, Missing, Threshold
+from eermstat.rules.language.family import Family
+from eermstat.rules.language.outcomes import Band, Effect
+from eermstat.rules.language.parser import RuleError, parse
+from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation
 from eermstat.rules.logic.generalization import generalize
-from eermstat.rules.outcomes import Band, Effect
-from eermstat.rules.parser import RuleError, parse
-from eermstat.rules.questions.background import infer
-from eermstat.rules.questions.findings import Audit
-from eermstat.rules.questions.reweighting import CausalEffect, NoOverlapError
-from eermstat.rules.questions.variations import WhatIf
 from eermstat.rules.rule import Rule
+from eermstat.rules.rule_summary import RuleSummary
 from eermstat.rules.storage import from_json
-from eermstat.rules.summary import RuleSummary
+from eermstat.rules.summary.dendrogram import Dendrogram
 
 __all__ = [
     "Anchor",

@@ -9,18 +9,18 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.progress import track
-from eermstat.rules.black_box import BlackBox, BlackBoxError, Scale
-from eermstat.rules.cells import Cells, Level, are_texts, plain
-from eermstat.rules.composition import Records, compose, hold_out, whole_number
-from eermstat.rules.concept_space import Concepts, ConceptSpace, Remove
-from eermstat.rules.decisions import as_decisions, choose_task
-from eermstat.rules.explanation import Explanation
-from eermstat.rules.local import Batch, Request
-from eermstat.rules.pool import Pool
+from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, Scale
+from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
+from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.language.cells import Cells, Level, are_texts, plain
+from eermstat.rules.language.decisions import as_decisions, choose_task
+from eermstat.rules.local.batch import Batch, Request
+from eermstat.rules.local.explanation import Explanation
 from eermstat.rules.rule import Rule
-from eermstat.rules.space import Freedom, Space
-from eermstat.rules.summary import RuleSummary
-from eermstat.rules.table_space import TableSpace
+from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.composition import Records, compose, hold_out, whole_number
 
 COPIES = 50_000
 REAL_ROWS = 50_000  # the most real rows in a pool

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import Cells, Mask, plain, to_numbers
-from eermstat.rules.conditions import Condition
-from eermstat.rules.decisions import agree, as_decisions
-from eermstat.rules.measures import association, contrast, fisher, welch
-from eermstat.rules.outcomes import Band, Effect, Outcome, spell_outcome
+from eermstat.rules.language.cells import Cells, Mask, plain, to_numbers
+from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.decisions import agree, as_decisions
+from eermstat.rules.language.measures import association, contrast, fisher, welch
+from eermstat.rules.language.outcomes import Band, Effect, Outcome, spell_outcome
+from eermstat.rules.language.spelling import spell_number
+from eermstat.rules.language.typos import check_levels, check_outcome
 from eermstat.rules.questions.methods import RuleQuestions
-from eermstat.rules.slips import check_levels, check_outcome
-from eermstat.rules.spelling import spell_number
 
 
 def tidy(conditions: Iterable[Condition]) -> tuple[Condition, ...]:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import TEXT, plain
-from eermstat.rules.concept_space import Concepts, read
-from eermstat.rules.conditions import Has
-from eermstat.rules.dendrogram import Dendrogram
-from eermstat.rules.parser import RuleError, parse
+from eermstat.rules.blackbox.concept_space import Concepts, read
+from eermstat.rules.language.cells import TEXT, plain
+from eermstat.rules.language.conditions import Has
+from eermstat.rules.language.parser import RuleError, parse
 from eermstat.rules.rule import Rule
-from eermstat.rules.summary import RuleSummary
+from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.dendrogram import Dendrogram
 
 FORMAT, VERSION = "eermstat.rules", 1
 MAX_CHARACTERS = 10_000_000

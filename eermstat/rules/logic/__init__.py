@@ -1,1 +1,1 @@
-"""Parameterised rules, and exact reasoning about what rules cover."""
+"""Exact reasoning about what rules cover, without any data."""

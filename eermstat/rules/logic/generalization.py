@@ -9,11 +9,11 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from eermstat.errors import EERMError
-from eermstat.rules.conditions import Condition, Inequality, Levels
-from eermstat.rules.logic.exact import Budget, Halfspace, Weights, decimal, feasible, supremum
-from eermstat.rules.logic.family import Bound, Family
+from eermstat.rules.language.conditions import Condition, Inequality, Levels
+from eermstat.rules.language.exact import Budget, Halfspace, Weights, decimal, feasible, supremum
+from eermstat.rules.language.family import Bound, Family
+from eermstat.rules.language.parser import as_rule
 from eermstat.rules.logic.implication import ONE, atoms, between, is_number, linked, required, satisfiable
-from eermstat.rules.parser import as_rule
 from eermstat.rules.rule import Rule
 
 MAX_RULES = 200

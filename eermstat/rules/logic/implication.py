@@ -11,11 +11,11 @@ from fractions import Fraction
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.cells import Cells, Level, numeral
-from eermstat.rules.conditions import Condition, Has, Inequality, Levels, Missing
-from eermstat.rules.logic.exact import Budget, Halfspace, decimal, feasible, supremum
-from eermstat.rules.logic.family import Family
-from eermstat.rules.outcomes import Band
+from eermstat.rules.language.cells import Cells, Level, numeral
+from eermstat.rules.language.conditions import Condition, Has, Inequality, Levels, Missing
+from eermstat.rules.language.exact import Budget, Halfspace, decimal, feasible, supremum
+from eermstat.rules.language.family import Family
+from eermstat.rules.language.outcomes import Band
 from eermstat.rules.rule import Rule
 
 Atom = Halfspace | Levels | Missing | Has

@@ -1,1 +1,1 @@
-"""Questions asked of rules and summaries: why, for whom, what if, whether fairly, and whether causally."""
+"""Questions asked of a summary: why this row, which rules for these people, and what drives an outcome."""

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.rules.bitsets import Bits, count, pack, unpack
-from eermstat.rules.cells import Cells, Floats, Mask
-from eermstat.rules.composition import hold_out, whole_number
-from eermstat.rules.conditions import Condition, Inequality
-from eermstat.rules.decisions import agree
-from eermstat.rules.fidelity import listing, measure
-from eermstat.rules.measures import entropy
-from eermstat.rules.proposals import best_bound
+from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
+from eermstat.rules.blackbox.candidates import best_bound
+from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.conditions import Condition, Inequality
+from eermstat.rules.language.decisions import agree
+from eermstat.rules.language.measures import entropy
 from eermstat.rules.questions.evidence import candidates, gather, outcomes, response
 from eermstat.rules.rule import Rule, tidy
-from eermstat.rules.search import Goal, Term, Vocabulary, extensions, grow, improve
-from eermstat.rules.summary import RuleSummary
+from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.search.beam import Goal, Term, Vocabulary, extensions, grow, improve
+from eermstat.rules.summary.composition import hold_out, whole_number
+from eermstat.rules.summary.fidelity import listing, measure
 
 TESTED = 0.3
 SEARCH_ROWS = 50_000

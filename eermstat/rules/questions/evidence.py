@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.rules.cells import Cells, Floats, Ints, Mask, plain, to_numbers
-from eermstat.rules.conditions import Condition, Has
-from eermstat.rules.decisions import agree, as_decisions
-from eermstat.rules.outcomes import Band, Effect, Outcome
-from eermstat.rules.proposals import plateau
-from eermstat.rules.rounding import roundest
+from eermstat.rules.blackbox.candidates import plateau
+from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask, plain, to_numbers
+from eermstat.rules.language.conditions import Condition, Has
+from eermstat.rules.language.decisions import agree, as_decisions
+from eermstat.rules.language.outcomes import Band, Effect, Outcome
+from eermstat.rules.language.rounding import roundest
 from eermstat.rules.rule import Rule
-from eermstat.rules.summary import RuleSummary
-from eermstat.rules.table_space import TableSpace
+from eermstat.rules.rule_summary import RuleSummary
 
 CONCEPTS = 1_000
 Ask = Callable[[pd.DataFrame], Any]

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
-    from eermstat.rules.questions.findings import Audit
-    from eermstat.rules.questions.reweighting import CausalEffect
-    from eermstat.rules.questions.variations import WhatIf
+    from eermstat.rules.audit.findings import Audit
+    from eermstat.rules.causal.reweighting import CausalEffect
+    from eermstat.rules.causal.what_if import WhatIf
     from eermstat.rules.rule import Rule
-    from eermstat.rules.summary import RuleSummary
+    from eermstat.rules.rule_summary import RuleSummary
 
 Names = Iterable[str] | str
 Seed = int | np.random.Generator | None
@@ -33,8 +33,8 @@ class RuleQuestions:
         >>> parse("x <= 100 and y <= 100").implies("x + y < 200")
         False
         """
+        from eermstat.rules.language.parser import as_rule
         from eermstat.rules.logic.implication import implies
-        from eermstat.rules.parser import as_rule
 
         return implies(self, as_rule(other))
 
@@ -78,7 +78,7 @@ class RuleQuestions:
         1               debt > 5         1.0
         2               age < 25         0.5
         """
-        from eermstat.rules.questions.variations import what_if
+        from eermstat.rules.causal.what_if import what_if
 
         return what_if(self, data, decisions, (move, drop, add), confounders, progress)
 
@@ -110,7 +110,7 @@ class RuleQuestions:
         >>> round(parse("debt > 0.5 -> True").effect(people, people["debt"] > 0.5).effect, 3)
         1.0
         """
-        from eermstat.rules.questions.reweighting import effect
+        from eermstat.rules.causal.reweighting import effect
 
         return effect(self, data, decisions, confounders, target, random_state)
 
@@ -131,7 +131,7 @@ class RuleQuestions:
         >>> rule.intervene(lambda rows: rows["debt"] > 5, people)["effect"].iloc[1:].to_dict()
         {'age < 25': 0.0, 'debt > 5': 1.0}
         """
-        from eermstat.rules.questions.intervention import intervene
+        from eermstat.rules.causal.intervention import intervene
 
         return intervene(self, black_box, data, samples, random_state, alone=True)
 
@@ -231,7 +231,7 @@ class SummaryQuestions:
            raw  intervention
         1  1.0           1.0
         """
-        from eermstat.rules.questions.intervention import effects
+        from eermstat.rules.causal.intervention import effects
 
         return effects(self, data, decisions, confounders, random_state, progress)
 
@@ -278,7 +278,7 @@ class SummaryQuestions:
         >>> audit.findings[["kind", "group", "through"]].iloc[0].tolist()
         ['indirect', 'minority = True', 'zip = north']
         """
-        from eermstat.rules.questions.audit import audit
+        from eermstat.rules.audit.audit import audit
 
         options = {"decisions": decisions, "outcome": outcome, "legitimate": legitimate, "contexts": contexts}
         return audit(
@@ -297,6 +297,6 @@ class SummaryQuestions:
         >>> RuleSummary.from_rules(steps, False, grid, low).generalize().rules
         [<Rule (for some a: x <= a and y <= 40 - a and 10 <= a <= 30) -> True>]
         """
-        from eermstat.rules.questions.folding import fold
+        from eermstat.rules.summary.folding import fold
 
         return fold(self)

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.rules.black_box import BlackBoxError
-from eermstat.rules.cells import Cells
-from eermstat.rules.composition import whole_number
-from eermstat.rules.conditions import Condition, Has, Levels
-from eermstat.rules.fidelity import describe, listing
+from eermstat.rules.blackbox.black_box import BlackBoxError
+from eermstat.rules.language.cells import Cells
+from eermstat.rules.language.conditions import Condition, Has, Levels
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.language.parser import as_rule
+from eermstat.rules.language.spelling import spell_level, spell_name
+from eermstat.rules.language.typos import check_labels, check_outcome
 from eermstat.rules.logic.implication import entails, satisfiable
-from eermstat.rules.outcomes import Effect
-from eermstat.rules.parser import as_rule
 from eermstat.rules.questions.evidence import columns_of, gather, inputs_of, names
 from eermstat.rules.rule import Rule
-from eermstat.rules.slips import check_labels, check_outcome
-from eermstat.rules.spelling import spell_level, spell_name
-from eermstat.rules.summary import RuleSummary
+from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.composition import whole_number
+from eermstat.rules.summary.fidelity import describe, listing
 
 NEAREST = 3
 

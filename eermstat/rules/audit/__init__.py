@@ -1,0 +1,1 @@
+"""Audits of decisions for discrimination."""

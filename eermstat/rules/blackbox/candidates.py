@@ -1,0 +1,181 @@
+"""Conditions worth trying, given what is to be told apart."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from eermstat.rules.language.cells import Cells, Floats, Ints, Level, Mask
+from eermstat.rules.language.conditions import Condition, Inequality, Levels, Missing, Terms, inequality
+from eermstat.rules.language.rounding import round_cut, significant
+
+OPPOSITE = {"<": ">=", "<=": ">"}
+MAX_LEVELS = 50
+MAX_SET = 6
+MAX_TERMS = 4
+
+Score = Callable[[np.ndarray, np.ndarray], Floats]
+
+
+def totals(codes: Ints, size: int, targets: Floats) -> tuple[Ints, Floats]:
+    """The rows with each code, and the sum of each target over them. Negative codes are left out."""
+    sums = [np.bincount(codes + 1, target, size + 1)[1:] for target in targets]
+    return np.bincount(codes + 1, minlength=size + 1)[1:], np.array(sums)
+
+
+def ranked(values: Floats) -> tuple[Floats, Ints]:
+    """The distinct finite values, and each row's place among them (-1 if it has none)."""
+    finite = np.isfinite(values)
+    codes = np.full(len(values), -1)
+    distinct, codes[finite] = np.unique(values[finite], return_inverse=True)
+    return distinct, codes
+
+
+def plateau(scores: Floats, tolerance: float) -> tuple[int, int]:
+    """The run of positions around the best score that are within ``tolerance`` of it."""
+    best = int(scores.argmax())
+    poor = np.flatnonzero(scores < scores[best] - tolerance)
+    return int(poor[poor < best].max(initial=-1)) + 1, int(poor[poor > best].min(initial=len(scores))) - 1
+
+
+def split_gains(counts: Ints, sums: Floats) -> Floats:
+    """The sum of squares that a cut after each value explains."""
+    left, total = counts.cumsum()[:-1], counts.sum()
+    excess = sums.cumsum(axis=1)[:, :-1] - sums.sum(axis=1, keepdims=True) * left / total
+    return (excess**2).sum(axis=0) * total / (left * (total - left))
+
+
+def _jumps(counts: Ints, sums: Floats, depth: int, offset: int = 0) -> Iterator[tuple[int, int]]:
+    """Where targets of unit variance change along a column, by repeated splitting."""
+    if depth and len(counts) > 1 and (gains := split_gains(counts, sums)).max() > 12:
+        first, last = plateau(gains, max(3.0, 0.005 * gains.max()))
+        yield first + offset, last + offset
+        cut = int(gains.argmax()) + 1
+        yield from _jumps(counts[:cut], sums[:, :cut], depth - 1, offset)
+        yield from _jumps(counts[cut:], sums[:, cut:], depth - 1, offset + cut)
+
+
+def _quantile_windows(counts: Ints, n_cuts: int) -> Iterator[tuple[int, int]]:
+    """Places for cuts, evenly through the rows and then, for skewed columns, through the values."""
+    for mass, n in ((counts, n_cuts), (np.ones(len(counts)), n_cuts // 3)):
+        share = mass.cumsum()[:-1] / mass.sum()
+        for step in range(1, n + 1):
+            ends = np.searchsorted(share, [(step - 0.3) / (n + 1), (step + 0.3) / (n + 1)])
+            first, last = ends.clip(max=len(share) - 1)
+            yield first, last
+
+
+def bounds(terms: Terms, cells: Cells, targets: Floats, n_cuts: int) -> list[Condition]:
+    """Round bounds on a column or a sum, from above and from below."""
+    values = inequality(terms, "<", 0).total(cells)
+    distinct, codes = ranked(values)
+    if len(distinct) < 2:
+        return []
+    counts, sums = totals(codes, len(distinct), targets)
+    windows = [*_jumps(counts, sums, 3 if n_cuts > 8 else 2), *_quantile_windows(counts, n_cuts)]
+    if len(distinct) <= n_cuts:
+        windows = [(i, i) for i in range(len(distinct) - 1)]
+    cuts = dict.fromkeys(round_cut(distinct, *window) for window in windows)
+    return [
+        inequality(terms, side, value, missing)
+        for missing in (False, True)[: 1 + np.isnan(values).any()]
+        for op, value in cuts
+        for side in (op, OPPOSITE[op])
+    ]
+
+
+def level_sets(name: str, levels: Sequence[Level], worth: Floats, gaps: bool) -> list[Condition]:
+    """The few levels of most ``worth``, and of least, each as a set to be in or out of."""
+    order = np.argsort(worth, kind="stable")
+    sizes = range(1, min(MAX_SET, max(len(levels) // 2, 1)) + 1)
+    return [
+        Levels(name, tuple(levels[i] for i in ends[:size]), negated, missing)
+        for missing in (False, True)[: 1 + gaps]
+        for negated in (False, True)[: 1 + (len(levels) > 2)]
+        for ends in (order, order[::-1])
+        for size in sizes
+    ]
+
+
+def memberships(name: str, cells: Cells, targets: Floats) -> list[Condition]:
+    """Each common level, its complement, and the sets of levels that lean towards each target."""
+    codes, levels = cells.codes(name)
+    gaps = bool((codes < 0).any())
+    if len(levels) < 2:
+        return []
+    counts, sums = totals(codes, len(levels), targets)
+    telling = np.argsort(-(sums**2).sum(axis=0) / (counts + 20), kind="stable")[:MAX_LEVELS]
+    single = [
+        Levels(name, (levels[i],), negated, missing)
+        for missing in (False, True)[: 1 + gaps]
+        for negated in (False, True)[: 1 + (len(levels) > 2)]
+        for i in telling
+    ]
+    return [*single, *(found for worth in sums[:5] for found in level_sets(name, levels, worth, gaps))]
+
+
+def absences(name: str, cells: Cells) -> list[Condition]:
+    gaps = cells.missing(name)
+    return [Missing(name), Missing(name, negated=True)] if gaps.any() and not gaps.all() else []
+
+
+def relevance(values: Floats, targets: Floats) -> float:
+    """How much of the targets the best single cut of a column explains."""
+    distinct, codes = ranked(values[:5000])
+    return split_gains(*totals(codes, len(distinct), targets[:, :5000])).max() if len(distinct) > 1 else 0.0
+
+
+def _boundary(x: Floats, side: Mask) -> Floats:
+    """Slopes of a logistic fit on standardised columns, penalised just enough to stay finite."""
+    design = np.column_stack([np.ones(len(x)), x])
+    weights = np.zeros(design.shape[1])
+    for _ in range(15):
+        p = 0.5 + 0.5 * np.tanh(design @ weights / 2)
+        curvature = (design.T * (p * (1 - p))) @ design + 1e-4 * np.eye(len(weights))
+        step = np.linalg.solve(curvature, design.T @ (side - p) - 1e-4 * weights)
+        weights += step
+        if np.abs(step).max() < 1e-3 * np.abs(weights).max():
+            break
+    return weights[1:]
+
+
+def directions(names: Sequence[str], cells: Cells, rows: Ints, side: Mask) -> list[Terms]:
+    """Sums of a few columns, with round coefficients, that part the ``rows`` on ``side`` from the others."""
+    if len(names) < 2:
+        return []
+    x = np.column_stack([cells.numbers(name)[rows[:6000]] for name in names])
+    complete = np.isfinite(x).all(axis=1)
+    x, side = x[complete], side[:6000][complete]
+    if min(side.sum(), (~side).sum()) < 10:
+        return []
+    scale = x.std(axis=0)
+    x = (x - x.mean(axis=0)) / np.where(scale > 0, scale, 1)
+    strength = np.abs(_boundary(x, side)) * (scale > 0)
+    order = [j for j in np.argsort(-strength)[:MAX_TERMS] if strength[j] > 0.05 * strength.max()]
+    found = []
+    for chosen in [*combinations(order[:3], 2), *(order[:k] for k in range(3, len(order) + 1))]:
+        columns = sorted(chosen)
+        slopes = _boundary(x[:, columns], side) / scale[columns]
+        for unit in np.abs(slopes) * np.sign(slopes[0]) if slopes.all() else ():
+            if abs(unit) in (np.abs(slopes).min(), np.abs(slopes).max()):
+                for digits in (1, 2):
+                    found.append(
+                        tuple((names[j], significant(s / unit, digits)) for j, s in zip(columns, slopes))
+                    )
+    return list(dict.fromkeys(found))
+
+
+def best_bound(
+    like: Inequality, values: Floats, worth: Floats, score: Score, tolerance: float
+) -> list[Condition]:
+    """``like`` with the roundest threshold that scores within ``tolerance`` of the best on these rows."""
+    distinct, codes = ranked(values)
+    if len(distinct) < 2:
+        return []
+    counts, (sums,) = totals(codes, len(distinct), worth[None])
+    n, total = counts.cumsum()[:-1], sums.cumsum()[:-1]
+    if not like.upper:
+        n, total = counts.sum() - n, sums.sum() - total
+    always = np.isinf(values) & ((values < 0) == like.upper) | np.isnan(values) & like.missing
+    op, value = round_cut(distinct, *plateau(score(n + always.sum(), total + worth[always].sum()), tolerance))
+    return [like.but(op=op if like.upper else OPPOSITE[op], value=value)]

@@ -1,0 +1,280 @@
+"""Tables as a space. A cell's code points at a real value, so queries keep dtypes, levels and ranges."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.rules.blackbox import candidates
+from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, as_frame, plain, to_numbers
+from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold
+from eermstat.rules.language.rounding import roundest
+
+MAX_COLUMNS = 1_000
+CUTS = 300  # shared among the numeric columns
+SCAN = 10  # values of each column that are tried one at a time
+RATE = 0.5  # the share of a copy's cells that are redrawn
+ALIKE = 0.85  # the share of copies that take them from a similar row
+TOURNAMENT = 32  # that row is the nearest of this many
+FEW_ROWS = 2_500
+FAR = 1e6
+UNREADABLE = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period", "complex")
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A column's distinct values; the data's own, ``known`` of them, come first."""
+
+    name: str
+    values: pd.Series
+    known: int
+    numeric: bool
+    scale: float = 1.0
+
+    @classmethod
+    def learn(cls, name: str, column: pd.Series) -> tuple["Feature", Ints]:
+        kind = pd.api.types.infer_dtype(column)
+        if kind in UNREADABLE:
+            raise DataError(
+                f"column {name!r} holds {kind} values, which rules cannot compare. Pass a numeric form, "
+                "such as days since a date, and convert it back inside the black box."
+            )
+        try:
+            codes = column.factorize()[0]
+        except TypeError:
+            raise DataError(f"column {name!r} holds lists or sets; a cell must be one value.") from None
+        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        numbers = to_numbers(column) if kind in NUMERIC else np.empty(0)
+        finite = numbers[np.isfinite(numbers)]
+        scale = float(finite.std()) if len(finite) else 0.0
+        values = column.iloc[first].reset_index(drop=True)
+        return cls(name, values, len(values), kind in NUMERIC, scale or 1.0), codes
+
+    def including(self, column: pd.Series) -> tuple["Feature", Ints]:
+        keys = self._keys(column)
+        codes = self._index.get_indexer(keys)
+        if (codes >= 0).all():
+            return self, codes
+        new = column[(codes < 0) & ~keys.duplicated()]
+        for feature in self._widenings():
+            if (cast := feature._cast(new)) is not None:
+                grown = replace(feature, values=pd.concat([feature.values, cast], ignore_index=True))
+                return grown, grown._index.get_indexer(grown._keys(column))
+        raise DataError(
+            f"column {self.name!r} has dtype {self.values.dtype} in the explainer's data, which cannot hold "
+            f"all of {new.tolist()[:5]}. Give the rows and the data the same dtypes."
+        )
+
+    def _widenings(self) -> Iterator["Feature"]:
+        """Itself, and then in a dtype that also holds gaps and, for integers, fractions."""
+        yield self
+        dtype = self.values.dtype
+        if dtype.kind == "b":
+            yield replace(self, values=self.values.astype("boolean"))
+        elif dtype.kind in "iu" and not (np.abs(self.numbers) >= 2**53).any():
+            yield replace(
+                self, values=self.values.astype(float if isinstance(dtype, np.dtype) else "Float64")
+            )
+
+    def _keys(self, column: pd.Series) -> pd.Index:
+        if self.numeric and self.values.dtype.kind == "f":
+            return pd.Index(
+                to_numbers(column.astype(self.values.dtype) if column.dtype.kind == "f" else column)
+            )
+        return pd.Index(column.astype(object).where(column.notna(), np.nan), dtype=object)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return self._keys(self.values)
+
+    def _cast(self, new: pd.Series) -> pd.Series | None:
+        dtype = self.values.dtype
+        with suppress(ValueError, TypeError, OverflowError):
+            if not isinstance(dtype, pd.CategoricalDtype) or new.dropna().isin(dtype.categories).all():
+                cast = new.astype(dtype)
+                if self._keys(cast).equals(self._keys(new)):
+                    return cast
+        return None
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """Each value's place in the column's order, or NaN if it has none."""
+        if self.numeric or pd.api.types.infer_dtype(self.values) == "boolean":
+            return to_numbers(self.values)
+        if getattr(self.values.dtype, "ordered", False):
+            return self.values.cat.codes.where(self.values.notna()).to_numpy(dtype=float)
+        return np.full(len(self.values), np.nan)
+
+    @cached_property
+    def ascending(self) -> Ints:
+        """Codes of the data's own finite values, from the least."""
+        own = self.numbers[: self.known]
+        return np.argsort(np.where(np.isfinite(own), own, np.nan))[: np.isfinite(own).sum()]
+
+    @property
+    def graded(self) -> bool:
+        """Whether it is compared by thresholds. A column of 0 and 1 reads better as levels."""
+        return self.numeric and not np.isin(self.numbers[self.ascending], (0, 1)).all()
+
+    @cached_property
+    def positions(self) -> Floats:
+        """Points on a line, such that values a unit or more apart are wholly different."""
+        if not self.numeric:
+            return np.arange(len(self.values), dtype=float)
+        return np.nan_to_num(self.numbers / (3 * self.scale), nan=FAR, posinf=2 * FAR, neginf=-FAR)
+
+    def scan(self, codes: Ints) -> Ints:
+        """Values that span the column, or its most common levels."""
+        if not self.numeric or self.known <= SCAN:
+            return np.argsort(-np.bincount(codes), kind="stable")[: 3 * SCAN]
+        by_rows = codes[np.argsort(self.numbers[codes])][np.linspace(0, len(codes) - 1, SCAN).astype(int)]
+        by_values = self.ascending[np.linspace(0, len(self.ascending) - 1, SCAN // 2).astype(int)]
+        return np.union1d(by_rows, by_values)
+
+    def value(self, code: int) -> Any:
+        return self.values.array[code : code + 1].tolist()[0]
+
+    def separator(self, old: int, new: int) -> Condition:
+        """A condition that the ``new`` value meets and the ``old`` one fails."""
+        was, now = self.numbers[[old, new]]
+        if pd.isna(self.values.iloc[new]):
+            return Missing(self.name)
+        if not self.graded or not np.isfinite(now):
+            return Levels(self.name, (plain(self.values.iloc[new]),))
+        sign = -1.0 if now < was else 1.0
+        passed = sign * np.append(self.numbers[self.ascending], was)
+        passed = passed[np.isfinite(passed) & (passed < sign * now)]
+        nearest = passed.max() if len(passed) else sign * now
+        value = roundest(nearest, sign * now)
+        op = (">" if sign > 0 else "<") + ("" if value == nearest != sign * now else "=")
+        return Threshold(self.name, op, sign * value)
+
+
+class TableSpace(Space):
+    def __init__(self, data: Any) -> None:
+        self.data = as_frame(data)
+        if not 0 < self.data.shape[1] <= MAX_COLUMNS or len(self.data) < 2:
+            raise DataError(
+                f"data has shape {self.data.shape}; it needs at least 2 rows, and 1 to {MAX_COLUMNS} columns."
+            )
+        learned = [Feature.learn(str(name), column) for name, column in self.data.items()]
+        self.features = [feature for feature, _ in learned]
+        self.rows = np.column_stack([codes.astype(np.int32) for _, codes in learned])
+        self.numeric = [feature.name for feature in self.features if feature.graded]
+        # A copy is half one real row, whose label the black box may have memorised. Where a few rows must
+        # seed the whole pool, rules would fit those labels, so the copies are copied again.
+        self.generations = 2 if len(self.data) < FEW_ROWS else 1
+        scans = [feature.scan(codes) for feature, codes in learned]
+        self._scan = np.repeat(np.arange(len(scans)), [len(scan) for scan in scans]), np.concatenate(scans)
+        self._tabulate()
+
+    def _tabulate(self) -> None:
+        self._offsets = np.cumsum([0] + [len(feature.values) for feature in self.features[:-1]])
+        self._positions = np.concatenate([feature.positions for feature in self.features])
+        self._numbers = np.concatenate([feature.numbers for feature in self.features])
+
+    def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
+        cells, space = Cells(new), copy(self)
+        grown = [feature.including(cells.column(feature.name)) for feature in self.features]
+        space.features = [feature for feature, _ in grown]
+        space._tabulate()
+        return space, np.column_stack([codes.astype(np.int32) for _, codes in grown]), cells.frame.index
+
+    def frame(self, rows: Ints) -> pd.DataFrame:
+        columns = [
+            pd.Series(feature.values.array.take(codes), dtype=feature.values.dtype, copy=False)
+            for feature, codes in zip(self.features, rows.T)
+        ]
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(self.data.columns, axis=1)
+
+    def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
+        """Most copies take their new cells from one similar row, and so stay as plausible as real rows.
+
+        The others draw each new cell on its own, which tells apart columns that go together in the data.
+        """
+        n, width = sources.shape
+        redraw = rng.random((n, width), dtype=np.float32) < RATE
+        drawn = np.take_along_axis(donors, rng.integers(len(donors), size=(n, width)), axis=0)
+        alike = np.flatnonzero(rng.random(n) < ALIKE)
+        places = self._positions[donors + self._offsets].astype(np.float32)
+        own = self._positions[sources[alike] + self._offsets].astype(np.float32)
+        kept = (~redraw[alike]).astype(np.float32)
+        entrants = rng.integers(len(donors), size=(TOURNAMENT, len(alike)))
+        distance = [np.einsum("ij,ij->i", np.minimum(np.abs(places[e] - own), 1), kept) for e in entrants]
+        drawn[alike] = donors[entrants[np.argmin(distance, axis=0), np.arange(len(alike))]]
+        return np.where(redraw, drawn, sources)
+
+    def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
+        worth = np.array([candidates.relevance(cells.numbers(name), targets) for name in self.numeric]) ** 0.5
+        n_cuts = dict(zip(self.numeric, np.clip(CUTS * worth / max(worth.sum(), 1e-9), 2, 24).astype(int)))
+        found = []
+        for name in (feature.name for feature in self.features):
+            found += candidates.absences(name, cells)
+            if name in n_cuts:
+                found += candidates.bounds(((name, 1.0),), cells, targets, n_cuts[name])
+            else:
+                found += candidates.memberships(name, cells, targets)
+        return found
+
+    def redrawn(self, n: int, rng: np.random.Generator) -> Ints:
+        picks = rng.integers(len(self.rows), size=(n, self.rows.shape[1]))
+        return np.take_along_axis(self.rows, picks, axis=0)
+
+    def singles(self, row: Ints, telling: Sequence[Condition]) -> Ints:
+        cells, codes = self._scan
+        changed = np.tile(row, (len(cells), 1))
+        changed[np.arange(len(cells)), cells] = codes
+        return changed
+
+    def gaps(self, row: Ints, others: Ints) -> Floats:
+        apart = self._positions[others + self._offsets] - self._positions[row + self._offsets]
+        return np.minimum(np.abs(apart), 1)
+
+    def _places(self, names: tuple[str, ...], ordered: bool = False) -> list[int]:
+        known = [feature.name for feature in self.features]
+        for name in names:
+            if name not in known:
+                Cells(self.data).column(name)
+            if ordered and np.isnan(self.features[known.index(name)].numbers).all():
+                raise DataError(f"column {name!r} has no order to move along; make it an ordered category.")
+        return [known.index(name) for name in names]
+
+    def permitted(self, row: Ints, others: Ints, freedom: Freedom) -> Ints:
+        allowed = np.ones(others.shape, dtype=bool)
+        allowed[:, self._places(freedom.immutable)] = False
+        for names, moves in ((freedom.increasing, np.greater), (freedom.decreasing, np.less)):
+            for j in self._places(names, ordered=True):
+                numbers = self.features[j].numbers
+                allowed[:, j] &= moves(numbers[others[:, j]], numbers[row[j]])
+        return np.where(allowed, others, row)
+
+    def between(self, row: Ints, other: Ints, cell: int) -> Ints:
+        feature = self.features[cell]
+        old, new = feature.numbers[[row[cell], other[cell]]]
+        values = feature.numbers[feature.ascending]
+        if old < new:
+            return feature.ascending[(old < values) & (values < new)]
+        return feature.ascending[(new < values) & (values < old)][::-1]
+
+    def changes(self, row: Ints, other: Ints) -> list[tuple[str, Any, Any, Condition]]:
+        return [
+            (feature.name, feature.value(old), feature.value(new), feature.separator(old, new))
+            for feature, old, new in zip(self.features, row, other)
+            if old != new
+        ]
+
+    def regressors(self, row: Ints, others: Ints) -> tuple[list[str], Floats]:
+        """A number counts in standard deviations; a level counts 1 where it is the row's own."""
+        own = self._numbers[row + self._offsets]
+        slope = np.array([feature.numeric for feature in self.features]) & np.isfinite(own)
+        scales = np.array([feature.scale for feature in self.features])
+        steps = (self._numbers[others + self._offsets] - np.where(slope, own, 0)) / scales
+        steps[~np.isfinite(steps)] = 0
+        return [feature.name for feature in self.features], np.where(slope, steps, others == row)

@@ -1,0 +1,151 @@
+"""What the black box answers when rows are made to meet a rule, or to fail it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.progress import track
+from eermstat.rules.blackbox.black_box import BLOCK, BlackBox
+from eermstat.rules.causal.reweighting import NoOverlapError, effect
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.decisions import as_decisions
+from eermstat.rules.language.measures import Z95
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.language.typos import check_levels, check_outcome
+from eermstat.rules.questions.evidence import Ask, columns_of, gather, names, response
+from eermstat.rules.rule import Rule
+from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.composition import whole_number
+
+SAMPLES = 2_000
+
+
+def answers(ask: Ask, frame: pd.DataFrame, rows: Ints, donors: Mapping[str, Ints]) -> pd.Series:
+    """The decisions for ``rows``, with some columns taken from other rows."""
+    columns = [
+        cells.take(donors.get(str(name), rows)).reset_index(drop=True) for name, cells in frame.items()
+    ]
+    changed = pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
+    blocks = [changed.iloc[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
+    return pd.concat([as_decisions(ask(block), len(block)) for block in blocks], ignore_index=True)
+
+
+def draw(among: Mask, n: int, rng: np.random.Generator) -> Ints:
+    """``n`` of the marked rows, each as nearly as often as the others."""
+    return rng.permutation(np.resize(rng.permutation(np.flatnonzero(among)), n))
+
+
+def switched(
+    ask: Ask,
+    inputs: Cells,
+    rows: Ints,
+    columns: Iterable[str],
+    sides: Sequence[Mask],
+    rng: np.random.Generator,
+) -> list[pd.Series]:
+    """The decisions for ``rows`` on each side: a row not on it borrows ``columns`` from one that is."""
+    donors = [np.where(side[rows], rows, draw(side, len(rows), rng)) for side in sides]
+    return [answers(ask, inputs.frame, rows, dict.fromkeys(columns, chosen)) for chosen in donors]
+
+
+def sign_test(changes: Floats) -> float:
+    """Two-sided p-value of McNemar's exact test that decisions change as often one way as the other."""
+    from scipy.special import bdtr
+
+    up, down = int((changes > 0).sum()), int((changes < 0).sum())
+    return min(2 * float(bdtr(min(up, down), up + down, 0.5)), 1.0) if up + down else 1.0
+
+
+def _contrast(met: Floats, failed: Floats, roles: Sequence[Ints]) -> dict[str, float]:
+    """The mean difference. A real row serves in many pairs and roles, so errors are summed by row."""
+    change = met - failed
+    errors = (change - change.mean()) / len(change)
+    by_row = np.bincount(np.concatenate(roles), np.tile(errors, len(roles)))
+    se = np.sqrt(max(by_row @ by_row - (len(roles) - 1) * errors @ errors, errors @ errors))
+    return {
+        "met": met.mean(),
+        "not_met": failed.mean(),
+        "effect": change.mean(),
+        "effect_low": change.mean() - Z95 * se,
+        "effect_high": change.mean() + Z95 * se,
+        "changed": float((change != 0).mean()),
+    }
+
+
+def _parts(rule: Rule) -> list[Rule]:
+    """The rule in pieces that share no column, so that one can fail while the others hold."""
+    parts: list[list[Condition]] = []
+    for condition in rule.conditions:
+        tied = [part for part in parts if set(condition.columns) & set(columns_of([Rule(tuple(part))]))]
+        parts = [*(part for part in parts if part not in tied), [*sum(tied, []), condition]]
+    return [Rule(tuple(part)) for part in parts]
+
+
+def intervene(
+    rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, alone: bool
+) -> pd.DataFrame:
+    """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
+    ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
+    cells, rng = Cells.of(data), np.random.default_rng(random_state)
+    n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
+    check_levels(rule.conditions, cells)
+    if inside.all() or not inside.any():
+        raise NoOverlapError(
+            f"{inside.sum()} of {len(cells)} rows meet '{rule.premise}'. Values are borrowed from real rows, "
+            "so some must meet it and some must not."
+        )
+    rows, members = draw(np.ones(len(cells), dtype=bool), n, rng), draw(inside, n, rng)
+    meeting = dict.fromkeys(columns_of([rule]), members)
+    seen = [answers(ask, cells.frame, rows, meeting)]
+    met = response(rule, seen[0])
+    pieces, found = _parts(rule) if alone else [], {}
+    for part in [rule, *pieces] if len(pieces) > 1 else [rule]:
+        if (failing := ~part.holds(cells)).any():
+            others = draw(failing, n, rng)
+            failed = answers(ask, cells.frame, rows, meeting | dict.fromkeys(columns_of([part]), others))
+            seen.append(failed)
+            found[part.premise] = _contrast(met, response(rule, failed), (rows, members, others))
+        else:
+            found[part.premise] = {"met": met.mean()}
+    check_outcome(rule.outcome, pd.concat(seen), strict=alone)
+    return pd.DataFrame(list(found.values()), index=pd.Index(list(found), name="conditions"))
+
+
+def effects(
+    summary: RuleSummary, data: Any, decisions: Any, confounders: Any, random_state: Any, progress: bool
+) -> pd.DataFrame:
+    if summary.reader is not None:
+        raise DataError("effects are measured on columns, and this summary is of texts or objects.")
+    evidence = gather(summary, data, decisions)
+    default = evidence.cells if summary.data is None else evidence.inputs
+    columns, rows = names(default.frame if confounders is None else confounders), []
+    for listed in track(summary.rules, "effects", progress):
+        rule = Rule(listed.conditions, Effect(0.0) if summary.task == "regression" else listed.outcome)
+        y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
+        row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
+        rows.append(row)
+        if inside.all() or not inside.any():
+            continue
+        row["raw"] = y[inside].mean() - y[~inside].mean()
+        others = [name for name in columns if name not in columns_of([rule])]
+        try:
+            decided = evidence.decisions.array
+            found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
+            row |= {
+                "effect": found.effect,
+                "effect_low": found.low,
+                "effect_high": found.high,
+                "kept": found.kept,
+            }
+        except NoOverlapError:
+            row["kept"] = 0.0
+        if evidence.ask is not None:
+            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False).iloc[
+                0
+            ]
+            row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}
+    return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))

@@ -1,0 +1,123 @@
+"""Cross-fitted predictions from confounders: of who meets a rule, and of the decision."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from eermstat.rules.blackbox.table_space import Feature
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+
+FOLDS = 4
+TRAINING_ROWS = 20_000
+RARE = 5  # levels with fewer rows are pooled
+MAX_LEVELS = 1_000
+FACTOR_LEVELS = 4  # the commonest levels of a column, which may enter a product
+MAX_PRODUCTS = 10
+
+
+def _numeric(values: Floats) -> tuple[Floats, Floats]:
+    """The standardised column, and a piecewise-linear basis of it with a marker of its gaps."""
+    finite = values[np.isfinite(values)]
+    low, *knots, high = np.quantile(finite, [0.001, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999], method="nearest")
+    clipped = np.clip(values, low, high)
+    centre, spread = np.nanmean(clipped), np.nanstd(clipped) or 1.0
+    z = (clipped - centre) / spread
+    bends = (np.unique([knot for knot in knots if low < knot < high]) - centre) / spread
+    # The bends are scaled down, so that the penalty keeps the fit straight unless the data objects.
+    basis = np.column_stack([z, np.maximum(z[:, None] - bends, 0) / 3, np.isnan(z)])
+    return z, np.nan_to_num(basis)
+
+
+def _telling_pairs(factors: Floats, residual: Floats) -> tuple[Ints, Ints]:
+    """The pairs of columns whose products go with ``residual`` by more than chance would allow any pair."""
+    first, second = np.triu_indices(factors.shape[1], 1)
+    weighted = factors * residual[:, None]
+    spread = ((weighted**2).T @ factors**2)[first, second]
+    chi2 = (weighted.T @ factors)[first, second] ** 2 / np.where(spread > 0, spread, np.inf)
+    best = np.argsort(-chi2, kind="stable")[:MAX_PRODUCTS]
+    best = best[chi2[best] > 5 + 2 * np.log1p(len(chi2))]
+    return first[best], second[best]
+
+
+class Confounders:
+    """Columns prepared for two learners: an additive model, and boosted trees for what that misses.
+
+    Neither finds two columns that matter only together, so both are also given a few screened products.
+    """
+
+    def __init__(self, cells: Cells, names: Iterable[str], rng: np.random.Generator) -> None:
+        from scipy import sparse
+
+        n = len(cells)
+        plain, blocks, factors = [np.zeros(n)], [sparse.csr_array((n, 1))], [np.zeros(n)]
+        for name in names:
+            feature, codes = Feature.learn(name, cells.column(name))
+            if not (feature.numeric and len(feature.ascending)):
+                counts = np.bincount(codes)
+                place = np.argsort(np.argsort(-counts, kind="stable"))
+                codes = np.where((counts >= RARE) & (place < MAX_LEVELS), place + 1, 0)[codes]
+                plain.append(codes.astype(float))  # trees that may split the levels freely fit noise
+                blocks.append(sparse.csr_array((np.ones(n), (np.arange(n), codes))))
+                common = [codes == code for code in range(1, min(FACTOR_LEVELS + 1, len(counts)))]
+                factors += [2 * (level - level.mean()) for level in common]
+            else:
+                column, basis = _numeric(feature.numbers[codes])
+                plain.append(column)
+                blocks.append(sparse.csr_array(basis))
+                factors.append(basis[:, 0].copy())
+        self.plain, self.basis = np.column_stack(plain), sparse.hstack(blocks, format="csr")
+        self.factors, self.order = np.column_stack(factors), rng.permutation(n)
+
+    def _fitted(self, y: Floats, binary: bool, train: Ints, test: Ints) -> list[Any]:
+        from scipy import sparse
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        def mean(model: Any, x: Any) -> Floats:
+            return model.predict_proba(x)[:, 1] if binary else model.predict(x)
+
+        if np.ptp(y[train]) == 0:
+            return [y[train[0]]] * 2
+        additive = LogisticRegression(C=3.0, solver="newton-cholesky") if binary else Ridge(0.3)
+        bases, tables = ([x[train], x[test]] for x in (self.basis, self.plain))
+        additive.fit(bases[0], y[train])
+        first, second = _telling_pairs(self.factors[train], y[train] - mean(additive, bases[0]))
+        if len(first):
+            for i, rows in enumerate((train, test)):
+                products = self.factors[rows[:, None], first] * self.factors[rows[:, None], second]
+                bases[i] = sparse.hstack([bases[i], sparse.csr_array(products)], format="csr")
+                tables[i] = np.hstack([tables[i], products])
+            additive.fit(bases[0], y[train])
+        trees = (HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor)(
+            learning_rate=0.2,
+            max_iter=int(np.clip(np.sqrt(len(train)) / 2, 15, 60)),
+            max_leaf_nodes=8,
+            l2_regularization=1.0,
+            early_stopping=False,
+        )
+        tables[0][:, np.isnan(tables[0]).all(axis=0)] = 0  # a column with no value here cannot be binned
+        return [mean(additive, bases[1]), mean(trees.fit(tables[0], y[train]), tables[1])]
+
+    def predict(self, y: Floats, learn_from: Mask) -> Floats:
+        """The mean of ``y`` in every row, from a fit that did not see that row.
+
+        The two learners are mixed in the proportion that predicts the ``learn_from`` rows best.
+        """
+        binary = bool(np.isin(y, (0, 1)).all())
+        order = self.order[np.argsort(~learn_from[self.order], kind="stable")]
+        additive, trees = np.empty((2, len(y)))
+        for fold in range(FOLDS):
+            test, rest = order[fold::FOLDS], np.delete(order, slice(fold, None, FOLDS))
+            train = rest[learn_from[rest]][:TRAINING_ROWS]
+            additive[test], trees[test] = self._fitted(y, binary, train, test)
+        step = (trees - additive)[learn_from]
+        share = np.clip(step @ (y - additive)[learn_from] / (step @ step or 1), 0, 1)
+        return additive + share * (trees - additive)
+
+    def propensity(self, inside: Mask) -> Floats:
+        """Each row's chance of being ``inside``. Calibration undoes the learners' shyness of 0 and 1."""
+        from sklearn.isotonic import IsotonicRegression
+
+        score = self.predict(inside.astype(float), np.ones(len(inside), dtype=bool))
+        return IsotonicRegression().fit_transform(score, inside)

@@ -1,0 +1,241 @@
+"""The effect of meeting a rule, once the rows inside and outside it are reweighted to be alike."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+from eermstat.report import Facts, Note, Summary, Table
+from eermstat.rules.blackbox.table_space import Feature
+from eermstat.rules.causal.nuisance import Confounders
+from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.decisions import as_decisions
+from eermstat.rules.language.typos import check_levels, check_outcome
+from eermstat.rules.questions.evidence import columns_of, names, response
+from eermstat.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+EDGE = 0.02  # a propensity nearer than this to 0 or 1 leaves a row with no counterpart
+FEWEST = 10
+TARGETS = {"all": "all rows", "covered": "the rows that the rule covers", "overlap": "rows in doubt"}
+SIDES = ["covered", "not covered"]
+
+
+class NoOverlapError(DataError):
+    """The rows inside and outside a rule have too little in common to be compared."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CausalEffect:
+    """The answer of `Rule.effect`. It prints as its `summary`.
+
+    Attributes
+    ----------
+    raw : float
+        The share with the outcome (or the mean decision) inside the rule, less that outside it.
+    effect, se, low, high, p_value : float
+        The same difference after reweighting, with its standard error, 95% interval and test.
+    overlap : DataFrame
+        For each side: its rows, those with a counterpart, their effective number, and their propensities.
+    balance : DataFrame
+        For each confounder, the standardised distance between the sides, before and after reweighting.
+    propensity, weights, covered : Series
+        For each row: its chance of meeting the rule, its weight, and whether it does meet it.
+
+    Examples
+    --------
+    >>> from eermstat import rules
+    >>> rng = np.random.default_rng(0)
+    >>> people = pd.DataFrame({"age": rng.integers(18, 80, 1000)})
+    >>> people["rents"] = rng.random(1000) > people["age"] / 90
+    >>> found = rules.parse("rents = True -> True").effect(people, rng.random(1000) > people["age"] / 90)
+    >>> found.raw > 0.1, found.low < 0 < found.high
+    (True, True)
+    """
+
+    rule: Rule
+    target: str
+    raw: float
+    effect: float
+    se: float
+    overlap: pd.DataFrame
+    balance: pd.DataFrame
+    propensity: pd.Series
+    weights: pd.Series
+    covered: pd.Series
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The interval that misses the effect with probability ``alpha``."""
+        if not 0 < alpha < 1:
+            raise EERMError(f"alpha must lie between 0 and 1, but got {alpha!r}.")
+        half = NormalDist().inv_cdf(1 - alpha / 2) * self.se
+        return self.effect - half, self.effect + half
+
+    @property
+    def low(self) -> float:
+        return self.conf_int()[0]
+
+    @property
+    def high(self) -> float:
+        return self.conf_int()[1]
+
+    @property
+    def p_value(self) -> float:
+        return math.erfc(abs(self.effect) / self.se / math.sqrt(2)) if self.se else float(self.effect == 0)
+
+    @property
+    def kept(self) -> float:
+        """The share of the rows that have a counterpart on the other side, and so enter the estimate."""
+        return float((self.weights > 0).mean())
+
+    def summary(self) -> Summary:
+        """The estimate and its diagnostics, as text, HTML, LaTeX or Markdown."""
+        facts = [
+            ("Raw difference", self.raw),
+            ("Reweighted effect", self.effect),
+            ("Standard error", self.se),
+            ("95% interval", self.conf_int()),
+            ("Rows with a counterpart", f"{self.kept:.1%}"),
+            ("Averaged over", TARGETS[self.target]),
+        ]
+        caveat = "The effect is causal only if these columns hold every common cause, and no consequence, of"
+        return Summary(
+            f"Effect of {Rule(self.rule.conditions, self.rule.outcome)}",
+            [
+                Facts("", facts),
+                Table("Overlap", self.overlap, formats={"effective": ".0f"}),
+                Table(
+                    "Balance: standardised distances",
+                    self.balance,
+                    formats=dict.fromkeys(self.balance, ".3f"),
+                ),
+                Note(f"{caveat} meeting the rule."),
+            ],
+        )
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw how the propensities of the two sides overlap."""
+        from eermstat.report import plots
+
+        edges = np.linspace(0, 1, 21)
+        sides = zip(SIDES, (self.covered, ~self.covered))
+        shares = {side: np.histogram(self.propensity[rows], edges)[0] / rows.sum() for side, rows in sides}
+        centres = pd.Series(edges[1:] - 0.025, name="chance of meeting the rule")
+        return plots.lines(centres, pd.DataFrame(shares), ylabel="share of the rows", ax=ax)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+def _imbalance(cells: Cells, name: str, inside: Mask, weights: Floats) -> list[float]:
+    """The distance of the means in pooled deviations, before and after; for levels, that of the worst one."""
+    feature, codes = Feature.learn(name, cells.column(name))
+    values = feature.numbers
+    finite = np.isfinite(values)
+    sides = [np.bincount(codes, w * side) for w in (1.0, weights) for side in (inside, ~inside)]
+    if feature.numeric and all(side[finite].any() for side in sides):
+        means = np.array([[np.average(values[finite], weights=side[finite])] for side in sides])
+        variances = [np.average((values[finite] - means[i]) ** 2, weights=sides[i][finite]) for i in (0, 1)]
+    else:
+        means = np.array([side / side.sum() for side in sides])
+        variances = list(means[:2] * (1 - means[:2]))
+    spread = np.sqrt(sum(variances) / 2)
+    gaps = (means[::2] - means[1::2]) / np.where(spread > 0, spread, np.inf)
+    return np.abs(gaps).max(axis=1).tolist()
+
+
+def _overlap(propensity: Floats, weights: Floats) -> dict[str, float]:
+    low, median, high = np.quantile(propensity, [0, 0.5, 1])
+    effective = weights.sum() ** 2 / (weights @ weights or 1)
+    kept = int(np.count_nonzero(weights))
+    return {
+        "n": len(weights),
+        "kept": kept,
+        "effective": effective,
+        "min": low,
+        "median": median,
+        "max": high,
+    }
+
+
+def _require_overlap(rule: Rule, inside: int, outside: int, which: str) -> None:
+    if min(inside, outside) < FEWEST:
+        raise NoOverlapError(
+            f"{inside} rows meet '{rule.premise}' and {outside} do not{which}; "
+            f"an effect needs {FEWEST} of each."
+        )
+
+
+def effect(
+    rule: Rule,
+    data: Any,
+    decisions: Any,
+    confounders: Iterable[str] | str | None = None,
+    target: str = "all",
+    random_state: Any = 0,
+    strict: bool = True,
+) -> CausalEffect:
+    """The augmented, propensity-weighted difference, with the variance of its influence function."""
+    if target not in TARGETS:
+        raise EERMError(f"target must be one of {list(TARGETS)}, but got {target!r}.")
+    cells, own = Cells.of(data), columns_of([rule])
+    decided = as_decisions(decisions, cells.frame.index)
+    check_levels(rule.conditions, cells)
+    check_outcome(rule.outcome, decided, strict)
+    y, inside = response(rule, decided), rule.holds(cells)
+    adjusted = [n for n in names(cells.frame) if n not in own] if confounders is None else names(confounders)
+    if shared := [name for name in adjusted if name in own]:
+        raise EERMError(f"column {shared[0]!r} is part of the rule, so it cannot be a confounder of it.")
+    _require_overlap(rule, inside.sum(), (~inside).sum(), "")
+
+    model = Confounders(cells, adjusted, np.random.default_rng(random_state))
+    e = model.propensity(inside)
+    # A rule that few rows meet has small propensities everywhere, so the edges shrink with its coverage.
+    low, high = (min(EDGE, share / 5) for share in (inside.mean(), 1 - inside.mean()))
+    kept = (low <= e) & (e <= 1 - high)
+    advice = ", once those are left out whose side the confounders all but decide"
+    _require_overlap(rule, (kept & inside).sum(), (kept & ~inside).sum(), advice)
+    bounded = np.clip(e, low, 1 - high)
+    # Each target tilts the population by a function of the propensity, and the estimate by its slope.
+    tilts: dict[str, tuple[Any, Any]] = {
+        "all": (1.0, 0.0),
+        "covered": (bounded, 1.0),
+        "overlap": (bounded * (1 - bounded), 1 - 2 * bounded),
+    }
+    tilt, slope = tilts[target]
+    weights = kept * tilt / np.where(inside, bounded, 1 - bounded)
+    mass = kept * (tilt + slope * (inside - bounded))
+    with_rule, without = model.predict(y, inside), model.predict(y, ~inside)
+    scores = mass * (with_rule - without) + weights * np.where(inside, y - with_rule, without - y)
+    estimate = scores.sum() / mass.sum()
+    variance = np.sum((scores - mass * estimate) ** 2)
+    if np.isin(y, (0, 1)).all():
+        # The few heavy rows may by luck show no surprise, so the variance that the model expects is a floor.
+        chance = np.where(inside, with_rule, without)
+        variance = max(variance, weights**2 @ (chance * (1 - chance)))
+
+    index = cells.frame.index
+    return CausalEffect(
+        rule,
+        target,
+        float(y[inside].mean() - y[~inside].mean()),
+        float(estimate),
+        float(np.sqrt(variance) / mass.sum()),
+        pd.DataFrame([_overlap(e[side], weights[side]) for side in (inside, ~inside)], index=SIDES),
+        pd.DataFrame(
+            [_imbalance(cells, n, inside, weights) for n in adjusted], adjusted, ["before", "after"]
+        ),
+        pd.Series(e, index, name="propensity"),
+        pd.Series(weights, index, name="weight"),
+        pd.Series(inside, index, name="covered"),
+    )

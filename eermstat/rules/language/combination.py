@@ -1,0 +1,57 @@
+"""How rules that overlap come to one prediction."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from eermstat.rules.language.cells import Cells, Floats, Level, Mask
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.rule import Rule
+
+VOTERS = 3
+
+
+def laplace(hits: float, n: float, classes: int) -> float:
+    """A rule's expected accuracy, rounded as it is printed."""
+    return round((hits + 1) / (n + classes), 4)
+
+
+def strength(ballots: Iterable[tuple[Mask, float]], n: int) -> Floats:
+    """In each row, the mean weight of the best few rules that cover it, or -inf if none does."""
+    total, voters = np.zeros(n), np.zeros(n, dtype=np.int8)
+    for covered, weight in sorted(ballots, key=lambda ballot: -ballot[1]):
+        counted = covered & (voters < VOTERS)
+        total += weight * counted
+        voters += counted
+    return np.where(voters, np.round(total / np.maximum(voters, 1), 12), -np.inf)
+
+
+def vote(strengths: Sequence[Floats]) -> list[Mask]:
+    """CPAR's vote: the rows in which each outcome is the strongest. A tie goes to the first."""
+    best = reduce(np.maximum, strengths, np.array(-np.inf))
+    undecided, won = best > -np.inf, []
+    for own in strengths:
+        won.append(undecided & (own == best))
+        undecided = undecided ^ won[-1]
+    return won
+
+
+def apply(rules: Sequence[Rule], default: Level, cells: Cells) -> np.ndarray:
+    """The outcome that wins the vote (a tie goes to the first listed), plus every effect that applies."""
+    ballots: dict[Any, list[tuple[Mask, float]]] = {}
+    for rule in rules:
+        if not isinstance(rule.outcome, Effect):
+            weight = 1.0 if rule.weight is None else rule.weight
+            ballots.setdefault(rule.outcome, []).append((rule.holds(cells), weight))
+    winner = np.full(len(cells), -1)
+    for number, rows in enumerate(vote([strength(own, len(cells)) for own in ballots.values()])):
+        winner[rows] = number
+    choices = [*ballots, default]
+    textual = any(isinstance(choice, str) for choice in choices)
+    prediction = np.array(choices, dtype=object if textual else None)[winner]
+    for rule in rules:
+        if isinstance(rule.outcome, Effect):
+            prediction = prediction + rule.outcome.amount * rule.holds(cells)
+    return prediction

@@ -1,0 +1,109 @@
+"""A black box's decisions: checked once, and recognised as classes, ranks or numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError, EERMError
+from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Level, Mask, plain, to_numbers
+from eermstat.rules.language.outcomes import Band, Outcome
+
+TASKS = ("classification", "ordinal", "regression")
+MAX_CLASSES = 100
+MANY_VALUES = 20
+
+
+def _reordered(theirs: pd.Index, ours: pd.Index) -> bool:
+    return len(theirs) == len(ours) and not theirs.equals(ours) and set(theirs) == set(ours)
+
+
+def as_decisions(values: Any, rows: int | pd.Index, source: str = "decisions") -> pd.Series:
+    """``values`` as one decision for each of ``rows``, a number or an index, matched by position."""
+    n = rows if isinstance(rows, int) else len(rows)
+    if isinstance(values, pd.Series) and isinstance(rows, pd.Index) and _reordered(values.index, rows):
+        raise DataError(
+            f"{source} has the rows' index in another order. Put it in the rows' order with "
+            ".loc[rows.index], or use .to_numpy() to match by position."
+        )
+    if not pd.api.types.is_list_like(values):
+        raise DataError(f"{source} must hold one decision for each row, but got {type(values).__name__}.")
+    if not isinstance(values, pd.Series | pd.Categorical):
+        values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise DataError(
+                f"{source} has shape {values.shape}, which looks like probabilities or scores for each "
+                "class. Give one decision for each row: use predict, not predict_proba."
+            )
+    if len(values) != n:
+        raise DataError(f"{source} has {len(values)} decisions for {n} rows; give one for each row.")
+    series = pd.Series(values).reset_index(drop=True).infer_objects().rename("decision")
+    bad = series.isna() | series.isin([np.inf, -np.inf]) if series.dtype.kind == "f" else series.isna()
+    if bad.any():
+        raise DataError(
+            f"{source} is missing or infinite in {bad.sum()} of {n} rows (first at position "
+            f"{bad.argmax()}); every row needs a decision."
+        )
+    return series
+
+
+def choose_task(decisions: pd.Series, task: str | None) -> str:
+    """``task`` if the decisions suit it, and by default the one that they suggest."""
+    if task not in (None, *TASKS):
+        raise EERMError(f"task must be one of {TASKS}, but got {task!r}.")
+    distinct = decisions.nunique()
+    numeric = pd.api.types.infer_dtype(decisions) in NUMERIC
+    fractional = numeric and bool((to_numbers(decisions) % 1).any())
+    doubtful = task is None or (task != "regression" and distinct > MANY_VALUES)
+    if doubtful and fractional and decisions.between(0, 1).all():
+        raise DataError(
+            "the decisions lie between 0 and 1, like probabilities. Give the decisions themselves, "
+            'such as p >= 0.5, or pass task="regression" to explain the score.'
+        )
+    if task is None:
+        ordered = getattr(decisions.dtype, "ordered", False)
+        many = numeric and distinct > (2 if fractional else MANY_VALUES)
+        task = "ordinal" if ordered else "regression" if many else "classification"
+    if task == "regression":
+        to_numbers(decisions)
+    elif distinct > MAX_CLASSES:
+        raise DataError(
+            f"the decisions take {distinct} values, and the limit is {MAX_CLASSES} classes. "
+            'Group them, or pass task="regression" if they are numbers.'
+        )
+    return task
+
+
+def ordered_levels(decisions: pd.Series, task: str, order: Sequence[Level] | None = None) -> list[Level]:
+    """The classes, from lowest to highest if the task is ordinal; none for regression."""
+    if task == "regression":
+        return []
+    if order is not None:
+        return [plain(level) for level in order]
+    if getattr(decisions.dtype, "ordered", False):
+        return [plain(level) for level in decisions.cat.categories]
+    levels = [plain(level) for level in decisions.unique()]
+    if task == "ordinal" and any(isinstance(level, str) for level in levels):
+        raise DataError(f"the order of the decisions {levels} is unknown; pass order=[lowest, ..., highest].")
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def ranks(decisions: pd.Series, levels: Sequence[Level]) -> Ints:
+    """Each decision's position in ``levels``."""
+    codes, seen = decisions.factorize()
+    position = {level: rank for rank, level in enumerate(levels)}
+    unknown = [plain(level) for level in seen if plain(level) not in position]
+    if unknown:
+        raise DataError(f"the decision {unknown[0]!r} is not among the ordered outcomes {list(levels)}.")
+    return np.array([position[plain(level)] for level in seen], dtype=np.intp)[codes]
+
+
+def agree(decisions: pd.Series, outcome: Outcome) -> Mask:
+    """Where the decisions are ``outcome``, or lie in it."""
+    if isinstance(outcome, Band):
+        values = to_numbers(decisions)
+        return (outcome.low <= values) & (values < outcome.high)
+    return Cells(decisions.to_frame("decision")).among("decision", [plain(outcome)])

@@ -1,0 +1,52 @@
+"""What a rule can conclude, beside a plain label: an amount to add, or a range of values."""
+
+from dataclasses import dataclass
+
+from eermstat.rules.language.cells import Level
+from eermstat.rules.language.spelling import spell_level, spell_number
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An amount that a regression rule adds to the prediction.
+
+    Examples
+    --------
+    >>> print(Effect(-2.5))
+    add -2.5
+    """
+
+    amount: float
+
+    def __float__(self) -> float:
+        return float(self.amount)
+
+    def __str__(self) -> str:
+        return f"add {spell_number(self.amount)}"
+
+
+@dataclass(frozen=True)
+class Band:
+    """A numeric outcome from ``low`` up to, but not including, ``high``.
+
+    Examples
+    --------
+    >>> print(Band(10, 20))
+    [10, 20)
+    """
+
+    low: float
+    high: float
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value < self.high
+
+    def __str__(self) -> str:
+        return f"[{spell_number(self.low)}, {spell_number(self.high)})"
+
+
+Outcome = Level | Effect | Band
+
+
+def spell_outcome(outcome: Outcome) -> str:
+    return str(outcome) if isinstance(outcome, Effect | Band) else spell_level(outcome)

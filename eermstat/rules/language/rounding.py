@@ -1,0 +1,29 @@
+"""Round numbers for thresholds. A threshold is rounded before it is ever scored, so what prints is exact."""
+
+import math
+
+from eermstat.rules.language.cells import Floats
+
+
+def roundest(low: float, high: float) -> float:
+    """The number from ``low`` to ``high`` that is a multiple of the coarsest of ..., 10, 5, 1, 0.5, ..."""
+    if low <= 0 <= high:
+        return 0.0
+    top = math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(top, max(top - 16, -300), -1):
+        for unit in (10, 5):
+            middle = (low / 2 + high / 2) / 10.0 ** (power - 1) / unit
+            for multiple in (math.ceil(middle - 0.5), math.floor(middle), math.ceil(middle)):
+                if low <= (value := float(f"{multiple * unit}e{power - 1}")) <= high:
+                    return value
+    return float(low)
+
+
+def round_cut(distinct: Floats, first: int, last: int) -> tuple[str, float]:
+    """The roundest upper bound that keeps ``distinct[first]`` and shuts out ``distinct[last + 1]``."""
+    value = roundest(distinct[first], distinct[last + 1])
+    return "<" if value == distinct[last + 1] else "<=", value
+
+
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits - 1}e}")

@@ -1,0 +1,1 @@
+"""The explanation of one decision: its rule, its counterfactuals and its anchor."""

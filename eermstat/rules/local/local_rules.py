@@ -1,0 +1,52 @@
+"""The rule for one row: precise first, then wide, then short."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eermstat.rules.blackbox.bitsets import Bits, pack, pick
+from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.language.cells import Cells, Floats, Ints
+from eermstat.rules.language.measures import wilson
+from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.search.beam import Goal, Term, Vocabulary, grow, improve
+
+MAX_SIZE = 5
+BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
+BREVITY = 0.005  # and to be one condition shorter
+
+
+def precise(rows: Bits, agreeing: Bits, max_size: int = MAX_SIZE) -> Goal:
+    def score(n: np.ndarray, hits: np.ndarray) -> Floats:
+        return wilson(hits, n)[0] + BREADTH * np.log(n + 1.0)
+
+    return Goal(rows, [agreeing], score, BREVITY, max_size)
+
+
+def find(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> tuple:
+    """The conditions of the best rule that includes ``start``."""
+    terms = improve(grow(vocabulary, goal, start, width), vocabulary, goal, fixed=len(start))
+    return tidy(term.condition for term in terms)
+
+
+def met_by(vocabulary: Vocabulary, cells: Cells) -> np.ndarray:
+    """Whether each condition holds in each row."""
+    met = [condition.holds(cells) for condition in vocabulary.conditions]
+    return np.array(met, dtype=bool).reshape(len(met), len(cells))
+
+
+def spread(labels: Ints, n: int, rng: np.random.Generator) -> Ints:
+    """Up to ``n`` rows, drawn as evenly from the outcomes as their numbers allow."""
+    shuffled = rng.permutation(len(labels))
+    turn = np.empty(len(labels))
+    for label in np.unique(labels):
+        own = labels[shuffled] == label
+        turn[own] = np.arange(own.sum())
+    return shuffled[np.argsort(turn, kind="stable")[:n]]
+
+
+def pool_rule(pool: Pool, row: int) -> Rule:
+    """The local rule for a row of the pool, found without a further query."""
+    met = pick(pool.vocabulary.bits, np.array([row]))
+    goal = precise(pool.everything, pack(pool.labels == pool.labels[row]))
+    return Rule(find(pool.vocabulary.only(np.flatnonzero(met)), goal), pool.scale.outcomes[pool.labels[row]])

@@ -1,0 +1,194 @@
+"""The one search for a conjunction of conditions, whatever it is meant to achieve."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.rules.blackbox.bitsets import Bits, count, pack
+from eermstat.rules.blackbox.candidates import Score
+from eermstat.rules.language.cells import Floats, Ints
+from eermstat.rules.language.conditions import Condition
+
+STEPS = 63  # a real-valued worth is counted in this many steps
+SAMPLE = 2_000
+SHORTLIST = 32
+
+
+def price(size: Any) -> Any:
+    """What a rule's conditions cost. A long rule is hard to read, so those past the fourth cost more."""
+    return size + 2 * (size > 4) * (size - 4)
+
+
+class Term(NamedTuple):
+    """A condition, and the rows that meet it."""
+
+    condition: Condition
+    bits: Bits
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Candidate conditions, their sizes, and a bitset for each."""
+
+    conditions: Sequence[Condition]
+    sizes: Ints
+    bits: Bits
+
+    def __getitem__(self, i: int) -> Term:
+        return Term(self.conditions[i], self.bits[i])
+
+    def only(self, chosen: Ints) -> "Vocabulary":
+        return Vocabulary([self.conditions[i] for i in chosen], self.sizes[chosen], self.bits[chosen])
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A rule is worth ``score(n, total) - charge * price(size)``, from the ``rows`` that it covers.
+
+    A row's worth is ``least + step * k``, where ``planes`` holds the binary digits of k.
+    """
+
+    rows: Bits
+    planes: Sequence[Bits]
+    score: Score
+    charge: float
+    max_size: int
+    least: float = 0.0
+    step: float = 1.0
+    either_sign: bool = False
+
+    @staticmethod
+    def digits(worth: Floats) -> tuple[list[Bits], float, float]:
+        """The planes, least value and step that express ``worth`` to within a sixty-third of its range."""
+        least, step = worth.min(), np.ptp(worth) / STEPS or 1.0
+        # An even dither keeps the rounding errors of a rule's many rows from adding up.
+        dither = np.arange(len(worth)) * 0.6180339887 % 1
+        k = np.minimum((worth - least) / step + dither, STEPS).astype(np.uint8)
+        return [pack(k & (1 << digit) > 0) for digit in range(STEPS.bit_length())], least, step
+
+    def tally(self, covers: Bits) -> tuple[Ints, Floats]:
+        """The rows in each cover, and their total worth. The covers lie within ``rows``."""
+        n = count(covers)
+        k = sum(count(covers & plane) * 2.0**digit for digit, plane in enumerate(self.planes))
+        return n, self.least * n + self.step * k
+
+    def within(self, words: Ints | slice) -> "Goal":
+        return replace(self, rows=self.rows[words], planes=[plane[words] for plane in self.planes])
+
+    def cover(self, terms: Sequence[Term]) -> Bits:
+        covered = self.rows
+        for term in terms:
+            covered = covered & term.bits
+        return covered
+
+    def value(self, terms: Sequence[Term]) -> float:
+        return float(self.score(*self.tally(self.cover(terms)))) - self.charge * price(size(terms))
+
+
+def size(terms: Sequence[Term]) -> int:
+    return sum(term.condition.size for term in terms)
+
+
+def extensions(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+    """The value, rows and total worth of ``terms`` with each condition of the vocabulary added."""
+    covered = goal.cover(terms)
+    occupied = np.flatnonzero(covered)
+    if 2 * len(occupied) < len(covered):
+        n, total = goal.within(occupied).tally(vocabulary.bits.take(occupied, axis=1) & covered[occupied])
+    else:
+        n, total = goal.tally(vocabulary.bits & covered)
+    sizes = size(terms) + vocabulary.sizes
+    useful = (sizes <= goal.max_size) & (n > 0) & (n < count(covered))
+    return np.where(useful, goal.score(n, total) - goal.charge * price(sizes), -np.inf), n, total
+
+
+def _screened(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+    """`extensions`, where a large vocabulary is first thinned on a sample of the rows."""
+    covered, width = goal.cover(terms), len(vocabulary.sizes)
+    rows = int(count(covered))
+    if width * len(goal.planes) < 20 * SHORTLIST or rows < 2 * SAMPLE:
+        return extensions(terms, vocabulary, goal)
+    length = len(covered) * SAMPLE // rows
+    words = slice((len(covered) - length) // 2, (len(covered) + length) // 2)
+    part = goal.within(words)
+    (seen, overall), (n, total) = (
+        part.tally(covered[words]),
+        part.tally(vocabulary.bits[:, words] & covered[words]),
+    )
+    scale = rows / max(int(seen), 1)
+    rough = goal.score(n * scale, total * scale) - goal.charge * price(size(terms) + vocabulary.sizes)
+    allowed = (size(terms) + vocabulary.sizes <= goal.max_size) & (n < seen)
+    rankings = (np.where(allowed, r, -np.inf) for r in (rough, _promise(n, total, seen, overall, goal)))
+    chosen = np.union1d(*(np.argsort(-ranking, kind="stable")[:SHORTLIST] for ranking in rankings))
+    values, n, total = np.full(width, -np.inf), np.zeros_like(n), np.zeros(width)
+    values[chosen], n[chosen], total[chosen] = extensions(terms, vocabulary.only(chosen), goal)
+    return values, n, total
+
+
+def _promise(n: Ints, total: Floats, everyone: Ints, overall: Floats, goal: Goal) -> Floats:
+    """How far each cover's worth stands out from that of ``everyone``, in standard errors."""
+    excess = (total - n * overall / np.maximum(everyone, 1)) / np.sqrt(n + 1.0)
+    return np.abs(excess) if goal.either_sign else excess
+
+
+def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> list[Term]:
+    """Beam search for the best rule that adds at least one condition to ``start``, if any can be added.
+
+    Half the beam holds the best rules so far. The other half holds those whose rows stand out most, since
+    the first conditions of a good rule are often worth nothing on their own.
+    """
+    everyone, overall = goal.tally(goal.cover(start))
+    beam, best, best_value, stale = [list(start)], list(start), -np.inf, 0
+    while beam and stale < 2 and len(vocabulary.sizes):
+        tried = [_screened(terms, vocabulary, goal) for terms in beam]
+        values, n, total = (np.concatenate(part) for part in zip(*tried))
+        promise = _promise(n, total, everyone, overall, goal) / np.tile(vocabulary.sizes, len(beam)) ** 0.1
+        promise[~np.isfinite(values)] = -np.inf
+        chosen: dict[tuple[int, float], list[Term]] = {}
+        for ranking, quota in ((values, (width + 1) // 2), (promise, width)):
+            for i in np.argsort(-ranking, kind="stable")[: 4 * width]:
+                if len(chosen) < quota and np.isfinite(values[i]):
+                    parent, addition = divmod(i, len(vocabulary.sizes))
+                    chosen.setdefault((n[i], total[i]), [*beam[parent], vocabulary[addition]])
+        beam, stale = list(chosen.values()), stale + 1
+        if values.max() > best_value:
+            best, best_value, stale = beam[0], values.max(), 0
+        beam = [terms for terms in beam if size(terms) < goal.max_size]
+    return best
+
+
+def improve(
+    terms: Sequence[Term],
+    vocabulary: Vocabulary,
+    goal: Goal,
+    fixed: int = 0,
+    tailor: Callable[[Sequence[Term], Condition], list[Term]] | None = None,
+) -> list[Term]:
+    """Drop, swap or add one condition at a time while the rule gains. The first ``fixed`` stay.
+
+    ``tailor`` offers replacements for a condition that are cut to fit the rest of the rule.
+    """
+    kept, free = list(terms[:fixed]), list(terms[fixed:])
+    value, untried = goal.value(terms), len(free) + 1
+    queue: list[Term | None] = [*free, None]  # the turn of None is to add a condition
+    while untried > 0:
+        term, untried = queue.pop(0), untried - 1
+        rest = kept + [other for other in queue if other is not None]
+        options: list[list[Term]] = [[]] if rest and term else []
+        if term and tailor:
+            options += [
+                [made] for made in tailor(rest, term.condition) if size([*rest, made]) <= goal.max_size
+            ]
+        if len(vocabulary.sizes) and size(rest) < goal.max_size:
+            values = _screened(rest, vocabulary, goal)[0]
+            options += [[vocabulary[int(values.argmax())]]] * bool(np.isfinite(values.max()))
+        best = max(options, key=lambda option: goal.value(rest + option), default=None)
+        if best is not None and goal.value(rest + best) > value + 1e-6 * goal.charge:
+            value = goal.value(rest + best)
+            queue += best if term else [*best, None]
+            untried = len(queue) - len(best)
+        else:
+            queue.append(term)
+    return kept + [term for term in queue if term is not None]

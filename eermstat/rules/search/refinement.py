@@ -1,0 +1,159 @@
+"""From a cut of the dendrogram to the best rules of each number: merging only widens, so this also edits."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from eermstat.rules.blackbox import candidates
+from eermstat.rules.blackbox.bitsets import count, unpack
+from eermstat.rules.language.conditions import Condition, Inequality, Levels, inequality
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.rule import Rule, tidy
+from eermstat.rules.search.beam import Term, grow, improve
+from eermstat.rules.search.criterion import Aim, Imitation
+
+PATIENCE = 3
+NEIGHBOURS = 5
+
+
+class Refinery:
+    """A local search over sets of rules, which remembers the best set of each number that it meets."""
+
+    def __init__(self, imitation: Imitation, nodes: Sequence[Rule]) -> None:
+        self.imitation, self.pool, self.nodes = imitation, imitation.pool, nodes
+        covers = [self.pool.cover(rule.conditions) for rule in nodes]
+        self._covers = np.array(covers, dtype=np.uint64).reshape(-1, len(self.pool.everything))
+        self.best: dict[int, tuple[float, list[Rule]]] = {}
+        self.note([])
+
+    def note(self, rules: list[Rule]) -> float:
+        bic = self.imitation.bic(rules)
+        if len(rules) not in self.best or bic < self.best[len(rules)][0]:
+            self.best[len(rules)] = bic, rules
+        return bic
+
+    def lowest(self, limit: int) -> tuple[float, list[Rule]]:
+        return min((found for size, found in sorted(self.best.items()) if size <= limit), key=lambda f: f[0])
+
+    def _terms(self, conditions: Sequence[Condition]) -> list[Term]:
+        return [Term(condition, self.pool.bits(condition)) for condition in conditions]
+
+    def _tailor(self, aim: Aim, rest: Sequence[Term], condition: Condition, slack: float = 0.1) -> list[Term]:
+        """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
+        rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
+        cells, worth, made = self.pool.cells, aim.worth[rows], []
+        if isinstance(condition, Inequality):
+            values = condition.total(cells)[rows]
+            made = candidates.best_bound(condition, values, worth, aim.goal.score, slack * aim.goal.charge)
+        elif isinstance(condition, Levels):
+            codes, levels = cells.codes(condition.column)
+            if len(levels) > 3:
+                sums = candidates.totals(codes[rows], len(levels), worth[None])[1][0]
+                sets = candidates.level_sets(condition.column, levels, sums, condition.missing)
+                made = [found for found in sets if found.size > 1]
+        return self._terms(made)
+
+    def _tilts(self, aim: Aim, terms: list[Term]) -> list[list[Term]]:
+        """The rule with its bounds on numbers, each or all, given up for one bound on a sum."""
+        bounds = [term for term in terms if isinstance(term.condition, Inequality)]
+        tilted = []
+        for dropped in [bounds] + [[term] for term in bounds if term.condition.size > 1 and len(bounds) > 1]:
+            rest = [term for term in terms if all(term is not other for other in dropped)]
+            rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
+            for sum_ in candidates.directions(self.pool.summable, self.pool.cells, rows, aim.worth[rows] > 0):
+                for op in "<>":
+                    tilted += [[*rest, made] for made in self._tailor(aim, rest, inequality(sum_, op, 0))]
+        return [rule for rule in tilted if sum(t.condition.size for t in rule) <= aim.goal.max_size]
+
+    def _improved(self, aim: Aim, terms: list[Term]) -> Rule:
+        terms = improve(terms, self.pool.vocabulary, aim.goal, tailor=partial(self._tailor, aim))
+        return Rule(tidy(term.condition for term in terms), aim.outcome)
+
+    def _newcomers(self, rules: list[Rule]) -> list[Rule]:
+        """For each outcome worth a rule: the best of the dendrogram's nodes, and a rule grown afresh."""
+        found = []
+        for aim in self.imitation.aims(rules):
+            starts = [grow(self.pool.vocabulary, aim.goal, width=4)]
+            fit = [
+                i
+                for i, rule in enumerate(self.nodes)
+                if 0 < rule.size <= aim.goal.max_size
+                and (isinstance(aim.outcome, Effect) or rule.outcome == aim.outcome)
+            ]
+            if fit:
+                values = aim.goal.score(*aim.goal.tally(self._covers[fit] & aim.goal.rows))
+                starts += [self._terms(self.nodes[fit[i]].conditions) for i in np.argsort(-values)[:2]]
+            if self.pool.summable:
+                starts += sorted(self._tilts(aim, starts[0]), key=aim.goal.value)[-1:]
+            found += [self._improved(aim, terms) for terms in starts if terms]
+        return [rule for rule in found if rule.conditions]
+
+    def _closest(self, rules: list[Rule], changed: Rule) -> list[int]:
+        """The rules most affected when ``changed`` comes or goes: those that share most of their rows."""
+        own, covers = self.pool.cover(changed.conditions), [self.pool.cover(r.conditions) for r in rules]
+        overlap = [-count(own & cover) / np.maximum(count(own | cover), 1) for cover in covers]
+        return np.argsort(overlap, kind="stable")[:NEIGHBOURS].tolist()
+
+    def settle(self, rules: list[Rule], changed: Rule | None = None, rounds: int = 1) -> list[Rule]:
+        """Refit each rule in turn, or only those near ``changed``, to what the others leave."""
+        bic = self.note(rules)
+        for _ in range(rounds):
+            before = bic
+            for i in range(len(rules)) if changed is None else self._closest(rules, changed):
+                for aim in self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i]):
+                    revised = self._improved(aim, self._terms(rules[i].conditions))
+                    if set(revised.conditions) != set(rules[i].conditions):
+                        trial = [*rules[:i], revised, *rules[i + 1 :]]
+                        if (score := self.note(trial)) < bic:
+                            rules, bic = trial, score
+            if bic == before:
+                break
+        return rules
+
+    def without_weakest(self, rules: list[Rule]) -> list[Rule]:
+        return min((rules[:i] + rules[i + 1 :] for i in range(len(rules))), key=self.note)
+
+    def pruned(self, rules: list[Rule]) -> list[Rule]:
+        """``rules`` without those that do not pay for themselves."""
+        while rules and self.note(fewer := self.without_weakest(rules)) <= self.note(rules):
+            rules = fewer
+        return rules
+
+    def widen(self, rules: list[Rule], limit: int) -> list[Rule]:
+        """Add rules, up to ``limit`` or until several in a row have not paid."""
+        lowest, stale = self.note(rules), 0
+        while len(rules) < limit and stale < PATIENCE and (newcomers := self._newcomers(rules)):
+            rules = min(([*rules, rule] for rule in newcomers), key=self.note)
+            rules = self.settle(rules, rules[-1])
+            stale = 0 if self.note(rules) < lowest else stale + 1
+            lowest = min(lowest, self.note(rules))
+        return rules
+
+    def widened(self, limit: int) -> "Refinery":
+        self.widen(self.lowest(limit)[1], limit)
+        return self
+
+    def narrow(self, rules: list[Rule]) -> None:
+        """Take rules away, letting the rest close the gap. After `widen`, this swaps poor early choices."""
+        behind = 0
+        while rules and behind < PATIENCE:
+            fewer = self.without_weakest(rules)
+            rules = self.settle(fewer, next((rule for rule in rules if rule not in fewer), None))
+            behind = behind + 1 if self.note(rules) > self.best[len(rules)][0] else 0
+
+    def rounded(self, rules: list[Rule]) -> list[Rule]:
+        """The rules with each threshold at the roundest value that does about as well."""
+        imitation = self.imitation
+        for i in range(len(rules)):
+            aim = imitation.aims(rules[:i] + rules[i + 1 :], rules[i])[0]
+            for j, condition in enumerate(rules[i].conditions):
+                before, after = rules[i].conditions[:j], rules[i].conditions[j + 1 :]
+                if not isinstance(condition, Inequality):
+                    continue
+                allowed = imitation.bic(rules) + imitation.rounding * np.log(imitation.n)
+                for slack in (imitation.rounding / 4, imitation.rounding):
+                    for made, _ in self._tailor(aim, self._terms(before + after), condition, slack):
+                        trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
+                        rules = trial if imitation.bic(trial) <= allowed else rules
+        return rules
