@@ -10,6 +10,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[1] / "eermstat"
 BASE = {"core", "formula", "report", "rules"}
 ALLOWED = {
+    "inputs": set(),
     "core": set(),
     "formula": set(),
     "report": set(),
@@ -33,7 +34,7 @@ def imports(package):
 @pytest.mark.parametrize("package", sorted(file.parent.name for file in SOURCE.glob("*/__init__.py")))
 def test_a_package_imports_only_from_those_above_it(package):
     used = {name.split(".")[1] for name in imports(package) if name.startswith("eermstat.")}
-    assert used <= ALLOWED[package] | {package, "errors", "progress"}
+    assert used <= ALLOWED[package] | {package, "errors", "progress", "inputs"}
 
 
 def test_the_core_knows_nothing_of_frames_or_plots():

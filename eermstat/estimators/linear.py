@@ -12,7 +12,7 @@ import eermstat
 from eermstat.errors import DataError
 from eermstat.estimators.inputs import as_classes, as_weights, check_order, read_signal, unused
 from eermstat.estimators.storage import Stored
-from eermstat.formula.syntax import quote
+from eermstat.inputs.names import quote
 
 _FORMS = ("lam", "eta", "explainability", "risk_budget")
 

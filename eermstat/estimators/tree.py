@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from eermstat.errors import DataError, EERMError
 from eermstat.estimators.inputs import Reader, as_classes, as_seed, as_table, as_weights, check_order, unused
 from eermstat.estimators.storage import Stored
-from eermstat.formula.values import plain
+from eermstat.inputs.levels import plain_level
 from eermstat.trees.branching import Branching
 from eermstat.trees.growth import Settings, grow
 from eermstat.trees.labelled import Labels, encode
@@ -112,7 +112,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         self.classes_, label = as_classes(y)
         self._signal = Reader.learn(signal)
         branching, branch = Branching.learn(self._signal.read(signal).set_axis(shown, axis=1), self.bins)
-        self._labels = Labels(names, levels, list(map(plain, self.classes_)), branching)
+        self._labels = Labels(names, levels, list(map(plain_level, self.classes_)), branching)
         sample = replace(self._labels.sample(matrix, branch, label, weights), ignored=self._taken)
         self.tree_ = grow(sample, self.bits, settings, self.progress)
 

@@ -12,10 +12,11 @@ from eermstat.formula.expressions import columns_of
 from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
 from eermstat.formula.levels import Variable
 from eermstat.formula.modelframe import ModelFrame, conform
-from eermstat.formula.partitions import Header
 from eermstat.formula.reading import Formula
-from eermstat.formula.syntax import Node, quote
+from eermstat.formula.syntax import Node
 from eermstat.formula.terms import Side
+from eermstat.inputs.frames import Header
+from eermstat.inputs.names import quote
 
 
 def assemble(

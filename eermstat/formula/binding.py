@@ -14,14 +14,16 @@ import pandas as pd
 from patsy import contrasts
 
 from eermstat.formula.expressions import columns_of, evaluate
-from eermstat.formula.faults import blame
 from eermstat.formula.foreign import check_row_wise
-from eermstat.formula.partitions import Header, Partitions, Source
+from eermstat.formula.partitions import Partitions, Source
 from eermstat.formula.sample import Sample
 from eermstat.formula.scope import ABSENT, Scope
 from eermstat.formula.syntax import Node, name_node
-from eermstat.formula.values import Expression, Factor, constant
+from eermstat.formula.values import Expression, constant
 from eermstat.formula.vocabulary import LEARNERS, ROW_WISE, SUMMARIES, SYNONYMS
+from eermstat.inputs.frames import Header
+from eermstat.inputs.screening import blame
+from eermstat.inputs.values import Factor
 
 _OURS = ROW_WISE | SUMMARIES | LEARNERS
 _TAKE_LISTS = {"C", "quantile", *LEARNERS}

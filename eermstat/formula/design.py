@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import EERMError
 from eermstat.formula.blocks import Filler
 from eermstat.formula.expressions import columns_of
 from eermstat.formula.layout import Indicators, Recipe
 from eermstat.formula.levels import Variable
 from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
-from eermstat.formula.partitions import Header, Partitions, as_frame, is_dask, snapshot
+from eermstat.formula.partitions import Partitions
 from eermstat.formula.rows import Census, Rows, Tally
-from eermstat.formula.values import Level
+from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
+from eermstat.inputs.levels import Level
+from eermstat.inputs.state import StateFormat
 
-_VERSION = 1
+_FORMAT = StateFormat("design")
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,8 +174,7 @@ class Design:
 
     def state(self) -> dict[str, Any]:
         """The design as builtins and numpy arrays, with no rows of the data."""
-        return vars(self) | {
-            "version": _VERSION,
+        return _FORMAT.stamp(vars(self)) | {
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
             "response": dict(vars(self.response)),
@@ -185,9 +185,7 @@ class Design:
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Design":
         """The design whose `state` this is."""
-        fields = dict(state)
-        if (version := fields.pop("version")) != _VERSION:
-            raise EERMError(f"this design was stored in format {version}; upgrade eermstat to open it")
+        fields = _FORMAT.read(state)
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
         fields["response"] = Response(**fields["response"])

@@ -20,8 +20,9 @@ from eermstat.formula.faults import Result
 from eermstat.formula.foreign import call_foreign
 from eermstat.formula.operators import OPERATORS
 from eermstat.formula.partitions import Source
-from eermstat.formula.values import Expression, gaps, numeric
+from eermstat.formula.values import Expression
 from eermstat.formula.vocabulary import LEARNED, ROW_WISE
+from eermstat.inputs.values import gaps, numeric
 
 _FUNCTIONS = ROW_WISE | LEARNED
 _MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.formula.faults import listing
-from eermstat.formula.limits import MAX_LEVELS
 from eermstat.formula.polynomials import whole
 from eermstat.formula.sample import Sample
 from eermstat.formula.summaries import Learned
-from eermstat.formula.values import Factor, Level, categorical, gaps, is_time, narrow, numeric, positions
+from eermstat.inputs.levels import Level, listing, positions
+from eermstat.inputs.screening import MAX_LEVELS
+from eermstat.inputs.values import Factor, categorical, gaps, is_time, narrow, numeric
 
 
 def _listed(items: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.formula.partitions import Partitions, Source
-from eermstat.formula.values import Factor, Value, gaps, is_time, numeric, read, take, to_pandas
+from eermstat.inputs.values import Factor, Value, gaps, is_time, numeric, read, take
 
 _SPREAD = 17
 _MOST_ALONE = 12
@@ -90,3 +90,12 @@ def _agrees(compute: Callable[[Source], Value], frame: pd.DataFrame, expected: n
     if found.dtype == float and expected.dtype == float:
         return np.allclose(found, expected, rtol=1e-9, atol=0, equal_nan=True)
     return bool(((found == expected) | pd.isna(found) & pd.isna(expected)).all())
+
+
+def to_pandas(value: Value) -> pd.Series | pd.DataFrame:
+    """A value as the caller's own functions expect it."""
+    if not isinstance(value, Factor):
+        return pd.DataFrame(value.T, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
+    if value.kind == "logical":
+        return pd.Series(numeric(value)).astype("boolean" if gaps(value).any() else bool)
+    return pd.Series(value.spread(np.array(value.levels, object), np.nan)).infer_objects()

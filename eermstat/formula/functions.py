@@ -8,17 +8,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.values import (
-    Factor,
-    categorical,
-    gaps,
-    is_text,
-    is_time,
-    logical,
-    narrow,
-    numeric,
-    positions,
-)
+from eermstat.inputs.levels import positions
+from eermstat.inputs.values import Factor, categorical, gaps, is_text, is_time, logical, narrow, numeric
 
 DATE_PARTS = {"year": "year", "month": "month", "yday": "dayofyear", "hour": "hour"}
 

@@ -16,10 +16,9 @@ from patsy import PatsyError, Term, contrasts
 from patsy.redundancy import pick_contrasts_for_term
 
 from eermstat.errors import DataError, FormulaError
-from eermstat.formula.faults import listing
 from eermstat.formula.levels import Variable
 from eermstat.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
-from eermstat.formula.values import positions
+from eermstat.inputs.levels import listing, positions
 
 Piece = tuple[int, Any]
 Recipe = tuple[Piece, ...]

@@ -13,11 +13,12 @@ from eermstat.formula.catalogue import Catalogue
 from eermstat.formula.design import Design
 from eermstat.formula.levels import Shape, Variable, settle, shape_of
 from eermstat.formula.modelframe import ModelFrame, Request, model_frame
-from eermstat.formula.partitions import Header, Partitions, as_frame, is_dask, snapshot
+from eermstat.formula.partitions import Partitions
 from eermstat.formula.reading import read_formula
 from eermstat.formula.rows import Census, Rows, Tally
 from eermstat.formula.scope import Scope
-from eermstat.formula.values import gaps
+from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
+from eermstat.inputs.values import gaps
 
 _CENTRING_ROWS = 1024
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.formula.faults import listing
-from eermstat.formula.limits import MAX_LEVELS
-from eermstat.formula.screening import screen_text
-from eermstat.formula.syntax import quote
-from eermstat.formula.values import Expression, Factor, Level, Value
+from eermstat.formula.values import Expression
+from eermstat.inputs.levels import Level, listing, sort_levels
+from eermstat.inputs.names import quote
+from eermstat.inputs.screening import MAX_LEVELS, check_level_count, screen_text
+from eermstat.inputs.values import Factor, Value
 
 
 class Variable(NamedTuple):
@@ -52,11 +52,7 @@ def merge_levels(shapes: Sequence[Shape]) -> list[Level]:
     """The levels that occur, sorted, or in their declared order, joined over partitions as Dask joins it."""
     present = {level for shape in shapes for level in shape.present}
     declared = dict.fromkeys(level for shape in shapes for level in shape.levels)
-    return [level for level in declared if level in present] if declared else sorted(present, key=_sort_key)
-
-
-def _sort_key(level: Level) -> tuple[bool, Level]:
-    return isinstance(level, str), level
+    return [level for level in declared if level in present] if declared else sort_levels(present)
 
 
 def settle(variable: Variable, shapes: Sequence[Shape], rows: int) -> Variable:
@@ -71,10 +67,6 @@ def settle(variable: Variable, shapes: Sequence[Shape], rows: int) -> Variable:
         )
     if shapes[0].kind == "text":
         name, is_column = variable.name, variable.expression[0] == "column"
-        screen_text(f"{'column ' * is_column}{name!r}", quote(name) if is_column else name, levels, rows)
-    if len(levels) > MAX_LEVELS:
-        raise DataError(
-            f"{variable.name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
-            "If it identifies rows, leave it out; otherwise merge its rare levels"
-        )
+        screen_text(f"{'column ' * is_column}{name!r}", levels, rows, quote(name) if is_column else name)
+    check_level_count(variable.name, levels)
     return variable._replace(levels=tuple(levels), coding=shapes[0].coding)

@@ -8,21 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError
 from eermstat.formula.expressions import columns_of, evaluate
-from eermstat.formula.faults import Mask, among, blame, irregular_rows, listing, refuse, refuse_undefined
+from eermstat.formula.faults import Mask, among, irregular_rows, refuse, refuse_undefined
 from eermstat.formula.levels import Variable
 from eermstat.formula.partitions import Source
-from eermstat.formula.screening import screen_totals
-from eermstat.formula.values import (
-    Factor,
-    categorical,
-    is_time,
-    narrow,
-    numeric,
-    positions,
-    take,
-)
+from eermstat.inputs.screening import blame, screen_totals
+from eermstat.inputs.values import Factor, is_time, narrow, numeric, recode, take
 
 
 class Request(NamedTuple):
@@ -131,14 +122,4 @@ def as_learned(variable: Variable, value: Any, used: np.ndarray | None) -> np.nd
     if variable.levels is None:
         value = numeric(value) if isinstance(value, Factor) else value
         return value[0] if value.ndim > 1 and variable.width == 1 else value
-    factor = categorical(value)
-    places = positions(factor.levels, variable.levels)
-    if (places < 0).any():
-        present = factor.present(used)
-        unseen = [level for level, place in zip(present, positions(present, variable.levels)) if place < 0]
-        if unseen:
-            raise DataError(
-                f"it has a level that the fit did not see: {listing(unseen)}. "
-                f"The known levels are {listing(variable.levels)}"
-            )
-    return factor.spread(narrow(places, len(variable.levels)), -1)
+    return recode(value, variable.levels, used)

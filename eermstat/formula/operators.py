@@ -8,18 +8,9 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.limits import MAX_LEVELS
-from eermstat.formula.values import (
-    Factor,
-    categorical,
-    gaps,
-    is_text,
-    is_time,
-    logical,
-    numeric,
-    plain,
-    positions,
-)
+from eermstat.inputs.levels import plain_level, positions
+from eermstat.inputs.screening import MAX_LEVELS
+from eermstat.inputs.values import Factor, categorical, gaps, is_text, is_time, logical, numeric
 
 
 def _arithmetic(function: np.ufunc, left: Any, right: Any) -> np.ndarray:
@@ -80,7 +71,7 @@ def _member(x: Any, table: Any) -> Factor:
         raise DataError("%in% needs constants on its right, such as c(1, 2)")
     table = table if isinstance(table, list) else [table]
     factor = categorical(x)
-    labels = [plain(label) for label in table if not gaps(label)]
+    labels = [plain_level(label) for label in table if not gaps(label)]
     return logical(factor.spread(positions(factor.levels, labels) >= 0, len(labels) < len(table)))
 
 

@@ -4,78 +4,15 @@ import operator
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import partial, reduce
 from typing import Any
 
 import pandas as pd
 
-from eermstat.errors import DataError
-from eermstat.formula.syntax import quote
-from eermstat.formula.values import Value, read
+from eermstat.inputs.frames import Header, is_dask
+from eermstat.inputs.values import Value, read
 
 _FAN_IN = 4
-
-
-def is_dask(data: Any) -> bool:
-    return "dask.dataframe" in sys.modules and isinstance(data, sys.modules["dask.dataframe"].DataFrame)
-
-
-def as_frame(data: Any) -> Any:
-    """Any accepted table as a pandas or Dask frame."""
-    if isinstance(data, pd.DataFrame) or is_dask(data):
-        return data
-    if isinstance(data, pd.Series) and data.index.inferred_type == "string":
-        return data.to_frame().T  # one row, as data.iloc[0] gives it
-    try:
-        if isinstance(data, Mapping):
-            return pd.DataFrame(
-                dict(data), index=[0] if all(map(pd.api.types.is_scalar, data.values())) else None
-            )
-    except ValueError as error:
-        raise DataError(f"the columns given do not make a table: {error}") from error
-    frame = data.to_pandas() if hasattr(data, "to_pandas") else None
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(
-            f"data must be a pandas, Dask or Polars DataFrame or an Arrow table, not a {type(data).__name__}"
-        )
-    return frame
-
-
-def snapshot(frame: Any) -> Any:
-    """The frame as it is now, whatever its owner does to it later. Under copy-on-write this is free."""
-    if is_dask(frame):
-        return frame.copy()
-    return frame.copy(deep=pd.__version__.startswith("2.") and pd.options.mode.copy_on_write is not True)
-
-
-class Header:
-    """A frame's column labels, by the text that names them in a formula."""
-
-    def __init__(self, frame: Any) -> None:
-        self.labels: dict[str, Hashable] = {}
-        self.repeated: set[str] = set()
-        for label in frame.columns.tolist():
-            if str(label) in self.labels:
-                self.repeated.add(str(label))
-            self.labels[str(label)] = label
-
-    def label(self, name: str) -> Hashable:
-        if name in self.repeated:
-            raise DataError(f"the data has several columns named {name!r}; rename or drop all but one")
-        if name not in self.labels:
-            raise DataError(self.lacks(name))
-        return self.labels[name]
-
-    def lacks(self, name: str) -> str:
-        """Say that there is no such column, and which there are."""
-        folded = {known.strip().casefold(): known for known in self.labels}
-        near = [folded[match] for match in get_close_matches(name.casefold()[:100], folded, cutoff=0.5)]
-        shown = ", ".join(quote(known[:200]) for known in near or list(self.labels)[:8])
-        advice = f"The nearest are: {shown}" if near else f"Its columns include: {shown}"
-        if len(self.labels) == 1:
-            advice = f"Its only column is {shown}; was the file read with the right separator and header?"
-        return f"the data has no column {name!r}. {advice}"
 
 
 class Source:

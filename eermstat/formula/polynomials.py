@@ -11,7 +11,7 @@ from eermstat.errors import DataError
 from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE
 from eermstat.formula.sample import Sample
 from eermstat.formula.summaries import Learned
-from eermstat.formula.values import numeric
+from eermstat.inputs.values import numeric
 
 _CHUNK = 16_384
 

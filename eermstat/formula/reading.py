@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from eermstat.formula.partitions import Header
 from eermstat.formula.syntax import Node, parse
 from eermstat.formula.terms import Side, offsets_in, split
+from eermstat.inputs.frames import Header
 
 
 @dataclass(frozen=True)

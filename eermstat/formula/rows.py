@@ -11,7 +11,8 @@ import pandas as pd
 
 from eermstat.formula.blocks import Block, Filler
 from eermstat.formula.modelframe import ModelFrame, Request, model_frame
-from eermstat.formula.partitions import Header, Partitions, Source, add_up
+from eermstat.formula.partitions import Partitions, Source, add_up
+from eermstat.inputs.frames import Header
 
 
 class Tally(NamedTuple):

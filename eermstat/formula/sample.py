@@ -9,9 +9,10 @@ import numpy as np
 from eermstat.errors import DataError
 from eermstat.formula.faults import Result, irregular_rows, refuse_undefined
 from eermstat.formula.levels import Shape, merge_levels, shape_of
-from eermstat.formula.limits import MAX_LEVELS
 from eermstat.formula.partitions import Partitions, Source
-from eermstat.formula.values import Level, Value, categorical, is_time, numeric, take
+from eermstat.inputs.levels import Level
+from eermstat.inputs.screening import MAX_LEVELS
+from eermstat.inputs.values import Value, categorical, is_time, numeric, take
 
 _PIVOTS = 512
 

@@ -13,7 +13,7 @@ from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE, MAX_DISTINCT
 from eermstat.formula.polynomials import whole
 from eermstat.formula.sample import Sample
 from eermstat.formula.summaries import Learned
-from eermstat.formula.values import gaps, numeric
+from eermstat.inputs.values import gaps, numeric
 
 _CHUNK = 8_192
 

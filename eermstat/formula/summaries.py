@@ -9,7 +9,7 @@ import numpy as np
 
 from eermstat.errors import DataError
 from eermstat.formula.sample import Sample
-from eermstat.formula.values import numeric
+from eermstat.inputs.values import numeric
 
 Learned = tuple[str, dict[str, Any]]  # a row-wise function, and its settings
 

@@ -8,13 +8,12 @@ import pandas as pd
 
 from eermstat.errors import FormulaError
 from eermstat.formula.limits import MAX_CHARACTERS, MAX_NESTING
+from eermstat.inputs.names import BARE_NAME, LITERALS, quote
 
-_LETTER = r"[A-Za-z_.]|[^\x00-\x7f\s]"
-_NAME = rf"(?:{_LETTER})(?:{_LETTER}|[0-9])*"
 _TOKEN = re.compile(
     rf"""(?P<blank>\s+|\#[^\n]*)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-    |(?P<name>(?:[A-Za-z]+:::?)?{_NAME})
+    |(?P<name>(?:[A-Za-z]+:::?)?{BARE_NAME})
     |(?P<quoted>`(?:[^`\\]|\\.)*`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     |(?P<symbol>%in%|%/%|%%|\*\*|//|[<>=!]=|&&|\|\||[-+*/^:~|&!<>=%()\[\],])
@@ -25,13 +24,6 @@ _SYNONYMS = {"**": "^", "//": "%/%", "%": "%%", "&&": "&", "||": "|"}
 _ORDER = ["~", "|", "&", "not", "== != < > <= >=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"]
 _RANK = {symbol: rank for rank, symbols in enumerate(_ORDER) for symbol in symbols.split()}
 _PREFIX = {"-": _RANK["sign"], "+": _RANK["sign"], "!": _RANK["not"]}
-_LITERALS = {
-    **dict.fromkeys(["TRUE", "True"], True),
-    **dict.fromkeys(["FALSE", "False"], False),
-    **dict.fromkeys(["NULL", "None"], None),
-    **dict.fromkeys(["NA", "NaN"], float("nan")),
-    "Inf": float("inf"),
-}
 _STRAY_ADVICE = {
     "$": "write the column's name alone, with no frame before it",
     **dict.fromkeys("`'\"", "this quote is never closed"),
@@ -90,13 +82,6 @@ class Node(NamedTuple):
 def _cells(text: str) -> int:
     """The width of text on a terminal."""
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
-
-
-def quote(name: str) -> str:
-    """A column's name as a formula must spell it."""
-    if re.fullmatch(_NAME, name) and name not in _LITERALS and not re.match(r"\.($|[0-9])", name):
-        return name
-    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
 def name_node(name: str) -> Node:
@@ -223,6 +208,6 @@ def _leaf(kind: str, word: str) -> tuple[str, Any]:
         return "literal", _unquote(word)
     if kind == "quoted":
         return "name", _unquote(word)
-    if word in _LITERALS:
-        return "literal", _LITERALS[word]
+    if word in LITERALS:
+        return "literal", LITERALS[word]
     return ("dot", None) if word == "." else ("name", word)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from eermstat.formula import factors, functions, operators, polynomials, splines, summaries
 from eermstat.formula.functions import elementwise, special
-from eermstat.formula.values import gaps, logical, numeric
+from eermstat.inputs.values import gaps, logical, numeric
 
 Table = dict[str, Callable[..., Any]]
 

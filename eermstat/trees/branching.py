@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.formula.modelframe import listing
-from eermstat.formula.values import plain
+from eermstat.inputs.levels import listing, plain_level
 from eermstat.trees.splits import between
 
 MOST_VALUES = 10  # a numeric signal with more is cut into bins
@@ -44,7 +43,7 @@ class Branching:
             if name not in numeric:
                 levels[name] = column.cat.categories.tolist()
             elif (cuts := _edges(column.to_numpy(), chosen.get(name))) is None:
-                levels[name] = [plain(value) for value in np.sort(column.unique()).tolist()]
+                levels[name] = [plain_level(value) for value in np.sort(column.unique()).tolist()]
             else:
                 edges[name] = cuts
         names = list(signal.columns)
@@ -113,7 +112,7 @@ class Branching:
             else:
                 row[:] = pd.Index(self.levels[name], dtype=float).get_indexer(column.to_numpy())
                 if (row < 0).any():
-                    unseen = listing([plain(value) for value in column[row < 0].unique()[:7]])
+                    unseen = listing([plain_level(value) for value in column[row < 0].unique()[:7]])
                     raise DataError(
                         f"the signal {name!r} has a value that the fit did not see: {unseen}. The tree has "
                         f"branches for {listing(self.levels[name], MOST_VALUES)}; to cover every number, "

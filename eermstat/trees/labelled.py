@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.values import plain, positions
+from eermstat.inputs.levels import plain_level, positions
 from eermstat.trees.branching import Branching
 from eermstat.trees.splits import Sample
 from eermstat.trees.structure import Tree
@@ -51,7 +51,7 @@ class Labels:
         codes, distinct = pd.factorize(response)
         if (codes < 0).any():
             raise DataError(f"the response is missing in {(codes < 0).sum():,} rows; leave them out.")
-        return positions(map(plain, distinct), self.classes)[codes] % (len(self.classes) + 1)
+        return positions(map(plain_level, distinct), self.classes)[codes] % (len(self.classes) + 1)
 
     def evaluate(self, tree: Tree, counts: np.ndarray, nobs: int) -> pd.Series:
         measures = {"nobs": nobs, **tree.measures(counts)}

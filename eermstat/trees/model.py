@@ -11,8 +11,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError, FormulaError
 from eermstat.formula import Design, Rows, caller_scope, learn
-from eermstat.formula.modelframe import listing
-from eermstat.formula.values import plain
+from eermstat.inputs.levels import listing, plain_level
 from eermstat.trees.branching import Branching
 from eermstat.trees.growth import Settings, grow
 from eermstat.trees.labelled import Labels, encode
@@ -150,7 +149,7 @@ def _check_formula(design: Design) -> None:
 
 def _classes(response: pd.Series) -> tuple[np.ndarray, list[Any]]:
     codes, distinct = pd.factorize(response, sort=True)
-    classes = [plain(value) for value in distinct]
+    classes = [plain_level(value) for value in distinct]
     if len(classes) < 2:
         raise DataError(f"the response {response.name!r} has one class, {classes[0]!r}; a tree needs two.")
     many = len(classes) > max(len(response) / 2, 20)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.formula import Design, Rows
-from eermstat.formula.partitions import as_frame, is_dask
+from eermstat.inputs.frames import as_frame, is_dask
 
 
 class Cases(NamedTuple):

@@ -35,7 +35,7 @@ def test_the_stored_sample_of_format_1_still_opens(matrix):
     design = Design.restore(state)
     found = matrix(design, design.rows(pd.read_csv(FOLDER / "r" / "new.csv"), "all"), pad=True)
     assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
-    with pytest.raises(EERMError, match="format 99"):
+    with pytest.raises(EERMError, match="version 99"):
         Design.restore(state | {"version": 99})
 
 

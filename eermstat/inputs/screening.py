@@ -1,17 +1,22 @@
-"""Signs that a file was not read as its author meant, and would give a silently different model."""
+"""Refusals of data, each of which names the column, the rows and the remedy.
+
+Besides unusable rows, these are the signs that a file was not read as its author meant, and would silently give
+another model: numbers or dates as text, identifiers, a row of totals, and one label in two spellings.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError
-from eermstat.formula.faults import listing
-from eermstat.formula.values import Level, Value
+from eermstat.errors import DataError, EERMError
+from eermstat.inputs.levels import Level, listing
+from eermstat.inputs.values import Value
 
 _SIGN = r"[-+\u2212\u2013(]?\s?"
 _MONEY = r"(?:[$€£¥]\s?)?"
@@ -24,13 +29,51 @@ _DATE = re.compile(rf"(?:{_DAY}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? 
 _NO_VALUE = re.compile(r"\W*|#.*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|-?inf")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
 
+MAX_LEVELS = 10_000
+
 _LONGEST = 60  # no number or date is longer
 _FEWEST_MEASURES = 7  # a few, such as "36 months" and "60 months", are categories
 _FEWEST_ROWS = 10
 
 
-def screen_text(subject: str, written: str, levels: Sequence[Level], rows: int) -> None:
-    """Refuse text that is more likely to be dates, numbers, identifiers or slips than categories."""
+@contextmanager
+def blame(term: str) -> Iterator[None]:
+    """Name the term in any error about its data or its arguments."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
+    except EERMError:
+        raise
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
+
+
+def refuse_rows(
+    rows: np.ndarray, index: pd.Index, problem: str, advice: str = "", place: str = "index"
+) -> None:
+    """Raise if any of the mask ``rows`` is set, with their count and their first few labels in ``index``."""
+    if count := np.count_nonzero(rows):
+        first = ", ".join(map(str, index[np.flatnonzero(rows)[:5]])) + (", ..." if count > 5 else "")
+        raise DataError(
+            f"{problem} in {count:,} row{'s' if count > 1 else ''} (at {place} {first}). {advice}".strip()
+        )
+
+
+def check_level_count(name: str, levels: Sequence[Level]) -> None:
+    if len(levels) > MAX_LEVELS:
+        raise DataError(
+            f"{name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+            "If it identifies rows, leave it out; otherwise merge its rare levels"
+        )
+
+
+def screen_text(subject: str, levels: Sequence[Level], rows: int, written: str | None = None) -> None:
+    """Refuse text that is more likely to be dates, numbers, identifiers or slips than categories.
+
+    ``written`` is the column as a formula spells it, or None if the user wrote no formula.
+    """
+    omit = f"leave it out with - {written}" if written else "leave it out"
     folded = {level: _fold(level) for level in levels}
     words = [word[:_LONGEST] for word in folded.values() if not _NO_VALUE.fullmatch(word)]
     units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
@@ -43,7 +86,9 @@ def screen_text(subject: str, written: str, levels: Sequence[Level], rows: int) 
     ]
     if _mostly(_DATE, words):
         problem = f"holds dates as text ({listing(levels, 3)})"
-        advice = f"Count days with as.numeric(as.Date({written})), leave it out with - {written}"
+        advice = (
+            f"Count days with as.numeric(as.Date({written})), {omit}" if written else "Count days instead"
+        )
     elif _mostly(_NUMBER, words):
         odd = pd.to_numeric(pd.Series(levels, levels, dtype=object), errors="coerce").isna()
         shown = f"; these are not plain numbers: {listing(list(odd.index[odd]))}" if odd.any() else ""
@@ -57,14 +102,15 @@ def screen_text(subject: str, written: str, levels: Sequence[Level], rows: int) 
         advice = "Remove the unit and convert it with pd.to_numeric"
     elif len(levels) > max(0.8 * rows, _FEWEST_ROWS):
         problem = f"has a different value in nearly every row ({listing(levels, 3)}), like an identifier"
-        advice = f"Leave it out with - {written}"
+        advice = omit[0].upper() + omit[1:]
     elif twins:
         pair = " and ".join(map(ascii, twins[0]))
         problem = f"has levels that differ only in case, spaces, a full stop or encoding: {pair}"
         advice = "Give them one spelling"
     else:
         return
-    raise DataError(f"{subject} {problem}.\n{advice}, or write factor({written}) if these are categories.")
+    declare = f"write factor({written})" if written else 'use .astype("category")'
+    raise DataError(f"{subject} {problem}.\n{advice}, or {declare} if these are categories.")
 
 
 def _fold(level: Level) -> str:
@@ -75,12 +121,12 @@ def _mostly(pattern: re.Pattern[str], words: list[str]) -> bool:
     return 2 * sum(pattern.fullmatch(word) is not None for word in words) >= max(len(words), 1)
 
 
-def screen_totals(columns: Iterable[Value], index: pd.Index) -> None:
+def screen_totals(columns: Iterable[Value], index: pd.Index, place: str = "index") -> None:
     """Refuse a last row that, in the first two numeric columns, is the sum of the rows above it."""
     numeric = (x for x in columns if isinstance(x, np.ndarray) and x.dtype.kind in "fiu")
     if len(index) > _FEWEST_ROWS and [_ends_in_total(x) for x in islice(numeric, 2)] == [True, True]:
         raise DataError(
-            f"the last row (at index {index[-1]}) holds the totals of the rows above it. Drop it, with "
+            f"the last row (at {place} {index[-1]}) holds the totals of the rows above it. Drop it, with "
             "data.iloc[:-1] or skipfooter=1; if it is a real case, move it up"
         )
 

@@ -1,0 +1,55 @@
+"""Levels, the labels of categories: how they are stored, matched, ordered and listed in a message.
+
+A level is always a builtin, so that it prints, pickles and goes into JSON in the same way whatever library
+held it.
+"""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+Level = str | int | float | bool
+
+EXACT_INTEGERS = 2**53  # a float holds every whole number of a smaller size
+
+
+def plain_scalar(value: Any) -> Level:
+    """A cell as a builtin. A narrow float is the decimal that it prints as, and anything exotic is text.
+
+    Examples
+    --------
+    >>> plain_scalar(np.float32(0.1)), plain_scalar(np.int8(3)), plain_scalar(2.0)
+    (0.1, 3, 2.0)
+    """
+    if isinstance(value, float | np.floating):
+        return float(str(value))
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    return int(value) if isinstance(value, Integral) else str(value)
+
+
+def plain_level(value: Any) -> Level:
+    """`plain_scalar`, with 2.0 as 2: a gap turns integers into floats, and must not rename their levels."""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < EXACT_INTEGERS:
+        return int(value)
+    return plain_scalar(value)
+
+
+def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.ndarray:
+    """Where each label is among ``levels``, or -1. As in R, the number 6 matches the text "6"."""
+    places: dict[Any, int] = {str(level): place for place, level in enumerate(levels)}
+    places |= {level: place for place, level in enumerate(levels)}
+    found = [-1 if label is None else places.get(label, places.get(str(label), -1)) for label in labels]
+    return np.array(found, np.intp)
+
+
+def sort_levels(levels: Iterable[Level]) -> list[Level]:
+    """The order of levels that have no declared one: numbers by size, then texts by their characters."""
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def listing(levels: Sequence[Any], most: int = 6) -> str:
+    """The first few levels, for a message."""
+    return ", ".join(repr(level)[:60] for level in levels[:most]) + (", ..." if len(levels) > most else "")

@@ -1,0 +1,197 @@
+"""What a column means, whatever its dtype or its library: `read` turns it into a *value*.
+
+A value is a `Factor`, or a numpy array of numbers (NaN in the gaps) or of dates. An array has shape (rows,),
+or (columns, rows) for a basis such as a spline.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.inputs.levels import Level, listing, plain_level, positions
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
+_TRUTHS = [False, True]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Categories, as codes into ``levels`` with -1 in the gaps.
+
+    ``kind`` is "logical"; "text", which nobody has yet called a factor; "sorted", whose levels will be sorted
+    once all are known; or "declared", whose levels are in their order. ``coding`` asks for other contrasts.
+    """
+
+    codes: np.ndarray
+    levels: Sequence[Level]
+    kind: str
+    coding: Any = None
+
+    def spread(self, by_level: Any, gap: Any) -> np.ndarray:
+        """For each row, the entry of ``by_level`` for its level."""
+        return np.append(by_level, np.array([gap], np.asarray(by_level).dtype))[self.codes]
+
+    def relabel(self, labels: Sequence[Level | None], levels: Sequence[Level], kind: str) -> "Factor":
+        """Give each level its label, which is one of ``levels`` or else makes a gap."""
+        codes = self.spread(narrow(positions(labels, levels), len(levels)), -1)
+        return replace(self, codes=codes, levels=levels, kind=kind)
+
+    def present(self, rows: np.ndarray | None = None) -> list[Level]:
+        """The levels that occur in ``rows``."""
+        seen = np.zeros(len(self.levels) + 1, bool)
+        seen[self.codes if rows is None else self.codes[rows]] = True
+        return [level for level, occurs in zip(self.levels, seen.tolist()) if occurs]
+
+
+Value = np.ndarray | Factor
+
+
+def narrow(codes: np.ndarray, count: int) -> np.ndarray:
+    """Codes in the smallest type that holds ``count`` of them and -1."""
+    return codes.astype(np.min_scalar_type(-count - 1), copy=False)
+
+
+def logical(truth: Any, missing: Any = False) -> Factor:
+    """The factor for an array of booleans."""
+    return Factor(np.where(missing, np.int8(-1), np.asarray(truth, np.int8)), _TRUTHS, "logical")
+
+
+def read(column: pd.Series) -> Value:
+    """A column as a value. Plain numbers are not copied."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiuMm":
+        return column.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(column.array.codes, _plain_levels(dtype.categories), "declared")
+    if dtype.kind == "b":
+        return logical(column.to_numpy(bool, na_value=False), column.isna().to_numpy())
+    if dtype.kind in "iu" and not column.hasnans:
+        return column.to_numpy(np.dtype(dtype.kind + "8"))
+    if dtype.kind in "fiu":
+        return column.to_numpy(float, na_value=np.nan)
+    if dtype.kind == "M":
+        return _local_times(column)
+    if dtype.kind == "c":
+        raise DataError("it holds complex numbers; use their real and imaginary parts as two columns")
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        decoded = column.array.__arrow_array__().to_pandas()
+        return read(decoded if decoded.cat.ordered else decoded.astype(object))
+    return _read_objects(column)
+
+
+def _read_objects(column: pd.Series) -> Value:
+    try:
+        codes, distinct = column.array.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise DataError("its cells hold lists or other containers, where single values are needed") from error
+    objects = np.asarray(distinct, dtype=object)
+    held = pd.api.types.infer_dtype(objects)
+    factor = Factor(narrow(codes, len(objects)), objects.tolist(), "text")
+    if held in ("string", "empty"):
+        return factor
+    if held == "boolean":
+        return factor.relabel([bool(level) for level in objects], _TRUTHS, "logical")
+    if held == "integer" and codes.min() >= 0 and np.abs(objects).max() < 2**63:
+        return objects.astype(np.int64)[codes]
+    if held in _NUMBERS or all(isinstance(level, Real) for level in objects):
+        return factor.spread(objects.astype(float), np.nan)
+    if held == "period":
+        return factor.spread(pd.PeriodIndex(objects).to_timestamp().to_numpy(), "NaT")
+    if held in ("date", "datetime", "datetime64"):
+        return factor.spread(_local_times(objects), "NaT")
+    if held in ("timedelta", "timedelta64"):
+        return factor.spread(pd.to_timedelta(objects).to_numpy(), "NaT")
+    labels = [plain_level(level) for level in objects]
+    return factor.relabel(labels, list({str(label): label for label in labels}.values()), "text")
+
+
+def _local_times(times: Any) -> np.ndarray:
+    return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
+
+
+def is_time(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "Mm"
+
+
+def is_text(value: Any) -> bool:
+    """Whether a value or a constant holds labels rather than numbers."""
+    if isinstance(value, Factor):
+        return value.kind != "logical" and len(value.levels) > 0
+    return isinstance(value, str) or isinstance(value, list) and any(map(is_text, value))
+
+
+def numeric(value: Any) -> np.ndarray:
+    """A value or a constant as floats."""
+    if is_time(value):
+        raise DataError(
+            "it holds dates or durations. Use a number in their place: as.numeric(...) counts days, and a "
+            "column made with .dt.year or .dt.month works too"
+        )
+    if is_text(value):
+        labels = value.levels[:3] if isinstance(value, Factor) else np.ravel(value)[:3].tolist()
+        raise DataError(
+            f"numbers are needed, but it holds text or categories ({', '.join(map(repr, labels))}). "
+            "Convert numbers stored as text with pd.to_numeric"
+        )
+    if isinstance(value, Factor):
+        return np.where(value.codes < 0, np.nan, value.codes.astype(float))
+    return np.asarray(value, float)
+
+
+def categorical(value: Any) -> Factor:
+    """A value or a constant as categories."""
+    if isinstance(value, Factor):
+        return value
+    if not isinstance(value, np.ndarray):
+        return categorical(read(pd.Series(value)))
+    if value.ndim > 1:
+        raise DataError("categories come from one column, but this has several")
+    codes, distinct = pd.Series(value, copy=False).factorize()
+    return Factor(narrow(codes, len(distinct)), _plain_levels(distinct), "sorted")
+
+
+def _plain_levels(index: pd.Index) -> list[Level]:
+    if index.inferred_type in ("string", "integer"):
+        return index.tolist()
+    if index.dtype.kind == "M":
+        return np.datetime_as_string(_local_times(index), unit="auto").tolist()
+    if index.dtype == float:
+        return [plain_level(level) if level.is_integer() else level for level in index.tolist()]
+    return [plain_level(level) for level in (index.to_numpy() if index.dtype.kind == "f" else index)]
+
+
+def gaps(value: Any) -> np.ndarray:
+    """Which rows of a value are missing."""
+    if isinstance(value, Factor):
+        return value.codes < 0
+    if not isinstance(value, np.ndarray):
+        return np.asarray(isinstance(value, float) and np.isnan(value))
+    return in_any_column(np.isnan(value))
+
+
+def in_any_column(marks: np.ndarray) -> np.ndarray:
+    return np.logical_or.reduce(marks) if marks.ndim > 1 else marks
+
+
+def take(value: Value, rows: np.ndarray | slice) -> Value:
+    return replace(value, codes=value.codes[rows]) if isinstance(value, Factor) else value[..., rows]
+
+
+def recode(value: Value, levels: Sequence[Level], used: np.ndarray | None = None) -> np.ndarray:
+    """Each row's position among the learned ``levels``. Any other level in the ``used`` rows is refused."""
+    factor = categorical(value)
+    places = positions(factor.levels, levels)
+    if (places < 0).any():
+        present = factor.present(used)
+        unseen = [level for level, place in zip(present, positions(present, levels)) if place < 0]
+        if unseen:
+            raise DataError(
+                f"it has a level that the fit did not see: {listing(unseen)}. "
+                f"The known levels are {listing(levels)}"
+            )
+    return factor.spread(narrow(places, len(levels)), -1)
