@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from eermstat.errors import DataError
 from eermstat.formula import Design, learn
-from eermstat.formula.modelframe import refuse
+from eermstat.formula.evaluate.model_frame import refuse
 
 
 def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:

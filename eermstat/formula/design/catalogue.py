@@ -5,17 +5,17 @@ import re
 from collections.abc import Hashable
 from typing import Any
 
-from eermstat.formula.binding import Binder
-from eermstat.formula.expressions import least_width
-from eermstat.formula.layout import check_width
-from eermstat.formula.levels import Variable
-from eermstat.formula.reading import Formula
-from eermstat.formula.syntax import Node
-from eermstat.formula.terms import Side
-from eermstat.formula.values import Expression
+from eermstat.formula.design.layout import check_width
+from eermstat.formula.evaluate.binding import Binder
+from eermstat.formula.evaluate.expressions import least_width
+from eermstat.formula.parse.formula import Formula
+from eermstat.formula.parse.syntax import SyntaxNode
+from eermstat.formula.parse.terms import Side
+from eermstat.formula.table.values import Expression
+from eermstat.formula.table.variables import Variable
 
 
-def _spelling(node: Node) -> str:
+def _spelling(node: SyntaxNode) -> str:
     """A variable's name: as the user wrote it, on one line, and with no backticks round a lone column."""
     if node.kind == "name" and not node.text.startswith("Q("):
         return node.value
@@ -60,12 +60,12 @@ class Catalogue:
         self.variables.append(Variable(name, expression))
         return len(self.variables) - 1
 
-    def _number(self, key: Any, node: Node) -> int:
+    def _number(self, key: Any, node: SyntaxNode) -> int:
         if key not in self._numbers:
             self._numbers[key] = self._add(_spelling(node), self._binder.variable(node))
         return self._numbers[key]
 
-    def _offset(self, nodes: list[Node]) -> int | None:
+    def _offset(self, nodes: list[SyntaxNode]) -> int | None:
         if not nodes:
             return None
         if len(nodes) == 1 and nodes[0].parts[0].key() in self._numbers:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.formula.partitions import Partitions, Source
+from eermstat.formula.table.partitions import Partition, Partitions
 from eermstat.inputs.values import Factor, Value, gaps, is_time, numeric, read, take
 
 _SPREAD = 17
@@ -39,7 +39,7 @@ def _shown(argument: Any) -> Any:
     return to_pandas(argument) if isinstance(argument, Value) else argument
 
 
-def check_row_wise(compute: Callable[[Source], Value], columns: list[str], sources: Partitions) -> None:
+def check_row_wise(compute: Callable[[Partition], Value], columns: list[str], sources: Partitions) -> None:
     """Refuse a function whose value in a row depends on the other rows that it is given.
 
     Predictions would then depend on what else is predicted, and a Dask fit on its partitions. Some rows of
@@ -59,7 +59,7 @@ def check_row_wise(compute: Callable[[Source], Value], columns: list[str], sourc
             )
 
 
-def _probe(compute: Callable[[Source], Value], columns: list[str], source: Source) -> Any:
+def _probe(compute: Callable[[Partition], Value], columns: list[str], source: Partition) -> Any:
     if not len(source):
         return None
     result = compute(source)
@@ -80,9 +80,9 @@ def _cells(value: Value) -> np.ndarray:
     return np.atleast_2d(value.astype(str) if is_time(value) else numeric(value)).T
 
 
-def _agrees(compute: Callable[[Source], Value], frame: pd.DataFrame, expected: np.ndarray) -> bool:
+def _agrees(compute: Callable[[Partition], Value], frame: pd.DataFrame, expected: np.ndarray) -> bool:
     try:
-        found = _cells(compute(Source(frame, {name: name for name in frame.columns})))
+        found = _cells(compute(Partition(frame, {name: name for name in frame.columns})))
     except DataError:
         return False
     if found.shape != expected.shape:

@@ -5,16 +5,23 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from eermstat.errors import FormulaError
-from eermstat.formula.blocks import first_means
-from eermstat.formula.catalogue import Catalogue
-from eermstat.formula.design import Design, Part, Response, factors_among
-from eermstat.formula.expressions import columns_of
-from eermstat.formula.layout import Column, Recipe, arrange, check_width, code_terms, repeated_names
-from eermstat.formula.levels import Variable
-from eermstat.formula.modelframe import ModelFrame, conform
-from eermstat.formula.reading import Formula
-from eermstat.formula.syntax import Node
-from eermstat.formula.terms import Side
+from eermstat.formula.design.blocks import first_means
+from eermstat.formula.design.catalogue import Catalogue
+from eermstat.formula.design.design import Design, Part, Response, factors_among
+from eermstat.formula.design.layout import (
+    DesignColumn,
+    Recipe,
+    arrange,
+    check_width,
+    code_terms,
+    repeated_names,
+)
+from eermstat.formula.evaluate.expressions import columns_of
+from eermstat.formula.evaluate.model_frame import ModelFrame, conform
+from eermstat.formula.parse.formula import Formula
+from eermstat.formula.parse.syntax import SyntaxNode
+from eermstat.formula.parse.terms import Side
+from eermstat.formula.table.variables import Variable
 from eermstat.inputs.frames import Header
 from eermstat.inputs.names import quote
 
@@ -45,7 +52,7 @@ def assemble(
         names = (name for number in numbers for name in columns_of(variables[number].expression))
         return tuple(header.labels[name] for name in dict.fromkeys(names))
 
-    def part(side: Side, columns: list[Column]) -> Part:
+    def part(side: Side, columns: list[DesignColumn]) -> Part:
         terms: dict[str, list[int]] = {}
         for position, column in enumerate(columns):
             terms.setdefault(column.term, []).append(position)
@@ -83,7 +90,7 @@ def assemble(
     )
 
 
-def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[Column]:
+def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[DesignColumn]:
     """The columns of a side, under names that differ even if a data column is called "Intercept" or "a:b"."""
     columns = code_terms(terms, variables)
     if repeated_names(columns):
@@ -99,7 +106,7 @@ def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[Colum
     return columns
 
 
-def _single_column(number: int, variables: list[Variable], node: Node) -> Recipe:
+def _single_column(number: int, variables: list[Variable], node: SyntaxNode) -> Recipe:
     levels, width = variables[number].levels, variables[number].width
     if width > 1:
         raise node.error(f"one column is needed here, but this makes {width}")

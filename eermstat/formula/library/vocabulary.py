@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.formula import factors, functions, operators, polynomials, splines, summaries
-from eermstat.formula.functions import elementwise, special
+from eermstat.formula.library import factors, functions, operators, polynomials, splines, summaries
+from eermstat.formula.library.functions import elementwise, special
 from eermstat.inputs.values import gaps, logical, numeric
 
 Table = dict[str, Callable[..., Any]]

@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.formula.faults import Result
-from eermstat.formula.foreign import call_foreign
-from eermstat.formula.operators import OPERATORS
-from eermstat.formula.partitions import Source
-from eermstat.formula.values import Expression
-from eermstat.formula.vocabulary import LEARNED, ROW_WISE
+from eermstat.formula.evaluate.user_functions import call_foreign
+from eermstat.formula.library.operators import OPERATORS
+from eermstat.formula.library.vocabulary import LEARNED, ROW_WISE
+from eermstat.formula.table.partitions import Partition
+from eermstat.formula.table.undefined import Result
+from eermstat.formula.table.values import Expression
 from eermstat.inputs.values import gaps, numeric
 
 _FUNCTIONS = ROW_WISE | LEARNED
@@ -46,7 +46,7 @@ def least_width(expression: Expression) -> int:
     return max(len(expression[3]["knots"][1]), 1) if name == "cubic" else 1
 
 
-def evaluate(expression: Expression, source: Source | None) -> Result:
+def evaluate(expression: Expression, source: Partition | None) -> Result:
     """The value of an expression, and the rows in which it is undefined."""
     kind = expression[0]
     if kind == "constant":

@@ -16,8 +16,8 @@ from patsy import PatsyError, Term, contrasts
 from patsy.redundancy import pick_contrasts_for_term
 
 from eermstat.errors import DataError, FormulaError
-from eermstat.formula.levels import Variable
 from eermstat.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
+from eermstat.formula.table.variables import Variable
 from eermstat.inputs.levels import listing, positions
 
 Piece = tuple[int, Any]
@@ -26,7 +26,7 @@ Recipe = tuple[Piece, ...]
 _FEWEST_INDICATORS = 8  # fewer columns than this are faster as part of the dense product
 
 
-class Column(NamedTuple):
+class DesignColumn(NamedTuple):
     name: str
     term: str
     recipe: Recipe
@@ -41,7 +41,7 @@ class Indicators(NamedTuple):
     width: int
 
 
-def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) -> list[Column]:
+def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) -> list[DesignColumn]:
     """The columns of one side. Terms with the same numeric variables share a bucket, as in patsy."""
     buckets: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
     for term in terms:
@@ -50,7 +50,7 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
             name = _joined([variables[v].name for v in term])
             raise FormulaError(f"{name} crosses more than {MAX_FACTORS_IN_TERM} factors, which is the limit")
         buckets.setdefault(numbers, []).append(term)
-    columns: list[Column] = []
+    columns: list[DesignColumn] = []
     for numbers, bucket in buckets.items():
         covered: set[Any] = set()
         for term in sorted(bucket, key=len):
@@ -61,7 +61,7 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
                 check_width(len(columns) + math.prod(map(len, choices)), name)
                 for backwards in product(*reversed(choices)):
                     label = _joined([label for label, _ in reversed(backwards)])
-                    columns.append(Column(label, name, tuple(sorted(piece for _, piece in backwards))))
+                    columns.append(DesignColumn(label, name, tuple(sorted(piece for _, piece in backwards))))
     return columns
 
 
@@ -134,7 +134,7 @@ def _contrast_matrix(variable: Variable, full: bool) -> contrasts.ContrastMatrix
     return matrix
 
 
-def repeated_names(columns: Sequence[Column]) -> list[str]:
+def repeated_names(columns: Sequence[DesignColumn]) -> list[str]:
     return [name for name, count in Counter(column.name for column in columns).items() if count > 1]
 
 

@@ -30,7 +30,7 @@ _STRAY_ADVICE = {
 }
 
 
-class Node(NamedTuple):
+class SyntaxNode(NamedTuple):
     """One piece of a formula.
 
     ``kind`` is "name", "dot", "literal", "group" (parentheses), "prefix", "call" or "chain". A chain is a run
@@ -40,7 +40,7 @@ class Node(NamedTuple):
 
     kind: str
     value: Any
-    parts: tuple["Node", ...]
+    parts: tuple["SyntaxNode", ...]
     start: int
     end: int
     source: str
@@ -57,7 +57,7 @@ class Node(NamedTuple):
             return self.value
         return (self.kind, repr(self.value), self.keywords, *(part.key() for part in self.parts))
 
-    def leaves(self) -> list["Node"]:
+    def leaves(self) -> list["SyntaxNode"]:
         """The names, dots and literals below this node, from left to right."""
         return [leaf for part in self.parts for leaf in part.leaves()] if self.parts else [self]
 
@@ -84,19 +84,19 @@ def _cells(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
-def name_node(name: str) -> Node:
+def name_node(name: str) -> SyntaxNode:
     """The node for a column that the formula does not spell out."""
     text = quote(name)
-    return Node("name", name, (), 0, len(text), text)
+    return SyntaxNode("name", name, (), 0, len(text), text)
 
 
-def parse(text: str) -> Node:
+def parse(text: str) -> SyntaxNode:
     """The tree of a formula or an expression."""
     if not isinstance(text, str):
         raise FormulaError(f'a formula is text such as "y ~ x | u", but this is a {type(text).__name__}')
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"the formula has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
-    parser = _Parser(text)
+    parser = _FormulaParser(text)
     tree = parser.expression(0)
     parser.expect("end")
     return tree
@@ -106,7 +106,7 @@ def _unquote(text: str) -> str:
     return re.sub(r"""\\([\\`'"nt])""", lambda m: {"n": "\n", "t": "\t"}.get(m[1], m[1]), text[1:-1])
 
 
-class _Parser:
+class _FormulaParser:
     """Precedence climbing over the tokens, which wait on a stack as (kind, start, end)."""
 
     def __init__(self, text: str) -> None:
@@ -127,7 +127,7 @@ class _Parser:
         kind, start, end = self.tokens[-1]
         if kind == "stray":
             message = _STRAY_ADVICE.get(self.text[start], "put a name with this character in `backticks`")
-        return Node(kind, None, (), start, end, self.text).error(message)
+        return SyntaxNode(kind, None, (), start, end, self.text).error(message)
 
     def expect(self, kind: str) -> int:
         if self.next == kind:
@@ -140,17 +140,17 @@ class _Parser:
             raise self.error("a formula cannot index; select the rows or make the column in the frame")
         raise self.error("expected an operator such as + here; a name with spaces or signs needs `backticks`")
 
-    def expression(self, lowest: int) -> Node:
+    def expression(self, lowest: int) -> SyntaxNode:
         left = self.operand()
         while (rank := _RANK.get(self.next, -1)) >= lowest:
             symbols, parts = [], [left]
             while _RANK.get(self.next) == rank:
                 symbols.append(self.tokens.pop()[0])
                 parts.append(self.nested(rank) if symbols[-1] == "^" else self.expression(rank + 1))
-            left = Node("chain", tuple(symbols), tuple(parts), left.start, parts[-1].end, self.text)
+            left = SyntaxNode("chain", tuple(symbols), tuple(parts), left.start, parts[-1].end, self.text)
         return left
 
-    def nested(self, lowest: int) -> Node:
+    def nested(self, lowest: int) -> SyntaxNode:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"the formula is nested more than {MAX_NESTING} deep, which is the limit")
@@ -158,7 +158,7 @@ class _Parser:
         self.depth -= 1
         return node
 
-    def operand(self) -> Node:
+    def operand(self) -> SyntaxNode:
         if self.next == "~":
             raise self.error('a response goes before the ~, as in y ~ x | u; for a logical "not" write !')
         if self.next not in ("name", "quoted", "number", "string", "(", "[", *_PREFIX):
@@ -167,7 +167,7 @@ class _Parser:
         word = self.text[start:end]
         if kind in _PREFIX:
             inner = self.nested(_PREFIX[kind])
-            return Node("prefix", kind, (inner,), start, inner.end, self.text)
+            return SyntaxNode("prefix", kind, (inner,), start, inner.end, self.text)
         if kind == "[":
             return self.call("list", start, "]")
         if kind == "(":
@@ -176,13 +176,13 @@ class _Parser:
                 self.tokens.pop()
                 rest = self.call("list", start, ")")
                 return rest._replace(parts=(inner, *rest.parts), keywords=(None, *rest.keywords))
-            return Node("group", None, (inner,), start, self.expect(")"), self.text)
+            return SyntaxNode("group", None, (inner,), start, self.expect(")"), self.text)
         if kind == "name" and self.next == "(":
             self.tokens.pop()
             return self.call(word.rpartition(":")[2], start, ")")
-        return Node(*_leaf(kind, word), (), start, end, self.text)
+        return SyntaxNode(*_leaf(kind, word), (), start, end, self.text)
 
-    def call(self, name: str, start: int, closer: str) -> Node:
+    def call(self, name: str, start: int, closer: str) -> SyntaxNode:
         keywords: list[str | None] = []
         parts = []
         while self.next not in (closer, "end"):
@@ -196,8 +196,8 @@ class _Parser:
             self.tokens.pop()
         end = self.expect(closer)
         if name == "Q" and len(parts) == 1 and parts[0].kind == "literal":
-            return Node("name", str(parts[0].value), (), start, end, self.text)
-        return Node("call", name, tuple(parts), start, end, self.text, tuple(keywords))
+            return SyntaxNode("name", str(parts[0].value), (), start, end, self.text)
+        return SyntaxNode("call", name, tuple(parts), start, end, self.text, tuple(keywords))
 
 
 def _leaf(kind: str, word: str) -> tuple[str, Any]:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from eermstat.formula.expressions import columns_of, evaluate
-from eermstat.formula.faults import Mask, among, irregular_rows, refuse, refuse_undefined
-from eermstat.formula.levels import Variable
-from eermstat.formula.partitions import Source
+from eermstat.formula.evaluate.expressions import columns_of, evaluate
+from eermstat.formula.table.partitions import Partition
+from eermstat.formula.table.undefined import Mask, among, irregular_rows, refuse, refuse_undefined
+from eermstat.formula.table.variables import Variable
 from eermstat.inputs.screening import blame, screen_totals
 from eermstat.inputs.values import Factor, is_time, narrow, numeric, recode, take
 
 
-class Request(NamedTuple):
+class FrameSpec(NamedTuple):
     """What to read: variables by number, of which ``weights`` multiply into the weights."""
 
     variables: Mapping[int, Variable]
@@ -50,7 +50,7 @@ class ModelFrame:
         return ModelFrame(self.number, self.index[rows], values)
 
 
-def model_frame(request: Request, source: Source) -> ModelFrame:
+def model_frame(request: FrameSpec, source: Partition) -> ModelFrame:
     """Evaluate the variables, and choose the rows with no gap and a weight above zero."""
     index = source.frame.index
     if not len(index):

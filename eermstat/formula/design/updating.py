@@ -1,8 +1,8 @@
 """R's ``update``: a new formula in which a dot stands for what was there."""
 
-from eermstat.formula.design import Design
-from eermstat.formula.syntax import Node, parse
-from eermstat.formula.terms import Side, split
+from eermstat.formula.design.design import Design
+from eermstat.formula.parse.syntax import SyntaxNode, parse
+from eermstat.formula.parse.terms import Side, split
 
 
 def update(design: Design, text: str) -> str:
@@ -31,7 +31,7 @@ def update(design: Design, text: str) -> str:
     return f"{left} ~ {' | '.join([_side(features, design.features.expanded), *(new or old)])}"
 
 
-def _substitute(node: Node, old: str) -> str:
+def _substitute(node: SyntaxNode, old: str) -> str:
     pieces, position = [], node.start
     for leaf in node.leaves():
         if leaf.kind == "dot":
@@ -40,7 +40,7 @@ def _substitute(node: Node, old: str) -> str:
     return "".join([*pieces, node.source[position : node.end]])
 
 
-def _side(node: Node, old: str) -> str:
+def _side(node: SyntaxNode, old: str) -> str:
     if not any(leaf.kind == "dot" for leaf in node.leaves()):
         return node.text
     return Side(parse(_substitute(node, f"({old})")), ()).spelled_out()

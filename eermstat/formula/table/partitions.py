@@ -15,7 +15,7 @@ from eermstat.inputs.values import Value, read
 _FAN_IN = 4
 
 
-class Source:
+class Partition:
     """One pandas frame, whose columns are each read once."""
 
     def __init__(self, frame: pd.DataFrame, labels: Mapping[str, Hashable], number: int = 0) -> None:
@@ -49,13 +49,13 @@ class Partitions:
         """The sources from which the named columns can be read."""
         labels = {name: header.label(name) for name in names}
         if not is_dask(frame):
-            return cls([Source(frame, labels)])
+            return cls([Partition(frame, labels)])
         import dask
 
         narrow = frame[list(labels.values()) or list(frame.columns[:1])].optimize()
         parts = enumerate(narrow.to_delayed(optimize_graph=False))
         return cls(
-            [dask.delayed(partial(Source, labels=labels, number=i))(part) for i, part in parts], narrow
+            [dask.delayed(partial(Partition, labels=labels, number=i))(part) for i, part in parts], narrow
         )
 
     def then(self, step: Callable[[Any], Any]) -> "Partitions":

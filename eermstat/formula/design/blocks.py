@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.formula.layout import Indicators, Piece, Recipe
-from eermstat.formula.modelframe import ModelFrame
+from eermstat.formula.design.layout import Indicators, Piece, Recipe
+from eermstat.formula.evaluate.model_frame import ModelFrame
 
 _BLOCK_CELLS = 360_000
 _FEWEST_ROWS, _MOST_ROWS = 2_056, 32_008  # not powers of two, whose columns would collide in the cache
@@ -87,7 +87,7 @@ class _Window:
 
 
 @dataclass(frozen=True)
-class Filler:
+class BlockBuilder:
     """Makes the blocks of model frames. Columns whose variables a frame lacks are zero."""
 
     dense: list[Recipe]

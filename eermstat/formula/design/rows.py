@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from eermstat.formula.blocks import Block, Filler
-from eermstat.formula.modelframe import ModelFrame, Request, model_frame
-from eermstat.formula.partitions import Partitions, Source, add_up
+from eermstat.formula.design.blocks import Block, BlockBuilder
+from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame, model_frame
+from eermstat.formula.table.partitions import Partition, Partitions, add_up
 from eermstat.inputs.frames import Header
 
 
-class Tally(NamedTuple):
+class PartitionCounts(NamedTuple):
     """What one partition adds to the totals."""
 
     number: int
@@ -25,15 +25,15 @@ class Tally(NamedTuple):
     groups: pd.Index | None
 
     @classmethod
-    def of(cls, frame: ModelFrame) -> "Tally":
+    def of(cls, frame: ModelFrame) -> "PartitionCounts":
         weight = frame.count if frame.weights is None else float(frame.weights.sum())
         return cls(frame.number, frame.count, frame.dropped, weight, frame.group_labels)
 
 
-class Census:
+class RowCounts:
     """The totals over all partitions. Groups are numbered in the order in which they first appear."""
 
-    def __init__(self, tallies: Sequence[Tally]) -> None:
+    def __init__(self, tallies: Sequence[PartitionCounts]) -> None:
         counts = [tally.used for tally in tallies]
         self.count = sum(counts)
         self.starts = dict(zip((tally.number for tally in tallies), accumulate(counts, initial=0)))
@@ -58,7 +58,12 @@ class Rows:
     """
 
     def __init__(
-        self, data: Any, request: Request, frames: Partitions, census: Census | None, filler: Filler
+        self,
+        data: Any,
+        request: FrameSpec,
+        frames: Partitions,
+        census: RowCounts | None,
+        filler: BlockBuilder,
     ) -> None:
         self.data, self._request, self._frames, self._counted = data, request, frames, census
         self.lazy = frames.lazy is not None
@@ -81,8 +86,8 @@ class Rows:
         """The number of other rows, by reason."""
         return self._census().dropped
 
-    def _census(self) -> Census:
-        self._counted = self._counted or Census(self._frames.gather(Tally.of))
+    def _census(self) -> RowCounts:
+        self._counted = self._counted or RowCounts(self._frames.gather(PartitionCounts.of))
         return self._counted
 
     def reduce(self, function: Callable[[Block], Any]) -> Any:
@@ -140,6 +145,6 @@ def _select(data: pd.DataFrame, frame: ModelFrame, columns: list[Hashable]) -> p
 
 
 def _select_afresh(
-    request: Request, labels: Any, columns: list[Hashable], data: pd.DataFrame
+    request: FrameSpec, labels: Any, columns: list[Hashable], data: pd.DataFrame
 ) -> pd.DataFrame:
-    return _select(data, model_frame(request, Source(data, labels)), columns)
+    return _select(data, model_frame(request, Partition(data, labels)), columns)

@@ -9,17 +9,17 @@ import numpy as np
 import patsy
 
 from eermstat.errors import DataError
+from eermstat.formula.library.polynomials import whole
+from eermstat.formula.library.summaries import Learned
 from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE, MAX_DISTINCT
-from eermstat.formula.polynomials import whole
-from eermstat.formula.sample import Sample
-from eermstat.formula.summaries import Learned
+from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.values import gaps, numeric
 
 _CHUNK = 8_192
 
 
 def learn_bs(
-    x: Sample,
+    x: TrainingValues,
     df: int | None = None,
     knots: Any = None,
     degree: int = 3,
@@ -39,7 +39,11 @@ def learn_bs(
 
 
 def learn_ns(
-    x: Sample, df: int | None = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
+    x: TrainingValues,
+    df: int | None = None,
+    knots: Any = None,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
 ) -> Learned:
     """Natural cubic splines: mixtures of B-splines with no curvature at the boundary, linear beyond it."""
     from scipy.interpolate import BSpline
@@ -52,14 +56,16 @@ def learn_ns(
     return "spline", {"knots": grid, "degree": 3, "mixture": kept @ free, "linear_tails": True}
 
 
-def _boundary(x: Sample, low: float | None, high: float | None) -> list[float]:
+def _boundary(x: TrainingValues, low: float | None, high: float | None) -> list[float]:
     ends = [numeric(x.range)[side] if end is None else end for side, end in enumerate((low, high))]
     if not -np.inf < ends[0] < ends[1] < np.inf:
         raise DataError(f"a spline needs a range, but its boundary knots are {ends[0]} and {ends[1]}")
     return list(map(float, ends))
 
 
-def _knots(x: Sample, df: int | None, knots: Any, fewest: int, ends: list[float], degree: int) -> np.ndarray:
+def _knots(
+    x: TrainingValues, df: int | None, knots: Any, fewest: int, ends: list[float], degree: int
+) -> np.ndarray:
     """All knots. With no inner ones the basis has ``fewest`` columns, and each adds one."""
     inner = np.sort(numeric([] if knots is None else knots), axis=None)
     if knots is None and df is not None and (count := whole("df", df, max(fewest, 1), MAX_BASIS) - fewest):
@@ -99,7 +105,7 @@ def spline(x: Any, knots: np.ndarray, degree: int, mixture: np.ndarray, linear_t
 
 def learn_cubic(
     cyclic: bool,
-    x: Sample,
+    x: TrainingValues,
     df: int | None = None,
     knots: Any = None,
     lower_bound: float | None = None,
@@ -130,13 +136,13 @@ def cubic(x: Any, cyclic: bool, **settings: Any) -> np.ndarray:
     return _where_finite(partial(patsy.cc if cyclic else patsy.cr, **settings), [x], settings["lower_bound"])
 
 
-def learn_tensor(x: Sample, *more: Sample, constraints: Any = None) -> Learned:
+def learn_tensor(x: TrainingValues, *more: TrainingValues, constraints: Any = None) -> Learned:
     """patsy's ``te``: all products of the columns of several bases."""
     widths = [sample.gather(lambda basis: len(np.atleast_2d(basis)))[0] for sample in (x, *more)]
     whole("the number of columns", math.prod(widths), 1, MAX_BASIS)
     if isinstance(constraints, str) and constraints == "center":
         margins = [sample.evaluate for sample in (x, *more)]
-        free = Sample(
+        free = TrainingValues(
             x.name, lambda source: (tensor(*(margin(source)[0] for margin in margins)), None), x.sources
         )
         sums, counts = zip(*free.gather(lambda basis: (basis.sum(axis=1), basis.shape[1])))

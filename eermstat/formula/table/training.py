@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.formula.faults import Result, irregular_rows, refuse_undefined
-from eermstat.formula.levels import Shape, merge_levels, shape_of
-from eermstat.formula.partitions import Partitions, Source
+from eermstat.formula.table.partitions import Partition, Partitions
+from eermstat.formula.table.undefined import Result, irregular_rows, refuse_undefined
+from eermstat.formula.table.variables import Survey, merge_levels, survey
 from eermstat.inputs.levels import Level
 from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.values import Value, categorical, is_time, numeric, take
@@ -17,10 +17,10 @@ from eermstat.inputs.values import Value, categorical, is_time, numeric, take
 _PIVOTS = 512
 
 
-class Sample:
+class TrainingValues:
     """Each method is a pass or a few, and brings back far less than the values themselves."""
 
-    def __init__(self, name: str, evaluate: Callable[[Source], Result], sources: Partitions) -> None:
+    def __init__(self, name: str, evaluate: Callable[[Partition], Result], sources: Partitions) -> None:
         self.name, self.evaluate, self.sources = name, evaluate, sources
         self._values = sources.then(partial(_observed, name, evaluate))
 
@@ -99,7 +99,7 @@ class Sample:
         return levels
 
 
-def _observed(name: str, evaluate: Callable[[Source], Result], source: Source) -> Value | None:
+def _observed(name: str, evaluate: Callable[[Partition], Result], source: Partition) -> Value | None:
     if not len(source):
         return None
     value, undefined = evaluate(source)
@@ -130,6 +130,6 @@ def _between(lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> list[np.ndar
     return [x[a:b].copy() for a, b in zip(np.searchsorted(x, lows, "right"), np.searchsorted(x, highs))]
 
 
-def _all_levels(value: Value) -> Shape:
-    shape = shape_of(categorical(value), None)
+def _all_levels(value: Value) -> Survey:
+    shape = survey(categorical(value), None)
     return shape._replace(present=shape.levels or shape.present)

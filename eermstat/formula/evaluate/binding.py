@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from patsy import contrasts
 
-from eermstat.formula.expressions import columns_of, evaluate
-from eermstat.formula.foreign import check_row_wise
-from eermstat.formula.partitions import Partitions, Source
-from eermstat.formula.sample import Sample
-from eermstat.formula.scope import ABSENT, Scope
-from eermstat.formula.syntax import Node, name_node
-from eermstat.formula.values import Expression, constant
-from eermstat.formula.vocabulary import LEARNERS, ROW_WISE, SUMMARIES, SYNONYMS
+from eermstat.formula.evaluate.expressions import columns_of, evaluate
+from eermstat.formula.evaluate.scope import ABSENT, Scope
+from eermstat.formula.evaluate.user_functions import check_row_wise
+from eermstat.formula.library.vocabulary import LEARNERS, ROW_WISE, SUMMARIES, SYNONYMS
+from eermstat.formula.parse.syntax import SyntaxNode, name_node
+from eermstat.formula.table.partitions import Partition, Partitions
+from eermstat.formula.table.training import TrainingValues
+from eermstat.formula.table.values import Expression, constant
 from eermstat.inputs.frames import Header
 from eermstat.inputs.screening import blame
 from eermstat.inputs.values import Factor
@@ -34,7 +34,7 @@ _CONTRASTS: dict[str, dict[str, Any]] = {
     "SAS": {"contrast": "Treatment", "base": 0},
 }
 
-Arguments = tuple[list[Node], dict[str, Node]]
+Arguments = tuple[list[SyntaxNode], dict[str, SyntaxNode]]
 
 
 class Binder:
@@ -43,14 +43,14 @@ class Binder:
     def __init__(self, header: Header, scope: Scope, sources: Callable[[Iterable[str]], Partitions]) -> None:
         self._header, self._scope, self._sources = header, scope, sources
 
-    def variable(self, node: Node) -> Expression:
+    def variable(self, node: SyntaxNode) -> Expression:
         """The expression for something that must have a value in each row."""
         expression = self._bind(node)
         if expression[0] == "constant":
             raise self._not_a_column(node)
         return expression
 
-    def _not_a_column(self, node: Node) -> Exception:
+    def _not_a_column(self, node: SyntaxNode) -> Exception:
         for leaf in node.leaves():
             if leaf.kind == "name" and leaf.value not in self._header.labels:
                 return leaf.error(self._header.lacks(leaf.value))
@@ -58,7 +58,7 @@ class Binder:
             "this is the same for all rows, where something with a value for each row is needed"
         )
 
-    def _bind(self, node: Node, lists: bool = False) -> Expression:
+    def _bind(self, node: SyntaxNode, lists: bool = False) -> Expression:
         """With ``lists`` the node is a setting, such as knots, for which the caller's list will do."""
         if node.kind == "name":
             return self._name(node, lists)
@@ -76,7 +76,7 @@ class Binder:
             )
         return self._call(node)
 
-    def _name(self, node: Node, lists: bool) -> Expression:
+    def _name(self, node: SyntaxNode, lists: bool) -> Expression:
         if node.value in self._header.labels:
             self._header.label(node.value)
             return ("column", node.value)
@@ -91,7 +91,7 @@ class Binder:
         note = ". A formula does not see the caller's arrays: add this one to the frame" if hidden else ""
         raise node.error(self._header.lacks(node.value) + note)
 
-    def _fold(self, node: Node, expression: Expression, row_wise: list[Expression]) -> Expression:
+    def _fold(self, node: SyntaxNode, expression: Expression, row_wise: list[Expression]) -> Expression:
         """Compute now what reads no column. ``row_wise`` are the arguments that meet columns row by row."""
         if not columns_of(expression):
             with blame(node.text):
@@ -102,7 +102,7 @@ class Binder:
             )
         return expression
 
-    def _call(self, node: Node) -> Expression:
+    def _call(self, node: SyntaxNode) -> Expression:
         theirs = ABSENT if node.kind == "prefix" else self._scope.find(node.value)
         if node.value in _OURS and not self._scope.defines(theirs):
             return self._ours(node, node.value, {})
@@ -118,7 +118,7 @@ class Binder:
                 return self._ours(node, name, settings)
         return self._theirs(node, theirs)
 
-    def _ours(self, node: Node, name: str, implied: dict[str, Any]) -> Expression:
+    def _ours(self, node: SyntaxNode, name: str, implied: dict[str, Any]) -> Expression:
         function = _OURS[name]
         nodes, named = _match(node, function)
         lists = name in _TAKE_LISTS
@@ -143,7 +143,9 @@ class Binder:
         sources = self._sources(column for bound in rows for column in columns_of(bound))
         with blame(node.text), np.errstate(all="ignore"):
             given = [
-                bound[1] if bound[0] == "constant" else Sample(part.text, partial(evaluate, bound), sources)
+                bound[1]
+                if bound[0] == "constant"
+                else TrainingValues(part.text, partial(evaluate, bound), sources)
                 for part, bound in zip(nodes, arguments)
             ]
             result = function(*given, **implied | {key: bound[1] for key, bound in keywords.items()})
@@ -151,7 +153,7 @@ class Binder:
             return ("constant", constant(result))
         return ("call", result[0], rows, {key: ("constant", value) for key, value in result[1].items()})
 
-    def _theirs(self, node: Node, function: Callable[..., Any]) -> Expression:
+    def _theirs(self, node: SyntaxNode, function: Callable[..., Any]) -> Expression:
         bound = [(key, self._bind(part)) for key, part in zip(node.keywords, node.parts)]
         arguments = [expression for key, expression in bound if key is None]
         keywords = {key: expression for key, expression in bound if key is not None}
@@ -167,7 +169,7 @@ class Binder:
                 check_row_wise(partial(_value, expression), columns, self._sources(columns))
         return self._fold(node, expression, [])
 
-    def _contrast(self, node: Node) -> Expression:
+    def _contrast(self, node: SyntaxNode) -> Expression:
         """The second argument of ``C``: the name of a coding, perhaps with settings, or a matrix."""
         name = node.value if node.kind in ("name", "call", "literal") else None
         coding = _CONTRASTS.get(str(name).rpartition(".")[2])
@@ -203,7 +205,7 @@ def _is_numpy_ufunc(function: Any, arguments: int) -> bool:
     return row_wise and function.nin == arguments and function is getattr(np, function.__name__, None)
 
 
-def _value(expression: Expression, source: Source) -> np.ndarray | Factor:
+def _value(expression: Expression, source: Partition) -> np.ndarray | Factor:
     return evaluate(expression, source)[0]
 
 
@@ -227,10 +229,10 @@ def _parameters(function: Callable[..., Any]) -> tuple[dict[str, Any], list[str]
     return ordered, names, any(p.kind is p.VAR_POSITIONAL for p in found)
 
 
-def _match(node: Node, function: Callable[..., Any]) -> Arguments:
+def _match(node: SyntaxNode, function: Callable[..., Any]) -> Arguments:
     """Match arguments as R does: by name, by the start of a name, and the rest by position."""
     ordered, names, open_ended = _parameters(function)
-    named: dict[str, Node] = {}
+    named: dict[str, SyntaxNode] = {}
     loose = []
     for keyword, part in zip(node.keywords or repeat(None), node.parts):
         if keyword is None:

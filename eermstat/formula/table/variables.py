@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.formula.values import Expression
+from eermstat.formula.table.values import Expression
 from eermstat.inputs.levels import Level, listing, sort_levels
 from eermstat.inputs.names import quote
 from eermstat.inputs.screening import MAX_LEVELS, check_level_count, screen_text
@@ -23,7 +23,7 @@ class Variable(NamedTuple):
     coding: Any = None
 
 
-class Shape(NamedTuple):
+class Survey(NamedTuple):
     """What one partition shows of a variable. ``kind`` is "numeric", or that of its factor."""
 
     kind: str
@@ -33,13 +33,13 @@ class Shape(NamedTuple):
     coding: Any = None
 
 
-def shape_of(value: Value, used: np.ndarray | None) -> Shape:
+def survey(value: Value, used: np.ndarray | None) -> Survey:
     if not isinstance(value, Factor):
-        return Shape("numeric", len(value) if value.ndim > 1 else 1)
+        return Survey("numeric", len(value) if value.ndim > 1 else 1)
     complete = value.kind == "logical" or value.kind == "text" and used is None
     present = value.levels if complete else value.present(used)
     # One level past the limit is enough to refuse the variable.
-    return Shape(
+    return Survey(
         value.kind,
         1,
         value.levels if value.kind == "declared" else (),
@@ -48,14 +48,14 @@ def shape_of(value: Value, used: np.ndarray | None) -> Shape:
     )
 
 
-def merge_levels(shapes: Sequence[Shape]) -> list[Level]:
+def merge_levels(shapes: Sequence[Survey]) -> list[Level]:
     """The levels that occur, sorted, or in their declared order, joined over partitions as Dask joins it."""
     present = {level for shape in shapes for level in shape.present}
     declared = dict.fromkeys(level for shape in shapes for level in shape.levels)
     return [level for level in declared if level in present] if declared else sort_levels(present)
 
 
-def settle(variable: Variable, shapes: Sequence[Shape], rows: int) -> Variable:
+def settle(variable: Variable, shapes: Sequence[Survey], rows: int) -> Variable:
     """The variable with its width or its levels, given its shape in each partition that has used rows."""
     numbers = [shape for shape in shapes if shape.kind == "numeric"]
     if len(numbers) == len(shapes):

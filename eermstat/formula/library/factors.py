@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.formula.polynomials import whole
-from eermstat.formula.sample import Sample
-from eermstat.formula.summaries import Learned
+from eermstat.formula.library.polynomials import whole
+from eermstat.formula.library.summaries import Learned
+from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.values import Factor, categorical, gaps, is_time, narrow, numeric
@@ -20,7 +20,9 @@ def _listed(items: Any) -> list[Any]:
     return items if isinstance(items, list) else [items]
 
 
-def learn_factor(x: Sample, levels: Any = None, labels: Any = None, *, ordered: bool = False) -> Learned:
+def learn_factor(
+    x: TrainingValues, levels: Any = None, labels: Any = None, *, ordered: bool = False
+) -> Learned:
     if labels is not None:
         levels, labels = x.levels if levels is None else _listed(levels), _listed(labels)
         if len(labels) != len(levels):
@@ -57,7 +59,7 @@ def _refuse_others(x: Factor, levels: list[Level]) -> None:
         raise DataError(f"it has {listing(others)}, but its levels are {listing(levels)}")
 
 
-def learn_relevel(x: Sample, ref: Any) -> Learned:
+def learn_relevel(x: TrainingValues, ref: Any) -> Learned:
     """As in R, a number is a position among the levels; one too large for that is taken as a label."""
     levels = x.levels
     is_position = type(ref) is int and 1 <= ref <= len(levels) and x.kind != "numeric"
@@ -74,7 +76,7 @@ def reorder(x: Any, first: list[Level]) -> Factor:
     return x.relabel(x.levels, [*first, *others], "declared")
 
 
-def learn_interaction(x: Sample, *more: Sample, sep: str = ".", drop: bool = True) -> Learned:
+def learn_interaction(x: TrainingValues, *more: TrainingValues, sep: str = ".", drop: bool = True) -> Learned:
     return "interaction", {"orders": [sample.levels for sample in (x, *more)], "sep": sep}
 
 
@@ -91,7 +93,7 @@ def interaction(*values: Any, orders: list[list[Level]], sep: str) -> Factor:
     )
 
 
-def learn_gap_level(x: Sample) -> Learned:
+def learn_gap_level(x: TrainingValues) -> Learned:
     return "gap level", {"first": x.levels}
 
 
@@ -106,7 +108,7 @@ def as_character(x: Any) -> Factor:
     return Factor(x.codes, list(map(str, x.levels)), "character")
 
 
-def learn_numbers(whole_part: bool, x: Sample) -> Learned:
+def learn_numbers(whole_part: bool, x: TrainingValues) -> Learned:
     """``as.numeric``: of a factor, its level numbers; of dates, days; of text, the numbers it spells."""
     return "numbers", {
         "levels": x.levels if x.kind in ("sorted", "declared") else None,
@@ -137,7 +139,7 @@ def _spelled(level: Level) -> float:
 
 
 def learn_cut(
-    x: Sample,
+    x: TrainingValues,
     breaks: Any,
     labels: Any = None,
     include_lowest: bool = False,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from eermstat.formula.limits import MAX_ORDER, MAX_TERMS
-from eermstat.formula.syntax import Node, name_node
+from eermstat.formula.parse.syntax import SyntaxNode, name_node
 
 Term = tuple[Any, ...]  # the keys of its variables, in the order written
 Terms = dict[frozenset[Any], Term]
@@ -13,7 +13,7 @@ Terms = dict[frozenset[Any], Term]
 _MAX_PRODUCTS = 30 * MAX_TERMS
 
 
-def split(tree: Node) -> tuple[Node, Node, list[Node]]:
+def split(tree: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode, list[SyntaxNode]]:
     """The response, the features and the signals of a formula."""
     if not _is_chain(tree, "~"):
         raise tree.error("a formula has a response, a ~, features, a | and a signal, as in y ~ x1 + x2 | u")
@@ -24,15 +24,15 @@ def split(tree: Node) -> tuple[Node, Node, list[Node]]:
     return response, features, signals
 
 
-def _is_chain(node: Node, symbol: str) -> bool:
+def _is_chain(node: SyntaxNode, symbol: str) -> bool:
     return node.kind == "chain" and node.value[0] == symbol
 
 
-def is_offset(node: Node) -> bool:
+def is_offset(node: SyntaxNode) -> bool:
     return node.kind == "call" and node.value == "offset"
 
 
-def offsets_in(node: Node) -> list[Node]:
+def offsets_in(node: SyntaxNode) -> list[SyntaxNode]:
     """The calls of ``offset`` on one side of a formula."""
     if node.kind == "call":
         return [node] if is_offset(node) else []
@@ -46,13 +46,13 @@ class Side:
     ``variables`` has every variable that is written, even if it is then taken away.
     """
 
-    node: Node
+    node: SyntaxNode
     dot: Sequence[str]
     intercept: bool = True
     has_dot: bool = False
-    variables: dict[Any, Node] = field(default_factory=dict)
+    variables: dict[Any, SyntaxNode] = field(default_factory=dict)
     terms: list[Term] = field(default_factory=list)
-    offsets: list[Node] = field(default_factory=list)
+    offsets: list[SyntaxNode] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         expanded = self._expand(self.node, True)
@@ -71,7 +71,7 @@ class Side:
         terms += [offset.text for offset in self.offsets]
         return " + ".join(terms if self.intercept else ["0", *terms]) or "1"
 
-    def _expand(self, node: Node, adding: bool) -> Terms:
+    def _expand(self, node: SyntaxNode, adding: bool) -> Terms:
         if node.kind in ("name", "call"):
             return self._variables([node], node)
         if node.kind == "dot":
@@ -98,7 +98,7 @@ class Side:
             raise node.error(f"to compute this from the columns, write I({node.text})")
         return self._chain(node, adding)
 
-    def _variables(self, nodes: Iterable[Node], place: Node) -> Terms:
+    def _variables(self, nodes: Iterable[SyntaxNode], place: SyntaxNode) -> Terms:
         terms: Terms = {}
         for node in nodes:
             key = node.key()
@@ -107,7 +107,7 @@ class Side:
             _check_size(terms, place)
         return terms
 
-    def _chain(self, node: Node, adding: bool) -> Terms:
+    def _chain(self, node: SyntaxNode, adding: bool) -> Terms:
         if node.value[0] not in "+-" and any(part.kind == "literal" for part in node.parts):
             raise node.error(f"{node.value[0]} joins terms here; for arithmetic write I({node.text})")
         terms = self._expand(node.parts[0], adding)
@@ -129,7 +129,7 @@ class Side:
             _check_size(terms, node)
         return terms
 
-    def _power(self, node: Node, adding: bool) -> Terms:
+    def _power(self, node: SyntaxNode, adding: bool) -> Terms:
         base, exponent = self._expand(node.parts[0], adding), node.parts[1]
         if len(base) < 2 and not any(leaf.kind == "dot" for leaf in node.leaves()):
             raise node.error(f"^ makes interactions of several terms; for a power write I({node.text})")
@@ -144,7 +144,7 @@ class Side:
         return terms
 
 
-def _literal_advice(node: Node) -> str:
+def _literal_advice(node: SyntaxNode) -> str:
     if isinstance(node.value, str):
         return f"a column's name goes in backticks, not quotes: `{node.value}`"
     return f"the only numbers that are terms are 1 and 0; if this is a column, write `{node.text}`"
@@ -160,7 +160,7 @@ def _all_in_one(terms: Terms) -> Terms:
     return {frozenset(term): term}
 
 
-def _interact(left: Terms, right: Terms, node: Node) -> Terms:
+def _interact(left: Terms, right: Terms, node: SyntaxNode) -> Terms:
     if len(left) * len(right) > _MAX_PRODUCTS:
         raise _too_many(node)
     terms: Terms = {}
@@ -176,10 +176,10 @@ def _interact(left: Terms, right: Terms, node: Node) -> Terms:
     return terms
 
 
-def _check_size(terms: Terms, node: Node) -> None:
+def _check_size(terms: Terms, node: SyntaxNode) -> None:
     if len(terms) > MAX_TERMS:
         raise _too_many(node)
 
 
-def _too_many(node: Node) -> Exception:
+def _too_many(node: SyntaxNode) -> Exception:
     return node.error(f"this makes too many terms: the limit is {MAX_TERMS:,}")

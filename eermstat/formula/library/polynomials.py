@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
+from eermstat.formula.library.summaries import Learned
 from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE
-from eermstat.formula.sample import Sample
-from eermstat.formula.summaries import Learned
+from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.values import numeric
 
 _CHUNK = 16_384
@@ -23,10 +23,12 @@ def whole(name: str, number: Any, least: int, most: int) -> int:
     return number
 
 
-def learn_poly(x: Sample, *more: Any, degree: Any = 1, raw: bool = False, simple: bool = False) -> Learned:
-    if len(more) == 1 and not isinstance(more[0], Sample):
+def learn_poly(
+    x: TrainingValues, *more: Any, degree: Any = 1, raw: bool = False, simple: bool = False
+) -> Learned:
+    if len(more) == 1 and not isinstance(more[0], TrainingValues):
         degree, more = more[0], ()
-    if not all(isinstance(other, Sample) for other in more):
+    if not all(isinstance(other, TrainingValues) for other in more):
         raise DataError("name the other arguments, as in poly(a, b, degree=2, raw=TRUE)")
     degree = whole("the degree", degree, 1, MAX_DEGREE)
     whole("the number of columns", math.comb(len(more) + 1 + degree, degree) - 1, 1, MAX_BASIS)
@@ -34,7 +36,7 @@ def learn_poly(x: Sample, *more: Any, degree: Any = 1, raw: bool = False, simple
     return "polynomial", {"degree": degree, "recurrences": recurrences}
 
 
-def _recurrence(x: Sample, degree: int) -> dict[str, Any]:
+def _recurrence(x: TrainingValues, degree: int) -> dict[str, Any]:
     """Stieltjes' procedure: each pass finds the next polynomial's norm, and the step to the one after."""
     if (distinct := len(x.distinct(degree + 1))) <= degree:
         raise DataError(

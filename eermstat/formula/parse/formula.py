@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from eermstat.formula.syntax import Node, parse
-from eermstat.formula.terms import Side, offsets_in, split
+from eermstat.formula.parse.syntax import SyntaxNode, parse
+from eermstat.formula.parse.terms import Side, offsets_in, split
 from eermstat.inputs.frames import Header
 
 
@@ -12,7 +12,7 @@ from eermstat.inputs.frames import Header
 class Formula:
     """``columns`` are those that it may read, and ``left_out`` those that ``.`` passed over."""
 
-    response: Node
+    response: SyntaxNode
     features: Side
     signals: list[Side]
     columns: list[str]
@@ -55,10 +55,10 @@ def read_formula(text: str, header: Header, reserved: Iterable[Hashable]) -> For
     return Formula(response, side, signals, list(columns), [n for n in header.labels if n in passed_over])
 
 
-def _in_terms(side: Side) -> list[Node]:
+def _in_terms(side: Side) -> list[SyntaxNode]:
     return [side.variables[key] for key in dict.fromkeys(key for term in side.terms for key in term)]
 
 
-def _named(nodes: Iterable[Node], header: Header) -> dict[str, None]:
+def _named(nodes: Iterable[SyntaxNode], header: Header) -> dict[str, None]:
     """The columns that the nodes name, in order."""
     return {name: None for node in nodes for name in node.names() if name in header.labels}

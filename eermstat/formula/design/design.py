@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.formula.blocks import Filler
-from eermstat.formula.expressions import columns_of
-from eermstat.formula.layout import Indicators, Recipe
-from eermstat.formula.levels import Variable
-from eermstat.formula.modelframe import ModelFrame, Request, conform, model_frame
-from eermstat.formula.partitions import Partitions
-from eermstat.formula.rows import Census, Rows, Tally
+from eermstat.formula.design.blocks import BlockBuilder
+from eermstat.formula.design.layout import Indicators, Recipe
+from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
+from eermstat.formula.evaluate.expressions import columns_of
+from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame, conform, model_frame
+from eermstat.formula.table.partitions import Partitions
+from eermstat.formula.table.variables import Variable
 from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
 from eermstat.inputs.levels import Level
 from eermstat.inputs.state import StateFormat
@@ -125,7 +125,7 @@ class Design:
         data = snapshot(as_frame(new))
         request, frames = self._read(data, [*numbers, *weights], weights)
         # Predictions need no totals, so that of a Dask frame computes nothing until it is asked to.
-        census = None if need == "features" else Census(frames.gather(Tally.of))
+        census = None if need == "features" else RowCounts(frames.gather(PartitionCounts.of))
         return self.bind_rows(data, request, frames, census, need == "all")
 
     def variables(self, data: Any, part: Part) -> pd.DataFrame:
@@ -148,16 +148,16 @@ class Design:
 
     def _read(
         self, data: Any, numbers: Iterable[int], weights: tuple[int, ...]
-    ) -> tuple[Request, Partitions]:
-        request = Request({number: self.evaluated[number] for number in numbers}, weights)
+    ) -> tuple[FrameSpec, Partitions]:
+        request = FrameSpec({number: self.evaluated[number] for number in numbers}, weights)
         names = [name for variable in request.variables.values() for name in columns_of(variable.expression)]
         return request, Partitions.of(data, Header(data), names).then(partial(model_frame, request))
 
     def bind_rows(
-        self, data: Any, request: Request, frames: Partitions, census: Census | None, response: bool
+        self, data: Any, request: FrameSpec, frames: Partitions, census: RowCounts | None, response: bool
     ) -> Rows:
         """The rows of model frames that are already evaluated."""
-        filler = Filler(
+        filler = BlockBuilder(
             self.recipes,
             self.indicators,
             self.centre,

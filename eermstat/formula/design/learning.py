@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError, EERMError
-from eermstat.formula.assembly import assemble
-from eermstat.formula.binding import Binder
-from eermstat.formula.catalogue import Catalogue
-from eermstat.formula.design import Design
-from eermstat.formula.levels import Shape, Variable, settle, shape_of
-from eermstat.formula.modelframe import ModelFrame, Request, model_frame
-from eermstat.formula.partitions import Partitions
-from eermstat.formula.reading import read_formula
-from eermstat.formula.rows import Census, Rows, Tally
-from eermstat.formula.scope import Scope
+from eermstat.formula.design.assembly import assemble
+from eermstat.formula.design.catalogue import Catalogue
+from eermstat.formula.design.design import Design
+from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
+from eermstat.formula.evaluate.binding import Binder
+from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame, model_frame
+from eermstat.formula.evaluate.scope import Scope
+from eermstat.formula.parse.formula import read_formula
+from eermstat.formula.table.partitions import Partitions
+from eermstat.formula.table.variables import Survey, Variable, settle, survey
 from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
 from eermstat.inputs.values import gaps
 
@@ -62,11 +62,11 @@ def learn(
     catalogue = Catalogue(formula, Binder(header, scope or Scope(), narrowed), weights)
     variables = list(catalogue.variables)
     cluster = None if groups is None else str(groups)
-    request = Request(dict(enumerate(variables)), catalogue.weights, cluster, missing, screen=True)
+    request = FrameSpec(dict(enumerate(variables)), catalogue.weights, cluster, missing, screen=True)
     frames = sources.then(partial(model_frame, request))
 
     surveys = frames.gather(_survey)
-    census = Census([tally for tally, _ in surveys])
+    census = RowCounts([tally for tally, _ in surveys])
     if not census.count:
         raise _no_rows(census, frames, variables)
     shapes = [shapes for _, shapes in surveys if shapes]
@@ -88,12 +88,12 @@ def _check_options(header: Header, weights: Any, groups: Any, missing: Any) -> N
             raise DataError(f"{option}: {header.lacks(str(name))}")
 
 
-def _survey(frame: ModelFrame) -> tuple[Tally, dict[int, Shape]]:
+def _survey(frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey]]:
     values = frame.values.items() if frame.count else ()
-    return Tally.of(frame), {number: shape_of(value, frame.used) for number, value in values}
+    return PartitionCounts.of(frame), {number: survey(value, frame.used) for number, value in values}
 
 
-def _no_rows(census: Census, frames: Partitions, variables: list[Variable]) -> DataError:
+def _no_rows(census: RowCounts, frames: Partitions, variables: list[Variable]) -> DataError:
     if not census.dropped:
         return DataError("the data has no rows")
     counts = frames.gather(lambda frame: {n: int(gaps(value).sum()) for n, value in frame.values.items()})

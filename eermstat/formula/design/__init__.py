@@ -1,0 +1,1 @@
+"""From terms and evaluated variables to the columns of the design matrix, given out in blocks of rows."""

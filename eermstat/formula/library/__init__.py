@@ -1,0 +1,1 @@
+"""R's functions and operators, and patsy's. `vocabulary` lists them by name."""
