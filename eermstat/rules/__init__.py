@@ -9,12 +9,10 @@ from eermstat.rules.explainer import Explainer, summarize
 from eermstat.rules.language.conditions import Condition, Has, Levels, Linear, Missing, Threshold
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band, Effect
-from eermstat.rules.language.parser import RuleError, parse
+from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation
-from eermstat.rules.logic.generalization import generalize
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.storage import from_json
+from eermstat.rules.rule import Rule, generalize, parse
+from eermstat.rules.rule_summary import RuleSummary, from_json
 from eermstat.rules.summary.dendrogram import Dendrogram
 
 __all__ = [

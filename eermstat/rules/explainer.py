@@ -1,6 +1,7 @@
 """The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, Scale
 from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
 from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.records import Records, hold_out, whole_number
 from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.language.cells import Cells, Level, are_texts, plain
@@ -20,7 +22,7 @@ from eermstat.rules.local.batch import Batch, Request
 from eermstat.rules.local.explanation import Explanation
 from eermstat.rules.rule import Rule
 from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.summary.composition import Records, compose, hold_out, whole_number
+from eermstat.rules.summary.composition import compose
 
 COPIES = 50_000
 REAL_ROWS = 50_000  # the most real rows in a pool
@@ -248,8 +250,7 @@ class Explainer:
             rng=np.random.default_rng(self._seed),
             progress=self.progress,
         )
-        summary.queries, summary.black_box = self.queries, self.black_box
-        return summary
+        return RuleSummary(**vars(replace(summary, queries=self.queries, black_box=self.black_box)))
 
     def __repr__(self) -> str:
         return f"<Explainer: {self.task}, {len(self._records.cells)} rows, {self.queries} queries so far>"
@@ -287,7 +288,7 @@ def summarize(
     records = Records(Cells(space.data), decided, hold_out(len(decided), holdout, rng))
     task = choose_task(decided, "ordinal" if task is None and order is not None else task)
     scale, fitting = Scale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)
-    return compose(
+    summary = compose(
         Pool(space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), linear),
         records,
         max_rules=max_rules,
@@ -298,3 +299,4 @@ def summarize(
         rng=rng,
         progress=progress,
     )
+    return RuleSummary(**vars(summary))

@@ -1,5 +1,5 @@
 """The path by which a rule that release 0.1.0 pickled is restored."""
 
-from eermstat.rules.language.parser import parse
+from eermstat.rules.rule import parse
 
 __all__ = ["parse"]

@@ -1,35 +1,24 @@
-"""A rule: conditions that all hold, and the outcome that follows."""
+"""The rule that users hold. Its methods only hand over to the stages that answer them."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import EERMError
-from eermstat.rules.language.cells import Cells, Mask, plain, to_numbers
-from eermstat.rules.language.conditions import Condition
-from eermstat.rules.language.decisions import agree, as_decisions
-from eermstat.rules.language.measures import association, contrast, fisher, welch
-from eermstat.rules.language.outcomes import Band, Effect, Outcome, spell_outcome
-from eermstat.rules.language.spelling import spell_number
-from eermstat.rules.language.typos import check_levels, check_outcome
-from eermstat.rules.questions.methods import RuleQuestions
+from eermstat.rules.causal.intervention import intervene
+from eermstat.rules.causal.reweighting import CausalEffect, effect
+from eermstat.rules.causal.what_if import WhatIf, what_if
+from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.parser import as_clause
+from eermstat.rules.logic.generalization import least_generalization
+from eermstat.rules.logic.implication import implies
+
+Names = Iterable[str] | str
+Seed = int | np.random.Generator | None
 
 
-def tidy(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
-    """The same conjunction with one condition for each subject, and each column's conditions together."""
-    joined: dict[Hashable, Condition] = {}
-    for condition in conditions:
-        earlier = joined.get(condition.subject)
-        joined[condition.subject] = condition if earlier is None else earlier.narrow(condition)
-    places = list(dict.fromkeys(condition.columns for condition in joined.values()))
-    return tuple(sorted(joined.values(), key=lambda c: (places.index(c.columns), getattr(c, "upper", False))))
-
-
-@dataclass(frozen=True, repr=False)
-class Rule(RuleQuestions):
+class Rule(Clause):
     """If every condition holds, the outcome follows.
 
     Parameters
@@ -53,73 +42,148 @@ class Rule(RuleQuestions):
     0.5
     """
 
-    conditions: tuple[Condition, ...]
-    outcome: Outcome | None = None
-    weight: float | None = None
+    def implies(self, other: "Rule | str") -> bool:
+        """Whether ``other`` covers every row that this rule could cover, and has no different outcome.
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "conditions", tuple(self.conditions))
-        if not isinstance(self.outcome, Effect | Band | None):
-            object.__setattr__(self, "outcome", plain(self.outcome))
+        It is decided exactly, for all real numbers, labels, texts and missing values, without any data.
 
-    @property
-    def size(self) -> int:
-        """The number of conditions, where each listed level and each term of a sum counts as one."""
-        return sum(condition.size for condition in self.conditions)
-
-    @property
-    def premise(self) -> str:
-        """The conditions as text."""
-        return " and ".join(map(str, self.conditions)) or "always"
-
-    def holds(self, cells: Cells) -> Mask:
-        """`covers` as a bare array, for rows that are already read."""
-        covered = np.ones(len(cells), dtype=bool)
-        for condition in self.conditions:
-            covered &= condition.holds(cells)
-        return covered
-
-    def covers(self, frame: Any) -> pd.Series:
-        """Whether each row of ``frame`` meets every condition."""
-        cells = Cells.of(frame)
-        return pd.Series(self.holds(cells), index=cells.frame.index, name="covered")
-
-    def measures(self, frame: Any, decisions: Any) -> pd.Series:
-        """Coverage, support, confidence and its 95% interval, lift, mutual information and Fisher's test.
-
-        A rule that adds an amount has the mean and deviation of the decisions that it covers, their
-        difference from the rest, and Welch's test. The p-value holds only on rows that took no part in
-        finding the rule.
+        Examples
+        --------
+        >>> parse("x < 100 and y <= 100").implies("x + y < 200")
+        True
+        >>> parse("x <= 100 and y <= 100").implies("x + y < 200")
+        False
         """
-        if self.outcome is None:
-            raise EERMError(f"the rule '{self}' has no outcome to measure; end it with '-> outcome'.")
-        cells = Cells.of(frame)
-        covered, decided = self.holds(cells), as_decisions(decisions, cells.frame.index)
-        check_levels(self.conditions, cells)
-        check_outcome(self.outcome, decided)
-        if isinstance(self.outcome, Effect):
-            values = to_numbers(decided)
-            return pd.Series({**contrast(covered, values), "p_value": welch(covered, values)})
-        agrees = agree(decided, self.outcome)
-        return pd.Series({**association(covered, agrees), "p_value": fisher(covered, agrees)})
+        return implies(self, as_clause(other))
 
-    def merge(self, other: "Rule") -> "Rule":
-        """The least general rule that covers whatever this rule or ``other`` covers."""
-        if self.outcome != other.outcome:
-            raise EERMError(f"rules for {self.outcome!r} and {other.outcome!r} cannot be merged.")
-        theirs = {condition.subject: condition for condition in tidy(other.conditions)}
-        wide = (mine.widen(theirs[mine.subject]) for mine in tidy(self.conditions) if mine.subject in theirs)
-        return Rule(tuple(condition for condition in wide if condition is not None), self.outcome)
+    def what_if(
+        self,
+        data: Any,
+        decisions: Any,
+        *,
+        move: Any = None,
+        drop: Any = None,
+        add: Any = None,
+        confounders: Names | None = None,
+        progress: bool = True,
+    ) -> WhatIf:
+        """The rule's measures after each change, made alone. By default: every drop, and every threshold.
 
-    def __str__(self) -> str:
-        outcome = "" if self.outcome is None else f" -> {spell_outcome(self.outcome)}"
-        weight = "" if self.weight is None else f" (weight {spell_number(self.weight)})"
-        return self.premise + outcome + weight
+        Parameters
+        ----------
+        data, decisions
+            As for `measures`.
+        move : column, condition, a list of them, or a mapping of them to thresholds
+            The thresholds to move; without a mapping, through the data's own range.
+        drop : column, condition, or a list of them
+        add : condition, or a list of them
+        confounders : column names, optional
+            Also give each variant's `effect`, adjusted for these.
 
-    def __repr__(self) -> str:
-        return f"<Rule {self}>"
+        Returns
+        -------
+        WhatIf
+            A DataFrame whose first row is the rule as it is, and whose ``plot()`` draws the answer.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": [20, 22, 30, 40], "debt": [9, 1, 9, 1]})
+        >>> rule = parse("age < 25 and debt > 5 -> 1")
+        >>> rule.what_if(people, [1, 0, 1, 0], drop=["age", "debt"])[["rule", "confidence"]]
+                            rule  confidence
+        0  age < 25 and debt > 5         1.0
+        1               debt > 5         1.0
+        2               age < 25         0.5
+        """
+        return what_if(self, data, decisions, (move, drop, add), confounders, progress)
+
+    def effect(
+        self,
+        data: Any,
+        decisions: Any,
+        confounders: Names | None = None,
+        *,
+        target: str = "all",
+        random_state: Seed = 0,
+    ) -> CausalEffect:
+        """The effect of meeting the rule on its outcome, by propensity reweighting. It needs records only.
+
+        Parameters
+        ----------
+        data, decisions
+            As for `measures`. ``data`` holds features only.
+        confounders : column names, optional
+            By default every column that the rule does not read.
+        target : {"all", "covered", "overlap"}
+            Whom the effect is averaged over: everyone, those who meet the rule, or most of all those who
+            might have gone either way. Rows with no counterpart on the other side are always left out.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame(np.random.default_rng(0).random((500, 2)), columns=["debt", "age"])
+        >>> round(parse("debt > 0.5 -> True").effect(people, people["debt"] > 0.5).effect, 3)
+        1.0
+        """
+        return effect(self, data, decisions, confounders, target, random_state)
+
+    def intervene(
+        self, black_box: Any, data: Any, *, samples: int = 2_000, random_state: Seed = 0
+    ) -> pd.DataFrame:
+        """The effect on the black box of making rows meet the rule, against making them fail it.
+
+        The rule's columns take the values of real rows on either side, and the other columns stay. After
+        the whole rule comes each condition: the effect of failing it alone. A condition that only keeps
+        company with a cause has none. Each row of the table costs ``samples`` queries, plus ``samples`` once.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": [20, 22, 30, 40], "debt": [9, 1, 9, 1]})
+        >>> rule = parse("age < 25 and debt > 5 -> True")
+        >>> rule.intervene(lambda rows: rows["debt"] > 5, people)["effect"].iloc[1:].to_dict()
+        {'age < 25': 0.0, 'debt > 5': 1.0}
+        """
+        return intervene(self, black_box, data, samples, random_state, alone=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from eermstat.rules import parse
-
         return parse, (str(self),)
+
+
+def as_rule(rule: Clause | str) -> Rule:
+    """``rule`` as a `Rule`, parsed if it is text."""
+    clause = as_clause(rule)
+    return Rule(clause.conditions, clause.outcome, clause.weight)
+
+
+def parse(text: str) -> Rule:
+    """Read a rule from its text. Without ``-> outcome`` it describes a population.
+
+    Examples
+    --------
+    >>> parse("if 18 <= age < 25 and job in {clerk, 'self employed'} then refuse")
+    <Rule age >= 18 and age < 25 and job in {clerk, "self employed"} -> refuse>
+    """
+    return as_rule(text)
+
+
+def generalize(rules: Iterable[Rule | str]) -> Rule:
+    """The least affine generalisation of rules that have one outcome.
+
+    The result covers whatever a rule covers whose thresholds lie between those of ``rules``. Thresholds
+    that trade off against each other share a parameter, and no parameter is used where none is needed.
+    Other conditions are widened as by `Rule.merge`.
+
+    Parameters
+    ----------
+    rules : iterable of Rule or str
+        At most 200, with no parameters of their own.
+
+    Examples
+    --------
+    >>> rule = generalize(["credit <= 200, checking <= 300 -> no", "credit <= 300, checking <= 200 -> no"])
+    >>> print(rule)
+    (for some a: credit <= a and checking <= 500 - a and 200 <= a <= 300) -> no
+    >>> rule.covers({"credit": [250, 260], "checking": [250, 260]}).tolist()
+    [True, False]
+    """
+    listed = [rules] if isinstance(rules, Rule | str) else rules
+    return as_rule(least_generalization([as_clause(rule) for rule in listed]))

@@ -1,33 +1,38 @@
-"""The summary that users hold: a few rules, a default, and the evidence for them."""
+"""The summary that users hold. Its methods only hand over to the stages that print, store and question it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.language.cells import Cells, Level, Mask, plain
-from eermstat.rules.language.combination import apply
-from eermstat.rules.language.decisions import TASKS, as_decisions, ordered_levels
-from eermstat.rules.language.outcomes import Band, Effect
-from eermstat.rules.language.parser import as_rule
+from eermstat.report import Summary
+from eermstat.rules.audit.audit import audit
+from eermstat.rules.audit.findings import Audit
+from eermstat.rules.blackbox.concept_space import Concepts
+from eermstat.rules.blackbox.records import Records
+from eermstat.rules.language.cells import Cells, Level, Mask
+from eermstat.rules.language.decisions import as_decisions, ordered_levels
 from eermstat.rules.language.typos import check_levels, check_outcome
-from eermstat.rules.questions.methods import SummaryQuestions
-from eermstat.rules.rule import Rule
-from eermstat.rules.summary import display
-from eermstat.rules.summary import fidelity as scoring
+from eermstat.rules.questions.drivers import drivers
+from eermstat.rules.questions.effects import effects
+from eermstat.rules.questions.reasons import about, why
+from eermstat.rules.rule import Names, Rule, Seed, as_rule
+from eermstat.rules.summary import display, json_format
+from eermstat.rules.summary.fidelity import FIDELITY_NAMES
+from eermstat.rules.summary.folding import fold
+from eermstat.rules.summary.rule_set import RuleSet
 
-if TYPE_CHECKING:
-    from eermstat.report import Summary
-    from eermstat.rules.summary.dendrogram import Dendrogram
 
-
-class RuleSummary(SummaryQuestions):
+class RuleSummary(RuleSet):
     """Rules that together stand in for a black box.
 
     `summarize` and `Explainer.summarize` make one; so does a list of rules, taken exactly as given.
+    In its questions, ``data`` defaults to the summary's own rows. Decisions that are not given are the
+    summary's own, or else the black box's, or else the rules' predictions.
 
     Parameters
     ----------
@@ -61,37 +66,6 @@ class RuleSummary(SummaryQuestions):
     ['High', 'Low']
     """
 
-    def __init__(
-        self,
-        rules: Iterable[Rule | str],
-        default: Level,
-        task: str | None = None,
-        levels: Sequence[Level] = (),
-    ) -> None:
-        self.rules = [as_rule(rule) for rule in rules]
-        self.default = plain(default)
-        adds = any(isinstance(rule.outcome, Effect) for rule in self.rules)
-        self.task = task or ("regression" if adds else "classification")
-        outcomes: list[Any] = [*map(plain, levels), self.default, *(rule.outcome for rule in self.rules)]
-        if self.task not in TASKS:
-            raise EERMError(f"task must be one of {TASKS}, but got {task!r}.")
-        unfit = str if self.task == "regression" else Effect
-        for outcome in outcomes:
-            if outcome is None or isinstance(outcome, unfit | Band):
-                raise EERMError(f"{outcome!r} cannot be an outcome of a {self.task} summary.")
-        self.levels: list[Level] = [] if self.task == "regression" else list(dict.fromkeys(outcomes))
-        self.held_out_fidelity = np.nan
-        self.n_local = self.queries = self.n_rows = self.n_held_out = 0
-        self.measures = pd.DataFrame()
-        self.class_fidelity = pd.DataFrame()
-        self.frontier = pd.DataFrame()
-        self.dendrogram: Dendrogram | None = None
-        self.data: pd.DataFrame | None = None
-        self.decisions: pd.Series | None = None
-        self.held_out: Mask | None = None
-        self.black_box: Callable[[Any], Any] | None = None
-        self.reader: Callable[[Any], Any] | None = None
-
     @classmethod
     def from_rules(
         cls,
@@ -103,7 +77,7 @@ class RuleSummary(SummaryQuestions):
         task: str | None = None,
         levels: Sequence[Level] | None = None,
         held_out: Mask | None = None,
-    ) -> "RuleSummary":
+    ) -> Self:
         """Exactly these rules, measured on ``data`` against ``decisions``.
 
         ``held_out`` marks the rows that took no part in choosing the rules. Fidelity and p-values come
@@ -111,64 +85,23 @@ class RuleSummary(SummaryQuestions):
         """
         cells = Cells.of(data)
         decided = as_decisions(decisions, cells.frame.index)
-        bare = cls(rules, default, task)
+        bare = cls([as_rule(rule) for rule in rules], default, task or "")
         for rule in bare.rules:
             check_levels(rule.conditions, cells)
         for outcome in bare.levels if levels is None else ():
             check_outcome(outcome, decided)
-        summary = cls(bare.rules, default, task, ordered_levels(decided, bare.task, levels))
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
-        predicted = summary.predict(cells)[tested]
-        summary.data, summary.decisions = cells.frame, decided.set_axis(cells.frame.index)
-        summary.held_out, summary.n_rows, summary.n_held_out = tested, len(cells), int(tested.sum())
-        summary.measures = scoring.measure(summary.rules, cells, decided, tested, summary.task)
-        summary.held_out_fidelity = scoring.fidelity(predicted, decided[tested], summary.task, summary.levels)
-        summary.class_fidelity = scoring.by_class(predicted, decided[tested], summary.levels)
-        return summary
-
-    def read(self, new: Any) -> Cells:
-        """``new`` as the rules see it: texts and raw objects become a frame of their concepts."""
-        return Cells.of(new if self.reader is None or isinstance(new, Cells) else self.reader(new))
-
-    def predict(self, new: Any) -> pd.Series:
-        """The outcome that the rules give each row."""
-        cells = self.read(new)
-        return pd.Series(apply(self.rules, self.default, cells), index=cells.frame.index, name="prediction")
-
-    def fidelity(self, new: Any, decisions: Any) -> float:
-        """The share of ``decisions`` matched; R-squared for regression; the mean rank error if ordinal."""
-        predicted = self.predict(new)
-        return scoring.fidelity(predicted, as_decisions(decisions, predicted.index), self.task, self.levels)
-
-    def fidelity_by_class(self, new: Any, decisions: Any) -> pd.DataFrame:
-        """For each class: its rows, the share of them that the rules match, and the rules' precision."""
-        predicted = self.predict(new)
-        return scoring.by_class(predicted, as_decisions(decisions, predicted.index), self.levels)
-
-    def table(self, new: Any = None, decisions: Any = None) -> pd.DataFrame:
-        """The rules and their measures: on the summary's own rows, or on ``new`` rows and their decisions.
-
-        On its own rows, the p-values and ``held_out_confidence`` use only those that were held out.
-        ``p_adjusted`` has Holm's adjustment across the rules.
-        """
-        measures = self.measures
-        if new is not None:
-            cells = self.read(new)
-            everything = np.ones(len(cells), dtype=bool)
-            decided = as_decisions(decisions, cells.frame.index)
-            measures = scoring.measure(self.rules, cells, decided, everything, self.task)
-        return scoring.listing(self.rules).join(measures)
+        ordered = replace(bare, levels=ordered_levels(decided, bare.task, levels))
+        return ordered.measured(Records(cells, decided, tested))
 
     def to_json(self, path: str | Path | None = None) -> str:
         """The summary as versioned JSON, also written to ``path`` if given. It holds no rows of data."""
-        from eermstat.rules.storage import to_json
-
-        text = to_json(self)
+        text = json_format.write(self)
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The printed form, which also has ``as_text``, ``as_html``, ``as_latex`` and ``as_markdown``."""
         return display.describe(self)
 
@@ -205,14 +138,162 @@ class RuleSummary(SummaryQuestions):
         """Write one self-contained HTML page, on which a reader sorts the rules and moves the cut."""
         return display.write_page(self, file)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from eermstat.rules import from_json
+    def why(self, row: Any, nearest: int | None = None) -> pd.DataFrame:
+        """The rules that apply to one row, and the part that each plays. Rule 0 is the default.
 
+        ``nearest`` adds that many rules for other outcomes, which the row comes closest to meeting; by
+        default three, if no rule applies. The black box's own decision is shown where it can be asked.
+
+        Examples
+        --------
+        >>> summary = RuleSummary(["age < 25 and debt > 5 -> refuse"], default="grant")
+        >>> summary.why({"age": 20, "debt": 3})[["outcome", "role", "unmet"]]
+          outcome     role     unmet
+        0   grant  decides...
+        1  refuse  not met  debt > 5
+        """
+        return why(self, row, nearest)
+
+    def about(self, population: Rule | str, data: Any = None, decisions: Any = None) -> pd.DataFrame:
+        """The rules that can apply to a population, and their measures within it. Rule 0 is the default.
+
+        ``applies_to`` is "all" or "some" of the population, and ``provided`` is what remains to be met.
+        End the text with ``-> outcome`` for that outcome's rules alone.
+
+        Examples
+        --------
+        >>> summary = RuleSummary(["age < 30 and debt > 5 -> refuse", "age > 70 -> refuse"], default="grant")
+        >>> summary.about("age < 25 and sex = Female")[["outcome", "applies_to", "provided"]]
+          outcome applies_to         provided
+        1  refuse       some         debt > 5
+        0   grant       some  no rule applies
+        """
+        return about(self, population, data, decisions)
+
+    def drivers(
+        self,
+        outcome: Any = None,
+        data: Any = None,
+        decisions: Any = None,
+        *,
+        top: int = 10,
+        max_conditions: int = 3,
+        random_state: Seed = 0,
+    ) -> pd.DataFrame:
+        """The ``top`` combinations of conditions most tied to an outcome, whether or not they are rules.
+
+        They are found on 70% of the rows, tested on the rest, and ranked by the share of the outcome's
+        entropy that is ``explained``. A numeric outcome is "high", "low" (the end quarters) or a range
+        ``(low, high)``. By default: every outcome but the summary's default.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": np.arange(700) % 50 + 18, "debt": np.arange(700) % 7})
+        >>> summary = RuleSummary(["age < 25 and debt > 3 -> refuse"], default="grant")
+        >>> summary.drivers("refuse", people, top=1)["confidence"].tolist()
+        [1.0]
+        """
+        return drivers(self, outcome, data, decisions, top, max_conditions, random_state)
+
+    def effects(
+        self,
+        data: Any = None,
+        decisions: Any = None,
+        confounders: Names | None = None,
+        *,
+        random_state: Seed = 0,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """For each rule: the raw difference, its `Rule.effect`, and if possible its `Rule.intervene`.
+
+        ``kept`` is the share of rows with a counterpart; at 0 there is no reweighted effect to give. The
+        intervals make no allowance for the search, so for a close call pass rows that it did not see.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": np.arange(700) % 50 + 18, "debt": np.arange(700) % 7})
+        >>> RuleSummary(["age < 25 -> refuse"], default="grant").effects(people)[["raw", "intervention"]]
+           raw  intervention
+        1  1.0           1.0
+        """
+        return effects(self, data, decisions, confounders, random_state, progress)
+
+    def audit(
+        self,
+        data: Any = None,
+        protected: Any = None,
+        *,
+        decisions: Any = None,
+        outcome: Any = None,
+        legitimate: Names = (),
+        contexts: Iterable[Rule | str] | str = (),
+        alpha: float = 0.05,
+        random_state: Seed = 0,
+        progress: bool = True,
+    ) -> Audit:
+        """Look for discrimination: by a protected column itself, or through columns that stand in for it.
+
+        Each group is compared with the others, overall and within the summary's rules.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            The black box's columns, and the protected ones, which need not be among them.
+        protected : column, condition, a list of them, mapping or Series
+            ``"race"`` for each level; ``"age > 60"`` or ``{"race": "Asian"}`` for one group; or
+            a Series of values, matched to the rows by position.
+        decisions : array-like, optional
+        outcome : optional
+            As for `drivers`.
+        legitimate : column names
+            Accepted reasons for a gap. Only rows alike in them are compared, and they are no proxies.
+        contexts : conditions as text
+            Further populations within which to compare.
+        alpha : float
+            The chance of any finding at all, where decisions have nothing to do with the groups.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"zip": ["north", "south"] * 200})
+        >>> people["minority"] = (people["zip"] == "north") ^ (np.arange(400) % 5 == 0)
+        >>> audit = RuleSummary(["zip = north -> refuse"], default="grant").audit(people, "minority")
+        >>> audit.findings[["kind", "group", "through"]].iloc[0].tolist()
+        ['indirect', 'minority = True', 'zip = north']
+        """
+        options = {"decisions": decisions, "outcome": outcome, "legitimate": legitimate, "contexts": contexts}
+        return audit(
+            self, data, protected, **options, alpha=alpha, random_state=random_state, progress=progress
+        )
+
+    def generalize(self) -> "RuleSummary":
+        """The summary with rules folded into parameterised ones wherever that lowers BIC on its own rows.
+
+        Examples
+        --------
+        >>> grid = pd.DataFrame([(x, y) for x in range(40) for y in range(40)], columns=["x", "y"])
+        >>> low = (grid["x"] + grid["y"] <= 40) & (grid.max(axis=1) <= 30)
+        >>> steps = ["x <= 10 and y <= 30 -> True", "x <= 30 and y <= 10 -> True"]
+        >>> RuleSummary.from_rules(steps, False, grid, low).generalize().rules
+        [<Rule (for some a: x <= a and y <= 40 - a and 10 <= a <= 30) -> True>]
+        """
+        return self if (folded := fold(self)) is self else RuleSummary(**vars(folded))
+
+    def __reduce__(self) -> tuple[Any, ...]:
         return from_json, (self.to_json(),)
 
-    def __len__(self) -> int:
-        return len(self.rules)
-
     def __repr__(self) -> str:
-        held_out = f", held-out {scoring.FIDELITY_NAMES[self.task]} {self.held_out_fidelity:.3f}"
+        held_out = f", held-out {FIDELITY_NAMES[self.task]} {self.held_out_fidelity:.3f}"
         return f"<RuleSummary: {len(self)} rules, default {self.default!r}{held_out * bool(self.n_held_out)}>"
+
+
+def from_json(text: str | bytes, concepts: Concepts | None = None) -> RuleSummary:
+    """Restore a summary from `RuleSummary.to_json`. Nothing in the text is evaluated.
+
+    A summary over raw objects needs its ``concepts`` function again, since no code is stored.
+
+    Examples
+    --------
+    >>> from_json(RuleSummary(["age < 25 -> High"], default="Low").to_json()).rules
+    [<Rule age < 25 -> High>]
+    """
+    return RuleSummary(**vars(json_format.read(text, concepts)))

@@ -72,7 +72,8 @@ class Labels:
 
     def rules(self, tree: Tree) -> list["Rule"]:
         """One rule for each leaf, in the order of `Tree.leaves`."""
-        from eermstat.rules.rule import Rule, tidy
+        from eermstat.rules.language.clause import tidy
+        from eermstat.rules.rule import Rule
 
         paths = [tuple(self.branching.conditions(cell)) for cell in self.branching.cells.tolist()]
         for split, node in enumerate(tree.parent):

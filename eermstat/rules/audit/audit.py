@@ -12,17 +12,17 @@ from eermstat.progress import track
 from eermstat.rules.audit.findings import Audit, findings
 from eermstat.rules.audit.groups import Group, Stratifier, compare, protected_groups
 from eermstat.rules.audit.proxies import COLUMNS, proxies
+from eermstat.rules.causal.arguments import columns_of, listed, names, select
 from eermstat.rules.causal.intervention import sign_test, switched
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.measures import holm, wilson
 from eermstat.rules.language.outcomes import Outcome
-from eermstat.rules.language.parser import as_rule
 from eermstat.rules.language.typos import check_levels
-from eermstat.rules.questions.evidence import Evidence, columns_of, gather, listed, names, outcomes, select
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.questions.evidence import Evidence, gather, outcomes
+from eermstat.rules.rule import Rule, as_rule
+from eermstat.rules.summary.rule_set import RuleSet
 
 SWITCHED_ROWS = 10_000
 MAX_CONTEXTS = 100
@@ -105,7 +105,7 @@ def _adjusted(direct: pd.DataFrame) -> pd.DataFrame:
 
 
 def audit(
-    summary: RuleSummary,
+    summary: RuleSet,
     data: Any,
     protected: Any,
     *,

@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.rules.causal.arguments import columns_of, is_condition, names, select
 from eermstat.rules.causal.nuisance import Confounders
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Levels, Threshold
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.measures import fisher
-from eermstat.rules.language.parser import as_rule
 from eermstat.rules.language.rounding import roundest
 from eermstat.rules.language.typos import check_levels
-from eermstat.rules.questions.evidence import columns_of, is_condition, names, select
-from eermstat.rules.rule import Rule
+from eermstat.rules.rule import Rule, as_rule
 
 MAX_GROUPS = 100
 FEW_NUMBERS = 12

@@ -8,12 +8,13 @@ import pandas as pd
 
 from eermstat.rules.audit.groups import Group, compare, crossed
 from eermstat.rules.blackbox.candidates import split_gains, totals
+from eermstat.rules.causal.arguments import names
 from eermstat.rules.causal.intervention import SAMPLES, sign_test, switched
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Levels
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Outcome
-from eermstat.rules.questions.evidence import Evidence, candidates, names
+from eermstat.rules.questions.evidence import Evidence, candidates
 
 MOST = 5
 SEARCH_ROWS = 20_000

@@ -43,7 +43,7 @@ def _names(concepts: Concepts | None, item: Any) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, found))))
 
 
-def read(concepts: Concepts | None, objects: Any) -> pd.DataFrame:
+def concept_frame(concepts: Concepts | None, objects: Any) -> pd.DataFrame:
     """The frame that rules test: the texts themselves, or each object's concepts."""
     if isinstance(objects, pd.DataFrame):
         return objects
@@ -59,12 +59,12 @@ def _without_words(text: str, gone: Collection[str]) -> str:
 
 class ConceptSpace(Space):
     def __init__(self, data: Any, concepts: Concepts | None, remove: Remove | None) -> None:
-        self.concepts, self.reader = concepts, partial(read, concepts)
+        self.concepts, self.reader = concepts, partial(concept_frame, concepts)
         self.remove = remove or (_without_words if concepts is None else None)
         self.objects, index = _listed(data)
         if len(self.objects) < 2:
             raise DataError(f"data has {len(self.objects)} items, and needs at least 2.")
-        self.data = read(concepts, self.objects).set_axis(index)
+        self.data = concept_frame(concepts, self.objects).set_axis(index)
         self.column, self.changeable = self.data.columns[0], self.remove is not None
         self.held = (
             [_names(None, text) for text in self.objects] if concepts is None else list(self.data[OBJECT])

@@ -9,9 +9,9 @@ from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import Bits, count, pack
 from eermstat.rules.blackbox.black_box import Scale
 from eermstat.rules.blackbox.space import Space
+from eermstat.rules.blackbox.vocabulary import Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition
-from eermstat.rules.search.beam import Vocabulary
 
 
 class Pool:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.rules.causal.arguments import columns_of, listed, names
 from eermstat.rules.language.cells import Cells, Floats
-from eermstat.rules.language.parser import as_rule
+from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
-from eermstat.rules.questions.evidence import columns_of, listed, names
-from eermstat.rules.rule import Rule
 
 
 class Knowledge(NamedTuple):
@@ -34,15 +34,15 @@ def _shares(name: str, given: Any, shape: str, *shapes: tuple[int, ...]) -> Floa
     return values.astype(float)
 
 
-def _rules(rule: Any, confidence: Any) -> tuple[list[Rule], Floats]:
+def _rules(rule: Any, confidence: Any) -> tuple[list[Clause], Floats]:
     """The rules, and the least and the greatest confidence of each."""
     if isinstance(rule, pd.Series | pd.DataFrame):
         table = Cells(rule)
         outcomes = table.column("outcome")
-        rules = [Rule(as_rule(text).conditions, o) for text, o in zip(table.column("rule"), outcomes)]
+        rules = [Clause(as_clause(text).conditions, o) for text, o in zip(table.column("rule"), outcomes)]
         own = list(table.numbers("confidence")) if confidence is None else []
     else:
-        rules = [as_rule(one) for one in listed(rule)]
+        rules = [as_clause(one) for one in listed(rule)]
         own = [one.weight for one in rules]
     if len({one.outcome for one in rules}) != 1 or rules[0].outcome is None:
         raise EERMError("infer needs one rule or more, all with the same outcome.")
@@ -75,7 +75,7 @@ def _counts(table: pd.DataFrame, read: list[str]) -> Floats:
     return counts
 
 
-def _counted(rules: list[Rule], table: Any) -> Knowledge:
+def _counted(rules: list[Clause], table: Any) -> Knowledge:
     read = columns_of(rules)
     if isinstance(table, pd.Series):
         table = table.unstack([name for name in table.index.names if str(name) not in read], fill_value=0)
@@ -107,7 +107,7 @@ def _counted(rules: list[Rule], table: Any) -> Knowledge:
     )
 
 
-def _stated(rules: list[Rule], background: Mapping[Any, Any]) -> Knowledge:
+def _stated(rules: list[Clause], background: Mapping[Any, Any]) -> Knowledge:
     if len(rules) > 1 or not background:
         raise EERMError(
             "a mapping gives one group or more for one rule; for several, pass a table of counts."

@@ -6,20 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError
-from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BLOCK, BlackBox
-from eermstat.rules.causal.reweighting import NoOverlapError, effect
+from eermstat.rules.blackbox.records import whole_number
+from eermstat.rules.causal.arguments import Ask, columns_of, response
+from eermstat.rules.causal.reweighting import NoOverlapError
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.measures import Z95
-from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.typos import check_levels, check_outcome
-from eermstat.rules.questions.evidence import Ask, columns_of, gather, names, response
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.summary.composition import whole_number
 
 SAMPLES = 2_000
 
@@ -76,17 +72,17 @@ def _contrast(met: Floats, failed: Floats, roles: Sequence[Ints]) -> dict[str, f
     }
 
 
-def _parts(rule: Rule) -> list[Rule]:
+def _parts(rule: Clause) -> list[Clause]:
     """The rule in pieces that share no column, so that one can fail while the others hold."""
     parts: list[list[Condition]] = []
     for condition in rule.conditions:
-        tied = [part for part in parts if set(condition.columns) & set(columns_of([Rule(tuple(part))]))]
+        tied = [part for part in parts if set(condition.columns) & set(columns_of([Clause(tuple(part))]))]
         parts = [*(part for part in parts if part not in tied), [*sum(tied, []), condition]]
-    return [Rule(tuple(part)) for part in parts]
+    return [Clause(tuple(part)) for part in parts]
 
 
 def intervene(
-    rule: Rule, black_box: Any, data: Any, samples: int, random_state: Any, alone: bool
+    rule: Clause, black_box: Any, data: Any, samples: int, random_state: Any, alone: bool
 ) -> pd.DataFrame:
     """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
     ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
@@ -113,39 +109,3 @@ def intervene(
             found[part.premise] = {"met": met.mean()}
     check_outcome(rule.outcome, pd.concat(seen), strict=alone)
     return pd.DataFrame(list(found.values()), index=pd.Index(list(found), name="conditions"))
-
-
-def effects(
-    summary: RuleSummary, data: Any, decisions: Any, confounders: Any, random_state: Any, progress: bool
-) -> pd.DataFrame:
-    if summary.reader is not None:
-        raise DataError("effects are measured on columns, and this summary is of texts or objects.")
-    evidence = gather(summary, data, decisions)
-    default = evidence.cells if summary.data is None else evidence.inputs
-    columns, rows = names(default.frame if confounders is None else confounders), []
-    for listed in track(summary.rules, "effects", progress):
-        rule = Rule(listed.conditions, Effect(0.0) if summary.task == "regression" else listed.outcome)
-        y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
-        row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
-        rows.append(row)
-        if inside.all() or not inside.any():
-            continue
-        row["raw"] = y[inside].mean() - y[~inside].mean()
-        others = [name for name in columns if name not in columns_of([rule])]
-        try:
-            decided = evidence.decisions.array
-            found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
-            row |= {
-                "effect": found.effect,
-                "effect_low": found.low,
-                "effect_high": found.high,
-                "kept": found.kept,
-            }
-        except NoOverlapError:
-            row["kept"] = 0.0
-        if evidence.ask is not None:
-            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False).iloc[
-                0
-            ]
-            row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}
-    return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))

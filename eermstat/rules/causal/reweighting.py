@@ -12,12 +12,12 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.report import Facts, Note, Summary, Table
 from eermstat.rules.blackbox.table_space import Feature
+from eermstat.rules.causal.arguments import columns_of, names, response
 from eermstat.rules.causal.nuisance import Confounders
 from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.typos import check_levels, check_outcome
-from eermstat.rules.questions.evidence import columns_of, names, response
-from eermstat.rules.rule import Rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +60,7 @@ class CausalEffect:
     (True, True)
     """
 
-    rule: Rule
+    rule: Clause
     target: str
     raw: float
     effect: float
@@ -107,7 +107,7 @@ class CausalEffect:
         ]
         caveat = "The effect is causal only if these columns hold every common cause, and no consequence, of"
         return Summary(
-            f"Effect of {Rule(self.rule.conditions, self.rule.outcome)}",
+            f"Effect of {Clause(self.rule.conditions, self.rule.outcome)}",
             [
                 Facts("", facts),
                 Table("Overlap", self.overlap, formats={"effective": ".0f"}),
@@ -168,7 +168,7 @@ def _overlap(propensity: Floats, weights: Floats) -> dict[str, float]:
     }
 
 
-def _require_overlap(rule: Rule, inside: int, outside: int, which: str) -> None:
+def _require_overlap(rule: Clause, inside: int, outside: int, which: str) -> None:
     if min(inside, outside) < FEWEST:
         raise NoOverlapError(
             f"{inside} rows meet '{rule.premise}' and {outside} do not{which}; "
@@ -177,7 +177,7 @@ def _require_overlap(rule: Rule, inside: int, outside: int, which: str) -> None:
 
 
 def effect(
-    rule: Rule,
+    rule: Clause,
     data: Any,
     decisions: Any,
     confounders: Iterable[str] | str | None = None,

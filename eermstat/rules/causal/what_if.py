@@ -8,15 +8,15 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.progress import track
+from eermstat.rules.causal.arguments import columns_of, is_condition, listed, names
 from eermstat.rules.causal.reweighting import NoOverlapError, effect
 from eermstat.rules.language.cells import Cells
+from eermstat.rules.language.clause import Clause, tidy
 from eermstat.rules.language.conditions import Condition, Inequality
 from eermstat.rules.language.decisions import as_decisions
-from eermstat.rules.language.parser import as_rule, parse
+from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.rounding import roundest
 from eermstat.rules.language.typos import check_outcome
-from eermstat.rules.questions.evidence import columns_of, is_condition, listed, names
-from eermstat.rules.rule import Rule, tidy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +31,7 @@ class WhatIf(pd.DataFrame):
 
     Examples
     --------
+    >>> from eermstat.rules import parse
     >>> rule, ages = parse("age < 25 -> High"), pd.DataFrame({"age": [20, 24, 30, 40]})
     >>> table = rule.what_if(ages, ["High", "High", "High", "Low"], move={"age": [22, 35]})
     >>> table[["change", "threshold", "coverage"]]
@@ -50,7 +51,7 @@ class WhatIf(pd.DataFrame):
         from eermstat.report import plots
 
         moves = self[self["change"] == "move"]
-        moved = [parse(text).conditions[0] for text in moves["condition"].unique()]
+        moved = [as_clause(text).conditions[0] for text in moves["condition"].unique()]
         if condition is None and (len(moved) != 1 or len(moves) < len(self) - 1):
             labels = list(map(_label, self["change"], self["condition"], self["threshold"]))
             measure = "confidence" if "confidence" in self else "difference"
@@ -69,7 +70,7 @@ class WhatIf(pd.DataFrame):
 
 def _label(change: str, condition: str, threshold: float) -> str:
     if change == "move":
-        return str(_threshold(parse(condition).conditions, condition).but(value=threshold))
+        return str(_threshold(as_clause(condition).conditions, condition).but(value=threshold))
     return "the rule as it is" if change == "none" else f"{change} {condition}"
 
 
@@ -77,7 +78,7 @@ def _matching(conditions: Sequence[Condition], choice: Choice) -> list[Condition
     """The conditions on a column, or those that ``choice`` spells out."""
     found = [c for c in conditions if choice in (c, str(c)) or choice in c.columns]
     if not found and isinstance(choice, str) and is_condition(choice):
-        spelt = parse(choice).conditions
+        spelt = as_clause(choice).conditions
         found = list(spelt) if set(spelt) <= set(conditions) else []
     if not found:
         raise EERMError(f"{choice!r} is no column or condition among {[str(c) for c in conditions]}.")
@@ -94,9 +95,9 @@ def _threshold(conditions: Sequence[Condition], choice: Choice) -> Inequality:
     return found[0]
 
 
-def _grid(rule: Rule, condition: Inequality, cells: Cells, steps: int) -> list[float]:
+def _grid(rule: Clause, condition: Inequality, cells: Cells, steps: int) -> list[float]:
     """Round thresholds through the rows that meet the rest of the rule, and the threshold as it is."""
-    rest = Rule(tuple(c for c in rule.conditions if c != condition))
+    rest = Clause(tuple(c for c in rule.conditions if c != condition))
     values = condition.total(cells)[rest.holds(cells)]
     values = values[np.isfinite(values)]
     places = np.unique(values)
@@ -106,16 +107,16 @@ def _grid(rule: Rule, condition: Inequality, cells: Cells, steps: int) -> list[f
     return sorted({*places.tolist(), condition.value})
 
 
-def _changes(rule: Rule, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Change]:
+def _changes(rule: Clause, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Change]:
     own, steps = rule.conditions, STEPS
     if move is None and drop is None and add is None:
         move, drop, steps = [c for c in own if isinstance(c, Inequality)], own, FEW_STEPS
     yield "none", "", np.nan, own
     for choice in listed(drop):
         dropped = _matching(own, choice)
-        yield "drop", Rule(tuple(dropped)).premise, np.nan, [c for c in own if c not in dropped]
+        yield "drop", Clause(tuple(dropped)).premise, np.nan, [c for c in own if c not in dropped]
     for choice in listed(add):
-        added = Rule((choice,)) if isinstance(choice, Condition) else as_rule(choice)
+        added = Clause((choice,)) if isinstance(choice, Condition) else as_clause(choice)
         yield "add", added.premise, np.nan, tidy([*own, *added.conditions])
     for choice in listed(move):
         moved = _threshold(own, choice)
@@ -127,7 +128,7 @@ def _changes(rule: Rule, cells: Cells, move: Any, drop: Any, add: Any) -> Iterat
 
 
 def what_if(
-    rule: Rule,
+    rule: Clause,
     data: Any,
     decisions: Any,
     edits: tuple[Any, Any, Any],
@@ -141,7 +142,7 @@ def what_if(
     for change, condition, value, conditions in track(
         list(_changes(rule, cells, *edits)), "what if", progress
     ):
-        variant = Rule(tuple(conditions), rule.outcome)
+        variant = Clause(tuple(conditions), rule.outcome)
         row = {"change": change, "condition": condition, "threshold": value, "rule": variant.premise}
         row |= variant.measures(cells, decided).to_dict()
         if confounders is not None:

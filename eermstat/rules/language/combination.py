@@ -1,5 +1,6 @@
 """How rules that overlap come to one prediction."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from eermstat.rules.language.cells import Cells, Floats, Level, Mask
-from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.rule import Rule
+from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.outcomes import Effect, spell_outcome
 
 VOTERS = 3
 
@@ -38,20 +39,54 @@ def vote(strengths: Sequence[Floats]) -> list[Mask]:
     return won
 
 
-def apply(rules: Sequence[Rule], default: Level, cells: Cells) -> np.ndarray:
-    """The outcome that wins the vote (a tie goes to the first listed), plus every effect that applies."""
-    ballots: dict[Any, list[tuple[Mask, float]]] = {}
-    for rule in rules:
-        if not isinstance(rule.outcome, Effect):
+class Combination(ABC):
+    """One way in which rules and a default come to a prediction."""
+
+    @abstractmethod
+    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
+        """The outcome for each row."""
+
+    @abstractmethod
+    def reading(self, rules: Sequence[Clause], default: Level) -> str:
+        """The sentence that tells a reader how to get the same outcome by hand."""
+
+
+class Vote(Combination):
+    """The outcome whose best few rules have the highest mean weight. A tie goes to the first listed."""
+
+    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
+        ballots: dict[Any, list[tuple[Mask, float]]] = {}
+        for rule in rules:
             weight = 1.0 if rule.weight is None else rule.weight
             ballots.setdefault(rule.outcome, []).append((rule.holds(cells), weight))
-    winner = np.full(len(cells), -1)
-    for number, rows in enumerate(vote([strength(own, len(cells)) for own in ballots.values()])):
-        winner[rows] = number
-    choices = [*ballots, default]
-    textual = any(isinstance(choice, str) for choice in choices)
-    prediction = np.array(choices, dtype=object if textual else None)[winner]
-    for rule in rules:
-        if isinstance(rule.outcome, Effect):
-            prediction = prediction + rule.outcome.amount * rule.holds(cells)
-    return prediction
+        winner = np.full(len(cells), -1)
+        for number, rows in enumerate(vote([strength(own, len(cells)) for own in ballots.values()])):
+            winner[rows] = number
+        choices = [*ballots, default]
+        textual = any(isinstance(choice, str) for choice in choices)
+        return np.array(choices, dtype=object if textual else None)[winner]
+
+    def reading(self, rules: Sequence[Clause], default: Level) -> str:
+        otherwise = f"Where no rule applies, the outcome is {spell_outcome(default)}."
+        if all(rule.weight is None for rule in rules):
+            return otherwise
+        return (
+            f"{otherwise} Where rules disagree, the outcome whose best three rules have the highest mean "
+            "weight wins, and a tie goes to the first listed."
+        )
+
+
+class Sum(Combination):
+    """The default, plus the amount of every rule that applies. A rule with a plain number replaces the default."""
+
+    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
+        total = Vote().predict(
+            [rule for rule in rules if not isinstance(rule.outcome, Effect)], default, cells
+        )
+        for rule in rules:
+            if isinstance(rule.outcome, Effect):
+                total = total + rule.outcome.amount * rule.holds(cells)
+        return total
+
+    def reading(self, rules: Sequence[Clause], default: Level) -> str:
+        return f"Start from {spell_outcome(default)}, and add the amount of every rule that applies."

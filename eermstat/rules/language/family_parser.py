@@ -1,27 +1,24 @@
 """The text of a condition with parameters: ``for some a: x <= a and y <= 5 - a and 2 <= a <= 3``."""
 
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from eermstat.rules.language.conditions import COMPARE
 from eermstat.rules.language.exact import decimal
 from eermstat.rules.language.family import LARGEST, MAX_BOUNDS, MAX_PARAMETERS, Bound, Family
-
-if TYPE_CHECKING:
-    from eermstat.rules.language.parser import _Reader
+from eermstat.rules.language.tokens import Tokens
 
 Sum = dict[str | None, Fraction]  # None names the constant
 MAX_BITS = 1_000
 
 
-def _writable(reader: "_Reader", value: Fraction) -> Fraction:
+def _writable(reader: Tokens, value: Fraction) -> Fraction:
     """``value``, if it will print as text that can be read again."""
     if max(value.numerator.bit_length(), value.denominator.bit_length()) > MAX_BITS or abs(value) > LARGEST:
         reader.fail("numbers of at most 300 digits")
     return value
 
 
-def _sum(reader: "_Reader") -> Sum:
+def _sum(reader: Tokens) -> Sum:
     total: Sum = {}
     while (sign := reader.take("+", "-")) or not total:
         factor, name = Fraction(-1 if sign == "-" else 1), None
@@ -37,7 +34,7 @@ def _sum(reader: "_Reader") -> Sum:
     return total
 
 
-def _bound(reader: "_Reader", left: Sum, op: str, right: Sum, parameters: list[str]) -> Bound:
+def _bound(reader: Tokens, left: Sum, op: str, right: Sum, parameters: list[str]) -> Bound:
     """The comparison with its columns on the left, or failing those its parameters."""
     ranks = [max(0 if n is None else 1 if n in parameters else 2 for n in side) for side in (left, right)]
     if ranks[0] < ranks[1]:
@@ -48,7 +45,7 @@ def _bound(reader: "_Reader", left: Sum, op: str, right: Sum, parameters: list[s
     return Bound(tuple((name, float(net[name])) for name in columns), op, -net.get(None, Fraction(0)), slopes)
 
 
-def _comparison(reader: "_Reader", parameters: list[str]) -> list[Bound]:
+def _comparison(reader: Tokens, parameters: list[str]) -> list[Bound]:
     bracketed = reader.take("(")
     left, op, middle = _sum(reader), reader.need(*COMPARE), _sum(reader)
     bounds = [_bound(reader, left, op, middle, parameters)]
@@ -60,7 +57,7 @@ def _comparison(reader: "_Reader", parameters: list[str]) -> list[Bound]:
     return [bound._replace(missing=missing and bool(bound.terms)) for bound in bounds]
 
 
-def read_family(reader: "_Reader") -> Family | None:
+def read_family(reader: Tokens) -> Family | None:
     """The condition that starts here, if it starts with ``for some``."""
     if [token.text for token in reader.tokens[reader.at : reader.at + 2]] != ["for", "some"]:
         return None

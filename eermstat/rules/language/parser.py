@@ -1,92 +1,23 @@
 """Rule text to rules. The text is only ever read, never evaluated, and the grammar has no recursion."""
 
 import json
-import math
 import re
-from typing import NamedTuple, NoReturn
 
-from eermstat.errors import EERMError
 from eermstat.rules.language.cells import Level, numeral
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import COMPARE, Condition, Has, Levels, Missing, Terms, inequality
 from eermstat.rules.language.family_parser import read_family
 from eermstat.rules.language.outcomes import Band, Effect, Outcome
-from eermstat.rules.language.spelling import BARE, KEYWORDS
-from eermstat.rules.rule import Rule
+from eermstat.rules.language.tokens import RuleError, Tokens
 
 MAX_CHARACTERS = 100_000
 MAX_CONDITIONS = 1_000
 
-_TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!\w))
-    |(?P<word>{BARE})
-    |(?P<name>`(?:[^`]|``)*+`)
-    |(?P<text>"(?:[^"\\]|\\.)*+"|'[^']*+')
-    |(?P<sign>->|=>|<=|>=|==|!=|[-+*<>=(){{}}\[\],:/&≤≥≠→])
-    |(?P<other>\S)""",
-    re.VERBOSE,
-)
-_SYNONYMS = {"≤": "<=", "≥": ">=", "≠": "!=", "==": "=", "→": "->", "=>": "->", "then": "->", "&": "and"}
 _MIRROR = str.maketrans("<>", "><")
 
 
-class RuleError(EERMError):
-    """Rule text, or a stored summary, cannot be read."""
-
-
-class _Token(NamedTuple):
-    kind: str
-    text: str
-    start: int
-
-
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens = []
-        for match in _TOKEN.finditer(text):
-            kind = "sign" if match[0] in KEYWORDS else str(match.lastgroup)
-            self.tokens.append(_Token(kind, _SYNONYMS.get(match[0], match[0]), match.start()))
-            if kind == "other":  # reading fails here, and a stray quote would make each later one rescan
-                break
-        self.tokens.append(_Token("end", "", len(text)))
-        self.at = 0
-
-    @property
-    def next(self) -> _Token:
-        return self.tokens[self.at]
-
-    def fail(self, wanted: str) -> NoReturn:
-        start = max(self.next.start - 50, 0)
-        excerpt = re.sub(r"\s", " ", self.text[start : start + 80])
-        caret = " " * (self.next.start - start) + "^"
-        raise RuleError(f"cannot read the rule: expected {wanted}.\n    {excerpt}\n    {caret}")
-
-    def take(self, *signs: str) -> str:
-        """The next token if it is one of ``signs``, and otherwise nothing."""
-        if self.next.text not in signs:
-            return ""
-        self.at += 1
-        return self.tokens[self.at - 1].text
-
-    def need(self, *signs: str) -> str:
-        return self.take(*signs) or self.fail(" or ".join(map(repr, signs)))
-
-    def number(self, infinite: bool = False) -> int | float:
-        sign = -1 if self.take("-", "+") == "-" else 1
-        if infinite and self.take("inf"):
-            return sign * math.inf
-        text = self.next.text
-        if self.next.kind != "number" or len(text) > 400 or math.isinf(float(text)):
-            self.fail("a finite number")
-        self.at += 1
-        return sign * (int(text) if text.isdigit() else float(text))
-
-    def name(self) -> str:
-        kind, text, _ = self.next
-        if kind not in ("word", "name"):
-            self.fail("a column name (put an unusual one in `backticks`)")
-        self.at += 1
-        return text if kind == "word" else text[1:-1].replace("``", "`")
+class _Parser(Tokens):
+    """One method for each part of a rule, which reads it and moves the cursor past it."""
 
     def level(self) -> Level:
         kind, text, _ = self.next
@@ -134,11 +65,6 @@ class _Reader:
             return None
         value = self.number()
         return self.need(*COMPARE).translate(_MIRROR), value
-
-    def or_missing(self) -> bool:
-        if self.take("or") and not self.take("missing"):
-            self.fail("'missing' (for any other 'or', write two rules)")
-        return self.tokens[self.at - 1].text == "missing"
 
     def comparison(self) -> list[Condition]:
         bound = self.lower_bound()
@@ -189,7 +115,7 @@ class _Reader:
         low, _, high, _ = self.number(True), self.need(","), self.number(True), self.need(")")
         return Band(float(low), float(high))
 
-    def rule(self) -> Rule:
+    def rule(self) -> Clause:
         self.take("if")
         conditions = self.premise()
         outcome = self.outcome() if self.take("->") else None
@@ -198,24 +124,15 @@ class _Reader:
             _, weight, _ = self.need("weight"), float(self.number()), self.need(")")
         if self.next.kind != "end":
             self.fail("'and', '->' or the end of the rule" if outcome is None else "the end of the rule")
-        return Rule(tuple(conditions), outcome, weight)
+        return Clause(tuple(conditions), outcome, weight)
 
 
-def parse(text: str) -> Rule:
-    """Read a rule from its text. Without ``-> outcome`` it describes a population.
-
-    Examples
-    --------
-    >>> parse("if 18 <= age < 25 and job in {clerk, 'self employed'} then refuse")
-    <Rule age >= 18 and age < 25 and job in {clerk, "self employed"} -> refuse>
-    """
-    if not isinstance(text, str):
-        raise RuleError(f"a rule must be text, but got {type(text).__name__}.")
-    if len(text) > MAX_CHARACTERS:
-        raise RuleError(f"the rule has {len(text)} characters, and the limit is {MAX_CHARACTERS}.")
-    return _Reader(text).rule()
-
-
-def as_rule(rule: Rule | str) -> Rule:
+def as_clause(rule: Clause | str) -> Clause:
     """``rule``, parsed if it is text."""
-    return rule if isinstance(rule, Rule) else parse(rule)
+    if isinstance(rule, Clause):
+        return rule
+    if not isinstance(rule, str):
+        raise RuleError(f"a rule must be text, but got {type(rule).__name__}.")
+    if len(rule) > MAX_CHARACTERS:
+        raise RuleError(f"the rule has {len(rule)} characters, and the limit is {MAX_CHARACTERS}.")
+    return _Parser(rule).rule()

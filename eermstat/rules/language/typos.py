@@ -31,7 +31,7 @@ def check_labels(labels: Iterable[Level], column: pd.Series, where: str, strict:
             continue
         near = [level for level in known if _folded(level) == _folded(label)]
         if near or strict:
-            hint = f"Did you mean {near[0]!r}? If not" if near else "If it is no slip"
+            hint = f"Did you mean {near[0]!r}? If not" if near else "If it is no typo"
             raise DataError(
                 f"{label!r} is none of {where}: {known[:10]}. {hint}, declare it in a pd.Categorical."
             )

@@ -9,7 +9,9 @@ import pandas as pd
 from eermstat.rules.blackbox.bitsets import count, pack
 from eermstat.rules.blackbox.black_box import BlackBox
 from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints, Level, Mask
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.local import anchors
@@ -17,8 +19,7 @@ from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation
 from eermstat.rules.local.local_rules import MAX_SIZE, find, met_by, precise
 from eermstat.rules.local.neighbourhood import Asking, Neighbourhood, in_step
 from eermstat.rules.rule import Rule
-from eermstat.rules.search.beam import Goal, Term, Vocabulary
-from eermstat.rules.summary.composition import Records
+from eermstat.rules.search.beam import Goal
 
 
 @dataclass(frozen=True)

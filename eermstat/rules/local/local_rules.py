@@ -6,10 +6,12 @@ import numpy as np
 
 from eermstat.rules.blackbox.bitsets import Bits, pack, pick
 from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.measures import wilson
-from eermstat.rules.rule import Rule, tidy
-from eermstat.rules.search.beam import Goal, Term, Vocabulary, grow, improve
+from eermstat.rules.rule import Rule
+from eermstat.rules.search.beam import Goal, grow, improve
 
 MAX_SIZE = 5
 BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows

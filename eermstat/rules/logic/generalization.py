@@ -1,7 +1,7 @@
 """The least affine generalisation: rules ``A x <= b_i`` become ``A x <= b``, for some mix of the ``b_i``."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 from itertools import count, islice
@@ -9,12 +9,11 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from eermstat.errors import EERMError
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, Inequality, Levels
 from eermstat.rules.language.exact import Budget, Halfspace, Weights, decimal, feasible, supremum
 from eermstat.rules.language.family import Bound, Family
-from eermstat.rules.language.parser import as_rule
 from eermstat.rules.logic.implication import ONE, atoms, between, is_number, linked, required, satisfiable
-from eermstat.rules.rule import Rule
 
 MAX_RULES = 200
 ZERO = Fraction(0)
@@ -28,7 +27,7 @@ class Reach(NamedTuple):
     missing: bool
 
 
-def _reach(rule: Rule, direction: Weights) -> Reach | None:
+def _reach(rule: Clause, direction: Weights) -> Reach | None:
     facts, budget = atoms(rule.conditions), Budget()
     present = required(facts)
     for fact in list(facts):
@@ -44,7 +43,7 @@ def _reach(rule: Rule, direction: Weights) -> Reach | None:
     return Reach(extent, attained, not present.issuperset(direction))
 
 
-def _sides(rules: Sequence[Rule]) -> dict[Inequality, list[Reach]]:
+def _sides(rules: Sequence[Clause]) -> dict[Inequality, list[Reach]]:
     """Each left-hand side that every rule bounds, in its own words or as a consequence of them."""
     sides, seen = {}, set()
     for condition in (c for rule in rules for c in rule.conditions if isinstance(c, Inequality)):
@@ -106,7 +105,7 @@ def _fixed(side: Inequality, value: Fraction) -> Inequality:
     return side.but(value=nearest)
 
 
-def _numeric(rules: Sequence[Rule]) -> list[Condition]:
+def _numeric(rules: Sequence[Clause]) -> list[Condition]:
     reaches = _sides(rules)
     if not reaches:
         return []
@@ -130,27 +129,8 @@ def _numeric(rules: Sequence[Rule]) -> list[Condition]:
     return conditions
 
 
-def generalize(rules: Iterable[Rule | str]) -> Rule:
-    """The least affine generalisation of rules that have one outcome.
-
-    The result covers whatever a rule covers whose thresholds lie between those of ``rules``. Thresholds
-    that trade off against each other share a parameter, and no parameter is used where none is needed.
-    Other conditions are widened as by `Rule.merge`.
-
-    Parameters
-    ----------
-    rules : iterable of Rule or str
-        At most 200, with no parameters of their own.
-
-    Examples
-    --------
-    >>> rule = generalize(["credit <= 200, checking <= 300 -> no", "credit <= 300, checking <= 200 -> no"])
-    >>> print(rule)
-    (for some a: credit <= a and checking <= 500 - a and 200 <= a <= 300) -> no
-    >>> rule.covers({"credit": [250, 260], "checking": [250, 260]}).tolist()
-    [True, False]
-    """
-    given = [as_rule(rule) for rule in ([rules] if isinstance(rules, Rule | str) else rules)]
+def least_generalization(given: Sequence[Clause]) -> Clause:
+    """The rule that covers whatever a rule covers whose thresholds lie between those of the ``given``."""
     if not 0 < len(given) <= MAX_RULES:
         raise EERMError(f"generalize takes from 1 to {MAX_RULES} rules, but got {len(given)}.")
     for rule in given:
@@ -162,6 +142,6 @@ def generalize(rules: Iterable[Rule | str]) -> Rule:
             )
     possible = [rule for rule in given if satisfiable(rule.conditions)]
     if not possible:
-        return Rule(given[0].conditions, given[0].outcome)
-    others = [c for c in reduce(Rule.merge, possible).conditions if not isinstance(c, Inequality)]
-    return Rule((*others, *_numeric(possible)), given[0].outcome)
+        return Clause(given[0].conditions, given[0].outcome)
+    others = [c for c in reduce(Clause.merge, possible).conditions if not isinstance(c, Inequality)]
+    return Clause((*others, *_numeric(possible)), given[0].outcome)

@@ -12,11 +12,11 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.rules.language.cells import Cells, Level, numeral
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, Has, Inequality, Levels, Missing
 from eermstat.rules.language.exact import Budget, Halfspace, decimal, feasible, supremum
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band
-from eermstat.rules.rule import Rule
 
 Atom = Halfspace | Levels | Missing | Has
 ONE = Fraction(1)
@@ -95,7 +95,7 @@ def _values(column: str, tests: Sequence[Levels | Has], budget: Budget) -> list[
     fewest = min(listed, key=len)
     values = list(dict.fromkeys([*fewest, *map(numeral, fewest)]))
     budget.spend(len(tests) * (500 + 5 * len(values)))
-    passed = Rule(tuple(tests)).holds(Cells(pd.DataFrame({column: pd.Series(values, dtype=object)})))
+    passed = Clause(tuple(tests)).holds(Cells(pd.DataFrame({column: pd.Series(values, dtype=object)})))
     return [value for value, passes in zip(values, passed) if passes]
 
 
@@ -177,7 +177,7 @@ def entails(given: Sequence[Condition], wanted: Iterable[Condition]) -> bool:
     return True
 
 
-def implies(rule: Rule, other: Rule) -> bool:
+def implies(rule: Clause, other: Clause) -> bool:
     mine, theirs = rule.outcome, other.outcome
     if isinstance(mine, Band) and isinstance(theirs, Band):
         agreed = theirs.low <= mine.low and mine.high <= theirs.high

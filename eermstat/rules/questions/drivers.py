@@ -9,16 +9,19 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
+from eermstat.rules.blackbox.records import hold_out, whole_number
+from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
+from eermstat.rules.causal.arguments import response
 from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition, Inequality
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.measures import entropy
-from eermstat.rules.questions.evidence import candidates, gather, outcomes, response
-from eermstat.rules.rule import Rule, tidy
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.search.beam import Goal, Term, Vocabulary, extensions, grow, improve
-from eermstat.rules.summary.composition import hold_out, whole_number
+from eermstat.rules.questions.evidence import candidates, gather, outcomes
+from eermstat.rules.rule import Rule
+from eermstat.rules.search.beam import Goal, extensions, grow, improve
 from eermstat.rules.summary.fidelity import listing, measure
+from eermstat.rules.summary.rule_set import RuleSet
 
 TESTED = 0.3
 SEARCH_ROWS = 50_000
@@ -90,7 +93,7 @@ def _explained(rule: Rule, cells: Cells, decisions: pd.Series) -> float:
 
 
 def drivers(
-    summary: RuleSummary, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Any
+    summary: RuleSet, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Any
 ) -> pd.DataFrame:
     top, max_size = whole_number("top", top, 1, 100), whole_number("max_conditions", max_size, 1, 50)
     evidence = gather(summary, data, decisions)

@@ -1,7 +1,5 @@
 """The rows and decisions that a question is answered from, and the outcome that it is about."""
 
-import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +9,15 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.rules.blackbox.candidates import plateau
 from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.causal.arguments import Ask, columns_of, names, select
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask, plain, to_numbers
 from eermstat.rules.language.conditions import Condition, Has
 from eermstat.rules.language.decisions import agree, as_decisions
-from eermstat.rules.language.outcomes import Band, Effect, Outcome
+from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import roundest
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.rule_set import RuleSet
 
 CONCEPTS = 1_000
-Ask = Callable[[pd.DataFrame], Any]
 
 
 @dataclass(frozen=True)
@@ -38,29 +35,7 @@ class Evidence:
     ask: Ask | None
 
 
-def listed(given: Any) -> list[Any]:
-    """Several things, one, or None, as a list."""
-    return list(given) if pd.api.types.is_list_like(given) else [] if given is None else [given]
-
-
-def names(given: Any) -> list[str]:
-    return list(dict.fromkeys(map(str, listed(given))))
-
-
-def is_condition(text: str) -> bool:
-    """Whether text that names no column was meant as a condition, and not as a misspelt name."""
-    return re.search(r"[<>=≤≥≠]|\s(in|is|has|lacks)\b", text) is not None
-
-
-def columns_of(rules: Iterable[Rule]) -> list[str]:
-    return names(name for rule in rules for condition in rule.conditions for name in condition.columns)
-
-
-def select(cells: Cells, columns: Iterable[str]) -> Cells:
-    return Cells(cells.frame[[cells.column(name).name for name in columns]])
-
-
-def inputs_of(summary: RuleSummary, cells: Cells) -> Cells:
+def inputs_of(summary: RuleSet, cells: Cells) -> Cells:
     """The black box's columns in the dtypes that it was explained with; failing that, the rules' columns."""
     if summary.data is None:
         return select(cells, columns_of(summary.rules))
@@ -71,7 +46,7 @@ def inputs_of(summary: RuleSummary, cells: Cells) -> Cells:
     return Cells(space.frame(codes))
 
 
-def gather(summary: RuleSummary, data: Any, decisions: Any) -> Evidence:
+def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     """Decisions are those given, or else the summary's own, the black box's, or the rules' predictions."""
     if data is None and summary.data is None:
         raise EERMError("this summary holds no rows, as a loaded one never does; pass data and decisions.")
@@ -125,7 +100,7 @@ def _quarter(decisions: pd.Series, end: str) -> Band:
     return Band(edge, np.inf) if end == "high" else Band(-np.inf, edge)
 
 
-def outcomes(summary: RuleSummary, decisions: pd.Series, asked: Any) -> list[Outcome]:
+def outcomes(summary: RuleSet, decisions: pd.Series, asked: Any) -> list[Outcome]:
     """The outcome ``asked`` for; or else each class but the summary's default, or both end quarters."""
     if isinstance(asked, tuple) and len(asked) == 2:
         asked = Band(*asked)
@@ -142,15 +117,6 @@ def outcomes(summary: RuleSummary, decisions: pd.Series, asked: Any) -> list[Out
     if not agree(known, asked).any():
         raise EERMError(f"the outcome {asked!r} is none of the decisions {known.tolist()[:10]}.")
     return [known[agree(known, asked)].iloc[0]]
-
-
-def response(rule: Rule, decisions: pd.Series) -> Floats:
-    """What the rule is about, as a number for each row: the decision itself, or 1 where it is the outcome."""
-    if rule.outcome is None:
-        raise EERMError(f"the rule '{rule}' has no outcome to measure; end it with '-> outcome'.")
-    if isinstance(rule.outcome, Effect):
-        return to_numbers(decisions)
-    return agree(decisions, rule.outcome).astype(float)
 
 
 def candidates(cells: Cells, target: Floats, concepts: bool) -> list[Condition]:

@@ -8,23 +8,23 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.rules.blackbox.black_box import BlackBoxError
+from eermstat.rules.blackbox.records import whole_number
+from eermstat.rules.causal.arguments import columns_of, names
 from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.conditions import Condition, Has, Levels
 from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.language.parser import as_rule
 from eermstat.rules.language.spelling import spell_level, spell_name
 from eermstat.rules.language.typos import check_labels, check_outcome
 from eermstat.rules.logic.implication import entails, satisfiable
-from eermstat.rules.questions.evidence import columns_of, gather, inputs_of, names
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.summary.composition import whole_number
+from eermstat.rules.questions.evidence import gather, inputs_of
+from eermstat.rules.rule import Rule, as_rule
 from eermstat.rules.summary.fidelity import describe, listing
+from eermstat.rules.summary.rule_set import RuleSet
 
 NEAREST = 3
 
 
-def _listing(summary: RuleSummary) -> pd.DataFrame:
+def _listing(summary: RuleSet) -> pd.DataFrame:
     """The rules by their numbers, and the default as number 0."""
     table = listing([*summary.rules, Rule((), summary.default)]).drop(columns="size")
     table = table.set_axis([*range(1, len(summary) + 1), 0])
@@ -42,7 +42,7 @@ def _values(conditions: tuple[Condition, ...], row: Cells) -> str:
     return ", ".join(f"{spell_name(name)} = {value}" for name, value in zip(read, spelt))
 
 
-def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
+def why(summary: RuleSet, row: Any, nearest: int | None) -> pd.DataFrame:
     cells = summary.read(row if summary.reader is None else [row])
     if len(cells) != 1:
         raise EERMError(f"why takes one row, but got {len(cells)}.")
@@ -82,7 +82,7 @@ def why(summary: RuleSummary, row: Any, nearest: int | None) -> pd.DataFrame:
     return table
 
 
-def _check_population(asked: Rule, summary: RuleSummary, cells: Cells) -> None:
+def _check_population(asked: Rule, summary: RuleSet, cells: Cells) -> None:
     """A level must be among the rows or the summary's own. Without those, only a near miss is a slip."""
     for condition in asked.conditions:
         if isinstance(condition, Levels):
@@ -97,7 +97,7 @@ def _check_population(asked: Rule, summary: RuleSummary, cells: Cells) -> None:
             check_labels(levels, column, f"the levels of {name!r}", strict)
 
 
-def about(summary: RuleSummary, population: Rule | str, data: Any, decisions: Any) -> pd.DataFrame:
+def about(summary: RuleSet, population: Rule | str, data: Any, decisions: Any) -> pd.DataFrame:
     asked = as_rule(population)
     given = asked.conditions
     if not satisfiable(given):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from eermstat.rules.blackbox.bitsets import Bits, count, pack
 from eermstat.rules.blackbox.candidates import Score
+from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
 from eermstat.rules.language.cells import Floats, Ints
 from eermstat.rules.language.conditions import Condition
 
@@ -19,28 +20,6 @@ SHORTLIST = 32
 def price(size: Any) -> Any:
     """What a rule's conditions cost. A long rule is hard to read, so those past the fourth cost more."""
     return size + 2 * (size > 4) * (size - 4)
-
-
-class Term(NamedTuple):
-    """A condition, and the rows that meet it."""
-
-    condition: Condition
-    bits: Bits
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """Candidate conditions, their sizes, and a bitset for each."""
-
-    conditions: Sequence[Condition]
-    sizes: Ints
-    bits: Bits
-
-    def __getitem__(self, i: int) -> Term:
-        return Term(self.conditions[i], self.bits[i])
-
-    def only(self, chosen: Ints) -> "Vocabulary":
-        return Vocabulary([self.conditions[i] for i in chosen], self.sizes[chosen], self.bits[chosen])
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Aim:
     outcome: Level | Effect
 
 
-class Imitation(ABC):
+class Criterion(ABC):
     """BIC for rules on a pool that counts as ``n`` observations. A rule costs its `price` plus one.
 
     Rules that can disagree each cost one more, for their weights.
@@ -72,7 +72,7 @@ def _strength(pool: Pool, side: tuple[Ballot, ...]) -> Floats:
     return strength([(unpack(pool.cover(b.conditions), len(pool)), b.weight) for b in side], len(pool))
 
 
-class Voting(Imitation):
+class VoteCriterion(Criterion):
     """Rules that vote for classes. An error costs 1, or with ordered classes its distance in ranks."""
 
     rounding = 0.25
@@ -164,7 +164,7 @@ class Voting(Imitation):
         return weighted, self.pool.scale.outcomes[self.default]
 
 
-class Adding(Imitation):
+class SumCriterion(Criterion):
     """Rules whose amounts add up, fitted together by least squares."""
 
     rounding = 4.0

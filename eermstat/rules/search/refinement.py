@@ -7,28 +7,30 @@ import numpy as np
 
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import count, unpack
+from eermstat.rules.blackbox.vocabulary import Term
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition, Inequality, Levels, inequality
 from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.rule import Rule, tidy
-from eermstat.rules.search.beam import Term, grow, improve
-from eermstat.rules.search.criterion import Aim, Imitation
+from eermstat.rules.rule import Rule
+from eermstat.rules.search.beam import grow, improve
+from eermstat.rules.search.criterion import Aim, Criterion
 
 PATIENCE = 3
 NEIGHBOURS = 5
 
 
-class Refinery:
+class SetSearch:
     """A local search over sets of rules, which remembers the best set of each number that it meets."""
 
-    def __init__(self, imitation: Imitation, nodes: Sequence[Rule]) -> None:
-        self.imitation, self.pool, self.nodes = imitation, imitation.pool, nodes
+    def __init__(self, criterion: Criterion, nodes: Sequence[Rule]) -> None:
+        self.criterion, self.pool, self.nodes = criterion, criterion.pool, nodes
         covers = [self.pool.cover(rule.conditions) for rule in nodes]
         self._covers = np.array(covers, dtype=np.uint64).reshape(-1, len(self.pool.everything))
         self.best: dict[int, tuple[float, list[Rule]]] = {}
         self.note([])
 
     def note(self, rules: list[Rule]) -> float:
-        bic = self.imitation.bic(rules)
+        bic = self.criterion.bic(rules)
         if len(rules) not in self.best or bic < self.best[len(rules)][0]:
             self.best[len(rules)] = bic, rules
         return bic
@@ -73,7 +75,7 @@ class Refinery:
     def _newcomers(self, rules: list[Rule]) -> list[Rule]:
         """For each outcome worth a rule: the best of the dendrogram's nodes, and a rule grown afresh."""
         found = []
-        for aim in self.imitation.aims(rules):
+        for aim in self.criterion.aims(rules):
             starts = [grow(self.pool.vocabulary, aim.goal, width=4)]
             fit = [
                 i
@@ -101,7 +103,7 @@ class Refinery:
         for _ in range(rounds):
             before = bic
             for i in range(len(rules)) if changed is None else self._closest(rules, changed):
-                for aim in self.imitation.aims(rules[:i] + rules[i + 1 :], rules[i]):
+                for aim in self.criterion.aims(rules[:i] + rules[i + 1 :], rules[i]):
                     revised = self._improved(aim, self._terms(rules[i].conditions))
                     if set(revised.conditions) != set(rules[i].conditions):
                         trial = [*rules[:i], revised, *rules[i + 1 :]]
@@ -130,7 +132,7 @@ class Refinery:
             lowest = min(lowest, self.note(rules))
         return rules
 
-    def widened(self, limit: int) -> "Refinery":
+    def widened(self, limit: int) -> "SetSearch":
         self.widen(self.lowest(limit)[1], limit)
         return self
 
@@ -144,16 +146,16 @@ class Refinery:
 
     def rounded(self, rules: list[Rule]) -> list[Rule]:
         """The rules with each threshold at the roundest value that does about as well."""
-        imitation = self.imitation
+        criterion = self.criterion
         for i in range(len(rules)):
-            aim = imitation.aims(rules[:i] + rules[i + 1 :], rules[i])[0]
+            aim = criterion.aims(rules[:i] + rules[i + 1 :], rules[i])[0]
             for j, condition in enumerate(rules[i].conditions):
                 before, after = rules[i].conditions[:j], rules[i].conditions[j + 1 :]
                 if not isinstance(condition, Inequality):
                     continue
-                allowed = imitation.bic(rules) + imitation.rounding * np.log(imitation.n)
-                for slack in (imitation.rounding / 4, imitation.rounding):
+                allowed = criterion.bic(rules) + criterion.rounding * np.log(criterion.n)
+                for slack in (criterion.rounding / 4, criterion.rounding):
                     for made, _ in self._tailor(aim, self._terms(before + after), condition, slack):
                         trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
-                        rules = trial if imitation.bic(trial) <= allowed else rules
+                        rules = trial if criterion.bic(trial) <= allowed else rules
         return rules

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,16 +10,17 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.progress import track
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+from eermstat.rules.blackbox.records import Records, whole_number
+from eermstat.rules.language.cells import Cells, Floats
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.language.parser import as_rule
 from eermstat.rules.local.local_rules import pool_rule, spread
-from eermstat.rules.rule import Rule, tidy
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.search.criterion import Adding, Imitation, Voting
-from eermstat.rules.search.refinement import Refinery
+from eermstat.rules.rule import Rule, as_rule
+from eermstat.rules.search.criterion import Criterion, SumCriterion, VoteCriterion
+from eermstat.rules.search.refinement import SetSearch
 from eermstat.rules.summary.dendrogram import Dendrogram, agglomerate, members
 from eermstat.rules.summary.fidelity import describe, fidelity
+from eermstat.rules.summary.rule_set import RuleSet
 
 MAX_RULES = 100
 MAX_LOCAL = 5_000
@@ -30,32 +29,6 @@ CUTS = 60
 JACCARD_ROWS = 10_000
 TRIAL = 4
 SUMS_MARGIN = 0.02  # in deviance for each observation: about 0.005 of fidelity, or 2% of the squared error
-
-
-def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        wanted = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise EERMError(f"{name} must be a whole number {wanted}, but got {value!r}.")
-    return int(value)
-
-
-@dataclass(frozen=True)
-class Records:
-    """The real rows, their decisions, and which of them are kept away from the search."""
-
-    cells: Cells
-    decisions: pd.Series
-    held_out: Mask
-
-    def fitting(self, limit: int, rng: np.random.Generator) -> Ints:
-        """Up to ``limit`` of the rows that are not held out."""
-        return rng.permutation(np.flatnonzero(~self.held_out))[:limit]
-
-
-def hold_out(n: int, share: float, rng: np.random.Generator) -> Mask:
-    if not isinstance(share, int | float) or not 0 <= share <= 0.9:
-        raise EERMError(f"holdout must be a share of the rows from 0 to 0.9, but got {share!r}.")
-    return rng.permutation(n) < int(share * n)
 
 
 def _given(rules: Iterable[Rule | str] | str, pool: Pool) -> list[Rule]:
@@ -75,18 +48,18 @@ def _given(rules: Iterable[Rule | str] | str, pool: Pool) -> list[Rule]:
     return given
 
 
-def _refinery(pool: Pool, nodes: list[Rule], n: int, max_size: int, limit: int) -> Refinery:
+def _search(pool: Pool, nodes: list[Rule], n: int, max_size: int, limit: int) -> SetSearch:
     """A search that has had its first pass, with the default that serves best.
 
     Readers expect the default to be False or 0, or else the most common outcome. Another is tried for a few
     rules, and is taken only if it does clearly better.
     """
     if pool.scale.task == "regression":
-        return Refinery(Adding(pool, n, max_size), nodes).widened(limit)
+        return SetSearch(SumCriterion(pool, n, max_size), nodes).widened(limit)
     defaults = pool.common[: 4 if len(pool.common) < 7 else 1].tolist()
     if pool.scale.outcomes == [False, True]:
         defaults.sort()
-    best, *rivals = (Refinery(Voting(pool, n, max_size, default), nodes) for default in defaults)
+    best, *rivals = (SetSearch(VoteCriterion(pool, n, max_size, default), nodes) for default in defaults)
     trial = min(TRIAL, limit)
     early, final = best.widened(limit).lowest(trial)[0], 0.95 * best.lowest(limit)[0] - 4 * np.log(n)
     for rival in rivals:
@@ -104,18 +77,18 @@ def _scored_steps(n_merges: int) -> list[int]:
 class _Judge:
     """Scores sets of rules on the held-out rows. Nothing that it finds bears on which rules are chosen."""
 
-    def __init__(self, imitation: Imitation, records: Records) -> None:
-        self.imitation, self.scale = imitation, imitation.pool.scale
+    def __init__(self, criterion: Criterion, records: Records) -> None:
+        self.criterion, self.scale = criterion, criterion.pool.scale
         self.cells = Cells(records.cells.frame[records.held_out])
         self.decisions = records.decisions[records.held_out]
 
     def row(self, rules: Sequence[Rule]) -> dict[str, float]:
         levels = [] if self.scale.task == "regression" else self.scale.outcomes
-        predicted = RuleSummary(*self.imitation.finish(rules), self.scale.task).predict(self.cells)
+        predicted = RuleSet(*self.criterion.finish(rules), self.scale.task).predict(self.cells)
         return {
             "rules": len(rules),
             "conditions": sum(rule.size for rule in rules),
-            "bic": self.imitation.bic(rules),
+            "bic": self.criterion.bic(rules),
             "fidelity": fidelity(predicted, self.decisions, self.scale.task, levels),
         }
 
@@ -127,11 +100,11 @@ def _best_cut(
 
     A cut uses only rules that beat the default on their own. Others restate it, or have merged too widely.
     """
-    imitation, n_local = judge.imitation, len(nodes) - len(merges)
+    criterion, n_local = judge.criterion, len(nodes) - len(merges)
     if judge.scale.task == "regression":
         nodes = [Rule(node.conditions, Effect(0.0)) for node in nodes]
-    bare = imitation.deviance([])
-    used = [bool(0 < node.size <= imitation.max_size and imitation.deviance([node]) < bare) for node in nodes]
+    bare = criterion.deviance([])
+    used = [bool(0 < node.size <= criterion.max_size and criterion.deviance([node]) < bare) for node in nodes]
     standing = {
         step: [nodes[node] for node in members(merges, n_local, step) if used[node]]
         for step in _scored_steps(len(merges))
@@ -154,7 +127,7 @@ def _compose(
     observations: int,
     rng: np.random.Generator,
     progress: bool,
-) -> RuleSummary:
+) -> RuleSet:
     """Summarise the pool. For BIC it counts as ``observations`` rows."""
     task = pool.scale.task
     usual = USUAL_RULES + (0 if task == "regression" else 2 * max(len(pool.common) - 2, 0))
@@ -169,34 +142,30 @@ def _compose(
     real = Cells(pool.cells.frame.iloc[: min(pool.n_real, JACCARD_ROWS)])
     nodes, merges = agglomerate(local, real)
 
-    refinery = _refinery(pool, nodes, observations, max_size, limit)
-    judge = _Judge(refinery.imitation, records)
+    search = _search(pool, nodes, observations, max_size, limit)
+    judge = _Judge(search.criterion, records)
 
     cuts, used, cut = _best_cut(nodes, merges, judge, limit)
-    refined = refinery.pruned(refinery.settle(refinery.pruned(cut)))
-    for begin in track([refinery.lowest(limit)[1], refined], "refining", progress):
-        refinery.narrow(refinery.widen(begin, limit + 2))
-    best = refinery.rounded(refinery.pruned(refinery.settle(refinery.lowest(limit)[1], rounds=5)))
+    refined = search.pruned(search.settle(search.pruned(cut)))
+    for begin in track([search.lowest(limit)[1], refined], "refining", progress):
+        search.narrow(search.widen(begin, limit + 2))
+    best = search.rounded(search.pruned(search.settle(search.lowest(limit)[1], rounds=5)))
 
-    levels = None if task == "regression" else pool.scale.outcomes
-    summary = RuleSummary.from_rules(
-        *refinery.imitation.finish(best),
-        records.cells,
-        records.decisions,
-        task=task,
-        levels=levels,
-        held_out=records.held_out,
-    )
-    sizes = {size: found for size, (_, found) in sorted(refinery.best.items())} | {len(best): best}
+    sizes = {size: found for size, (_, found) in sorted(search.best.items())} | {len(best): best}
     frontier = pd.DataFrame([judge.row(found) for found in sizes.values()])
-    summary.frontier = frontier.assign(chosen=frontier["rules"] == len(best))
     measures = [describe(node, node.holds(records.cells), records.decisions, task) for node in nodes]
-    summary.dendrogram = Dendrogram(nodes, merges, pd.DataFrame(measures).assign(used=used), cuts)
-    summary.n_local, summary.reader = len(local), pool.space.reader
-    return summary
+    return RuleSet(
+        *search.criterion.finish(best),
+        task,
+        [] if task == "regression" else pool.scale.outcomes,
+        frontier=frontier.assign(chosen=frontier["rules"] == len(best)),
+        dendrogram=Dendrogram(nodes, merges, pd.DataFrame(measures).assign(used=used), cuts),
+        n_local=len(local),
+        reader=pool.space.reader,
+    ).measured(records)
 
 
-def compose(pool: Pool, records: Records, *, observations: int, **options: Any) -> RuleSummary:
+def compose(pool: Pool, records: Records, *, observations: int, **options: Any) -> RuleSet:
     """The summary of the pool. Sums are harder to read, so they must do clearly better than rules without."""
     if len(pool.summable) < 2:
         return _compose(pool, records, observations=observations, **options)

@@ -92,11 +92,14 @@ class Dendrogram:
         listed = [(rule.premise, str(rule.outcome), rule.size) for rule in self.rules]
         return pd.DataFrame(listed, columns=["rule", "outcome", "size"]).join(self.measures)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None, with_cut: bool = True) -> Any:
         """Draw the merges, with the chosen cut."""
-        from eermstat.rules.summary.display import plot_dendrogram
+        from eermstat.report import plots
 
-        return plot_dendrogram(self, ax)
+        leaves = self.rules[: self.n_local]
+        cut = float(self.cuts["height"][self.cuts["chosen"]].iloc[0]) if with_cut else None
+        labels, groups = [rule.premise for rule in leaves], [str(rule.outcome) for rule in leaves]
+        return plots.dendrogram(self.merges, labels, groups=groups, cut=cut, ax=ax)
 
     def __repr__(self) -> str:
         return f"<Dendrogram: {self.n_local} local rules, {len(self.merges)} merges>"

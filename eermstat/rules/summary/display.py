@@ -2,20 +2,17 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.report import Facts, Note, Summary, Table, format_value
-from eermstat.rules.language.outcomes import Effect, spell_outcome
+from eermstat.rules.language.outcomes import spell_outcome
 from eermstat.rules.language.spelling import spell_number
-from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.fidelity import FIDELITY_NAMES
-
-if TYPE_CHECKING:
-    from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.rule_set import RuleSet
 
 SHOWN = {"coverage": ".3f", "confidence": ".3f", "lift": ".2f", "mean": ".4g", "difference": ".4g"}
 FORMATS = SHOWN | {"p adjusted": "p", "fidelity": ".3f", "precision": ".3f"}
@@ -28,7 +25,7 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
     return table[wanted].dropna(axis=1, how="all") if len(table) else table[wanted]
 
 
-def _rules(summary: "RuleSummary") -> pd.DataFrame:
+def _rules(summary: RuleSet) -> pd.DataFrame:
     """Outcomes and weights are spelt in full, since `predict` must follow from what is printed."""
     table = summary.table().assign(outcome=[spell_outcome(rule.outcome) for rule in summary.rules])  # type: ignore[arg-type]
     if "weight" in table:
@@ -36,18 +33,7 @@ def _rules(summary: "RuleSummary") -> pd.DataFrame:
     return _shown(table)
 
 
-def _reading(summary: "RuleSummary") -> str:
-    default = spell_outcome(summary.default)
-    if any(isinstance(rule.outcome, Effect) for rule in summary.rules):
-        return f"Start from {default}, and add the amount of every rule that applies."
-    vote = (
-        " Where rules disagree, the outcome whose best three rules have the highest mean weight wins, "
-        "and a tie goes to the first listed."
-    )
-    return f"Where no rule applies, the outcome is {default}." + vote * ("weight" in summary.table())
-
-
-def _provenance(summary: "RuleSummary") -> str:
+def _provenance(summary: RuleSet) -> str:
     if not summary.n_held_out:
         return "No rows were held out, so there is no held-out fidelity and the rules are not tested."
     test = "Welch's test" if summary.task == "regression" else "Fisher's exact test"
@@ -59,7 +45,7 @@ def _provenance(summary: "RuleSummary") -> str:
     )
 
 
-def describe(summary: "RuleSummary") -> Summary:
+def describe(summary: RuleSet) -> Summary:
     merged = f"{len(summary)}, from {summary.n_local} local rules" if summary.n_local else len(summary)
     facts: list[tuple[str, object]] = [("Rules", merged), ("Default", spell_outcome(summary.default))]
     if summary.rules:
@@ -71,7 +57,7 @@ def describe(summary: "RuleSummary") -> Summary:
     counts = {"Rows": summary.n_rows, "Rows held out": summary.n_held_out, "Queries": summary.queries}
     sections: list[Facts | Table | Note] = [Facts("", facts + [item for item in counts.items() if item[1]])]
     sections += [Table("Rules", _rules(summary), formats=FORMATS)] if summary.rules else []
-    sections.append(Note(_reading(summary)))
+    sections.append(Note(summary.combination.reading(summary.rules, summary.default)))
     if summary.n_held_out and len(summary.class_fidelity):
         by_class = summary.class_fidelity.astype({"outcome": str})
         sections.append(Table("Held-out fidelity for each class", by_class, index=False, formats=FORMATS))
@@ -79,16 +65,7 @@ def describe(summary: "RuleSummary") -> Summary:
     return Summary(f"Rule summary ({summary.task})", sections)
 
 
-def plot_dendrogram(tree: Dendrogram, ax: Any, with_cut: bool = True) -> Any:
-    from eermstat.report import plots
-
-    leaves = tree.rules[: tree.n_local]
-    cut = float(tree.cuts["height"][tree.cuts["chosen"]].iloc[0]) if with_cut else None
-    labels, groups = [rule.premise for rule in leaves], [str(rule.outcome) for rule in leaves]
-    return plots.dendrogram(tree.merges, labels, groups=groups, cut=cut, ax=ax)
-
-
-def plot_frontier(summary: "RuleSummary", ax: Any) -> Any:
+def plot_frontier(summary: RuleSet, ax: Any) -> Any:
     from eermstat.report import plots
 
     if summary.frontier.empty:
@@ -99,7 +76,7 @@ def plot_frontier(summary: "RuleSummary", ax: Any) -> Any:
     return plots.fidelity_frontier(summary.frontier["rules"], fidelity, chosen=len(summary), ax=ax)
 
 
-def _findings(summary: "RuleSummary") -> list[str]:
+def _findings(summary: RuleSet) -> list[str]:
     score, rows = (
         summary.held_out_fidelity,
         f"On {summary.n_held_out} rows that took no part in choosing them",
@@ -109,7 +86,9 @@ def _findings(summary: "RuleSummary") -> list[str]:
         "ordinal": f"{rows}, the rules are on average {score:.2f} steps from the black box's decision.",
         "regression": f"{rows}, the rules account for {score:.1%} of the variation in the output.",
     }
-    findings = [f"Number of rules: {len(summary)}. {_reading(summary)}"]
+    findings = [
+        f"Number of rules: {len(summary)}. {summary.combination.reading(summary.rules, summary.default)}"
+    ]
     findings += [agreement[summary.task]] if summary.n_held_out else []
     if summary.rules and summary.n_rows:
         coverage = summary.measures["coverage"].to_numpy()
@@ -118,7 +97,7 @@ def _findings(summary: "RuleSummary") -> list[str]:
     return findings
 
 
-def write_page(summary: "RuleSummary", file: str | Path) -> Path:
+def write_page(summary: RuleSet, file: str | Path) -> Path:
     from eermstat.report import pages
 
     def cut(kind: str, rules: pd.DataFrame, fidelity: float, height: float | None) -> pages.Cut:
@@ -145,6 +124,8 @@ def write_page(summary: "RuleSummary", file: str | Path) -> Path:
         cuts=cuts,
         chosen=[cut is own for cut in cuts].index(True),
         formats=FORMATS,
-        dendrogram=None if tree is None else partial(plot_dendrogram, tree, with_cut=False),
-        plots={caption: summary.plot_frontier} if summary.n_held_out and len(summary.frontier) else {},
+        dendrogram=None if tree is None else partial(tree.plot, with_cut=False),
+        plots={caption: partial(plot_frontier, summary)}
+        if summary.n_held_out and len(summary.frontier)
+        else {},
     )

@@ -1,40 +1,42 @@
 """Fold a summary's rules into parameterised ones, where BIC says that it pays."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.rules.blackbox.black_box import Scale
 from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.logic.generalization import generalize
-from eermstat.rules.rule import Rule
-from eermstat.rules.rule_summary import RuleSummary
-from eermstat.rules.search.criterion import Adding, Imitation, Voting
+from eermstat.rules.rule import Rule, generalize
+from eermstat.rules.search.criterion import Criterion, SumCriterion, VoteCriterion
+from eermstat.rules.summary.rule_set import RuleSet
 
 MAX_RULES = 100
 Bundle = tuple[Rule, ...]
 
 
-def _imitation(summary: RuleSummary) -> Imitation:
+def _criterion(summary: RuleSet) -> Criterion:
     """The score of rules on the summary's own rows, without those that were held out."""
     if summary.data is None or summary.held_out is None or summary.reader is not None:
         raise EERMError(
             "only a summary that holds its table of rows can be generalised; see rules.generalize."
         )
     space, fitting = TableSpace(summary.data), np.flatnonzero(~summary.held_out)
-    scale = Scale(summary.task, summary.levels)
+    scale = Scale(summary.task, list(summary.levels))
     values = scale.values(as_decisions(summary.decisions, len(summary.data)))
     pool = Pool(space, space.rows[fitting], values[fitting], scale, len(fitting), False)
     if summary.task == "regression":
-        return Adding(pool, len(pool), 0)
-    return Voting(pool, len(pool), 0, scale.number(summary.default))
+        return SumCriterion(pool, len(pool), 0)
+    return VoteCriterion(pool, len(pool), 0, scale.number(summary.default))
 
 
 def _joins(bundles: list[Bundle]) -> list[list[Bundle]]:
@@ -48,14 +50,14 @@ def _joins(bundles: list[Bundle]) -> list[list[Bundle]]:
     return pairs + [several for several in alike.values() if len(several) > 2]
 
 
-def fold(summary: RuleSummary) -> RuleSummary:
+def fold(summary: RuleSet) -> RuleSet:
     if len(summary) > MAX_RULES:
         raise EERMError(f"the summary has {len(summary)} rules, and the limit for generalize is {MAX_RULES}.")
-    imitation, adds = _imitation(summary), summary.task == "regression"
+    criterion, adds = _criterion(summary), summary.task == "regression"
     rule_of = cache(lambda bundle: bundle[0] if len(bundle) == 1 else generalize(bundle))
 
     def score(bundles: list[Bundle]) -> float:
-        return imitation.bic([rule_of(bundle) for bundle in bundles])
+        return criterion.bic([rule_of(bundle) for bundle in bundles])
 
     bundles: list[Bundle] = [(Rule(r.conditions, Effect(0.0) if adds else r.outcome),) for r in summary.rules]
     while True:
@@ -69,13 +71,7 @@ def fold(summary: RuleSummary) -> RuleSummary:
         bundles = best
     if len(bundles) == len(summary):
         return summary
-    folded = RuleSummary.from_rules(
-        *imitation.finish([rule_of(bundle) for bundle in bundles]),
-        Cells(summary.data),
-        summary.decisions,
-        task=summary.task,
-        levels=summary.levels or None,
-        held_out=summary.held_out,
-    )
-    folded.black_box, folded.queries, folded.n_local = summary.black_box, summary.queries, summary.n_local
-    return folded
+    rules, default = criterion.finish([rule_of(bundle) for bundle in bundles])
+    decisions = as_decisions(summary.decisions, summary.n_rows)
+    folded = replace(summary, rules=rules, default=default, frontier=pd.DataFrame(), dendrogram=None)
+    return folded.measured(Records(Cells(summary.data), decisions, np.asarray(summary.held_out)))

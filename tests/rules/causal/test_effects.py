@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,7 +107,7 @@ def test_a_black_box_of_arrays_is_asked_with_arrays():
 def test_a_summary_sets_the_three_measures_side_by_side():
     data, _ = confounded(800)
     summary = rules.RuleSummary.from_rules([RULE, "age > 500 -> True"], False, data, data["age"] < 35)
-    summary.black_box = lambda rows: rows["age"] < 35
+    summary = replace(summary, black_box=lambda rows: rows["age"] < 35)
     spurious, empty = (row for _, row in summary.effects().iterrows())
     assert spurious["raw"] > 0.3 and abs(spurious["effect"]) < 0.03 and spurious["intervention"] == 0
     assert empty.drop(["rule", "outcome"]).isna().all()

@@ -13,9 +13,9 @@ from statsmodels.stats.proportion import proportion_confint
 
 from eermstat import DataError, rules
 from eermstat.rules import Band, Effect, Has, Levels, Linear, Missing, Rule, RuleError, Threshold, parse
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.measures import holm
 from eermstat.rules.language.rounding import roundest
-from eermstat.rules.rule import tidy
 
 NAMES = [
     "a",

@@ -1,0 +1,86 @@
+"""Rule text cut into numbers, words, quoted names, quoted values and signs, for the parsers to read."""
+
+import math
+import re
+from typing import NamedTuple, NoReturn
+
+from eermstat.errors import EERMError
+from eermstat.rules.language.spelling import BARE, KEYWORDS
+
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!\w))
+    |(?P<word>{BARE})
+    |(?P<name>`(?:[^`]|``)*+`)
+    |(?P<text>"(?:[^"\\]|\\.)*+"|'[^']*+')
+    |(?P<sign>->|=>|<=|>=|==|!=|[-+*<>=(){{}}\[\],:/&≤≥≠→])
+    |(?P<other>\S)""",
+    re.VERBOSE,
+)
+_SYNONYMS = {"≤": "<=", "≥": ">=", "≠": "!=", "==": "=", "→": "->", "=>": "->", "then": "->", "&": "and"}
+
+
+class RuleError(EERMError):
+    """Rule text, or a stored summary, cannot be read."""
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+class Tokens:
+    """A cursor on the tokens of one rule, which reads numbers and names, and points at what it cannot read."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = []
+        for match in _TOKEN.finditer(text):
+            kind = "sign" if match[0] in KEYWORDS else str(match.lastgroup)
+            self.tokens.append(_Token(kind, _SYNONYMS.get(match[0], match[0]), match.start()))
+            if kind == "other":  # reading fails here, and a stray quote would make each later one rescan
+                break
+        self.tokens.append(_Token("end", "", len(text)))
+        self.at = 0
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.at]
+
+    def fail(self, wanted: str) -> NoReturn:
+        start = max(self.next.start - 50, 0)
+        excerpt = re.sub(r"\s", " ", self.text[start : start + 80])
+        caret = " " * (self.next.start - start) + "^"
+        raise RuleError(f"cannot read the rule: expected {wanted}.\n    {excerpt}\n    {caret}")
+
+    def take(self, *signs: str) -> str:
+        """The next token if it is one of ``signs``, and otherwise nothing."""
+        if self.next.text not in signs:
+            return ""
+        self.at += 1
+        return self.tokens[self.at - 1].text
+
+    def need(self, *signs: str) -> str:
+        return self.take(*signs) or self.fail(" or ".join(map(repr, signs)))
+
+    def number(self, infinite: bool = False) -> int | float:
+        sign = -1 if self.take("-", "+") == "-" else 1
+        if infinite and self.take("inf"):
+            return sign * math.inf
+        text = self.next.text
+        if self.next.kind != "number" or len(text) > 400 or math.isinf(float(text)):
+            self.fail("a finite number")
+        self.at += 1
+        return sign * (int(text) if text.isdigit() else float(text))
+
+    def name(self) -> str:
+        kind, text, _ = self.next
+        if kind not in ("word", "name"):
+            self.fail("a column name (put an unusual one in `backticks`)")
+        self.at += 1
+        return text if kind == "word" else text[1:-1].replace("``", "`")
+
+    def or_missing(self) -> bool:
+        if self.take("or") and not self.take("missing"):
+            self.fail("'missing' (for any other 'or', write two rules)")
+        return self.tokens[self.at - 1].text == "missing"

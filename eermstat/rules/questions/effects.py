@@ -1,0 +1,52 @@
+"""The effect of each rule of a summary: raw, reweighted, and by intervention."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import DataError
+from eermstat.progress import track
+from eermstat.rules.causal.arguments import columns_of, names, response
+from eermstat.rules.causal.intervention import SAMPLES, intervene
+from eermstat.rules.causal.reweighting import NoOverlapError, effect
+from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.questions.evidence import gather
+from eermstat.rules.summary.rule_set import RuleSet
+
+
+def effects(
+    summary: RuleSet, data: Any, decisions: Any, confounders: Any, random_state: Any, progress: bool
+) -> pd.DataFrame:
+    if summary.reader is not None:
+        raise DataError("effects are measured on columns, and this summary is of texts or objects.")
+    evidence = gather(summary, data, decisions)
+    default = evidence.cells if summary.data is None else evidence.inputs
+    columns, rows = names(default.frame if confounders is None else confounders), []
+    for listed in track(summary.rules, "effects", progress):
+        rule = Clause(listed.conditions, Effect(0.0) if summary.task == "regression" else listed.outcome)
+        y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
+        row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
+        rows.append(row)
+        if inside.all() or not inside.any():
+            continue
+        row["raw"] = y[inside].mean() - y[~inside].mean()
+        others = [name for name in columns if name not in columns_of([rule])]
+        try:
+            decided = evidence.decisions.array
+            found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
+            row |= {
+                "effect": found.effect,
+                "effect_low": found.low,
+                "effect_high": found.high,
+                "kept": found.kept,
+            }
+        except NoOverlapError:
+            row["kept"] = 0.0
+        if evidence.ask is not None:
+            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False).iloc[
+                0
+            ]
+            row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}
+    return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))
