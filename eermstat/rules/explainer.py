@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import Seed, generator, whole_number
+from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, Scale
 from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.blackbox.records import Records, hold_out, whole_number
+from eermstat.rules.blackbox.records import Records, hold_out
 from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells, Level, are_texts, plain
+from eermstat.rules.language.cells import Cells, are_texts
 from eermstat.rules.language.decisions import as_decisions, choose_task
 from eermstat.rules.local.batch import Batch, Request
 from eermstat.rules.local.explanation import Explanation
@@ -43,8 +45,8 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def _seed(random_state: int | np.random.Generator | None) -> int:
-    return int(np.random.default_rng(random_state).integers(2**63))
+def _seed(random_state: Seed) -> int:
+    return int(generator(random_state).integers(2**63))
 
 
 class Explainer:
@@ -100,7 +102,7 @@ class Explainer:
         remove: Remove | None = None,
         max_queries: int | None = None,
         holdout: float = 0.2,
-        random_state: int | np.random.Generator | None = 0,
+        random_state: Seed = 0,
         progress: bool = True,
     ) -> None:
         self.progress = progress
@@ -190,7 +192,7 @@ class Explainer:
         space, codes, index = self._pool.space.including(rows)
         request = Request(
             Freedom(_names(immutable), _names(increasing), _names(decreasing)),
-            None if toward is None else self._pool.scale.number(plain(toward)),
+            None if toward is None else self._pool.scale.number(plain_scalar(toward)),
             whole_number("counterfactuals", counterfactuals, 0, 100),
             (precision, confidence) if method == "anchor" else None,
             self._row_budget(len(codes), ROW_QUERIES[method] if max_queries is None else max_queries),
@@ -269,7 +271,7 @@ def summarize(
     rules: Iterable[Rule | str] | str | None = None,
     n_local: int = 300,
     holdout: float = 0.2,
-    random_state: int | np.random.Generator | None = 0,
+    random_state: Seed = 0,
     progress: bool = True,
 ) -> RuleSummary:
     """Summarise records of decisions, where the black box cannot be asked.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from eermstat.inputs.arguments import Seed
 from eermstat.rules.causal.intervention import intervene
 from eermstat.rules.causal.reweighting import CausalEffect, effect
 from eermstat.rules.causal.what_if import WhatIf, what_if
@@ -15,7 +15,6 @@ from eermstat.rules.logic.generalization import least_generalization
 from eermstat.rules.logic.implication import implies
 
 Names = Iterable[str] | str
-Seed = int | np.random.Generator | None
 
 
 class Rule(Clause):
@@ -120,6 +119,7 @@ class Rule(Clause):
 
         Examples
         --------
+        >>> import numpy as np
         >>> people = pd.DataFrame(np.random.default_rng(0).random((500, 2)), columns=["debt", "age"])
         >>> round(parse("debt > 0.5 -> True").effect(people, people["debt"] > 0.5).effect, 3)
         1.0

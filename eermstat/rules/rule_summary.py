@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import Seed
+from eermstat.inputs.levels import Level
 from eermstat.report import Summary
 from eermstat.rules.audit.audit import audit
 from eermstat.rules.audit.findings import Audit
 from eermstat.rules.blackbox.concept_space import Concepts
 from eermstat.rules.blackbox.records import Records
-from eermstat.rules.language.cells import Cells, Level, Mask
+from eermstat.rules.language.cells import Cells, Mask
 from eermstat.rules.language.decisions import as_decisions, ordered_levels
 from eermstat.rules.language.typos import check_levels, check_outcome
 from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
 from eermstat.rules.questions.reasons import about, why
-from eermstat.rules.rule import Names, Rule, Seed, as_rule
+from eermstat.rules.rule import Names, Rule, as_rule
 from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.fidelity import FIDELITY_NAMES
 from eermstat.rules.summary.folding import fold

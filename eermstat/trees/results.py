@@ -1,6 +1,7 @@
 """A fitted tree."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -146,10 +147,8 @@ class TreeResults:
         else:
             rows = _side_by_side(*self.model.cases[:2])
             summary = self.labels.rule_summary(self.tree, rows, self.predict())
-        summary.reader = partial(
-            _as_rules_read, self.design, {*self.labels.features, *self.labels.branching.names}
-        )
-        return summary
+        columns = {*self.labels.features, *self.labels.branching.names}
+        return replace(summary, reader=partial(_as_rules_read, self.design, columns))
 
     def plot(self, max_depth: int = 4, ax: Any = None) -> Any:
         """Draw the tree, with what lies below ``max_depth`` folded into a count."""

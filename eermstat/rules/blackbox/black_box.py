@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.space import Space
-from eermstat.rules.language.cells import Floats, Ints, Level, to_numbers
+from eermstat.rules.language.cells import Floats, Ints, to_numbers
 from eermstat.rules.language.decisions import as_decisions, ordered_levels, ranks
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import round_cut

@@ -5,7 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from eermstat.rules.language.cells import Cells, Floats, Ints, Level, Mask
+from eermstat.inputs.levels import Level
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Inequality, Levels, Missing, Terms, inequality
 from eermstat.rules.language.rounding import round_cut, significant
 

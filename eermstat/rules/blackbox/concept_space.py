@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.words import without_words, words
 from eermstat.rules.blackbox.space import Freedom, Space
-from eermstat.rules.language.cells import TEXT, WORD, Cells, Floats, Ints, words
+from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, Has
 
 OBJECT = "object"
@@ -53,14 +54,10 @@ def concept_frame(concepts: Concepts | None, objects: Any) -> pd.DataFrame:
     return pd.Series([_names(concepts, item) for item in listed], index, dtype=object).to_frame(OBJECT)
 
 
-def _without_words(text: str, gone: Collection[str]) -> str:
-    return WORD.sub(lambda word: "" if word[0].lower() in gone else word[0], text)
-
-
 class ConceptSpace(Space):
     def __init__(self, data: Any, concepts: Concepts | None, remove: Remove | None) -> None:
         self.concepts, self.reader = concepts, partial(concept_frame, concepts)
-        self.remove = remove or (_without_words if concepts is None else None)
+        self.remove = remove or (without_words if concepts is None else None)
         self.objects, index = _listed(data)
         if len(self.objects) < 2:
             raise DataError(f"data has {len(self.objects)} items, and needs at least 2.")

@@ -1,21 +1,12 @@
 """The real rows with their decisions, and the hold-out on which whatever is searched for is measured."""
 
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.rules.language.cells import Cells, Ints, Mask
-
-
-def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        wanted = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise EERMError(f"{name} must be a whole number {wanted}, but got {value!r}.")
-    return int(value)
 
 
 @dataclass(frozen=True)

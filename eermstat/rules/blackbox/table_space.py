@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.levels import plain_scalar
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.space import Freedom, Space
-from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, as_frame, plain, to_numbers
+from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, read_table, to_numbers
 from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold
 from eermstat.rules.language.rounding import roundest
 
@@ -147,7 +148,7 @@ class Feature:
         if pd.isna(self.values.iloc[new]):
             return Missing(self.name)
         if not self.graded or not np.isfinite(now):
-            return Levels(self.name, (plain(self.values.iloc[new]),))
+            return Levels(self.name, (plain_scalar(self.values.iloc[new]),))
         sign = -1.0 if now < was else 1.0
         passed = sign * np.append(self.numbers[self.ascending], was)
         passed = passed[np.isfinite(passed) & (passed < sign * now)]
@@ -159,7 +160,7 @@ class Feature:
 
 class TableSpace(Space):
     def __init__(self, data: Any) -> None:
-        self.data = as_frame(data)
+        self.data = read_table(data)
         if not 0 < self.data.shape[1] <= MAX_COLUMNS or len(self.data) < 2:
             raise DataError(
                 f"data has shape {self.data.shape}; it needs at least 2 rows, and 1 to {MAX_COLUMNS} columns."

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.inputs.arguments import whole_number
 from eermstat.rules.blackbox.black_box import BLOCK, BlackBox
-from eermstat.rules.blackbox.records import whole_number
 from eermstat.rules.causal.arguments import Ask, columns_of, response
 from eermstat.rules.causal.reweighting import NoOverlapError
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask

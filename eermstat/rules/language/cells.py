@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eermstat.errors import DataError
+from eermstat.inputs.frames import Header, in_memory
+from eermstat.inputs.levels import EXACT_INTEGERS, Level, plain_scalar
+from eermstat.inputs.words import words
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
-Level = str | bool | int | float
 
-WORD = re.compile(r"\w+(?:['\u2019-]\w+)*")
 NUMERAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 TEXT = "text"
 NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
-
-
-def plain(value: Any) -> Level:
-    """``value`` as a scalar that text and JSON can hold; anything exotic goes by its printed form."""
-    if isinstance(value, np.floating):
-        return float(str(value))
-    if isinstance(value, np.integer | np.bool_ | np.str_):
-        return value.item()
-    return value if type(value) in (str, bool, int, float) else str(value)
 
 
 def numeral(level: Level) -> Level:
@@ -36,11 +27,6 @@ def numeral(level: Level) -> Level:
     if not isinstance(level, str) or len(level) > 400 or not NUMERAL.fullmatch(level):
         return level
     return int(level) if level.lstrip("+-").isdigit() else float(level)
-
-
-def words(text: str) -> list[str]:
-    """The distinct lower-case words of ``text``, in order."""
-    return list(dict.fromkeys(word.lower() for word in WORD.findall(text)))
 
 
 def are_texts(data: Any) -> bool:
@@ -51,25 +37,10 @@ def are_texts(data: Any) -> bool:
     return flat and pd.api.types.infer_dtype(data) == "string"
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """A frame from a frame, one row (a Series or dict), an array, texts, or a Polars or Arrow table."""
-    if isinstance(data, pd.DataFrame):
-        frame = data
-    elif are_texts(data):
-        frame = pd.Series(data).to_frame(TEXT)
-    elif isinstance(data, pd.Series):
-        frame = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
-    elif isinstance(data, dict):
-        frame = pd.DataFrame(data if all(map(pd.api.types.is_list_like, data.values())) else [data])
-    elif isinstance(data, np.ndarray) and data.ndim in (1, 2):
-        frame = pd.DataFrame(np.atleast_2d(data))
-    elif hasattr(data, "to_pandas"):
-        frame = data.to_pandas()
-    else:
-        raise DataError(f"expected a DataFrame or one row of it, but got {type(data).__name__}.")
-    names = pd.Index([str(name) for name in frame.columns])
-    if names.has_duplicates:
-        raise DataError(f"column {names[names.duplicated()][0]!r} appears twice; give each its own name.")
+def read_table(data: Any) -> pd.DataFrame:
+    """A frame from any table, one row of one, an array, or texts."""
+    frame = pd.Series(data).to_frame(TEXT) if are_texts(data) else in_memory(data, unnamed=True)
+    Header(frame).check_unique()
     return frame
 
 
@@ -88,7 +59,7 @@ def to_numbers(column: pd.Series) -> Floats:
     values = column.to_numpy(dtype=float, na_value=np.nan)
     if (
         kind == "integer"
-        and (np.abs(values) >= 2**53).any()
+        and (np.abs(values) >= EXACT_INTEGERS).any()
         and pd.Series(values).nunique() < column.nunique()
     ):
         raise DataError(
@@ -106,8 +77,8 @@ class Cells:
     """A frame whose columns are converted on first use, and found by the printed form of their names."""
 
     def __init__(self, data: Any) -> None:
-        self.frame = as_frame(data)
-        self._names = {str(name): name for name in self.frame.columns}
+        self.frame = read_table(data)
+        self._header = Header(self.frame)
         self._numbers: dict[str, Floats] = {}
         self._codes: dict[str, tuple[Ints, list[Level]]] = {}
         self._postings: dict[str, dict[str, list[int]]] = {}
@@ -120,10 +91,7 @@ class Cells:
         return len(self.frame)
 
     def column(self, name: str) -> pd.Series:
-        if name not in self._names:
-            near = get_close_matches(name, self._names) or list(self._names)[:8]
-            raise DataError(f"the data has no column {name!r}. Its nearest columns are {near}.")
-        return self.frame[self._names[name]]
+        return self.frame[self._header.label(name)]
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:
@@ -134,7 +102,7 @@ class Cells:
         """Each row's position among the column's levels (-1 where missing), and those levels."""
         if name not in self._codes:
             codes, levels = self.column(name).factorize()
-            self._codes[name] = codes, [plain(level) for level in levels]
+            self._codes[name] = codes, [plain_scalar(level) for level in levels]
         return self._codes[name]
 
     def missing(self, name: str) -> Mask:

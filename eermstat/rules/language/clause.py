@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.language.cells import Cells, Mask, plain, to_numbers
+from eermstat.inputs.levels import plain_scalar
+from eermstat.rules.language.cells import Cells, Mask, to_numbers
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.measures import association, contrast, fisher, welch
@@ -41,7 +42,7 @@ class Clause:
     def __post_init__(self) -> None:
         object.__setattr__(self, "conditions", tuple(self.conditions))
         if not isinstance(self.outcome, Effect | Band | None):
-            object.__setattr__(self, "outcome", plain(self.outcome))
+            object.__setattr__(self, "outcome", plain_scalar(self.outcome))
 
     @property
     def size(self) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.rules.language.cells import Cells, Floats, Level, Mask
+from eermstat.inputs.levels import Level
+from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.outcomes import Effect, spell_outcome
 

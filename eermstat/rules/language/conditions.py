@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from eermstat.errors import EERMError
-from eermstat.rules.language.cells import Cells, Floats, Level, Mask, plain
+from eermstat.inputs.levels import Level, plain_scalar, sort_levels
+from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.spelling import spell_level, spell_name, spell_number
 
 COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -181,7 +182,7 @@ class Levels(Condition):
     missing: bool = False
 
     def __post_init__(self) -> None:
-        ordered = sorted({plain(level) for level in self.levels}, key=lambda v: (isinstance(v, str), v))
+        ordered = sort_levels({plain_scalar(level) for level in self.levels})
         object.__setattr__(self, "levels", tuple(ordered))
 
     @property

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Level, Mask, plain, to_numbers
+from eermstat.inputs.levels import Level, plain_scalar, sort_levels
+from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Mask, to_numbers
 from eermstat.rules.language.outcomes import Band, Outcome
 
 TASKS = ("classification", "ordinal", "regression")
@@ -82,23 +83,23 @@ def ordered_levels(decisions: pd.Series, task: str, order: Sequence[Level] | Non
     if task == "regression":
         return []
     if order is not None:
-        return [plain(level) for level in order]
+        return [plain_scalar(level) for level in order]
     if getattr(decisions.dtype, "ordered", False):
-        return [plain(level) for level in decisions.cat.categories]
-    levels = [plain(level) for level in decisions.unique()]
+        return [plain_scalar(level) for level in decisions.cat.categories]
+    levels = [plain_scalar(level) for level in decisions.unique()]
     if task == "ordinal" and any(isinstance(level, str) for level in levels):
         raise DataError(f"the order of the decisions {levels} is unknown; pass order=[lowest, ..., highest].")
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    return sort_levels(levels)
 
 
 def ranks(decisions: pd.Series, levels: Sequence[Level]) -> Ints:
     """Each decision's position in ``levels``."""
     codes, seen = decisions.factorize()
     position = {level: rank for rank, level in enumerate(levels)}
-    unknown = [plain(level) for level in seen if plain(level) not in position]
+    unknown = [plain_scalar(level) for level in seen if plain_scalar(level) not in position]
     if unknown:
         raise DataError(f"the decision {unknown[0]!r} is not among the ordered outcomes {list(levels)}.")
-    return np.array([position[plain(level)] for level in seen], dtype=np.intp)[codes]
+    return np.array([position[plain_scalar(level)] for level in seen], dtype=np.intp)[codes]
 
 
 def agree(decisions: pd.Series, outcome: Outcome) -> Mask:
@@ -106,4 +107,4 @@ def agree(decisions: pd.Series, outcome: Outcome) -> Mask:
     if isinstance(outcome, Band):
         values = to_numbers(decisions)
         return (outcome.low <= values) & (values < outcome.high)
-    return Cells(decisions.to_frame("decision")).among("decision", [plain(outcome)])
+    return Cells(decisions.to_frame("decision")).among("decision", [plain_scalar(outcome)])

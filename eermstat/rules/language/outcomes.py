@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eermstat.rules.language.cells import Level
+from eermstat.inputs.levels import Level
 from eermstat.rules.language.spelling import spell_level, spell_number
 
 

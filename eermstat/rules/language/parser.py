@@ -3,7 +3,8 @@
 import json
 import re
 
-from eermstat.rules.language.cells import Level, numeral
+from eermstat.inputs.levels import Level
+from eermstat.rules.language.cells import numeral
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import COMPARE, Condition, Has, Levels, Missing, Terms, inequality
 from eermstat.rules.language.family_parser import read_family

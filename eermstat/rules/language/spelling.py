@@ -3,7 +3,7 @@
 import json
 import re
 
-from eermstat.rules.language.cells import Level
+from eermstat.inputs.levels import Level
 
 # A hyphen inside a word belongs to it, as in capital-gain; a minus sign has spaces around it.
 BARE = r"[^\W\d][\w.]*+(?:-[\w.]++)*+"

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.rules.language.cells import Cells, Level, plain
+from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.conditions import Condition, Levels
 from eermstat.rules.language.outcomes import Band, Effect, Outcome
 
@@ -23,7 +24,7 @@ def check_labels(labels: Iterable[Level], column: pd.Series, where: str, strict:
     held = (
         column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column.dropna().unique()
     )
-    known = [False, True] if column.dtype.kind == "b" else [plain(level) for level in held]
+    known = [False, True] if column.dtype.kind == "b" else [plain_scalar(level) for level in held]
     cells = Cells(pd.DataFrame({"known": pd.Series(known, dtype=object)}))
     exact = set(known)
     for label in labels:

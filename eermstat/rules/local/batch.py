@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.bitsets import count, pack
 from eermstat.rules.blackbox.black_box import BlackBox
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
-from eermstat.rules.language.cells import Cells, Floats, Ints, Level, Mask
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.local import anchors
 from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation

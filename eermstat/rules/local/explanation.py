@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from eermstat.rules.language.cells import Level, plain
+from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.rules.language.spelling import spell_level, spell_name
 from eermstat.rules.rule import Rule
 
@@ -13,7 +13,7 @@ from eermstat.rules.rule import Rule
 def _brief(value: Any) -> str:
     if pd.isna(value):
         return "missing"
-    return f"{value:.7g}" if isinstance(value, float) else spell_level(plain(value))
+    return f"{value:.7g}" if isinstance(value, float) else spell_level(plain_scalar(value))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

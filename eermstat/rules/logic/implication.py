@@ -11,7 +11,8 @@ from fractions import Fraction
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.language.cells import Cells, Level, numeral
+from eermstat.inputs.levels import Level
+from eermstat.rules.language.cells import Cells, numeral
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, Has, Inequality, Levels, Missing
 from eermstat.rules.language.exact import Budget, Halfspace, decimal, feasible, supremum

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.arguments import whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
-from eermstat.rules.blackbox.records import hold_out, whole_number
+from eermstat.rules.blackbox.records import hold_out
 from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
 from eermstat.rules.causal.arguments import response
 from eermstat.rules.language.cells import Cells, Floats, Mask

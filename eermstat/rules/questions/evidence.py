@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.inputs.levels import plain_scalar
 from eermstat.rules.blackbox.candidates import plateau
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.causal.arguments import Ask, columns_of, names, select
-from eermstat.rules.language.cells import Cells, Floats, Ints, Mask, plain, to_numbers
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask, to_numbers
 from eermstat.rules.language.conditions import Condition, Has
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.outcomes import Band, Outcome
@@ -110,7 +111,7 @@ def outcomes(summary: RuleSet, decisions: pd.Series, asked: Any) -> list[Outcome
         if asked not in (None, "high", "low"):
             raise EERMError(f'a numeric outcome is "high", "low" or a range (low, high), but got {asked!r}.')
         return [_quarter(decisions, end) for end in ([asked] if asked else ["high", "low"])]
-    seen = [plain(level) for level in decisions.unique()]
+    seen = [plain_scalar(level) for level in decisions.unique()]
     known = pd.Series(list(dict.fromkeys([*summary.levels, *seen])), dtype=object)
     if asked is None:
         return known[~agree(known, summary.default)].tolist() or [summary.default]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.inputs.arguments import whole_number
 from eermstat.rules.blackbox.black_box import BlackBoxError
-from eermstat.rules.blackbox.records import whole_number
 from eermstat.rules.causal.arguments import columns_of, names
 from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.conditions import Condition, Has, Levels

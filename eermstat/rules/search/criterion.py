@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.language.cells import Floats, Level
+from eermstat.rules.language.cells import Floats
 from eermstat.rules.language.combination import laplace, strength, vote
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.measures import entropy

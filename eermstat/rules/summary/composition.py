@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import whole_number
 from eermstat.progress import track
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.blackbox.records import Records, whole_number
+from eermstat.rules.blackbox.records import Records
 from eermstat.rules.language.cells import Cells, Floats
 from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.outcomes import Effect

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.rules.language.cells import Cells, Level, Mask, to_numbers
+from eermstat.inputs.levels import Level
+from eermstat.rules.language.cells import Cells, Mask, to_numbers
 from eermstat.rules.language.decisions import agree, ordered_levels, ranks
 from eermstat.rules.language.measures import association, contrast, fisher, holm, welch
 from eermstat.rules.language.outcomes import Effect

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.levels import plain_scalar
+from eermstat.inputs.state import StateFormat
 from eermstat.rules.blackbox.concept_space import Concepts, concept_frame
-from eermstat.rules.language.cells import TEXT, plain
+from eermstat.rules.language.cells import TEXT
 from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.rule import Rule, parse
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.rule_set import RuleSet
 
-FORMAT, VERSION = "eermstat.rules", 1
+FORMAT = "eermstat.rules"
+VERSIONS = StateFormat("rule summary")
 MAX_CHARACTERS = 10_000_000
 MAX_RULES = 20_000
 MAX_PARTS = 100_000
@@ -27,7 +30,7 @@ SCALAR = (str, bool, int, float)
 
 
 def _cell(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else plain(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else plain_scalar(value)
 
 
 def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
@@ -37,7 +40,7 @@ def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
 def write(summary: RuleSet) -> str:
     state = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSIONS.version,
         "task": summary.task,
         "levels": summary.levels,
         "default": summary.default,
@@ -106,8 +109,7 @@ def _dendrogram(state: Any) -> Dendrogram:
 def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
     if _field(state, "format", str) != FORMAT:
         raise RuleError(f"its format is not {FORMAT!r}.")
-    if _field(state, "version", int) != VERSION:
-        raise RuleError(f"it has version {state['version']}, and this eermstat reads {VERSION}; upgrade it.")
+    state = VERSIONS.read(state)
     default, task = _field(state, "default", *SCALAR), _field(state, "task", str)
     rules, levels = _rules(state), _list(state, "levels", *SCALAR)
     fidelity = _field(state, "held_out_fidelity", float, int, type(None))

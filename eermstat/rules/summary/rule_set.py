@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.rules.blackbox.records import Records
-from eermstat.rules.language.cells import Cells, Level, Mask, plain
+from eermstat.rules.language.cells import Cells, Mask
 from eermstat.rules.language.combination import Combination, Sum, Vote
 from eermstat.rules.language.decisions import TASKS, as_decisions
 from eermstat.rules.language.outcomes import Band, Effect
@@ -46,12 +47,12 @@ class RuleSet:
     reader: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
-        rules, default = [as_rule(rule) for rule in self.rules], plain(self.default)
+        rules, default = [as_rule(rule) for rule in self.rules], plain_scalar(self.default)
         adds = any(isinstance(rule.outcome, Effect) for rule in rules)
         task = self.task or ("regression" if adds else "classification")
         if task not in TASKS:
             raise EERMError(f"task must be one of {TASKS}, but got {task!r}.")
-        outcomes = [*map(plain, self.levels), default, *(rule.outcome for rule in rules)]
+        outcomes = [*map(plain_scalar, self.levels), default, *(rule.outcome for rule in rules)]
         unfit = str if task == "regression" else Effect
         for outcome in outcomes:
             if outcome is None or isinstance(outcome, unfit | Band):

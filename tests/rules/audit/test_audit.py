@@ -181,7 +181,7 @@ def test_numbers_as_groups_and_as_decisions():
     "options, message",
     [
         ({}, "needs protected"),
-        ({"protected": "grop"}, "nearest columns are \\['group'\\]"),
+        ({"protected": "grop"}, "nearest are: group"),
         ({"protected": "group = martian"}, "0 of 1500 rows"),
         ({"protected": pd.Series([1, 0])}, "2 values for 1500 rows"),
         ({"protected": "group", "outcome": "deny"}, "none of the decisions"),

@@ -204,7 +204,7 @@ def test_decimals_compare_as_they_print():
 
 
 def test_a_wrong_column_is_named(people):
-    with pytest.raises(DataError, match="no column 'agee'.*'age'"):
+    with pytest.raises(DataError, match="no column 'agee'.*: age"):
         parse("agee < 3").covers(people())
     with pytest.raises(DataError, match="'job' is used as a number"):
         parse("job < 3").covers(people())

@@ -147,7 +147,7 @@ def test_questions_about_texts():
     [
         (lambda: SUMMARY.why(DATA), "one row"),
         (lambda: SUMMARY.about("age < 20 and age > 30"), "no row can meet"),
-        (lambda: SUMMARY.about("agee < 20"), "nearest columns"),
+        (lambda: SUMMARY.about("agee < 20"), "nearest are"),
         (lambda: SUMMARY.drivers("deny"), "none of the decisions"),
         (lambda: rules.RuleSummary(RULES, "grant").drivers(), "holds no rows"),
         (lambda: SUMMARY.rules[0].what_if(DATA, DECISIONS, move="sex"), "no column or condition"),

@@ -198,7 +198,7 @@ def test_plots_and_the_page_show_the_summary(summary, tmp_path):
     ("change", "message"),
     [
         (lambda d: d.assign(day=pd.Timestamp("2020-01-01")), "'day' holds datetime"),
-        (lambda d: d.rename(columns={"job": "age"}), "'age' appears twice"),
+        (lambda d: d.rename(columns={"job": "age"}), "several columns named 'age'"),
         (lambda d: d[:10], "20 decisions for 10 rows"),
         (lambda d: pd.DataFrame(np.zeros((20, 1001))), "1000 columns"),
     ],
