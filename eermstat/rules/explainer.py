@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import Seed, generator, whole_number
+from eermstat.inputs.arguments import Seed, choice, generator, share, whole_number
 from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, Scale
@@ -20,7 +20,7 @@ from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.language.cells import Cells, are_texts
 from eermstat.rules.language.decisions import as_decisions, choose_task
-from eermstat.rules.local.batch import Batch, Request
+from eermstat.rules.local.batch import ExplainOptions, RowExplainer
 from eermstat.rules.local.explanation import Explanation
 from eermstat.rules.rule import Rule
 from eermstat.rules.rule_summary import RuleSummary
@@ -183,25 +183,21 @@ class Explainer:
         """
         from joblib import Parallel, delayed
 
-        if method not in ROW_QUERIES:
-            raise EERMError(f"method must be one of {list(ROW_QUERIES)}, but got {method!r}.")
-        if not (0 < precision < 1 and 0 < confidence < 1):
-            raise EERMError(
-                f"precision and confidence must lie between 0 and 1: got {precision}, {confidence}."
-            )
+        method = choice("method", method, ROW_QUERIES)
+        anchor = share("precision", precision), share("confidence", confidence)
         space, codes, index = self._pool.space.including(rows)
-        request = Request(
+        request = ExplainOptions(
             Freedom(_names(immutable), _names(increasing), _names(decreasing)),
             None if toward is None else self._pool.scale.number(plain_scalar(toward)),
             whole_number("counterfactuals", counterfactuals, 0, 100),
-            (precision, confidence) if method == "anchor" else None,
+            anchor if method == "anchor" else None,
             self._row_budget(len(codes), ROW_QUERIES[method] if max_queries is None else max_queries),
             self._seed,
         )
         _ = self._pool.vocabulary  # built here, so that workers share it
         step = max(BATCH_CELLS // max(codes.shape[1], 16), 1)
         starts, before = range(0, len(codes), step), self.queries
-        batch = partial(Batch, self.black_box, self._pool, self._records, space, request)
+        batch = partial(RowExplainer, self.black_box, self._pool, self._records, space, request)
         jobs = (delayed(batch().explain)(codes[i : i + step], index[i : i + step]) for i in starts)
         done = Parallel(n_jobs, return_as="generator")(jobs)
         explanations = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]

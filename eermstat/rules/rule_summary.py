@@ -21,7 +21,7 @@ from eermstat.rules.language.decisions import as_decisions, ordered_levels
 from eermstat.rules.language.typos import check_levels, check_outcome
 from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
-from eermstat.rules.questions.reasons import about, why
+from eermstat.rules.questions.why import about, why
 from eermstat.rules.rule import Names, Rule, as_rule
 from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.fidelity import FIDELITY_NAMES

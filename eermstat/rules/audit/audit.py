@@ -1,13 +1,13 @@
 """An audit of decisions for discrimination: by a protected column itself, or through its proxies."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import Seed, generator, share
 from eermstat.progress import track
 from eermstat.rules.audit.findings import Audit, findings
 from eermstat.rules.audit.groups import Group, Stratifier, compare, protected_groups
@@ -114,14 +114,13 @@ def audit(
     legitimate: Iterable[str] | str,
     contexts: Iterable[Rule | str] | str,
     alpha: float,
-    random_state: Any,
+    random_state: Seed,
     progress: bool,
 ) -> Audit:
-    if not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise EERMError(f"alpha must lie between 0 and 1, but got {alpha!r}.")
+    alpha = share("alpha", alpha)
     if protected is None:
         raise EERMError('an audit needs protected=, such as "race" or "age > 60".')
-    evidence, rng = gather(summary, data, decisions), np.random.default_rng(random_state)
+    evidence, rng = gather(summary, data, decisions), generator(random_state)
     cells, allowed = evidence.cells, names(legitimate)
     groups = list({group.name: group for group in protected_groups(protected, cells)}.values())
     guarded = {name for group in groups for name in group.columns}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.rules.causal.arguments import columns_of, is_condition, names, select
-from eermstat.rules.causal.nuisance import Confounders
+from eermstat.rules.causal.confounders import Confounders
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Levels, Threshold
 from eermstat.rules.language.decisions import as_decisions

@@ -1,4 +1,8 @@
-"""Indirect discrimination: conditions on other columns that single out a group and move the decision."""
+"""Indirect discrimination: conditions on other columns that single out a group and move the decision.
+
+A group with a gap in its outcomes goes in. Conditions that may carry the gap come out, each with a test on rows
+that did not choose it.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,10 +20,11 @@ from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.questions.evidence import Evidence, candidates
 
-MOST = 5
+MAX_PROXIES = 5
 SEARCH_ROWS = 20_000
 MAX_CODES = 5_000
-CHARGE = 2.0
+CHARGE = 2.0  # for each level that a proxy lists, on the scale of a chi-squared statistic
+LEAST_SCORE = 4  # on that scale, about the 5% point
 COLUMNS = [
     *("group", "outcome", "context", "proxy", "n", "in_group", "in_others", "group_share", "confidence"),
     *("effect", "explained", "p_value"),
@@ -54,7 +59,7 @@ def _suspects(
     target = _residual(agrees, strata)
     conditions = [*candidates(cells, target, concepts), *(() if concepts else _level_sets(cells, target))]
     covers = {condition: np.flatnonzero(condition.holds(cells)) for condition in conditions}
-    for _ in range(MOST):
+    for _ in range(MAX_PROXIES):
         group, outcome, scores = _residual(members, strata), _residual(agrees, strata), {}
         for condition, rows in covers.items():
             if 0 < len(rows) < len(cells):
@@ -62,7 +67,7 @@ def _suspects(
                 scores[condition] = (
                     product / (len(rows) * (1 - len(rows) / len(cells))) - CHARGE * condition.size
                 )
-        if not scores or scores[best := max(scores, key=scores.__getitem__)] < 4:
+        if not scores or scores[best := max(scores, key=scores.__getitem__)] < LEAST_SCORE:
             return
         yield best
         covers = {

@@ -14,7 +14,7 @@ from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
 
 
-class Knowledge(NamedTuple):
+class Census(NamedTuple):
     """For each rule A (a row) and group D (a column): P(D | A) and P(A | D); and the people in each A."""
 
     groups: list[Any]
@@ -75,7 +75,7 @@ def _counts(table: pd.DataFrame, read: list[str]) -> Floats:
     return counts
 
 
-def _counted(rules: list[Clause], table: Any) -> Knowledge:
+def _counted(rules: list[Clause], table: Any) -> Census:
     read = columns_of(rules)
     if isinstance(table, pd.Series):
         table = table.unstack([name for name in table.index.names if str(name) not in read], fill_value=0)
@@ -102,12 +102,10 @@ def _counted(rules: list[Clause], table: Any) -> Knowledge:
         raise DataError(f"no one in background meets '{rules[int(inside.sum(axis=1).argmin())].premise}'.")
     check_levels([c for rule in rules for c in rule.conditions], Cells(places), strict=True)
     everyone, sizes = counts.sum(axis=0), inside.sum(axis=1)
-    return Knowledge(
-        groups, inside / sizes[:, None], inside / np.where(everyone > 0, everyone, np.nan), sizes
-    )
+    return Census(groups, inside / sizes[:, None], inside / np.where(everyone > 0, everyone, np.nan), sizes)
 
 
-def _stated(rules: list[Clause], background: Mapping[Any, Any]) -> Knowledge:
+def _stated(rules: list[Clause], background: Mapping[Any, Any]) -> Census:
     if len(rules) > 1 or not background:
         raise EERMError(
             "a mapping gives one group or more for one rule; for several, pass a table of counts."
@@ -118,7 +116,7 @@ def _stated(rules: list[Clause], background: Mapping[Any, Any]) -> Knowledge:
     share, reach = np.array(pairs).T
     if ((share == 0) != (reach == 0)).any():
         raise EERMError("a group's share of the rule is 0 exactly when the rule's reach into the group is 0.")
-    return Knowledge(list(background), share[None], reach[None], np.ones(1))
+    return Census(list(background), share[None], reach[None], np.ones(1))
 
 
 def infer(rule: Any, background: Any, confidence: Any = None) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""What the black box answers when rows are made to meet a rule, or to fail it."""
+"""What the black box answers when rows are made to meet a rule, or to fail it.
+
+A row takes the rule's columns from a real row on the wanted side, and keeps its other columns. The difference
+in the answers is then caused by those columns, with no assumption about confounders.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.inputs.arguments import whole_number
+from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.black_box import BLOCK, BlackBox
 from eermstat.rules.causal.arguments import Ask, columns_of, response
 from eermstat.rules.causal.reweighting import NoOverlapError
@@ -82,11 +86,11 @@ def _parts(rule: Clause) -> list[Clause]:
 
 
 def intervene(
-    rule: Clause, black_box: Any, data: Any, samples: int, random_state: Any, alone: bool
+    rule: Clause, black_box: Any, data: Any, samples: int, random_state: Seed, alone: bool
 ) -> pd.DataFrame:
     """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
     ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
-    cells, rng = Cells.of(data), np.random.default_rng(random_state)
+    cells, rng = Cells.of(data), generator(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
     check_levels(rule.conditions, cells)
     if inside.all() or not inside.any():

@@ -1,4 +1,12 @@
-"""The effect of meeting a rule, once the rows inside and outside it are reweighted to be alike."""
+"""The effect of meeting a rule, estimated from records by augmented inverse propensity weighting.
+
+With T for meeting the rule, e = P(T | confounders), and m1 and m0 the mean outcome given the confounders
+inside and outside the rule, the effect is the mean of
+
+    m1 - m0 + T (y - m1) / e - (1 - T) (y - m0) / (1 - e).
+
+It is right if either e or the two means are, and its variance is that of these terms.
+"""
 
 import math
 from collections.abc import Iterable
@@ -10,10 +18,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.inputs.arguments import Seed, choice, generator, share
 from eermstat.report import Facts, Note, Summary, Table
 from eermstat.rules.blackbox.table_space import Feature
 from eermstat.rules.causal.arguments import columns_of, names, response
-from eermstat.rules.causal.nuisance import Confounders
+from eermstat.rules.causal.confounders import Confounders
 from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.decisions import as_decisions
@@ -23,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 EDGE = 0.02  # a propensity nearer than this to 0 or 1 leaves a row with no counterpart
-FEWEST = 10
+FEWEST = 10  # rows on each side of the rule
 TARGETS = {"all": "all rows", "covered": "the rows that the rule covers", "overlap": "rows in doubt"}
 SIDES = ["covered", "not covered"]
 
@@ -73,9 +82,7 @@ class CausalEffect:
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """The interval that misses the effect with probability ``alpha``."""
-        if not 0 < alpha < 1:
-            raise EERMError(f"alpha must lie between 0 and 1, but got {alpha!r}.")
-        half = NormalDist().inv_cdf(1 - alpha / 2) * self.se
+        half = NormalDist().inv_cdf(1 - share("alpha", alpha) / 2) * self.se
         return self.effect - half, self.effect + half
 
     @property
@@ -182,12 +189,11 @@ def effect(
     decisions: Any,
     confounders: Iterable[str] | str | None = None,
     target: str = "all",
-    random_state: Any = 0,
+    random_state: Seed = 0,
     strict: bool = True,
 ) -> CausalEffect:
     """The augmented, propensity-weighted difference, with the variance of its influence function."""
-    if target not in TARGETS:
-        raise EERMError(f"target must be one of {list(TARGETS)}, but got {target!r}.")
+    target = choice("target", target, TARGETS)
     cells, own = Cells.of(data), columns_of([rule])
     decided = as_decisions(decisions, cells.frame.index)
     check_levels(rule.conditions, cells)
@@ -198,10 +204,10 @@ def effect(
         raise EERMError(f"column {shared[0]!r} is part of the rule, so it cannot be a confounder of it.")
     _require_overlap(rule, inside.sum(), (~inside).sum(), "")
 
-    model = Confounders(cells, adjusted, np.random.default_rng(random_state))
+    model = Confounders(cells, adjusted, generator(random_state))
     e = model.propensity(inside)
     # A rule that few rows meet has small propensities everywhere, so the edges shrink with its coverage.
-    low, high = (min(EDGE, share / 5) for share in (inside.mean(), 1 - inside.mean()))
+    low, high = (min(EDGE, side / 5) for side in (inside.mean(), 1 - inside.mean()))
     kept = (low <= e) & (e <= 1 - high)
     advice = ", once those are left out whose side the confounders all but decide"
     _require_overlap(rule, (kept & inside).sum(), (kept & ~inside).sum(), advice)

@@ -1,7 +1,7 @@
 """A rule's measures as a threshold moves, or a condition is dropped or added."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,17 @@ from eermstat.rules.language.typos import check_outcome
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STEPS, FEW_STEPS = 20, 6
+STEPS, FEW_STEPS = 20, 6  # thresholds tried for a condition that is named, and for each when none is
 Choice = Condition | str
-Change = tuple[str, str, float, Sequence[Condition]]
+
+
+class Variant(NamedTuple):
+    """A rule's ``conditions`` after one ``change`` to one ``condition``; a move has its new ``threshold``."""
+
+    change: str
+    condition: str
+    threshold: float
+    conditions: Sequence[Condition]
 
 
 class WhatIf(pd.DataFrame):
@@ -107,24 +115,26 @@ def _grid(rule: Clause, condition: Inequality, cells: Cells, steps: int) -> list
     return sorted({*places.tolist(), condition.value})
 
 
-def _changes(rule: Clause, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Change]:
+def _variants(rule: Clause, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Variant]:
     own, steps = rule.conditions, STEPS
     if move is None and drop is None and add is None:
         move, drop, steps = [c for c in own if isinstance(c, Inequality)], own, FEW_STEPS
-    yield "none", "", np.nan, own
+    yield Variant("none", "", np.nan, own)
     for choice in listed(drop):
         dropped = _matching(own, choice)
-        yield "drop", Clause(tuple(dropped)).premise, np.nan, [c for c in own if c not in dropped]
+        yield Variant("drop", Clause(tuple(dropped)).premise, np.nan, [c for c in own if c not in dropped])
     for choice in listed(add):
         added = Clause((choice,)) if isinstance(choice, Condition) else as_clause(choice)
-        yield "add", added.premise, np.nan, tidy([*own, *added.conditions])
+        yield Variant("add", added.premise, np.nan, tidy([*own, *added.conditions]))
     for choice in listed(move):
         moved = _threshold(own, choice)
         values = np.ravel(move[choice]) if isinstance(move, Mapping) else _grid(rule, moved, cells, steps)
         if np.asarray(values).dtype.kind not in "iuf":
             raise EERMError(f"the thresholds for {choice!r} must be numbers, but got {values!r}.")
         for value in map(float, values):
-            yield "move", str(moved), value, [moved.but(value=value) if c == moved else c for c in own]
+            yield Variant(
+                "move", str(moved), value, [moved.but(value=value) if c == moved else c for c in own]
+            )
 
 
 def what_if(
@@ -139,9 +149,8 @@ def what_if(
     decided = as_decisions(decisions, cells.frame.index).set_axis(cells.frame.index)
     check_outcome(rule.outcome, decided, strict=True)
     rows = []
-    for change, condition, value, conditions in track(
-        list(_changes(rule, cells, *edits)), "what if", progress
-    ):
+    variants = list(_variants(rule, cells, *edits))
+    for change, condition, value, conditions in track(variants, "what if", progress):
         variant = Clause(tuple(conditions), rule.outcome)
         row = {"change": change, "condition": condition, "threshold": value, "rule": variant.premise}
         row |= variant.measures(cells, decided).to_dict()

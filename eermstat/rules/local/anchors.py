@@ -1,4 +1,8 @@
-"""Anchors: rules whose precision is shown, on fresh samples, to reach a target."""
+"""Anchors (Ribeiro and others, 2018): rules whose precision is shown, on fresh samples, to reach a target.
+
+The pool suggests a rule. New rows that it covers are then put to the black box, and an exact binomial bound
+says whether the target is met.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +19,12 @@ from eermstat.rules.search.beam import Goal
 
 MAX_SIZE = 10
 MARGINS = (0.3, 0.7, 1.0)  # each attempt aims this much further from the target towards certainty
-SAMPLES = 1_000
+SAMPLES, MAX_SAMPLES = 1_000, 50_000
+SHORTFALL, BREADTH = (
+    100,
+    0.1,
+)  # in a rule's score: the cost of missing precision, and the worth of log coverage
+DRAWS, DONORS = 20, 5_000  # attempts to draw enough covered rows, and the real rows that lend them cells
 
 
 def lower_bound(hits: int, n: int, error: float) -> float:
@@ -29,7 +38,7 @@ def widest(goal: Goal, precision: float) -> Goal:
     """The goal of covering most, among rules whose precision on the pool is safely above ``precision``."""
 
     def score(n: np.ndarray, hits: np.ndarray) -> Floats:
-        return 100 * np.minimum(wilson(hits, n)[0] - precision, 0) + 0.1 * np.log(n + 1.0)
+        return SHORTFALL * np.minimum(wilson(hits, n)[0] - precision, 0) + BREADTH * np.log(n + 1.0)
 
     return replace(goal, score=score, max_size=MAX_SIZE)
 
@@ -39,10 +48,10 @@ def _covered_samples(near: Neighbourhood, rule: Rule, n: int) -> Ints:
     pool, space = near.pool, near.space
     sources = np.concatenate([near.row[None], pool.rows[unpack(pool.cover(rule.conditions), len(pool))]])
     kept = sources[:0]
-    for _ in range(20):
+    for _ in range(DRAWS):
         if len(kept) < n:
             picked = sources[near.rng.integers(len(sources), size=2 * n)]
-            drawn = space.copies(picked, pool.rows[: min(pool.n_real, 5000)], near.rng)
+            drawn = space.copies(picked, pool.rows[: min(pool.n_real, DONORS)], near.rng)
             kept = np.concatenate([kept, drawn[rule.holds(Cells(space.frame(drawn)))]])
     return kept[:n]
 
@@ -55,7 +64,7 @@ def certify(
     flawless = np.log(error) / np.log(target)  # the fewest samples that could pass
     for attempt, margin in enumerate(MARGINS):
         rule = propose(target + margin * (1 - target))
-        n = int(min(max(SAMPLES, 10 * flawless), near.budget // (len(MARGINS) - attempt), 50_000))
+        n = int(min(max(SAMPLES, 10 * flawless), near.budget // (len(MARGINS) - attempt), MAX_SAMPLES))
         samples = _covered_samples(near, rule, n)
         near.budget -= len(samples)
         labels = near.pool.scale.labels((yield samples)) if len(samples) else np.empty(0)

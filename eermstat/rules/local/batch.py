@@ -24,7 +24,7 @@ from eermstat.rules.search.beam import Goal
 
 
 @dataclass(frozen=True)
-class Request:
+class ExplainOptions:
     """What is asked for each row. ``anchor`` is a target precision and a confidence."""
 
     freedom: Freedom
@@ -45,10 +45,12 @@ def linear_weights(near: Neighbourhood) -> pd.Series:
     return pd.Series(weights, index=names, name="weight")
 
 
-class Batch:
+class RowExplainer:
     """Rows that are explained together. Each gets what it would get alone."""
 
-    def __init__(self, black_box: BlackBox, pool: Pool, records: Records, space: Space, request: Request):
+    def __init__(
+        self, black_box: BlackBox, pool: Pool, records: Records, space: Space, request: ExplainOptions
+    ):
         self.black_box, self.pool, self.records = black_box, pool, records
         self.space, self.request, self.scale = space, request, pool.scale
 

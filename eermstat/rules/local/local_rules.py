@@ -1,4 +1,9 @@
-"""The rule for one row: precise first, then wide, then short."""
+"""The rule for one row: precise first, then wide, then short.
+
+Of the conditions that the row meets, a beam search picks those with the highest
+
+    Wilson's lower limit of the precision + BREADTH * log(rows covered) - BREVITY * size.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""The combinations of conditions that are most tied to an outcome."""
+"""The combinations of conditions that are most tied to an outcome, whether or not they are rules of a summary.
+
+They are searched for on most of the rows, and tested on the rest.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.arguments import whole_number
+from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
 from eermstat.rules.blackbox.records import hold_out
@@ -24,7 +27,8 @@ from eermstat.rules.search.beam import Goal, extensions, grow, improve
 from eermstat.rules.summary.fidelity import listing, measure
 from eermstat.rules.summary.rule_set import RuleSet
 
-TESTED = 0.3
+TESTED = 0.3  # the share of the rows that is kept from the search
+CHOICE_CHARGE = 6  # in deviance, beyond BIC's charge: a condition is the best of hundreds
 SEARCH_ROWS = 50_000
 ALIKE = 0.7  # the Jaccard similarity at which two combinations are one finding
 
@@ -43,8 +47,7 @@ def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
         gain = 2 * (fit(n, total) + fit(everyone - n, hits - total) - fit(everyone, hits))
         return np.where(total * everyone > n * hits, gain, 0.0)
 
-    # A condition is picked from hundreds, so it is charged for that choice too.
-    return Goal(rows, [plane], score, np.log(max(everyone, 2)) + 6, max_size)
+    return Goal(rows, [plane], score, np.log(max(everyone, 2)) + CHOICE_CHARGE, max_size)
 
 
 def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int) -> list[list[Term]]:
@@ -94,14 +97,14 @@ def _explained(rule: Rule, cells: Cells, decisions: pd.Series) -> float:
 
 
 def drivers(
-    summary: RuleSet, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Any
+    summary: RuleSet, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Seed
 ) -> pd.DataFrame:
     top, max_size = whole_number("top", top, 1, 100), whole_number("max_conditions", max_size, 1, 50)
     evidence = gather(summary, data, decisions)
     cells = evidence.cells if summary.data is None else evidence.inputs
     if len(cells) < 10:
         raise DataError(f"drivers needs at least 10 rows, but the data has {len(cells)}.")
-    rng = np.random.default_rng(random_state)
+    rng = generator(random_state)
     tested = hold_out(len(cells), TESTED, rng)
     rows = rng.permutation(np.flatnonzero(~tested))[:SEARCH_ROWS]
     searched, concepts = Cells(cells.frame.iloc[rows]), summary.reader is not None

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.arguments import Seed
 from eermstat.progress import track
 from eermstat.rules.causal.arguments import columns_of, names, response
 from eermstat.rules.causal.intervention import SAMPLES, intervene
@@ -17,7 +18,7 @@ from eermstat.rules.summary.rule_set import RuleSet
 
 
 def effects(
-    summary: RuleSet, data: Any, decisions: Any, confounders: Any, random_state: Any, progress: bool
+    summary: RuleSet, data: Any, decisions: Any, confounders: Any, random_state: Seed, progress: bool
 ) -> pd.DataFrame:
     if summary.reader is not None:
         raise DataError("effects are measured on columns, and this summary is of texts or objects.")
@@ -36,17 +37,10 @@ def effects(
         try:
             decided = evidence.decisions.array
             found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
-            row |= {
-                "effect": found.effect,
-                "effect_low": found.low,
-                "effect_high": found.high,
-                "kept": found.kept,
-            }
+            row.update(effect=found.effect, effect_low=found.low, effect_high=found.high, kept=found.kept)
         except NoOverlapError:
             row["kept"] = 0.0
         if evidence.ask is not None:
-            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False).iloc[
-                0
-            ]
-            row |= {f"intervention{end}": forced[f"effect{end}"] for end in ("", "_low", "_high")}
+            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False)
+            row |= {f"intervention{end}": forced[f"effect{end}"].iloc[0] for end in ("", "_low", "_high")}
     return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))

@@ -1,4 +1,7 @@
-"""The rows and decisions that a question is answered from, and the outcome that it is about."""
+"""The rows and decisions that a question is answered from, and the outcome that it is about.
+
+A summary may hold its rows, its black box, both or neither. `gather` settles once what there is to go on.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,8 @@
-"""Cross-fitted predictions from confounders: of who meets a rule, and of the decision."""
+"""Predictions from confounders: of who meets a rule, and of the decision.
+
+Columns go in, and the mean of a response given those columns comes out. The predictions are cross-fitted: no
+row is predicted by a model that saw it, so overfitting cannot leak into an estimated effect.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,12 +18,15 @@ RARE = 5  # levels with fewer rows are pooled
 MAX_LEVELS = 1_000
 FACTOR_LEVELS = 4  # the commonest levels of a column, which may enter a product
 MAX_PRODUCTS = 10
+PRODUCT_CHI2 = 5  # what a product must score beyond the largest chi-squared that chance gives among them all
+KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # the quantiles at which a number's effect may bend
+OUTLIERS = 0.001  # the share of values at each end that is clipped
 
 
 def _numeric(values: Floats) -> tuple[Floats, Floats]:
     """The standardised column, and a piecewise-linear basis of it with a marker of its gaps."""
     finite = values[np.isfinite(values)]
-    low, *knots, high = np.quantile(finite, [0.001, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999], method="nearest")
+    low, *knots, high = np.quantile(finite, [OUTLIERS, *KNOTS, 1 - OUTLIERS], method="nearest")
     clipped = np.clip(values, low, high)
     centre, spread = np.nanmean(clipped), np.nanstd(clipped) or 1.0
     z = (clipped - centre) / spread
@@ -36,7 +43,7 @@ def _telling_pairs(factors: Floats, residual: Floats) -> tuple[Ints, Ints]:
     spread = ((weighted**2).T @ factors**2)[first, second]
     chi2 = (weighted.T @ factors)[first, second] ** 2 / np.where(spread > 0, spread, np.inf)
     best = np.argsort(-chi2, kind="stable")[:MAX_PRODUCTS]
-    best = best[chi2[best] > 5 + 2 * np.log1p(len(chi2))]
+    best = best[chi2[best] > PRODUCT_CHI2 + 2 * np.log1p(len(chi2))]
     return first[best], second[best]
 
 
@@ -70,6 +77,7 @@ class Confounders:
         self.factors, self.order = np.column_stack(factors), rng.permutation(n)
 
     def _fitted(self, y: Floats, binary: bool, train: Ints, test: Ints) -> list[Any]:
+        """The predictions for ``test`` of the additive model and of the trees, both fitted on ``train``."""
         from scipy import sparse
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
         from sklearn.linear_model import LogisticRegression, Ridge
@@ -116,7 +124,7 @@ class Confounders:
         return additive + share * (trees - additive)
 
     def propensity(self, inside: Mask) -> Floats:
-        """Each row's chance of being ``inside``. Calibration undoes the learners' shyness of 0 and 1."""
+        """Each row's chance of being ``inside``. It is calibrated, since the learners shrink towards the mean."""
         from sklearn.isotonic import IsotonicRegression
 
         score = self.predict(inside.astype(float), np.ones(len(inside), dtype=bool))
