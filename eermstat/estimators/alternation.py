@@ -1,24 +1,32 @@
-"""EERM for any learner: fit h to (y + lam g) / (1 + lam), regress h on the signal to get g, and repeat."""
+"""EERM for any learner h: minimises risk + lam * cond_var by turns.
+
+Given the user's guesses g, fit h to (y + lam g) / (1 + lam); given h, set g to its regression on the signal. Each turn
+lowers the objective, and the solution is the g that a turn gives back unchanged: the fixed point.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from eermstat.errors import InfeasibleError, SolverError
-from eermstat.estimators.learner import Fit, Learner
-from eermstat.estimators.measures import Measurement, of_numbers
+from eermstat.estimators.learner import Learner, LearnerFit, take_rows
+from eermstat.estimators.measures import Measurement, measure_numbers
 from eermstat.estimators.signal_model import SignalModel
 
 MAX_LAM = 1e8
-_EXACT = 1e-8  # of the spread of y
-_NEAR, _SETTLED = 0.02, 0.3  # of the spread of the predictions given the signal
-_BAND = 0.02  # nats below eta
+_EXACT = 1e-8  # of the spread of y: a fixed point this near is exact
+_NEAR = 0.02  # of the typical error of the guesses: a move this small ends a flexible learner's turns
+_SETTLED = 0.3  # of that error: a turn with a larger residual cannot be the answer
+_NOISE = 1e-4  # of the spread of y: added to _SETTLED's allowance, for a typical error near 0
+_MEMORISES = 1 / 3  # a learner whose training error is under this share of its held-out error
+_BAND = 0.02  # nats by which the entropy may end below its bound
+_LONGEST_STRIDE = 4  # in ln(1 + lam)
+_COLLINEAR = 1e-10  # Anderson's mixture ignores directions that are shorter
 
 
-class Step(NamedTuple):
+class Refit(NamedTuple):
     """One refit. ``residual`` is the distance from the g that went in to the g that came out."""
 
     lam: float
@@ -28,12 +36,12 @@ class Step(NamedTuple):
     residual: float
 
 
-class Solution(NamedTuple):
-    """``fit`` is None where it is yet to be made. The other measures are on held-out rows."""
+class FixedPoint(NamedTuple):
+    """The guesses g (``expected``) at one lam, with held-out measures. ``fit`` is None until it is needed."""
 
     lam: float
     expected: np.ndarray
-    fit: Fit | None
+    fit: LearnerFit | None
     risk: float
     measurement: Measurement
 
@@ -52,34 +60,36 @@ class Alternation:
     ) -> None:
         self.learner, self.regress, self.folds, self.finish = learner, regress, folds, finish
         self.max_iter, self.ticks = max_iter, ticks
-        self.history: list[Step] = []
+        self.history: list[Refit] = []
         self.exact = learner.linear and regress.linear
         self._erm_held_out: dict[int, np.ndarray] = {}
         # A learner that memorises its targets hands g back unchanged, so its g must come from other rows.
         unseen = learner.y[folds[0][1]]
         self.cross_fit = not learner.linear and (
-            _square(learner.erm_fitted - learner.y) < _square(self._fold(0, learner.y, 0.0) - unseen) / 3
+            _square(learner.erm_fitted - learner.y)
+            < _square(self._fold(0, learner.y, 0.0) - unseen) * _MEMORISES
         )
 
-    def solve(self, lam: float, start: np.ndarray | None = None) -> Solution:
+    def solve(self, lam: float, start: np.ndarray | None = None) -> FixedPoint:
+        """The fixed point at ``lam``, from the guesses ``start``."""
         learner = self.learner
         erm = self._expect(learner.erm_fitted)
-        fit: Fit | None
+        fit: LearnerFit | None
         if lam == 0:
             expected, fit, fitted = erm, learner.erm, learner.erm_fitted
             self._record(0.0, fitted, erm, erm)
         else:
             expected, fit, fitted = self._settle(lam, erm if start is None else start)
         held_out = self.finish(fitted if fit is None else self._held_out(expected, lam))
-        measurement = of_numbers(held_out, self.regress)
-        return Solution(lam, expected, fit, _square(held_out - learner.y), measurement)
+        measurement = measure_numbers(held_out, self.regress)
+        return FixedPoint(lam, expected, fit, _square(held_out - learner.y), measurement)
 
-    def meet(self, eta: float, erm: Solution) -> Solution:
+    def meet(self, eta: float, erm: FixedPoint) -> FixedPoint:
         """The solution whose held-out entropy is just below ``eta``, by a secant search in ln(1 + lam)."""
         if erm.measurement.corrected <= eta:
             return erm
 
-        def point(solution: Solution) -> tuple[float, float]:
+        def point(solution: FixedPoint) -> tuple[float, float]:
             return np.log1p(solution.lam), max(solution.measurement.corrected - eta, -10) + _BAND / 2
 
         loose, tight, slope = erm, None, 1.0
@@ -90,7 +100,7 @@ class Alternation:
                     f"it is {loose.measurement.corrected:.4g}. Raise eta, or use a smoother learner."
                 )
             low, excess = point(loose)
-            stride = min(excess / slope, 4)
+            stride = min(excess / slope, _LONGEST_STRIDE)
             tried = self.solve(min(float(np.expm1(low + stride)), MAX_LAM), loose.expected)
             slope = np.clip((excess - point(tried)[1]) / stride, slope / 3, 1).clip(1e-3)
             loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, None)
@@ -104,10 +114,10 @@ class Alternation:
             loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, tight)
         return tight
 
-    def final(self, solution: Solution) -> Fit:
+    def final(self, solution: FixedPoint) -> LearnerFit:
         return solution.fit or self.learner.fit(solution.expected, solution.lam)[0]
 
-    def _settle(self, lam: float, expected: np.ndarray) -> tuple[np.ndarray, Fit | None, np.ndarray]:
+    def _settle(self, lam: float, expected: np.ndarray) -> tuple[np.ndarray, LearnerFit | None, np.ndarray]:
         """The fixed point g, its fit and that fit's predictions; or no fit, and held-out predictions.
 
         A linear learner reaches it to rounding. A tree or a network answers a small change of target with
@@ -116,9 +126,10 @@ class Alternation:
         guesses, images, best, spread = [], [], None, _distance(self.learner.y, self.learner.y.mean(axis=0))
         least, idle = np.inf, 0
         for _ in range(self.max_iter):
-            fit, fitted = (
-                (None, self._held_out(expected, lam)) if self.cross_fit else self.learner.fit(expected, lam)
-            )
+            if self.cross_fit:
+                fit, fitted = None, self._held_out(expected, lam)
+            else:
+                fit, fitted = self.learner.fit(expected, lam)
             next(self.ticks)
             guesses.append(expected)
             images.append(self._expect(fitted))
@@ -128,15 +139,15 @@ class Alternation:
             # The iteration contracts by as little as lam / (1 + lam), so g can be 1 + lam residuals away.
             if (1 + lam) * step.residual <= _EXACT * spread:
                 return found
-            move = (
-                max(step.residual, _distance(expected, guesses[-1]))
-                if len(guesses) > 1
-                else (1 + lam) * step.residual
-            )
+            move = (1 + lam) * step.residual
+            if len(guesses) > 1:
+                move = max(step.residual, _distance(expected, guesses[-1]))
             if not self.exact and move <= _NEAR * unexplained:
                 return found
             merit = step.residual if self.learner.linear else step.objective
-            if step.residual <= _SETTLED * unexplained + 1e-4 * spread and (best is None or merit < best[0]):
+            if step.residual <= _SETTLED * unexplained + _NOISE * spread and (
+                best is None or merit < best[0]
+            ):
                 best = (merit, found)
             least, idle = (step.residual, 0) if step.residual < least / 2 else (least, idle + 1)
             if best is not None and idle >= (10 if self.exact else 3):
@@ -153,10 +164,10 @@ class Alternation:
             expected += self.learner.y.mean(axis=0) - expected.mean(axis=0)
         return expected
 
-    def _record(self, lam: float, fitted: np.ndarray, before: np.ndarray, after: np.ndarray) -> Step:
+    def _record(self, lam: float, fitted: np.ndarray, before: np.ndarray, after: np.ndarray) -> Refit:
         unexplained = fitted - after
         risk, cond_var = _square(fitted - self.learner.y), _square(unexplained - unexplained.mean(axis=0))
-        self.history.append(Step(lam, risk, cond_var, risk + lam * cond_var, _distance(before, after)))
+        self.history.append(Refit(lam, risk, cond_var, risk + lam * cond_var, _distance(before, after)))
         return self.history[-1]
 
     def _held_out(self, expected: np.ndarray, lam: float) -> np.ndarray:
@@ -169,7 +180,7 @@ class Alternation:
         if lam == 0 and number in self._erm_held_out:
             return self._erm_held_out[number]
         train, test = self.folds[number]
-        predictions = self.learner.fit(expected, lam, train)[0].predict(_safe_indexing(self.learner.X, test))
+        predictions = self.learner.fit(expected, lam, train)[0].predict(take_rows(self.learner.X, test))
         if lam == 0:
             self._erm_held_out[number] = predictions
         return predictions
@@ -182,8 +193,8 @@ def _anderson(guesses: list[np.ndarray], images: list[np.ndarray]) -> np.ndarray
     after = np.reshape(images, (len(images), -1))
     residuals = after - np.reshape(guesses, after.shape)
     changes = np.diff(residuals, axis=0)
-    lengths = np.linalg.norm(changes, axis=1).clip(1e-300)
-    mixture = np.linalg.lstsq(changes.T / lengths, residuals[-1], rcond=1e-10)[0] / lengths
+    lengths = np.linalg.norm(changes, axis=1).clip(np.finfo(float).tiny)
+    mixture = np.linalg.lstsq(changes.T / lengths, residuals[-1], rcond=_COLLINEAR)[0] / lengths
     return (after[-1] - mixture @ np.diff(after, axis=0)).reshape(images[0].shape)
 
 

@@ -1,26 +1,30 @@
-"""EERM around any scikit-learn regressor."""
+"""The estimators that wrap any scikit-learn regressor. They check the arguments, and ``alternation`` does the work."""
 
 from itertools import count
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from eermstat.errors import EERMError
 from eermstat.estimators.alternation import MAX_LAM, Alternation
-from eermstat.estimators.inputs import as_classes, as_seed, check_order, read_signal
-from eermstat.estimators.learner import Fit, Learner, seeded
+from eermstat.estimators.learner import Learner, LearnerFit, is_a_regressor, seeded
 from eermstat.estimators.signal_model import regress_on
-from eermstat.estimators.storage import Stored
+from eermstat.estimators.storage import StoredEstimator
+from eermstat.estimators.targets import as_classes
+from eermstat.inputs import arguments
+from eermstat.inputs.frames import check_order
+from eermstat.inputs.schema import read_signal
 from eermstat.progress import track
 
+_RANGES = {"lam": (0, MAX_LAM), "eta": (-300, np.inf), "explainability": (0, 100)}
 
-class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
+
+class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
     __metadata_request__fit = {"signal": True}
 
     def __init__(
@@ -33,7 +37,7 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
         signal_model: Any = None,
         cv: Any = None,
         max_iter: int = 100,
-        random_state: Any = 0,
+        random_state: arguments.Seed = 0,
         progress: bool = True,
     ) -> None:
         self.estimator = estimator
@@ -53,13 +57,13 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, signal: Any = None) -> Self:
-        """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories."""
+        """LearnerFit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories."""
         form, value = self._goal()
         check_order(signal, X, y)
         validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         X, target = indexable(X, self._target(y))
-        seed = as_seed(self.random_state)
+        seed = arguments.small_seed(self.random_state)
         regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
         folds = _folds(self.cv or (3 if form == "lam" else 5), y, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)
@@ -86,31 +90,28 @@ class _Explainable(Stored, MetaEstimatorMixin, BaseEstimator):
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "estimators_")
-        return self._finish(Fit(self.estimators_, self.scale_, self.offset_).predict(X))
+        return self._finish(LearnerFit(self.estimators_, self.scale_, self.offset_).predict(X))
 
     def _goal(self) -> tuple[str, float]:
-        if not (hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator)):
+        if not is_a_regressor(self.estimator):
             raise EERMError(
                 f"estimator must be a scikit-learn regressor, not {self.estimator!r}. To classify, give "
                 "ExplainableClassifier the regressor of the same family: it fits the probabilities."
             )
-        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
-            raise EERMError(f"max_iter must be a whole number, 1 or more, not {self.max_iter!r}.")
-        ranges = {"lam": (0, MAX_LAM), "eta": (-300, np.inf), "explainability": (0, 100)}
-        given = {name: getattr(self, name) for name in ranges if getattr(self, name) is not None} or {
-            "lam": 1.0
-        }
+        arguments.whole_number("max_iter", self.max_iter, 1)
+        given = [name for name in _RANGES if getattr(self, name) is not None]
         if len(given) > 1:
             raise EERMError(f"give one of lam, eta and explainability, not {' and '.join(given)}.")
-        ((form, value),) = given.items()
-        low, high = ranges[form]
-        if not isinstance(value, Real) or not low <= float(value) <= high:
-            raise EERMError(f"{form} must be a number from {low:g} to {high:g}, not {value!r}.")
-        return form, float(value)
+        if not given:
+            return "lam", 1.0
+        form, (low, high) = given[0], _RANGES[given[0]]
+        if (value := arguments.number(form, getattr(self, form), low, finite=False)) > high:
+            raise EERMError(f"{form} must be at most {high:g}; got {value!r}.")
+        return form, value
 
 
 def _folds(cv: Any, y: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    splitter = KFold(cv, shuffle=True, random_state=seed) if isinstance(cv, Integral) else check_cv(cv)
+    splitter = KFold(cv, shuffle=True, random_state=seed) if arguments.is_whole(cv) else check_cv(cv)
     folds = list(splitter.split(y, y))
     if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(y))):
         raise EERMError("cv must hold each row out exactly once, as KFold does.")

@@ -1,4 +1,4 @@
-"""Linear and logistic EERM as scikit-learn estimators, over `eermstat.eerm`."""
+"""Linear and logistic EERM as scikit-learn estimators. They write a formula for X and the signal, and call `eerm`."""
 
 from typing import Any
 
@@ -8,16 +8,18 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import eermstat
 from eermstat.errors import DataError
-from eermstat.estimators.inputs import as_classes, as_weights, check_order, read_signal, unused
-from eermstat.estimators.storage import Stored
-from eermstat.inputs.names import quote
+from eermstat.estimators.storage import StoredEstimator
+from eermstat.estimators.targets import as_classes, as_weights
+from eermstat.inputs.frames import check_order
+from eermstat.inputs.names import quote, unused
+from eermstat.inputs.schema import read_signal
+from eermstat.linear import eerm
 
 _FORMS = ("lam", "eta", "explainability", "risk_budget")
 
 
-class _Linear(Stored, BaseEstimator):
+class _Linear(StoredEstimator, BaseEstimator):
     __metadata_request__fit = {"signal": True}
 
     def __init__(
@@ -50,7 +52,7 @@ class _Linear(Stored, BaseEstimator):
         default: dict[str, float],
         **model: Any,
     ) -> tuple[np.ndarray, float]:
-        """Fit by a formula that keeps the user's names, and return the slopes and the intercept."""
+        """LearnerFit by a formula that keeps the user's names, and return the slopes and the intercept."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
         frame = pd.DataFrame(X, columns=names, copy=False)
 
@@ -62,9 +64,11 @@ class _Linear(Stored, BaseEstimator):
         weights = as_weights(sample_weight, len(X))
         formula = f"{add('y', y)} ~ {'.' if self.fit_intercept else '0 + .'} | {' + '.join(known) or 1}"
         form = {name: getattr(self, name) for name in _FORMS if getattr(self, name) is not None} or default
-        options = {"l1": self.l1, "l2": self.l2} | ({} if self.solver is None else {"solver": self.solver})
+        options: dict[str, Any] = {"l1": self.l1, "l2": self.l2} | form
+        if self.solver is not None:
+            options["solver"] = self.solver
         weighted = None if weights is None else add("weight", weights)
-        self.results_ = res = eermstat.eerm(formula, frame, weights=weighted, **model).fit(**form, **options)
+        self.results_ = res = eerm(formula, frame, weights=weighted, **model).fit(**options)
         self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
         params = res.params.fillna(0.0).to_numpy()
         return params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
@@ -106,7 +110,7 @@ class EERMRegressor(RegressorMixin, _Linear):
     """
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMRegressor":
-        """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight, {})
@@ -138,7 +142,7 @@ class EERMClassifier(ClassifierMixin, _Linear):
         return tags
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
-        """Fit. ``signal`` has one or more columns, of numbers or categories."""
+        """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
         X, y = validate_data(self, X, y, dtype=float)
         classes, label = as_classes(y)

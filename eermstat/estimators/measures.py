@@ -1,7 +1,6 @@
 """How well a user could anticipate any model's predictions from a signal."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,16 @@ import pandas as pd
 
 from eermstat.core.entropy import corrected_entropy, entropy, entropy_interval
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.inputs import as_table, check_order, read_signal
 from eermstat.estimators.signal_model import SignalModel, regress_on
+from eermstat.inputs import arguments
+from eermstat.inputs.frames import as_table, check_order
+from eermstat.inputs.schema import read_signal
+from eermstat.trees import information
 from eermstat.trees.branching import Branching
-from eermstat.trees.information import (
-    conditional_entropy,
-    conditional_entropy_interval,
-    miller_madow,
-    tabulate,
-)
 
 _MOST_WHOLE_LABELS = 20
 _MAX_CELLS = 10_000_000
+_ROUNDING = 64 * np.finfo(float).eps  # a residual below this share of the predictions is none
 
 
 @dataclass(frozen=True)
@@ -103,8 +100,7 @@ def measure(
     >>> found.cond_var, round(found.explained, 2)
     (0.25, 0.94)
     """
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise EERMError(f"alpha must lie between 0 and 1, not {alpha!r}.")
+    alpha = arguments.share("alpha", alpha)
     if hasattr(predictions, "predict") or not hasattr(predictions, "__len__") or not len(predictions):
         raise DataError("measure takes a model's predictions for some rows, such as model.predict(X).")
     check_order(signal, predictions)
@@ -122,16 +118,17 @@ def measure(
         kind = "labels" if discrete else "numbers"
         raise EERMError(f"signal_model is for numbers and bins for labels; these are {kind} (see discrete=).")
     if discrete:
-        return _of_labels(first, signal, bins, alpha)
+        return _measure_labels(first, signal, bins, alpha)
     values = frame.to_numpy(float)
     values = values[:, 1:] if values.shape[1] == 2 and np.allclose(values.sum(axis=1), 1) else values
-    return of_numbers(values, regress_on(signal, signal_model, 0), alpha)
+    return measure_numbers(values, regress_on(signal, signal_model, 0), alpha)
 
 
-def of_numbers(values: np.ndarray, regress: SignalModel, alpha: float = 0.05) -> Measurement:
+def measure_numbers(values: np.ndarray, regress: SignalModel, alpha: float = 0.05) -> Measurement:
+    """H = ln(V) / 2, where V is the mean squared residual of ``values`` on the signal, summed over columns."""
     rows, total = len(values), values.var(axis=0).sum()
     squares = ((values - regress(values)) ** 2).sum(axis=1)
-    rounding = (64 * np.finfo(float).eps * np.abs(values).max()) ** 2
+    rounding = (_ROUNDING * np.abs(values).max()) ** 2
     cond_var = float(squares.mean()) if squares.mean() > rounding else 0.0
     return Measurement(
         float(entropy(cond_var)),
@@ -144,17 +141,17 @@ def of_numbers(values: np.ndarray, regress: SignalModel, alpha: float = 0.05) ->
     )
 
 
-def _of_labels(labels: pd.Series, signal: pd.DataFrame, bins: Any, alpha: float) -> Measurement:
+def _measure_labels(labels: pd.Series, signal: pd.DataFrame, bins: Any, alpha: float) -> Measurement:
     codes, classes = pd.factorize(labels)
     branching, branch = Branching.learn(signal, bins)
     if len(classes) * len(branching) > _MAX_CELLS:
         raise DataError(
             f"{len(classes):,} labels by {len(branching):,} branches pass the limit of {_MAX_CELLS:,}."
         )
-    table = tabulate(branch, codes, None, (len(branching), len(classes)))
-    given, total = conditional_entropy(table), conditional_entropy(table.sum(axis=0, keepdims=True))
-    interval = conditional_entropy_interval(table, alpha)
-    corrected = min(given + miller_madow(table), interval[1])
-    return Measurement(
-        given, "bits", corrected, interval, np.nan, 1 - given / total if total else 1.0, len(codes)
-    )
+    table = information.tabulate(branch, codes, None, (len(branching), len(classes)))
+    given = information.conditional_entropy(table)
+    total = information.conditional_entropy(table.sum(axis=0, keepdims=True))
+    interval = information.conditional_entropy_interval(table, alpha)
+    corrected = min(given + information.miller_madow(table), interval[1])
+    explained = 1 - given / total if total else 1.0
+    return Measurement(given, "bits", corrected, interval, np.nan, explained, len(codes))

@@ -1,19 +1,23 @@
-"""What a user expects of the predictions from the signal alone: their regression on it."""
+"""The user's best guess of a model's predictions: their regression on the signal.
+
+`regress_on` takes a signal, and gives a function from predictions to guesses. Its ``rank`` counts its parameters.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_predict
 
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.learner import final_step, is_linear, seeded
+from eermstat.estimators.learner import final_step, is_a_regressor, is_linear, seeded
 
 MAX_COLUMNS = 1_000
+_ALIASED = 1e-11  # a direction this short, with columns scaled to 1, is rounding error
 
 
-class Projection:
+class SignalProjection:
     """Least squares on an intercept, the numeric columns and each category's indicators."""
 
     linear = True
@@ -27,7 +31,7 @@ class Projection:
         rest = rest - rest[0]
         rest /= np.where(rest.any(axis=0), np.abs(rest).max(axis=0), 1)
         basis, lengths, _ = np.linalg.svd(rest - self._means(rest), full_matrices=False)
-        self.basis = basis[:, lengths > 1e-11 * np.sqrt(len(signal))]
+        self.basis = basis[:, lengths > _ALIASED * np.sqrt(len(signal))]
         self.rank = len(self.sizes) + self.basis.shape[1]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
@@ -35,13 +39,11 @@ class Projection:
         return means + self.basis @ (self.basis.T @ (values - means))
 
     def _means(self, values: np.ndarray) -> np.ndarray:
-        sums = np.array([np.bincount(self.groups, column) for column in values.T]).reshape(
-            -1, len(self.sizes)
-        )
-        return (sums / self.sizes).T[self.groups]
+        sums = np.array([np.bincount(self.groups, column) for column in values.T])
+        return (sums.reshape(-1, len(self.sizes)) / self.sizes).T[self.groups]
 
 
-class Regression:
+class SignalRegression:
     """Any regressor. A flexible one would memorise the predictions, so it predicts rows it has not seen."""
 
     def __init__(self, signal: pd.DataFrame, model: Any, seed: Any) -> None:
@@ -59,18 +61,17 @@ class Regression:
         return np.column_stack(fits)
 
 
-SignalModel = Projection | Regression
+SignalModel = SignalProjection | SignalRegression
 
 
 def regress_on(signal: pd.DataFrame, model: Any, seed: Any) -> SignalModel:
     """A function from columns of values to their fits on ``signal``, which has floats and categories."""
-    if model is not None and not (hasattr(model, "__sklearn_tags__") and is_regressor(model)):
+    if model is not None and not is_a_regressor(model):
         raise EERMError(
             f"signal_model must be a scikit-learn regressor, or None for least squares, not {model!r}."
         )
-    regression = (
-        Projection(signal) if model is None or not signal.shape[1] else Regression(signal, model, seed)
-    )
+    least_squares = model is None or not signal.shape[1]
+    regression = SignalProjection(signal) if least_squares else SignalRegression(signal, model, seed)
     if regression.rank >= len(signal):
         raise DataError(
             f"the signal's model has {regression.rank:,} parameters for n_samples={len(signal)}, so it would "

@@ -1,60 +1,57 @@
-"""An estimator as versioned plain state, which is what its pickle holds."""
+"""Turns an estimator into versioned plain state, which is what its pickle holds, and back."""
 
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from eermstat.errors import EERMError
-from eermstat.estimators.inputs import Reader
-from eermstat.formula import Design
-from eermstat.trees.labelled import Labels
+from eermstat.inputs.schema import Schema
+from eermstat.inputs.state import State, StateFormat
+from eermstat.trees.naming import TreeNames
 from eermstat.trees.structure import Tree
 
-VERSION = 1
+FORMAT = StateFormat("estimator")
 
-# For each attribute that is not plain already: how it is stored, and how it is restored.
-_READER = (lambda reader: reader.design.state(), lambda state: Reader(Design.restore(state)))
-_CODECS: dict[str, Any] = {
-    "tree_": (Tree.state, lambda state: Tree(**state)),
-    "history_": (lambda frame: frame.to_dict("list"), pd.DataFrame),
-    "_labels": (Labels.state, Labels.restore),
-    "_signal": _READER,
-    "_frame": _READER,
+
+class _Codec(NamedTuple):
+    store: Callable[[Any], Any]
+    restore: Callable[[Any], Any]
+
+
+# The attributes that are not plain already.
+_CODECS = {
+    "tree_": _Codec(Tree.state, lambda state: Tree(**state)),
+    "history_": _Codec(lambda frame: frame.to_dict("list"), pd.DataFrame),
+    "_labels": _Codec(TreeNames.state, TreeNames.restore),
+    "_signal": _Codec(Schema.state, Schema.restore),
+    "_frame": _Codec(Schema.state, Schema.restore),
 }
+_OUR_CLASSES: dict[str, type] = {}
 
 
-class Stored:
-    """Pickles by `restore`. A learner that the user supplied is pickled in its own way."""
+class StoredEstimator:
+    """Our classes are stored by name, so that they can move. A user's subclass or learner pickles in its own way."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("eermstat."):
+            _OUR_CLASSES[cls.__name__] = cls
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind = type(self)
-        ours = kind.__module__.startswith("eermstat.")
-        state = {
-            "version": VERSION,
-            "kind": kind.__name__ if ours else kind,
-            "attributes": _recode(vars(self), 0),
-        }
-        return restore, (state,)
+        kind = type(self).__name__ if type(self) in _OUR_CLASSES.values() else type(self)
+        attributes = {name: _codec(name, value).store(value) for name, value in vars(self).items()}
+        return restore, (FORMAT.stamp({"kind": kind, "attributes": attributes}),)
 
 
-def restore(state: dict[str, Any]) -> Any:
+def restore(state: State) -> Any:
     """Pickles name this function, so it must keep its name and its module."""
-    if state["version"] != VERSION:
-        raise EERMError(
-            f"this estimator was stored in format {state['version']}; upgrade eermstat to open it."
-        )
-    kind = state["kind"]
-    kind = getattr(import_module("eermstat.estimators"), kind) if isinstance(kind, str) else kind
+    state = FORMAT.read(state)
+    kind: Any = _OUR_CLASSES.get(state["kind"], state["kind"])
     estimator = kind.__new__(kind)
-    vars(estimator).update(_recode(state["attributes"], 1))
+    for name, value in state["attributes"].items():
+        vars(estimator)[name] = _codec(name, value).restore(value)
     return estimator
 
 
-def _recode(attributes: dict[str, Any], way: int) -> dict[str, Any]:
-    coded = {
-        name: codec[way](attributes[name])
-        for name, codec in _CODECS.items()
-        if attributes.get(name) is not None
-    }
-    return attributes | coded
+def _codec(name: str, value: Any) -> _Codec:
+    return _CODECS[name] if name in _CODECS and value is not None else _Codec(lambda v: v, lambda v: v)

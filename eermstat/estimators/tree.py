@@ -10,17 +10,22 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.inputs import Reader, as_classes, as_seed, as_table, as_weights, check_order, unused
-from eermstat.estimators.storage import Stored
+from eermstat.estimators.storage import StoredEstimator
+from eermstat.estimators.targets import as_classes, as_weights
+from eermstat.inputs.arguments import Seed
+from eermstat.inputs.frames import as_table, check_order, to_pandas
 from eermstat.inputs.levels import plain_level
+from eermstat.inputs.names import unused
+from eermstat.inputs.schema import Schema
 from eermstat.trees.branching import Branching
-from eermstat.trees.growth import Settings, grow
-from eermstat.trees.labelled import Labels, encode
+from eermstat.trees.growth.bounds import GrowthSettings, grow
+from eermstat.trees.naming import TreeNames
+from eermstat.trees.rows import encode
 
 _NUMBERS = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
 
 
-class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
+class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
     """A classification tree whose root tests the signal, with H(leaf | signal) of at most ``bits``.
 
     It grows the same tree as `eermstat.tree`. ``X`` is an array, a frame that may hold categories and text,
@@ -72,7 +77,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         min_samples_leaf: int = 1,
         prune: bool = True,
         signal_columns: Any = None,
-        random_state: int = 0,
+        random_state: Seed = 0,
         progress: bool = True,
     ) -> None:
         self.bits = bits
@@ -91,12 +96,12 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMTreeClassifier":
         """Grow the tree. ``signal`` has one or more columns, of numbers or categories."""
-        settings = Settings(self.bound, self.min_samples_leaf, self.prune, as_seed(self.random_state))
+        settings = GrowthSettings.checked(self.bound, self.min_samples_leaf, self.prune, self.random_state)
         check_order(signal, X, y)
-        X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        X = to_pandas(X)
         validate_data(self, X, y, skip_check_array=True)
         mixed = isinstance(X, pd.DataFrame) and not all(dtype.kind in "fiub" for dtype in X.dtypes)
-        self._frame = Reader.learn(as_table(X, len(X), "X")) if mixed else None
+        self._frame = Schema.learn(as_table(X, len(X), "X")) if mixed else None
         matrix, levels = self._matrix(X)
         y = check_X_y(matrix, y, ensure_all_finite=False, **_NUMBERS)[1]
         unnamed = [f"x{column}" for column in range(matrix.shape[1])]
@@ -110,15 +115,15 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
             used = np.flatnonzero(weights)
             matrix, y, signal, weights = matrix[used], y[used], signal.iloc[used], weights[used]
         self.classes_, label = as_classes(y)
-        self._signal = Reader.learn(signal)
+        self._signal = Schema.learn(signal)
         branching, branch = Branching.learn(self._signal.read(signal).set_axis(shown, axis=1), self.bins)
-        self._labels = Labels(names, levels, list(map(plain_level, self.classes_)), branching)
+        self._labels = TreeNames(names, levels, list(map(plain_level, self.classes_)), branching)
         sample = replace(self._labels.sample(matrix, branch, label, weights), ignored=self._taken)
         self.tree_ = grow(sample, self.bits, settings, self.progress)
 
         measures = self.tree_.measures(self.tree_.counts)
-        self.entropy_, self.label_entropy_ = measures["entropy"], measures["label_entropy"]
-        self.signal_entropy_, self.n_leaves_ = measures["signal_entropy"], measures["leaves"]
+        self.entropy_, self.label_entropy_ = measures.entropy, measures.label_entropy
+        self.signal_entropy_, self.n_leaves_ = measures.signal_entropy, measures.leaves
         self.bins_, self.feature_importances_ = branching.edges, self.tree_.importances(len(names))
         return self
 
@@ -160,7 +165,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
         """Draw the tree, with what lies below ``max_depth`` folded into a count."""
         return self._named(feature_names).plot(self.tree_, max_depth, ax)
 
-    def _named(self, names: Any) -> Labels:
+    def _named(self, names: Any) -> TreeNames:
         check_is_fitted(self, "tree_")
         if names is not None and len(names) != self.n_features_in_:
             raise EERMError(f"feature_names has {len(names):,} names for {self.n_features_in_:,} features.")
@@ -180,10 +185,9 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def _branch(self, signal: Any, rows: int) -> np.ndarray:
         branching = self._labels.branching
-        # Reading a signal as a formula does takes longer than the tree, so plain numbers go round it.
-        single = isinstance(signal, np.ndarray | pd.Series | pd.DataFrame) and signal.shape in (
-            (rows,),
-            (rows, 1),
+        # Reading a frame takes longer than the tree, so plain numbers go round it.
+        single = (
+            isinstance(signal, np.ndarray | pd.Series | pd.DataFrame) and signal.size == len(signal) == rows
         )
         if single and (branch := branching.look_up(np.asarray(signal).ravel())) is not None:
             return branch
@@ -193,7 +197,7 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
     def _leaf(self, X: Any, signal: Any) -> np.ndarray:
         check_is_fitted(self, "tree_")
         check_order(signal, X)
-        X = X.to_pandas() if hasattr(X, "to_pandas") else X
+        X = to_pandas(X)
         if isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=False, skip_check_array=True)
         matrix, _ = self._matrix(X)
@@ -209,18 +213,15 @@ class EERMTreeClassifier(Stored, ClassifierMixin, BaseEstimator):
 
 def _is_column(X: Any, signal: pd.Series) -> bool:
     """Whether rules may call the signal by its name although a feature has it."""
-    return (
-        isinstance(X, pd.DataFrame)
-        and signal.name in X
-        and signal.equals(X[signal.name].set_axis(signal.index))
-    )
+    named = isinstance(X, pd.DataFrame) and signal.name in X
+    return named and signal.equals(X[signal.name].set_axis(signal.index))
 
 
 def _positions(columns: Any, names: list[str]) -> list[int]:
-    columns = [] if columns is None else [columns] if np.ndim(columns) == 0 else list(columns)
-    places: dict[Any, int] = (
-        {key: at for at, name in enumerate(names) for key in (name, at, at - len(names))} if columns else {}
-    )
+    if columns is None:
+        return []
+    columns = [columns] if np.ndim(columns) == 0 else columns
+    places = {key: at for at, name in enumerate(names) for key in (name, at, at - len(names))}
     if unknown := [column for column in columns if column not in places]:
         raise EERMError(f"signal_columns has {unknown[0]!r}, which is no name or position of a column of X.")
     return [places[column] for column in columns]

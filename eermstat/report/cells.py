@@ -1,4 +1,4 @@
-"""How a value is written, and how wide it is. Every format shows these same strings."""
+"""Turns values into the strings of a table's cells, so that every format shows the same digits."""
 
 import math
 import re

@@ -11,7 +11,7 @@ from eermstat.report.cells import format_column, format_value, is_number, one_li
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     """One column of a table, written out."""
 
     header: str
@@ -47,10 +47,10 @@ class Facts:
         """The labels and values as text."""
         return [(one_line(label), format_value(value) or "n/a") for label, value in self.items]
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[TextColumn]:
         """The labels and values as two columns with no header."""
         pairs = self.pairs()
-        return [Column("", [pair[side] for pair in pairs], numeric=False) for side in (0, 1)]
+        return [TextColumn("", [pair[side] for pair in pairs], numeric=False) for side in (0, 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Table:
     def __repr__(self) -> str:
         return f"<Table {self.title!r}: {len(self.frame)} rows, {self.frame.shape[1]} columns>"
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[TextColumn]:
         """The columns as text, the index first."""
         columns = [self._column(name, values.tolist()) for name, values in self.frame.items()]
         if not self.index:
@@ -91,11 +91,11 @@ class Table:
         index = self.frame.index
         header = one_line(tuple(name for name in index.names if name is not None))
         labels = format_column(index.tolist()) if index.dtype.kind == "f" else list(map(one_line, index))
-        return [Column(header, labels, numeric=False), *columns]
+        return [TextColumn(header, labels, numeric=False), *columns]
 
-    def _column(self, name: Any, values: list[Any]) -> Column:
+    def _column(self, name: Any, values: list[Any]) -> TextColumn:
         numeric = any(is_number(value) or isinstance(value, tuple) for value in values)
-        return Column(one_line(name), format_column(values, self.formats.get(name)), numeric)
+        return TextColumn(one_line(name), format_column(values, self.formats.get(name)), numeric)
 
 
 @dataclass(frozen=True)
@@ -114,5 +114,5 @@ class Note:
 Section = Facts | Table | Note
 
 
-def rows(columns: Sequence[Column]) -> list[tuple[str, ...]]:
+def rows(columns: Sequence[TextColumn]) -> list[tuple[str, ...]]:
     return list(zip(*(column.cells for column in columns)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eermstat.report import latex, markdown, markup, text
+from eermstat.report.formats import html, latex, markdown, text
 from eermstat.report.sections import Section
 
 
@@ -42,7 +42,7 @@ class Summary:
 
     def as_html(self) -> str:
         """An HTML fragment with its own styles."""
-        return markup.render(self.title, self.sections)
+        return html.render(self.title, self.sections)
 
     def as_markdown(self) -> str:
         """Markdown with pipe tables."""

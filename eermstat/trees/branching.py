@@ -1,27 +1,34 @@
-"""The root of a tree: which branch each value of the signal takes."""
+"""The root of a tree, which sends each row to the branch for its signal.
+
+A category, or a number with few values, gets a branch for each value. Any other number is cut into bins. With several
+columns, each combination that the training rows have is a branch.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
+from eermstat.inputs.arguments import is_whole
 from eermstat.inputs.levels import listing, plain_level
-from eermstat.trees.splits import between
+from eermstat.rules import Levels, Threshold
+from eermstat.trees.growth.splits import between
 
 MOST_VALUES = 10  # a numeric signal with more is cut into bins
 BINS = 4
+FEW_BRANCHES = 20  # a signal with more must average two rows to a branch
 
 
 @dataclass(frozen=True, eq=False)
 class Branching:
-    """Each column of the signal has ``levels``, or ``edges`` between bins. A branch is a row of ``cells``.
+    """The branches of a root. It reads frames of floats and categories, with no gaps.
 
-    The frames it reads hold floats and categories with no gaps, as `Design.variables` gives them.
+    Each column in ``names`` has either ``levels``, or ``edges`` between bins. ``cells`` has a row for each branch,
+    which holds the number of that branch's level or bin in each column.
     """
 
     names: list[str]
@@ -48,7 +55,7 @@ class Branching:
                 edges[name] = cuts
         names = list(signal.columns)
         cells, branch = _distinct_rows(cls(names, levels, edges, np.empty(0))._codes(signal))
-        if len(cells) > max(len(signal) / 2, 20):
+        if len(cells) > max(len(signal) / 2, FEW_BRANCHES):
             raise DataError(
                 f"the signal ({listing(names)}) takes {len(cells):,} values in {len(signal):,} rows, so "
                 "it nearly identifies them and leaves nothing to learn. Use fewer columns, levels or bins."
@@ -87,8 +94,6 @@ class Branching:
 
     def conditions(self, cell: Any) -> list[Any]:
         """The rule conditions that pick out one cell."""
-        from eermstat.rules import Levels, Threshold
-
         found: list[Any] = []
         for name, code in zip(self.names, cell):
             if name in self.levels:
@@ -133,7 +138,7 @@ def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _edges(values: np.ndarray, bins: Any) -> list[float] | None:
     """Where to cut a numeric signal; None if each value is to have its own branch."""
-    if bins is None or isinstance(bins, Integral) and int(bins) >= 1:
+    if bins is None or (is_whole(bins) and bins >= 1):
         distinct, count = np.unique(values), int(bins or BINS)
         if len(distinct) <= (MOST_VALUES if bins is None else count):
             return None if bins is None else [between(*pair) for pair in pairwise(distinct.tolist())]

@@ -1,11 +1,11 @@
-"""Columns of a dense or sparse matrix, read for some rows at a time."""
+"""ColumnReader of a dense or sparse matrix, read for some rows at a time."""
 
 from typing import Any
 
 import numpy as np
 
 
-class Columns:
+class ColumnReader:
     """Reads single columns. A sparse matrix stays sparse, and its columns share one buffer."""
 
     def __init__(self, matrix: Any) -> None:

@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
-_TINY = np.finfo(float).tiny
+TINY = np.finfo(float).tiny  # stands in for 0 in a divisor or a logarithm
 
 
 def information(counts: np.ndarray) -> Any:
-    """The number of rows times the entropy of their outcomes."""
-    shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), _TINY)
-    return 0.0 - (counts * np.log2(np.maximum(shares, _TINY))).sum(axis=-1)
+    """n H = -Σ n_k log2(n_k / n), for counts n_k that sum to n."""
+    shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), TINY)
+    return 0.0 - (counts * np.log2(np.maximum(shares, TINY))).sum(axis=-1)
 
 
 def impurity(counts: np.ndarray) -> Any:
-    """The number of rows times their Gini impurity: the summed Brier loss of predicting their shares."""
+    """n - Σ n_k² / n: the Gini impurity times n, which is the summed Brier loss of predicting the shares."""
     totals = counts.sum(axis=-1)
-    return totals - (counts * counts).sum(axis=-1) / np.maximum(totals, _TINY)
+    return totals - (counts * counts).sum(axis=-1) / np.maximum(totals, TINY)
 
 
 def tabulate(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
 ) -> np.ndarray:
-    """The weight of each pair of codes."""
+    """The cross-table of two arrays of codes: the count, or total weight, of each pair."""
     cells = rows.astype(np.intp, copy=False) * shape[1] + columns
     return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
@@ -50,7 +50,7 @@ def conditional_entropy_interval(table: np.ndarray, alpha: float) -> tuple[float
 
     def end(counts: np.ndarray, side: int) -> float:
         entropy = conditional_entropy(counts)
-        surprise = np.log2(np.maximum(counts / counts.sum(axis=1, keepdims=True), _TINY))
+        surprise = np.log2(np.maximum(counts / counts.sum(axis=1, keepdims=True), TINY))
         variance = np.average((surprise + entropy) ** 2, weights=counts) / rows + bias / (rows * np.log(2))
         return float(np.clip(entropy + bias + side * z * np.sqrt(variance), 0, np.log2(table.shape[1])))
 

@@ -1,31 +1,16 @@
 """The paper's user signal for text: whether it holds one of a few keywords."""
 
-import html
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-
-# Links, addresses, @handles and the retweet mark are markup. They match first, and capture nothing.
-_TOKEN = re.compile(r"https?://\S+|www\.\S+|@\w+(?:\.\w+)*|\bRT\b|(\w\w+)")
-
-
-def words(text: str) -> list[str]:
-    """The words of a text, in lower case, without links, @handles, the retweet mark or bare numbers.
-
-    Examples
-    --------
-    >>> words("RT @someone: Fish &amp; chips, 2 for 10! https://example.org")
-    ['fish', 'chips', 'for']
-    """
-    return [word.casefold() for word in _TOKEN.findall(html.unescape(text)) if word and not word.isdigit()]
+from eermstat.inputs.arguments import whole_number
+from eermstat.inputs.words import content_words
 
 
 @dataclass(frozen=True)
@@ -45,16 +30,17 @@ class KeywordSignal:
     def __post_init__(self) -> None:
         keywords = tuple(_texts(self.keywords, "keywords"))
         for keyword in keywords:
-            if words(keyword) != [keyword.casefold()]:
+            if content_words(keyword) != [keyword.casefold()]:
                 raise EERMError(f"a keyword must be one word of two letters or more, not {keyword!r}.")
         object.__setattr__(self, "keywords", tuple(keyword.casefold() for keyword in keywords))
 
     def __call__(self, texts: Iterable[str]) -> pd.Series:
         keywords = set(self.keywords)
-        found = [not keywords.isdisjoint(words(text)) for text in _texts(texts, "texts")]
+        found = [not keywords.isdisjoint(content_words(text)) for text in _texts(texts, "texts")]
         return pd.Series(found, texts.index if isinstance(texts, pd.Series) else None, int, "keyword")
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Pickles name this class, so it must keep its name and its module.
         return KeywordSignal, (self.keywords,)
 
 
@@ -93,8 +79,7 @@ def keyword_signal(
     """
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    if not isinstance(top, Integral) or top < 1:
-        raise EERMError(f"top must be a whole number, 1 or more, not {top!r}.")
+    top = whole_number("top", top, 1)
     texts, labels = _texts(texts, "texts"), pd.Series(np.ravel(np.asarray(labels, object)))
     if len(labels) != len(texts):
         raise DataError(f"there are {len(texts):,} texts but {len(labels):,} labels.")
@@ -105,7 +90,7 @@ def keyword_signal(
     stops = (
         ENGLISH_STOP_WORDS if stop_words is None else set(map(str.casefold, _texts(stop_words, "stop_words")))
     )
-    counts = Counter(word for row in chosen for word in words(texts[row]) if word not in stops)
+    counts = Counter(word for row in chosen for word in content_words(texts[row]) if word not in stops)
     if not counts:
         raise DataError(f"the texts labelled {positive!r} hold no words but stop words.")
     return KeywordSignal(tuple(sorted(counts, key=lambda word: (-counts[word], word))[:top]))

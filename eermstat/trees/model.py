@@ -11,14 +11,19 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError, FormulaError
 from eermstat.formula import Design, Rows, caller_scope, learn
+from eermstat.inputs.arguments import Seed
+from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import listing, plain_level
 from eermstat.trees.branching import Branching
-from eermstat.trees.growth import Settings, grow
-from eermstat.trees.labelled import Labels, encode
+from eermstat.trees.grown import GrownTree
+from eermstat.trees.growth.bounds import GrowthSettings, grow
+from eermstat.trees.naming import TreeNames
 from eermstat.trees.path import TreePath
-from eermstat.trees.reading import cases, in_memory
 from eermstat.trees.results import TreeResults
+from eermstat.trees.rows import encode, read_rows
 from eermstat.trees.structure import Tree
+
+_FEW_CLASSES = 20  # floats with more values, and under two rows to each, are measurements
 
 
 def tree(
@@ -64,18 +69,17 @@ class TreeModel:
 
     def __init__(self, design: Design, rows: Rows, bins: Any) -> None:
         _check_formula(design)
-        self.design, self.dropped, self.cases = design, rows.dropped, cases(design, rows)
-        label, classes = _classes(self.cases.response)
-        branching, branch = Branching.learn(self.cases.signal, bins)
-        matrix, levels = encode(self.cases.features)
-        self.labels = Labels(list(self.cases.features.columns), levels, classes, branching)
-        self.sample = self.labels.sample(matrix, branch, label, self.cases.weights)
-        self._unbounded: dict[Settings, Tree] = {}
+        self.design, self.dropped, self.rows = design, rows.dropped, read_rows(design, rows)
+        label, classes = _classes(self.rows.response)
+        branching, branch = Branching.learn(self.rows.signal, bins)
+        matrix, levels = encode(self.rows.features)
+        self.names = TreeNames(list(self.rows.features.columns), levels, classes, branching)
+        self.sample = self.names.sample(matrix, branch, label, self.rows.weights)
+        self._unbounded: dict[GrowthSettings, Tree] = {}
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{len(self.sample.label):,} rows, {self.sample.classes} classes, {self.sample.branches} branches"
-        )
+        sample = self.sample
+        sizes = f"{len(sample.label):,} rows, {sample.classes} classes, {sample.branches} branches"
         return f"<TreeModel {self.design.text!r}: {sizes}>"
 
     def fit(
@@ -85,7 +89,7 @@ class TreeModel:
         *,
         min_samples_leaf: int = 1,
         prune: bool = True,
-        random_state: int = 0,
+        random_state: Seed = 0,
         progress: bool = True,
     ) -> TreeResults:
         """Grow the tree.
@@ -99,37 +103,41 @@ class TreeModel:
         min_samples_leaf : int
         prune : bool
             With the entropy bound, leave bits unspent rather than make a split that does not lower BIC.
-        random_state : int
+        random_state : int or generator
             Breaks ties between equally good splits.
         progress : bool
         """
-        settings = Settings(bound, min_samples_leaf, prune, random_state)
+        settings = GrowthSettings.checked(bound, min_samples_leaf, prune, random_state)
         if isinstance(bits, str):
             if bits != "e_star":
                 raise EERMError(f'bits must be a number or "e_star", not {bits!r}.')
             table = self.path(**vars(settings), progress=progress).table
             bits = table["bits"].iloc[table["e_star"].fillna(0).argmax()]
-        grown = grow(self.sample, bits, settings, progress)
-        ends = cache(partial(self._ends, settings, float(bits), progress))
+        tree = grow(self.sample, bits, settings, progress)
+        unbounded = partial(self._grow_unbounded, settings, progress)
+        largest = cache(partial(self._grow_largest, settings, float(bits), progress))
         nobs = len(self.sample.label)
-        return TreeResults(
-            self.design, self.labels, grown, float(bits), settings, nobs, self.dropped, ends, self
+        grown = GrownTree(
+            self.design, self.names, tree, float(bits), settings, nobs, self.dropped, unbounded, largest
         )
+        return TreeResults(grown, self)
 
     def path(self, new: Any = None, **options: Any) -> TreePath:
         """The trees at every bound, measured on the rows of ``new`` too. ``options`` are those of `fit`."""
         return replace(self.fit(0, **options).path(new), mark=None)
 
-    def _ends(self, settings: Settings, bits: float, progress: bool) -> tuple[Tree, Tree]:
-        """The tree with no bound, which sets the scale of E*; and the largest tree of the path."""
+    def _grow_unbounded(self, settings: GrowthSettings, progress: bool) -> Tree:
         free = replace(settings, bound="entropy")
         if free not in self._unbounded:
             self._unbounded[free] = grow(self.sample, np.inf, free, progress)
-        unbounded = self._unbounded[free]
+        return self._unbounded[free]
+
+    def _grow_largest(self, settings: GrowthSettings, bits: float, progress: bool) -> Tree:
+        """The end of the path. By depth, that is two levels past the entropy of the tree with no bound."""
+        unbounded = self._grow_unbounded(settings, progress)
         if settings.bound == "entropy":
-            return unbounded, unbounded
-        depth = max(bits, math.ceil(unbounded.spending()[-1]) + 2)
-        return unbounded, grow(self.sample, depth, settings, progress)
+            return unbounded
+        return grow(self.sample, max(bits, math.ceil(unbounded.spending()[-1]) + 2), settings, progress)
 
 
 def _check_formula(design: Design) -> None:
@@ -152,7 +160,7 @@ def _classes(response: pd.Series) -> tuple[np.ndarray, list[Any]]:
     classes = [plain_level(value) for value in distinct]
     if len(classes) < 2:
         raise DataError(f"the response {response.name!r} has one class, {classes[0]!r}; a tree needs two.")
-    many = len(classes) > max(len(response) / 2, 20)
+    many = len(classes) > max(len(response) / 2, _FEW_CLASSES)
     if response.dtype.kind == "f" and (many or any(isinstance(value, float) for value in classes)):
         raise DataError(
             f"a tree classifies, but the response {response.name!r} holds measurements "

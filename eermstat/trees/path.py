@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.entropy import path_e_star
-from eermstat.trees.structure import Tree
+from eermstat.trees.grown import GrownTree
 
 _MOST_POINTS = 200
 
@@ -48,15 +47,10 @@ class TreePath:
         return plots.tree_path(self.table["bits"], curves, mark=self.mark, ax=ax)
 
 
-def e_star_of(risk: Any, entropy: Any, plain: Tree) -> Any:
-    """E* on a scale from the tree that tests the signal alone to ``plain``, the tree with no bound."""
-    free, bare = plain.measures(plain.counts), plain.measures(plain.counts, 0)
-    return path_e_star(risk, entropy, free["risk"], free["entropy"], bare["risk"])
-
-
-def path_table(tree: Tree, bound: str, plain: Tree, new_counts: np.ndarray | None) -> pd.DataFrame:
-    """The stages through which ``tree`` grew."""
-    if bound == "depth":
+def path_table(grown: GrownTree, new_counts: np.ndarray | None) -> pd.DataFrame:
+    """The measures of the stages through which the largest tree grew. Each is the fit at a smaller bound."""
+    tree = grown.largest()
+    if grown.settings.bound == "depth":
         depths = tree.lineage[1][tree.parent]
         bits = np.arange(depths.max(initial=-1) + 2.0)
         stages = np.searchsorted(depths, bits)
@@ -72,7 +66,7 @@ def path_table(tree: Tree, bound: str, plain: Tree, new_counts: np.ndarray | Non
 
     table = measured(tree.counts)
     table.insert(0, "bits", bits)
-    table["e_star"] = e_star_of(table["risk"].to_numpy(), table["entropy"].to_numpy(), plain)
+    table["e_star"] = grown.e_star(table["risk"].to_numpy(), table["entropy"].to_numpy())
     if new_counts is None:
         return table
     return table.join(measured(new_counts).drop(columns="leaves").add_prefix("new_"))

@@ -1,26 +1,23 @@
-"""A fitted tree."""
+"""What ``es.tree(...).fit()`` returns."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design
+from eermstat.inputs.frames import in_memory
+from eermstat.inputs.state import State
 from eermstat.report import Summary
-from eermstat.trees.growth import Settings
-from eermstat.trees.labelled import Labels, encode
-from eermstat.trees.path import TreePath, e_star_of, path_table
-from eermstat.trees.reading import cases, in_memory, inputs
+from eermstat.rules import RuleSummary
+from eermstat.trees.grown import GrownTree
+from eermstat.trees.path import TreePath, path_table
+from eermstat.trees.rows import encode, inputs, read_rows
 from eermstat.trees.structure import Tree
 from eermstat.trees.summary import summarise
-
-if TYPE_CHECKING:
-    from eermstat.rules import RuleSummary
-    from eermstat.trees.model import TreeModel
 
 
 class TreeResults:
@@ -57,50 +54,37 @@ class TreeResults:
     ['no', 'yes']
     """
 
-    def __init__(
-        self,
-        design: Design,
-        labels: Labels,
-        tree: Tree,
-        bits: float,
-        settings: Settings,
-        nobs: int,
-        dropped: dict[str, int],
-        ends: Callable[[], tuple[Tree, Tree]],
-        model: "TreeModel | None" = None,
-    ) -> None:
-        self.design, self.labels, self.tree, self.settings, self.model = design, labels, tree, settings, model
-        self.bits, self.bound, self.nobs, self.dropped = bits, settings.bound, nobs, dropped
-        self.classes, self.bins, self.n_leaves = labels.classes, labels.branching.edges, len(tree.leaves)
-        self._ends = ends
-        measures = tree.measures(tree.counts)
-        self.entropy, self.label_entropy = measures["entropy"], measures["label_entropy"]
-        self.signal_entropy = measures["signal_entropy"]
-        self.accuracy, self.risk = measures["accuracy"], measures["risk"]
+    def __init__(self, grown: GrownTree, model: Any = None) -> None:
+        self._grown, self.model = grown, model
+        self.design, self.names, self.tree = grown.design, grown.names, grown.tree
+        self.bits, self.bound, self.nobs = grown.bits, grown.settings.bound, grown.nobs
+        self.classes, self.bins, self.dropped = self.names.classes, self.names.branching.edges, grown.dropped
+        measures = self.tree.measures(self.tree.counts)
+        self.n_leaves, self.accuracy, self.risk = measures.leaves, measures.accuracy, measures.risk
+        self.entropy, self.label_entropy = measures.entropy, measures.label_entropy
+        self.signal_entropy = measures.signal_entropy
 
     def __repr__(self) -> str:
         spent = f"{self.n_leaves} leaves, {self.entropy:.3g} of {self.bits:.3g} bits"
         return f"<TreeResults {self.design.text!r}: {spent}, accuracy {self.accuracy:.3f}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from eermstat.trees.storage import restore, state
-
-        return restore, (state(self, *self._ends()),)
+        return restore, (self._grown.state(),)
 
     @property
     def knee(self) -> float:
         """The entropy of the tree with no bound: no larger entropy bound binds."""
-        return float(self._ends()[0].spending()[-1])
+        return self._grown.knee
 
     @property
     def e_star(self) -> float:
         """The paper's E*, scaled from the signal alone to the tree with no bound; NaN if those are one."""
-        return float(e_star_of(self.risk, self.entropy, self._ends()[0]))
+        return float(self._grown.e_star(self.risk, self.entropy))
 
     @property
     def leaves(self) -> pd.DataFrame:
         """For each leaf: its conditions, its training rows, its class, and that class's share of them."""
-        return self.labels.leaves(self.tree)
+        return self.names.leaves(self.tree)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -121,47 +105,44 @@ class TreeResults:
 
     def evaluate(self, new: Any) -> pd.Series:
         """The three entropies, the accuracy and the risk on the complete rows of ``new``."""
-        return self.labels.evaluate(self.tree, *self._count(self.tree, new))
+        return self.names.evaluate(self.tree, *self._count(self.tree, new))
 
     def path(self, new: Any = None) -> TreePath:
         """The trees at every bound, measured on the rows of ``new`` too."""
-        unbounded, largest = self._ends()
-        counts = None if new is None else self._count(largest, new)[0]
-        return TreePath(
-            path_table(largest, self.bound, unbounded, counts), self.bits if self.bits < np.inf else None
-        )
+        counts = None if new is None else self._count(self._grown.largest(), new)[0]
+        return TreePath(path_table(self._grown, counts), self.bits if self.bits < np.inf else None)
 
     def summary(self, new: Any = None) -> Summary:
         """The bound, the measures (on the rows of ``new`` too), the branches and the leaves."""
-        return summarise(self, None if new is None else self.evaluate(new))
+        return summarise(self._grown, None if new is None else self.evaluate(new))
 
     def glance(self) -> pd.DataFrame:
         """The fit's measures, in one row."""
         names = "nobs bound bits n_leaves entropy label_entropy signal_entropy accuracy risk e_star"
         return pd.DataFrame([{name: getattr(self, name) for name in names.split()}])
 
-    def rules(self) -> "RuleSummary":
+    def rules(self) -> RuleSummary:
         """One rule for each leaf. Together they predict exactly as the tree does."""
         if self.model is None:
-            summary = self.labels.rule_summary(self.tree)
+            summary = self.names.rule_summary(self.tree)
         else:
-            rows = _side_by_side(*self.model.cases[:2])
-            summary = self.labels.rule_summary(self.tree, rows, self.predict())
-        columns = {*self.labels.features, *self.labels.branching.names}
+            rows = _side_by_side(*self.model.rows[:2])
+            summary = self.names.rule_summary(self.tree, rows, self.predict())
+        columns = {*self.names.features, *self.names.branching.names}
         return replace(summary, reader=partial(_as_rules_read, self.design, columns))
 
     def plot(self, max_depth: int = 4, ax: Any = None) -> Any:
         """Draw the tree, with what lies below ``max_depth`` folded into a count."""
-        return self.labels.plot(self.tree, max_depth, ax)
+        return self.names.plot(self.tree, max_depth, ax)
 
     def _leaf(self, tree: Tree, features: pd.DataFrame, signal: pd.DataFrame) -> np.ndarray:
-        return tree.apply(encode(features)[0], self.labels.branching.branch(signal))
+        return tree.apply(encode(features)[0], self.names.branching.branch(signal))
 
     def _by_leaf(self, new: Any, by_node: Any) -> Any:
         if new is not None:
             features, signal = inputs(self.design, in_memory(new))
         elif self.model is not None:
-            features, signal = self.model.cases[:2]
+            features, signal = self.model.rows[:2]
         else:
             raise EERMError("a stored tree keeps no training rows; pass the rows to predict.")
         gaps = features.isna().to_numpy(bool)[:, np.unique(self.tree.feature)]
@@ -175,8 +156,13 @@ class TreeResults:
         rows = self.design.rows(in_memory(new), "all")
         if not rows.count:
             raise DataError("the new data has no complete rows to measure the tree on.")
-        features, signal, response, weights = cases(self.design, rows)
-        return tree.count(self._leaf(tree, features, signal), self.labels.code(response), weights), rows.count
+        features, signal, response, weights = read_rows(self.design, rows)
+        return tree.count(self._leaf(tree, features, signal), self.names.code(response), weights), rows.count
+
+
+def restore(state: State) -> TreeResults:
+    """Pickles name this function, so it must keep its name and its module."""
+    return TreeResults(GrownTree.restore(state))
 
 
 def _side_by_side(features: pd.DataFrame, signal: pd.DataFrame) -> pd.DataFrame:

@@ -2,19 +2,30 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.trees.columns import Columns
+from eermstat.trees.columns import ColumnReader
 from eermstat.trees.information import conditional_entropy, impurity, information, tabulate
+
+
+class TreeMeasures(NamedTuple):
+    """A tree's figures on some rows, as `TreeResults` describes them."""
+
+    leaves: int
+    entropy: float
+    label_entropy: float
+    signal_entropy: float
+    accuracy: float
+    risk: float
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
     """The nodes below the root, in the order in which they grew.
 
-    The first ``branches`` nodes are the values of the signal. Split ``i`` turns node ``parent[i]`` into nodes
+    The first ``branches`` nodes are the values of the signal. NodeSplit ``i`` turns node ``parent[i]`` into nodes
     ``branches + 2 * i`` (left) and the next. A row goes left if its ``feature[i]`` is at most ``test[i]``
     or, for a category, if ``test[i]`` is true at its code. ``counts`` has the training rows by class.
     """
@@ -53,6 +64,7 @@ class Tree:
 
     @cached_property
     def labels(self) -> np.ndarray:
+        """Each node's commonest class."""
         return self.counts.argmax(axis=1)
 
     @cached_property
@@ -76,7 +88,7 @@ class Tree:
         if not isinstance(matrix, np.ndarray):
             used, places = np.unique(self.feature, return_inverse=True)
             matrix = matrix[:, used]
-        columns, leaf = Columns(matrix), np.empty(len(branch), np.intp)
+        columns, leaf = ColumnReader(matrix), np.empty(len(branch), np.intp)
         waiting = list(enumerate(rows_of(branch, self.branches)))
         while waiting:
             node, rows = waiting.pop()
@@ -95,7 +107,7 @@ class Tree:
             counts[self.parent[split]] = counts[list(self.children(split))].sum(axis=0)
         return counts
 
-    def measures(self, counts: np.ndarray, splits: int | None = None) -> dict[str, float]:
+    def measures(self, counts: np.ndarray, splits: int | None = None) -> TreeMeasures:
         """The measures, on the rows that ``counts`` holds, of the tree after its first ``splits`` splits."""
         splits = len(self.parent) if splits is None else splits
         leaves = np.setdiff1d(np.arange(self.branches + 2 * splits), self.parent[:splits])
@@ -105,14 +117,14 @@ class Tree:
         shares = self.shares[leaves]
         brier = sizes @ (1 + (shares**2).sum(axis=1)) - 2 * (held[:, :classes] * shares).sum()
         seen = sizes > 0
-        return {
-            "leaves": len(leaves),
-            "entropy": float(0.0 - sizes[seen] @ np.log2(sizes[seen] / signal[branch[seen]]) / total),
-            "label_entropy": conditional_entropy(tabulate(branch, labels, sizes, (self.branches, classes))),
-            "signal_entropy": float(information(signal) / total),
-            "accuracy": float(held[np.arange(len(leaves)), labels].sum() / total),
-            "risk": float(max(brier, 0.0) / total / (2 if classes == 2 else 1)),
-        }
+        return TreeMeasures(
+            leaves=len(leaves),
+            entropy=float(0.0 - sizes[seen] @ np.log2(sizes[seen] / signal[branch[seen]]) / total),
+            label_entropy=conditional_entropy(tabulate(branch, labels, sizes, (self.branches, classes))),
+            signal_entropy=float(information(signal) / total),
+            accuracy=float(held[np.arange(len(leaves)), labels].sum() / total),
+            risk=float(max(brier, 0.0) / total / (2 if classes == 2 else 1)),
+        )
 
     def spending(self) -> np.ndarray:
         """H(leaf | u) on the training rows before any split, and after each."""

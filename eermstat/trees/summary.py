@@ -1,18 +1,14 @@
-"""What a tree's summary says."""
-
-from typing import TYPE_CHECKING
+"""Lays a fitted tree out as a `Summary`: its bound, its measures, its branches and its leaves."""
 
 import numpy as np
 import pandas as pd
 
 from eermstat.report import Facts, Note, Summary, Table
+from eermstat.trees.grown import GrownTree
 from eermstat.trees.information import information
 from eermstat.trees.structure import rows_of
 
-if TYPE_CHECKING:
-    from eermstat.trees.results import TreeResults
-
-_MOST_LEAVES, _MOST_BRANCHES = 16, 40
+_MOST_LEAVES, _MOST_BRANCHES, _MOST_CLASSES = 16, 40, 12
 _MEASURES = {
     "nobs": "Rows",
     "accuracy": "Accuracy",
@@ -23,22 +19,27 @@ _MEASURES = {
 }
 
 
-def summarise(res: "TreeResults", new: pd.Series | None) -> Summary:
-    tree = res.tree
+def summarise(grown: GrownTree, new: pd.Series | None) -> Summary:
+    tree, classes = grown.tree, grown.names.classes
+    training = tree.measures(tree.counts)
     facts = [
-        ("Formula", res.design.text),
-        ("Classes", ", ".join(map(str, res.classes[:12])) + ", ..." * (len(res.classes) > 12)),
-        ("Bound", f"{res.bits:.4g} bits, by {res.bound}"),
-        ("Leaves", res.n_leaves),
-        ("Accuracy of the signal alone", tree.measures(tree.counts, 0)["accuracy"]),
-        ("Entropy with no bound", res.knee),
-        ("E*", res.e_star),
+        ("Formula", grown.design.text),
+        (
+            "Classes",
+            ", ".join(map(str, classes[:_MOST_CLASSES])) + (", ..." if classes[_MOST_CLASSES:] else ""),
+        ),
+        ("Bound", f"{grown.bits:.4g} bits, by {grown.settings.bound}"),
+        ("Leaves", training.leaves),
+        ("Accuracy of the signal alone", tree.measures(tree.counts, 0).accuracy),
+        ("Entropy with no bound", grown.knee),
+        ("E*", float(grown.e_star(training.risk, training.entropy))),
     ]
-    facts += [(f"Rows dropped for {reason}", count) for reason, count in res.dropped.items()]
-    facts += [("Weights", str(res.design.weights))] * (res.design.weights is not None)
-    if res.design.left_out:
-        facts.append(("Left out of '.'", ", ".join(map(str, res.design.left_out))))
-    columns = {"training": {name: getattr(res, name) for name in _MEASURES}}
+    facts += [(f"Rows dropped for {reason}", count) for reason, count in grown.dropped.items()]
+    if grown.design.weights is not None:
+        facts.append(("Weights", str(grown.design.weights)))
+    if grown.design.left_out:
+        facts.append(("Left out of '.'", ", ".join(map(str, grown.design.left_out))))
+    columns = {"training": {"nobs": grown.nobs, **training._asdict()}}
     if new is not None:
         columns["new"] = new.to_dict()
     measures = pd.DataFrame(columns).T[list(_MEASURES)].rename(columns=_MEASURES)
@@ -48,24 +49,22 @@ def summarise(res: "TreeResults", new: pd.Series | None) -> Summary:
         [
             Facts("", facts),
             Table("Measures (entropies in bits; u is the signal)", measures, formats=formats),
-            _largest("Branches", _branches(res), _MOST_BRANCHES, {"H(leaf)": ".3f", "accuracy": ".3f"}),
-            _largest("Leaves", res.leaves, _MOST_LEAVES, {"share": ".3f"}),
-            *map(Note, _notes(res)),
+            _largest("Branches", _branches(grown), _MOST_BRANCHES, {"H(leaf)": ".3f", "accuracy": ".3f"}),
+            _largest("Leaves", grown.names.leaves(tree), _MOST_LEAVES, {"share": ".3f"}),
+            *map(Note, _notes(grown)),
         ],
     )
 
 
 def _largest(title: str, frame: pd.DataFrame, most: int, formats: dict[str, str]) -> Table:
     if len(frame) > most:
-        title, frame = (
-            f"{title}: the largest {most} of {len(frame):,}",
-            frame.nlargest(most, "rows").sort_index(),
-        )
+        title = f"{title}: the largest {most} of {len(frame):,}"
+        frame = frame.nlargest(most, "rows").sort_index()
     return Table(title, frame, index=frame.index.name is not None, formats=formats | {"rows": ",.0f"})
 
 
-def _branches(res: "TreeResults") -> pd.DataFrame:
-    tree, branching = res.tree, res.labels.branching
+def _branches(grown: GrownTree) -> pd.DataFrame:
+    tree, branching = grown.tree, grown.names.branching
     held = [
         tree.counts[tree.leaves[places]] for places in rows_of(tree.lineage[0][tree.leaves], tree.branches)
     ]
@@ -80,18 +79,18 @@ def _branches(res: "TreeResults") -> pd.DataFrame:
     )
 
 
-def _notes(res: "TreeResults") -> list[str]:
+def _notes(grown: GrownTree) -> list[str]:
     notes = [
         f"The signal {name} is cut at {', '.join(map(str, edges))}."
-        for name, edges in res.bins.items()
+        for name, edges in grown.names.branching.edges.items()
         if edges
     ]
-    if res.bound == "depth":
+    if grown.settings.bound == "depth":
         notes.append(
-            f"Each branch has at most {np.floor(res.bits):g} tests, and a test adds at most one bit."
+            f"Each branch has at most {np.floor(grown.bits):g} tests, and a test adds at most one bit."
         )
-    elif res.bits > res.knee:
-        reason = "lowers BIC (prune=False would make more)" if res.settings.prune else "is possible"
+    elif grown.bits > grown.knee:
+        reason = "lowers BIC (prune=False would make more)" if grown.settings.prune else "is possible"
         notes.append(f"The bound does not bind: no further split {reason}.")
     return [
         *notes,

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from eermstat.report.cells import one_line
-from eermstat.report.markup import escape
+from eermstat.report.formats.html import escape
 from eermstat.report.pages.pictures import Draw, picture
 from eermstat.report.summary import Summary
 

@@ -9,8 +9,8 @@ import pandas as pd
 from eermstat.report.cells import format_value, one_line
 from eermstat.report.pages.document import write
 from eermstat.report.pages.pictures import Draw, picture
-from eermstat.report.plots import trade_off
 from eermstat.report.plots.scales import horizontal
+from eermstat.report.plots.trade_offs import trade_off
 from eermstat.report.summary import Summary
 
 _MEANINGS = {

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from eermstat.report.cells import format_value
 from eermstat.report.plots import style
-from eermstat.report.plots.scales import Scale, floats, horizontal
+from eermstat.report.plots.scales import AxisScale, floats, horizontal
 
 NAMED_LINES = 12
 DRAWN_LINES = 200
@@ -170,6 +170,6 @@ def threshold(
     return lines(along, measures, mark=current, mark_label="the rule as it is", ax=ax)
 
 
-def _axes(ax: Axes | None, along: ArrayLike, ylabel: str, marks: ArrayLike | None) -> tuple[Axes, Scale]:
+def _axes(ax: Axes | None, along: ArrayLike, ylabel: str, marks: ArrayLike | None) -> tuple[Axes, AxisScale]:
     ax = style.axes(ax, style.quantity(along, ""), ylabel)
     return ax, horizontal(ax, along, marks, log=style.name_of(along, "") == "lam")

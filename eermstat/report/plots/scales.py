@@ -15,7 +15,7 @@ def floats(values: ArrayLike) -> Vector:
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     """Where values are drawn: each at itself, but those off the scale at a labelled end."""
 
     left: float
@@ -25,7 +25,7 @@ class Scale:
         return np.clip(floats(values), self.left, self.right)
 
 
-def horizontal(ax: Axes, *values: ArrayLike | None, log: bool = False) -> Scale:
+def horizontal(ax: Axes, *values: ArrayLike | None, log: bool = False) -> AxisScale:
     """Prepare the horizontal axis for all of ``values``."""
     x = np.concatenate([[], *(np.ravel(floats(part)) for part in values if part is not None)])
     if log:
@@ -51,4 +51,4 @@ def horizontal(ax: Axes, *values: ArrayLike | None, log: bool = False) -> Scale:
                 ticks[end] = label
         ax.set_xticks(sorted(ticks), [ticks[tick] for tick in sorted(ticks)])
         ax.set_xticks([], minor=True)
-    return Scale(*value(ends))
+    return AxisScale(*value(ends))

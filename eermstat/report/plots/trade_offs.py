@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from eermstat.report.plots import style
-from eermstat.report.plots.scales import Scale, floats, horizontal
+from eermstat.report.plots.scales import AxisScale, floats, horizontal
 
 Point = tuple[float, float]
 ENTROPY = "conditional entropy (nats); lower is easier to anticipate"
@@ -96,7 +96,7 @@ def frontiers(
     return ax
 
 
-def _curve(ax: Axes, place: Scale, entropy: ArrayLike, risk: ArrayLike, i: int) -> Artist:
+def _curve(ax: Axes, place: AxisScale, entropy: ArrayLike, risk: ArrayLike, i: int) -> Artist:
     x = place(entropy)
     order = np.argsort(x, kind="stable")
     return ax.plot(x[order], floats(risk)[order], **style.stroke(i))[0]

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from eermstat.report.cells import width
-from eermstat.report.layout import wrap
+from eermstat.report.formats.layout import wrap
 from eermstat.report.plots import style
 
 MOST_LEAVES = 48

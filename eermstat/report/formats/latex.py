@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from eermstat.report.cells import one_line
-from eermstat.report.layout import panels, span, wrap
-from eermstat.report.sections import Column, Note, Section, rows
+from eermstat.report.formats.layout import panels, span, wrap
+from eermstat.report.sections import Note, Section, TextColumn, rows
 
 WIDTH = 88  # characters of \small type across a page, about
 LINES = 40  # a tabular cannot break across pages, so a longer table is set as several
@@ -77,7 +77,7 @@ def document(fragment: str) -> str:
     return _PREAMBLE + _CJK.sub(r"{\\cjk \g<0>}", fragment) + "\\end{document}\n"
 
 
-def _tabulars(table: list[Column]) -> Iterator[str]:
+def _tabulars(table: list[TextColumn]) -> Iterator[str]:
     for columns, widths in panels(table, WIDTH):
         page = max(span(widths), WIDTH)
         alignment = "".join(
@@ -110,7 +110,7 @@ def _pages(body: list[tuple[str, ...]], widths: list[int]) -> list[list[tuple[st
     return pages
 
 
-def _row(cells: Sequence[str], columns: list[Column]) -> str:
+def _row(cells: Sequence[str], columns: list[TextColumn]) -> str:
     signed = (
         re.sub(r"^-(?=\d|inf)", "−", cell) if column.numeric else cell for cell, column in zip(cells, columns)
     )

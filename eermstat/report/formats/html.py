@@ -1,4 +1,4 @@
-"""A summary as HTML, for a notebook or a page."""
+"""A summary as an HTML fragment, for a notebook or a page. Every cell is escaped."""
 
 import html
 from collections.abc import Sequence

@@ -1,13 +1,14 @@
-"""Fitting text and tables into a given width."""
+"""Wraps text, and splits a table into parts, so that each fits a given number of characters."""
 
 import re
 from collections.abc import Sequence
 
 from eermstat.report.cells import width
-from eermstat.report.sections import Column
+from eermstat.report.sections import TextColumn
 
 GAP = 2
 NARROWEST_TEXT = 30
+OVERHANG = 1.14  # a table that is slightly too wide reads better than a second part with one column
 _BREAK = re.compile(r"(?<![<>=]) (?![<>=]|!=)")  # a comparison stays on one line
 
 
@@ -33,20 +34,19 @@ def span(widths: Sequence[int]) -> int:
     return sum(widths) + GAP * (len(widths) - 1)
 
 
-def panels(columns: list[Column], limit: int) -> list[tuple[list[Column], list[int]]]:
+def panels(columns: list[TextColumn], limit: int) -> list[tuple[list[TextColumn], list[int]]]:
     """Split a table into parts that fit, each led by the first column, with their columns' widths."""
     if not columns:
         return []
     groups = [columns[:1]]
     for column in columns[1:]:
-        # A slight overhang reads better than a second part with one column in it.
-        if len(groups[-1]) > 1 and span(_squeezed([*groups[-1], column], limit)) > limit * 1.14:
+        if len(groups[-1]) > 1 and span(_squeezed([*groups[-1], column], limit)) > limit * OVERHANG:
             groups.append(columns[:1])
         groups[-1].append(column)
     return [(group, _squeezed(group, limit)) for group in groups]
 
 
-def _squeezed(columns: list[Column], limit: int) -> list[int]:
+def _squeezed(columns: list[TextColumn], limit: int) -> list[int]:
     """Widths after the widest text columns have given up what they must, and can."""
     natural = [(column.width, column.numeric) for column in columns]
     for cap in range(limit, NARROWEST_TEXT - 1, -1):

@@ -8,16 +8,19 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from eermstat.trees.columns import Columns
+from eermstat.trees.columns import ColumnReader
 
 _CELLS_PER_CALL = 8_000  # a level of this many cells takes as long as a call's own overhead
-_SHORTLIST = 24
+_DEEPEST = 12  # levels grown ahead in one call
+_SHORTLIST = 24  # sparse columns searched first; the rest only if they could still win
+_LEAST_SHARE = 1e-12  # keeps the ceiling finite for a column that has no zeros
 
 
-class Proposal(NamedTuple):
+class FoundThreshold(NamedTuple):
     """A node of a scikit-learn tree that was fitted to the given ``columns``."""
 
     tree: Any
@@ -36,42 +39,41 @@ class Proposal(NamedTuple):
     def below(self) -> int:
         return int(self.tree.n_node_samples[self.tree.children_left[self.node]])
 
-    def children(self) -> list["Proposal | None"]:
+    def children(self) -> list["FoundThreshold | None"]:
         """The splits already found for the two sides."""
         sides = (self.tree.children_left[self.node], self.tree.children_right[self.node])
         return [child if (child := self._replace(node=side)).is_split else None for side in sides]
 
 
-class Proposer:
-    """Proposes splits on the ``numeric`` columns."""
+class ThresholdSearch:
+    """Searches the ``numeric`` columns for the best threshold in any set of rows."""
 
     def __init__(
-        self, columns: Columns, numeric: np.ndarray, classes: int, min_samples_leaf: int, seed: int
+        self, columns: ColumnReader, numeric: np.ndarray, classes: int, min_samples_leaf: int, seed: int
     ) -> None:
         self.numeric, self.sparse = numeric, columns.sparse
         self.ranks = (_sparse_ranks if self.sparse else _dense_ranks)(columns.matrix, numeric)
         self._seed, self._random = seed, np.random.RandomState(seed)
         self._least = min_samples_leaf
         # Of two classes, the Gini impurity is twice the variance of the label; a regressor starts faster.
-        self._learner, self._to_gini = (
-            (DecisionTreeRegressor, 2) if classes == 2 else (DecisionTreeClassifier, 1)
-        )
+        self._learner = DecisionTreeRegressor if classes == 2 else DecisionTreeClassifier
+        self._to_gini = 2 if classes == 2 else 1
 
     def propose(
         self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, depth: int | None
-    ) -> Proposal | None:
+    ) -> FoundThreshold | None:
         """The best split, with those below it down to ``depth``, or as far as comes nearly free."""
         if not len(self.numeric):
             return None
         if self.sparse:
             proposal = self._screened(self.ranks[rows], labels, weights)
         else:
-            depth = depth or min(1 + _CELLS_PER_CALL // (len(rows) * len(self.numeric)) * 2, 12)
+            depth = depth or min(1 + _CELLS_PER_CALL // (len(rows) * len(self.numeric)) * 2, _DEEPEST)
             ranks = self.ranks.take(rows, axis=1).T
-            proposal = Proposal(self._fit(ranks, labels, weights, depth), self.numeric)
+            proposal = FoundThreshold(self._fit(ranks, labels, weights, depth), self.numeric)
         return proposal if proposal is not None and proposal.is_split else None
 
-    def _screened(self, ranks: Any, labels: np.ndarray, weights: np.ndarray | None) -> Proposal | None:
+    def _screened(self, ranks: Any, labels: np.ndarray, weights: np.ndarray | None) -> FoundThreshold | None:
         """The same split as a search of all columns would find, from those few that could give it."""
         ceiling = _gain_ceiling(ranks, labels, np.ones(len(labels)) if weights is None else weights)
         columns = np.flatnonzero(ceiling > 0)
@@ -85,7 +87,7 @@ class Proposer:
             each = self._to_gini * tree.impurity * tree.weighted_n_node_samples
             gain = each[0] - each[1:].sum() if len(each) > 1 else 0.0
             if not ((ceiling > gain) & (ceiling < floor)).any():
-                return Proposal(tree, self.numeric[chosen])
+                return FoundThreshold(tree, self.numeric[chosen])
             floor = gain
 
     def _fit(self, ranks: Any, labels: np.ndarray, weights: np.ndarray | None, depth: int) -> Any:
@@ -106,7 +108,7 @@ def _gain_ceiling(ranks: Any, labels: np.ndarray, weights: np.ndarray) -> np.nda
     shares = np.bincount(labels, weights) / total
     loss = weights * (1 - 2 * shares + shares @ shares)[labels]
     pattern = type(ranks)((np.ones(ranks.nnz), ranks.indices, ranks.indptr), ranks.shape).T
-    return (pattern @ loss) * total / np.maximum(total - pattern @ weights, total * 1e-12)
+    return (pattern @ loss) * total / np.maximum(total - pattern @ weights, total * _LEAST_SHARE)
 
 
 def _dense_ranks(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -117,12 +119,7 @@ def _dense_ranks(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _sparse_ranks(matrix: Any, columns: np.ndarray) -> Any:
-    from scipy.sparse import csr_array
-
     kept = matrix[:, columns].tocsr()
     ranks = np.unique(np.append(kept.data, 0), return_inverse=True)[1]
-    parts = (
-        (ranks[:-1] - ranks[-1]).astype(np.float32),
-        *(a.astype(np.intc) for a in (kept.indices, kept.indptr)),
-    )
-    return csr_array(parts, kept.shape)
+    from_zero = (ranks[:-1] - ranks[-1]).astype(np.float32)
+    return csr_array((from_zero, kept.indices.astype(np.intc), kept.indptr.astype(np.intc)), kept.shape)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
 from eermstat.report.cells import one_line, width
-from eermstat.report.layout import GAP, panels, span, wrap
-from eermstat.report.sections import Column, Facts, Note, Section, Table, rows
+from eermstat.report.formats.layout import GAP, panels, span, wrap
+from eermstat.report.sections import Facts, Note, Section, Table, TextColumn, rows
 
 WIDTH = 88
 HALF = WIDTH // 2 - GAP
@@ -57,7 +57,7 @@ def _table(table: Table) -> list[str]:
     return lines
 
 
-def _row(row: Sequence[str], columns: list[Column], widths: list[int]) -> Iterator[list[str]]:
+def _row(row: Sequence[str], columns: list[TextColumn], widths: list[int]) -> Iterator[list[str]]:
     for line in zip_longest(*map(wrap, row, widths), fillvalue=""):
         yield [_pad(cell, size, column.numeric) for cell, size, column in zip(line, widths, columns)]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from eermstat.report.cells import one_line
-from eermstat.report.sections import Column, Note, Section, rows
+from eermstat.report.sections import Note, Section, TextColumn, rows
 
 # Only what could be read as markup is escaped, so that the source stays readable.
 _MARKUP = re.compile(
@@ -39,7 +39,7 @@ def render(title: str, sections: Sequence[Section]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(columns: list[Column]) -> str:
+def _table(columns: list[TextColumn]) -> str:
     if not columns:
         return ""
     header = [escape(column.header) for column in columns]
