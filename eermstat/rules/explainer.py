@@ -12,7 +12,7 @@ from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, choice, generator, share, whole_number
 from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.progress import track
-from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, Scale
+from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
 from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records, hold_out
@@ -127,7 +127,7 @@ class Explainer:
             copies = space.copies(copies, real, rng)
         answers = pd.concat([decisions, self.black_box.ask(space, copies)], ignore_index=True)
         self.task = choose_task(answers, task)
-        scale = Scale.learn(answers, self.task, order)
+        scale = OutcomeScale.learn(answers, self.task, order)
         values = scale.values(answers)
         values = np.append(values[fitting], values[len(asked) :])
         self._pool = Pool(space, np.concatenate([real, copies]), values, scale, len(real), linear)
@@ -285,7 +285,7 @@ def summarize(
     decided = as_decisions(decisions, space.data.index)
     records = Records(Cells(space.data), decided, hold_out(len(decided), holdout, rng))
     task = choose_task(decided, "ordinal" if task is None and order is not None else task)
-    scale, fitting = Scale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)
+    scale, fitting = OutcomeScale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)
     summary = compose(
         Pool(space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), linear),
         records,

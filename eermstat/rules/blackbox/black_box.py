@@ -16,8 +16,8 @@ from eermstat.rules.language.decisions import as_decisions, ordered_levels, rank
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import round_cut
 
-BLOCK = 20_000
-BANDS = 5
+BLOCK = 20_000  # the most rows in one call
+BANDS = 5  # into which local rules cut a numeric decision
 
 
 class BlackBoxError(EERMError):
@@ -58,14 +58,14 @@ class BlackBox:
 
 
 @dataclass(frozen=True)
-class Scale:
+class OutcomeScale:
     """The outcomes of local rules, numbered: the classes, or for regression a few bands of values."""
 
     task: str
     outcomes: list[Any]
 
     @classmethod
-    def learn(cls, decisions: pd.Series, task: str, order: Sequence[Level] | None) -> "Scale":
+    def learn(cls, decisions: pd.Series, task: str, order: Sequence[Level] | None) -> "OutcomeScale":
         if task != "regression":
             return cls(task, ordered_levels(decisions, task, order))
         distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
@@ -78,10 +78,10 @@ class Scale:
             edges.add(round_cut(above, 0, 0)[1])
         return cls(task, [Band(*ends) for ends in pairwise([-np.inf, *sorted(edges), np.inf])])
 
-    def including(self, decisions: pd.Series) -> "Scale":
+    def including(self, decisions: pd.Series) -> "OutcomeScale":
         """The scale with any class that it had not met."""
         new = [level for level in ordered_levels(decisions, "classification") if level not in self.outcomes]
-        return Scale(self.task, self.outcomes + new)
+        return OutcomeScale(self.task, self.outcomes + new)
 
     def values(self, decisions: pd.Series) -> Floats:
         """The decisions as numbers: themselves, or the numbers of their classes."""

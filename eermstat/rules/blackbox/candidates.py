@@ -1,4 +1,7 @@
-"""Conditions worth trying, given what is to be told apart."""
+"""Candidate conditions: for a column and the targets to tell apart, the thresholds and levels worth trying.
+
+A target is a number for each row, such as 1 where the black box refuses, centred and scaled to unit variance.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
@@ -11,9 +14,14 @@ from eermstat.rules.language.conditions import Condition, Inequality, Levels, Mi
 from eermstat.rules.language.rounding import round_cut, significant
 
 OPPOSITE = {"<": ">=", "<=": ">"}
-MAX_LEVELS = 50
-MAX_SET = 6
-MAX_TERMS = 4
+MAX_LEVELS = 50  # of a column, that are tried one by one
+MAX_SET = 6  # levels in one condition
+MAX_TERMS = 4  # columns in one sum
+JUMP = 12  # the sum of squares, a chi-squared under no change, from which a cut marks a change
+PRIOR_ROWS = 20  # added to a level's rows, so that a rare level does not look telling by chance
+RELEVANCE_ROWS = 5_000
+DIRECTION_ROWS = 6_000
+RIDGE = 1e-4  # keeps a logistic fit finite where a sum parts the rows exactly
 
 Score = Callable[[np.ndarray, np.ndarray], Floats]
 
@@ -48,7 +56,7 @@ def split_gains(counts: Ints, sums: Floats) -> Floats:
 
 def _jumps(counts: Ints, sums: Floats, depth: int, offset: int = 0) -> Iterator[tuple[int, int]]:
     """Where targets of unit variance change along a column, by repeated splitting."""
-    if depth and len(counts) > 1 and (gains := split_gains(counts, sums)).max() > 12:
+    if depth and len(counts) > 1 and (gains := split_gains(counts, sums)).max() > JUMP:
         first, last = plateau(gains, max(3.0, 0.005 * gains.max()))
         yield first + offset, last + offset
         cut = int(gains.argmax()) + 1
@@ -105,7 +113,7 @@ def memberships(name: str, cells: Cells, targets: Floats) -> list[Condition]:
     if len(levels) < 2:
         return []
     counts, sums = totals(codes, len(levels), targets)
-    telling = np.argsort(-(sums**2).sum(axis=0) / (counts + 20), kind="stable")[:MAX_LEVELS]
+    telling = np.argsort(-(sums**2).sum(axis=0) / (counts + PRIOR_ROWS), kind="stable")[:MAX_LEVELS]
     single = [
         Levels(name, (levels[i],), negated, missing)
         for missing in (False, True)[: 1 + gaps]
@@ -122,8 +130,12 @@ def absences(name: str, cells: Cells) -> list[Condition]:
 
 def relevance(values: Floats, targets: Floats) -> float:
     """How much of the targets the best single cut of a column explains."""
-    distinct, codes = ranked(values[:5000])
-    return split_gains(*totals(codes, len(distinct), targets[:, :5000])).max() if len(distinct) > 1 else 0.0
+    distinct, codes = ranked(values[:RELEVANCE_ROWS])
+    return (
+        split_gains(*totals(codes, len(distinct), targets[:, :RELEVANCE_ROWS])).max()
+        if len(distinct) > 1
+        else 0.0
+    )
 
 
 def _boundary(x: Floats, side: Mask) -> Floats:
@@ -132,8 +144,8 @@ def _boundary(x: Floats, side: Mask) -> Floats:
     weights = np.zeros(design.shape[1])
     for _ in range(15):
         p = 0.5 + 0.5 * np.tanh(design @ weights / 2)
-        curvature = (design.T * (p * (1 - p))) @ design + 1e-4 * np.eye(len(weights))
-        step = np.linalg.solve(curvature, design.T @ (side - p) - 1e-4 * weights)
+        curvature = (design.T * (p * (1 - p))) @ design + RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(curvature, design.T @ (side - p) - RIDGE * weights)
         weights += step
         if np.abs(step).max() < 1e-3 * np.abs(weights).max():
             break
@@ -144,9 +156,9 @@ def directions(names: Sequence[str], cells: Cells, rows: Ints, side: Mask) -> li
     """Sums of a few columns, with round coefficients, that part the ``rows`` on ``side`` from the others."""
     if len(names) < 2:
         return []
-    x = np.column_stack([cells.numbers(name)[rows[:6000]] for name in names])
+    x = np.column_stack([cells.numbers(name)[rows[:DIRECTION_ROWS]] for name in names])
     complete = np.isfinite(x).all(axis=1)
-    x, side = x[complete], side[:6000][complete]
+    x, side = x[complete], side[:DIRECTION_ROWS][complete]
     if min(side.sum(), (~side).sum()) < 10:
         return []
     scale = x.std(axis=0)

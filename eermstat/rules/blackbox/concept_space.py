@@ -13,14 +13,16 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.inputs.words import without_words, words
+from eermstat.rules.blackbox.candidates import PRIOR_ROWS
 from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, Has
 
 OBJECT = "object"
 MAX_FLAGS = 200  # concepts past this many share flags, and so are removed together
-CANDIDATES = 250
-SCAN = 40
+CANDIDATES = 250  # the most telling concepts, from which rules are built
+SCAN = 40  # words that are added to a text one at a time
+MOST_REMOVED = 0.4  # the largest share of its concepts that a copy loses, on average
 
 Concepts = Callable[[Any], Collection[str]]
 Remove = Callable[[Any, Collection[str]], Any]
@@ -110,14 +112,14 @@ class ConceptSpace(Space):
         return self._object(row.tolist())
 
     def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
-        redraw = rng.random(sources.shape) < rng.uniform(0, 0.4, (len(sources), 1))
+        redraw = rng.random(sources.shape) < rng.uniform(0, MOST_REMOVED, (len(sources), 1))
         redraw[:, 0], redraw[:, -1] = False, rng.random(len(sources)) < 0.5
         return np.where(redraw, self.redrawn(len(sources), rng), sources)
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         postings = cells.postings(self.column)
         telling = {
-            name: (targets[:, rows].sum(axis=1) ** 2).sum() / (len(rows) + 20)
+            name: (targets[:, rows].sum(axis=1) ** 2).sum() / (len(rows) + PRIOR_ROWS)
             for name, rows in postings.items()
         }
         best = sorted(postings, key=lambda name: -telling[name])[:CANDIDATES]

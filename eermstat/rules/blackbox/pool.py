@@ -7,7 +7,7 @@ import numpy as np
 
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import Bits, count, pack
-from eermstat.rules.blackbox.black_box import Scale
+from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.blackbox.vocabulary import Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints
@@ -17,7 +17,9 @@ from eermstat.rules.language.conditions import Condition
 class Pool:
     """Real rows, the first ``n_real``, and then perturbed copies of them, with the black box's answers."""
 
-    def __init__(self, space: Space, rows: Ints, values: Floats, scale: Scale, n_real: int, linear: bool):
+    def __init__(
+        self, space: Space, rows: Ints, values: Floats, scale: OutcomeScale, n_real: int, linear: bool
+    ):
         self.space, self.rows, self.values, self.scale, self.n_real = space, rows, values, scale, n_real
         self.labels = scale.labels(values)
         self.cells = Cells(space.frame(rows))

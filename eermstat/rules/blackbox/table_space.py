@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.levels import plain_scalar
+from eermstat.inputs.levels import EXACT_INTEGERS, plain_scalar
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, read_table, to_numbers
@@ -25,7 +25,7 @@ RATE = 0.5  # the share of a copy's cells that are redrawn
 ALIKE = 0.85  # the share of copies that take them from a similar row
 TOURNAMENT = 32  # that row is the nearest of this many
 FEW_ROWS = 2_500
-FAR = 1e6
+FAR = 1e6  # the position of a gap or an infinity, a long way from every number
 UNREADABLE = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period", "complex")
 
 
@@ -79,7 +79,7 @@ class Feature:
         dtype = self.values.dtype
         if dtype.kind == "b":
             yield replace(self, values=self.values.astype("boolean"))
-        elif dtype.kind in "iu" and not (np.abs(self.numbers) >= 2**53).any():
+        elif dtype.kind in "iu" and not (np.abs(self.numbers) >= EXACT_INTEGERS).any():
             yield replace(
                 self, values=self.values.astype(float if isinstance(dtype, np.dtype) else "Float64")
             )

@@ -9,7 +9,7 @@ from eermstat.rules.language.cells import Ints
 from eermstat.rules.language.conditions import Condition
 
 
-class Term(NamedTuple):
+class Conjunct(NamedTuple):
     """A condition, and the rows that meet it."""
 
     condition: Condition
@@ -24,8 +24,8 @@ class Vocabulary:
     sizes: Ints
     bits: Bits
 
-    def __getitem__(self, i: int) -> Term:
-        return Term(self.conditions[i], self.bits[i])
+    def __getitem__(self, i: int) -> Conjunct:
+        return Conjunct(self.conditions[i], self.bits[i])
 
     def only(self, chosen: Ints) -> "Vocabulary":
         return Vocabulary([self.conditions[i] for i in chosen], self.sizes[chosen], self.bits[chosen])

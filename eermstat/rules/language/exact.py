@@ -41,7 +41,7 @@ class Halfspace(NamedTuple):
         return Halfspace(weights, -self.bound, not self.strict, not self.missing)
 
 
-class Budget:
+class WorkLimit:
     """A count of operations on machine words. These problems can be exponential, and must end promptly."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class _Tableau:
     The last two rows are the objective and the first phase's; the last column is the right-hand side.
     """
 
-    def __init__(self, columns: list[list[int]], budget: Budget) -> None:
+    def __init__(self, columns: list[list[int]], budget: WorkLimit) -> None:
         cells = np.array(columns, dtype=object).T
         cells[cells[:, -1] < 0] *= -1
         self.cells = np.vstack([cells, -cells[:-1].sum(axis=0)])
@@ -93,7 +93,7 @@ class _Tableau:
         return True
 
 
-def supremum(direction: Weights, halfspaces: Sequence[Halfspace], budget: Budget) -> Fraction | float:
+def supremum(direction: Weights, halfspaces: Sequence[Halfspace], budget: WorkLimit) -> Fraction | float:
     """The largest ``direction . x`` on the closed halfspaces: inf if unbounded, -inf if they are empty."""
     names = list(
         {name: None for weights in (direction, *(h.weights for h in halfspaces)) for name in weights}
@@ -111,7 +111,7 @@ def supremum(direction: Weights, halfspaces: Sequence[Halfspace], budget: Budget
     return Fraction(-dual.cells[-2, -1], dual.scale * scale) if dual.minimise(-2) else -math.inf
 
 
-def feasible(halfspaces: Sequence[Halfspace], budget: Budget) -> bool:
+def feasible(halfspaces: Sequence[Halfspace], budget: WorkLimit) -> bool:
     """Whether some point lies in every halfspace: the strict ones must leave a positive margin."""
     margin = {None: Fraction(1)}
     padded = [Halfspace({**h.weights, **margin}, h.bound) if h.strict else h for h in halfspaces]
@@ -124,7 +124,7 @@ def cancelling(rows: Sequence[Sequence[Fraction]]) -> list[list[int]]:
     Applied to the coefficients of a system's parameters, these are the multipliers of Fourier and
     Motzkin's elimination. Only neighbouring pairs are combined, as in the double description method.
     """
-    budget, n = Budget(), len(rows)
+    budget, n = WorkLimit(), len(rows)
     rays = {1 << i: _whole([*(int(i == k) for k in range(n)), *row])[0] for i, row in enumerate(rows)}
     for j in range(n, n + len(rows[0])):
         kept = {used: ray for used, ray in rays.items() if ray[j] == 0}

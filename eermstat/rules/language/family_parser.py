@@ -7,7 +7,7 @@ from eermstat.rules.language.exact import decimal
 from eermstat.rules.language.family import LARGEST, MAX_BOUNDS, MAX_PARAMETERS, Bound, Family
 from eermstat.rules.language.tokens import Tokens
 
-Sum = dict[str | None, Fraction]  # None names the constant
+Coefficients = dict[str | None, Fraction]  # None names the constant
 MAX_BITS = 1_000
 
 
@@ -18,8 +18,8 @@ def _writable(reader: Tokens, value: Fraction) -> Fraction:
     return value
 
 
-def _sum(reader: Tokens) -> Sum:
-    total: Sum = {}
+def _sum(reader: Tokens) -> Coefficients:
+    total: Coefficients = {}
     while (sign := reader.take("+", "-")) or not total:
         factor, name = Fraction(-1 if sign == "-" else 1), None
         if reader.next.kind != "number":
@@ -34,7 +34,7 @@ def _sum(reader: Tokens) -> Sum:
     return total
 
 
-def _bound(reader: Tokens, left: Sum, op: str, right: Sum, parameters: list[str]) -> Bound:
+def _bound(reader: Tokens, left: Coefficients, op: str, right: Coefficients, parameters: list[str]) -> Bound:
     """The comparison with its columns on the left, or failing those its parameters."""
     ranks = [max(0 if n is None else 1 if n in parameters else 2 for n in side) for side in (left, right)]
     if ranks[0] < ranks[1]:

@@ -12,7 +12,7 @@ from eermstat.rules.blackbox.black_box import BlackBox
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Freedom, Space
-from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
+from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.local import anchors
@@ -96,7 +96,9 @@ class RowExplainer:
     ) -> Counterfactual:
         changes = self.space.changes(near.row, near.rows[place])
         start = [
-            Term(condition, np.append(pack(condition.holds(self.pool.cells)), pack(condition.holds(cells))))
+            Conjunct(
+                condition, np.append(pack(condition.holds(self.pool.cells)), pack(condition.holds(cells)))
+            )
             for *_, condition in changes
         ]
         goal = self._goal(near, place, max(MAX_SIZE, len(start) + 1))

@@ -11,7 +11,7 @@ import numpy as np
 
 from eermstat.rules.blackbox.bitsets import Bits, pack, pick
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
+from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints
 from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.measures import wilson
@@ -30,7 +30,7 @@ def precise(rows: Bits, agreeing: Bits, max_size: int = MAX_SIZE) -> Goal:
     return Goal(rows, [agreeing], score, BREVITY, max_size)
 
 
-def find(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> tuple:
+def find(vocabulary: Vocabulary, goal: Goal, start: Sequence[Conjunct] = (), width: int = 2) -> tuple:
     """The conditions of the best rule that includes ``start``."""
     terms = improve(grow(vocabulary, goal, start, width), vocabulary, goal, fixed=len(start))
     return tidy(term.condition for term in terms)

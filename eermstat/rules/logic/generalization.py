@@ -11,7 +11,7 @@ from typing import NamedTuple
 from eermstat.errors import EERMError
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, Inequality, Levels
-from eermstat.rules.language.exact import Budget, Halfspace, Weights, decimal, feasible, supremum
+from eermstat.rules.language.exact import Halfspace, Weights, WorkLimit, decimal, feasible, supremum
 from eermstat.rules.language.family import Bound, Family
 from eermstat.rules.logic.implication import ONE, atoms, between, is_number, linked, required, satisfiable
 
@@ -28,7 +28,7 @@ class Reach(NamedTuple):
 
 
 def _reach(rule: Clause, direction: Weights) -> Reach | None:
-    facts, budget = atoms(rule.conditions), Budget()
+    facts, budget = atoms(rule.conditions), WorkLimit()
     present = required(facts)
     for fact in list(facts):
         if isinstance(fact, Levels) and not fact.negated and fact.levels and all(map(is_number, fact.levels)):
@@ -74,7 +74,7 @@ def _corners(points: list[list[Fraction]]) -> list[list[Fraction]]:
     positive = [Halfspace({j: -ONE}, ZERO) for j in range(len(points[0]))]
     for point in list(kept):
         gaps = [{j: b - a for j, (a, b) in enumerate(zip(point, o))} for o in kept if o is not point]
-        if not feasible(positive + [Halfspace(gap, ZERO, strict=True) for gap in gaps], Budget()):
+        if not feasible(positive + [Halfspace(gap, ZERO, strict=True) for gap in gaps], WorkLimit()):
             kept.remove(point)
     return kept
 

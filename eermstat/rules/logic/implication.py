@@ -15,7 +15,7 @@ from eermstat.inputs.levels import Level
 from eermstat.rules.language.cells import Cells, numeral
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, Has, Inequality, Levels, Missing
-from eermstat.rules.language.exact import Budget, Halfspace, decimal, feasible, supremum
+from eermstat.rules.language.exact import Halfspace, WorkLimit, decimal, feasible, supremum
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band
 
@@ -67,7 +67,7 @@ def required(conjunction: Iterable[Atom]) -> set[str]:
     return {name for atom in conjunction if not _allows_gap(atom) for name in columns_of(atom)}
 
 
-def linked(conjunction: Sequence[Atom], columns: Iterable[str], budget: Budget) -> list[Atom]:
+def linked(conjunction: Sequence[Atom], columns: Iterable[str], budget: WorkLimit) -> list[Atom]:
     """The atoms that read ``columns``, or are tied to them through sums."""
     reached = set(columns)
     while True:
@@ -87,7 +87,7 @@ def between(column: str, low: Fraction, high: Fraction) -> list[Halfspace]:
     return [Halfspace({column: -ONE}, -low), Halfspace({column: ONE}, high)]
 
 
-def _values(column: str, tests: Sequence[Levels | Has], budget: Budget) -> list[Level] | None:
+def _values(column: str, tests: Sequence[Levels | Has], budget: WorkLimit) -> list[Level] | None:
     """The values that pass every test of one column, or None if there are infinitely many."""
     listed = [test.levels for test in tests if isinstance(test, Levels) and not test.negated]
     if not listed:
@@ -104,7 +104,7 @@ def _solvable(
     halfspaces: list[Halfspace],
     choices: list[tuple[str, list[Fraction]]],
     barred: dict[str, set[Fraction]],
-    budget: Budget,
+    budget: WorkLimit,
 ) -> bool:
     """Whether a point of the halfspaces takes one of the ``choices`` and none of the ``barred`` values."""
     pending = [(halfspaces, 0)]
@@ -125,7 +125,7 @@ def _solvable(
     return False
 
 
-def _possible(conjunction: Sequence[Atom], budget: Budget) -> bool:
+def _possible(conjunction: Sequence[Atom], budget: WorkLimit) -> bool:
     # A gap passes every atom of a column that is not required, so leaving it empty is never a loss.
     present = required(conjunction)
     live = [atom for atom in conjunction if present.issuperset(columns_of(atom))]
@@ -159,7 +159,7 @@ def _possible(conjunction: Sequence[Atom], budget: Budget) -> bool:
 
 def satisfiable(conditions: Iterable[Condition]) -> bool:
     """Whether some row could meet every condition."""
-    rest, budget = atoms(conditions), Budget()
+    rest, budget = atoms(conditions), WorkLimit()
     while rest:
         part = linked(rest, columns_of(rest[0]), budget) or rest[:1]
         if not _possible(part, budget):
@@ -171,7 +171,7 @@ def satisfiable(conditions: Iterable[Condition]) -> bool:
 
 def entails(given: Sequence[Condition], wanted: Iterable[Condition]) -> bool:
     """Whether every row that meets ``given`` meets ``wanted``: none meets the one and fails the other."""
-    known, facts, budget = set(given), atoms(given), Budget()
+    known, facts, budget = set(given), atoms(given), WorkLimit()
     for atom in atoms(condition for condition in wanted if condition not in known):
         if _possible([*linked(facts, columns_of(atom), budget), _opposite(atom)], budget):
             return not satisfiable(given)

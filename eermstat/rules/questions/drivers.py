@@ -14,7 +14,7 @@ from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
 from eermstat.rules.blackbox.records import hold_out
-from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
+from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.causal.arguments import response
 from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import tidy
@@ -50,7 +50,7 @@ def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
     return Goal(rows, [plane], score, np.log(max(everyone, 2)) + CHOICE_CHARGE, max_size)
 
 
-def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int) -> list[list[Term]]:
+def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int) -> list[list[Conjunct]]:
     """Distinct combinations, best first. Later rounds search where the earlier finds do not reach."""
     conditions = [c for c in candidates(cells, agrees.astype(float), concepts) if c.size <= max_size]
     if not conditions:
@@ -59,13 +59,13 @@ def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int)
     vocabulary = Vocabulary(conditions, np.array([condition.size for condition in conditions]), bits)
     goal = _goal(agrees, pack(np.ones(len(cells), dtype=bool)), max_size)
 
-    def polished(terms: list[Term], aim: Goal, fixed: int = 0) -> list[Term]:
-        def tailor(rest: Sequence[Term], like: Condition) -> list[Term]:
+    def polished(terms: list[Conjunct], aim: Goal, fixed: int = 0) -> list[Conjunct]:
+        def tailor(rest: Sequence[Conjunct], like: Condition) -> list[Conjunct]:
             if not isinstance(like, Inequality):
                 return []
             rows = unpack(aim.cover(rest), len(cells))
             made = best_bound(like, like.total(cells)[rows], agrees[rows].astype(float), aim.score, 1.0)
-            return [Term(condition, pack(condition.holds(cells))) for condition in made]
+            return [Conjunct(condition, pack(condition.holds(cells))) for condition in made]
 
         return improve(terms, vocabulary, aim, fixed, tailor)
 
@@ -76,13 +76,13 @@ def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int)
             break
         found.append(terms)
         left = _goal(agrees, left.rows & ~left.cover(terms), max_size)
-    starts: dict[tuple[str, ...], Term] = {}
+    starts: dict[tuple[str, ...], Conjunct] = {}
     values = extensions([], vocabulary, goal)[0]
     for i in np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]:
         starts.setdefault(conditions[i].columns if not concepts else (str(conditions[i]),), vocabulary[i])
     for term in list(starts.values())[:top]:
         found += [[term], polished([term], goal, fixed=1)]
-    kept: list[list[Term]] = []
+    kept: list[list[Conjunct]] = []
     for terms in sorted(found, key=goal.value, reverse=True):
         mine, others = goal.cover(terms), map(goal.cover, kept)
         if goal.value(terms) > 0 and all(count(mine & o) < ALIKE * count(mine | o) for o in others):

@@ -1,4 +1,8 @@
-"""The one search for a conjunction of conditions, whatever it is meant to achieve."""
+"""The search for one rule: a `Vocabulary` and a `Goal` go in, and a conjunction of conditions comes out.
+
+`grow` builds a conjunction by beam search, and `improve` edits one. Local rules, anchors, drivers and the
+rules of a summary all use them, and differ only in their goals.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +12,20 @@ import numpy as np
 
 from eermstat.rules.blackbox.bitsets import Bits, count, pack
 from eermstat.rules.blackbox.candidates import Score
-from eermstat.rules.blackbox.vocabulary import Term, Vocabulary
+from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Floats, Ints
 from eermstat.rules.language.conditions import Condition
 
 STEPS = 63  # a real-valued worth is counted in this many steps
-SAMPLE = 2_000
-SHORTLIST = 32
+SAMPLE = 2_000  # the rows on which a large vocabulary is thinned
+SHORTLIST = 32  # the conditions that each ranking keeps from that sample
+EASY_SIZE = 4  # a rule of more conditions is hard to read
+GOLDEN = 0.6180339887  # its multiples, modulo 1, spread as evenly as any can
 
 
 def price(size: Any) -> Any:
     """What a rule's conditions cost. A long rule is hard to read, so those past the fourth cost more."""
-    return size + 2 * (size > 4) * (size - 4)
+    return size + 2 * (size > EASY_SIZE) * (size - EASY_SIZE)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Goal:
         """The planes, least value and step that express ``worth`` to within a sixty-third of its range."""
         least, step = worth.min(), np.ptp(worth) / STEPS or 1.0
         # An even dither keeps the rounding errors of a rule's many rows from adding up.
-        dither = np.arange(len(worth)) * 0.6180339887 % 1
+        dither = np.arange(len(worth)) * GOLDEN % 1
         k = np.minimum((worth - least) / step + dither, STEPS).astype(np.uint8)
         return [pack(k & (1 << digit) > 0) for digit in range(STEPS.bit_length())], least, step
 
@@ -56,21 +62,21 @@ class Goal:
     def within(self, words: Ints | slice) -> "Goal":
         return replace(self, rows=self.rows[words], planes=[plane[words] for plane in self.planes])
 
-    def cover(self, terms: Sequence[Term]) -> Bits:
+    def cover(self, terms: Sequence[Conjunct]) -> Bits:
         covered = self.rows
         for term in terms:
             covered = covered & term.bits
         return covered
 
-    def value(self, terms: Sequence[Term]) -> float:
+    def value(self, terms: Sequence[Conjunct]) -> float:
         return float(self.score(*self.tally(self.cover(terms)))) - self.charge * price(size(terms))
 
 
-def size(terms: Sequence[Term]) -> int:
+def size(terms: Sequence[Conjunct]) -> int:
     return sum(term.condition.size for term in terms)
 
 
-def extensions(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+def extensions(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
     """The value, rows and total worth of ``terms`` with each condition of the vocabulary added."""
     covered = goal.cover(terms)
     occupied = np.flatnonzero(covered)
@@ -83,7 +89,7 @@ def extensions(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tup
     return np.where(useful, goal.score(n, total) - goal.charge * price(sizes), -np.inf), n, total
 
 
-def _screened(terms: Sequence[Term], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+def _screened(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
     """`extensions`, where a large vocabulary is first thinned on a sample of the rows."""
     covered, width = goal.cover(terms), len(vocabulary.sizes)
     rows = int(count(covered))
@@ -112,7 +118,9 @@ def _promise(n: Ints, total: Floats, everyone: Ints, overall: Floats, goal: Goal
     return np.abs(excess) if goal.either_sign else excess
 
 
-def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: int = 2) -> list[Term]:
+def grow(
+    vocabulary: Vocabulary, goal: Goal, start: Sequence[Conjunct] = (), width: int = 2
+) -> list[Conjunct]:
     """Beam search for the best rule that adds at least one condition to ``start``, if any can be added.
 
     Half the beam holds the best rules so far. The other half holds those whose rows stand out most, since
@@ -125,7 +133,7 @@ def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: 
         values, n, total = (np.concatenate(part) for part in zip(*tried))
         promise = _promise(n, total, everyone, overall, goal) / np.tile(vocabulary.sizes, len(beam)) ** 0.1
         promise[~np.isfinite(values)] = -np.inf
-        chosen: dict[tuple[int, float], list[Term]] = {}
+        chosen: dict[tuple[int, float], list[Conjunct]] = {}
         for ranking, quota in ((values, (width + 1) // 2), (promise, width)):
             for i in np.argsort(-ranking, kind="stable")[: 4 * width]:
                 if len(chosen) < quota and np.isfinite(values[i]):
@@ -139,23 +147,23 @@ def grow(vocabulary: Vocabulary, goal: Goal, start: Sequence[Term] = (), width: 
 
 
 def improve(
-    terms: Sequence[Term],
+    terms: Sequence[Conjunct],
     vocabulary: Vocabulary,
     goal: Goal,
     fixed: int = 0,
-    tailor: Callable[[Sequence[Term], Condition], list[Term]] | None = None,
-) -> list[Term]:
+    tailor: Callable[[Sequence[Conjunct], Condition], list[Conjunct]] | None = None,
+) -> list[Conjunct]:
     """Drop, swap or add one condition at a time while the rule gains. The first ``fixed`` stay.
 
     ``tailor`` offers replacements for a condition that are cut to fit the rest of the rule.
     """
     kept, free = list(terms[:fixed]), list(terms[fixed:])
     value, untried = goal.value(terms), len(free) + 1
-    queue: list[Term | None] = [*free, None]  # the turn of None is to add a condition
+    queue: list[Conjunct | None] = [*free, None]  # the turn of None is to add a condition
     while untried > 0:
         term, untried = queue.pop(0), untried - 1
         rest = kept + [other for other in queue if other is not None]
-        options: list[list[Term]] = [[]] if rest and term else []
+        options: list[list[Conjunct]] = [[]] if rest and term else []
         if term and tailor:
             options += [
                 [made] for made in tailor(rest, term.condition) if size([*rest, made]) <= goal.max_size

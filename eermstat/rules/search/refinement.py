@@ -7,7 +7,7 @@ import numpy as np
 
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import count, unpack
-from eermstat.rules.blackbox.vocabulary import Term
+from eermstat.rules.blackbox.vocabulary import Conjunct
 from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition, Inequality, Levels, inequality
 from eermstat.rules.language.outcomes import Effect
@@ -38,10 +38,12 @@ class SetSearch:
     def lowest(self, limit: int) -> tuple[float, list[Rule]]:
         return min((found for size, found in sorted(self.best.items()) if size <= limit), key=lambda f: f[0])
 
-    def _terms(self, conditions: Sequence[Condition]) -> list[Term]:
-        return [Term(condition, self.pool.bits(condition)) for condition in conditions]
+    def _terms(self, conditions: Sequence[Condition]) -> list[Conjunct]:
+        return [Conjunct(condition, self.pool.bits(condition)) for condition in conditions]
 
-    def _tailor(self, aim: Aim, rest: Sequence[Term], condition: Condition, slack: float = 0.1) -> list[Term]:
+    def _tailor(
+        self, aim: Aim, rest: Sequence[Conjunct], condition: Condition, slack: float = 0.1
+    ) -> list[Conjunct]:
         """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
         rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
         cells, worth, made = self.pool.cells, aim.worth[rows], []
@@ -56,7 +58,7 @@ class SetSearch:
                 made = [found for found in sets if found.size > 1]
         return self._terms(made)
 
-    def _tilts(self, aim: Aim, terms: list[Term]) -> list[list[Term]]:
+    def _tilts(self, aim: Aim, terms: list[Conjunct]) -> list[list[Conjunct]]:
         """The rule with its bounds on numbers, each or all, given up for one bound on a sum."""
         bounds = [term for term in terms if isinstance(term.condition, Inequality)]
         tilted = []
@@ -68,7 +70,7 @@ class SetSearch:
                     tilted += [[*rest, made] for made in self._tailor(aim, rest, inequality(sum_, op, 0))]
         return [rule for rule in tilted if sum(t.condition.size for t in rule) <= aim.goal.max_size]
 
-    def _improved(self, aim: Aim, terms: list[Term]) -> Rule:
+    def _improved(self, aim: Aim, terms: list[Conjunct]) -> Rule:
         terms = improve(terms, self.pool.vocabulary, aim.goal, tailor=partial(self._tailor, aim))
         return Rule(tidy(term.condition for term in terms), aim.outcome)
 

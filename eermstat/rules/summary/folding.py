@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.rules.blackbox.black_box import Scale
+from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.table_space import TableSpace
@@ -31,7 +31,7 @@ def _criterion(summary: RuleSet) -> Criterion:
             "only a summary that holds its table of rows can be generalised; see rules.generalize."
         )
     space, fitting = TableSpace(summary.data), np.flatnonzero(~summary.held_out)
-    scale = Scale(summary.task, list(summary.levels))
+    scale = OutcomeScale(summary.task, list(summary.levels))
     values = scale.values(as_decisions(summary.decisions, len(summary.data)))
     pool = Pool(space, space.rows[fitting], values[fitting], scale, len(fitting), False)
     if summary.task == "regression":

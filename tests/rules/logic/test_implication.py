@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from eermstat import rules
 from eermstat.errors import EERMError
 from eermstat.rules.language.cells import Cells
-from eermstat.rules.language.exact import Budget, Halfspace, supremum
+from eermstat.rules.language.exact import Halfspace, WorkLimit, supremum
 
 # Whole bounds on x, y, x + y and x - y cut the plane into pieces that each hold a point of this grid.
 LINE = [*np.arange(-26, 27) / 4, np.nan]
@@ -91,7 +91,7 @@ def test_the_exact_simplex_agrees_with_highs():
         halfspaces = [
             Halfspace(dict(enumerate(map(Fraction, r))), Fraction(v)) for r, v in zip(a.tolist(), b.tolist())
         ]
-        found = supremum(dict(enumerate(map(Fraction, c.tolist()))), halfspaces, Budget())
+        found = supremum(dict(enumerate(map(Fraction, c.tolist()))), halfspaces, WorkLimit())
         assert float(found) == pytest.approx(expected)
         kinds.add(expected if math.isinf(expected) else 0)
     assert len(kinds) == 3
