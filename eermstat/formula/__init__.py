@@ -1,4 +1,13 @@
-"""R's formulas on any frame: text and data in, blocks of numbers out."""
+"""R's formulas on any frame: text and data go in, and blocks of the design matrix come out.
+
+`learn` runs the stages, each of which is a folder that imports only from those before it:
+
+``parse``     the text, as sides and terms
+``table``     the data, in memory or in Dask partitions
+``library``   R's functions and operators
+``evaluate``  each variable's value in each row, and the rows that are used
+``design``    the columns of the design matrix, and its rows in blocks
+"""
 
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response

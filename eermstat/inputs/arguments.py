@@ -4,7 +4,7 @@ Each takes the argument's name and its value. It returns the value in a plain ty
 that says what is allowed and what was given.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -12,15 +12,7 @@ import numpy as np
 
 from eermstat.errors import EERMError
 
-Seed: TypeAlias = (
-    int
-    | Sequence[int]
-    | np.random.Generator
-    | np.random.RandomState
-    | np.random.BitGenerator
-    | np.random.SeedSequence
-    | None
-)
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
 
 def numbers(name: str, value: Any, low: float = -np.inf) -> np.ndarray:

@@ -33,7 +33,9 @@ MAX_LEVELS = 10_000
 
 _LONGEST = 60  # no number or date is longer
 _FEWEST_MEASURES = 7  # a few, such as "36 months" and "60 months", are categories
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 10  # in fewer, distinct values and a last row that is a sum both come by chance
+_IDENTIFYING = 0.8  # levels for each row, above which a text identifies the rows
+_TOTAL_SLACK = 1e-6  # relative; a spreadsheet rounds the total that it saves
 
 
 @contextmanager
@@ -41,10 +43,8 @@ def blame(term: str) -> Iterator[None]:
     """Name the term in any error about its data or its arguments."""
     try:
         yield
-    except DataError as error:
+    except EERMError as error:
         raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
-    except EERMError:
-        raise
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
 
@@ -100,7 +100,7 @@ def screen_text(subject: str, levels: Sequence[Level], rows: int, written: str |
     elif measures >= max(_FEWEST_MEASURES, len(words) / 2):
         problem = f"holds numbers stored as text, with their unit ({listing(levels, 3)})"
         advice = "Remove the unit and convert it with pd.to_numeric"
-    elif len(levels) > max(0.8 * rows, _FEWEST_ROWS):
+    elif len(levels) > max(_IDENTIFYING * rows, _FEWEST_ROWS):
         problem = f"has a different value in nearly every row ({listing(levels, 3)}), like an identifier"
         advice = omit[0].upper() + omit[1:]
     elif twins:
@@ -137,4 +137,5 @@ def _ends_in_total(x: np.ndarray) -> bool:
         total = float(above.sum(dtype=float))
         total = float(np.nansum(above, dtype=float)) if np.isnan(total) else total
     # A few stray counts can add up to the last one by chance.
-    return abs(total - last) < 1e-6 * abs(last) and bool(np.count_nonzero(np.abs(above) > 0) >= _FEWEST_ROWS)
+    many = np.count_nonzero(np.abs(above) > 0) >= _FEWEST_ROWS
+    return bool(many and abs(total - last) < _TOTAL_SLACK * abs(last))

@@ -7,7 +7,7 @@ or (columns, rows) for a basis such as a spline.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,28 +15,35 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.inputs.levels import Level, listing, plain_level, positions
 
+FactorKind = Literal["logical", "text", "character", "sorted", "declared"]
+
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal")
 _TRUTHS = [False, True]
 
 
 @dataclass(frozen=True)
 class Factor:
-    """Categories, as codes into ``levels`` with -1 in the gaps.
+    """Categories, as codes into ``levels``, with -1 in the gaps. ``coding`` asks for other contrasts.
 
-    ``kind`` is "logical"; "text", which nobody has yet called a factor; "sorted", whose levels will be sorted
-    once all are known; or "declared", whose levels are in their order. ``coding`` asks for other contrasts.
+    The ``kind`` says where the levels come from, and so how they are ordered:
+
+    - "logical": False and True.
+    - "text": a column of texts that nobody has called categories, and so is screened for misreadings.
+    - "character": texts that a function made.
+    - "sorted": categories with no order of their own.
+    - "declared": categories in the user's order. All other kinds are sorted once all their levels are known.
     """
 
     codes: np.ndarray
     levels: Sequence[Level]
-    kind: str
+    kind: FactorKind
     coding: Any = None
 
     def spread(self, by_level: Any, gap: Any) -> np.ndarray:
         """For each row, the entry of ``by_level`` for its level."""
         return np.append(by_level, np.array([gap], np.asarray(by_level).dtype))[self.codes]
 
-    def relabel(self, labels: Sequence[Level | None], levels: Sequence[Level], kind: str) -> "Factor":
+    def relabel(self, labels: Sequence[Level | None], levels: Sequence[Level], kind: FactorKind) -> "Factor":
         """Give each level its label, which is one of ``levels`` or else makes a gap."""
         codes = self.spread(narrow(positions(labels, levels), len(levels)), -1)
         return replace(self, codes=codes, levels=levels, kind=kind)
@@ -85,6 +92,7 @@ def read(column: pd.Series) -> Value:
 
 
 def _read_objects(column: pd.Series) -> Value:
+    """A column of texts or of Python objects, by what its distinct values turn out to be."""
     try:
         codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
@@ -175,6 +183,7 @@ def gaps(value: Any) -> np.ndarray:
 
 
 def in_any_column(marks: np.ndarray) -> np.ndarray:
+    """For each row, whether any column of a basis is marked."""
     return np.logical_or.reduce(marks) if marks.ndim > 1 else marks
 
 

@@ -6,6 +6,8 @@ import patsy
 import pytest
 from numpy.testing import assert_allclose
 
+from eermstat.formula.design.redundancy import codings
+
 SIDES = [
     "x + g + z + h",
     "z:g + x + g * h + flag",
@@ -90,3 +92,11 @@ def test_random_terms_are_coded_as_patsy_codes_them(seed, build):
         expected = patsy.dmatrix(text, data.loc[part.index], return_type="dataframe")
         assert list(part.columns) == list(expected.columns)
         assert_allclose(part, expected, atol=1e-12)
+
+
+def test_patsys_undocumented_redundancy_module_still_answers_as_we_read_it():
+    covered = set()
+    found = [codings(term, {9}, covered) for term in [(1, 9), (2, 9), (1, 2, 9)]]
+    assert found == [[{1: True}], [{2: False}], [{1: False, 2: False}]], (
+        "patsy.redundancy.pick_contrasts_for_term has changed; mend eermstat/formula/design/redundancy.py"
+    )

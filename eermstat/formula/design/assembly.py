@@ -1,4 +1,4 @@
-"""Putting a design together, once each variable's levels or width are known."""
+"""Putting a `Design` together from a formula's variables, once each one's levels or width are known."""
 
 from collections.abc import Hashable, Iterable
 
@@ -6,36 +6,22 @@ import numpy as np
 
 from eermstat.errors import FormulaError
 from eermstat.formula.design.blocks import first_means
-from eermstat.formula.design.catalogue import Catalogue
-from eermstat.formula.design.design import Design, Part, Response, factors_among
-from eermstat.formula.design.layout import (
-    DesignColumn,
-    Recipe,
-    arrange,
-    check_width,
-    code_terms,
-    repeated_names,
-)
-from eermstat.formula.evaluate.expressions import columns_of
-from eermstat.formula.evaluate.model_frame import ModelFrame, conform
+from eermstat.formula.design.design import Design, Part, Response
+from eermstat.formula.design.layout import DesignColumn, Recipe, arrange, code_terms, repeated_names
+from eermstat.formula.evaluate.catalogue import Catalogue
+from eermstat.formula.evaluate.model_frame import ModelFrame
+from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.limits import check_width
 from eermstat.formula.parse.formula import Formula
 from eermstat.formula.parse.syntax import SyntaxNode
 from eermstat.formula.parse.terms import Side
-from eermstat.formula.table.variables import Variable
 from eermstat.inputs.frames import Header
 from eermstat.inputs.names import quote
 
 
-def assemble(
-    formula: Formula,
-    catalogue: Catalogue,
-    variables: list[Variable],
-    header: Header,
-    head: ModelFrame,
-    weights: Hashable | None,
-    groups: Hashable | None,
-) -> Design:
-    """The design, whose columns are centred on their means in ``head``."""
+def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, head: ModelFrame) -> Design:
+    """The design of the settled ``variables``. Its columns are centred on their means in the rows ``head``."""
+    formula = catalogue.formula
     sides = (formula.features, *formula.signals)
     coded = [_code(catalogue.terms(side), variables) for side in sides]
     outcome = _single_column(catalogue.response, variables, formula.response)
@@ -45,11 +31,10 @@ def assemble(
     check_width(len(places), "the signal and the response")
 
     centre = np.zeros(len(places))
-    head = conform(dict(enumerate(variables)), None, head)
-    centre[: len(dense)] = first_means(dense, factors_among(variables), head)
+    centre[: len(dense)] = first_means(dense, head.conform(variables))
 
     def reads(numbers: Iterable[int]) -> tuple[Hashable, ...]:
-        names = (name for number in numbers for name in columns_of(variables[number].expression))
+        names = (name for number in numbers for name in variables[number].expression.columns())
         return tuple(header.labels[name] for name in dict.fromkeys(names))
 
     def part(side: Side, columns: list[DesignColumn]) -> Part:
@@ -80,8 +65,7 @@ def assemble(
         offset=places[offset[0]] if offset else None,
         inputs=reads([*features.evaluated, *(recipe[0][0] for recipe in offset)]),
         left_out=tuple(header.labels[name] for name in formula.left_out),
-        weights=weights,
-        groups=groups,
+        **vars(catalogue.roles),
         centre=centre,
         evaluated=variables,
         weighting=catalogue.weights,
@@ -94,19 +78,19 @@ def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[Desig
     """The columns of a side, under names that differ even if a data column is called "Intercept" or "a:b"."""
     columns = code_terms(terms, variables)
     if repeated_names(columns):
-        quoted = [
-            v._replace(name="`Intercept`" if v.name == "Intercept" else quote(v.name))
-            if v.expression == ("column", v.name)
-            else v
-            for v in variables
-        ]
-        columns = code_terms(terms, quoted)
+        columns = code_terms(terms, list(map(_in_backticks, variables)))
         if repeated := repeated_names(columns):
             raise FormulaError(f"two coefficients would be named {repeated[0]!r}; rename a column or a level")
     return columns
 
 
+def _in_backticks(variable: Variable) -> Variable:
+    name = "`Intercept`" if variable.name == "Intercept" else quote(variable.name)
+    return variable._replace(name=name) if variable.expression.head == variable.name else variable
+
+
 def _single_column(number: int, variables: list[Variable], node: SyntaxNode) -> Recipe:
+    """The recipe for a response or an offset. That of a factor gives its codes, from 0."""
     levels, width = variables[number].levels, variables[number].width
     if width > 1:
         raise node.error(f"one column is needed here, but this makes {width}")

@@ -1,6 +1,9 @@
-"""Blocks of the design matrix, filled from a model frame a few thousand rows at a time."""
+"""Blocks of the design matrix, filled from a model frame a few thousand rows at a time.
 
-from collections.abc import Iterator, Mapping
+The whole matrix is never held. One buffer, small enough for the processor's cache, is filled again for each block.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +12,7 @@ import numpy as np
 from eermstat.formula.design.layout import Indicators, Piece, Recipe
 from eermstat.formula.evaluate.model_frame import ModelFrame
 
-_BLOCK_CELLS = 360_000
+_BLOCK_CELLS = 360_000  # about 3 MB
 _FEWEST_ROWS, _MOST_ROWS = 2_056, 32_008  # not powers of two, whose columns would collide in the cache
 
 
@@ -45,10 +48,10 @@ class Block:
 
 
 class _Window:
-    """The values of some rows, each fetched once."""
+    """The rows of one block. Each variable's values in them are fetched once."""
 
-    def __init__(self, frame: ModelFrame, factors: frozenset[int], span: slice) -> None:
-        self.values, self.factors = frame.values, factors
+    def __init__(self, frame: ModelFrame, span: slice) -> None:
+        self.values = frame.values
         self.rows = span if frame.used is None else frame.used[span]
         self.fetched: dict[int, np.ndarray] = {}
 
@@ -66,7 +69,7 @@ class _Window:
         value = self.variable(number)
         if pick is None:
             return value
-        if number not in self.factors:
+        if value.ndim > 1:
             return value[pick]
         return value == pick if isinstance(pick, int) else np.array(pick).take(value)
 
@@ -88,19 +91,22 @@ class _Window:
 
 @dataclass(frozen=True)
 class BlockBuilder:
-    """Makes the blocks of model frames. Columns whose variables a frame lacks are zero."""
+    """Makes the blocks of model frames. Columns whose variables a frame lacks are zero.
+
+    The first five fields are the design's, and the last two are from the `RowCounts` of the table.
+    """
 
     dense: list[Recipe]
     indicators: list[Indicators]
     centre: np.ndarray
-    factors: frozenset[int]
     response: int | None
     offset: int | None
     mean_weight: float
-    starts: Mapping[int, int]
+    starts: list[int] | None
 
     @property
     def block_rows(self) -> int:
+        """The rows in a block: an odd multiple of 8, for the same reason as the two limits."""
         return min(max(_BLOCK_CELLS // len(self.dense) // 16 * 16 + 8, _FEWEST_ROWS), _MOST_ROWS)
 
     def blocks(self, frame: ModelFrame) -> Iterator[Block]:
@@ -111,13 +117,13 @@ class BlockBuilder:
         dense: Any = None
         for first in range(0, count, step):
             size = min(step, count - first)
-            if dense is None or size < step:
+            if dense is None or size < step:  # the first block, or a shorter last one
                 dense = buffer[: len(self.dense) * size].reshape(-1, size)
                 dense[0] = 1.0
                 if len(wanted) < len(dense) - 1:
                     dense[1:] = 0.0
             span = slice(first, first + size)
-            window = _Window(frame, self.factors, span)
+            window = _Window(frame, span)
             for j in wanted:
                 np.subtract(window.product(self.dense[j]), centres[j], out=dense[j])
             yield Block(
@@ -127,12 +133,12 @@ class BlockBuilder:
                 None if self.offset is None else window.product(self.dense[self.offset]),
                 None if frame.weights is None else frame.weights[span] / self.mean_weight,
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
-                self.starts.get(frame.number, 0) + first,
+                first + (self.starts[frame.number] if self.starts else 0),
             )
 
 
-def first_means(dense: list[Recipe], factors: frozenset[int], frame: ModelFrame) -> np.ndarray:
+def first_means(dense: list[Recipe], frame: ModelFrame) -> np.ndarray:
     """The mean of each dense column over a few rows; exactly its value if it is constant there."""
-    window = _Window(frame, factors, slice(None))
+    window = _Window(frame, slice(None))
     head = np.array([window.product(recipe) for recipe in dense[1:]])
     return np.append(0.0, head[:, 0] + (head - head[:, :1]).mean(axis=1))

@@ -1,7 +1,7 @@
 """What a formula learned from its data: enough to turn any rows into blocks of numbers."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,10 @@ import pandas as pd
 from eermstat.formula.design.blocks import BlockBuilder
 from eermstat.formula.design.layout import Indicators, Recipe
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
-from eermstat.formula.evaluate.expressions import columns_of
-from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame, conform, model_frame
+from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
+from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partitions
-from eermstat.formula.table.variables import Variable
-from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
+from eermstat.inputs.frames import Header, as_frame, in_memory, snapshot
 from eermstat.inputs.levels import Level
 from eermstat.inputs.state import StateFormat
 
@@ -74,8 +73,19 @@ class Design:
     """The distinct numeric columns of a formula, which all its parts share.
 
     Column 0 is the constant. The first ``dense`` columns are held in blocks, less their ``centre``; the rest,
-    up to ``width``, are indicators that blocks hold as codes. ``inputs`` are the columns of the data that a
-    prediction reads, and ``left_out`` those that ``.`` passed over.
+    up to ``width``, are indicators that blocks hold as codes.
+
+    Attributes
+    ----------
+    offset : int or None
+        Its column.
+    inputs, left_out : tuple
+        The columns of the data that a prediction reads, and those that ``.`` passed over.
+    weights, groups : column name or None
+    evaluated : list of Variable
+        All variables. Those whose places are in ``weighting`` multiply into the weights.
+    recipes, indicators : list
+        How the dense columns and the others are made from the variables; see `layout`.
 
     Examples
     --------
@@ -123,20 +133,18 @@ class Design:
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
         weights = self.weighting if need == "all" else ()
         data = snapshot(as_frame(new))
-        request, frames = self._read(data, [*numbers, *weights], weights)
-        # Predictions need no totals, so that of a Dask frame computes nothing until it is asked to.
-        census = None if need == "features" else RowCounts(frames.gather(PartitionCounts.of))
-        return self.bind_rows(data, request, frames, census, need == "all")
+        spec, frames = self._evaluate(data, [*numbers, *weights], weights)
+        # Predictions need no totals, so those for a Dask frame compute nothing until they are asked to.
+        counts = None if need == "features" else RowCounts.of(frames.gather(PartitionCounts.of))
+        return self.rows_of(data, spec, frames, counts)
 
     def variables(self, data: Any, part: Part) -> pd.DataFrame:
         """A part's variables in all rows: floats, or categories with the learned levels; NaN in the gaps."""
-        data = as_frame(data)
-        data = data.compute() if is_dask(data) else data
-        request, frames = self._read(data, part.evaluated, ())
-        frame = frames.items[0]
-        values = conform(request.variables, None, ModelFrame(0, frame.index, frame.values)).values
+        data = in_memory(data)
+        spec, frames = self._evaluate(data, part.evaluated)
+        values = replace(frames.items[0], used=None).conform(self.evaluated).values
         columns: dict[str, Any] = {}
-        for number, variable in request.variables.items():
+        for number, variable in spec.variables.items():
             value = values.get(number, np.empty(0 if variable.width == 1 else (variable.width, 0), int))
             if variable.levels is not None:
                 columns[variable.name] = pd.Categorical.from_codes(value, pd.Index(variable.levels))
@@ -146,31 +154,19 @@ class Design:
                 columns |= {f"{variable.name}[{j}]": column for j, column in enumerate(value)}
         return pd.DataFrame(columns, index=data.index)
 
-    def _read(
-        self, data: Any, numbers: Iterable[int], weights: tuple[int, ...]
-    ) -> tuple[FrameSpec, Partitions]:
-        request = FrameSpec({number: self.evaluated[number] for number in numbers}, weights)
-        names = [name for variable in request.variables.values() for name in columns_of(variable.expression)]
-        return request, Partitions.of(data, Header(data), names).then(partial(model_frame, request))
+    def _evaluate(self, data: Any, numbers: Iterable[int], weights: Any = ()) -> tuple[FrameSpec, Partitions]:
+        """The model frames of some variables in other data."""
+        spec = FrameSpec({number: self.evaluated[number] for number in numbers}, weights)
+        return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)
 
-    def bind_rows(
-        self, data: Any, request: FrameSpec, frames: Partitions, census: RowCounts | None, response: bool
-    ) -> Rows:
-        """The rows of model frames that are already evaluated."""
-        filler = BlockBuilder(
-            self.recipes,
-            self.indicators,
-            self.centre,
-            factors_among(self.evaluated),
-            self.response.column if response else None,
-            self.offset,
-            census.mean_weight if census else 1.0,
-            census.starts if census else {},
-        )
-        conformed = frames.then(
-            partial(conform, dict(enumerate(self.evaluated)), census.groups if census else None)
-        )
-        return Rows(data, request, conformed, census, filler)
+    def rows_of(self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None) -> Rows:
+        """The rows of the model ``frames`` that ``spec`` made of ``data``."""
+        ((number, _),) = self.recipes[self.response.column]
+        response = self.response.column if number in spec.variables else None
+        scaling = (counts.mean_weight, counts.starts) if counts else (1.0, None)
+        builder = BlockBuilder(self.recipes, self.indicators, self.centre, response, self.offset, *scaling)
+        conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)
+        return Rows(data, spec, frames.then(conform), counts, builder)
 
     def state(self) -> dict[str, Any]:
         """The design as builtins and numpy arrays, with no rows of the data."""
@@ -178,7 +174,7 @@ class Design:
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
             "response": dict(vars(self.response)),
-            "evaluated": [variable._asdict() for variable in self.evaluated],
+            "evaluated": [variable.state() for variable in self.evaluated],
             "indicators": [spec._asdict() for spec in self.indicators],
         }
 
@@ -189,10 +185,6 @@ class Design:
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
         fields["response"] = Response(**fields["response"])
-        fields["evaluated"] = [Variable(**variable) for variable in fields["evaluated"]]
+        fields["evaluated"] = [Variable.restore(variable) for variable in fields["evaluated"]]
         fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]
         return cls(**fields)
-
-
-def factors_among(variables: Iterable[Variable]) -> frozenset[int]:
-    return frozenset(number for number, variable in enumerate(variables) if variable.levels is not None)

@@ -12,12 +12,12 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from patsy import PatsyError, Term, contrasts
-from patsy.redundancy import pick_contrasts_for_term
+from patsy import PatsyError, contrasts
 
 from eermstat.errors import DataError, FormulaError
-from eermstat.formula.limits import MAX_COLUMNS, MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM
-from eermstat.formula.table.variables import Variable
+from eermstat.formula.design.redundancy import codings
+from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.limits import MAX_CONTRAST_LEVELS, MAX_FACTORS_IN_TERM, check_width
 from eermstat.inputs.levels import listing, positions
 
 Piece = tuple[int, Any]
@@ -27,13 +27,19 @@ _FEWEST_INDICATORS = 8  # fewer columns than this are faster as part of the dens
 
 
 class DesignColumn(NamedTuple):
+    """A column of one side: its coefficient's name, its term's name, and how it is computed."""
+
     name: str
     term: str
     recipe: Recipe
 
 
 class Indicators(NamedTuple):
-    """Columns of which each row has at most one: ``scale`` in the column ``table[its levels of factors]``."""
+    """A set of ``width`` columns, of which each row has at most one that is not zero, so that codes can hold them.
+
+    Indexed by a row's levels of ``factors``, ``table`` gives that column, or ``width`` for none. The value there is
+    the product ``scale``.
+    """
 
     factors: tuple[int, ...]
     scale: Recipe
@@ -56,7 +62,7 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
         for term in sorted(bucket, key=len):
             name = _joined([variables[v].name for v in term])
             only_numbers = len(bucket) == 1 and len(term) == len(numbers)
-            for full in [{}] if only_numbers else pick_contrasts_for_term(Term(term), numbers, covered):
+            for full in [{}] if only_numbers else codings(term, numbers, covered):
                 choices = [_choices(v, variables[v], full.get(v)) for v in term if v in numbers or v in full]
                 check_width(len(columns) + math.prod(map(len, choices)), name)
                 for backwards in product(*reversed(choices)):
@@ -69,25 +75,18 @@ def _joined(names: list[str]) -> str:
     return ":".join(names) if names else "Intercept"
 
 
-def check_width(width: int, cause: str) -> None:
-    if width > MAX_COLUMNS:
-        raise DataError(
-            f"with {cause} the design has at least {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Drop terms, or merge rare levels"
-        )
-
-
 def _choices(number: int, variable: Variable, full: bool | None) -> list[tuple[str, Piece]]:
-    """The name and the piece of each column that a variable brings to a term."""
+    """The name and the piece of each column that a variable brings to a term.
+
+    ``full`` asks for a column for every level of a factor, where contrasts leave one out.
+    """
     name, levels = variable.name, variable.levels
     if levels is None and variable.width == 1:
         return [(name, (number, None))]
     if levels is None:
         return [(f"{name}[{j}]", (number, j)) for j in range(variable.width)]
     if len(levels) == 1 and not full:
-        raise DataError(
-            f"{name!r} has only one level in the rows used, {levels[0]!r}; leave it out of the formula"
-        )
+        raise DataError(f"{name!r} has only one level in the rows used, {levels[0]!r}; leave it out")
     coding = variable.coding or {"contrast": "Treatment"}
     if coding["contrast"] != "Treatment":
         matrix = _contrast_matrix(variable, bool(full))
@@ -104,9 +103,7 @@ def _reference(variable: Variable, coding: dict[str, Any]) -> int:
     levels, wanted = variable.levels or (), coding.get("reference")
     if (base := coding.get("base")) is not None:
         if base not in range(len(levels) + 1):
-            raise DataError(
-                f"the base of {variable.name!r} must be a position among its {len(levels)} levels"
-            )
+            raise DataError(f"the base of {variable.name!r} must be a position from 1 to {len(levels)}")
         return (base - 1) % len(levels)
     place = 0 if wanted is None else int(positions([wanted], levels)[0])
     if place >= 0:

@@ -1,7 +1,8 @@
-"""The used rows of a table, and passes over their blocks."""
+"""The rows of a table that a design can use, and passes over them in blocks."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from eermstat.formula.design.blocks import Block, BlockBuilder
-from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame, model_frame
+from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.table.partitions import Partition, Partitions, add_up
 from eermstat.inputs.frames import Header
 
+BlocksOf = Callable[[ModelFrame], Iterable[Block]]
+
 
 class PartitionCounts(NamedTuple):
-    """What one partition adds to the totals."""
+    """What one partition adds to the `RowCounts`."""
 
-    number: int
     used: int
     dropped: Counter[str]
     weight: float
@@ -27,20 +29,31 @@ class PartitionCounts(NamedTuple):
     @classmethod
     def of(cls, frame: ModelFrame) -> "PartitionCounts":
         weight = frame.count if frame.weights is None else float(frame.weights.sum())
-        return cls(frame.number, frame.count, frame.dropped, weight, frame.group_labels)
+        return cls(frame.count, frame.dropped, weight, frame.group_labels)
 
 
+@dataclass(frozen=True)
 class RowCounts:
-    """The totals over all partitions. Groups are numbered in the order in which they first appear."""
+    """Totals over all partitions.
 
-    def __init__(self, tallies: Sequence[PartitionCounts]) -> None:
-        counts = [tally.used for tally in tallies]
-        self.count = sum(counts)
-        self.starts = dict(zip((tally.number for tally in tallies), accumulate(counts, initial=0)))
-        self.dropped = dict(sum((tally.dropped for tally in tallies), Counter()))
-        self.mean_weight = sum(tally.weight for tally in tallies) / self.count if self.count else 1.0
-        first, *rest = [tally.groups for tally in tallies if tally.groups is not None] or [None]
-        self.groups = first.append(rest).unique() if first is not None and rest else first
+    ``starts`` gives the number of used rows before each partition, and ``groups`` has the labels of the groups
+    in the order in which they first appear.
+    """
+
+    count: int
+    starts: list[int]
+    dropped: dict[str, int]
+    mean_weight: float
+    groups: pd.Index | None
+
+    @classmethod
+    def of(cls, parts: Sequence[PartitionCounts]) -> "RowCounts":
+        *starts, count = accumulate((part.used for part in parts), initial=0)
+        dropped = dict(sum((part.dropped for part in parts), Counter()))
+        first, *rest = [part.groups for part in parts if part.groups is not None] or [None]
+        groups = first.append(rest).unique() if first is not None and rest else first
+        mean_weight = sum(part.weight for part in parts) / count if count else 1.0
+        return cls(count, starts, dropped, mean_weight, groups)
 
 
 class Rows:
@@ -58,20 +71,15 @@ class Rows:
     """
 
     def __init__(
-        self,
-        data: Any,
-        request: FrameSpec,
-        frames: Partitions,
-        census: RowCounts | None,
-        filler: BlockBuilder,
+        self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None, builder: BlockBuilder
     ) -> None:
-        self.data, self._request, self._frames, self._counted = data, request, frames, census
+        self.data, self._spec, self._frames, self._counts = data, spec, frames, counts
         self.lazy = frames.lazy is not None
-        self.n_groups = None if census is None or census.groups is None else len(census.groups)
-        self.mean_weight = filler.mean_weight
-        self._blocks: Callable[[ModelFrame], Iterable[Block]] = filler.blocks
-        if not self.lazy and self.count <= filler.block_rows:
-            self._blocks = partial(_kept, list(filler.blocks(frames.items[0])))
+        self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
+        self.mean_weight = builder.mean_weight
+        self._blocks: BlocksOf = builder.blocks
+        if not self.lazy and self.count <= builder.block_rows:  # a single block is built once, and kept
+            self._blocks = partial(_kept, list(builder.blocks(frames.items[0])))
 
     def __repr__(self) -> str:
         return f"<Rows: {self.count:,} used, {sum(self.dropped.values()):,} dropped>"
@@ -79,16 +87,16 @@ class Rows:
     @property
     def count(self) -> int:
         """The number of used rows."""
-        return self._census().count
+        return self._counted().count
 
     @property
     def dropped(self) -> dict[str, int]:
         """The number of other rows, by reason."""
-        return self._census().dropped
+        return self._counted().dropped
 
-    def _census(self) -> RowCounts:
-        self._counted = self._counted or RowCounts(self._frames.gather(PartitionCounts.of))
-        return self._counted
+    def _counted(self) -> RowCounts:
+        self._counts = self._counts or RowCounts.of(self._frames.gather(PartitionCounts.of))
+        return self._counts
 
     def reduce(self, function: Callable[[Block], Any]) -> Any:
         """The sum of ``function(block)`` over all blocks, or None if there are no rows."""
@@ -99,52 +107,42 @@ class Rows:
     ) -> Any:
         """A frame on the user's index, from the arrays of shape (rows, columns) that ``function`` gives.
 
-        With ``pad`` it has all rows, and NaN in the skipped ones. It is lazy if the table is.
+        With ``pad`` it has all rows, and NaN in the dropped ones. It is lazy if the table is.
         """
         return self._frames.table(partial(_collect, self._blocks, function, columns, pad), columns)
 
     def frame(self, columns: Sequence[Hashable]) -> Any:
         """The user's own columns, in the used rows."""
+        columns = list(columns)
         if not self.lazy:
-            return _select(self.data, self._frames.items[0], list(columns))
-        labels = Header(self.data).labels
-        step = partial(_select_afresh, self._request, labels, list(columns))
-        return self.data.map_partitions(step, meta=self.data._meta[list(columns)])
+            return _select(self.data, self._frames.items[0], columns)
+        spec, labels = self._spec, Header(self.data).labels
+        return self.data.map_partitions(
+            lambda part: _select(part, spec.evaluate(Partition(part, labels)), columns),
+            meta=self.data[columns],
+        )
 
 
 def _kept(blocks: list[Block], frame: ModelFrame) -> list[Block]:
     return blocks
 
 
-def _reduce(
-    blocks: Callable[..., Iterable[Block]], function: Callable[[Block], Any], frame: ModelFrame
-) -> Any:
+def _reduce(blocks: BlocksOf, function: Callable[[Block], Any], frame: ModelFrame) -> Any:
     return add_up(map(function, blocks(frame)))
 
 
-def _collect(
-    blocks: Callable[..., Iterable[Block]],
-    function: Callable[[Block], Any],
-    columns: Sequence[Hashable],
-    pad: bool,
-    frame: ModelFrame,
-) -> pd.DataFrame:
-    scatter = frame.used if pad else None
+def _collect(blocks: BlocksOf, function: Any, columns: Any, pad: bool, frame: ModelFrame) -> pd.DataFrame:
+    places = frame.used if pad else None  # where the used rows go, unless they fill the result
     index = frame.index if pad or frame.used is None else frame.index[frame.used]
     shape = (len(columns), len(index))
-    result = np.empty(shape) if scatter is None else np.full(shape, np.nan)
+    result = np.empty(shape) if places is None else np.full(shape, np.nan)
     first = 0
     for block in blocks(frame):
-        span = slice(first, first := first + block.dense.shape[1])
-        result[:, span if scatter is None else scatter[span]] = np.transpose(function(block))
+        span = slice(first, first + block.dense.shape[1])
+        result[:, span if places is None else places[span]] = np.transpose(function(block))
+        first = span.stop
     return pd.DataFrame(result.T, index=index.view(), columns=columns, copy=False)
 
 
 def _select(data: pd.DataFrame, frame: ModelFrame, columns: list[Hashable]) -> pd.DataFrame:
     return data[columns] if frame.used is None else data[columns].iloc[frame.used]
-
-
-def _select_afresh(
-    request: FrameSpec, labels: Any, columns: list[Hashable], data: pd.DataFrame
-) -> pd.DataFrame:
-    return _select(data, model_frame(request, Partition(data, labels)), columns)

@@ -19,10 +19,9 @@ def update(design: Design, text: str) -> str:
     if isinstance(text, str) and text.lstrip().startswith("~"):
         text = ". " + text
     response, features, signals = split(parse(text))
-    if len(signals) > len(design.signals):
-        for leaf in (leaf for signal in signals[len(design.signals) :] for leaf in signal.leaves()):
-            if leaf.kind == "dot":
-                raise leaf.error("the model has no signal in this place for the dot to stand for")
+    for signal in signals[len(design.signals) :]:
+        if dots := signal.dots():
+            raise dots[0].error("the model has no signal in this place for the dot to stand for")
     old = [signal.expanded for signal in design.signals]
     new = [_side(node, was) for node, was in zip(signals, old + [""] * len(signals))]
     was = design.response.text
@@ -32,15 +31,13 @@ def update(design: Design, text: str) -> str:
 
 
 def _substitute(node: SyntaxNode, old: str) -> str:
+    """The node's text, with ``old`` in place of each dot."""
     pieces, position = [], node.start
-    for leaf in node.leaves():
-        if leaf.kind == "dot":
-            pieces += [node.source[position : leaf.start], old]
-            position = leaf.end
+    for dot in node.dots():
+        pieces += [node.source[position : dot.start], old]
+        position = dot.end
     return "".join([*pieces, node.source[position : node.end]])
 
 
 def _side(node: SyntaxNode, old: str) -> str:
-    if not any(leaf.kind == "dot" for leaf in node.leaves()):
-        return node.text
-    return Side(parse(_substitute(node, f"({old})")), ()).spelled_out()
+    return Side(parse(_substitute(node, f"({old})"))).spelled_out() if node.dots() else node.text

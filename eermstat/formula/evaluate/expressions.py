@@ -1,87 +1,123 @@
-"""Bound expressions, and their evaluation on the rows of one frame.
+"""Expressions, whose names are all looked up and whose transforms have learned, and their values in rows.
 
-An expression is plain data, and gives each row a value that depends on that row alone:
-
-- ``("column", name)``
-- ``("constant", value)``
-- ``("chain", operators, operands)``
-- ``("call", name, arguments, keywords)``, for one of our functions, with whatever it learned as constants
-- ``("foreign", pickled function, arguments, keywords)``, for one of the caller's
+An expression gives each row a value that depends on that row alone. So it can be computed on any partition and
+on new data, and it is stored as plain tuples.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from eermstat.formula.evaluate.user_functions import call_foreign
+from eermstat.formula.evaluate.user_functions import call_user_function
 from eermstat.formula.library.operators import OPERATORS
 from eermstat.formula.library.vocabulary import LEARNED, ROW_WISE
 from eermstat.formula.table.partitions import Partition
-from eermstat.formula.table.undefined import Result
-from eermstat.formula.table.values import Expression
-from eermstat.inputs.values import gaps, numeric
+from eermstat.formula.table.undefined import Evaluated
+from eermstat.inputs.levels import plain_level
+from eermstat.inputs.values import Factor, gaps, is_time, numeric
 
 _FUNCTIONS = ROW_WISE | LEARNED
-_MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])
+_MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])  # their NaN is a gap, as in R, and not undefined
 
 
-def columns_of(expression: Expression) -> list[str]:
-    """The columns that an expression reads, with repeats."""
-    if expression[0] in ("column", "constant"):
-        return [expression[1]] if expression[0] == "column" else []
-    keywords = () if expression[0] == "chain" else expression[3].values()
-    return [name for part in (*expression[2], *keywords) for name in columns_of(part)]
+@dataclass(frozen=True)
+class Expression:
+    """A tree, in which the ``kind`` of each node says what its ``head`` is.
+
+    - "column": the column's name.
+    - "constant": the value.
+    - "chain": the operators that stand between the ``arguments``.
+    - "call": the name of one of the library's functions. What it learned is among the ``keywords``.
+    - "foreign": a function of the user's, pickled.
+    """
+
+    kind: Literal["column", "constant", "chain", "call", "foreign"]
+    head: Any
+    arguments: Sequence["Expression"] = ()
+    keywords: Mapping[str, "Expression"] = field(default_factory=dict)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "constant"
+
+    def columns(self) -> list[str]:
+        """The columns that it reads, in order."""
+        below = (name for part in (*self.arguments, *self.keywords.values()) for name in part.columns())
+        return [self.head] if self.kind == "column" else list(dict.fromkeys(below))
+
+    def least_width(self) -> int:
+        """How many columns it makes at least, known without evaluating it."""
+        if self.head == "spline" and self.kind == "call":
+            return self.keywords["mixture"].head.shape[1]
+        if self.head == "polynomial" and self.kind == "call":
+            return math.comb(len(self.arguments) + self.keywords["degree"].head, len(self.arguments)) - 1
+        return max(len(self.keywords["knots"].head), 1) if self.head == "cubic" and self.kind == "call" else 1
+
+    def evaluate(self, partition: Partition | None) -> Evaluated:
+        """Its value in a partition, which may be None if it reads no column."""
+        if self.kind == "constant":
+            return Evaluated(self.head)
+        if self.kind == "column":
+            assert partition is not None
+            return Evaluated(partition.value(self.head))
+        if self.kind == "chain":
+            result = self.arguments[0].evaluate(partition)
+            for symbol, operand in zip(self.head, self.arguments[1:]):
+                result = _apply(OPERATORS[symbol], [result, operand.evaluate(partition)], {})
+            return result
+        arguments = [argument.evaluate(partition) for argument in self.arguments]
+        keywords = {name: argument.evaluate(partition) for name, argument in self.keywords.items()}
+        function = partial(call_user_function, self.head) if self.kind == "foreign" else _FUNCTIONS[self.head]
+        return _apply(function, arguments, keywords)
+
+    def state(self) -> tuple[Any, ...]:
+        keywords = {name: argument.state() for name, argument in self.keywords.items()}
+        return self.kind, self.head, [argument.state() for argument in self.arguments], keywords
+
+    @classmethod
+    def restore(cls, kind: Any, head: Any, arguments: Any = (), keywords: Any = ()) -> "Expression":
+        named = {name: cls.restore(*argument) for name, argument in dict(keywords).items()}
+        return cls(kind, head, [cls.restore(*argument) for argument in arguments], named)
 
 
-def least_width(expression: Expression) -> int:
-    """The columns that an expression makes at least, known without evaluating it."""
-    name = expression[1] if expression[0] == "call" else None
-    if name == "spline":
-        return expression[3]["mixture"][1].shape[1]
-    if name == "polynomial":
-        return math.comb(len(expression[2]) + expression[3]["degree"][1], len(expression[2])) - 1
-    return max(len(expression[3]["knots"][1]), 1) if name == "cubic" else 1
+def constant(result: Any) -> Expression:
+    """The expression for a result that reads no column."""
+    return Expression("constant", builtin(result))
 
 
-def evaluate(expression: Expression, source: Partition | None) -> Result:
-    """The value of an expression, and the rows in which it is undefined."""
-    kind = expression[0]
-    if kind == "constant":
-        return expression[1], None
-    if kind == "column":
-        assert source is not None
-        return source.value(expression[1]), None
-    if kind == "chain":
-        result = evaluate(expression[2][0], source)
-        for symbol, operand in zip(expression[1], expression[2][1:]):
-            result = _apply(OPERATORS[symbol], [result, evaluate(operand, source)], {})
-        return result
-    arguments = [evaluate(argument, source) for argument in expression[2]]
-    keywords = {name: evaluate(argument, source) for name, argument in expression[3].items()}
-    function = partial(call_foreign, expression[1]) if kind == "foreign" else _FUNCTIONS[expression[1]]
-    return _apply(function, arguments, keywords)
+def builtin(result: Any) -> Any:
+    """A result as a builtin or a list of them, which can be stored. Dates stay numpy's."""
+    if isinstance(result, Factor):
+        result = result.spread(np.array(result.levels, object), np.nan)
+    if isinstance(result, np.datetime64 | np.timedelta64) or is_time(result):
+        return np.asarray(result)
+    result = result.tolist() if isinstance(result, np.ndarray) else result
+    if isinstance(result, list | tuple | range):
+        return [builtin(item) for item in result]
+    return None if result is None else plain_level(result)
 
 
-def _apply(function: Callable[..., Any], arguments: list[Result], keywords: dict[str, Result]) -> Result:
+def _apply(function: Any, arguments: list[Evaluated], named: dict[str, Evaluated]) -> Evaluated:
+    """Call a function. Its result is undefined where an argument is, and where it makes a NaN from no gap."""
     with np.errstate(all="ignore"):
-        result = function(
-            *(value for value, _ in arguments), **{k: value for k, (value, _) in keywords.items()}
-        )
-    inputs = [*arguments, *keywords.values()]
-    faults = [fault for _, fault in inputs if fault is not None]
-    if faults and function is ROW_WISE["ifelse"]:
-        test, yes, no = (False if fault is None else fault for _, fault in inputs)
-        chosen = numeric(inputs[0][0])
-        faults = [test | (np.abs(chosen) > 0) & yes | (chosen == 0) & no]
+        result = function(*(a.value for a in arguments), **{name: a.value for name, a in named.items()})
+    inputs = [*arguments, *named.values()]
+    undefined = [rows for _, rows in inputs if rows is not None]
+    if undefined and function is ROW_WISE["ifelse"]:
+        # Only the branch that a row takes counts, so that ifelse(x > 0, log(x), 0) is defined everywhere.
+        test, yes, no = (False if rows is None else rows for _, rows in inputs)
+        chosen = numeric(inputs[0].value)
+        undefined = [test | (np.abs(chosen) > 0) & yes | (chosen == 0) & no]
     elif _has_nan(result) and function not in _MAKE_GAPS:
         fresh = gaps(result)
         for value, _ in arguments if function in LEARNED.values() else inputs:
             fresh = fresh & ~gaps(value)
-        faults.append(fresh)
-    return result, reduce(np.logical_or, faults) if faults else None
+        undefined.append(fresh)
+    return Evaluated(result, reduce(np.logical_or, undefined) if undefined else None)
 
 
 def _has_nan(value: Any) -> bool:

@@ -1,34 +1,40 @@
-"""The variables of one partition, evaluated, with one choice of rows for all of them."""
+"""R's model frame, for one partition: every variable evaluated, and one choice of rows for all of them.
+
+A row is dropped if any variable, its weight or its group is missing, or if its weight is zero.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.formula.evaluate.expressions import columns_of, evaluate
+from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partition
-from eermstat.formula.table.undefined import Mask, among, irregular_rows, refuse, refuse_undefined
-from eermstat.formula.table.variables import Variable
-from eermstat.inputs.screening import blame, screen_totals
-from eermstat.inputs.values import Factor, is_time, narrow, numeric, recode, take
-
-
-class FrameSpec(NamedTuple):
-    """What to read: variables by number, of which ``weights`` multiply into the weights."""
-
-    variables: Mapping[int, Variable]
-    weights: tuple[int, ...] = ()
-    groups: str | None = None
-    missing: str = "drop"
-    screen: bool = False
+from eermstat.formula.table.undefined import Mask, among, refuse_undefined
+from eermstat.inputs.screening import blame, refuse_rows, screen_totals
+from eermstat.inputs.values import is_time, narrow, numeric, take
 
 
 @dataclass(frozen=True)
 class ModelFrame:
-    """``values`` cover all rows, and ``weights`` and ``groups`` those in ``used``, where None means all."""
+    """The evaluated variables of one partition.
+
+    Attributes
+    ----------
+    number : int
+        The partition's place in the table.
+    index, values
+        The index, and each variable's value by its number. They cover all rows.
+    used : ndarray or None
+        The positions of the rows that are kept; None if all are.
+    dropped : Counter
+        How many are not, by reason.
+    weights, groups : ndarray or None
+        For the used rows only. Groups are codes into ``group_labels``.
+    """
 
     number: int
     index: pd.Index
@@ -46,80 +52,98 @@ class ModelFrame:
     def head(self, size: int) -> "ModelFrame":
         """The values in the first used rows."""
         rows = slice(size) if self.used is None else self.used[:size]
-        values = {number: take(value, rows) for number, value in self.values.items()}
-        return ModelFrame(self.number, self.index[rows], values)
+        return ModelFrame(self.number, self.index[rows], {n: take(v, rows) for n, v in self.values.items()})
+
+    def conform(self, variables: list[Variable], groups: pd.Index | None = None) -> "ModelFrame":
+        """The frame with codes that mean the same in all partitions: into the learned levels, and ``groups``."""
+        values = {
+            number: variables[number].conform(value, self.used) for number, value in self.values.items()
+        }
+        codes = self.groups
+        if codes is not None and groups is not None:
+            same = groups is self.group_labels
+            places = np.arange(len(groups)) if same else groups.get_indexer(self.group_labels)
+            codes = narrow(places, len(groups))[codes]
+        return replace(self, values=values, groups=codes, group_labels=None)
 
 
-def model_frame(request: FrameSpec, source: Partition) -> ModelFrame:
-    """Evaluate the variables, and choose the rows with no gap and a weight above zero."""
-    index = source.frame.index
-    if not len(index):
-        return ModelFrame(source.number, index)
-    values, absent, undefined = {}, [], []
-    for number, variable in request.variables.items():
-        with blame(variable.name):
-            value, faults = evaluate(variable.expression, source)
-            values[number] = numeric(value) if is_time(value) or number in request.weights else value
-        missing, faults = irregular_rows(values[number], faults)
-        absent.append((variable.name, missing))
-        undefined.append((variable.name, faults))
-    if request.groups is not None:
-        absent.append((request.groups, source.series(request.groups).isna().to_numpy()))
+@dataclass(frozen=True)
+class FrameSpec:
+    """What a model frame is to hold.
 
-    keep = _complete_rows(absent, index, request.missing)
-    dropped = Counter({"missing values": 0 if keep is None else int((~keep).sum())})
-    weights = None
-    for number in request.weights:
-        name, factor = request.variables[number].name, values.pop(number)
-        wrong = (factor < 0) | np.isinf(factor)
-        refuse(wrong, keep, index, f"weights must be finite and 0 or more, but {name!r} is not")
-        weights = factor if weights is None else weights * factor
-    if weights is not None and (zero := among(weights == 0, keep)).any():
-        dropped["zero weight"] = int(zero.sum())
-        keep = among(~zero, keep)
-    for name, rows in undefined:
-        refuse_undefined(name, rows, keep, index)
+    Attributes
+    ----------
+    variables : mapping
+        By number. Those in ``weights`` multiply into the rows' weights.
+    groups : str or None
+        The column of cluster labels.
+    missing : {"drop", "raise"}
+    training : bool
+        Whether a model will be fitted to the rows, which are then screened for a row of totals.
+    """
 
-    used = None if keep is None else np.flatnonzero(keep)
-    chosen = slice(None) if used is None else used
-    if request.screen and (keep is None or keep[-1]):
-        names = (name for variable in request.variables.values() for name in columns_of(variable.expression))
-        screen_totals(map(source.value, dict.fromkeys(names)), index)
-    codes = labels = None
-    if request.groups is not None:
-        with blame(request.groups):
-            codes, labels = source.series(request.groups).iloc[chosen].factorize()
-    weights = None if weights is None else weights[chosen]
-    return ModelFrame(source.number, index, values, used, +dropped, weights, codes, labels)
+    variables: Mapping[int, Variable]
+    weights: tuple[int, ...] = ()
+    groups: str | None = None
+    missing: str = "drop"
+    training: bool = False
 
+    def columns(self) -> list[str]:
+        """The columns that the variables read."""
+        return list(dict.fromkeys(name for v in self.variables.values() for name in v.expression.columns()))
 
-def _complete_rows(absent: list[tuple[str, Mask]], index: pd.Index, missing: str) -> Mask:
-    keep = None
-    for name, rows in absent:
-        if rows is not None and rows.any():
-            if missing == "raise":
-                refuse(rows, None, index, f"{name!r} is missing", 'Fill the gaps, or pass missing="drop"')
-            keep = among(~rows, keep)
-    return keep
+    def evaluate(self, partition: Partition) -> ModelFrame:
+        """Evaluate the variables, and choose the rows."""
+        index = partition.frame.index
+        if not len(index):
+            return ModelFrame(partition.number, index)
+        values, missing, undefined = {}, [], []
+        for number, variable in self.variables.items():
+            with blame(variable.name):
+                result = variable.expression.evaluate(partition)
+                if is_time(result.value) or number in self.weights:  # numeric refuses dates and text
+                    result = result._replace(value=numeric(result.value))
+            values[number] = result.value
+            absent, invalid = result.irregular_rows()
+            missing.append((variable.name, absent))
+            undefined.append((variable.name, invalid))
+        if self.groups is not None:
+            missing.append((self.groups, partition.series(self.groups).isna().to_numpy()))
 
+        kept = self._complete_rows(missing, index)
+        dropped = Counter({"missing values": 0 if kept is None else int((~kept).sum())})
+        weights = self._take_weights(values, kept, index)
+        if weights is not None and (zero := among(weights == 0, kept)).any():
+            dropped["zero weight"], kept = int(zero.sum()), among(~zero, kept)
+        for name, rows in undefined:
+            refuse_undefined(name, rows, kept, index)
+        if self.training and (kept is None or kept[-1]):
+            screen_totals(map(partition.value, self.columns()), index)
 
-def conform(variables: Mapping[int, Variable], groups: pd.Index | None, frame: ModelFrame) -> ModelFrame:
-    """The frame with plain arrays for values: numbers, or codes into the variables' learned levels."""
-    values = {}
-    for number, value in frame.values.items():
-        with blame(variables[number].name):
-            values[number] = as_learned(variables[number], value, frame.used)
-    codes = frame.groups
-    if codes is not None and groups is not None:
-        same = groups is frame.group_labels
-        places = np.arange(len(groups)) if same else groups.get_indexer(frame.group_labels)
-        codes = narrow(places, len(groups))[codes]
-    return replace(frame, values=values, groups=codes, group_labels=None)
+        used = None if kept is None else np.flatnonzero(kept)
+        chosen = slice(None) if used is None else used
+        codes = labels = None
+        if self.groups is not None:
+            with blame(self.groups):
+                codes, labels = partition.series(self.groups).iloc[chosen].factorize()
+        weights = None if weights is None else weights[chosen]
+        return ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels)
 
+    def _complete_rows(self, missing: list[tuple[str, Mask]], index: pd.Index) -> Mask:
+        kept = None
+        for name, rows in missing:
+            if rows is not None and rows.any():
+                if self.missing == "raise":
+                    refuse_rows(rows, index, f"{name!r} is missing", 'Fill the gaps, or pass missing="drop"')
+                kept = among(~rows, kept)
+        return kept
 
-def as_learned(variable: Variable, value: Any, used: np.ndarray | None) -> np.ndarray:
-    """A value as the kind of thing that the variable was when it was learned."""
-    if variable.levels is None:
-        value = numeric(value) if isinstance(value, Factor) else value
-        return value[0] if value.ndim > 1 and variable.width == 1 else value
-    return recode(value, variable.levels, used)
+    def _take_weights(self, values: dict[int, Any], kept: Mask, index: pd.Index) -> np.ndarray | None:
+        """Take the factors of the weights out of ``values``, and multiply them."""
+        weights = None
+        for number in self.weights:
+            factor = values.pop(number)
+            problem = f"weights must be finite and 0 or more, but {self.variables[number].name!r} is not"
+            refuse_rows(among((factor < 0) | np.isinf(factor), kept), index, problem)
+            weights = factor if weights is None else weights * factor
+        return weights

@@ -1,4 +1,4 @@
-"""What a formula may see of the code that wrote it."""
+"""What a formula may see of the code that wrote it: the caller's functions, modules and scalars."""
 
 import sys
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""The caller's own functions: how they are called, and the check that they work row by row."""
+"""The user's own functions in a formula: how they are called, and the check that they work row by row.
+
+They are stored pickled, receive pandas objects, and may return anything that makes a column.
+"""
 
 import pickle
 from collections.abc import Callable
@@ -10,17 +13,22 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.formula.table.partitions import Partition, Partitions
+from eermstat.formula.table.undefined import Evaluated
 from eermstat.inputs.values import Factor, Value, gaps, is_time, numeric, read, take
 
-_SPREAD = 17
-_MOST_ALONE = 12
+Compute = Callable[[Partition], Evaluated]
+
+_SPACED_ROWS = 17  # evenly spaced rows of each partition that are computed again
+_MOST_ALONE = 12  # extreme rows that are also computed alone
+_AGREEMENT = 1e-9  # relative; vectorised routines may round differently on arrays of another length
 
 
-def call_foreign(pickled: bytes, /, *arguments: Any, **keywords: Any) -> Any:
+def call_user_function(pickled: bytes, /, *arguments: Any, **keywords: Any) -> Any:
     """Call the function with pandas objects, as patsy would, and read its result as a value."""
     sizes = [len(gaps(value)) for value in (*arguments, *keywords.values()) if isinstance(value, Value)]
     try:
-        result = pickle.loads(pickled)(*map(_shown, arguments), **{k: _shown(v) for k, v in keywords.items()})
+        named = {name: _for_user(value) for name, value in keywords.items()}
+        result = pickle.loads(pickled)(*map(_for_user, arguments), **named)
     except Exception as error:
         raise DataError(f"its function raised {type(error).__name__}: {error}") from error
     if not sizes:
@@ -35,20 +43,15 @@ def call_foreign(pickled: bytes, /, *arguments: Any, **keywords: Any) -> Any:
     return np.array([numeric(read(column)) for _, column in pd.DataFrame(result).items()])
 
 
-def _shown(argument: Any) -> Any:
-    return to_pandas(argument) if isinstance(argument, Value) else argument
-
-
-def check_row_wise(compute: Callable[[Partition], Value], columns: list[str], sources: Partitions) -> None:
+def check_row_wise(compute: Compute, columns: list[str], partitions: Partitions) -> None:
     """Refuse a function whose value in a row depends on the other rows that it is given.
 
     Predictions would then depend on what else is predicted, and a Dask fit on its partitions. Some rows of
     each partition, extremes and gaps among them, are computed again in other company and alone.
     """
-    probes = sources.gather(partial(_probe, compute, columns))
-    frame = pd.concat([frame for frame, _, _ in probes], ignore_index=True)
-    expected = np.concatenate([cells for _, cells, _ in probes])
-    notable = np.flatnonzero(np.concatenate([marks for _, _, marks in probes]))
+    frames, cells, marks = zip(*partitions.gather(partial(_probe, compute, columns)))
+    frame, expected = pd.concat(frames, ignore_index=True), np.concatenate(cells)
+    notable = np.flatnonzero(np.concatenate(marks))
     everything = np.arange(len(frame))
     for rows in (everything[::-1], everything[1::2], *notable[:_MOST_ALONE, None]):
         if len(rows) and not _agrees(compute, frame.iloc[rows], expected[rows]):
@@ -59,41 +62,45 @@ def check_row_wise(compute: Callable[[Partition], Value], columns: list[str], so
             )
 
 
-def _probe(compute: Callable[[Partition], Value], columns: list[str], source: Partition) -> Any:
-    if not len(source):
+def _probe(compute: Compute, columns: list[str], partition: Partition) -> Any:
+    """Some rows of a partition, the function's results in them, and which of them are extreme or gaps."""
+    if not len(partition):
         return None
-    result = compute(source)
-    notable: set[Any] = {0, len(source) - 1}
-    for value in (result, *map(source.value, columns)):
+    result = compute(partition).value
+    notable: set[Any] = {0, len(partition) - 1}
+    for value in (result, *map(partition.value, columns)):
         missing = gaps(value)
         x = np.atleast_2d(value.codes if isinstance(value, Factor) else value)[0]
         observed = np.flatnonzero(~missing) if not missing.all() else np.array([0])
         notable |= {missing.argmax(), observed[x[observed].argmin()], observed[x[observed].argmax()]}
-    rows = np.union1d(np.linspace(0, len(source) - 1, _SPREAD).astype(int), list(notable))
-    frame = pd.DataFrame({name: source.series(name).array.take(rows) for name in columns})
+    rows = np.union1d(np.linspace(0, len(partition) - 1, _SPACED_ROWS).astype(int), list(notable))
+    frame = pd.DataFrame({name: partition.series(name).array.take(rows) for name in columns})
     return frame, _cells(take(result, rows)), np.isin(rows, list(notable))
 
 
 def _cells(value: Value) -> np.ndarray:
+    """A value as an array with a row for each row, which can be compared whatever its kind."""
     if isinstance(value, Factor):
         return value.spread(np.array(value.levels, object), None)[:, None]
     return np.atleast_2d(value.astype(str) if is_time(value) else numeric(value)).T
 
 
-def _agrees(compute: Callable[[Partition], Value], frame: pd.DataFrame, expected: np.ndarray) -> bool:
+def _agrees(compute: Compute, frame: pd.DataFrame, expected: np.ndarray) -> bool:
     try:
-        found = _cells(compute(Partition(frame, {name: name for name in frame.columns})))
+        found = _cells(compute(Partition(frame, {name: name for name in frame.columns})).value)
     except DataError:
         return False
     if found.shape != expected.shape:
         return False
     if found.dtype == float and expected.dtype == float:
-        return np.allclose(found, expected, rtol=1e-9, atol=0, equal_nan=True)
+        return np.allclose(found, expected, rtol=_AGREEMENT, atol=0, equal_nan=True)
     return bool(((found == expected) | pd.isna(found) & pd.isna(expected)).all())
 
 
-def to_pandas(value: Value) -> pd.Series | pd.DataFrame:
-    """A value as the caller's own functions expect it."""
+def _for_user(value: Any) -> Any:
+    """A value as a Series, or a frame if it has several columns, which the function is free to change."""
+    if not isinstance(value, Value):
+        return value
     if not isinstance(value, Factor):
         return pd.DataFrame(value.T, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
     if value.kind == "logical":

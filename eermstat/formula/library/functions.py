@@ -1,4 +1,4 @@
-"""R's functions of numbers that work row by row and learn nothing."""
+"""R's functions that work row by row and learn nothing. Each takes values or constants, and gaps stay gaps."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -16,17 +16,6 @@ DATE_PARTS = {"year": "year", "month": "month", "yday": "dayofyear", "hour": "ho
 
 def elementwise(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[Any], np.ndarray]:
     return lambda x: function(numeric(x))
-
-
-def special(name: str) -> Callable[[Any], np.ndarray]:
-    """A function of scipy.special, which is imported when it is called."""
-
-    def call(x: Any) -> np.ndarray:
-        import scipy.special
-
-        return getattr(scipy.special, name)(numeric(x))
-
-    return call
 
 
 def log(x: Any, base: Any = None) -> np.ndarray:
@@ -50,6 +39,7 @@ def as_logical(x: Any) -> Factor:
 
 
 def ifelse(test: Any, yes: Any, no: Any) -> np.ndarray | Factor:
+    """Text if either branch is text, logical if both are logical or NA, and otherwise numbers."""
     test = numeric(test)
     if is_text(yes) or is_text(no):
         yes, no = categorical(yes), categorical(no)
@@ -80,9 +70,8 @@ def date_part(part: str, x: Any) -> np.ndarray:
 
 
 def cbind(*columns: Any) -> np.ndarray:
-    return np.vstack(
-        np.broadcast_arrays(*(row for column in columns for row in np.atleast_2d(numeric(column))))
-    )
+    rows = [row for column in columns for row in np.atleast_2d(numeric(column))]
+    return np.vstack(np.broadcast_arrays(*rows))
 
 
 def combine(*items: Any) -> list[Any]:

@@ -12,6 +12,8 @@ from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.values import Factor, categorical, gaps, is_text, is_time, logical, numeric
 
+_STEP_SLACK = 1e-10  # R's: seq(0, 0.3, 0.1) reaches its end although 0.3 / 0.1 is just below 3
+
 
 def _arithmetic(function: np.ufunc, left: Any, right: Any) -> np.ndarray:
     if function is np.subtract and is_time(left) and is_time(right):
@@ -49,9 +51,8 @@ def as_date(x: Any, format: str | None = None) -> np.ndarray:
     if is_time(x):
         return x
     factor = categorical(x)
-    dates = pd.to_datetime(
-        list(map(str, factor.levels)), format=format or "ISO8601", errors="coerce", utc=True
-    )
+    texts = list(map(str, factor.levels))
+    dates = pd.to_datetime(texts, format=format or "ISO8601", errors="coerce", utc=True)
     if dates.hasnans:
         wrong = factor.levels[int(np.argmax(dates.isna()))]
         raise DataError(f"{wrong!r} is not a date like {format or '2024-01-31'}; give as.Date a format=")
@@ -67,6 +68,7 @@ def _connect(decisive: bool, left: Any, right: Any) -> Factor:
 
 
 def _member(x: Any, table: Any) -> Factor:
+    """``x %in% table``. As in R it is never a gap, and a gap is a member only if the table has one."""
     if isinstance(table, Factor | np.ndarray):
         raise DataError("%in% needs constants on its right, such as c(1, 2)")
     table = table if isinstance(table, list) else [table]
@@ -81,7 +83,7 @@ def sequence(from_: Any = 1, to: Any = 1, by: Any = None, length_out: Any = None
         raise DataError("inside a function, : and seq count from one number to another; use * to multiply")
     if length_out is None:
         by = (1 if to >= from_ else -1) if by is None else by
-        length_out = np.floor(np.divide(to - from_, by) + 1e-10) + 1
+        length_out = np.floor(np.divide(to - from_, by) + _STEP_SLACK) + 1
     elif by is None:
         by = (to - from_) / max(length_out - 1, 1)
     if not 0 < length_out <= MAX_LEVELS:

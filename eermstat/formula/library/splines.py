@@ -1,4 +1,8 @@
-"""Splines: R's ``bs`` and ``ns``, and patsy's ``cr``, ``cc`` and ``te``."""
+"""Splines: R's ``bs`` and ``ns``, and patsy's ``cr``, ``cc`` and ``te``.
+
+Knots are learned from the training values. ``bs`` and ``ns`` are both B @ mixture, where B holds all B-splines on
+the knots, so one function evaluates them. The others are evaluated by patsy, at the learned knots.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,13 +13,15 @@ import numpy as np
 import patsy
 
 from eermstat.errors import DataError
-from eermstat.formula.library.polynomials import whole
-from eermstat.formula.library.summaries import Learned
+from eermstat.formula.library.transform import Transform
 from eermstat.formula.limits import MAX_BASIS, MAX_DEGREE, MAX_DISTINCT
+from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.training import TrainingValues
+from eermstat.formula.table.undefined import Evaluated
+from eermstat.inputs.arguments import whole_number
 from eermstat.inputs.values import gaps, numeric
 
-_CHUNK = 8_192
+_CHUNK = 8_192  # rows at a time, so that transposing scipy's result stays in the cache
 
 
 def learn_bs(
@@ -29,13 +35,13 @@ def learn_bs(
     include_intercept: bool = False,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
-) -> Learned:
+) -> Transform:
     """B-splines. Beyond the boundary the outer polynomials continue."""
-    degree, intercept = whole("the degree", degree, 0, MAX_DEGREE), intercept or include_intercept
+    degree, intercept = whole_number("the degree", degree, 0, MAX_DEGREE), intercept or include_intercept
     ends = _boundary(x, *([lower_bound, upper_bound] if Boundary_knots is None else Boundary_knots))
     grid = _knots(x, df, knots, degree + intercept, ends, degree)
     mixture = np.eye(len(grid) - degree - 1)[:, 0 if intercept else 1 :]
-    return "spline", {"knots": grid, "degree": degree, "mixture": mixture, "linear_tails": False}
+    return Transform("spline", {"knots": grid, "degree": degree, "mixture": mixture, "linear_tails": False})
 
 
 def learn_ns(
@@ -44,7 +50,7 @@ def learn_ns(
     knots: Any = None,
     intercept: bool = False,
     Boundary_knots: Any = None,
-) -> Learned:
+) -> Transform:
     """Natural cubic splines: mixtures of B-splines with no curvature at the boundary, linear beyond it."""
     from scipy.interpolate import BSpline
 
@@ -53,7 +59,7 @@ def learn_ns(
     kept = np.eye(len(grid) - 4)[:, 0 if intercept else 1 :]
     curvature = BSpline(grid, kept, 3)(ends, nu=2)
     free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
-    return "spline", {"knots": grid, "degree": 3, "mixture": kept @ free, "linear_tails": True}
+    return Transform("spline", {"knots": grid, "degree": 3, "mixture": kept @ free, "linear_tails": True})
 
 
 def _boundary(x: TrainingValues, low: float | None, high: float | None) -> list[float]:
@@ -68,9 +74,10 @@ def _knots(
 ) -> np.ndarray:
     """All knots. With no inner ones the basis has ``fewest`` columns, and each adds one."""
     inner = np.sort(numeric([] if knots is None else knots), axis=None)
-    if knots is None and df is not None and (count := whole("df", df, max(fewest, 1), MAX_BASIS) - fewest):
-        inner = _off_the_boundary(x.quantiles(np.linspace(0, 1, count + 2)[1:-1], *ends), ends)
-    whole("the number of columns", len(inner) + fewest, 1, MAX_BASIS)
+    if knots is None and df is not None:
+        shares = np.linspace(0, 1, whole_number("df", df, max(fewest, 1), MAX_BASIS) - fewest + 2)[1:-1]
+        inner = _off_the_boundary(x.quantiles(shares, *ends), ends) if len(shares) else inner
+    whole_number("the number of columns", len(inner) + fewest, 1, MAX_BASIS)
     if not np.all((ends[0] < inner) & (inner < ends[1])):
         raise DataError(
             f"its knots {inner.tolist()} must lie strictly between the boundary knots {ends}; "
@@ -111,24 +118,23 @@ def learn_cubic(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     constraints: Any = None,
-) -> Learned:
+) -> Transform:
     """mgcv's cubic regression splines, whose default knots are quantiles of the distinct values."""
     ends = _boundary(x, lower_bound, upper_bound)
     if knots is None:
         lost = cyclic + (0 if constraints is None else len(np.atleast_2d(constraints)))
-        count = whole("df", df, max(2 - lost, 1), MAX_BASIS) + lost
+        count = whole_number("df", df, max(2 - lost, 1), MAX_BASIS) + lost
         distinct = x.distinct(MAX_DISTINCT)
         if len(distinct) >= MAX_DISTINCT:
             raise DataError(f"over {MAX_DISTINCT:,} distinct values, this spline needs its knots= given")
-        knots = np.quantile(
-            distinct[(ends[0] <= distinct) & (distinct <= ends[1])], np.linspace(0, 1, count)[1:-1]
-        )
-    whole("the number of knots", np.size(knots), 0, MAX_BASIS)
+        inside = distinct[(ends[0] <= distinct) & (distinct <= ends[1])]
+        knots = np.quantile(inside, np.linspace(0, 1, count)[1:-1])
+    whole_number("the number of knots", np.size(knots), 0, MAX_BASIS)
     settings: dict[str, Any] = {"cyclic": cyclic, "knots": np.ravel(knots)}
     settings |= {"lower_bound": ends[0], "upper_bound": ends[1]}
     if isinstance(constraints, str) and constraints == "center":
         constraints = x.total(lambda values: cubic(values, **settings).sum(axis=1)) / x.count
-    return "cubic", settings | {"constraints": constraints}
+    return Transform("cubic", settings | {"constraints": constraints})
 
 
 def cubic(x: Any, cyclic: bool, **settings: Any) -> np.ndarray:
@@ -136,27 +142,26 @@ def cubic(x: Any, cyclic: bool, **settings: Any) -> np.ndarray:
     return _where_finite(partial(patsy.cc if cyclic else patsy.cr, **settings), [x], settings["lower_bound"])
 
 
-def learn_tensor(x: TrainingValues, *more: TrainingValues, constraints: Any = None) -> Learned:
+def learn_tensor(x: TrainingValues, *more: TrainingValues, constraints: Any = None) -> Transform:
     """patsy's ``te``: all products of the columns of several bases."""
-    widths = [sample.gather(lambda basis: len(np.atleast_2d(basis)))[0] for sample in (x, *more)]
-    whole("the number of columns", math.prod(widths), 1, MAX_BASIS)
+    widths = [values.gather(lambda basis: len(np.atleast_2d(basis)))[0] for values in (x, *more)]
+    whole_number("the number of columns", math.prod(widths), 1, MAX_BASIS)
     if isinstance(constraints, str) and constraints == "center":
-        margins = [sample.evaluate for sample in (x, *more)]
-        free = TrainingValues(
-            x.name, lambda source: (tensor(*(margin(source)[0] for margin in margins)), None), x.sources
-        )
+
+        def products(partition: Partition) -> Evaluated:
+            return Evaluated(tensor(*(margin.evaluate(partition).value for margin in (x, *more))))
+
+        free = TrainingValues(x.name, products, x.partitions)
         sums, counts = zip(*free.gather(lambda basis: (basis.sum(axis=1), basis.shape[1])))
         constraints = sum(sums) / sum(counts)
-    return "tensor", {"constraints": constraints}
+    return Transform("tensor", {"constraints": constraints})
 
 
 def tensor(*bases: Any, constraints: Any = None) -> np.ndarray:
     return _where_finite(partial(patsy.te, constraints=constraints), list(map(numeric, bases)), 0.0)
 
 
-def _where_finite(
-    function: Callable[..., np.ndarray], arguments: list[np.ndarray], filler: float
-) -> np.ndarray:
+def _where_finite(function: Callable[..., Any], arguments: list[np.ndarray], filler: float) -> np.ndarray:
     """One of patsy's bases, with NaN in the rows that it cannot take."""
     cleaned = [np.where(np.isfinite(x), x, np.nan) for x in arguments]
     result = function(*(np.nan_to_num(x, nan=filler).T for x in cleaned)).T.copy()

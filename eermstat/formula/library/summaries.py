@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
+from eermstat.formula.library.transform import Transform
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.values import numeric
-
-Learned = tuple[str, dict[str, Any]]  # a row-wise function, and its settings
 
 
 def mean(x: TrainingValues, *, na_rm: bool = True) -> float:
@@ -61,24 +60,26 @@ def rescale(x: Any, centre: float, spread: float) -> np.ndarray:
     return (numeric(x) - centre) / spread
 
 
-def learn_scale(x: TrainingValues, center: Any = True, scale: Any = True) -> Learned:
+def learn_scale(x: TrainingValues, center: Any = True, scale: Any = True) -> Transform:
     """R's ``scale``: the divisor is the root mean square, on n - 1, of what centring leaves."""
     return _rescaling(x, center, scale, 1, about_mean=False)
 
 
-def learn_standardize(x: TrainingValues, center: bool = True, rescale: bool = True, ddof: int = 0) -> Learned:
+def learn_standardize(
+    x: TrainingValues, center: bool = True, rescale: bool = True, ddof: int = 0
+) -> Transform:
     """patsy's ``standardize``: the divisor is the deviation, on n."""
     return _rescaling(x, center, rescale, ddof, about_mean=True)
 
 
-def learn_center(x: TrainingValues) -> Learned:
+def learn_center(x: TrainingValues) -> Transform:
     return learn_scale(x, scale=False)
 
 
-def _rescaling(x: TrainingValues, centre: Any, spread: Any, ddof: int, about_mean: bool) -> Learned:
+def _rescaling(x: TrainingValues, centre: Any, spread: Any, ddof: int, about_mean: bool) -> Transform:
     centre = x.mean if centre is True else float(centre)
     if spread is True:
         if len(x.distinct(2)) < 2:
             raise DataError(f"{x.name!r} is constant, so it cannot be scaled")
         spread = (x.squares_about(x.mean if about_mean else centre) / (x.count - ddof)) ** 0.5
-    return "rescale", {"centre": centre, "spread": 1.0 if spread is False else float(spread)}
+    return Transform("rescale", {"centre": centre, "spread": 1.0 if spread is False else float(spread)})

@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from eermstat.formula.library import factors, functions, operators, polynomials, splines, summaries
-from eermstat.formula.library.functions import elementwise, special
+from eermstat.formula.library.functions import elementwise
 from eermstat.inputs.values import gaps, logical, numeric
 
-Table = dict[str, Callable[..., Any]]
+Functions = dict[str, Callable[..., Any]]
 
 _AS_IN_NUMPY = "log10 log2 log1p exp expm1 sqrt abs sign floor trunc sin cos tan sinh cosh tanh"
 _SPECIAL = {"plogis": "expit", "qlogis": "logit", "pnorm": "ndtr", "qnorm": "ndtri", "lgamma": "gammaln"}
 
 # Each row's result depends on that row alone.
-ROW_WISE: Table = {
+ROW_WISE: Functions = {
     **{name: elementwise(getattr(np, name)) for name in _AS_IN_NUMPY.split()},
     **{name: elementwise(getattr(np, name)) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    **{name: special(theirs) for name, theirs in _SPECIAL.items()},
+    **{name: elementwise(getattr(special, theirs)) for name, theirs in _SPECIAL.items()},
     **{name: partial(functions.date_part, part) for name, part in functions.DATE_PARTS.items()},
     "I": lambda x: x,
     "+": numeric,
@@ -46,8 +47,8 @@ ROW_WISE: Table = {
     "seq": operators.sequence,
 }
 
-# Each takes a sample, and gives a constant.
-SUMMARIES: Table = {
+# Each takes training values, and gives a constant.
+SUMMARIES: Functions = {
     "mean": summaries.mean,
     "sum": summaries.total,
     "var": summaries.variance,
@@ -60,8 +61,8 @@ SUMMARIES: Table = {
     "IQR": summaries.interquartile_range,
 }
 
-# Each takes samples, and gives the name and the settings of one of the LEARNED functions.
-LEARNERS: Table = {
+# Each takes training values, and gives a Transform that names one of the LEARNED functions.
+LEARNERS: Functions = {
     **dict.fromkeys(["factor", "as.factor", "ordered", "as.ordered", "droplevels"], factors.learn_factor),
     **dict.fromkeys(["as.numeric", "as.double"], partial(factors.learn_numbers, False)),
     **dict.fromkeys(["poly", "polym"], polynomials.learn_poly),
@@ -80,7 +81,8 @@ LEARNERS: Table = {
     "te": splines.learn_tensor,
 }
 
-LEARNED: Table = {
+# Row-wise too, but called only by expressions that this package builds, and never by name in a formula.
+LEARNED: Functions = {
     "factor": factors.factor,
     "numbers": factors.numbers,
     "reorder": factors.reorder,
@@ -98,19 +100,9 @@ LEARNED: Table = {
 }
 
 # Functions of numpy and methods of pandas that are ours under another name, with the settings they imply.
-SYNONYMS: dict[Any, tuple[str, dict[str, Any]]] = {
-    np.where: ("ifelse", {}),
-    **{
-        getattr(pd.Series, name): (name, {})
-        for name in ("mean", "sum", "var", "min", "max", "median", "quantile")
-    },
-    pd.Series.std: ("sd", {}),
-    **{
-        getattr(np, prefix + theirs): (ours, {"ddof": 0} if ours in ("var", "sd") else {})
-        for prefix in ("", "nan")
-        for theirs, ours in [
-            (name, name) for name in ("mean", "sum", "var", "min", "max", "median", "quantile")
-        ]
-        + [("std", "sd")]
-    },
-}
+SYNONYMS: dict[Any, tuple[str, dict[str, Any]]] = {np.where: ("ifelse", {})}
+for _theirs in ("mean", "sum", "var", "std", "min", "max", "median", "quantile"):
+    _ours = "sd" if _theirs == "std" else _theirs
+    _numpy = (_ours, {"ddof": 0} if _ours in ("var", "sd") else {})
+    SYNONYMS[getattr(pd.Series, _theirs)] = (_ours, {})
+    SYNONYMS[getattr(np, _theirs)] = SYNONYMS[getattr(np, "nan" + _theirs)] = _numpy

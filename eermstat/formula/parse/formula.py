@@ -1,6 +1,6 @@
 """A formula read against a table's header: its sides, with ``.`` expanded, before any row is touched."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from eermstat.formula.parse.syntax import SyntaxNode, parse
@@ -10,7 +10,7 @@ from eermstat.inputs.frames import Header
 
 @dataclass(frozen=True)
 class Formula:
-    """``columns`` are those that it may read, and ``left_out`` those that ``.`` passed over."""
+    """A formula's parts. ``columns`` are all that it may read, and ``left_out`` those that ``.`` passed over."""
 
     response: SyntaxNode
     features: Side
@@ -19,7 +19,7 @@ class Formula:
     left_out: list[str]
 
 
-def read_formula(text: str, header: Header, reserved: Iterable[Hashable]) -> Formula:
+def read_formula(text: str, header: Header, reserved: Iterable[str]) -> Formula:
     """Read ``text``. The ``reserved`` columns, of weights and groups, are no part of ``.``."""
     tree = parse(text)
     response, features, signal_nodes = split(tree)
@@ -28,14 +28,15 @@ def read_formula(text: str, header: Header, reserved: Iterable[Hashable]) -> For
             "the formula has no user signal. Add a bar and what the user knows of each case, as in "
             "y ~ x1 + x2 | u; write | 1 for a user who knows nothing"
         )
-    if response.kind == "chain" and response.value[0] == "|":
+    if response.is_chain("|"):
         raise response.error("the bar and the signal come after the features, as in y ~ x1 + x2 | u")
 
+    # A dot stands for the columns that have no other role. Among the features, being in a signal is a role.
     outcome = _named([response], header)
-    aside = dict.fromkeys(map(str, reserved)) | _named(offsets_in(features), header)
+    aside = dict.fromkeys(reserved) | _named(offsets_in(features), header)
     free = [name for name in header.labels if name not in outcome and name not in aside]
     signals = [Side(node, free) for node in signal_nodes]
-    known = _named((node for signal in signals if not signal.has_dot for node in _in_terms(signal)), header)
+    known = _named((v for signal in signals if not signal.has_dot for v in signal.used_variables()), header)
     side = Side(features, [name for name in free if name not in known])
 
     for signal in signals:
@@ -47,16 +48,11 @@ def read_formula(text: str, header: Header, reserved: Iterable[Hashable]) -> For
     if (response.key(),) in side.terms:
         raise side.variables[response.key()].error("the response cannot be one of its own features")
 
-    used = _named(_in_terms(side), header)
-    columns = (
-        outcome | aside | used | _named((node for signal in signals for node in _in_terms(signal)), header)
-    )
+    used = _named(side.used_variables(), header)
+    in_signals = _named((variable for signal in signals for variable in signal.used_variables()), header)
+    columns = outcome | aside | used | in_signals
     passed_over = (known | aside).keys() - used.keys() - outcome.keys() if side.has_dot else set()
     return Formula(response, side, signals, list(columns), [n for n in header.labels if n in passed_over])
-
-
-def _in_terms(side: Side) -> list[SyntaxNode]:
-    return [side.variables[key] for key in dict.fromkeys(key for term in side.terms for key in term)]
 
 
 def _named(nodes: Iterable[SyntaxNode], header: Header) -> dict[str, None]:

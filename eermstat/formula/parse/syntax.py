@@ -1,4 +1,8 @@
-"""R's expression grammar: text to a tree whose nodes remember their place in the text."""
+"""R's expression grammar: the text of a formula goes in, and a tree of `SyntaxNode` comes out.
+
+Each node remembers its place in the text, so that an error can put carets under it. The parser gives no meaning to
+anything: ``a * b`` is the same tree whether it crosses terms or multiplies numbers.
+"""
 
 import re
 import unicodedata
@@ -21,6 +25,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SYNONYMS = {"**": "^", "//": "%/%", "%": "%%", "&&": "&", "||": "|"}
+# Operators from the loosest to the tightest, as in R. "not" and "sign" stand for the prefixes !, + and -.
 _ORDER = ["~", "|", "&", "not", "== != < > <= >=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"]
 _RANK = {symbol: rank for rank, symbols in enumerate(_ORDER) for symbol in symbols.split()}
 _PREFIX = {"-": _RANK["sign"], "+": _RANK["sign"], "!": _RANK["not"]}
@@ -51,6 +56,15 @@ class SyntaxNode(NamedTuple):
         """The node as it was written."""
         return self.source[self.start : self.end]
 
+    def is_chain(self, symbol: str) -> bool:
+        return self.kind == "chain" and self.value[0] == symbol
+
+    def is_call(self, name: str) -> bool:
+        return self.kind == "call" and self.value == name
+
+    def dots(self) -> list["SyntaxNode"]:
+        return [leaf for leaf in self.leaves() if leaf.kind == "dot"]
+
     def key(self) -> Any:
         """What the node means, whatever its spacing and quoting."""
         if self.kind == "name":
@@ -74,12 +88,11 @@ class SyntaxNode(NamedTuple):
         after = after[:30] + "..." if len(after) > 33 else after
         inside = self.text[:57] + "..." if len(self.text) > 60 else self.text
         line = re.sub(r"\s", " ", before + inside + after)
-        return FormulaError(
-            f"{message}\n    {line}\n    {' ' * _cells(before)}{'^' * max(_cells(inside), 1)}"
-        )
+        carets = " " * _screen_width(before) + "^" * max(_screen_width(inside), 1)
+        return FormulaError(f"{message}\n    {line}\n    {carets}")
 
 
-def _cells(text: str) -> int:
+def _screen_width(text: str) -> int:
     """The width of text on a terminal."""
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
@@ -130,6 +143,7 @@ class _FormulaParser:
         return SyntaxNode(kind, None, (), start, end, self.text).error(message)
 
     def expect(self, kind: str) -> int:
+        """Take the next token, which must be of this kind, and return where it ends."""
         if self.next == kind:
             return self.tokens.pop()[2]
         if self.next == "end":
@@ -141,6 +155,7 @@ class _FormulaParser:
         raise self.error("expected an operator such as + here; a name with spaces or signs needs `backticks`")
 
     def expression(self, lowest: int) -> SyntaxNode:
+        """The longest expression ahead whose operators all have a rank of at least ``lowest``."""
         left = self.operand()
         while (rank := _RANK.get(self.next, -1)) >= lowest:
             symbols, parts = [], [left]
@@ -151,6 +166,7 @@ class _FormulaParser:
         return left
 
     def nested(self, lowest: int) -> SyntaxNode:
+        """`expression`, one level deeper. The limit on depth keeps every later stage within Python's stack."""
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"the formula is nested more than {MAX_NESTING} deep, which is the limit")

@@ -1,69 +1,64 @@
-"""R's term algebra: what ``+ - * / : ^ %in% .`` and the bars make of a formula's variables."""
+"""R's term algebra: what ``+ - * / : ^ %in% .`` and the bars make of a formula's variables.
+
+A *variable* is a column or a call, such as ``log(x)``, and a *term* is a product of variables. So ``a * log(x)``
+goes in, and the terms ``a``, ``log(x)`` and ``a:log(x)`` come out.
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from eermstat.formula.limits import MAX_ORDER, MAX_TERMS
 from eermstat.formula.parse.syntax import SyntaxNode, name_node
 
 Term = tuple[Any, ...]  # the keys of its variables, in the order written
-Terms = dict[frozenset[Any], Term]
+Terms = dict[frozenset[Any], Term]  # by the set of their variables, since a:b and b:a are one term
 
-_MAX_PRODUCTS = 30 * MAX_TERMS
+_MAX_PRODUCTS = 30 * MAX_TERMS  # of one crossing; many products coincide, so this is well above MAX_TERMS
 
 
 def split(tree: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode, list[SyntaxNode]]:
     """The response, the features and the signals of a formula."""
-    if not _is_chain(tree, "~"):
+    if not tree.is_chain("~"):
         raise tree.error("a formula has a response, a ~, features, a | and a signal, as in y ~ x1 + x2 | u")
     if len(tree.parts) > 2:
         raise tree.parts[2].error("a formula has only one ~")
     response, right = tree.parts
-    features, *signals = right.parts if _is_chain(right, "|") else [right]
+    features, *signals = right.parts if right.is_chain("|") else [right]
     return response, features, signals
-
-
-def _is_chain(node: SyntaxNode, symbol: str) -> bool:
-    return node.kind == "chain" and node.value[0] == symbol
-
-
-def is_offset(node: SyntaxNode) -> bool:
-    return node.kind == "call" and node.value == "offset"
 
 
 def offsets_in(node: SyntaxNode) -> list[SyntaxNode]:
     """The calls of ``offset`` on one side of a formula."""
     if node.kind == "call":
-        return [node] if is_offset(node) else []
+        return [node] if node.is_call("offset") else []
     return [offset for part in node.parts for offset in offsets_in(part)]
 
 
-@dataclass
 class Side:
-    """The features, or one signal, expanded into terms.
+    """The features, or one signal, expanded into ``terms``. ``dot`` has the columns that ``.`` stands for.
 
     ``variables`` has every variable that is written, even if it is then taken away.
     """
 
-    node: SyntaxNode
-    dot: Sequence[str]
-    intercept: bool = True
-    has_dot: bool = False
-    variables: dict[Any, SyntaxNode] = field(default_factory=dict)
-    terms: list[Term] = field(default_factory=list)
-    offsets: list[SyntaxNode] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        expanded = self._expand(self.node, True)
-        offsets = {key: node for key, node in self.variables.items() if is_offset(node)}
+    def __init__(self, node: SyntaxNode, dot: Sequence[str] = ()) -> None:
+        self.node, self._dot = node, dot
+        self.intercept, self.has_dot = True, False
+        self.variables: dict[Any, SyntaxNode] = {}
+        self.offsets: list[SyntaxNode] = []
+        expanded = self._expand(node, True)
+        offsets = {key: node for key, node in self.variables.items() if node.is_call("offset")}
         # As in R, (x + offset(t)) * g keeps the offset and makes no interaction of it.
         self.terms = [term for term in expanded.values() if offsets.keys().isdisjoint(term)]
-        for key, node in offsets.items():
+        for key, offset in offsets.items():
             alone = frozenset([key]) in expanded
-            if len(node.parts) != 1 or not alone and any(key in term for term in expanded):
-                raise node.error("an offset is one expression, added as a term: + offset(log(time))")
-            self.offsets += [node] if alone else []
+            if len(offset.parts) != 1 or not alone and any(key in term for term in expanded):
+                raise offset.error("an offset is one expression, added as a term: + offset(log(time))")
+            if alone:
+                self.offsets.append(offset)
+
+    def used_variables(self) -> list[SyntaxNode]:
+        """The variables that are in a term."""
+        return [self.variables[key] for key in dict.fromkeys(key for term in self.terms for key in term)]
 
     def spelled_out(self) -> str:
         """The side as a plain sum of its terms."""
@@ -72,11 +67,12 @@ class Side:
         return " + ".join(terms if self.intercept else ["0", *terms]) or "1"
 
     def _expand(self, node: SyntaxNode, adding: bool) -> Terms:
+        """The terms of a node. ``adding`` is False under a minus, where 1 takes the intercept away."""
         if node.kind in ("name", "call"):
             return self._variables([node], node)
         if node.kind == "dot":
             self.has_dot = True
-            return self._variables(map(name_node, self.dot), node)
+            return self._variables(map(name_node, self._dot), node)
         if node.kind == "literal":
             if node.value not in (0, 1):
                 raise node.error(_literal_advice(node))
@@ -87,9 +83,9 @@ class Side:
         if node.kind == "prefix" and node.value != "!":
             terms = self._expand(node.parts[0], adding == (node.value == "+"))
             return terms if node.value == "+" else {}
-        if _is_chain(node, "^"):
+        if node.is_chain("^"):
             return self._power(node, adding)
-        if _is_chain(node, "|"):
+        if node.is_chain("|"):
             raise node.error(
                 "random effects such as (1 | g) are not supported. Write factor(g) for fixed effects, pass "
                 'groups="g" for clustered errors, or write I(a | b) for a logical or'
@@ -130,8 +126,9 @@ class Side:
         return terms
 
     def _power(self, node: SyntaxNode, adding: bool) -> Terms:
+        """``(a + b + c)^2``: the terms, and their interactions up to that order."""
         base, exponent = self._expand(node.parts[0], adding), node.parts[1]
-        if len(base) < 2 and not any(leaf.kind == "dot" for leaf in node.leaves()):
+        if len(base) < 2 and not node.dots():
             raise node.error(f"^ makes interactions of several terms; for a power write I({node.text})")
         order = exponent.value
         if exponent.kind != "literal" or not isinstance(order, int | float) or order < 1 or order % 1:
@@ -156,30 +153,25 @@ def _add(terms: Terms, more: Terms) -> None:
 
 
 def _all_in_one(terms: Terms) -> Terms:
+    """The one term that has all these variables, within which ``/`` and ``%in%`` nest."""
     term = tuple(dict.fromkeys(key for term in terms.values() for key in term))
     return {frozenset(term): term}
 
 
 def _interact(left: Terms, right: Terms, node: SyntaxNode) -> Terms:
-    if len(left) * len(right) > _MAX_PRODUCTS:
-        raise _too_many(node)
+    """``left:right``: the product of each term on the left with each on the right."""
+    _check_size(left, node, len(left) * len(right))
     terms: Terms = {}
     for left_keys, first in left.items():
         for right_keys, second in right.items():
             if (keys := left_keys | right_keys) not in terms:
                 if len(keys) > MAX_ORDER:
-                    raise node.error(
-                        f"this makes a term of more than {MAX_ORDER} variables, which is the limit"
-                    )
+                    raise node.error(f"this makes a term of more than {MAX_ORDER} variables, the limit")
                 terms[keys] = first + tuple(key for key in second if key not in left_keys)
         _check_size(terms, node)
     return terms
 
 
-def _check_size(terms: Terms, node: SyntaxNode) -> None:
-    if len(terms) > MAX_TERMS:
-        raise _too_many(node)
-
-
-def _too_many(node: SyntaxNode) -> Exception:
-    return node.error(f"this makes too many terms: the limit is {MAX_TERMS:,}")
+def _check_size(terms: Terms, node: SyntaxNode, products: int = 0) -> None:
+    if len(terms) > MAX_TERMS or products > _MAX_PRODUCTS:
+        raise node.error(f"this makes too many terms: the limit is {MAX_TERMS:,}")

@@ -1,9 +1,12 @@
-"""The user's table as a list of pandas frames: one if it is in memory, and one for each Dask partition."""
+"""The user's table as a list of pandas frames: one if it is in memory, and one for each Dask partition.
+
+All work on rows is a function of one partition. `Partitions` applies such functions and collects their results,
+so that no other file needs to know whether the table is lazy.
+"""
 
 import operator
-import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -12,17 +15,17 @@ import pandas as pd
 from eermstat.inputs.frames import Header, is_dask
 from eermstat.inputs.values import Value, read
 
-_FAN_IN = 4
+_FAN_IN = 4  # results that one task adds up; each may be a p-by-p matrix, so few are held at once
 
 
+@dataclass(frozen=True, eq=False)
 class Partition:
-    """One pandas frame, whose columns are each read once."""
+    """One pandas frame, whose columns are each read once. ``labels`` gives the label for each name."""
 
-    def __init__(self, frame: pd.DataFrame, labels: Mapping[str, Hashable], number: int = 0) -> None:
-        self.frame = frame
-        self.labels = labels
-        self.number = number
-        self._values: dict[str, Value] = {}
+    frame: pd.DataFrame
+    labels: Mapping[str, Hashable]
+    number: int = 0
+    _values: dict[str, Value] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame.index)
@@ -38,7 +41,11 @@ class Partition:
 
 @dataclass(frozen=True)
 class Partitions:
-    """Something for each partition: held, if the table is in memory, or else made afresh in each pass."""
+    """An item for each partition: at first a `Partition`, and then what `then` has made of it.
+
+    In memory a step runs at once and its result is kept. On Dask the ``steps`` wait, and run again in each
+    pass, so that the table is never held whole.
+    """
 
     items: list[Any]
     lazy: Any = None  # the Dask frame whose partitions the items are
@@ -46,19 +53,18 @@ class Partitions:
 
     @classmethod
     def of(cls, frame: Any, header: Header, names: Iterable[str]) -> "Partitions":
-        """The sources from which the named columns can be read."""
+        """The partitions of a table, from which the named columns can be read."""
         labels = {name: header.label(name) for name in names}
         if not is_dask(frame):
             return cls([Partition(frame, labels)])
-        import dask
+        from dask import delayed
 
         narrow = frame[list(labels.values()) or list(frame.columns[:1])].optimize()
         parts = enumerate(narrow.to_delayed(optimize_graph=False))
-        return cls(
-            [dask.delayed(partial(Partition, labels=labels, number=i))(part) for i, part in parts], narrow
-        )
+        return cls([delayed(partial(Partition, labels=labels, number=i))(part) for i, part in parts], narrow)
 
     def then(self, step: Callable[[Any], Any]) -> "Partitions":
+        """What ``step`` makes of each item."""
         if self.lazy is None:
             return Partitions([step(item) for item in self.items])
         return replace(self, steps=(*self.steps, step))
@@ -67,36 +73,38 @@ class Partitions:
         return replace(self, items=[self.items[number]])
 
     def gather(self, step: Callable[[Any], Any]) -> list[Any]:
-        """The results of ``step``, in the order of the partitions, without those that are None."""
-        results = (
-            self.then(step).items if self.lazy is None else sys.modules["dask"].compute(*self._tasks(step))
-        )
-        return [result for result in results if result is not None]
+        """One pass: the results of ``step``, in the order of the partitions, without those that are None."""
+        if self.lazy is None:
+            return [result for result in map(step, self.items) if result is not None]
+        from dask import compute
+
+        return [result for result in compute(*self._tasks(step)) if result is not None]
 
     def total(self, step: Callable[[Any], Any]) -> Any:
-        """The sum of the results of ``step`` that are not None."""
+        """One pass: the sum of the results of ``step`` that are not None."""
         if self.lazy is None:
             return add_up(self.gather(step))
-        import dask
+        from dask import delayed
 
         tasks = self._tasks(step)
         while len(tasks) > 1:
-            tasks = [dask.delayed(add_up)(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
+            tasks = [delayed(add_up)(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
         return tasks[0].compute()
 
     def table(self, step: Callable[[Any], pd.DataFrame], columns: Sequence[Hashable]) -> Any:
-        """The frames that ``step`` makes, as one. ``columns`` are theirs, and hold floats."""
+        """The frames that ``step`` makes, as one frame, lazy if the table is. Their ``columns`` hold floats."""
         if self.lazy is None:
             return step(self.items[0])
-        import dask.dataframe as dd
+        from dask.dataframe import from_delayed, utils
 
-        meta = pd.DataFrame(index=self.lazy._meta.index, columns=columns, dtype=float)
-        return dd.from_delayed(self._tasks(step), meta, self.lazy.divisions, verify_meta=False)
+        meta = pd.DataFrame(index=utils.make_meta(self.lazy).index, columns=columns, dtype=float)
+        return from_delayed(self._tasks(step), meta, self.lazy.divisions, verify_meta=False)
 
     def _tasks(self, step: Callable[[Any], Any]) -> list[Any]:
+        from dask import delayed
+
         # One task does all the steps, so that nothing as large as a partition waits between them.
-        run = sys.modules["dask"].delayed(partial(_run, (*self.steps, step)), pure=False)
-        return [run(item) for item in self.items]
+        return list(map(delayed(partial(_run, (*self.steps, step)), pure=False), self.items))
 
 
 def _run(steps: Sequence[Callable[[Any], Any]], item: Any) -> Any:

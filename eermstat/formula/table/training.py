@@ -1,4 +1,8 @@
-"""All the non-missing values of one argument, over all partitions, for a transform to learn from."""
+"""The non-missing values of one argument of a transform, over all partitions, for the transform to learn from.
+
+``scale(x)`` asks for their mean, ``bs(x)`` for quantiles, and ``relevel(g)`` for levels. Each answer takes a pass
+or a few, brings back far less than the values themselves, and is the same however the rows are partitioned.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -8,21 +12,21 @@ import numpy as np
 
 from eermstat.errors import DataError
 from eermstat.formula.table.partitions import Partition, Partitions
-from eermstat.formula.table.undefined import Result, irregular_rows, refuse_undefined
-from eermstat.formula.table.variables import Survey, merge_levels, survey
+from eermstat.formula.table.survey import Survey, merge_levels
+from eermstat.formula.table.undefined import Evaluated, refuse_undefined
 from eermstat.inputs.levels import Level
-from eermstat.inputs.screening import MAX_LEVELS
+from eermstat.inputs.screening import check_level_count
 from eermstat.inputs.values import Value, categorical, is_time, numeric, take
 
-_PIVOTS = 512
+_PIVOTS = 512  # order statistics that each partition sends back, among which a quantile is first bracketed
 
 
 class TrainingValues:
-    """Each method is a pass or a few, and brings back far less than the values themselves."""
+    """The values that ``evaluate`` gives in ``partitions``. ``name`` is the argument as it was written."""
 
-    def __init__(self, name: str, evaluate: Callable[[Partition], Result], sources: Partitions) -> None:
-        self.name, self.evaluate, self.sources = name, evaluate, sources
-        self._values = sources.then(partial(_observed, name, evaluate))
+    def __init__(self, name: str, evaluate: Callable[[Partition], Evaluated], partitions: Partitions) -> None:
+        self.name, self.evaluate, self.partitions = name, evaluate, partitions
+        self._values = partitions.then(partial(_observed, name, evaluate))
 
     def gather(self, summarise: Callable[[Any], Any]) -> list[Any]:
         """A summary of each partition that has values."""
@@ -32,6 +36,7 @@ class TrainingValues:
         return summaries
 
     def total(self, summarise: Callable[[np.ndarray], Any]) -> Any:
+        """The sum over partitions of a summary of their numbers."""
         return sum(self.gather(lambda value: summarise(_vector(value))))
 
     @cached_property
@@ -52,30 +57,32 @@ class TrainingValues:
     @cached_property
     def range(self) -> np.ndarray:
         """The least and the greatest value, which may be dates."""
-        ends = np.array(self.gather(lambda x: _ends(x if is_time(x) else _vector(x))))
-        return np.array(_ends(ends))
+        return _ends(np.array(self.gather(lambda x: _ends(x if is_time(x) else _vector(x)))))
 
     def distinct(self, enough: int) -> np.ndarray:
         """The sorted distinct values, or at least ``enough`` of them."""
 
         def some(x: np.ndarray) -> np.ndarray:
-            head = np.unique(x[: 20 * enough])
+            head = np.unique(x[: 20 * enough])  # usually enough, and spares sorting all rows
             return head if len(head) >= enough else np.unique(x)[:enough]
 
         return np.unique(np.concatenate(self.gather(lambda value: some(_vector(value)))))
 
     def quantiles(self, probabilities: Any, low: float = -np.inf, high: float = np.inf) -> np.ndarray:
-        """Exact quantiles of the values from ``low`` to ``high``, interpolated as R does by default."""
+        """Exact quantiles of the values from ``low`` to ``high``, as R's default gives them.
+
+        The p-quantile of n values lies at rank 1 + (n - 1) p, between two order statistics. Three passes find
+        those: the first gathers some values as pivots, the second counts the values up to each pivot, and the
+        third gathers the few values between the two pivots that bracket each rank.
+        """
         ordered = self._values.then(partial(_sorted_within, low, high))
-        pivots = np.unique(
-            np.concatenate(ordered.gather(lambda x: np.append(x[:: len(x) // _PIVOTS + 1], x[-1:])))
-        )
+        spaced = ordered.gather(lambda x: np.append(x[:: len(x) // _PIVOTS + 1], x[-1:]))
+        pivots = np.unique(np.concatenate(spaced))
         if not len(pivots):
             raise DataError(f"{self.name!r} has no values from {low} to {high}")
         at_most = ordered.total(lambda x: np.searchsorted(x, pivots, "right"))
         place = 1 + (at_most[-1] - 1) * np.asarray(probabilities, float)
         ranks = np.concatenate([np.floor(place), np.ceil(place)]).astype(int)
-        # Each rank falls on a pivot, or among the few values between two neighbouring pivots.
         cells = np.searchsorted(at_most, ranks)
         between = ordered.gather(partial(_between, pivots[np.maximum(cells - 1, 0)], pivots[cells]))
         found = []
@@ -88,26 +95,27 @@ class TrainingValues:
 
     @cached_property
     def kind(self) -> str:
+        """Either "numeric", or the kind of their factor."""
         return self.gather(lambda value: getattr(value, "kind", "numeric"))[0]
 
     @cached_property
     def levels(self) -> list[Level]:
         """The levels, with any that are declared but do not occur."""
-        levels = merge_levels(self.gather(_all_levels))
-        if len(levels) > MAX_LEVELS:
-            raise DataError(f"{self.name!r} has more than {MAX_LEVELS:,} levels, which is the limit")
+        surveys = self.gather(lambda value: Survey.of(categorical(value), None))
+        levels = merge_levels([part._replace(present=part.declared or part.present) for part in surveys])
+        check_level_count(self.name, levels)
         return levels
 
 
-def _observed(name: str, evaluate: Callable[[Partition], Result], source: Partition) -> Value | None:
-    if not len(source):
+def _observed(name: str, evaluate: Callable[[Partition], Evaluated], partition: Partition) -> Value | None:
+    if not len(partition):
         return None
-    value, undefined = evaluate(source)
-    absent, undefined = irregular_rows(value, undefined)
-    refuse_undefined(name, undefined, None, source.frame.index)
-    if absent is None:
-        return value
-    return None if absent.all() else take(value, ~absent)
+    result = evaluate(partition)
+    missing, undefined = result.irregular_rows()
+    refuse_undefined(name, undefined, None, partition.frame.index)
+    if missing is None:
+        return result.value
+    return None if missing.all() else take(result.value, ~missing)
 
 
 def _vector(value: Value) -> np.ndarray:
@@ -117,8 +125,8 @@ def _vector(value: Value) -> np.ndarray:
     return x.ravel()
 
 
-def _ends(x: np.ndarray) -> tuple[Any, Any]:
-    return x.min(), x.max()
+def _ends(x: np.ndarray) -> np.ndarray:
+    return np.array([x.min(), x.max()])
 
 
 def _sorted_within(low: float, high: float, value: Value | None) -> np.ndarray:
@@ -127,9 +135,5 @@ def _sorted_within(low: float, high: float, value: Value | None) -> np.ndarray:
 
 
 def _between(lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
+    """For each pair of bounds, the sorted values that lie strictly between them."""
     return [x[a:b].copy() for a, b in zip(np.searchsorted(x, lows, "right"), np.searchsorted(x, highs))]
-
-
-def _all_levels(value: Value) -> Survey:
-    shape = survey(categorical(value), None)
-    return shape._replace(present=shape.levels or shape.present)

@@ -1,0 +1,117 @@
+"""The distinct variables of a formula, numbered, and the part that each plays.
+
+A variable that is written in several places, such as a feature that is also in the signal, gets one number. It is
+then learned once, evaluated once, and makes one set of columns.
+"""
+
+import math
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eermstat.errors import DataError, EERMError
+from eermstat.formula.evaluate.binding import Binder
+from eermstat.formula.evaluate.expressions import Expression
+from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.limits import check_width
+from eermstat.formula.parse.formula import Formula
+from eermstat.formula.parse.syntax import SyntaxNode
+from eermstat.formula.parse.terms import Side
+from eermstat.inputs.frames import Header
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that are named by an argument of the model, and not in its formula."""
+
+    weights: Hashable | None = None
+    groups: Hashable | None = None
+
+    def checked_names(self, header: Header) -> list[str]:
+        """The names of these columns, each of which the data must have."""
+        given = {role: name for role, name in vars(self).items() if name is not None}
+        for role, name in given.items():
+            if not isinstance(name, str | int | np.integer):
+                raise EERMError(f"{role} must be the name of a column, not a {type(name).__name__}")
+            if str(name) not in header.labels:
+                raise DataError(f"{role}: {header.lacks(str(name))}")
+        return list(map(str, given.values()))
+
+
+class Catalogue:
+    """Binds each variable of a formula.
+
+    Attributes
+    ----------
+    variables : list of Variable
+    response, offset : int
+        Places in ``variables``. The offset is None if there is none.
+    weights : tuple of int
+        The variables whose product is a row's weight: the user's column, and a binomial's trials.
+    trials : bool
+        Whether the response was written ``cbind(successes, failures)``.
+    """
+
+    def __init__(self, formula: Formula, binder: Binder, roles: Roles) -> None:
+        self.formula, self.roles, self._binder = formula, roles, binder
+        self.variables: list[Variable] = []
+        self.weights: tuple[int, ...] = ()
+        self._numbers: dict[Any, int] = {}
+        self.trials = formula.response.is_call("cbind")
+        self.response = self._counts(formula.response) if self.trials else self._number(formula.response)
+        for side in (formula.features, *formula.signals):
+            self._add_side(side)
+        self.offset = self._offset(formula.features.offsets)
+        if roles.weights is not None:
+            self.weights += (self._add(str(roles.weights), Expression("column", str(roles.weights))),)
+
+    def terms(self, side: Side) -> list[tuple[int, ...]]:
+        """Each term of a side as the numbers of its variables. The intercept is the term that has none."""
+        terms = [tuple(self._numbers[key] for key in term) for term in side.terms]
+        return [(), *terms] if side.intercept else terms
+
+    def _add(self, name: str, expression: Expression) -> int:
+        self.variables.append(Variable(name, expression))
+        return len(self.variables) - 1
+
+    def _number(self, node: SyntaxNode) -> int:
+        if (key := node.key()) not in self._numbers:
+            self._numbers[key] = self._add(_spelling(node), self._binder.variable(node))
+        return self._numbers[key]
+
+    def _counts(self, node: SyntaxNode) -> int:
+        """Successes and failures become a share of successes, weighted by the number of trials."""
+        if len(node.parts) != 2:
+            raise node.error("a binomial response is written cbind(successes, failures)")
+        counts = list(map(self._binder.variable, node.parts))
+        share = self._add(_spelling(node), Expression("call", "success share", counts))
+        self.weights += (self._add(_spelling(node), Expression("call", "trial count", counts)),)
+        return share
+
+    def _add_side(self, side: Side) -> None:
+        for node in side.used_variables():
+            self._number(node)
+        for key, node in side.variables.items():
+            if key not in self._numbers and node.kind == "name":
+                self._binder.variable(node)  # a misspelt name after a minus would leave the real column in
+        widths = [variable.expression.least_width() for variable in self.variables]
+        check_width(sum(math.prod(widths[v] for v in term) for term in self.terms(side)), "these terms")
+
+    def _offset(self, nodes: list[SyntaxNode]) -> int | None:
+        if not nodes:
+            return None
+        if len(nodes) == 1 and nodes[0].parts[0].key() in self._numbers:
+            return self._number(nodes[0].parts[0])
+        parts = [self._binder.variable(node.parts[0]) for node in nodes]
+        total = Expression("chain", ("+",) * (len(parts) - 1), parts)
+        return self._add(" + ".join(map(_spelling, nodes)), total)
+
+
+def _spelling(node: SyntaxNode) -> str:
+    """A variable's name: as the user wrote it, on one line, and with no backticks round a lone column."""
+    if node.kind == "name" and not node.text.startswith("Q("):
+        return node.value
+    return re.sub(r"\s*\n\s*", " ", node.text)

@@ -1,0 +1,58 @@
+"""A variable of a formula, and how its width or its levels are settled once all partitions are surveyed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.errors import DataError
+from eermstat.formula.evaluate.expressions import Expression
+from eermstat.formula.table.survey import Survey, merge_levels
+from eermstat.inputs.levels import Level, listing
+from eermstat.inputs.names import quote
+from eermstat.inputs.screening import blame, check_level_count, screen_text
+from eermstat.inputs.values import Factor, Value, numeric, recode
+
+
+class Variable(NamedTuple):
+    """A column or an expression of columns: ``x``, ``log(x)``, ``bs(x, df=4)``. Terms are their products.
+
+    A categorical one has ``levels``, and a ``coding`` if it asks for contrasts other than the default. A numeric
+    one has ``width`` columns.
+    """
+
+    name: str
+    expression: Expression
+    levels: tuple[Level, ...] | None = None
+    width: int = 1
+    coding: Any = None
+
+    def settled(self, surveys: Sequence[Survey], rows: int) -> "Variable":
+        """The variable with its width or its levels, given its survey in each partition that has used rows."""
+        kinds, name = {survey.kind for survey in surveys}, self.name
+        if kinds == {"numeric"}:
+            return self._replace(width=surveys[0].width)
+        levels = merge_levels(surveys)
+        if "numeric" in kinds:
+            raise DataError(f"{name!r} holds numbers in some partitions, and {listing(levels)} in others")
+        if "text" in kinds and self.expression.kind == "column":
+            screen_text(f"column {name!r}", levels, rows, quote(name))
+        elif "text" in kinds:
+            screen_text(repr(name), levels, rows, name)
+        check_level_count(name, levels)
+        return self._replace(levels=tuple(levels), coding=surveys[0].coding)
+
+    def conform(self, value: Value, used: np.ndarray | None = None) -> np.ndarray:
+        """A value of this variable as a plain array: numbers, or codes into the learned levels."""
+        with blame(self.name):
+            if self.levels is not None:
+                return recode(value, self.levels, used)
+            value = numeric(value) if isinstance(value, Factor) else value
+        return value[0] if value.ndim > 1 and self.width == 1 else value
+
+    def state(self) -> dict[str, Any]:
+        return self._asdict() | {"expression": self.expression.state()}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Variable":
+        return cls(**state)._replace(expression=Expression.restore(*state["expression"]))
