@@ -12,7 +12,7 @@ _HOMES = {
     "eerm": "eermstat.linear.model",
     "compare": "eermstat.linear.comparison",
     "GaussianRiskCurve": "eermstat.linear.curve",
-    "e_star": "eermstat.core.entropy",
+    "e_star": "eermstat.core.inference.entropy",
     "tree": "eermstat.trees",
     "keyword_signal": "eermstat.trees",
     "measure": "eermstat.estimators",

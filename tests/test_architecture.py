@@ -1,44 +1,98 @@
-"""Imports go one way, and heavy libraries load only when they are needed."""
+"""Imports go one way, each class name means one thing, and heavy libraries load only when they are needed."""
 
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).resolve().parents[1] / "eermstat"
-BASE = {"core", "formula", "report", "rules"}
-ALLOWED = {
-    "inputs": set(),
-    "core": set(),
-    "formula": set(),
-    "report": set(),
-    "rules": {"report"},
-    "linear": BASE,
-    "trees": BASE,
-    "estimators": BASE | {"linear", "trees"},
+ROOT = Path(__file__).resolve().parents[1]
+TREES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        file.read_bytes()
+    )
+    for file in (ROOT / "eermstat").rglob("*.py")
+}
+FOLDERS = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "eermstat").rglob("__init__.py")}
+
+# A folder imports only from the folders before it.
+ORDER = {
+    "eermstat": "inputs core formula report rules linear trees estimators",
+    "eermstat.core": "data geometry objective solve inference path",
+    "eermstat.core.solve": "conic",
+    "eermstat.formula": "parse table library evaluate design",
+    "eermstat.report": "formats plots pages",
+    "eermstat.rules": "language logic blackbox causal search local summary questions audit",
+    "eermstat.linear": "options fit present",
+    "eermstat.trees": "growth",
 }
 
 
-def imports(package):
-    for file in (SOURCE / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{file} has a relative import"
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+def imports(module):
+    """Everything that a file imports: at its top, inside a function, or only for types."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            for alias in node.names:
+                yield name if (name := f"{node.module}.{alias.name}") in TREES else node.module
 
 
-@pytest.mark.parametrize("package", sorted(file.parent.name for file in SOURCE.glob("*/__init__.py")))
-def test_a_package_imports_only_from_those_above_it(package):
-    used = {name.split(".")[1] for name in imports(package) if name.startswith("eermstat.")}
-    assert used <= ALLOWED[package] | {package, "errors", "progress", "inputs"}
+GRAPH = {module: set(imports(module)) for module in TREES}
 
 
-def test_the_core_knows_nothing_of_frames_or_plots():
-    assert not {name.split(".")[0] for name in imports("core")} & {"pandas", "patsy", "matplotlib", "dask"}
+def inside(module, folder):
+    return f"{module}.".startswith(f"{folder}.")
+
+
+def used_by(folder):
+    return {name for module, names in GRAPH.items() if inside(module, folder) for name in names}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    assert set(TopologicalSorter(GRAPH).static_order()) >= set(TREES)
+
+
+def test_every_folder_has_a_place_in_the_order():
+    assert FOLDERS - {"eermstat"} == {
+        f"{parent}.{name}" for parent in ORDER for name in ORDER[parent].split()
+    }
+
+
+@pytest.mark.parametrize("parent", ORDER)
+def test_a_folder_imports_only_from_those_before_it(parent):
+    folders = [f"{parent}.{name}" for name in ORDER[parent].split()]
+    for at, folder in enumerate(folders):
+        later = [name for name in used_by(folder) for other in folders[at + 1 :] if inside(name, other)]
+        assert not later, f"{folder} imports {later}"
+
+
+@pytest.mark.parametrize(
+    ("package", "strangers"),
+    [
+        ("core", "pandas patsy matplotlib dask"),
+        ("formula", "eermstat.core"),
+        ("report", "eermstat.core eermstat.formula"),
+        ("rules", "eermstat.core eermstat.formula"),
+    ],
+)
+def test_a_package_knows_nothing_of(package, strangers):
+    assert not [
+        name for name in used_by(f"eermstat.{package}") for each in strangers.split() if inside(name, each)
+    ]
+
+
+def test_each_class_name_means_one_thing():
+    homes = defaultdict(list)
+    for module, tree in TREES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module)
+    assert not {name: modules for name, modules in homes.items() if len(modules) > 1}
 
 
 def test_importing_and_an_exact_fit_load_no_heavy_library():

@@ -1,6 +1,12 @@
-"""The mathematics of EERM, on arrays.
+"""The mathematics of EERM, on arrays. Equation numbers, such as (12), are those of the EERM paper.
 
-In the order that data passes through: `columns` and `sample` (blocks of rows), `moments` (rows reduced to one
-factor), `geometry` (canonical coordinates), `problem` (which hands each of the `goals` to `spectral` or `conic`,
-through `newton` where the loss needs it), `kkt` (the certificate), then `sandwich` or `bootstrap`.
+With L the risk and V the variance of a prediction given the user's signal, a fit minimises L + lam * V. For squared
+loss L has the Hessian 2G, with G = X'X/m, and V = w'Sw. Data passes through the folders in this order:
+
+- `data`: blocks of rows, and their reduction to moments.
+- `geometry`: coordinates in which G is the identity and S is diagonal.
+- `objective`: what is minimised, and under which constraints.
+- `solve`: the engines, and the certificate that judges them.
+- `inference`: standard errors, and measures of entropy.
+- `path`: many fits along one path, and their held-out figures.
 """

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.entropy import corrected_entropy, entropy, entropy_interval
+from eermstat.core.inference.entropy import corrected_entropy, entropy, entropy_interval
 from eermstat.errors import DataError, EERMError
 from eermstat.estimators.signal_model import SignalModel, regress_on
 from eermstat.inputs import arguments

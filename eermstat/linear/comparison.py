@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.entropy import entropy, path_e_star
+from eermstat.core.inference.entropy import entropy, path_e_star
 from eermstat.errors import EERMError
-from eermstat.linear import wording
+from eermstat.linear.present import wording
 from eermstat.linear.results import Results
 from eermstat.report import Note, Summary, Table
+
+SAME_ROWS = 1e-10  # responses whose moments agree this closely, relative to their size, are the same
 
 
 def compare(
@@ -75,7 +77,7 @@ class Comparison:
         return self.summary().as_html()
 
     def _common_e_star(self) -> Any:
-        ends = pd.DataFrame([(*fit._fit.ends, fit._fit.knee.sum()) for fit in self.fits.values()])
+        ends = pd.DataFrame([(*fit.record.ends, fit.record.knee.sum()) for fit in self.fits.values()])
         risk, cond_var = self.table["risk"].to_numpy(), self.table["cond_var"].to_numpy()
         return path_e_star(risk, cond_var, ends[0].min(), ends[2].max(), ends[1].max())
 
@@ -83,12 +85,9 @@ class Comparison:
         """Each way in which a fit differs from the first, and whether that leaves their risks on no one scale."""
         (base, first), *rest = self.fits.items()
         for name, fit in rest:
-            ours, theirs = fit._fit.setup, first._fit.setup
+            ours, theirs = fit.record.setup, first.record.setup
             same_values = np.allclose(
-                ours["response_moments"],
-                theirs["response_moments"],
-                1e-10,
-                1e-12 * ours["response_moments"][1],
+                ours.response_moments, theirs.response_moments, 0, SAME_ROWS * ours.response_moments[1]
             )
             if fit.model.endog_names != first.model.endog_names:
                 yield f"{name} has another response than {base}.", True
@@ -97,7 +96,7 @@ class Comparison:
                     f"{name} was fitted to other rows or weights than {base} ({fit.nobs:,} against {first.nobs:,}).",
                     True,
                 )
-            if ours["loss"] != theirs["loss"]:
+            if ours.loss != theirs.loss:
                 yield f"{name} has another loss than {base}, so their risks are on different scales.", True
             if changed := list(fit.params.index.symmetric_difference(first.params.index, sort=False)):
                 yield f"{name} has other features than {base}: {', '.join(changed[:8])}.", False
@@ -107,7 +106,7 @@ class Comparison:
         described = [
             (
                 fit.model.formula,
-                "; ".join([wording.loss(fit), wording.program(fit), *fit._fit.setup["terms"]]),
+                "; ".join([wording.loss(fit.record), wording.program(fit.record), *fit.record.setup.terms]),
             )
             for fit in self.fits.values()
         ]
@@ -120,17 +119,21 @@ class Comparison:
 
     def plot(self, *, ax: Any = None) -> Any:
         """Each fit's frontier of risk against entropy, with the fit marked."""
-        from eermstat.linear.figures import path_through
+        from eermstat.linear.present.figures import path_through
         from eermstat.report import plots
 
-        curves = {name: path_through(fit)[0].table for name, fit in self.fits.items()}
+        curves = {name: path_through(fit.record)[0].table for name, fit in self.fits.items()}
         points = {name: (row["entropy"], row["risk"]) for name, row in self.table.iterrows()}
         return plots.frontiers(curves, fits=points, ax=ax)
 
 
 def _row(fit: Results, data: Any) -> dict[str, Any]:
     cond_var, lam = float(np.sum(fit.cond_var)), np.unique(fit.lam)
-    row = {"signal": " | ".join(fit._users), "nobs": fit.nobs, "lam": lam[0] if len(lam) == 1 else np.nan}
+    row = {
+        "signal": " | ".join(fit.record.user_names),
+        "nobs": fit.nobs,
+        "lam": lam[0] if len(lam) == 1 else np.nan,
+    }
     row |= {"risk": fit.risk, "cond_var": cond_var, "typical_error": np.sqrt(cond_var)}
     row |= {"entropy": entropy(cond_var), "e_star": fit.e_star}
     if data is not None:

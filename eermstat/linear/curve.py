@@ -1,18 +1,40 @@
 """The analytical risk curve of jointly Gaussian features, label and signal."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.columns import Matrix, Vector
-from eermstat.core.entropy import entropy
-from eermstat.core.geometry import Geometry, Layout, canonical
-from eermstat.core.moments import Moments
-from eermstat.core.path import Canonical
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.moments import Moments
+from eermstat.core.geometry.canonical import Geometry, Layout, canonical
+from eermstat.core.inference.entropy import entropy
+from eermstat.core.solve.exact_path import ExactPath
 from eermstat.errors import DataError
-from eermstat.linear import arguments
+from eermstat.inputs import arguments
+
+COV_ERROR = 1e-8  # by which a correlation matrix may miss being symmetric and semidefinite
+FAR_NATS = 100  # a bound this far below the knee is zero
+
+
+@dataclass(frozen=True)
+class CurveState:
+    """The fields of an `ExactPath`, and the map ``base + coefs @ v`` to the weights."""
+
+    names: list[Hashable]
+    erm: Vector
+    opacity: Vector
+    floor: float
+    base: Vector
+    coefs: Matrix
+
+    @classmethod
+    def of(cls, geometry: Geometry, names: Sequence[Hashable]) -> "CurveState":
+        erm, floor = geometry.least_squares
+        base = np.where(geometry.aliased, np.nan, geometry.base)
+        return cls(list(names), erm, geometry.opacity, floor, base, geometry.coefs)
 
 
 class GaussianRiskCurve:
@@ -48,12 +70,18 @@ class GaussianRiskCurve:
         gram[0, 0] = 1.0
         features, signal = (np.array([0, *(1 + names.index(each) for each in part)]) for part in (x, u))
         layout = Layout(np.r_[0, centre], len(gram), features, (signal,), 1 + names.index(y))
-        self._state = curve_state(
+        self._state = CurveState.of(
             canonical(Moments(gram, 1.0).factor, layout, shifts=True), ["Intercept", *x]
         )
 
+    @classmethod
+    def of(cls, state: CurveState) -> "GaussianRiskCurve":
+        curve = cls.__new__(cls)
+        curve._state = state
+        return curve
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_curve, (self._state,)
+        return restore_curve, (vars(self._state),)
 
     def __repr__(self) -> str:
         return (
@@ -61,8 +89,8 @@ class GaussianRiskCurve:
         )
 
     @property
-    def _path(self) -> Canonical:
-        return Canonical(self._state["erm"], self._state["opacity"], self._state["floor"])
+    def _path(self) -> ExactPath:
+        return ExactPath(self._state.erm, self._state.opacity, self._state.floor)
 
     @property
     def knee(self) -> float:
@@ -72,7 +100,7 @@ class GaussianRiskCurve:
     def lam(self, eta: Any) -> Any:
         """The multiplier of the bound ``eta``: a number for a number, and an array for a sequence."""
         etas, path = arguments.numbers("eta", eta), self._path
-        bounds = np.exp(2 * np.minimum(etas, self.knee + 1)) * (etas > self.knee - 100)
+        bounds = np.exp(2 * np.minimum(etas, self.knee + 1)) * (etas > self.knee - FAR_NATS)
         found = np.array([path.lam_for_bound(bound) for bound in np.atleast_1d(bounds)])
         return found if etas.ndim else float(found[0])
 
@@ -84,10 +112,10 @@ class GaussianRiskCurve:
     def params(self, eta: Any) -> Any:
         """The weights that attain it: a Series for a number, and a row for each entry of a sequence."""
         state = self._state
-        values = state["base"] + self._path.shrink(self.lam(eta)) @ state["coefs"].T
+        values = state.base + self._path.shrink(self.lam(eta)) @ state.coefs.T
         if values.ndim == 1:
-            return pd.Series(values, state["names"])
-        return pd.DataFrame(values, pd.Index(eta, name="eta"), state["names"])
+            return pd.Series(values, state.names)
+        return pd.DataFrame(values, pd.Index(eta, name="eta"), state.names)
 
     def grid(self, n: int = 60, reaching: float = np.inf) -> Vector:
         """Bounds from well below the knee, and below ``reaching``, to just above it."""
@@ -102,22 +130,9 @@ class GaussianRiskCurve:
         return plots.risk_curve(eta, self(eta), knee=self.knee, ax=ax)
 
 
-def curve_state(geometry: Geometry, names: Sequence[Hashable]) -> dict[str, Any]:
-    erm, floor = geometry.least_squares
-    return {
-        "names": list(names),
-        "erm": erm,
-        "opacity": geometry.opacity,
-        "floor": floor,
-        "base": np.where(geometry.aliased, np.nan, geometry.base),
-        "coefs": geometry.coefs,
-    }
-
-
 def restore_curve(state: dict[str, Any]) -> GaussianRiskCurve:
-    curve = GaussianRiskCurve.__new__(GaussianRiskCurve)
-    curve._state = state
-    return curve
+    """Pickles name this function, so it must keep its name and its module."""
+    return GaussianRiskCurve.of(CurveState(**state))
 
 
 def _moments(cov: Any, mean: Any, names: list[Hashable]) -> tuple[Matrix, Vector]:
@@ -132,6 +147,9 @@ def _moments(cov: Any, mean: Any, names: list[Hashable]) -> tuple[Matrix, Vector
         raise DataError("cov and mean must be finite.")
     scale = np.sqrt(np.abs(np.diag(matrix))) + (np.diag(matrix) == 0)
     correlation = matrix / scale / scale[:, None]
-    if np.abs(correlation - correlation.T).max() > 1e-8 or np.linalg.eigvalsh(correlation)[0] < -1e-8:
+    if (
+        np.abs(correlation - correlation.T).max() > COV_ERROR
+        or np.linalg.eigvalsh(correlation)[0] < -COV_ERROR
+    ):
         raise DataError("cov is no covariance matrix: it must be symmetric and positive semidefinite.")
     return matrix, centre

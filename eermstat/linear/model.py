@@ -7,29 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.core.forms import Form
-from eermstat.core.geometry import Layout, canonical
-from eermstat.core.losses import Loss
-from eermstat.core.moments import Moments, reduce_rows
-from eermstat.core.problem import Problem
-from eermstat.core.setting import Setting
-from eermstat.core.solution import Solution
-from eermstat.core.solvers import EXACT, solver_name
-from eermstat.core.span import ROUNDING, span
-from eermstat.core.terms import Term
+from eermstat.core.data.moments import Moments, reduce_rows
+from eermstat.core.geometry.canonical import Layout, canonical
+from eermstat.core.geometry.span import ROUNDING, span
+from eermstat.core.objective.families import GLMFamily
+from eermstat.core.objective.losses import Loss, Squared
+from eermstat.core.objective.penalties import WeightTerm
+from eermstat.core.objective.setting import Setting
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.solvers import EXACT, solver_name
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Scope, caller_scope, learn, update
-from eermstat.linear import arguments, losses
-from eermstat.linear.fit import Fit, Request
-from eermstat.linear.inference import Errors
+from eermstat.linear.fit.live import LiveFit
+from eermstat.linear.fit.prediction import sample_of
+from eermstat.linear.options import losses
+from eermstat.linear.options.covariance import Covariance
+from eermstat.linear.options.forms import form_of
+from eermstat.linear.options.terms import terms_of
 from eermstat.linear.path import Path, path_of
-from eermstat.linear.prediction import sample_of
+from eermstat.linear.program import Program
 from eermstat.linear.results import Results
 from eermstat.linear.validation import CrossValidation, cross_validate
-from eermstat.linear.variant import Program
 from eermstat.progress import waiting
 
 MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
+QUICK_CELLS = 20_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
 
 def eerm(
@@ -154,16 +156,27 @@ class Model:
         SolverError
             If the answer cannot be certified.
         """
-        given = {"lam": lam, "eta": eta, "explainability": explainability, "risk_budget": risk_budget}
-        request = Request(*arguments.form_of(self._users, **given))
-        errors = Errors.of(self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress)
+        chosen = form_of(
+            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget
+        )
+        covariance = Covariance.of(
+            self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress
+        )
         name = solver_name(solver)
         with waiting("fit", progress and self._may_be_slow):
-            problem = self._problem(
+            optimiser = self._optimiser(
                 name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
             )
-            solution = _solve(problem, request.form, name)
-            return Results(Fit(self, problem, request, solution, errors).certified())
+            goal = chosen.form.goal(optimiser)
+            if name == EXACT and optimiser.needs_cvxpy(goal):
+                raise EERMError(
+                    "solver='exact' needs squared loss or a family, no penalty or constraint, and one lam or bound. "
+                    "Leave solver out to use cvxpy."
+                )
+            solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
+            return Results(
+                LiveFit(self.design, self.rows, optimiser, chosen, solution, covariance).certified(), self
+            )
 
     def path(
         self, lam: Any = None, *, eta: Any = None, n: int | None = None, progress: bool = True, **terms: Any
@@ -178,7 +191,7 @@ class Model:
         **terms
             ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty`` and ``solver``, as for `fit`.
         """
-        return path_of(self.design, self._problem(**terms), lam, eta, n, progress)
+        return path_of(self.design, self._optimiser(**terms), lam, eta, n, progress)
 
     def cv(
         self,
@@ -200,7 +213,7 @@ class Model:
         lam, n, **terms
             As for `path`.
         """
-        return cross_validate(self._problem(**terms), folds, random_state, lam, n, n_jobs, progress)
+        return cross_validate(self._optimiser(**terms), folds, random_state, lam, n, n_jobs, progress)
 
     def program(
         self,
@@ -212,10 +225,11 @@ class Model:
         **terms: Any,
     ) -> Program:
         """The cvxpy objects of a fit, for variants of one's own. The arguments are those of `fit`."""
-        given = {"lam": lam, "eta": eta, "explainability": explainability, "risk_budget": risk_budget}
         self._check_size()
-        request = Request(*arguments.form_of(self._users, **given))
-        return Program(self, self._problem(**terms).bare(), request)
+        chosen = form_of(
+            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget
+        )
+        return Program(self, self._optimiser(**terms).bare(), chosen)
 
     def update(self, formula: str, data: Any = None) -> "Model":
         """The model with a changed formula, as in R: ``". ~ . + x3 | v"``. Without a bar the signals stay."""
@@ -233,7 +247,7 @@ class Model:
 
     @property
     def _may_be_slow(self) -> bool:
-        return self.rows.lazy or self.nobs * self.design.width > 20_000
+        return self.rows.lazy or self.nobs * self.design.width > QUICK_CELLS
 
     @property
     def _huber(self) -> bool:
@@ -281,27 +295,27 @@ class Model:
         )
 
     def _check_size(self) -> None:
-        if self.loss.method != "moments" and self.nobs * len(self.exog_names) > MOST_CELLS:
+        if not isinstance(self.loss, Squared) and self.nobs * len(self.exog_names) > MOST_CELLS:
             raise DataError(
                 f"{self.loss.name} goes to the solver row by row, and {self.nobs:,} rows times "
                 f"{len(self.exog_names):,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
             )
 
     @cached_property
-    def _plain(self) -> Problem:
+    def _plain(self) -> Optimiser:
         return self._with_terms((), EXACT)
 
-    def _problem(self, solver: str | None = EXACT, **given: Any) -> Problem:
-        terms = arguments.terms_of(self.exog_names, self._layout.features != 0, **given)
+    def _optimiser(self, solver: str | None = EXACT, **given: Any) -> Optimiser:
+        terms = terms_of(self.exog_names, self._layout.features != 0, **given)
         name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)
         # The exact path needs no solver, so what is known of it can serve every fit.
-        shared = len(self._users) == 1 and self.loss.method != "rows"
+        shared = len(self._users) == 1 and isinstance(self.loss, Squared | GLMFamily)
         return self._plain if shared else replace(self._plain, solver=name)
 
-    def _with_terms(self, terms: tuple[Term, ...], solver: str) -> Problem:
-        if self.loss.method == "rows":
+    def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
+        if not isinstance(self.loss, Squared | GLMFamily):
             self._check_size()
         if not any(term.penalises for term in terms) and self._saturated(
             self._moments, self._layout.features
@@ -311,14 +325,4 @@ class Model:
                 "than coefficients. Drop terms, or add a penalty with l1 or l2."
             )
         setting = Setting(self._layout, self.loss, self.exog_names, self._users, self.rows.mean_weight, terms)
-        return Problem.of(setting, self._sample, self._moments, solver)
-
-
-def _solve(problem: Problem, form: Form, solver: str) -> Solution:
-    goal = form.goal(problem)
-    if solver == EXACT and not problem.is_spectral(goal):
-        raise EERMError(
-            "solver='exact' needs squared loss or a family, no penalty or constraint, and one lam or bound. "
-            "Leave solver out to use cvxpy."
-        )
-    return problem.solve(goal, near=problem.erm if form.needs_erm else None, solver=solver)
+        return Optimiser.of(setting, self._sample, self._moments, solver)

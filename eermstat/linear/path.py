@@ -7,16 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core import entropy
-from eermstat.core.columns import Vector
-from eermstat.core.forms import Eta
-from eermstat.core.problem import Problem
-from eermstat.core.trace import Trace, grid, trace
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.inference import entropy
+from eermstat.core.objective.losses import Loss
+from eermstat.core.path.points import PathPoints, grid, points_of
+from eermstat.core.solve.forms import Eta
+from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design
-from eermstat.linear import arguments, losses
-from eermstat.linear.prediction import Predictor, by_user, evaluate
+from eermstat.inputs import arguments
+from eermstat.linear.fit.prediction import Predictor, by_user, evaluate
 from eermstat.progress import track
+
+
+@dataclass(frozen=True)
+class PathModels:
+    """What a path needs to predict with each of its points: see `evaluate`."""
+
+    design: Design
+    loss: Loss
+    fits: Predictor
+    guesses: Matrix
+    unit: float
+    sd: Vector  # of each feature
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +48,7 @@ class Path:
 
     table: pd.DataFrame
     params: pd.DataFrame
-    _state: dict[str, Any]  # what `evaluate` needs, as plain values
+    _models: PathModels
 
     def __repr__(self) -> str:
         first, last = self.table["risk"].iloc[[0, -1]]
@@ -43,10 +56,8 @@ class Path:
 
     def evaluate(self, new: Any) -> pd.DataFrame:
         """Each point's risk, conditional variance and entropy on other rows."""
-        state = self._state
-        fits = Predictor(state["origin"], state["predictors"])
-        design, loss = Design.restore(state["design"]), losses.build(state["loss"])
-        found = evaluate(design, loss, new, fits, state["guesses"], state["unit"])
+        models = self._models
+        found = evaluate(models.design, models.loss, new, models.fits, models.guesses, models.unit)
         return self.table[["lam", "eta"]].assign(**found)
 
     def plot(
@@ -61,7 +72,7 @@ class Path:
         table = self.table
         match arguments.choice("kind", kind, ("trade_off", "weights", "e_star")):
             case "weights":
-                scale, label = slope_scale(self.params.columns, self._state["sd"], standardise)
+                scale, label = slope_scale(self.params.columns, self._models.sd, standardise)
                 return plots.weight_path(
                     table["lam"], self.params[scale.index] * scale, mark=mark, label=label, ax=ax
                 )
@@ -80,17 +91,18 @@ def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Seri
     return scale.drop("Intercept", errors="ignore") if len(names) > 1 else scale, label
 
 
-def lams_of(problem: Problem, lam: Any, n: int | None) -> Vector:
+def lams_of(optimiser: Optimiser, lam: Any, n: int | None) -> Vector:
     if lam is not None:
         return np.atleast_1d(arguments.numbers("lam", lam, 0))
     return grid(
-        problem, (100 if problem.has_closed_form else 30) if n is None else arguments.count("n", n, 3)
+        optimiser,
+        (100 if optimiser.has_closed_form else 30) if n is None else arguments.whole_number("n", n, 3),
     )
 
 
 def path_of(
     design: Design,
-    problem: Problem,
+    optimiser: Optimiser,
     lam: Any = None,
     eta: Any = None,
     n: int | None = None,
@@ -101,23 +113,22 @@ def path_of(
         if lam is not None or len(design.signals) > 1:
             raise EERMError("a path takes values of lam or, where there is one user, of eta; not both.")
         eta = np.atleast_1d(arguments.numbers("eta", eta))
-        lam = [problem.solve(Eta(np.array([each])).goal(problem)).lam[0] for each in watch(eta)]
-    points, geometry = trace(problem, lams_of(problem, lam, n), watch), problem.geometry
+        lam = [optimiser.solve(Eta(np.array([each])).goal(optimiser)).lam[0] for each in watch(eta)]
+    points, geometry = points_of(optimiser, lams_of(optimiser, lam, n), watch), optimiser.geometry
     params = np.where(geometry.aliased, np.nan, points.params)
-    state = {
-        "design": design.state(),
-        "loss": losses.plain(problem.setting.loss),
-        "origin": geometry.origin,
-        "predictors": geometry.predictor @ points.v,
-        "guesses": np.hstack([user.guess @ points.v for user in geometry.signals]),
-        "unit": problem.units.predictor,
-        "sd": geometry.features.sd(geometry.factor[:, 0]),
-    }
-    return Path(_table(problem, points, eta), pd.DataFrame(params, columns=problem.setting.names), state)
+    models = PathModels(
+        design,
+        optimiser.setting.loss,
+        Predictor(geometry.origin, geometry.predictor @ points.v),
+        np.hstack([user.guess @ points.v for user in geometry.signals]),
+        optimiser.objective.units.predictor,
+        geometry.features.sd(geometry.constant),
+    )
+    return Path(_table(optimiser, points, eta), pd.DataFrame(params, columns=optimiser.setting.names), models)
 
 
-def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
-    erm, limit, geometry = problem.erm, problem.limit, problem.geometry
+def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.DataFrame:
+    erm, limit, geometry = optimiser.erm, optimiser.limit, optimiser.geometry
     cond_var = points.cond_var.sum(axis=0)
     start = (np.nan, np.nan) if erm is None else (erm.cost, erm.cond_var.sum())
     if 0 in points.lam:  # so that rounding leaves no trace in plain ERM's own row
@@ -137,7 +148,7 @@ def _table(problem: Problem, points: Trace, eta: Vector | None) -> pd.DataFrame:
             points.cost, cond_var, start[0], start[1], np.nan if limit is None else limit.cost
         ),
     }
-    users = list(problem.setting.users)
+    users = list(optimiser.setting.users)
     columns |= by_user(
         users, cond_var=points.cond_var, entropy=entropy.entropy(points.cond_var), signal_r2=shares
     )

@@ -1,18 +1,33 @@
-"""What ``model.fit()`` returns."""
+"""What ``model.fit()`` returns. It labels the figures of a `Fit`, under statsmodels' names where they exist."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import EERMError
-from eermstat.linear import arguments, stored
-from eermstat.linear.prediction import Intervals, Prediction, Predictor, by_user, evaluate
-from eermstat.linear.tradeoff import TradeOff
+from eermstat.core.inference.entropy import EntropyBounds
+from eermstat.core.solve.certificate import KKT
+from eermstat.inputs import arguments
+from eermstat.linear.curve import GaussianRiskCurve
+from eermstat.linear.fit import coefficients
+from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of
+from eermstat.linear.fit.record import Fit
 
 
-class Results(TradeOff):
+class StoredModel(NamedTuple):
+    """What is left of a model in results that have no rows."""
+
+    formula: str
+    endog_names: str
+    exog_names: list[str]
+
+
+class Results:
     """A certified fit.
+
+    Its errors are those of the estimate of the population EERM solution, and not of the least-squares one. A figure
+    that concerns a user is a number; with several users it is a Series, labelled by signal.
 
     A pickle holds every figure, and a few numbers for each row, but not the data. `remove_data` drops those too.
 
@@ -26,50 +41,222 @@ class Results(TradeOff):
     (2.0, (42,))
     """
 
+    def __init__(self, record: Fit, model: Any = None) -> None:
+        self.record, self._model = record, model
+
     def __repr__(self) -> str:
         entropies = ", ".join(f"{each:.4g}" for each in np.atleast_1d(self.entropy))
         return (
             f"<EERM results: {self.model.formula}, risk {self.risk:.4g}, entropy {entropies}; see .summary()>"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return stored.restore, (stored.state_of(self._fit),)
-
     def remove_data(self) -> None:
         """Forget the rows, and every figure for a single row. Predictions and the summary still work."""
-        self._fit = stored.stand_in(stored.state_of(self._fit, by_row=False))
+        self.record, self._model = self.record.detached(by_row=False), None
 
     @property
     def model(self) -> Any:
         """The model; after unpickling, only its formula and names."""
-        return self._fit.model
+        design = self.record.design
+        return self._model or StoredModel(design.text, design.response.name, design.features.names)
+
+    def _each(self, values: Iterable[Any]) -> Any:
+        """A value for each user, labelled; or the one user's value."""
+        values = list(values)
+        if len(values) > 1:
+            return pd.Series(values, self.record.user_names)
+        return values[0] if isinstance(values[0], tuple) else float(values[0])
+
+    # The weights, and inference on them
+
+    @property
+    def params(self) -> pd.Series:
+        """The weights. An aliased column has NaN."""
+        return self.record.named(self.record.point.params)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.record.setup.nobs
+
+    @property
+    def df_resid(self) -> int:
+        """Rows less estimated weights."""
+        return self.record.setup.df_resid
+
+    @property
+    def cov_type(self) -> str:
+        return self.record.setup.cov_type
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use t. Families with a known dispersion use the normal."""
+        return bool(np.isfinite(self.record.df_tests))
+
+    @property
+    def no_errors_reason(self) -> str | None:
+        """Why the standard errors are NaN, if they are."""
+        return self.record.obstacle
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the weights."""
+        return pd.DataFrame(self.record.cov, self.record.names, self.record.names, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors."""
+        return coefficients.standard_errors(self.record)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Weights over their errors; NaN for a weight that the program fixes exactly."""
+        return self.record.named(self.tidy()["statistic"].to_numpy())
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values."""
+        return self.record.named(self.tidy()["p_value"].to_numpy())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Confidence intervals, with the ends in columns 0 and 1."""
+        return coefficients.conf_int(self.record, alpha)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each weight, in broom's columns."""
+        return coefficients.tidy(self.record, alpha)
+
+    def t_test(self, r_matrix: Any, **options: Any) -> Any:
+        """Test linear hypotheses one by one, as in statsmodels: ``res.t_test("x1 = x2")``."""
+        return self._hypotheses().t_test(r_matrix, **options)
+
+    def wald_test(self, r_matrix: Any, **options: Any) -> Any:
+        """Test linear hypotheses jointly, as in statsmodels: ``res.wald_test("x1 = 0, x2 = 0")``."""
+        return self._hypotheses().wald_test(r_matrix, **options)
+
+    def f_test(self, r_matrix: Any) -> Any:
+        """`wald_test` under statsmodels' other name: F, or chi-square where tests use the normal."""
+        return self.wald_test(r_matrix, use_f=self.use_t)
+
+    def wald_test_terms(self, skip_single: bool = False, scalar: bool = True) -> Any:
+        """A joint test for each term of the formula."""
+        return self._hypotheses().wald_test_terms(self.record.design.features.terms, skip_single)
+
+    def _hypotheses(self) -> Any:
+        from eermstat.linear.fit.hypotheses import Hypotheses
+
+        return Hypotheses(self.record)
+
+    # What was given up, and what was gained
+
+    @property
+    def lam(self) -> Any:
+        """The multiplier of the conditional variance."""
+        return self._each(self.record.point.lam)
+
+    @property
+    def risk(self) -> float:
+        """The mean loss on the training rows, without any penalty. For a family it is the mean unit deviance."""
+        return float(self.record.point.risk)
+
+    @property
+    def penalty(self) -> float:
+        """The value of any ``l1``, ``l2`` and ``penalty``."""
+        return float(self.record.point.penalty)
+
+    @property
+    def cond_var(self) -> Any:
+        """The variance of the linear predictor given the signal, net of any offset."""
+        return self._each(self.record.point.cond_var)
+
+    @property
+    def typical_error(self) -> Any:
+        """The square root of `cond_var`: by how much the user's best guess misses a prediction."""
+        return self._each(np.sqrt(self.record.point.cond_var))
+
+    @property
+    def entropy(self) -> Any:
+        """Half the logarithm of `cond_var`, in nats."""
+        return self._each(self.record.entropy)
+
+    @property
+    def eta(self) -> Any:
+        """The bound that was asked for; for the other forms, the entropy itself."""
+        return self._each(self.record.eta)
+
+    @property
+    def explainability(self) -> Any:
+        """Plain ERM's entropy less this fit's."""
+        return self._each(self.record.explainability)
+
+    @property
+    def e_star(self) -> float:
+        """The harmonic mean of accuracy and explainability, each normalised by the ends of the path."""
+        return self.record.e_star
+
+    @property
+    def signal_params(self) -> pd.Series:
+        """The weights with which the user best anticipates a prediction from their signal."""
+        found = self.record.signal_params
+        return pd.concat(found) if len(found) > 1 else next(iter(found.values()))
+
+    @property
+    def signal_r2(self) -> Any:
+        """The share of the predictions' variance that the signal accounts for."""
+        return self._each(user.r2 for user in self.record.users)
+
+    @property
+    def df_effective(self) -> float:
+        """The trace of the hat matrix; NaN where the fit is no smooth function of the response."""
+        return self.record.df_effective
+
+    @property
+    def entropy_bounds(self) -> EntropyBounds:
+        """The bound, plain ERM's entropy, a bound under any distribution, and an interval for the population."""
+        return EntropyBounds(*map(self._each, vars(self.record.entropy_bounds).values()))
+
+    @property
+    def kkt(self) -> KKT:
+        """The certificate of optimality."""
+        return self.record.kkt
+
+    @property
+    def risk_curve(self) -> GaussianRiskCurve | None:
+        """The Gaussian curve of squared loss at this sample's moments; None for a family, or for hinge loss."""
+        return self.record.risk_curve
+
+    @property
+    def rsquared(self) -> float:
+        """One less the risk over that of the best constant. For a family, the share of deviance explained."""
+        return self.record.rsquared
+
+    # Single rows, and predictions
 
     @property
     def fittedvalues(self) -> Any:
         """The predictions for the rows used, on the response's scale."""
-        return self._fit.column("fitted")
+        return self.record.column("fitted")
 
     @property
     def resid(self) -> Any:
         """The response less `fittedvalues`."""
-        return self._fit.column("resid")
+        return self.record.column("resid")
 
     resid_response = resid
 
     @property
     def resid_deviance(self) -> Any:
         """The signed square root of each row's weighted loss."""
-        return self._fit.column("resid_deviance")
+        return self.record.column("resid_deviance")
 
     @property
     def resid_pearson(self) -> Any:
         """`resid` over the square root of the family's variance function, weighted."""
-        return self._fit.column("resid_pearson")
+        return self.record.column("resid_pearson")
 
     @property
     def leverage(self) -> Any:
         """The diagonal of the hat matrix, which sums to `df_effective`."""
-        return self._fit.column("leverage")
+        return self.record.column("leverage")
 
     def predict(self, new: Any = None, which: str = "mean") -> Any:
         """Predictions on the index of ``new``, with NaN where a feature is missing. The signal is not needed.
@@ -78,42 +265,32 @@ class Results(TradeOff):
         """
         linear = arguments.choice("which", which, ("mean", "linear")) == "linear"
         if new is None:
-            return self._fit.column("linear" if linear else "fitted")
-        predictor = Predictor(self._fit.point["origin"], self._fit.point["predictor"])
-        return predictor.predict(self._fit.design.rows(new), None if linear else self._loss)
+            return self.record.column("linear" if linear else "fitted")
+        predictor = Predictor(self.record.point.origin, self.record.point.predictor)
+        return predictor.predict(self.record.design.rows(new), None if linear else self.record.setup.loss)
 
     def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
         """Predictions with their intervals. ``weight`` is that of a new response; by default, the mean weight."""
-        fit, loss = self._fit, self._loss
-        if loss.name == "hinge":
-            raise EERMError(
-                "hinge loss predicts a class, which has no interval. Use predict(which='linear')."
-            )
-
-        def predictor(each: Any) -> Predictor:
-            return Predictor(each.point["origin"], each.point["predictor"], each.spread)
-
-        erm, noise = None, 0.0
-        if loss.name == "squared":
-            erm, df = predictor(fit.erm), fit.erm.setup["df_resid"]
-            noise = fit.erm.point["risk"] * self.nobs / df if df > 0 else np.nan
-            if weight is not None:
-                noise *= fit.setup["mean_weight"] / arguments.number("weight", weight, np.finfo(float).tiny)
-        rows = fit.rows if new is None else fit.design.rows(new)
-        return Prediction(rows, new is not None, Intervals(predictor(fit), loss, self._df, erm, noise))
+        intervals = intervals_of(self.record, weight)
+        rows = self.record.training().rows if new is None else self.record.design.rows(new)
+        return Prediction(rows, new is not None, intervals)
 
     def evaluate(self, new: Any) -> pd.Series:
         """The risk, conditional variance and entropy on other rows, with the training `signal_params`."""
-        point = self._fit.point
-        predictor = Predictor(point["origin"], point["predictor"][:, None])
-        found = evaluate(self._fit.design, self._loss, new, predictor, point["guesses"], point["unit"])
+        point = self.record.point
+        predictor = Predictor(point.origin, point.predictor[:, None])
+        found = evaluate(
+            self.record.design, self.record.setup.loss, new, predictor, point.guesses, point.unit
+        )
         return pd.Series({name: np.squeeze(value) for name, value in found.items()}, dtype=float)
+
+    # Tables, plots and pages
 
     def glance(self) -> pd.DataFrame:
         """The fit's figures in one row."""
         names = ("lam", "eta", "cond_var", "typical_error", "entropy", "explainability", "signal_r2")
         row = {"nobs": self.nobs, "risk": self.risk, "rsquared": self.rsquared}
-        row |= by_user(self._users, **{name: np.atleast_1d(getattr(self, name)) for name in names})
+        row |= by_user(self.record.user_names, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}
         return pd.DataFrame(
             [row | {"cov_type": self.cov_type, "solver": self.kkt.solver, "kkt_ok": self.kkt.ok}]
@@ -121,9 +298,9 @@ class Results(TradeOff):
 
     def summary(self, alpha: float = 0.05) -> Any:
         """The fit on one screen. It prints as text, and has ``as_html``, ``as_latex`` and ``as_markdown``."""
-        from eermstat.linear.summary import summarise
+        from eermstat.linear.present.summary import summarise
 
-        return summarise(self, alpha)
+        return summarise(self.record, alpha)
 
     def plot(self, kind: str = "weights", *, ax: Any = None, **options: Any) -> Any:
         """Draw the fit, and return the axes.
@@ -137,15 +314,15 @@ class Results(TradeOff):
             "leverage", the residual diagnostics. Weights are drawn for one standard deviation of their column,
             unless ``standardise=False``.
         """
-        from eermstat.linear.figures import FIGURES
+        from eermstat.linear.present.figures import FIGURES
 
-        return FIGURES[arguments.choice("kind", kind, FIGURES)](self, ax=ax, **options)
+        return FIGURES[arguments.choice("kind", kind, FIGURES)](self.record, ax=ax, **options)
 
     def report(self, file: Any) -> Any:
         """Write one self-contained HTML page for a reader who does not code, and return its path."""
-        from eermstat.linear.page import write_page
+        from eermstat.linear.present.page import write_page
 
-        return write_page(self, file)
+        return write_page(self.record, file)
 
     def rules(self, data: Any = None, max_rules: int | None = None, **options: Any) -> Any:
         """A few rules, in the data's own columns, that describe the predictions.
@@ -153,6 +330,6 @@ class Results(TradeOff):
         ``data`` defaults to the training rows. A model of two classes is described by the class that it predicts,
         and any other by rules whose effects add up. ``options`` go to `eermstat.rules.Explainer`.
         """
-        from eermstat.linear.explanation import summarise_in_rules
+        from eermstat.linear.present.rules import summarise_in_rules
 
-        return summarise_in_rules(self, data, max_rules, **options)
+        return summarise_in_rules(self.record, data, max_rules, **options)

@@ -1,73 +1,83 @@
-"""What a pickle of results holds: versioned state, made of builtins and numpy arrays.
+"""How results are pickled: as versioned state, made of builtins and numpy arrays.
 
-Pickles name `restore`, so it must stay here. A change to what `Fit` puts under these names needs a new version,
-a migration in `restore`, and a sample file under tests/.
+Pickles name `restore`, so it must stay here. Each version of the format has a sample under tests/.
 """
 
-from types import SimpleNamespace
+import copyreg
+from dataclasses import asdict, fields
 from typing import Any
 
 import pandas as pd
 
-from eermstat.errors import EERMError
+from eermstat.core.solve.certificate import KKT
+from eermstat.core.solve.engine import Constraint
 from eermstat.formula import Design
-from eermstat.linear.residuals import COLUMNS
+from eermstat.inputs.state import State, StateFormat
+from eermstat.linear.curve import CurveState
+from eermstat.linear.fit.record import Fit, Point, RowFigures, Setup, UserFigures
+from eermstat.linear.options import losses
+from eermstat.linear.results import Results
 
-VERSION = 1
-_OF_EACH_FIT = ("setup", "point", "obstacle", "cov", "variances", "spread", "df_effective", "users")
-_OF_THE_RESULT = ("kkt", "lam_is_estimated", "knee", "ends", "null_risk", "curve")
-
-
-class Stored(SimpleNamespace):
-    """Stands in for a `Fit` that no longer has its rows."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("problem", "rows"):
-            raise AttributeError(name)
-        raise EERMError(
-            "this needs the training rows, which stored results do not hold. Fit the model again."
-        )
-
-    def column(self, name: str) -> pd.Series:
-        if self.by_row is None:
-            raise EERMError("these results hold nothing about single rows. Use predict(data) on the data.")
-        index = self.by_row["index"]
-        levels = [pd.Index(values, dtype, name=label) for values, dtype, label in index]
-        return pd.Series(
-            self.by_row[name], levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels), name=name
-        )
+# Version 2 only adds fields, and the records' defaults stand in for them.
+FORMAT = StateFormat("result", (dict,))
+SHARED = (
+    "design",
+    "kkt",
+    "knee",
+    "ends",
+    "null_risk",
+    "curve",
+    "erm",
+    "by_row",
+)  # not stored again for plain ERM
 
 
-def state_of(fit: Any, by_row: bool = True) -> dict[str, Any]:
-    if isinstance(fit, Stored):
-        return fit.state | ({} if by_row else {"by_row": None})
-    state = {name: getattr(fit, name) for name in (*_OF_EACH_FIT, *_OF_THE_RESULT)}
-    erm = None if fit.erm is None else {name: getattr(fit.erm, name) for name in _OF_EACH_FIT}
-    rows = _by_row(fit) if by_row and not fit.rows.lazy else None
-    return state | {"version": VERSION, "design": fit.design.state(), "erm": erm, "by_row": rows}
+def _reduce(res: Results) -> tuple[Any, ...]:
+    fit = res.record.detached(by_row=True)
+    state = _own_figures(fit) | {name: getattr(fit, name) for name in SHARED}
+    state |= {
+        "design": fit.design.state(),
+        "kkt": asdict(fit.kkt) | {"constraints": [tuple(row) for row in fit.kkt.constraints]},
+        "curve": fit.curve and vars(fit.curve),
+        "erm": fit.erm and _own_figures(fit.erm),
+        "by_row": fit.by_row and fit.by_row.columns | {"index": _plain_index(fit.by_row.index)},
+    }
+    return restore, (FORMAT.stamp(state),)
 
 
-def _by_row(fit: Any) -> dict[str, Any]:
-    columns = {name: fit.column(name) for name in COLUMNS}
-    index = columns["fitted"].index
+def _own_figures(fit: Fit) -> State:
+    state = {each.name: getattr(fit, each.name) for each in fields(Fit) if each.name not in SHARED}
+    setup = vars(fit.setup) | {"loss": losses.plain(fit.setup.loss)}
+    return state | {"setup": setup, "point": vars(fit.point), "users": [vars(user) for user in fit.users]}
+
+
+def restore(state: State) -> Results:
+    state = FORMAT.read(state)
+    kkt, erm, by_row = state["kkt"], state["erm"], dict(state["by_row"] or {})
+    state |= {
+        "design": Design.restore(state["design"]),
+        "kkt": KKT(**kkt | {"constraints": tuple(Constraint(*row) for row in kkt["constraints"])}),
+        "curve": state["curve"] and CurveState(**state["curve"]),
+        "by_row": RowFigures(_index(by_row.pop("index")), by_row) if by_row else None,
+    }
+    return Results(_fit(state | {"erm": erm and _fit(state | erm | {"erm": None, "by_row": None})}))
+
+
+def _fit(state: State) -> Fit:
+    setup = Setup(**state["setup"] | {"loss": losses.build(state["setup"]["loss"])})
+    users = [UserFigures(**user) for user in state["users"]]
+    records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
+    return Fit(**state | records)
+
+
+def _plain_index(index: pd.Index) -> list[tuple[Any, ...]]:
     levels = [index.get_level_values(at) for at in range(index.nlevels)]
-    plain = [(level.to_numpy(), str(level.dtype), level.name) for level in levels]
-    return {name: column.to_numpy() for name, column in columns.items()} | {"index": plain}
+    return [(level.to_numpy(), str(level.dtype), level.name) for level in levels]
 
 
-def stand_in(state: dict[str, Any]) -> Stored:
-    if state["version"] > VERSION:
-        raise EERMError(f"these results are in format {state['version']}; upgrade eermstat to open them.")
-    design = Design.restore(state["design"])
-    model = SimpleNamespace(
-        formula=design.text, endog_names=design.response.name, exog_names=design.features.names
-    )
-    shared = {"design": design, "model": model, "knee": state["knee"], "ends": state["ends"]}
-    erm = state["erm"] and Stored(**state["erm"], **shared)
-    return Stored(**state | shared | {"erm": erm, "state": state})
+def _index(plain: list[tuple[Any, ...]]) -> pd.Index:
+    levels = [pd.Index(values, dtype, name=label) for values, dtype, label in plain]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
-def restore(state: dict[str, Any]) -> Any:
-    from eermstat.linear.results import Results
-
-    return Results(stand_in(state))
+copyreg.pickle(Results, _reduce)

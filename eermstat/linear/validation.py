@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.entropy import entropy
-from eermstat.core.folds import Split, folds_of, held_out, split
-from eermstat.core.problem import Problem
-from eermstat.core.sample import Sample
+from eermstat.core.data.sample import Sample
+from eermstat.core.inference.entropy import entropy
+from eermstat.core.path.folds import Fold, folds_of, held_out, split
+from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
-from eermstat.linear import arguments
+from eermstat.inputs import arguments
+from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.path import lams_of
-from eermstat.linear.prediction import by_user
 from eermstat.progress import track
 
 
@@ -54,7 +53,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    problem: Problem,
+    optimiser: Optimiser,
     folds: Any,
     random_state: Any,
     lam: Any,
@@ -64,11 +63,12 @@ def cross_validate(
 ) -> CrossValidation:
     from joblib import Parallel, delayed
 
-    lams, bare = lams_of(problem, lam, n), problem.bare()
+    lams, bare = lams_of(optimiser, lam, n), optimiser.bare()
     jobs = (
-        delayed(held_out)(bare, lams, rows) for rows in _splits(problem, folds, arguments.seed(random_state))
+        delayed(held_out)(bare, lams, rows)
+        for rows in _splits(optimiser, folds, arguments.seed(random_state))
     )
-    total = int(folds) if isinstance(folds, Integral) else None
+    total = int(folds) if arguments.is_whole(folds) else None
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
@@ -78,24 +78,24 @@ def cross_validate(
         error = np.sqrt(np.average((risks - risk) ** 2, 0, weights) / (len(found) - 1 or np.nan))
     best = int(np.nanargmin(risk))
     near = lams[risk <= risk[best] + np.nan_to_num(error[best])]
-    measures = by_user(list(problem.setting.users), cond_var=cond_var, entropy=entropy(cond_var))
+    measures = by_user(list(optimiser.setting.users), cond_var=cond_var, entropy=entropy(cond_var))
     table = pd.DataFrame({"lam": lams, "risk": risk, "risk_se": error, **measures})
     return CrossValidation(table, float(lams[best]), float(near.max()), len(found))
 
 
-def _splits(problem: Problem, folds: Any, seed: int) -> Iterator[Split]:
-    sample = problem.sample
+def _splits(optimiser: Optimiser, folds: Any, seed: int) -> Iterator[Fold]:
+    sample = optimiser.objective.sample
     if hasattr(folds, "get_n_splits"):
         folds = folds.split(np.empty((sample.count, 0)), *_response_and_groups(sample))
     if isinstance(folds, Iterable) and not isinstance(folds, str):
         return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in folds)
     units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
     folds = max(min(10, units), 2) if folds is None else folds
-    if arguments.count("folds", folds, 2) > units:
+    if arguments.whole_number("folds", folds, 2) > units:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
     np.random.default_rng(seed).shuffle(fold)
-    return folds_of(problem, fold, sample.n_groups is not None)
+    return folds_of(optimiser, fold, sample.n_groups is not None)
 
 
 def _response_and_groups(sample: Sample) -> tuple[Any, Any]:

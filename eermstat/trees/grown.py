@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from eermstat.core.entropy import path_e_star
+from eermstat.core.inference.entropy import path_e_star
 from eermstat.formula import Design
 from eermstat.inputs.state import State, StateFormat
 from eermstat.trees.growth.bounds import GrowthSettings

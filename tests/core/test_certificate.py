@@ -1,63 +1,129 @@
-"""Each KKT condition rejects its own kind of wrong answer."""
+"""The certificate rejects each kind of wrong answer, from every engine, and the solver must agree with it."""
+
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from eermstat import SolverError
-from eermstat.core.compiled import compile_problem
-from eermstat.core.cones import Cones
-from eermstat.core.goals import Budget, Dual, Primal
-from eermstat.core.kkt import certify
-from eermstat.core.quadratic import Quadratic, Units
-from eermstat.core.spectral import ask_cvxpy
+import eermstat as es
+from eermstat.core.objective.goals import Budget, Dual, Primal
+from eermstat.core.solve.certificate import certify
+from eermstat.core.solve.cones import Cones
+from eermstat.core.solve.conic.compiled import compile_problem
+from eermstat.core.solve.engine import Task
+from eermstat.core.solve.spectral import Spectral
 
-ERM, OPACITY, LAM = np.array([1.0, 2.0, -1.0]), np.array([0.0, 0.5, 1.0]), 2.0
-RISK, UNITS = Quadratic(ERM, 1.0, np.zeros(3), np.eye(3)), Units(7.0, 7**0.5)
-BEST = ERM / (1 + LAM * OPACITY)
-GOALS = [Primal(np.array([LAM])), Dual(np.array([OPACITY @ BEST**2])), Budget(RISK(BEST))]
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame(RNG.normal(size=(200, 4)), columns=list("abuv"))
+DATA["y"] = DATA.eval("a - b + u") + RNG.normal(size=200)
+MODEL = es.eerm("y ~ a + b + u | u", DATA)
+OPTIMISER = MODEL.fit().record.training().optimiser
+ENGINE, RISK, BEST = (
+    Spectral(OPTIMISER.setting, OPTIMISER.objective),
+    OPTIMISER.objective.exact,
+    OPTIMISER.at(2.0),
+)
+GOALS = [Primal(BEST.lam), Dual(BEST.cond_var), Budget(BEST.risk)]
+
+
+def judge(goal, lam, shift=0.0, claimed=None):
+    """Certify the point of the path at ``lam``, moved by ``shift``, with the multiplier ``claimed``."""
+    v, claimed = RISK.point / (1 + lam * OPTIMISER.geometry.opacity) + shift, claimed or lam
+    found = replace(
+        ENGINE.solve(Task(goal, RISK)),
+        v=v,
+        lam=np.array([claimed]),
+        risk=RISK(v),
+        proof=ENGINE.proof(RISK, v, claimed),
+    )
+    return certify(OPTIMISER.setting, OPTIMISER.objective, goal, found).kkt
 
 
 @pytest.mark.parametrize("goal", GOALS)
 def test_the_optimum_passes_and_a_perturbed_point_or_multiplier_fails(goal):
-    assert certify(RISK, OPACITY, goal, BEST, LAM, UNITS).worst < 1e-15
-    for v, lam in [(BEST + [1e-5, 0, 0], LAM), (BEST, LAM * 1.0001)]:
-        kkt = certify(RISK, OPACITY, goal, v, lam, UNITS)
-        assert kkt.stationarity > 1e-6 and kkt.duality_gap > 0
-        with pytest.raises(SolverError, match="stationarity"):
-            kkt.demand()
+    assert judge(goal, 2.0).worst < 1e-14
+    for wrong in [{"shift": np.array([1e-5, 0, 0, 0])}, {"claimed": 2.0002}]:
+        with pytest.raises(es.SolverError, match="stationarity"):
+            judge(goal, 2.0, **wrong)
 
 
 @pytest.mark.parametrize(("goal", "infeasible", "slack"), [(GOALS[1], 1.0, 3.0), (GOALS[2], 3.0, 1.0)])
 def test_other_points_of_the_path_fail_on_feasibility_or_complementarity(goal, infeasible, slack):
-    outside, inside = (
-        certify(RISK, OPACITY, goal, ERM / (1 + lam * OPACITY), lam, UNITS) for lam in (infeasible, slack)
-    )
-    assert outside.stationarity < 1e-15 and outside.primal_feasibility > 0.01
-    assert inside.stationarity < 1e-15 and inside.primal_feasibility == 0 and inside.complementarity > 0.01
+    with pytest.raises(es.SolverError, match="certified: primal_feasibility"):
+        judge(goal, infeasible)
+    with pytest.raises(es.SolverError, match="certified: complementarity"):
+        judge(goal, slack)
 
 
 def test_a_negative_multiplier_fails():
-    v = ERM / (1 - 0.2 * OPACITY)
-    kkt = certify(RISK, OPACITY, Dual(np.array([OPACITY @ v**2])), v, -0.2, UNITS)
-    assert kkt.stationarity < 1e-15 and kkt.dual_feasibility > 0.1 and not kkt.ok
+    with pytest.raises(es.SolverError, match="certified: dual_feasibility"):
+        judge(Primal(np.array([-0.2])), -0.2)
 
 
-@pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
-@pytest.mark.parametrize("goal", GOALS[1:])
-def test_cvxpy_finds_the_multiplier_before_any_polishing(goal, solver):
-    assert_allclose(ask_cvxpy(RISK.diagonalise(OPACITY)[0], goal, solver)[0], LAM, 1e-4)
+def test_a_model_that_is_not_the_true_risk_fails():
+    found = ENGINE.solve(Task(GOALS[0], RISK))
+    true = OPTIMISER.objective.model_at(found.v)
+    assert certify(OPTIMISER.setting, OPTIMISER.objective, GOALS[0], replace(found, measured=true)).kkt.ok
+    with pytest.raises(es.SolverError, match="stationarity"):
+        wrong = replace(true, slope=true.slope + 1e-5)
+        certify(OPTIMISER.setting, OPTIMISER.objective, GOALS[0], replace(found, measured=wrong))
+
+
+FORMS = [
+    {},
+    {"lam": 1},
+    {"lam": 0},
+    {"lam": "e_star"},
+    {"eta": -0.5},
+    {"explainability": 1},
+    {"risk_budget": 0.2},
+]
+VARIANTS = {
+    "squared": (MODEL, {}),
+    "scs": (MODEL, {"solver": "SCS"}),
+    "binomial": (es.eerm("I(y > 0) ~ a + b | u", DATA, family="binomial"), {}),
+    "own penalty": (MODEL, {"penalty": lambda w: 0.1 * cp.norm(w.slopes)}),
+    "lasso": (MODEL, {"l1": 0.1, "solver": "CLARABEL"}),
+    "two users": (es.eerm("y ~ a + b | u | v", DATA), {}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS, ids=str)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_fit_raises_if_the_solver_gives_a_wrong_answer(monkeypatch, variant, form):
+    model, options = VARIANTS[variant]
+    kkt = model.fit(**form, **options).kkt
+    assert kkt.solver == options.get("solver", "CLARABEL") and kkt.polish < 1e-3
+    honest = cp.Problem.solve
+
+    def wrong(problem, **settings):
+        honest(problem, **settings)
+        for variable in problem.variables():
+            variable.value = 0.9 * variable.value + 0.05
+
+    monkeypatch.setattr(cp.Problem, "solve", wrong)
+    with pytest.raises(es.SolverError, match="lies .* from the point that meets the KKT conditions"):
+        model.fit(**form, **options)
+
+
+def test_the_summary_gives_the_polish_only_where_a_solver_ran():
+    named, exact = MODEL.fit(eta=-0.5), MODEL.fit(eta=-0.5, solver="exact")
+    assert f"{named.kkt.polish:.1e}" in str(named.summary()) and "CLARABEL" in str(named.summary())
+    assert np.isnan(exact.kkt.polish) and not {"Polish:", "CLARABEL,"} & set(str(exact.summary()).split())
 
 
 def test_the_conic_certificate_rejects_wrong_answers():
     w = cp.Variable(3)
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(w - ERM) + cp.norm1(w)), [cp.norm(w) <= 1, w[2] >= 0])
-    compiled = compile_problem(problem, w, 1.0)
-    kkt, x, z = compiled.solve("CLARABEL")
-    assert kkt.worst < 1e-13
+    objective = cp.Minimize(cp.sum_squares(w - np.array([1, 2, -1])) + cp.norm1(w))
+    (program, x, z), _ = compile_problem(cp.Problem(objective, [cp.norm(w) <= 1, w[2] >= 0]), w, 1.0).solve(
+        "CLARABEL"
+    )
+    check = program.residuals
+    assert check(x, z).worst < 1e-13
     assert_allclose(w.value, np.array([0.5, 1.5, 0]) / np.hypot(0.5, 1.5), atol=1e-13)
-    check = compiled.program.certify
     assert check(1.001 * x, z).primal_feasibility > 1e-5
     assert check(x, 1.001 * z).stationarity > 1e-5
     assert check(x, -z).dual_feasibility > 0.1

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from eermstat.core.columns import Columns, Indicator
-from eermstat.core.moments import reduce_rows
-from eermstat.core.sample import Batch, Held, Sample
+from eermstat.core.data.columns import Columns, Indicator
+from eermstat.core.data.moments import reduce_rows
+from eermstat.core.data.sample import Batch, InMemory, Sample
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -30,6 +30,6 @@ def test_the_factor_has_the_singular_values_of_the_rows_however_small(seed):
     left, right = (np.linalg.qr(rng.normal(size=(size, 6)))[0] for size in (300, 6))
     rows = left * singular @ right.T
     batches = [Batch(Columns(part.T), part[:, 0], None, None, None, 0) for part in np.split(rows, 3)]
-    factor = reduce_rows(Sample(Held(batches), 300, 300), dense=6).factor * np.sqrt(300)
+    factor = reduce_rows(Sample(InMemory(batches), 300, 300), dense=6).factor * np.sqrt(300)
     found = np.linalg.svd(factor, compute_uv=False)
     assert_allclose(np.pad(found, (0, 6 - len(found))), singular, 1e-9, 3e-13 * singular[0])

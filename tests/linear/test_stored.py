@@ -1,5 +1,6 @@
 """Pickles of results: in a new process, and from each released format."""
 
+import copyreg
 import pickle
 import pickletools
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eermstat as es
+from eermstat.linear import Results
 
 SAMPLES = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
 BY_ROW = ["fittedvalues", "resid", "resid_deviance", "resid_pearson", "leverage"]
@@ -83,7 +85,7 @@ def test_each_released_format_opens_and_predicts_as_it_did(file):
 
 
 def test_every_format_has_a_sample_and_a_later_one_is_refused(data):
-    restore, (state,) = es.eerm("y ~ a | u", data).fit().__reduce__()
+    restore, (state,) = copyreg.dispatch_table[Results](es.eerm("y ~ a | u", data).fit())
     assert [file.stem for file in SAMPLES] == [f"results-{number + 1}" for number in range(state["version"])]
     with pytest.raises(es.EERMError, match="upgrade"):
         restore(state | {"version": 99})

@@ -1,0 +1,125 @@
+"""Some rows of the design matrix Z, with the products that a fit needs of them.
+
+A factor stays as one code for each row, and never becomes dummy columns, so that its products cost one pass over the
+rows however many levels it has.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[Any]
+Matrix = NDArray[Any]
+Index = NDArray[Any]
+
+COLUMNS_AT_ONCE = 64  # keeps a product with the rows of a block small enough for the cache
+
+
+class Indicator(NamedTuple):
+    """The dummy columns of a factor. A row has ``values``, or 1, in column ``codes``; the code ``width`` is none."""
+
+    codes: Index
+    values: Vector | None
+    width: int
+
+    def times(self, by: Vector | None) -> Vector | None:
+        """Each row's value times ``by``, where None stands for ones."""
+        if by is None or self.values is None:
+            return self.values if by is None else by
+        return self.values * by
+
+    def sums(self, by: Vector | None) -> Vector:
+        return np.bincount(self.codes, self.times(by), self.width + 1)[:-1]
+
+    def cross(self, other: "Indicator") -> Matrix:
+        """The cross-products with the dummy columns of another factor."""
+        shape = (self.width + 1, other.width + 1)
+        cells = np.bincount(
+            self.codes * shape[1] + other.codes, self.times(other.values), shape[0] * shape[1]
+        )
+        return cells.reshape(shape)[:-1, :-1]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Dense columns, each a row of ``dense``, followed by the columns of the ``indicators``."""
+
+    dense: Matrix
+    indicators: tuple[Indicator, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.dense) + sum(part.width for part in self.indicators)
+
+    def placed(self) -> Iterator[tuple[slice, Indicator]]:
+        """Each indicator, with the place of its columns."""
+        start = len(self.dense)
+        for part in self.indicators:
+            yield slice(start, start + part.width), part
+            start += part.width
+
+    def take(self, index: Index) -> "Columns":
+        """The columns at a sorted ``index``, which takes each indicator whole or not at all."""
+        count = int(np.searchsorted(index, len(self.dense)))
+        dense = self.dense[:count] if index[count - 1] == count - 1 else self.dense[index[:count]]
+        return Columns(dense, tuple(part for place, part in self.placed() if place.start in index))
+
+    def rows(self, which: Index) -> "Columns":
+        parts = (
+            Indicator(codes[which], None if values is None else values[which], width)
+            for codes, values, width in self.indicators
+        )
+        return Columns(self.dense.take(which, axis=1), tuple(parts))
+
+    def dot(self, coefs: Matrix) -> Matrix:
+        """``(Z @ coefs).T``: a vector for a vector, and otherwise one row for each column of ``coefs``."""
+        result = coefs[: len(self.dense)].T @ self.dense
+        for place, part in self.placed():
+            table = np.concatenate([coefs[place], np.zeros_like(coefs[:1])]).T
+            picked = table.take(part.codes, axis=-1)
+            result += picked if part.values is None else picked * part.values
+        return result
+
+    def lengths(self, coefs: Matrix) -> Vector:
+        """The squared length of each row of ``Z @ coefs``, a few columns at a time."""
+        total = np.zeros(self.dense.shape[1])
+        for start in range(0, coefs.shape[1], COLUMNS_AT_ONCE):
+            product = self.dot(coefs[:, start : start + COLUMNS_AT_ONCE])
+            total += np.einsum("ij,ij->j", product, product)
+        return total
+
+    def sums(self, by: Vector) -> Vector:
+        """``Z.T @ by``."""
+        return np.concatenate([self.dense @ by, *(part.sums(by) for part in self.indicators)])
+
+    def gram(self, weights: Vector | None = None) -> Matrix:
+        """``Z.T @ diag(weights) @ Z``."""
+        if weights is not None:
+            return stack([(self, np.sqrt(weights))]).gram()
+        if not self.indicators:
+            return self.dense @ self.dense.T
+        count, parts = len(self.dense), list(self.placed())
+        gram = np.zeros((self.width, self.width))
+        gram[:count, :count] = self.dense @ self.dense.T
+        for number, (place, part) in enumerate(parts):
+            gram[:count, place] = [part.sums(column) for column in self.dense]
+            gram[place, :count] = gram[:count, place].T
+            np.fill_diagonal(gram[place, place], part.sums(part.values))
+            for earlier, other in parts[:number]:
+                gram[earlier, place] = other.cross(part)
+                gram[place, earlier] = gram[earlier, place].T
+        return gram
+
+
+def stack(pieces: Sequence[tuple[Columns, Vector | None]]) -> Columns:
+    """Pieces side by side, each with its rows scaled: all their dense columns, then all their indicators."""
+    dense = np.empty((sum(len(piece.dense) for piece, _ in pieces), pieces[0][0].dense.shape[1]))
+    start = 0
+    for piece, by in pieces:
+        np.multiply(piece.dense, 1.0 if by is None else by, out=dense[start : start + len(piece.dense)])
+        start += len(piece.dense)
+    parts = (part._replace(values=part.times(by)) for piece, by in pieces for part in piece.indicators)
+    return Columns(dense, tuple(parts))

@@ -1,0 +1,120 @@
+"""The rows that a fit is made from.
+
+A `Sample` offers one operation: the sum of a function over its batches. Moments, Newton steps, standard errors and
+folds are all such sums, so each works alike on a frame in memory and on the partitions of a Dask frame.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from eermstat.core.data.columns import Columns, Index, Indicator, Vector
+
+T = TypeVar("T")
+
+
+class Sums(tuple):
+    """Several totals that travel together, and add term by term."""
+
+    def __add__(self, other: Any) -> "Sums":
+        return Sums(map(add, self, other))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: the design's centred columns, and the plain response, offset, weights and cluster codes."""
+
+    z: Columns
+    response: Vector
+    offset: Vector | None
+    weights: Vector | None
+    groups: Index | None
+    start: int
+
+    @classmethod
+    def of(cls, block: Any) -> "Batch":
+        """The batch for a block of `eermstat.formula`, which has the same fields."""
+        if isinstance(block, Batch):
+            return block
+        z = Columns(block.dense, tuple(Indicator(*part) for part in block.indicators))
+        return cls(z, block.response, block.offset, block.weights, block.groups, block.start)
+
+    def __len__(self) -> int:
+        return self.z.dense.shape[1]
+
+    def weigh(self, values: Vector) -> Vector:
+        return values if self.weights is None else values * self.weights
+
+    def own(self, values: Vector) -> Vector:
+        """This batch's share of a vector that has one value for each row of the sample."""
+        return values[self.start : self.start + len(self)]
+
+    def rows(self, which: Index) -> "Batch":
+        vectors = self.offset, self.weights, self.groups
+        offset, weights, groups = (each if each is None else each[which] for each in vectors)
+        return Batch(self.z.rows(which), self.response[which], offset, weights, groups, self.start)
+
+
+class BlockSource(Protocol):
+    """Anything that can sum a function over its blocks of rows, in memory or on a cluster."""
+
+    def reduce(self, fn: Callable[[Any], Any]) -> Any: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """Batches kept in memory."""
+
+    batches: list[Batch]
+
+    def reduce(self, fn: Callable[[Batch], Any]) -> Any:
+        return reduce(add, map(fn, self.batches))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """``count`` rows of a source, whose weights sum to ``weight``.
+
+    ``emphasis`` gives a factor for each row's weight. A fold sets it to 0 or 1, and a bootstrap draw at random.
+    """
+
+    source: BlockSource
+    count: int
+    weight: float
+    n_groups: int | None = None
+    emphasis: Callable[[Batch], Vector] | None = None
+
+    def sum(self, fn: Callable[[Batch], T]) -> T:
+        """One pass over the rows. ``fn`` may be sent to other processes, so it should hold only arrays."""
+        emphasis = self.emphasis
+
+        def visit(block: Any) -> T:
+            batch = Batch.of(block)
+            if emphasis is not None:
+                by = np.asarray(emphasis(batch), dtype=float)
+                batch = replace(batch, weights=batch.weigh(by)).rows(np.flatnonzero(by))
+            return fn(batch)
+
+        return self.source.reduce(visit)
+
+    def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
+        """The same rows under other weights: a fold, or a bootstrap draw."""
+        sample = replace(self, emphasis=emphasis)
+        count, weight = sample.sum(_size)
+        return replace(sample, count=count, weight=weight)
+
+    def held(self, every: int = 1) -> "Sample":
+        """One row in ``every``, copied into memory."""
+        held = InMemory(
+            self.sum(lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))])
+        )
+        count, weight = held.reduce(_size)
+        return Sample(held, count, weight, self.n_groups)
+
+
+def _size(batch: Batch) -> Sums:
+    return Sums((len(batch), float(batch.weigh(np.ones(len(batch))).sum())))

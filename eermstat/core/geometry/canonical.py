@@ -1,0 +1,236 @@
+"""Canonical coordinates v: a linear change of the weights after which G is the identity and S is diagonal.
+
+The factor of the moments goes in, and a `Geometry` comes out. In it
+
+    V(v) = sum(opacity * v^2),
+
+where a direction's opacity, from 0 to 1 for each user, is the share of its variance that the signal leaves
+unexplained. Directions of no opacity come first. Every program is posed in v, whatever the loss.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.geometry.span import FACTOR_ERROR, ROUNDING, Span, span
+
+SOLVE_ERROR = 1e-13  # of a least-squares solution in these coordinates, relative to the response
+NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding from the SVD
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each part lies among the columns of Z, from which ``centre`` has been subtracted. Column 0 is 1."""
+
+    centre: Vector
+    dense: int
+    features: Index
+    signals: tuple[Index, ...]
+    response: int
+    offset: int | None = None
+
+    def plain(self, column: int | None) -> Vector:
+        """The coefficients on Z that give a column as the user holds it, and zeros for no column."""
+        coefs = np.zeros(len(self.centre))
+        if column is not None:
+            coefs[column] = 1.0
+            coefs[0] += self.centre[column]
+        return coefs
+
+    def target(self, origin: float) -> Vector:
+        """The coefficients on Z of the response, less the offset and ``origin``."""
+        coefs = self.plain(self.response) - self.plain(self.offset)
+        coefs[0] -= origin
+        return coefs
+
+
+@dataclass(frozen=True)
+class UserGeometry:
+    """One user's signal, and three linear maps from v."""
+
+    span: Span
+    coefs: Matrix  # alpha, on the signal's centred columns
+    guess: Matrix  # the user's guess at the prediction, on Z
+    root: Matrix  # a vector whose squared length is V
+
+    @property
+    def rank(self) -> int:
+        return len(self.span.kept)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The linear predictor is ``origin + Z @ predictor @ v``, and the weights are ``base + coefs @ v``.
+
+    ``origin`` is near the mean response where the loss allows it, so that a large mean costs no digits.
+    """
+
+    layout: Layout
+    factor: Matrix
+    features: Span
+    signals: tuple[UserGeometry, ...]
+    origin: float
+    predictor: Matrix
+    coefs: Matrix
+    aliased: Vector
+    basis: Matrix  # the predictions that each coordinate makes, in the factor's space
+    gram: Vector  # the diagonal of G: 1, or 0 where only a penalty decides
+    opacity: Vector  # the diagonal of S, summed over users
+
+    @property
+    def size(self) -> int:
+        return len(self.gram)
+
+    @property
+    def base(self) -> Vector:
+        return self.origin * (self.layout.features == 0)
+
+    @cached_property
+    def amplification(self) -> float:
+        """By what factor the terms of a prediction can exceed their sum: a condition number of the design."""
+        maps = [self.predictor, *(signal.guess for signal in self.signals)]
+        squares = np.square(self.factor).sum(axis=0)
+        return float(np.sqrt(max((squares @ np.square(each)).max(initial=1) for each in maps)))
+
+    def params(self, v: Vector) -> Vector:
+        """The weights in the user's units; zero where aliased."""
+        return self.base + v @ self.coefs.T
+
+    def coordinates(self, params: Matrix) -> Matrix:
+        """For weights in rows, their v in columns."""
+        kept = ~self.aliased
+        spread = self.features.spread[kept]
+        return np.linalg.solve(self.coefs[kept] * spread[:, None], ((params - self.base)[:, kept] * spread).T)
+
+    @property
+    def constant(self) -> Vector:
+        """The column of ones, in the factor's space."""
+        return self.factor[:, 0]
+
+    def surprises(self, v: Vector) -> Matrix:
+        """For each user, the coefficients on Z of r: what they cannot anticipate of a training row's prediction."""
+        opaque = v * (self.opacity > 0)
+        return np.column_stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals])
+
+    def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
+        """1 - V / Var(prediction), for each column of v. The variance is about zero if the signal has no constant."""
+        constant, predictions = self.constant, self.basis @ v
+        noise = np.square(FACTOR_ERROR * v).sum(axis=0)
+        if user.span.holds(constant):
+            predictions = predictions - np.outer(constant, constant @ predictions)
+        variance = np.square(predictions).sum(axis=0)
+        return np.maximum(1 - cond_var / np.where(variance > noise, variance, np.nan), 0)
+
+    def cond_var(self, v: Matrix) -> Matrix:
+        """V for each user, (17); ``v`` may have one column for each of several fits."""
+        return np.array([np.square(signal.root @ v).sum(axis=0) for signal in self.signals])
+
+    def pulls(self, v: Vector) -> Matrix:
+        """Sv for each user, as columns: half the gradient of V."""
+        if len(self.signals) == 1:
+            return (self.opacity * v)[:, None]
+        return np.column_stack([signal.root.T @ (signal.root @ v) for signal in self.signals])
+
+    def stiffness(self, lam: Vector) -> Matrix:
+        """The sum of lam * S over users."""
+        if np.all(lam == lam[0]):
+            return np.diag(lam[0] * self.opacity)
+        return np.sum([each * user.root.T @ user.root for each, user in zip(lam, self.signals)], axis=0)
+
+    @cached_property
+    def least_squares(self) -> tuple[Vector, float]:
+        """Plain ERM under squared loss, and its risk. What is mere rounding in either is exactly zero."""
+        layout = self.layout
+        target = self.factor @ layout.target(self.origin)
+        erm = self.basis.T @ target
+        size = sum(
+            np.linalg.norm(self.factor @ layout.plain(each)) for each in (layout.response, layout.offset)
+        )
+        noise = ROUNDING * size + SOLVE_ERROR * np.linalg.norm(target)
+        residual = float(np.linalg.norm(target - self.basis @ erm))
+        if np.linalg.norm(erm[self.opacity > 0]) <= noise:
+            erm[self.opacity > 0] = 0.0
+        return erm, residual**2 if residual > noise else 0.0
+
+
+def canonical(factor: Matrix, layout: Layout, shifts: bool, unaliased: Collection[int] = ()) -> Geometry:
+    """The geometry of a sample's factor.
+
+    ``shifts`` says that the loss depends on the residual alone, so that the response may be centred.
+    Features at the positions ``unaliased`` stay in the model even if others reproduce them.
+    """
+    width = len(layout.centre)
+    features = span(factor, layout.features, layout.centre)
+    users = [span(factor, columns, layout.centre) for columns in layout.signals]
+    basis, coefs, opacity = _rotate(features, users)
+
+    extra = np.setdiff1d(np.array(list(unaliased), dtype=int), features.kept)
+    aliased = np.ones(len(layout.features), dtype=bool)
+    aliased[features.kept] = aliased[extra] = False
+    gram = np.concatenate([np.zeros(len(extra)), np.ones(len(opacity))])
+    if len(extra):
+        coefs = _with_null_space(features, coefs, extra)
+        basis, opacity = np.pad(basis, [(0, 0), (len(extra), 0)]), np.pad(opacity, (len(extra), 0))
+
+    signals = []
+    for user in users:
+        shared = user.basis.T @ basis
+        alpha = user.coefs @ shared
+        if len(users) == 1:
+            root = np.diag(np.sqrt(opacity))[opacity > 0]
+        else:
+            root = np.asarray(np.linalg.qr((basis - user.basis @ shared) * (opacity > 0), mode="r"))
+            root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
+        signals.append(UserGeometry(user, alpha, user.in_design(alpha, width), root))
+
+    centred = shifts and all(part.has_intercept for part in [features, *users])
+    origin = float(layout.target(0.0)[0]) if centred else 0.0
+    predictor, coefs = features.in_design(coefs, width), features.in_user_units(coefs)
+    return Geometry(
+        layout, factor, features, tuple(signals), origin, predictor, coefs, aliased, basis, gram, opacity
+    )
+
+
+def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
+    """Turn the features' basis until S is diagonal. Only directions that meet a signal need an SVD."""
+    shared = np.vstack([user.basis.T @ features.basis for user in users])
+    count = min(shared.shape)
+    basis, coefs = (_reflect(each, shared.T) for each in (features.basis, features.coefs))
+    near = basis[:, :count]
+    parts = [user.basis.T @ near for user in users]
+    residuals = np.vstack([near - user.basis @ part for user, part in zip(users, parts)])
+    _, singular, right = np.linalg.svd(residuals, full_matrices=False)
+    singular, right = singular[::-1], right[::-1].T
+    for each in (basis, coefs):
+        each[:, :count] = each[:, :count] @ right
+
+    noise = FACTOR_ERROR + features.noise(coefs[:, :count])
+    noise += sum(user.noise(user.coefs @ part @ right) for user, part in zip(users, parts))
+    free = np.flatnonzero(singular <= noise).max(initial=-1) + 1
+    opacity = np.concatenate(
+        [np.zeros(free), singular[free:] ** 2, np.full(basis.shape[1] - count, len(users))]
+    )
+    # A weight that vanishes as lam grows must reach zero, and not rounding noise with a t value.
+    coefs[:, :free] *= np.abs(coefs[:, :free]) > NEGLIGIBLE * np.linalg.norm(coefs, axis=1)[:, None]
+    return basis, coefs, opacity
+
+
+def _reflect(matrix: Matrix, towards: Matrix) -> Matrix:
+    """``matrix @ Q``, where Q is orthogonal and its first columns span ``towards``; without forming Q."""
+    if not towards.size:
+        return matrix.copy()
+    reflectors, scales = lapack.dgeqrf(towards)[:2]
+    return lapack.dormqr("R", "N", reflectors[:, : len(scales)], scales, matrix, 64 * len(matrix))[0]
+
+
+def _with_null_space(features: Span, coefs: Matrix, extra: Index) -> Matrix:
+    """Prepend the directions that change no prediction, and make the others orthogonal to them."""
+    spread = features.spread[:, None]
+    null = -features.coefs @ (features.basis.T @ features.vectors[:, extra])
+    null[extra, np.arange(len(extra))] = 1.0
+    null = np.linalg.qr(null * spread)[0]
+    return np.hstack([null, coefs * spread - null @ (null.T @ (coefs * spread))]) / spread

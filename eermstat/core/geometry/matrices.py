@@ -1,0 +1,40 @@
+"""Operations on p-by-p matrices. With a factor of many levels these are large, and mostly zeros."""
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix
+
+# A sparse product wins above about 200 by 200, where one entry in twenty is not zero.
+LARGE, SPARSE = 40_000, 0.05
+
+
+def times(left: Matrix, right: Matrix) -> Matrix:
+    """``left @ right``, skipping the zeros of a large, sparse ``left``."""
+    if left.size > LARGE and np.count_nonzero(left) < SPARSE * left.size:
+        from scipy import sparse
+
+        return sparse.csr_array(left) @ right
+    return left @ right
+
+
+def is_diagonal(matrix: Matrix) -> bool:
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)))
+
+
+def invert(matrix: Matrix) -> Matrix:
+    """The inverse of a positive definite matrix, whose diagonal may span many orders of magnitude."""
+    if is_diagonal(matrix):
+        return np.diag(1 / np.diag(matrix))
+    root = np.sqrt(np.diag(matrix))
+    scale = np.outer(1 / root, 1 / root)
+    return np.linalg.inv(matrix * scale) * scale
+
+
+def root_of(matrix: Matrix) -> Matrix:
+    """A matrix R with RR' equal to a positive semidefinite one."""
+    scale = np.sqrt(np.maximum(np.diag(matrix), 0))
+    if is_diagonal(matrix):
+        return np.diag(scale)
+    safe = np.where(scale > 0, scale, 1.0)
+    values, vectors = np.linalg.eigh(matrix / safe / safe[:, None])
+    return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))

@@ -1,0 +1,97 @@
+"""An orthonormal basis for the features, or for one signal, from the factor of the moments.
+
+Columns that earlier ones reproduce are aliased, as in R, and left out. Vectors here lie in the factor's space, where an
+inner product is a mean over the rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, qr, qr_delete, solve_triangular
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+
+ROUNDING = 8 * np.finfo(float).eps  # of stored values, relative to their size
+FACTOR_ERROR = 1e-11  # of the factor, relative to a column's spread
+IN_SPAN = 1e-7  # a unit vector this near a span lies in it: the tolerance of R's lm
+SUSPECT = 1e-4  # a column with a larger pivot, for its size, cannot be aliased, and is spared the full test
+
+
+@dataclass(frozen=True)
+class Span:
+    """The features or one signal. With an intercept, ``coefs`` are those of the centred columns."""
+
+    columns: Index  # in Z
+    centre: Vector
+    vectors: Matrix  # the columns, as vectors of the factor's space
+    size: Vector  # root mean square of each column, as the user holds it or as centred, whichever is greater
+    kept: Index  # positions of the columns that are not aliased
+    basis: Matrix  # orthonormal, equal to vectors @ coefs
+    coefs: Matrix
+
+    @property
+    def has_intercept(self) -> bool:
+        return 0 in self.columns
+
+    @property
+    def spread(self) -> Vector:
+        """The length of each column, or 1 where it has none."""
+        lengths = np.linalg.norm(self.vectors, axis=0)
+        return np.where(lengths > ROUNDING * self.size, lengths, 1.0)
+
+    def sd(self, constant: Vector) -> Vector:
+        """The standard deviation of each column."""
+        return np.linalg.norm(self.vectors - np.outer(constant, constant @ self.vectors), axis=0)
+
+    def holds(self, vector: Vector) -> bool:
+        """Whether the columns can reproduce a vector of unit length, such as the constant."""
+        return bool(np.linalg.norm(vector - self.basis @ (self.basis.T @ vector)) < IN_SPAN)
+
+    def noise(self, coefs: Matrix) -> Vector:
+        """The length that rounding alone can give to these combinations of the columns."""
+        return ROUNDING * (self.size @ np.abs(coefs))
+
+    def in_design(self, coefs: Matrix, width: int) -> Matrix:
+        """The same combinations, as coefficients of the columns of Z."""
+        result = np.zeros((width, coefs.shape[1]))
+        result[self.columns] = coefs
+        if not self.has_intercept:
+            result[0] = self.centre @ coefs
+        return result
+
+    def in_user_units(self, coefs: Matrix) -> Matrix:
+        """The same combinations, as coefficients of the user's own, uncentred columns."""
+        return coefs - np.outer(self.columns == 0, self.centre @ coefs)
+
+
+def span(factor: Matrix, columns: Index, centre: Vector) -> Span:
+    """As in R, a column is aliased when the columns before it reproduce it; here, to rounding level."""
+    centre = centre[columns]
+    plain = factor[:, columns] + np.outer(factor[:, 0], centre)
+    vectors = factor[:, columns] if 0 in columns else plain
+    lengths = np.linalg.norm(factor[:, columns], axis=0)
+    size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
+    kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
+    basis, upper = qr(vectors[:, kept], mode="economic", check_finite=False)
+    at = 0
+    while (at := _next_aliased(upper, size[kept], lengths[kept], at)) < len(kept):
+        if at >= len(upper):
+            kept, upper = kept[:at], upper[:, :at]
+        else:
+            basis, upper = qr_delete(basis, upper, at, which="col", check_finite=False)
+            kept = np.delete(kept, at)
+    rank = len(kept)
+    coefs = np.zeros((len(columns), rank))
+    if rank:
+        coefs[kept] = lapack.dtrtri(upper[:rank])[0]
+    return Span(columns, centre, vectors, size, kept, basis[:, :rank], coefs)
+
+
+def _next_aliased(upper: Matrix, size: Vector, lengths: Vector, start: int) -> int:
+    """The first column from ``start`` whose pivot is no larger than rounding in it and its parents can make it."""
+    pivots = np.abs(np.diag(upper))
+    for at in start + np.flatnonzero(pivots[start:] < SUSPECT * size[start : len(pivots)]):
+        parents = np.abs(solve_triangular(upper[:at, :at], upper[:at, at], check_finite=False))
+        if pivots[at] <= ROUNDING * (size[at] + size[:at] @ parents) + FACTOR_ERROR * lengths[at]:
+            return int(at)
+    return len(pivots)

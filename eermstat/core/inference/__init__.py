@@ -1,0 +1,1 @@
+"""How a fit would vary from sample to sample."""

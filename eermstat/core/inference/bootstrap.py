@@ -1,0 +1,40 @@
+"""The bootstrap, with random weights.
+
+Each draw gives every row, or every cluster, a standard exponential weight (Rubin's Bayesian bootstrap). Unlike
+resampling, that never loses a rare level or separates the classes, so every draw has a fit.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.data.sample import Batch
+from eermstat.core.solve.forms import Form
+from eermstat.core.solve.optimiser import Optimiser
+
+
+def replicates(
+    optimiser: Optimiser, form: Form, clustered: bool, draws: int, seed: int, n_jobs: int | None
+) -> Iterator[Vector]:
+    """The weights, in the user's units, on each draw. They do not depend on ``n_jobs``."""
+    from joblib import Parallel, delayed
+
+    bare = optimiser.bare()
+    seeds = np.random.SeedSequence(seed).spawn(draws)
+    return Parallel(n_jobs, return_as="generator")(
+        delayed(_draw)(bare, form, clustered, each) for each in seeds
+    )
+
+
+def _draw(optimiser: Optimiser, form: Form, clustered: bool, seed: np.random.SeedSequence) -> Vector:
+    sample = optimiser.objective.sample
+    weights = np.random.default_rng(seed).exponential(size=sample.n_groups if clustered else sample.count)
+    drawn = optimiser.on(sample.emphasised(partial(share_of, weights, clustered)))
+    return drawn.geometry.params(drawn.solve(form.goal(drawn)).v)
+
+
+def share_of(values: Vector, clustered: bool, batch: Batch) -> Vector:
+    """A batch's share of ``values``, which has one entry for each cluster, or else for each row."""
+    return values[batch.groups] if clustered else batch.own(values)

@@ -1,0 +1,66 @@
+"""The bread of the sandwich: J = G + lam * S, half the Hessian of the Lagrangian.
+
+A small change psi in the estimating equations moves the weights by J^-1 psi. Under equality constraints they move only
+along the directions that those leave free.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.matrices import invert
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.optimiser import Optimiser
+
+RANK_TOLERANCE = 1e-10  # of directions that come from a compiled program, whose entries are near 1
+
+
+@dataclass(frozen=True)
+class Bread:
+    geometry: Geometry
+    free: Matrix | None = None  # the directions that equality constraints leave; None for all
+    penalty: Matrix | None = None  # half the penalty's Hessian along them
+
+    @property
+    def size(self) -> int:
+        """k, the number of weights that are estimated."""
+        return self.geometry.size if self.free is None else self.free.shape[1]
+
+    def inverse(self, curvature: Matrix, lam: Vector) -> Matrix:
+        """The inverse of J = curvature + lam * S. At lam = inf only what the signals account for can move."""
+        geometry, endless = self.geometry, np.isinf(lam).all()
+        hessian = curvature if endless else curvature + geometry.stiffness(lam)
+        if self.free is None:
+            moving = int(np.sum(geometry.opacity == 0)) if endless else geometry.size
+            return np.pad(invert(hessian[:moving, :moving]), (0, geometry.size - moving))
+        hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
+        if endless and geometry.opacity.any():
+            moving = null_space(free[geometry.opacity > 0], rcond=RANK_TOLERANCE)
+            hessian, free = moving.T @ hessian @ moving, free @ moving * (geometry.opacity == 0)[:, None]
+        return free @ invert(hessian) @ free.T
+
+
+def bread_of(optimiser: Optimiser, solution: Solution) -> Bread | str:
+    """The bread; or, where the weights are no smooth function of the data, the reason."""
+    corners = [row.name for row in solution.kkt.constraints if row.active and row.kind == "inequality"]
+    if corners:
+        return f"the constraint {corners[0]} is active, and an estimate on a boundary is not normal"
+    if np.isinf(solution.lam).all() and solution.cond_var.any():
+        return "the fit has the lowest entropy that the constraints allow, which is a boundary"
+    if not optimiser.setting.terms:
+        return Bread(optimiser.geometry)
+    smooth = optimiser.conic.smooth_terms
+    if smooth is None:
+        return "a penalty that is not quadratic, such as the lasso, gives an estimate that is not normal"
+    return Bread(optimiser.geometry, *smooth)
+
+
+def effective_df(bread: Bread | str, model: Quadratic | None, lam: Vector) -> float:
+    """The trace of J^-1 G: the effective number of weights."""
+    if isinstance(bread, str) or model is None:
+        return np.nan
+    return float(np.sum(bread.inverse(model.curvature, lam) * model.curvature))

@@ -1,0 +1,140 @@
+"""The estimating equations of a fit: for its weights, for lam, and for the statistics that decide lam.
+
+With e a row's score (its residual, under squared loss), x~ its features less their regression on the signal, and
+r = x~'w what the user cannot anticipate of its prediction, the weights solve
+
+    mean of  x * e - lam * x~ * r  =  0.
+
+The second term is there because S is estimated too; the usual ridge formula lacks it, and is too narrow.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch
+from eermstat.core.geometry.projection import with_constant
+from eermstat.core.inference.bread import Bread, bread_of
+from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import RowLoss
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.forms import LamCondition
+from eermstat.core.solve.optimiser import Optimiser
+
+
+def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
+    """The function that gives ``Z @ coefs`` for a batch."""
+    return lambda batch: batch.z.dot(coefs)
+
+
+@dataclass(frozen=True)
+class LocalFit:
+    """A solution, with what is known of its neighbourhood and of each of its rows."""
+
+    optimiser: Optimiser
+    solution: Solution
+
+    @cached_property
+    def model(self) -> Quadratic | None:
+        return self.optimiser.model_of(self.solution)
+
+    @cached_property
+    def bread(self) -> Bread | str:
+        return bread_of(self.optimiser, self.solution)
+
+    @cached_property
+    def rows(self) -> RowLoss:
+        return self.optimiser.objective.rows_at(self.solution.v)
+
+    @cached_property
+    def surprises(self) -> Callable[[Batch], Matrix]:
+        """r, with a row for each user."""
+        return linear(self.optimiser.geometry.surprises(self.solution.v))
+
+    @cached_property
+    def pulls(self) -> Matrix:
+        """Sv, with a column for each user."""
+        return self.optimiser.geometry.pulls(self.solution.v)
+
+    @property
+    def lam(self) -> Vector:
+        """lam, with 0 for inf: there the term for S lies where J^-1 is zero."""
+        return np.nan_to_num(self.solution.lam, posinf=0.0)
+
+    @cached_property
+    def erm(self) -> "LocalFit":
+        return LocalFit(self.optimiser, self.optimiser.require_erm())
+
+
+def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
+    geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
+    features = with_constant(geometry.layout.features)
+    loadings = [Loading(features, geometry.predictor[features])]
+    priced = np.flatnonzero(lam)
+    for at in priced:
+        columns = with_constant(geometry.layout.signals[at])
+        loadings.append(Loading(columns, geometry.signals[at].guess[columns]))
+    if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
+        assert fit.model is not None
+        loadings.append(Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.pulls @ lam)[None]))
+
+    def multipliers(evaluate: Evaluate) -> list[Vector]:
+        pulls = lam[priced, None] * evaluate(surprises)[priced]
+        return [evaluate(rows).score - pulls.sum(axis=0), *pulls, np.ones(1)]
+
+    jacobian = {} if condition is None else {"lam": fit.pulls @ condition.moves}
+    return Equation("weights", geometry.size, jacobian, loadings, multipliers)
+
+
+def lam(condition: LamCondition) -> Equation:
+    """No row enters it directly: it only ties the statistics together."""
+    jacobian = {name: np.atleast_2d(slope) for name, slope in condition.slopes.items()}
+    return Equation("lam", condition.moves.shape[1], jacobian)
+
+
+def cond_var(fit: LocalFit) -> Equation:
+    surprises = fit.surprises
+    return mean_of(
+        "cond_var", lambda evaluate: evaluate(surprises) ** 2, fit.solution.cond_var, 2 * fit.pulls.T
+    )
+
+
+def risk(fit: LocalFit) -> Equation:
+    """With its penalty. At the optimum its gradient is -lam times that of V."""
+    return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.pulls @ fit.lam)
+
+
+def erm_risk(fit: LocalFit) -> Equation:
+    """A least risk does not move with its own weights, to first order, so they need no equation."""
+    return _mean_loss("erm_risk", fit.erm.rows, fit.erm.solution.risk)
+
+
+def limit_risk(fit: LocalFit) -> Equation:
+    limit = fit.optimiser.limit
+    assert limit is not None
+    return _mean_loss("limit_risk", fit.optimiser.objective.rows_at(limit.v), limit.risk)
+
+
+def erm_cond_var(fit: LocalFit) -> Equation:
+    """A row adds r^2 directly, and 2 * (Sv)' J^-1 x * e by moving plain ERM's weights."""
+    erm = fit.erm
+    assert erm.model is not None and isinstance(erm.bread, Bread)
+    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ erm.pulls
+    rows, surprises, along = erm.rows, erm.surprises, linear(fit.optimiser.geometry.predictor @ pull)
+
+    def values(evaluate: Evaluate) -> Matrix:
+        return evaluate(surprises) ** 2 + 2 * evaluate(rows).score * evaluate(along)
+
+    return mean_of("erm_cond_var", values, erm.solution.cond_var - erm.model.gradient(erm.solution.v) @ pull)
+
+
+def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = None) -> Equation:
+    return mean_of(name, lambda evaluate: evaluate(rows).value, mean, gradient)
+
+
+# What a `LamCondition` may name.
+STATISTICS = {each.__name__: each for each in (cond_var, risk, erm_risk, erm_cond_var, limit_risk)}

@@ -1,0 +1,140 @@
+"""A stack of named estimating equations, and the covariance of what they estimate.
+
+Each equation defines some parameters by asking that a mean over the rows be zero. To first order their errors d obey
+
+    sum over names of  jacobian[name] @ d[name]  =  mean of psi,
+
+so with J all the Jacobians and M the covariance of the mean psi, the covariance of d is J^-1 M J^-T. To allow for
+one more estimated quantity, add its `Equation`, and its name to the Jacobians of those that depend on it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
+from eermstat.core.data.sample import Batch
+from eermstat.core.geometry.matrices import times
+
+REDUNDANT = 1e-10  # equations that differ by less are the same one, as for two users with equivalent signals
+CONSTANT = np.zeros(1, dtype=int)  # the column of ones in Z
+
+# Applies a function to the batch in hand, and remembers the result, since equations share much of their work.
+Evaluate = Callable[[Callable[[Batch], Any]], Any]
+
+
+def evaluator(batch: Batch) -> Evaluate:
+    return cache(lambda function: function(batch))
+
+
+class Loading(NamedTuple):
+    """One term of psi: a row's ``z[columns] @ matrix``, times a multiplier that is the row's own."""
+
+    columns: Index
+    matrix: Matrix
+
+
+@dataclass(frozen=True)
+class Equation:
+    """psi is the sum of the ``loadings``, each times its entry of ``multipliers``.
+
+    In this form a factor's dummy columns are never made. ``multipliers`` goes to other processes, so it should hold
+    only arrays. A parameter that ``jacobian`` names, and that no equation of the stack defines, counts as known.
+    """
+
+    name: str
+    size: int
+    jacobian: Mapping[str, Matrix]
+    loadings: Sequence[Loading] = ()
+    multipliers: Callable[[Evaluate], Sequence[Vector]] = lambda evaluate: ()
+
+
+def mean_of(
+    name: str, values: Callable[[Evaluate], Any], mean: Any, gradient: Matrix | None = None
+) -> Equation:
+    """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights."""
+    centre = np.reshape(mean, (-1, 1))
+    unit = np.eye(len(centre))
+    jacobian = {name: unit} if gradient is None else {name: unit, "weights": -np.atleast_2d(gradient)}
+    loadings = [Loading(CONSTANT, row[None]) for row in unit]
+    return Equation(name, len(unit), jacobian, loadings, lambda evaluate: values(evaluate) - centre)
+
+
+@dataclass(frozen=True)
+class Stack:
+    equations: Sequence[Equation]
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each equation, and its parameters, lie in the meat and in J."""
+        ends = accumulate(each.size for each in self.equations)
+        return {each.name: slice(end - each.size, end) for each, end in zip(self.equations, ends)}
+
+    @property
+    def size(self) -> int:
+        return sum(each.size for each in self.equations)
+
+    def without(self, name: str) -> "Stack":
+        return Stack([each for each in self.equations if each.name != name])
+
+    def terms(self, batch: Batch, evaluate: Evaluate, scale: Vector) -> Columns:
+        """The terms of every psi side by side, with each row times ``scale``. `to_psi` adds them up."""
+        pieces = [
+            (batch.z.take(loading.columns), scale * multiplier)
+            for each in self.equations
+            for loading, multiplier in zip(each.loadings, each.multipliers(evaluate))
+        ]
+        return stack(pieces)
+
+    def to_psi(self, dense: int) -> Matrix:
+        """The map from `terms` to all psi. As in `stack`, the first ``dense`` columns of Z come before indicators."""
+        heads, tails = [], []
+        for each in self.equations:
+            for columns, matrix in each.loadings:
+                rows = np.zeros((len(columns), self.size))
+                rows[:, self.places[each.name]] = matrix
+                count = np.searchsorted(columns, dense)
+                heads.append(rows[:count])
+                tails.append(rows[count:])
+        return np.vstack([*heads, *tails])
+
+    def covariance(self, meat: Matrix, inverse: Matrix) -> Matrix:
+        """The covariance of the first equation's parameters, given the ``inverse`` of its own Jacobian.
+
+        That block is large and often diagonal, and the rest are small. So it is eliminated first, and the errors are
+        d = inverse @ psi - drift @ (errors of the rest), with no product of two dense, large matrices.
+        """
+        size, rest = len(inverse), self.size - len(inverse)
+        upper, lower = self._jacobian(self.equations[:1]), self._jacobian(self.equations[1:])
+        drift = inverse @ upper[:, size:]
+        across = lower[:, :size]
+        system = np.hstack([lower[:, size:] - across @ drift, -across @ inverse, np.eye(rest)])
+        for place in list(self.places.values())[1:]:
+            _eliminate(system, slice(place.start - size, place.stop - size))
+        of_rest, own = system[:, rest:], np.pad(inverse, [(0, 0), (0, rest)])
+        meat = meat[: self.size, : self.size]
+        half = (times(own, meat) - drift @ (of_rest @ meat)).T
+        cov = times(own, half) - drift @ (of_rest @ half)
+        return (cov + cov.T) / 2
+
+    def _jacobian(self, equations: Sequence[Equation]) -> Matrix:
+        """The rows of J for these equations."""
+        rows = [np.zeros((each.size, self.size)) for each in equations]
+        for each, row in zip(equations, rows):
+            for name in each.jacobian.keys() & self.places.keys():
+                row[:, self.places[name]] = each.jacobian[name]
+        return np.vstack(rows)
+
+
+def _eliminate(system: Matrix, place: slice) -> None:
+    """One step of Gauss-Jordan elimination, in place, on a block that may be singular and badly scaled."""
+    scale = 1 / np.sqrt(np.abs(np.diag(system[place, place])))[:, None]
+    solved = (
+        scale * np.linalg.lstsq(scale * system[place, place] * scale.T, scale * system[place], REDUNDANT)[0]
+    )
+    system -= system[:, place] @ solved
+    system[place] = solved

@@ -1,0 +1,1 @@
+"""What a fit minimises: a loss on a sample, any penalties and constraints, and a goal."""

@@ -1,0 +1,160 @@
+"""Losses. Each is a function of the response ``y`` and the linear predictor ``eta``, row by row.
+
+To add one, define `Loss.value` and `Loss.expression`, and list it in `LOSSES`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.data.sample import Batch
+
+TINY = 1e-300  # stands in for a variance that has underflowed to zero
+
+
+class Expansion(NamedTuple):
+    """loss(eta + d) is about value - 2 * score * d + curvature * d^2. For squared loss, score is the residual."""
+
+    value: Vector
+    score: Any
+    curvature: Any
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A convex loss. Its fields are its parameters."""
+
+    name: ClassVar[str]
+    smooth: ClassVar[bool] = False  # whether `expand` is defined
+    shifts: ClassVar[bool] = True  # whether it depends on y - eta alone
+    classifies: ClassVar[bool] = False
+    unit_dispersion: ClassVar[bool] = False  # whether the mean alone fixes the variance
+    lowest: ClassVar[float] = -np.inf  # below it, eta gives no mean
+    requirement: ClassVar[str] = ""  # what `allows` asks of the response
+
+    def value(self, y: Vector, eta: Vector) -> Vector:
+        return self.expand(y, eta).value
+
+    def expand(self, y: Vector, eta: Vector) -> Expansion:
+        raise NotImplementedError
+
+    def expression(self, y: Vector, eta: Any) -> Any:
+        """`value`, as a cvxpy expression."""
+        raise NotImplementedError
+
+    def allows(self, y: Vector) -> Vector:
+        return np.ones(len(y), dtype=bool)
+
+    def mean(self, eta: Vector) -> Vector:
+        """The prediction on the response's scale."""
+        return eta
+
+    def link(self, mean: float) -> float:
+        """The inverse of `mean`."""
+        return mean
+
+    def slope(self, eta: Vector) -> Vector:
+        """The size of the derivative of `mean`."""
+        return np.ones(len(eta))
+
+    def variance(self, eta: Vector) -> Vector:
+        """The variance of a response, up to the dispersion."""
+        return np.ones(len(eta))
+
+    def information(self, eta: Vector) -> Vector:
+        """The expected curvature: slope^2 / variance."""
+        return self.slope(eta) ** 2 / np.maximum(self.variance(eta), TINY)
+
+    def arguments(self, batch: Batch, predictor: Vector, origin: float) -> tuple[Vector, Vector]:
+        """``y`` and ``eta`` for some rows, given the linear predictor less its origin and offset."""
+        y, offset = batch.response, batch.offset
+        if self.shifts:
+            return (y if offset is None else y - offset) - origin, predictor
+        return y, predictor if offset is None else predictor + offset
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    name = "squared"
+    smooth = True
+
+    def expand(self, y: Vector, eta: Vector) -> Expansion:
+        residual = y - eta
+        return Expansion(residual * residual, residual, 1.0)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r^2 where |r| <= delta, and 2 * delta * |r| - delta^2 beyond, with r = y - eta."""
+
+    name = "huber"
+    smooth = True
+    delta: float
+
+    def expand(self, y: Vector, eta: Vector) -> Expansion:
+        residual = y - eta
+        clipped = np.clip(residual, -self.delta, self.delta)
+        return Expansion(clipped * (2 * residual - clipped), clipped, 1.0 * (clipped == residual))
+
+    def expression(self, y: Vector, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return self.delta**2 * cp.huber((y - eta) / self.delta, 1)
+
+
+@dataclass(frozen=True)
+class Absolute(Loss):
+    name = "absolute"
+
+    def value(self, y: Vector, eta: Vector) -> Vector:
+        return np.abs(y - eta)
+
+    def expression(self, y: Vector, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.abs(y - eta)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss max(q * r, (q - 1) * r), with r = y - eta."""
+
+    name = "quantile"
+    quantile: float = 0.5
+
+    def value(self, y: Vector, eta: Vector) -> Vector:
+        return np.abs(y - eta) / 2 + (self.quantile - 0.5) * (y - eta)
+
+    def expression(self, y: Vector, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.abs(y - eta) / 2 + (self.quantile - 0.5) * (y - eta)
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """max(0, 1 - s * eta), with s = 2y - 1. It predicts class 1 where ``eta`` is positive."""
+
+    name = "hinge"
+    shifts = False
+    classifies = True
+    requirement = "0 or 1 (or a boolean, or text with two levels)"
+
+    def value(self, y: Vector, eta: Vector) -> Vector:
+        return np.maximum(1 - (2 * y - 1) * eta, 0)
+
+    def expression(self, y: Vector, eta: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.pos(1 - cp.multiply(2 * y - 1, eta))
+
+    def allows(self, y: Vector) -> Vector:
+        return (y == 0) | (y == 1)
+
+    def mean(self, eta: Vector) -> Vector:
+        return np.heaviside(eta, 0.0)
+
+
+LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in (Squared, Huber, Absolute, Quantile, Hinge)}

@@ -1,0 +1,38 @@
+"""A quadratic model of the risk, which is all that most engines see of it, and the units that make it near 1."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from eermstat.core.data.columns import Matrix, Vector
+
+
+class Units(NamedTuple):
+    """The problem's own scale: a typical risk, and a typical change in the linear predictor."""
+
+    risk: float
+    predictor: float
+
+    @property
+    def gradient(self) -> float:
+        return self.risk / self.predictor
+
+    @property
+    def curvature(self) -> float:
+        return self.risk / self.predictor**2
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """L(point + d) = value + slope @ d + d @ curvature @ d."""
+
+    point: Vector
+    value: float
+    slope: Vector
+    curvature: Matrix
+
+    def __call__(self, v: Vector) -> float:
+        step = v - self.point
+        return float(self.value + step @ (self.slope + self.curvature @ step))
+
+    def gradient(self, v: Vector) -> Vector:
+        return self.slope + 2 * self.curvature @ (v - self.point)

@@ -1,0 +1,145 @@
+"""Objectives: the mean of a loss over a sample, as a function L(v) of the canonical coordinates.
+
+Engines know a risk only through `Objective`. So a model whose predictor has several outputs, or whose rows are
+coupled, is a subclass here, registered with `objective_of` for its loss.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, singledispatch
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.projection import feature_projection
+from eermstat.core.objective.families import GLMFamily
+from eermstat.core.objective.losses import Expansion, Loss, Squared
+from eermstat.core.objective.quadratic import Quadratic, Units
+
+DAMPING = 1e-13  # of the mean curvature: keeps a model strictly convex where no row bends it
+# A pilot sample has at least this many rows, and this many for each weight, so its optimum is near the whole's.
+PILOT_ROWS, PILOT_ROWS_PER_WEIGHT = 30_000, 300
+LEAST_THINNING = 3  # a pilot with more than a third of the rows would save nothing
+
+
+@dataclass(frozen=True, eq=False)
+class RowLoss:
+    """Each row's loss at one v, as a function of a batch. It holds only arrays, so it can go to other processes."""
+
+    loss: Loss
+    origin: float
+    coefs: Vector  # of the linear predictor, on Z
+
+    def arguments(self, batch: Batch) -> tuple[Vector, Vector]:
+        return self.loss.arguments(batch, batch.z.dot(self.coefs), self.origin)
+
+    def __call__(self, batch: Batch) -> Expansion:
+        y, eta = self.arguments(batch)
+        return self.loss.expand(y, eta) if self.loss.smooth else Expansion(self.loss.value(y, eta), 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The risk of any convex loss. With nothing more known of it, a solver must be given every row."""
+
+    loss: Loss
+    sample: Sample
+    geometry: Geometry
+
+    @property
+    def exact(self) -> Quadratic | None:
+        """The risk itself, if it is quadratic."""
+        return None
+
+    @cached_property
+    def start(self) -> Quadratic:
+        """A first model of the risk: that of least squares."""
+        erm, risk = self.geometry.least_squares
+        return Quadratic(erm, risk, np.zeros(self.geometry.size), np.diag(self.geometry.gram))
+
+    @cached_property
+    def units(self) -> Units:
+        if not self.loss.shifts:
+            return Units(1.0, 1.0)
+        spread = float(np.sqrt(self.start.value + self.start.point @ self.start.point)) or 1.0
+        return Units(float(self.loss.value(np.array([-spread, spread]), np.zeros(2)).mean()), spread)
+
+    def rows_at(self, v: Vector) -> RowLoss:
+        return RowLoss(self.loss, self.geometry.origin, self.geometry.predictor @ v)
+
+    def model_at(self, v: Vector) -> Quadratic:
+        """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
+        index, projection = feature_projection(self.geometry)
+        rows = self.rows_at(v)
+
+        def read(batch: Batch) -> Sums:
+            with np.errstate(all="ignore"):
+                value, score, curvature = rows(batch)
+                x = projection.rows(batch.z.take(index))
+                return Sums(
+                    (batch.weigh(value).sum(), x.sums(batch.weigh(score)), x.gram(batch.weigh(curvature)))
+                )
+
+        with np.errstate(all="ignore"):
+            value, score, gram = (total / self.sample.weight for total in self.sample.sum(read))
+            curvature = projection.gram(gram)
+            curvature += np.diag(DAMPING * np.mean(np.diag(curvature)) * self.geometry.gram)
+            return Quadratic(v, float(value), -2 * projection.vector(score), curvature)
+
+    def expression(self, v: Any) -> Any:
+        """The risk as a cvxpy expression in ``v``, with a term for each row."""
+        loss, predictor, origin = self.loss, self.geometry.predictor, self.geometry.origin
+
+        def read(batch: Batch) -> list[Matrix]:
+            zeros = np.zeros(len(batch))
+            vectors = [*loss.arguments(batch, zeros, origin), batch.weigh(zeros + 1)]
+            return [np.vstack([*vectors, batch.z.dot(predictor)])]
+
+        rows = np.hstack(self.sample.sum(read))
+        y, offset, weights = rows[:3]
+        return (weights / self.sample.weight) @ loss.expression(y, rows[3:].T @ v + offset)
+
+
+class LeastSquares(Objective):
+    """L(v) = L0 + |v - erm|^2, which the moments give with no further pass over the rows."""
+
+    @property
+    def exact(self) -> Quadratic:
+        return self.start
+
+
+class SmoothObjective(Objective):
+    """A risk with two derivatives, which Newton's method minimises through `model_at`."""
+
+    @cached_property
+    def start(self) -> Quadratic:
+        """The model at the constant prediction."""
+        if self.pilot is not None:
+            return self.pilot.start
+        geometry, layout = self.geometry, self.geometry.layout
+        level = self.loss.link(geometry.constant @ geometry.factor @ layout.plain(layout.response))
+        target = level * geometry.constant - geometry.factor @ layout.plain(layout.offset)
+        return self.model_at(geometry.basis.T @ target)
+
+    @cached_property
+    def units(self) -> Units:
+        risk = self.start.value or 1.0
+        return Units(risk, float(np.sqrt(risk / np.mean(np.diag(self.start.curvature)))))
+
+    @cached_property
+    def pilot(self) -> "SmoothObjective | None":
+        """The risk on a share of a large sample's rows, where the first Newton steps cost next to nothing."""
+        every = self.sample.count // max(PILOT_ROWS, PILOT_ROWS_PER_WEIGHT * self.geometry.size)
+        return replace(self, sample=self.sample.held(every)) if every >= LEAST_THINNING else None
+
+
+@singledispatch
+def objective_of(loss: Loss, sample: Sample, geometry: Geometry) -> Objective:
+    """The objective that knows most about this kind of loss."""
+    return Objective(loss, sample, geometry)
+
+
+objective_of.register(Squared, LeastSquares)
+objective_of.register(GLMFamily, SmoothObjective)

@@ -1,0 +1,30 @@
+"""Everything that defines a fit apart from its rows and its goal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.geometry.canonical import Layout
+from eermstat.core.objective.losses import Loss
+from eermstat.core.objective.penalties import WeightTerm
+
+
+@dataclass(frozen=True)
+class Setting:
+    layout: Layout
+    loss: Loss
+    names: Sequence[str]  # of the coefficients
+    users: Sequence[str]  # each signal, as written
+    mean_weight: float = 1.0  # of the weights as given, which may count trials
+    terms: tuple[WeightTerm, ...] = ()
+
+    @property
+    def is_slope(self) -> Vector:
+        """Which coefficients a penalty reaches."""
+        return self.layout.features != 0
+
+    def everyone(self, value: float) -> Vector:
+        """The same value for each user."""
+        return np.full(len(self.users), value)

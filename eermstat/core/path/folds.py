@@ -1,0 +1,73 @@
+"""Cross-validation: the path of some rows, assessed on others.
+
+For squared loss one pass gives the moments of every fold, and all else is algebra. Other losses read the rows again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.moments import Moments
+from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.inference.bootstrap import share_of
+from eermstat.core.path.points import assess, points_of
+from eermstat.core.solve.optimiser import Optimiser
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Training and test rows; with their moments, where one pass has given those of every fold."""
+
+    train: Sample
+    test: Sample
+    moments: tuple[Moments, Moments] | None = None
+
+
+def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) -> Fold:
+    """``train`` and ``test`` count how often each row, or each cluster, is used."""
+    training, testing = (sample.emphasised(partial(share_of, used, clustered)) for used in (train, test))
+    return Fold(training, testing)
+
+
+def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fold]:
+    """The splits that hold out each value of ``fold`` in turn."""
+    sample, basis, count = optimiser.objective.sample, optimiser.moments.basis, int(fold.max()) + 1
+    if optimiser.objective.exact is None:
+        yield from (split(sample, fold != each, fold == each, clustered) for each in range(count))
+        return
+
+    def read(batch: Batch) -> Sums:
+        mine = share_of(fold, clustered, batch)
+        return Sums(Moments.of(batch.rows(np.flatnonzero(mine == each)), basis) for each in range(count))
+
+    parts = sample.sum(read)
+    whole = reduce(add, parts)
+    for at, part in enumerate(parts):
+        rest = reduce(add, [*parts[:at], *parts[at + 1 :]]) if part.dominates(whole) else whole - part
+        yield Fold(sample, sample, (rest, part))
+
+
+def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vector, Matrix]:
+    """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
+
+    Both are inf at lam = 0 if the training rows are separated.
+    """
+    trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
+    exists = (lams > 0) | (trained.setting.loss.shifts or trained.erm is not None)
+    geometry, v = trained.geometry, points_of(trained, lams[exists]).v
+    predictors = geometry.predictor @ v
+    surprises = np.hstack([predictors - user.guess @ v for user in geometry.signals])
+    if rows.moments is None:
+        weight = rows.test.weight
+        means = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors, surprises)
+    else:
+        errors = geometry.layout.target(geometry.origin)[:, None] - predictors
+        weight = rows.moments[1].weight
+        means = np.square(rows.moments[1].factor @ np.hstack([errors, surprises])).sum(axis=0)
+    found = np.full((1 + len(geometry.signals), len(lams)), np.inf)
+    found[:, exists] = means.reshape(len(found), -1)
+    return weight, found[0], found[1:]

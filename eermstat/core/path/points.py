@@ -1,0 +1,73 @@
+"""Many points of one path, and their risk on rows that they were not fitted to."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.inference.bread import bread_of, effective_df
+from eermstat.core.objective.losses import Loss
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.exact_path import diagonalise
+from eermstat.core.solve.optimiser import Optimiser
+
+REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
+FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not stretch the grid
+
+
+@dataclass(frozen=True)
+class PathPoints:
+    """``params`` has a row for each point; ``v`` and ``cond_var`` have a column."""
+
+    lam: Vector
+    v: Matrix
+    params: Matrix
+    risk: Vector
+    cost: Vector
+    cond_var: Matrix
+    df_effective: Vector
+
+
+def grid(optimiser: Optimiser, count: int) -> Vector:
+    """A geometric sequence over which every direction goes from free to lost, and each end that has a fit."""
+    opacity = optimiser.geometry.opacity[optimiser.geometry.opacity > 0]
+    most, least = (opacity.max(), max(opacity.min(), FAINT * opacity.max())) if len(opacity) else (1.0, 1.0)
+    first, last = [0.0] if optimiser.erm else [], [np.inf] if optimiser.limit else []
+    middle = np.geomspace(1 / (REACH * most), REACH / least, count - len(first) - len(last))
+    return np.concatenate([first, optimiser.objective.units.curvature * middle, last])
+
+
+def points_of(
+    optimiser: Optimiser, lams: Vector, watch: Callable[[Vector], Iterable[float]] = iter
+) -> PathPoints:
+    """Every user has the same lam. ``watch`` wraps the loop over ``lams``, where there is one."""
+    geometry = optimiser.geometry
+    if optimiser.has_closed_form:
+        path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
+        v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
+        df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
+        return PathPoints(lams, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective)
+    found: list[Solution] = []
+    df = []
+    for lam in watch(lams):
+        found.append(optimiser.at(lam, near=found[-1] if found else None))
+        df.append(effective_df(bread_of(optimiser, found[-1]), optimiser.model_of(found[-1]), found[-1].lam))
+    v, risk, cost, cond_var = (
+        np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
+    )
+    return PathPoints(
+        lams, v, np.array([optimiser.params(each) for each in found]), risk, cost, cond_var, np.array(df)
+    )
+
+
+def assess(sample: Sample, loss: Loss, origin: float, predictors: Matrix, surprises: Matrix) -> Vector:
+    """On any rows, the risk of each column of ``predictors``, then the mean square of each of ``surprises``."""
+
+    def read(batch: Batch) -> Vector:
+        with np.errstate(all="ignore"):
+            losses = [loss.value(*loss.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
+        return np.vstack([losses, np.square(batch.z.dot(surprises))]) @ batch.weigh(np.ones(len(batch)))
+
+    return sample.sum(read) / sample.weight

@@ -1,0 +1,87 @@
+"""The EERM programs as cvxpy objects.
+
+The one variable is v over its typical size, so it is near 1 whatever the data's units. The weights, the penalty and
+the constraints are expressions in it, in the user's own units.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.geometry.matrices import root_of
+from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
+from eermstat.core.objective.penalties import Weights
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import Objective
+from eermstat.core.objective.setting import Setting
+
+BROKEN = 1e-6  # a constraint violated by less, relative to its right side, holds to a solver's accuracy
+
+
+@dataclass(frozen=True)
+class Expressions:
+    """The pieces that every program is made of, with ``v = unit * variable``."""
+
+    unit: float
+    variable: cp.Variable
+    v: Any
+    w: Weights
+    penalty: Any
+    constraints: dict[str, Any]
+    surprises: tuple[Any, ...]  # for each user, a vector whose squared length is V
+
+    @classmethod
+    def of(cls, setting: Setting, objective: Objective) -> "Expressions":
+        geometry, unit = objective.geometry, objective.units.predictor
+        variable = cp.Variable(geometry.size, name="v")
+        v = unit * variable
+        w = Weights(geometry.base + geometry.coefs @ v, setting.names, setting.is_slope)
+        penalty = sum((term.penalty(w) for term in setting.terms), cp.Constant(0.0))
+        constraints = {name: each for term in setting.terms for name, each in term.constraints(w).items()}
+        # A row of zeros keeps the vector from being empty where a signal accounts for every feature.
+        roots = (np.vstack([signal.root, np.zeros(geometry.size)]) for signal in geometry.signals)
+        return cls(unit, variable, v, w, penalty, constraints, tuple(root @ v for root in roots))
+
+    @property
+    def cond_var(self) -> list[Any]:
+        return [cp.sum_squares(surprise) for surprise in self.surprises]
+
+    def quadratic(self, model: Quadratic) -> Any:
+        """A quadratic risk, whose size does not depend on the number of rows."""
+        step = self.v - model.point
+        return model.value + model.slope @ step + cp.sum_squares(root_of(model.curvature).T @ step)
+
+    def pose(self, risk: Any, goal: Goal) -> tuple[cp.Problem, list[Any]]:
+        """The problem, and the goal's own constraints: None for a user who has none."""
+        cost = risk + self.penalty
+        own: list[Any] = []
+        match goal:
+            case Primal():
+                objective = cost + sum(lam * each for lam, each in zip(goal.lam, self.cond_var) if lam)
+            case Dual():
+                objective = cost
+                for bound, surprise in zip(goal.bound, self.surprises):
+                    own.append(cp.norm(surprise) <= np.sqrt(bound) if np.isfinite(bound) else None)
+            case Budget():
+                objective, own = sum(self.cond_var), [cost <= goal.cap]
+        constraints = [each for each in own if each is not None] + list(self.constraints.values())
+        return cp.Problem(cp.Minimize(objective), constraints), own
+
+    def assign(self, v: Vector) -> None:
+        """Give every expression its value at ``v``."""
+        self.variable.value = v / self.unit
+
+    def holds_back(self, near: Vector, far: Vector) -> bool:
+        """Whether a constraint breaks, or the penalty doubles, on the way from one v to another."""
+        self.assign(near)
+        before = self.penalty.value
+        self.assign(far)
+        broken = (
+            np.any(each.violation() > BROKEN * (1 + np.abs(each.args[-1].value)))
+            for each in self.constraints.values()
+            if {variable.id for variable in each.variables()} == {self.variable.id}
+        )
+        return any(broken) or not self.penalty.value <= 2 * abs(before)

@@ -1,0 +1,162 @@
+"""Forms: the ways in which a user chooses a point of the path.
+
+Each form turns what was asked for into a goal. Where the data have a say in lam, it also gives the condition that
+decides lam, so that standard errors can allow for that choice.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.objective.goals import NO_RISK, Budget, Dual, Goal, Primal
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.exact_path import rising_root
+from eermstat.core.solve.optimiser import Optimiser
+
+INFINITE_LAM = 1e100  # beyond this, lam * V could overflow, and the fit is the far end to every digit
+FAR_NATS = 100  # a bound this far below the problem's scale is zero, and one as far above it is none
+MOST_NATS = 350  # exp(2 * eta) is finite up to here
+SOLVER_RISK = 1e-11  # the share of a typical risk that a numerical engine cannot tell from zero
+
+
+class LamCondition(NamedTuple):
+    """The equations that decide lam, to first order: sum(slopes[name] * change in that statistic) = 0.
+
+    There is an equation for each column of ``moves``, which says whose lam moves with it. A slope is a number, or has
+    a row for each equation and a column for each user. The names are "lam" and those of `equations.STATISTICS`.
+    """
+
+    moves: Matrix
+    slopes: Mapping[str, Any]
+
+
+class Form(ABC):
+    # Whether the condition holds only when the bound clearly binds. A bound that binds by chance pins the size of
+    # the weights, which would make noise look significant. The other forms shrink noise in proportion.
+    guarded = False
+    needs_erm = True  # to state its goal
+
+    @abstractmethod
+    def goal(self, optimiser: Optimiser) -> Goal: ...
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition | None:
+        """For a solution with a positive, finite lam. None where the data have no say in it."""
+        return None
+
+
+@dataclass(frozen=True)
+class Lam(Form):
+    """lam is given."""
+
+    lam: Vector
+    needs_erm = False
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        return Primal(self.lam if self.lam.min() < INFINITE_LAM else optimiser.setting.everyone(np.inf))
+
+
+@dataclass(frozen=True)
+class Eta(Form):
+    """V <= exp(2 * eta), for each user."""
+
+    eta: Vector
+    guarded = True
+    needs_erm = False
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        return _bounded(optimiser, self.eta)
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        moves = np.eye(len(self.eta))[:, solution.lam > 0]
+        return LamCondition(moves, {"cond_var": moves.T})
+
+
+@dataclass(frozen=True)
+class Explainability(Form):
+    """V <= V0 * exp(-2 * nats), for each user, with V0 plain ERM's."""
+
+    nats: Vector
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        cond_var = optimiser.require_erm().cond_var
+        if not (self.nats * (cond_var > 0)).any():
+            return Primal(optimiser.setting.everyone(0.0))
+        return _bounded(optimiser, np.log(np.where(cond_var > 0, cond_var, np.inf)) / 2 - self.nats)
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        moves = np.eye(len(self.nats))[:, solution.lam > 0]
+        return LamCondition(moves, {"cond_var": moves.T, "erm_cond_var": -moves.T * np.exp(-2 * self.nats)})
+
+
+def _bounded(optimiser: Optimiser, eta: Vector) -> Dual:
+    nats = eta - np.log(optimiser.objective.units.predictor)
+    bound = np.exp(2 * np.clip(eta, -MOST_NATS, MOST_NATS))
+    return Dual(np.select([nats < -FAR_NATS, nats > FAR_NATS], [0.0, np.inf], bound))
+
+
+@dataclass(frozen=True)
+class RiskBudget(Form):
+    """L <= (1 + share) * L0, with L0 plain ERM's."""
+
+    share: float
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        erm = optimiser.require_erm()
+        perfect = abs(erm.cost) <= (
+            0 if optimiser.has_closed_form else SOLVER_RISK * optimiser.objective.units.risk
+        )
+        if self.share == 0 or perfect or not erm.cond_var.any():
+            return Primal(optimiser.setting.everyone(0.0))
+        if np.isinf(self.share):
+            return Primal(optimiser.setting.everyone(np.inf))
+        return Budget(erm.cost + self.share * abs(erm.cost))
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        return LamCondition(np.ones((len(solution.lam), 1)), {"risk": 1.0, "erm_risk": -1 - self.share})
+
+
+class BestEStar(Form):
+    """The lam with the greatest E*, (32).
+
+    With L0, V0 at plain ERM and Linf at the far end, and since dL/dV = -lam, E* peaks where
+
+        lam * (Linf - L0) * (V0 - V)^2 = V0 * (Linf - L)^2.
+
+    The left side rises with lam and the right side falls, so there is one root.
+    """
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        erm, limit = optimiser.require_erm(), optimiser.limit or optimiser.at(np.inf)
+        span, start = limit.cost - erm.cost, erm.cond_var.sum()
+        if span <= NO_RISK * optimiser.objective.units.risk or not start:
+            return Primal(optimiser.setting.everyone(0.0))
+        last = erm
+
+        def imbalance(log_lam: float) -> float:
+            nonlocal last
+            last = optimiser.at(span / start * np.exp(log_lam), near=last)
+            return float(
+                np.exp(log_lam / 2) * (1 - last.cond_var.sum() / start) - (limit.cost - last.cost) / span
+            )
+
+        return Primal(optimiser.setting.everyone(span / start * np.exp(rising_root(imbalance))))
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        """The derivative of the logarithm of that equation."""
+        erm, limit = optimiser.require_erm(), optimiser.limit
+        assert limit is not None
+        start, ones = erm.cond_var.sum(), np.ones((1, len(solution.lam)))
+        fall, span, rest = start - solution.cond_var.sum(), limit.cost - erm.cost, limit.cost - solution.cost
+        slopes = {
+            "lam": 1 / solution.lam[0],
+            "cond_var": -2 / fall * ones,
+            "erm_cond_var": (2 / fall - 1 / start) * ones,
+            "risk": 2 / rest,
+            "erm_risk": -1 / span,
+            "limit_risk": 1 / span - 2 / rest,
+        }
+        return LamCondition(ones.T, slopes)

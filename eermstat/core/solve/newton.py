@@ -1,0 +1,95 @@
+"""The engine for a smooth risk: let another engine solve its quadratic model, move there, and model it again.
+
+This is the proximal Newton method. The penalties, the constraints and the goal are all in the inner program, so every
+variant that an inner engine solves for squared loss is solved for a family too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import Objective, SmoothObjective
+from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.errors import EERMError, SolverError
+
+# Lengths and errors are in the objective's own units.
+MOST_STEPS, PRECISION = 200, 1e-11  # stop where the model's gradient is this near the risk's
+PILOT_STEPS, PILOT_PRECISION = 10, 1e-5  # a pilot's optimum is itself only this near the whole sample's
+NO_STEP = 1e-9  # a step this short changes nothing that the certificate can see
+# A model's error is of the order of the step squared. A longer step with as small an error means that the risk has
+# flattened out, and not that the steps have converged.
+CONVERGED_STEP = 30
+LONG_STEP, FLAT = 1e-4, 1e-7  # a step this long, with this little curvature, may be one of an endless series
+MOST_BEND = 1.8  # Armijo's condition, asking for a tenth of the fall that the gradient promises
+MOST_HALVINGS = 100
+
+
+@dataclass(frozen=True)
+class Newton(Engine):
+    inner: Callable[[Task], Candidate]
+    on_flat: Callable[
+        [Candidate, Vector], None
+    ]  # is shown each long, flat step, and raises if it would never end
+
+    def supports(self, task: Task) -> bool:
+        return task.model is None and isinstance(self.objective, SmoothObjective)
+
+    def solve(self, task: Task) -> Candidate:
+        try:
+            return self._minimise(
+                task, self.objective, task.near or self._first_model(task), MOST_STEPS, PRECISION
+            )
+        except np.linalg.LinAlgError as error:
+            raise SolverError(
+                "the risk has no curvature in some direction, so the fit is not unique."
+            ) from error
+
+    def _first_model(self, task: Task) -> Quadratic:
+        objective = self.objective
+        assert isinstance(objective, SmoothObjective)
+        if objective.pilot is None:
+            return objective.start
+        try:
+            v = self._minimise(task, objective.pilot, objective.start, PILOT_STEPS, PILOT_PRECISION).v
+        except (EERMError, np.linalg.LinAlgError):  # a rare level may separate a share of the rows
+            v = objective.start.point
+        return objective.model_at(v)
+
+    def _minimise(
+        self, task: Task, risk: Objective, model: Quadratic, steps: int, precision: float
+    ) -> Candidate:
+        units = self.objective.units
+        for _ in range(steps):
+            found = self.inner(task._replace(model=model))
+            step, trial = found.v - model.point, risk.model_at(found.v)
+            length, bend = np.linalg.norm(step) / units.predictor, step @ model.curvature @ step
+            with np.errstate(all="ignore"):
+                error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
+            if length < NO_STEP or (error < precision and length < CONVERGED_STEP * np.sqrt(precision)):
+                return replace(found, measured=trial)
+            if risk is self.objective and length > LONG_STEP and bend < FLAT * units.risk * length**2:
+                self.on_flat(found, step)
+            model = _line_search(risk, model, trial, slack=PRECISION * units.risk)
+        raise SolverError(
+            f"the fit did not converge in {steps} Newton steps. The optimum may lie on the edge of the link's domain; "
+            "try the family's log or logit link."
+        )
+
+
+def _line_search(risk: Objective, model: Quadratic, trial: Quadratic, slack: float) -> Quadratic:
+    """Halve the step d until the risk changes by at most slope'd + MOST_BEND * d'Hd, scaled by the step's share.
+
+    That is Armijo's condition for the whole objective, whatever convex penalty or constraint comes with the risk.
+    """
+    step = trial.point - model.point
+    allowed = model.slope @ step + MOST_BEND * step @ model.curvature @ step
+    for halvings in range(1, MOST_HALVINGS):
+        if trial.value - model.value <= allowed * 2.0 ** (1 - halvings) + slack:
+            return trial
+        trial = risk.model_at(model.point + step * 2.0**-halvings)
+    raise SolverError(
+        "no step lowers the risk: the constraints may leave no weights inside the link's domain."
+    )

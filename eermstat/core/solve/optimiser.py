@@ -1,0 +1,196 @@
+"""The way into `solve`: a goal goes in, and a certified solution comes out.
+
+An `Optimiser` gives each task to the first engine that supports it, and puts the answer before the certificate. It
+remembers the fits that others are measured against: plain ERM, the far end of the path, and the null model.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.moments import Moments
+from eermstat.core.data.sample import Sample
+from eermstat.core.geometry.canonical import Geometry, canonical
+from eermstat.core.objective.goals import Goal, Primal
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import Objective, objective_of
+from eermstat.core.objective.setting import Setting
+from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
+from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.newton import Newton
+from eermstat.core.solve.separation import FAR, Separation, recedes, separation_along
+from eermstat.core.solve.solvers import DEFAULT, EXACT
+from eermstat.core.solve.spectral import Spectral
+from eermstat.errors import DataError, InfeasibleError, SolverError
+
+if TYPE_CHECKING:
+    from eermstat.core.solve.conic.engine import Conic
+
+SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
+MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
+# A weight is put exactly on a corner if it is within this many KKT residuals of it, or within rounding.
+CORNER_RESIDUALS, CORNER_ROUNDING = 1e3, 1e-12
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    setting: Setting
+    moments: Moments
+    objective: Objective
+    solver: str = EXACT  # for the programs that need cvxpy; there, "exact" means the default
+
+    @classmethod
+    def of(cls, setting: Setting, sample: Sample, moments: Moments, solver: str = EXACT) -> "Optimiser":
+        """Judge aliasing on plain ERM: a column that others reproduce stays if the penalty decides its weight."""
+
+        def keeping(unaliased: Collection[int]) -> Optimiser:
+            geometry = canonical(moments.factor, setting.layout, setting.loss.shifts, unaliased)
+            return cls(setting, moments, objective_of(setting.loss, sample, geometry), solver)
+
+        every = keeping(range(len(setting.names)) if setting.terms else ())
+        if every.geometry.gram.all() or every.erm is None or not every.erm.flat.size:
+            return every
+        undecided = _last_columns(every.geometry, every.erm.flat)
+        fewer = keeping(np.setdiff1d(np.arange(len(setting.names)), undecided).tolist())
+        with suppress(InfeasibleError):
+            if (
+                fewer.erm is not None
+                and fewer.erm.cost <= every.erm.cost + SAME_COST * every.objective.units.risk
+            ):
+                return fewer
+        names = ", ".join(setting.names[at] for at in undecided[:5])
+        raise DataError(
+            f"the solution is not unique: other columns reproduce {names}, and the penalty and constraints do not "
+            "decide between them. Remove such columns, or add l2."
+        )
+
+    def on(self, sample: Sample, moments: Moments | None = None) -> "Optimiser":
+        """The same programs on other rows of the same design."""
+        moments = moments or sample.sum(partial(Moments.of, basis=self.moments.basis))
+        return Optimiser.of(self.setting, sample, moments, self.solver)
+
+    def bare(self) -> "Optimiser":
+        """Without the fits and cvxpy objects that it has made so far, to be sent to another process."""
+        return replace(self)
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.objective.geometry
+
+    @property
+    def has_closed_form(self) -> bool:
+        return self.objective.exact is not None and not self.setting.terms
+
+    def needs_cvxpy(self, goal: Goal) -> bool:
+        task = Task(goal, self.objective.exact)
+        if self._newton.supports(task):
+            task = Task(goal, self.objective.start)
+        return not self._spectral.supports(task)
+
+    def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
+        """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
+        found = self._candidate(Task(goal, self.objective.exact, near.model if near else None, solver))
+        loss = self.setting.loss
+        if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
+            raise separation_along(self.setting, self.geometry, found.v)
+        return certify(self.setting, self.objective, goal, found)
+
+    def at(self, lam: float, near: Solution | None = None) -> Solution:
+        """The point of the path at which every user has this lam."""
+        return self.solve(Primal(self.setting.everyone(lam)), near)
+
+    @cached_property
+    def erm(self) -> Solution | None:
+        """The fit at lam = 0, where there is one."""
+        with suppress(Separation):
+            return self.at(0.0)
+        return None
+
+    def require_erm(self) -> Solution:
+        return self.erm or self.at(0.0)  # which says why there is none
+
+    @cached_property
+    def limit(self) -> Solution | None:
+        """The fit at lam = inf, where one can be certified. A penalty such as -log(w) leaves none."""
+        with suppress(Separation, InfeasibleError, SolverError):
+            return self.at(np.inf)
+        return None
+
+    @cached_property
+    def null(self) -> "Optimiser":
+        """The null model: a constant, or no term at all where the features cannot give a constant."""
+        intercept = np.zeros(int(self.geometry.features.holds(self.geometry.constant)), dtype=int)
+        layout = replace(self.setting.layout, features=intercept, signals=(np.zeros(1, dtype=int),))
+        setting = replace(self.setting, layout=layout, names=["Intercept"], users=["1"], terms=())
+        return Optimiser.of(setting, self.objective.sample, self.moments)
+
+    @cached_property
+    def null_risk(self) -> float:
+        if self.null.geometry.size:
+            return self.null.require_erm().risk
+        rows, sample = self.null.objective.rows_at(np.zeros(0)), self.objective.sample
+        with np.errstate(all="ignore"):
+            return float(sample.sum(lambda batch: batch.weigh(rows(batch).value).sum()) / sample.weight)
+
+    def model_of(self, solution: Solution) -> Quadratic | None:
+        """The risk to second order at a solution, where the loss has a second derivative."""
+        if solution.model is None and self.setting.loss.smooth:
+            return self.objective.model_at(solution.v)
+        return solution.model
+
+    def params(self, solution: Solution) -> Vector:
+        """The weights in the user's units. Those within the certificate's precision of a corner are exactly on it."""
+        params, setting = self.geometry.params(solution.v), self.setting
+        precision = np.clip(CORNER_RESIDUALS * solution.kkt.worst, CORNER_ROUNDING, TOLERANCE)
+        for term in setting.terms:
+            for at, corner in term.corners(setting.names, setting.is_slope):
+                reach = self.objective.units.predictor * np.linalg.norm(self.geometry.coefs[at])
+                if abs(params[at] - corner) <= precision * reach:
+                    params[at] = corner
+        return params
+
+    def _candidate(self, task: Task) -> Candidate:
+        return next(engine for engine in self._engines() if engine.supports(task)).solve(task)
+
+    def _engines(self) -> Iterator[Engine]:
+        """In order of preference. They come one at a time, so that cvxpy is imported only if its turn comes."""
+        yield self._spectral
+        yield self._newton
+        yield self.conic
+
+    @property
+    def _spectral(self) -> Spectral:
+        return Spectral(self.setting, self.objective)
+
+    @property
+    def _newton(self) -> Newton:
+        return Newton(self.setting, self.objective, self._candidate, self._refuse_separation)
+
+    @cached_property
+    def conic(self) -> "Conic":
+        from eermstat.core.solve.conic.engine import Conic
+
+        return Conic(self.setting, self.objective, DEFAULT if self.solver == EXACT else self.solver)
+
+    def _refuse_separation(self, found: Candidate, step: Vector) -> None:
+        near, far = found.v, found.v + FAR * step
+        if self.setting.terms and self.conic.expressions.holds_back(near, far):
+            return
+        if recedes(self.objective, found.lam, near, far):
+            raise separation_along(self.setting, self.geometry, step)
+
+
+def _last_columns(geometry: Geometry, flat: Matrix) -> list[int]:
+    """For each flat direction a column that pins it down, as late in the formula as can be."""
+    moves = geometry.features.spread[:, None] * (geometry.coefs @ flat)
+    chosen: list[int] = []
+    for at in reversed(np.flatnonzero(geometry.layout.features).tolist()):
+        if np.linalg.norm(moves[at]) > MOVES:
+            chosen.append(at)
+            moves -= np.outer(moves @ moves[at], moves[at]) / (moves[at] @ moves[at])
+    return chosen

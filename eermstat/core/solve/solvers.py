@@ -1,0 +1,70 @@
+"""Calls to cvxpy's solvers.
+
+A solver is a witness. Newton steps polish its answer to rounding level, and if they must move it further than the
+solver's accuracy explains, then one of the two is wrong and the fit raises.
+"""
+
+import warnings
+from typing import Any, NamedTuple
+
+from eermstat.errors import EERMError, SolverError
+
+DEFAULT = "CLARABEL"
+EXACT = "exact"
+# Solvers stop at a gap of about 1e-8 in the objective, which leaves its square root, 1e-4, in the point.
+ACCURACY = 1e-3
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "CLARABEL": {"max_threads": 1},
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
+    "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 100_000},
+}
+_STRICT = {"CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}}
+
+
+class SolverReport(NamedTuple):
+    """What ran, in its own words, and how far the polish then moved its answer."""
+
+    solver: str = EXACT
+    status: str = "optimal"
+    iterations: int = 0
+    polish: float = float("nan")
+
+    def witnessed(self, polish: float, flat: bool = False) -> "SolverReport":
+        """The report, if the solver agrees with the polished answer. On a ``flat`` optimum they may lie apart."""
+        if not (polish <= ACCURACY or flat):
+            raise SolverError(
+                f"the answer from {self.solver} ({self.status}) lies {polish:.1e} of its size from the point that "
+                f"meets the KKT conditions, where the solver's accuracy allows {ACCURACY:g}. Try another solver."
+            )
+        return self._replace(polish=float(polish))
+
+
+def solver_name(solver: str | None) -> str:
+    """The solver's name as cvxpy spells it."""
+    name = DEFAULT if solver is None else str(solver).upper()
+    if name == DEFAULT:
+        return name
+    if name == EXACT.upper():
+        return EXACT
+    import cvxpy as cp
+
+    if name not in cp.installed_solvers():
+        raise EERMError(
+            f"solver must be 'exact' or one of {', '.join(cp.installed_solvers())}; got {solver!r}."
+        )
+    return name
+
+
+def run(problem: Any, solver: str, strict: bool = False) -> SolverReport:
+    """Solve a cvxpy problem; if ``strict``, to tighter tolerances than the solver's own."""
+    import cvxpy as cp
+
+    options = _OPTIONS.get(solver, {}) | (_STRICT.get(solver, {}) if strict else {})
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")
+            problem.solve(solver=solver, warm_start=False, **options)
+    except cp.SolverError as error:
+        raise SolverError(f"{solver} did not solve this program: {error}") from error
+    return SolverReport(solver, problem.status, int(problem.solver_stats.num_iters or 0))

@@ -1,0 +1,196 @@
+"""A `Fit` that still has its rows, and works out each figure when it is first asked for."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.geometry.matrices import root_of
+from eermstat.core.inference import entropy
+from eermstat.core.inference.bread import Bread, effective_df
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.solve.certificate import KKT, Solution
+from eermstat.core.solve.forms import Lam
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.formula import Design, Rows
+from eermstat.linear.curve import CurveState
+from eermstat.linear.fit import residuals
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit, Point, RowFigures, Setup, Training, UserFigures
+from eermstat.linear.options.covariance import Covariance
+from eermstat.linear.options.forms import ChosenForm
+
+FIXED = 1e-10  # a weight that the free directions move by less than this share is fixed by an equality
+
+
+class LiveFit(Fit):
+    def __init__(
+        self,
+        design: Design,
+        rows: Rows,
+        optimiser: Optimiser,
+        chosen: ChosenForm,
+        solution: Solution,
+        covariance: Covariance,
+    ) -> None:
+        self._design, self._rows, self._chosen, self._covariance = design, rows, chosen, covariance
+        self._optimiser, self._geometry, self._solution = optimiser, optimiser.geometry, solution
+        self._local, self._is_own = LocalFit(optimiser, solution), chosen.name == OWN_PROGRAM
+        self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
+
+    def certified(self) -> "LiveFit":
+        """Raise now whatever the certificate or the standard errors would raise later."""
+        self.kkt.demand()
+        if self._covariance.cov_type != "bootstrap":
+            self._canonical_cov  # noqa: B018
+        return self
+
+    def training(self) -> Training:
+        return Training(self._rows, self._optimiser, self._covariance.progress)
+
+    def column(self, name: str) -> Any:
+        hat = self._sandwich.hat if name == "leverage" and not self._is_own else None
+        of_block = partial(residuals.of_block, name, self._local.rows, self._rows.mean_weight, hat)
+        return self._rows.collect(of_block, [name])[name]
+
+    @cached_property
+    def by_row(self) -> RowFigures | None:
+        if self._rows.lazy:
+            return None
+        columns = {name: self.column(name) for name in residuals.COLUMNS}
+        return RowFigures(columns["fitted"].index, {name: each.to_numpy() for name, each in columns.items()})
+
+    @cached_property
+    def design(self) -> Design:
+        return self._design
+
+    @cached_property
+    def setup(self) -> Setup:
+        geometry, rows, bread = self._geometry, self._rows, self._local.bread
+        response = geometry.factor @ geometry.layout.plain(geometry.layout.response)
+        return Setup(
+            form=self._chosen.name,
+            value=self._chosen.value,
+            loss=self._optimiser.setting.loss,
+            terms=[str(term) for term in self._optimiser.setting.terms],
+            cov_type=self._covariance.cov_type,
+            n_groups=self._covariance.n_groups,
+            n_boot=self._covariance.n_boot,
+            nobs=rows.count,
+            dropped=rows.dropped,
+            mean_weight=rows.mean_weight,
+            df_resid=rows.count - (bread.size if isinstance(bread, Bread) else geometry.size),
+            response_moments=(float(geometry.constant @ response), float(np.linalg.norm(response))),
+        )
+
+    @cached_property
+    def point(self) -> Point:
+        geometry, solution = self._geometry, self._solution
+        return Point(
+            params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
+            lam=solution.lam,
+            risk=solution.risk,
+            penalty=solution.penalty,
+            cond_var=solution.cond_var,
+            origin=geometry.origin,
+            predictor=geometry.predictor @ solution.v,
+            guesses=np.column_stack([user.guess @ solution.v for user in geometry.signals]),
+            unit=self._optimiser.objective.units.predictor,
+            sd=geometry.features.sd(geometry.constant),
+        )
+
+    @cached_property
+    def kkt(self) -> KKT:
+        return self._sandwich.kkt
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        if self._is_own:
+            return "the estimating equations of a program of one's own are not known"
+        return self._sandwich.obstacle
+
+    @cached_property
+    def _canonical_cov(self) -> Matrix:
+        size = self._geometry.size
+        return np.full((size, size), np.nan) if self.obstacle else self._covariance.cov(self._sandwich)
+
+    @cached_property
+    def cov(self) -> Matrix:
+        return self._coefs @ self._canonical_cov @ self._coefs.T
+
+    @cached_property
+    def variances(self) -> Vector:
+        return np.einsum("ij,ij->i", self._coefs @ self._canonical_cov, self._coefs)
+
+    @cached_property
+    def _coefs(self) -> Matrix:
+        """The map from v to the weights, with no error for a weight that an equality fixes."""
+        coefs, bread = (
+            np.where(self._geometry.aliased[:, None], np.nan, self._geometry.coefs),
+            self._local.bread,
+        )
+        if isinstance(bread, Bread) and bread.free is not None:
+            moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
+            coefs = coefs * moves[:, None]
+        return coefs
+
+    @cached_property
+    def spread(self) -> Matrix | None:
+        return None if self.obstacle else self._geometry.predictor @ root_of(self._canonical_cov)
+
+    @cached_property
+    def lam_is_estimated(self) -> bool:
+        return not self.obstacle and self._sandwich.lam_is_estimated
+
+    @cached_property
+    def df_effective(self) -> float:
+        return (
+            np.nan if self._is_own else effective_df(self._local.bread, self._local.model, self._solution.lam)
+        )
+
+    @cached_property
+    def users(self) -> list[UserFigures]:
+        return [self._user(at) for at in range(len(self._geometry.signals))]
+
+    def _user(self, at: int) -> UserFigures:
+        geometry, v, count = self._geometry, self._solution.v, self._rows.count
+        user, cond_var = geometry.signals[at], self._solution.cond_var[at]
+        span = user.span
+        weights = span.in_user_units(user.coefs @ v[:, None])[:, 0] + geometry.origin * (span.columns == 0)
+        with_offset = geometry.basis @ v + geometry.factor @ geometry.layout.plain(geometry.layout.offset)
+        return UserFigures(
+            params=np.where(np.isin(np.arange(len(weights)), span.kept), weights, np.nan),
+            has_constant=span.holds(geometry.constant),
+            r2=float(geometry.signal_r2(user, v[:, None], cond_var)[0]),
+            total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
+            corrected=entropy.corrected_entropy(cond_var, count, user.rank),
+            conf_int=entropy.entropy_interval(cond_var, self._sandwich.fourth_moments[at], count, user.rank),
+        )
+
+    @cached_property
+    def knee(self) -> Vector:
+        erm = self._optimiser.erm
+        return self._optimiser.setting.everyone(np.nan) if erm is None else erm.cond_var
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        erm, limit = self._optimiser.erm, self._optimiser.limit
+        return np.nan if erm is None else erm.cost, np.nan if limit is None else limit.cost
+
+    @cached_property
+    def erm(self) -> Fit | None:
+        if self.is_plain_erm:
+            return self
+        if (solution := self._optimiser.erm) is None:
+            return None
+        chosen = ChosenForm(Lam(solution.lam), "lam", solution.lam)
+        return LiveFit(self._design, self._rows, self._optimiser, chosen, solution, self._covariance)
+
+    @cached_property
+    def null_risk(self) -> float:
+        return self._optimiser.null_risk
+
+    @cached_property
+    def curve(self) -> CurveState | None:
+        setting = self._optimiser.setting
+        return CurveState.of(self._geometry, setting.names) if setting.loss.shifts else None

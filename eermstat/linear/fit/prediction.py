@@ -1,0 +1,161 @@
+"""Predictions for any rows, with their intervals."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.inference.entropy import entropy
+from eermstat.core.objective.losses import Loss, Squared
+from eermstat.core.path.points import assess
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Design, Rows
+from eermstat.inputs.arguments import number
+from eermstat.linear.fit.coefficients import critical
+from eermstat.linear.fit.record import Fit
+from eermstat.linear.options.losses import check_response
+
+NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical prediction, is rounding
+
+
+def sample_of(rows: Rows) -> Sample:
+    return Sample(rows, rows.count, rows.count, rows.n_groups)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The linear predictor, as coefficients on a design's columns; and ``spread``, which gives its error."""
+
+    origin: float
+    coefs: Vector
+    spread: Matrix | None = None
+
+    @classmethod
+    def with_errors(cls, fit: Fit) -> "Predictor":
+        return cls(fit.point.origin, fit.point.predictor, fit.spread)
+
+    def linear(self, batch: Batch) -> Vector:
+        return batch.z.dot(self.coefs) + (self.origin if batch.offset is None else self.origin + batch.offset)
+
+    def variance(self, batch: Batch) -> Vector:
+        return np.full(len(batch), np.nan) if self.spread is None else batch.z.lengths(self.spread)
+
+    def predict(self, rows: Rows, loss: Loss | None) -> Any:
+        """On the response's scale; or, with no loss, on the link's."""
+
+        def read(block: Any) -> Matrix:
+            linear = self.linear(Batch.of(block))
+            return (linear if loss is None else loss.mean(linear))[:, None]
+
+        return rows.collect(read, ["predicted"], pad=True)["predicted"]
+
+
+@dataclass(frozen=True, repr=False)
+class Prediction:
+    """Predictions with intervals, from `Results.get_prediction`.
+
+    ``mean_ci`` is for the population EERM prediction, and not for E[y | x]. ``obs_ci``, for squared loss alone,
+    is plain ERM's interval for a new response, so it is not centred on the shrunken prediction.
+    """
+
+    _rows: Rows
+    _pad: bool
+    _intervals: "Intervals"
+
+    def __repr__(self) -> str:
+        return f"<Prediction for {self._rows.count:,} rows; see .summary_frame()>"
+
+    def summary_frame(self, alpha: float = 0.05) -> Any:
+        """The prediction, its standard error and its intervals, in statsmodels' columns."""
+        intervals = self._intervals
+        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        columns += ["obs_ci_lower", "obs_ci_upper"] if intervals.erm else []
+        return self._rows.collect(
+            partial(intervals.of, critical(intervals.df, alpha)), columns, pad=self._pad
+        )
+
+    @property
+    def predicted_mean(self) -> Any:
+        return self.summary_frame()["mean"]
+
+    @property
+    def se_mean(self) -> Any:
+        return self.summary_frame()["mean_se"]
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Any:
+        """The interval for the mean; or, with ``obs``, for a new response."""
+        if obs and not self._intervals.erm:
+            raise DataError("an interval for a new response needs squared loss.")
+        kind = "obs" if obs else "mean"
+        return self.summary_frame(alpha)[[f"{kind}_ci_lower", f"{kind}_ci_upper"]]
+
+
+@dataclass(frozen=True)
+class Intervals:
+    fit: Predictor
+    loss: Loss
+    df: float
+    erm: Predictor | None = None
+    noise: float = 0.0  # the variance of a new response of mean weight
+
+    def of(self, critical: float, block: Any) -> Matrix:
+        batch = Batch.of(block)
+        linear, error = self.fit.linear(batch), np.sqrt(self.fit.variance(batch))
+        low = np.maximum(linear - critical * error, self.loss.lowest)
+        ends = self.loss.mean(low), self.loss.mean(linear + critical * error)
+        columns = [
+            self.loss.mean(linear),
+            error * self.loss.slope(linear),
+            np.minimum(*ends),
+            np.maximum(*ends),
+        ]
+        if self.erm is not None:
+            noise = self.noise if batch.weights is None else self.noise / batch.weights
+            centre, half = self.erm.linear(batch), critical * np.sqrt(noise + self.erm.variance(batch))
+            columns += [centre - half, centre + half]
+        return np.transpose(columns)
+
+
+def intervals_of(fit: Fit, weight: float | None) -> Intervals:
+    """``weight`` is that of a new response; by default, the mean weight."""
+    loss, erm, noise = fit.setup.loss, None, 0.0
+    if loss.classifies and not loss.smooth:
+        raise EERMError(
+            f"{loss.name} loss predicts a class, which has no interval. Use predict(which='linear')."
+        )
+    if isinstance(loss, Squared) and fit.erm is not None:
+        erm, df = Predictor.with_errors(fit.erm), fit.erm.setup.df_resid
+        noise = fit.erm.point.risk * fit.setup.nobs / df if df > 0 else np.nan
+        if weight is not None:
+            noise *= fit.setup.mean_weight / number("weight", weight, np.finfo(float).tiny)
+    return Intervals(Predictor.with_errors(fit), loss, fit.df_tests, erm, noise)
+
+
+def evaluate(
+    design: Design, loss: Loss, new: Any, fits: Predictor, guesses: Matrix, unit: float
+) -> dict[str, Any]:
+    """Risk, conditional variance and entropy on other rows, with the signals' weights as they were trained.
+
+    ``fits.coefs`` has a column for each fit, and ``guesses`` the same columns for each user in turn.
+    """
+    rows = design.rows(new, need="all")
+    if not rows.count:
+        raise DataError("there are no complete rows to evaluate on.")
+    sample, users = replace(sample_of(rows), n_groups=None), [signal.text for signal in design.signals]
+    check_response(loss, design, sample)
+    surprises = np.tile(fits.coefs, len(users)) - guesses
+    risk, *cond_var = assess(sample, loss, fits.origin, fits.coefs, surprises).reshape(len(users) + 1, -1)
+    exact = np.where(np.array(cond_var) > (NO_SURPRISE * unit) ** 2, cond_var, 0.0)
+    return {"nobs": rows.count, "risk": risk, **by_user(users, cond_var=exact, entropy=entropy(exact))}
+
+
+def by_user(users: list[str], **measures: Any) -> dict[str, Any]:
+    """Each measure under its own name; with several users, under ``name | signal`` for each."""
+    if len(users) == 1:
+        return {name: values[0] for name, values in measures.items()}
+    return {
+        f"{name} | {user}": each for name, values in measures.items() for user, each in zip(users, values)
+    }

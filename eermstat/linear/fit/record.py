@@ -1,0 +1,192 @@
+"""`Fit`: every figure of one fit, as plain values.
+
+A pickle holds exactly these fields. A new field needs a default, which is what files of earlier releases get.
+Vectors that have one entry for each user are never unwrapped here; `Results` labels them.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
+from eermstat.core.objective.losses import Loss
+from eermstat.core.solve.certificate import KKT
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.errors import EERMError
+from eermstat.formula import Design, Rows
+from eermstat.linear.curve import CurveState, GaussianRiskCurve
+
+OWN_PROGRAM = "own program"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What was asked for, and of which rows."""
+
+    form: str  # the argument that chose the point of the path
+    value: Any  # that argument's value
+    loss: Loss
+    terms: list[str]  # each penalty and constraint, in words
+    cov_type: str
+    n_groups: int | None
+    n_boot: int
+    nobs: int
+    dropped: dict[str, int]  # rows, by reason
+    mean_weight: float
+    df_resid: int
+    response_moments: tuple[float, float]  # its mean and root mean square, by which fits know the same rows
+
+
+@dataclass(frozen=True)
+class Point:
+    """The solution. The linear predictor is ``origin + Z @ predictor``, and ``guesses`` has each user's likewise."""
+
+    params: Vector
+    lam: Vector
+    risk: float
+    penalty: float
+    cond_var: Vector
+    origin: float
+    predictor: Vector
+    guesses: Matrix
+    unit: float  # a typical size of the linear predictor
+    sd: Vector  # of each feature
+
+
+@dataclass(frozen=True)
+class UserFigures:
+    """How one user anticipates the fit."""
+
+    params: Vector  # the weights of their best guess
+    has_constant: bool
+    r2: float
+    total_cond_var: float  # with the offset
+    corrected: float
+    conf_int: tuple[float, float]
+
+
+class RowFigures(NamedTuple):
+    """Each of `residuals.COLUMNS`, on the rows' index."""
+
+    index: pd.Index
+    columns: dict[str, Vector]
+
+
+class Training(NamedTuple):
+    """What only a fit that still has its rows can offer."""
+
+    rows: Rows
+    optimiser: Optimiser
+    progress: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    design: Design
+    setup: Setup
+    point: Point
+    users: Sequence[UserFigures]
+    kkt: KKT
+    obstacle: str | None  # why there are no standard errors, if there are none
+    cov: Matrix
+    variances: Vector
+    spread: Matrix | None  # coefficients on Z of a vector whose length is a prediction's standard error
+    lam_is_estimated: bool
+    df_effective: float
+    knee: Vector  # plain ERM's conditional variance
+    ends: tuple[float, float]  # the risk, with its penalty, at the two ends of the path
+    null_risk: float
+    curve: CurveState | None
+    erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
+    by_row: RowFigures | None
+
+    def training(self) -> Training:
+        raise EERMError(
+            "this needs the training rows, which stored results do not hold. Fit the model again."
+        )
+
+    def column(self, name: str) -> Any:
+        """One of `residuals.COLUMNS`, for the used rows."""
+        if self.by_row is None:
+            raise EERMError("these results hold nothing about single rows. Use predict(data) on the data.")
+        return pd.Series(self.by_row.columns[name], self.by_row.index, name=name, copy=True)
+
+    def detached(self, by_row: bool) -> "Fit":
+        """Every figure worked out, with no hold on the data. Plain ERM shares the certificate, which is not shown."""
+
+        def figures(fit: Fit) -> dict[str, Any]:
+            names = (each.name for each in fields(Fit) if each.name not in ("kkt", "erm", "by_row"))
+            return {name: getattr(fit, name) for name in names}
+
+        erm = self.erm and Fit(**figures(self.erm), kkt=self.kkt, erm=None, by_row=None)
+        whole = Fit(**figures(self), kkt=self.kkt, erm=erm, by_row=None)
+        return replace(whole, by_row=self.by_row) if by_row else whole
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.features.names
+
+    def named(self, values: Any) -> pd.Series:
+        """One value for each coefficient, under its name."""
+        return pd.Series(values, self.names, copy=True)
+
+    @property
+    def user_names(self) -> list[str]:
+        return [signal.text for signal in self.design.signals]
+
+    @property
+    def is_plain_erm(self) -> bool:
+        """A program of one's own can leave its bound slack, and still differ from plain ERM."""
+        return self.setup.form != OWN_PROGRAM and not self.point.lam.any()
+
+    @property
+    def df_tests(self) -> float:
+        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal."""
+        if self.setup.loss.unit_dispersion:
+            return np.inf
+        return self.setup.df_resid if self.setup.n_groups is None else self.setup.n_groups - 1
+
+    @property
+    def entropy(self) -> Vector:
+        return entropy(self.point.cond_var)
+
+    @property
+    def eta(self) -> Vector:
+        return self.setup.value if self.setup.form == "eta" else self.entropy
+
+    @property
+    def explainability(self) -> Vector:
+        cond_var = self.point.cond_var
+        return explainability(cond_var, cond_var if self.is_plain_erm else self.knee)
+
+    @property
+    def e_star(self) -> float:
+        cost, cond_var = self.point.risk + self.point.penalty, self.point.cond_var.sum()
+        return float(path_e_star(cost, cond_var, self.ends[0], self.knee.sum(), self.ends[1]))
+
+    @property
+    def risk_curve(self) -> GaussianRiskCurve | None:
+        return None if self.curve is None else GaussianRiskCurve.of(self.curve)
+
+    @property
+    def rsquared(self) -> float:
+        return 1 - self.point.risk / self.null_risk if self.null_risk else np.nan
+
+    @property
+    def signal_params(self) -> dict[Hashable, pd.Series]:
+        pairs = zip(self.users, self.design.signals)
+        return {signal.text: pd.Series(user.params, signal.names, copy=True) for user, signal in pairs}
+
+    @property
+    def entropy_bounds(self) -> EntropyBounds:
+        return EntropyBounds(
+            bound=self.eta,
+            knee=entropy(self.knee),
+            differential=entropy(2 * np.pi * np.e * self.point.cond_var),
+            corrected=[user.corrected for user in self.users],
+            conf_int=[tuple(user.conf_int) for user in self.users],
+        )

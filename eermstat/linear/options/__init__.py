@@ -1,0 +1,1 @@
+"""The arguments of `eerm` and `fit`, checked once and turned into the objects of `eermstat.core`."""

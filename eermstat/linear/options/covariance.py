@@ -1,0 +1,76 @@
+"""From ``cov_type=`` and its companions to the covariance of the weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix
+from eermstat.core.inference.bootstrap import replicates
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.sandwich import Sandwich
+from eermstat.core.objective.losses import Loss
+from eermstat.core.solve.forms import Form, Lam
+from eermstat.errors import DataError, EERMError
+from eermstat.inputs import arguments
+from eermstat.progress import track
+
+COV_TYPES = ("HC1", "HC3", "nonrobust", "cluster", "bootstrap")
+
+
+@dataclass(frozen=True)
+class Covariance:
+    cov_type: str
+    n_groups: int | None  # None unless the errors are clustered
+    n_boot: int = 200
+    seed: int = 0
+    n_jobs: int | None = None
+    progress: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        loss: Loss,
+        n_groups: int | None,
+        cov_type: str | None = None,
+        n_boot: int = 200,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> "Covariance":
+        if cov_type is None:
+            cov_type = "bootstrap" if not loss.smooth else "HC1" if n_groups is None else "cluster"
+        cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
+        if not loss.smooth and cov_type != "bootstrap":
+            raise EERMError(
+                f"cov_type={cov_type!r} needs a smooth loss, and {loss.name} loss has a corner. "
+                "Use cov_type='bootstrap', which keeps any groups together."
+            )
+        if cov_type == "cluster" and n_groups is None:
+            raise EERMError("cov_type='cluster' needs clusters: pass groups='column' to es.eerm.")
+        n_groups = n_groups if cov_type in ("cluster", "bootstrap") else None
+        if n_groups == 1:
+            raise DataError("all rows are in one group, and clustered errors need at least two.")
+        return cls(
+            cov_type,
+            n_groups,
+            arguments.whole_number("n_boot", n_boot, 2),
+            arguments.seed(random_state),
+            n_jobs,
+            progress,
+        )
+
+    def sandwich(self, fit: LocalFit, form: Form, errors: bool) -> Sandwich:
+        kind = self.cov_type if errors and self.cov_type != "bootstrap" else None
+        return Sandwich(fit, form, kind, self.n_groups is not None)
+
+    def cov(self, sandwich: Sandwich) -> Matrix:
+        """The covariance of the canonical coordinates."""
+        if sandwich.kind is not None:
+            return sandwich.cov
+        optimiser, form = sandwich.fit.optimiser, sandwich.form
+        if form.guarded and not sandwich.lam_is_estimated:
+            form = Lam(sandwich.fit.solution.lam)
+        draws = replicates(optimiser, form, self.n_groups is not None, self.n_boot, self.seed, self.n_jobs)
+        params = np.array(list(track(draws, "bootstrap", self.progress, self.n_boot)))
+        return np.atleast_2d(np.cov(optimiser.geometry.coordinates(params))) * sandwich.small_sample

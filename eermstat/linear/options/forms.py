@@ -1,0 +1,56 @@
+"""From ``lam=``, ``eta=``, ``explainability=`` or ``risk_budget=`` to the form that chooses a point of the path."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.solve import forms
+from eermstat.errors import EERMError
+from eermstat.inputs.arguments import number, numbers
+
+DEFAULT_BUDGET = 0.05
+
+
+class ChosenForm(NamedTuple):
+    """A form, beside the argument that asked for it and that argument's value."""
+
+    form: forms.Form
+    name: str
+    value: Any
+
+
+def form_of(users: Sequence[str], **given: Any) -> ChosenForm:
+    """The form that one of lam, eta, explainability and risk_budget asks for."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if len(given) > 1:
+        raise EERMError(
+            f"give one of {' and '.join(given)}, not several: each alone fixes a point of the path."
+        )
+    name, value = next(iter(given.items()), ("risk_budget", DEFAULT_BUDGET))
+    if name == "risk_budget":
+        budget = number(name, value, 0, finite=False)
+        return ChosenForm(forms.RiskBudget(budget), name, budget)
+    if name == "lam" and isinstance(value, str):
+        if value != "e_star":
+            raise EERMError(f"lam must be a number of at least 0, or 'e_star'; got {value!r}.")
+        return ChosenForm(forms.BestEStar(), value, None)
+    values = _for_each_user(name, value, users)
+    form: Any = {"lam": forms.Lam, "eta": forms.Eta, "explainability": forms.Explainability}[name]
+    return ChosenForm(form(values), name, values)
+
+
+def _for_each_user(name: str, value: Any, users: Sequence[str]) -> Vector:
+    if hasattr(value, "keys") and set(value.keys()) == set(users):
+        value = [value[user] for user in users]
+    values = numbers(name, value, -np.inf if name == "eta" else 0)
+    if values.ndim and len(values) != len(users):
+        raise EERMError(
+            f"{name} must be one number, or one for each user ({', '.join(users)}); got {len(values)}. "
+            "For many values, use model.path()."
+        )
+    endless = values == (-np.inf if name == "eta" else np.inf)
+    if endless.any() and not endless.all():
+        raise EERMError(f"{name} may be infinite for all users or for none; got {value!r}.")
+    return np.broadcast_to(values, len(users)).copy()

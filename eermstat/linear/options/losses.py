@@ -1,0 +1,116 @@
+"""From ``family=`` and ``loss=`` to a loss, and from a loss to plain values and back."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.objective.families import CONVEX_LINKS, FAMILIES, Statsmodels
+from eermstat.core.objective.losses import LOSSES, Loss, Squared
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Design
+from eermstat.inputs import arguments
+
+NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard normal
+HUBER_EFFICIENT = 1.345  # the delta, in standard deviations, that is 95% efficient under normal noise
+
+_CLASSES: dict[str, Any] = {**LOSSES, **FAMILIES, "statsmodels": Statsmodels}
+_OWN = {("Gaussian", "Identity"): "squared", ("Binomial", "Logit"): "binomial"}
+_OWN |= {("Poisson", "Log"): "poisson", ("Gamma", "Log"): "gamma"}
+
+
+def describe(family: Any, loss: str | None, quantile: Any, delta: Any) -> dict[str, Any]:
+    """The loss as plain values: its ``kind``, and its parameters."""
+    found = {"kind": "squared"} if family is None else _family(family)
+    if loss is not None:
+        if found["kind"] != "squared":
+            raise EERMError("give family or loss, not both: a family's loss is its deviance.")
+        found = {"kind": arguments.choice("loss", loss, LOSSES)}
+    given: dict[str, Any] = {}
+    if quantile is not None:
+        given["quantile"] = arguments.share("quantile", quantile)
+    if delta is not None:
+        given["delta"] = arguments.number("delta", delta, np.finfo(float).tiny)
+    for name in given.keys() - {field.name for field in fields(_CLASSES[found["kind"]])}:
+        raise EERMError(f"{name} is a parameter of loss={'huber' if name == 'delta' else name!r} alone.")
+    return found | given
+
+
+def _family(family: Any) -> dict[str, Any]:
+    if isinstance(family, str):
+        name = arguments.choice("family", family, ["gaussian", *FAMILIES])
+        return {"kind": "squared" if name == "gaussian" else name}
+    family = family() if isinstance(family, type) else family
+    if not type(family).__module__.startswith("statsmodels.genmod.families"):
+        raise EERMError(
+            f"family must be a name, such as 'binomial', or a statsmodels family; got {family!r}."
+        )
+    name = type(family).__name__
+    link = next((each for each in sum(CONVEX_LINKS.values(), ()) if _is_link(family.link, each)), None)
+    parameters = {key: float(getattr(family, key)) for key in ("alpha", "var_power") if hasattr(family, key)}
+    if link not in CONVEX_LINKS.get(name, ()) or not 1 <= parameters.get("var_power", 1) <= 2:
+        allowed = "; ".join(f"{each} with {' or '.join(links)}" for each, links in CONVEX_LINKS.items())
+        raise EERMError(
+            f"the deviance of {name} with the {type(family.link).__name__} link is not convex in the weights, so "
+            f"the KKT conditions would prove nothing. Use {allowed} (and a power from 1 to 2)."
+        )
+    if (name, link) in _OWN:
+        return {"kind": _OWN[name, link]}
+    return {"kind": "statsmodels", "family": name, "link_name": link, "parameters": parameters}
+
+
+def _is_link(link: Any, name: str) -> bool:
+    return type(link).__name__.replace("_", "").lower() == name.lower()
+
+
+def build(described: dict[str, Any]) -> Loss:
+    return _CLASSES[described["kind"]](**{key: value for key, value in described.items() if key != "kind"})
+
+
+def plain(loss: Loss) -> dict[str, Any]:
+    """The inverse of `build`."""
+    return {"kind": next(kind for kind, each in _CLASSES.items() if type(loss) is each), **asdict(loss)}
+
+
+def huber_delta(sample: Sample, geometry: Geometry) -> float:
+    """The default delta, from a robust standard deviation of the least-squares residuals."""
+    coefs, origin = geometry.predictor @ geometry.least_squares[0], geometry.origin
+
+    def read(batch: Batch) -> list[Any]:
+        y, eta = Squared().arguments(batch, batch.z.dot(coefs), origin)
+        return [np.array([y - eta, batch.weigh(np.ones(len(batch)))])]
+
+    residuals, weights = np.hstack(sample.sum(read))
+
+    def median(values: Any) -> float:
+        return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+    spread = median(np.abs(residuals - median(residuals))) / NORMAL_MAD
+    return HUBER_EFFICIENT * (spread or float(np.std(residuals)) or 1.0)
+
+
+def check_response(loss: Loss, design: Design, sample: Sample) -> None:
+    response = design.response
+    if response.levels is not None and len(response.levels) > 2:
+        raise DataError(
+            f"the response {response.name} has {len(response.levels)} levels, and a linear model takes numbers or "
+            f"two levels. Compare it with one level, as in I({response.text} == {response.levels[0]!r}), or use "
+            "es.tree."
+        )
+    if response.trials and not (loss.classifies and loss.smooth):
+        raise DataError(f"{response.name} holds successes and failures, which needs family='binomial'.")
+    if not loss.requirement:
+        return
+
+    def outside(batch: Batch) -> Sums:
+        values = batch.response[~loss.allows(batch.response)]
+        return Sums((len(values), values[:1].tolist()))
+
+    count, examples = sample.sum(outside)
+    if count:
+        raise DataError(
+            f"for {loss.name} the response {response.name} must be {loss.requirement}; {count} of {sample.count} "
+            f"values are not, such as {examples[0]:g}."
+        )

@@ -1,0 +1,93 @@
+"""The plots of a fit: which numbers each one shows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.data.sample import Batch
+from eermstat.errors import EERMError
+from eermstat.linear.fit.coefficients import conf_int
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.path import Path, lams_of, path_of, slope_scale
+from eermstat.report import plots
+
+
+def in_memory(values: Any) -> Any:
+    return values.compute() if hasattr(values, "dask") else values
+
+
+def path_through(fit: Fit, n: int | None = None) -> tuple[Path, float | None]:
+    """The fit's path; and its own lam, among the path's points, if it lies on that path."""
+    training, lam = fit.training(), fit.point.lam
+    own = float(lam[0]) if np.all(lam == lam[0]) and fit.setup.form != OWN_PROGRAM else None
+    lams = np.union1d(lams_of(training.optimiser, None, n), [] if own is None else [own])
+    return path_of(fit.design, training.optimiser, lams, progress=training.progress), own
+
+
+def _weights(fit: Fit, ax: Any, standardise: bool = True) -> Any:
+    scale, label = slope_scale(pd.Index(fit.names), fit.point.sd, standardise)
+
+    def shown(each: Fit) -> tuple[pd.Series, pd.DataFrame | None]:
+        intervals = None if each.obstacle else conf_int(each).loc[scale.index].mul(scale, axis=0)
+        return each.named(each.point.params)[scale.index] * scale, intervals
+
+    erm, erm_intervals = (None, None) if fit.erm is None else shown(fit.erm)
+    return plots.weights(*shown(fit), erm=erm, erm_intervals=erm_intervals, label=label, ax=ax)
+
+
+def _along_path(kind: str, fit: Fit, ax: Any, standardise: bool = True) -> Any:
+    path, own = path_through(fit)
+    return path.plot(kind, ax=ax, mark=own, standardise=standardise)
+
+
+def _risk_curve(fit: Fit, ax: Any, new: Any = None) -> Any:
+    curve = fit.risk_curve
+    if curve is None or fit.setup.loss.name != "squared" or len(fit.user_names) > 1:
+        raise EERMError("the Gaussian risk curve is for squared loss and one user; plot 'trade_off' instead.")
+    eta = curve.grid(reaching=fit.entropy[0])
+    held_out = None
+    if new is not None:
+        held_out = path_of(fit.design, fit.training().optimiser, curve.lam(eta)).evaluate(new)["risk"]
+    return plots.risk_curve(
+        eta, curve(eta), held_out=held_out, knee=curve.knee, fit=(fit.entropy[0], fit.point.risk), ax=ax
+    )
+
+
+def _predictions(fit: Fit, ax: Any, user: int | str = 0) -> Any:
+    rows = fit.training().rows
+    if user not in (*fit.user_names, *range(len(fit.user_names))):
+        raise EERMError(f"user must be a position or one of {fit.user_names}; got {user!r}.")
+    at = fit.user_names.index(user) if isinstance(user, str) else user
+    part = fit.design.signals[at]
+    if len(part.variables) == 1:
+        signal = in_memory(rows.frame(part.variables)).iloc[:, 0]
+    else:
+        name, guess, origin = f"best guess from {part.text}", fit.point.guesses[:, at], fit.point.origin
+        guesses = rows.collect(lambda block: origin + Batch.of(block).z.dot(guess)[:, None], [name])
+        signal = in_memory(guesses)[name]
+    fitted = in_memory(fit.column("fitted")).rename(f"predicted {fit.design.response.name}")
+    return plots.predictions(signal, fitted, in_memory(fit.erm.column("fitted")) if fit.erm else None, ax=ax)
+
+
+def _residuals(kind: str, fit: Fit, ax: Any) -> Any:
+    resid = in_memory(fit.column("resid" if fit.setup.loss.shifts and kind == "fitted" else "resid_deviance"))
+    resid = resid.rename("residual")
+    if kind != "fitted":
+        resid = (resid / resid.std(ddof=0)).rename("standardised residual")
+    leverage = in_memory(fit.column("leverage")) if kind == "leverage" else None
+    return plots.residuals(in_memory(fit.column("fitted")), resid, kind=kind, leverage=leverage, ax=ax)
+
+
+FIGURES: dict[str, Callable[..., Any]] = {
+    "weights": _weights,
+    "trade_off": partial(_along_path, "trade_off"),
+    "path": partial(_along_path, "weights"),
+    "e_star": partial(_along_path, "e_star"),
+    "risk_curve": _risk_curve,
+    "predictions": _predictions,
+    "residuals": partial(_residuals, "fitted"),
+    **{kind: partial(_residuals, kind) for kind in ("qq", "scale", "leverage")},
+}

@@ -1,0 +1,154 @@
+"""What the summary of a fit says."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.objective.families import GLMFamily
+from eermstat.core.objective.losses import Squared
+from eermstat.core.solve.certificate import CONDITIONS
+from eermstat.linear.fit.coefficients import tidy
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.present import wording
+from eermstat.report import Facts, Note, Summary, Table
+
+MOST_SIGNAL_WEIGHTS = 12
+# The risk curve is shown this many nats below the knee, unless the fit itself is within the gap of that.
+CURVE_STEPS, CURVE_GAP = np.array([0.5, 2]), 0.1
+
+
+def summarise(fit: Fit, alpha: float = 0.05) -> Summary:
+    sections = [
+        _header(fit),
+        _weights(fit, alpha),
+        _signal_weights(fit),
+        _trade_off(fit),
+        _bounds(fit),
+        *_curve(fit),
+        *_certificate(fit),
+        Note(" ".join(wording.findings(fit))),
+        Note(" ".join(wording.caveats(fit))),
+    ]
+    return Summary(f"EERM results: {wording.loss(fit)}", sections)
+
+
+def _header(fit: Fit) -> Facts:
+    setup, design = fit.setup, fit.design
+    dropped = ", ".join(f"{count:,} ({reason})" for reason, count in setup.dropped.items() if count)
+    items: list[tuple[str, Any]] = [("Formula", design.text), ("Program", wording.program(fit))]
+    if setup.terms:
+        items.append(("With", ", ".join(setup.terms)))
+    if design.response.positive is not None:
+        items.append(("Response", f"1 where {design.response.name} is {design.response.positive}"))
+    if design.left_out:
+        items.append(("Left out of .", ", ".join(map(str, design.left_out))))
+    if design.weights is not None:
+        items.append(("Weights", str(design.weights)))
+    explained = "Deviance explained" if isinstance(setup.loss, GLMFamily) else "Loss explained"
+    explained = "R-squared" if isinstance(setup.loss, Squared) else explained
+    figures: list[tuple[str, Any]] = [
+        ("Rows used", fit.setup.nobs),
+        ("Rows dropped", dropped or 0),
+        ("Covariance", wording.covariance(fit)),
+    ]
+    figures += [
+        ("Residual df", fit.setup.df_resid),
+        (explained, fit.rsquared),
+        ("Effective df", fit.df_effective),
+    ]
+    return Facts("", [*items[:2], *figures, *items[2:]])
+
+
+def _weights(fit: Fit, alpha: float) -> Table:
+    letter = "t" if np.isfinite(fit.df_tests) else "z"
+    names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    table = tidy(fit, alpha).set_axis(names, axis=1).rename_axis(None)
+    if fit.obstacle:
+        table = table[["coef"]].copy()
+    if fit.erm is not None:
+        table["ERM coef"] = fit.erm.point.params
+        if not fit.erm.obstacle:
+            table["ERM P"] = tidy(fit.erm)["p_value"].to_numpy()
+    formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
+    return Table("", table, formats={name: spec for name, spec in formats.items() if name in table})
+
+
+def _signal_weights(fit: Fit) -> Facts:
+    several = len(fit.users) > 1
+    items: list[tuple[str, Any]] = [
+        (f"{name} | {user}" if several else name, weight)
+        for user, params in fit.signal_params.items()
+        for name, weight in params.items()
+    ]
+    if len(items) > MOST_SIGNAL_WEIGHTS:
+        items[MOST_SIGNAL_WEIGHTS - 1 :] = [
+            (f"{len(items) - MOST_SIGNAL_WEIGHTS + 1} more", "see signal_params")
+        ]
+    return Facts("The user's best guess at a prediction (signal weights)", items)
+
+
+def _trade_off(fit: Fit) -> Table:
+    fits = {"This fit": fit} if fit.erm is None else {"This fit": fit, "Plain ERM": fit.erm}
+    rows = {}
+    for label, each in fits.items():
+        for at, user in enumerate(fit.user_names):
+            rows[label if len(fit.users) == 1 else f"{label} | {user}"] = {
+                "lam": each.point.lam[at],
+                "risk": each.point.risk,
+                "penalty": each.point.penalty,
+                "cond var": each.point.cond_var[at],
+                "entropy": each.entropy[at],
+                "explainability": each.explainability[at],
+                "signal R2": each.users[at].r2,
+                "E*": each.e_star,
+                "cond var with offset": each.users[at].total_cond_var,
+            }
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    if not fit.point.penalty:
+        del table["penalty"]
+    if fit.design.offset is None:
+        del table["cond var with offset"]
+    return Table("Trade-off", table, formats={"signal R2": ".3f", "E*": ".3f"})
+
+
+def _bounds(fit: Fit) -> Table:
+    bounds = fit.entropy_bounds
+    low, high = np.transpose(bounds.conf_int)
+    columns = {"bound": bounds.bound, "knee (ERM)": bounds.knee, "differential": bounds.differential}
+    columns |= {"corrected": bounds.corrected, "[0.025": low, "0.975]": high}
+    return Table("Entropy given the signal, in nats", pd.DataFrame(columns, fit.user_names))
+
+
+def _curve(fit: Fit) -> Iterator[Table]:
+    plain = isinstance(fit.setup.loss, Squared) and not fit.setup.terms and len(fit.users) == 1
+    curve = fit.risk_curve
+    if curve is None or not plain or fit.setup.form == OWN_PROGRAM or not np.isfinite(curve.knee):
+        return
+    own = float(fit.entropy[0])
+    marks = {eta: "" for eta in curve.knee - CURVE_STEPS if abs(eta - own) > CURVE_GAP}
+    marks |= (
+        {own: "<- this fit, plain ERM"} if fit.is_plain_erm else {curve.knee: "plain ERM", own: "<- this fit"}
+    )
+    etas = sorted(marks, reverse=True)
+    risk = curve(etas)
+    columns = {"eta": etas, "typical error": np.exp(etas), "risk": risk}
+    columns |= {"times ERM's": risk / risk[0] if risk[0] else np.nan, "": [marks[eta] for eta in etas]}
+    yield Table("Gaussian risk curve", pd.DataFrame(columns), index=False, formats={"times ERM's": ".2f"})
+
+
+def _certificate(fit: Fit) -> Iterator[Facts | Table]:
+    kkt = fit.kkt
+    items = [
+        (name.replace("_", " ").capitalize(), f"{getattr(kkt, name):.1e}" if getattr(kkt, name) else 0)
+        for name in CONDITIONS
+    ]
+    account = "exact" if kkt.solver == "exact" else f"{kkt.solver}, {kkt.status}, {kkt.iterations} iterations"
+    items.append(("Solver", account))
+    if not np.isnan(kkt.polish):
+        items.append(("Polish", f"{kkt.polish:.1e}" if kkt.polish else 0))
+    yield Facts(f"KKT certificate: {'holds' if kkt.ok else 'fails'}", items)
+    if any(row.kind != "bound" for row in kkt.constraints):
+        table = pd.DataFrame(kkt.constraints).set_index("name").rename_axis(None)
+        yield Table("Constraints", table[["slack", "multiplier", "active"]])

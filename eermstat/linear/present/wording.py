@@ -1,0 +1,131 @@
+"""A fit in plain words, for the summary and the report page."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+
+from eermstat.core.objective.families import GLMFamily
+from eermstat.linear.fit.record import Fit
+
+
+def _listed(values: object) -> str:
+    return ", ".join(f"{each:g}" for each in np.atleast_1d(np.asarray(values)))
+
+
+def _rounded(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
+def _cost(fit: Fit) -> str:
+    return "risk + penalty" if fit.point.penalty else "risk"
+
+
+def loss(fit: Fit) -> str:
+    found = fit.setup.loss
+    if isinstance(found, GLMFamily):
+        return f"{found.name} family"
+    parameters = [f"{name} = {value:.4g}" for name, value in asdict(found).items()]
+    return ", ".join([f"{found.name} loss", *parameters])
+
+
+def program(fit: Fit) -> str:
+    setup = fit.setup
+    risk, value = _cost(fit), setup.value
+    match setup.form:
+        case "lam":
+            return f"primal: least {risk} + lam * cond var, with lam = {_listed(value)} as given"
+        case "e_star":
+            return f"primal: least {risk} + lam * cond var, with the lam of the best E*"
+        case "eta":
+            return f"dual: least {risk} with entropy <= {_listed(value)}"
+        case "explainability":
+            return f"dual: least {risk} with entropy <= plain ERM's - {_listed(value)}"
+        case "risk_budget":
+            return f"budget: least entropy with {risk} <= {1 + value:g} * plain ERM's"
+    return "the user's own cvxpy problem"
+
+
+def covariance(fit: Fit) -> str:
+    setup = fit.setup
+    if fit.obstacle:
+        return "none"
+    details = [f"{setup.n_boot} draws"] if fit.setup.cov_type == "bootstrap" else []
+    details += [f"{setup.n_groups:,} groups"] if setup.n_groups else []
+    return ", ".join([fit.setup.cov_type, *details])
+
+
+def findings(fit: Fit) -> Iterator[str]:
+    """What was traded, for each user, and what more of it would cost."""
+    point = fit.point
+    scale = "" if fit.setup.loss.shifts else " on the link scale"
+    for user, lam, cond_var, knee in zip(fit.user_names, point.lam, point.cond_var, fit.knee):
+        given = "Knowing nothing" if user == "1" else f"Given {user}"
+        sentence = (
+            f"{given}, the typical error in anticipating a prediction{scale} is {_rounded(np.sqrt(cond_var))}"
+        )
+        if fit.erm is None:
+            yield f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
+        elif fit.is_plain_erm:
+            yield f"{sentence}. This is plain ERM: nothing was traded."
+        else:
+            erm_risk = fit.erm.point.risk
+            cost = (
+                f"{_rounded(fit.point.risk / erm_risk)} times the risk"
+                if erm_risk
+                else f"a risk of {_rounded(fit.point.risk)}"
+            )
+            yield f"{sentence}, against {_rounded(np.sqrt(knee))} for ERM, at {cost}."
+        if 0 < lam < np.inf and cond_var > 0:
+            yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the {_cost(fit)}."
+
+
+def story(fit: Fit) -> Iterator[str]:
+    """The findings, for a reader who knows no statistics."""
+    point, erm = fit.point, fit.erm
+    features = [str(name) for name in fit.design.features.variables]
+    named = ", ".join(features) if 0 < len(features) <= 6 else f"{len(features)} features"
+    yield f"This model predicts {fit.design.response.name} from {named}. It was fitted to {fit.setup.nobs:,} rows."
+    what = "a prediction" if fit.setup.loss.shifts else "the score behind a prediction"
+    traded = erm is not None and not fit.is_plain_erm
+    for user, cond_var, knee in zip(fit.user_names, point.cond_var, fit.knee):
+        guess = (
+            f"typically guess {what} to within {_rounded(np.sqrt(cond_var))}"
+            if cond_var
+            else f"work out {what} exactly"
+        )
+        ordinary = f" With an ordinary fit they would be off by {_rounded(np.sqrt(knee))}." if traded else ""
+        yield f"Someone who knows {'nothing' if user == '1' else user} can {guess}.{ordinary}"
+    if erm is not None and traded and erm.point.risk:
+        price = fit.point.risk / erm.point.risk - 1
+        yield f"The price is accuracy: the model's average loss is {price:.1%} above the ordinary fit's."
+        if np.nanmax(change := np.abs(point.params - erm.point.params) * point.sd) > 0:
+            at = np.nanargmax(change)
+            before, after = (_rounded(each.params[at]) for each in (erm.point, point))
+            yield f"The weight that changed most is that of {fit.names[at]}, from {before} to {after}."
+    elif erm is not None and not traded:
+        yield "This is the ordinary fit: no accuracy was given up."
+    yield "The solution was checked: no other weights strike this balance better on these rows."
+
+
+def caveats(fit: Fit) -> Iterator[str]:
+    lam, form = fit.point.lam, fit.setup.form
+    if fit.obstacle:
+        yield f"There are no standard errors: {fit.obstacle}."
+    elif lam.any() or fit.point.penalty:
+        yield "Errors and tests are for the population EERM weights, not the unpenalised ones."
+        if fit.lam_is_estimated:
+            yield "They allow for the data's choice of lam."
+        elif form == "eta" and np.isfinite(lam).all() and lam.any():
+            yield "The bound may bind by chance, so they treat lam as fixed."
+    else:
+        yield "Errors and tests are those of plain ERM."
+    if np.isinf(lam).all():
+        unspent = "The budget is not used up, and the" if form == "risk_budget" else "The"
+        yield f"{unspent} fit keeps only what the signal accounts for; a weight fixed at zero has no test."
+    if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
+        shown = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10} more" if len(aliased) > 10 else "")
+        yield f"Aliased with earlier columns, and not estimated: {shown}."
+    for user, figures in zip(fit.user_names, fit.users):
+        if not figures.has_constant:
+            yield f"The signal {user} has no constant, so the fit depends on the response's origin."
