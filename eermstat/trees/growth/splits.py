@@ -13,10 +13,12 @@ import numpy as np
 
 from eermstat.trees.columns import ColumnReader
 from eermstat.trees.growth.thresholds import FoundThreshold, ThresholdSearch
-from eermstat.trees.information import impurity, information, tabulate
+from eermstat.trees.information import TINY, impurity, information, tabulate
 from eermstat.trees.structure import goes_left
 
 _MOST_CUTS = 2_048  # thresholds tried for a split that must fit the bits that are left
+_TIE = 1e-12  # losses that differ by less, for each row, are equal, and the first column wins
+_BATCH_CELLS = 5_000
 _MOST_ORDERS = 10  # of more classes, only the commonest are used to order a category's levels
 
 
@@ -67,7 +69,10 @@ class Splitter:
         varying = np.flatnonzero(self.columns.varying()) if sample.matrix.shape[1] else np.arange(0)
         varying = np.setdiff1d(varying, np.array(sample.ignored, int))
         self.features = max(len(varying), 1)
-        self.categories = {column: size for column, size in sample.levels.items() if column in varying}
+        sizes = {column: size for column, size in sample.levels.items() if column in varying}
+        # Categories are searched together, which saves calls, while their tables stay small.
+        together = max(_BATCH_CELLS // (max(sizes.values(), default=1) * sample.classes), 1)
+        self.batches = [list(sizes)[at : at + together] for at in range(0, len(sizes), together)]
         numeric = np.setdiff1d(varying, list(sample.levels))
         self.proposer = ThresholdSearch(self.columns, numeric, sample.classes, min_samples_leaf, seed)
 
@@ -91,7 +96,7 @@ class Splitter:
             distinct, ranks = np.unique(self.columns.read(wanted.feature, node.rows), return_inverse=True)
             cells = min(len(distinct), _MOST_CUTS)
             table, sizes = self._table(node, ranks * cells // len(distinct), cells)
-            if cut := self._cut(table, sizes, bits):
+            if cut := self._cuts(table[None], sizes[None], bits)[0][0]:
                 splits.append(self._at_rank(node, wanted.feature, int(sizes[:cut].sum())))
         return self._choose(node, [split for split in splits if split.cost <= bits])
 
@@ -104,10 +109,14 @@ class Splitter:
         ]
 
     def _choose(self, node: OpenLeaf, splits: list[NodeSplit]) -> NodeSplit | None:
-        if self.prune:
-            worth = information(node.counts) - self._penalty(node)
-            splits = [split for split in splits if information(split.counts).sum() + split.naming < worth]
-        return max(splits, key=lambda split: split.gain, default=None)
+        paying = (split for split in splits if self._pays(node, split.counts, split.naming))
+        return max(paying, key=lambda split: split.gain, default=None)
+
+    def _pays(self, node: OpenLeaf, sides: np.ndarray, naming: Any) -> Any:
+        """Whether pruning allows a split with these two sides, or each of a stack of them."""
+        if not self.prune:
+            return True
+        return information(sides).sum(axis=-1) + naming < information(node.counts) - self._penalty(node)
 
     def _penalty(self, node: OpenLeaf) -> float:
         """BIC's price, in bits, of one more leaf, and of choosing a column for it."""
@@ -134,32 +143,47 @@ class Splitter:
         threshold = between(float(ordered[:below].max()), float(ordered[below]))
         return self._split(feature, threshold, self._table(node, values > threshold, 2)[0])
 
-    def _cut(self, table: np.ndarray, sizes: np.ndarray, bits: float) -> int:
-        """How many of the ordered cells should go left; 0 if no cut is allowed."""
-        left, below = table.cumsum(axis=0), sizes.cumsum()
-        sides = np.stack([left, left[-1] - left], axis=1)
-        allowed = np.minimum(below, below[-1] - below) >= self.least
+    def _cuts(self, table: np.ndarray, sizes: np.ndarray, bits: float) -> tuple[np.ndarray, np.ndarray]:
+        """For each of several ordered tables, how many cells should go left (0 if no cut is allowed), and both sides."""
+        left, below = table.cumsum(axis=1), sizes.cumsum(axis=1)
+        sides = np.stack([left, left[:, -1:] - left], axis=2)
+        allowed = np.minimum(below, below[:, -1:] - below) >= self.least
         if bits < np.inf:
-            allowed &= information(sides.sum(axis=2)) <= bits * len(self.sample.label)
-        losses = np.where(allowed, impurity(sides).sum(axis=1), np.inf)
-        return int(losses.argmin()) + 1 if allowed.any() else 0
+            allowed &= information(sides.sum(axis=3)) <= bits * len(self.sample.label)
+        best = np.where(allowed, impurity(sides).sum(axis=2), np.inf).argmin(axis=1)
+        return np.where(allowed.any(axis=1), best + 1, 0), sides[np.arange(len(best)), best]
 
     def _of_categories(self, node: OpenLeaf, bits: float) -> Iterator[NodeSplit]:
-        """Cuts of the levels in order of a class's share. For two classes the best subset is among them."""
+        """The best cut of levels in order of a class's share. For two classes the best subset is among those cuts."""
         classes = np.count_nonzero(node.counts)
-        orders = 1 if classes == 2 else min(classes, _MOST_ORDERS)
-        commonest = np.argsort(-node.counts, kind="stable")[:orders]
-        for feature, count in self.categories.items():
-            table, sizes = self._table(node, self.columns.read(feature, node.rows).astype(np.intp), count)
-            present = np.flatnonzero(sizes)
-            for label in commonest if len(present) > 1 else ():
-                order = present[np.argsort(table[present, label] / table[present].sum(axis=1), kind="stable")]
-                if cut := self._cut(table[order], sizes[order], bits):
-                    counts = np.add.reduceat(table[order], [0, cut])
-                    # Levels that the node lacks join its larger side.
-                    test = np.full(count, counts[0].sum() >= counts[1].sum())
-                    test[order] = np.arange(len(order)) < cut
-                    yield self._split(feature, test, counts, len(present) - 2)
+        commonest = np.argsort(-node.counts, kind="stable")[
+            : 1 if classes == 2 else min(classes, _MOST_ORDERS)
+        ]
+        for features in self.batches:
+            width = max(self.sample.levels[feature] for feature in features)
+            tables = [
+                self._table(node, self.columns.read(at, node.rows).astype(np.intp), width) for at in features
+            ]
+            table, sizes = map(np.array, zip(*tables))
+            # One candidate for each feature and class. Levels that the node lacks sort last.
+            shares = table[:, :, commonest] / np.maximum(table.sum(axis=2, keepdims=True), TINY)
+            keys = np.where(sizes[:, :, None] > 0, shares, np.inf).swapaxes(1, 2).reshape(-1, width)
+            order, owner = (
+                keys.argsort(axis=1, kind="stable"),
+                np.arange(len(keys))[:, None] // len(commonest),
+            )
+            table, sizes = table[owner, order], sizes[owner, order]
+            cuts, sides = self._cuts(table, sizes, bits)
+            present = np.count_nonzero(sizes, axis=1)
+            if (allowed := (cuts > 0) & self._pays(node, sides, present - 2)).any():
+                losses = np.where(allowed, impurity(sides).sum(axis=1), np.inf)
+                best = np.argmax(losses <= losses.min() + _TIE * len(node.rows))
+                feature, levels = features[owner[best, 0]], order[best, : present[best]]
+                counts = np.add.reduceat(table[best], [0, cuts[best]])
+                # Levels that the node lacks join its larger side.
+                test = np.full(self.sample.levels[feature], counts[0].sum() >= counts[1].sum())
+                test[levels] = np.arange(len(levels)) < cuts[best]
+                yield self._split(feature, test, counts, len(levels) - 2)
 
 
 def between(low: float, high: float) -> float:
