@@ -5,24 +5,20 @@ lowers the objective, and the solution is the g that a turn gives back unchanged
 """
 
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.errors import InfeasibleError, SolverError
+from eermstat.errors import SolverError
 from eermstat.estimators.learner import Learner, LearnerFit, take_rows
 from eermstat.estimators.measures import Measurement, measure_numbers
 from eermstat.estimators.signal_model import SignalModel
 
-MAX_LAM = 1e8
 _EXACT = 1e-8  # of the spread of y: a fixed point this near is exact
 _NEAR = 0.02  # of the typical error of the guesses: a move this small ends a flexible learner's turns
 _SETTLED = 0.3  # of that error: a turn with a larger residual cannot be the answer
 _NOISE = 1e-4  # of the spread of y: added to _SETTLED's allowance, for a typical error near 0
 _MEMORISES = 1 / 3  # a learner whose training error is under this share of its held-out error
-_BAND = 0.02  # nats by which the entropy may end below its bound
-_LONGEST_STRIDE = 4  # in ln(1 + lam)
 _COLLINEAR = 1e-10  # Anderson's mixture ignores directions that are shorter
 
 
@@ -84,35 +80,10 @@ class Alternation:
         measurement = measure_numbers(held_out, self.regress)
         return FixedPoint(lam, expected, fit, _square(held_out - learner.y), measurement)
 
-    def meet(self, eta: float, erm: FixedPoint) -> FixedPoint:
-        """The solution whose held-out entropy is just below ``eta``, by a secant search in ln(1 + lam)."""
-        if erm.measurement.corrected <= eta:
-            return erm
-
-        def point(solution: FixedPoint) -> tuple[float, float]:
-            return np.log1p(solution.lam), max(solution.measurement.corrected - eta, -10) + _BAND / 2
-
-        loose, tight, slope = erm, None, 1.0
-        while tight is None:
-            if loose.lam >= MAX_LAM:
-                raise InfeasibleError(
-                    f"no lam up to {MAX_LAM:g} brings the held-out entropy down to eta={eta:.4g}; there "
-                    f"it is {loose.measurement.corrected:.4g}. Raise eta, or use a smoother learner."
-                )
-            low, excess = point(loose)
-            stride = min(excess / slope, _LONGEST_STRIDE)
-            tried = self.solve(min(float(np.expm1(low + stride)), MAX_LAM), loose.expected)
-            slope = np.clip((excess - point(tried)[1]) / stride, slope / 3, 1).clip(1e-3)
-            loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, None)
-        # A noisy learner may never land in the band, so the band widens with each try.
-        for tries in count():
-            (low, excess), (high, slack) = point(loose), point(tight)
-            if eta - tight.measurement.corrected <= _BAND * (1 + tries / 2) or high - low < _BAND / 4:
-                break
-            aim = low + (high - low) * np.clip(excess / (excess - slack), 0.1, 0.95)
-            tried = self.solve(float(np.expm1(aim)), loose.expected)
-            loose, tight = (loose, tried) if tried.measurement.corrected <= eta else (tried, tight)
-        return tight
+    def null_risk(self) -> float:
+        """The held-out risk of predicting the mean."""
+        y = self.learner.y
+        return _square(np.vstack([y[test] - y[train].mean(axis=0) for train, test in self.folds]))
 
     def final(self, solution: FixedPoint) -> LearnerFit:
         return solution.fit or self.learner.fit(solution.expected, solution.lam)[0]

@@ -10,20 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_regressor
-from sklearn.ensemble import BaseEnsemble, HistGradientBoostingRegressor
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.linear_model import ElasticNet, LassoLars, SGDRegressor, TweedieRegressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from eermstat.errors import SolverError
+from eermstat.estimators.penalties import as_tuned, weigh_loss
 
 _SMALLEST_SCALE = 1e-150  # for a constant target; its square is still a float
-# Weights would not reach the penalty of these, would lengthen their steps, or would slow them.
-_PENALTIES = {
-    (ElasticNet, LassoLars, SGDRegressor, TweedieRegressor, GaussianProcessRegressor): "alpha",
-    (HistGradientBoostingRegressor,): "l2_regularization",
-}
 
 
 class LearnerFit(NamedTuple):
@@ -41,10 +33,11 @@ class Learner:
     """Fits ``template`` to targets between ``y`` and the user's expectation. ``erm`` is its fit to ``y``."""
 
     def __init__(self, template: Any, X: Any, y: np.ndarray) -> None:
-        self.template, self.X, self.y, self.refits = template, X, y, 0
+        self.templates, self.X, self.y, self.refits = [template] * y.shape[1], X, y, 0
         self.erm, self.erm_fitted = self.fit(y, 0.0)
+        self.templates = list(map(as_tuned, self.erm.models))
         self.linear = is_linear(self.erm.models[0])
-        self.has_intercept = getattr(final_step(template), "fit_intercept", True)
+        self.has_intercept = getattr(final_step(self.templates[0]), "fit_intercept", True)
 
     def fit(
         self, expected: np.ndarray, lam: float, rows: np.ndarray | None = None
@@ -68,7 +61,8 @@ class Learner:
     def _fit(self, X: Any, target: np.ndarray, lam: float) -> tuple[LearnerFit, np.ndarray]:
         self.refits += 1
         try:
-            models = [_fit_weighted(clone(self.template), X, column, 1 + lam) for column in target.T]
+            pairs = zip(self.templates, target.T)
+            models = [_fit_weighted(clone(template), X, column, 1 + lam) for template, column in pairs]
         except ValueError as error:
             if lam == 0:
                 raise
@@ -86,15 +80,7 @@ class Learner:
 
 def _fit_weighted(model: Any, X: Any, target: np.ndarray, weight: float) -> Any:
     """LearnerFit with the loss multiplied by ``weight``, and the learner's own penalty left as it is."""
-    step, prefix, options = model, "", {}
-    while isinstance(step, Pipeline):
-        name, step = step.steps[-1]
-        prefix += f"{name}__"
-    penalty = next((name for kinds, name in _PENALTIES.items() if isinstance(step, kinds)), None)
-    if penalty is not None:
-        step.set_params(**{penalty: getattr(step, penalty) / weight})
-    elif weight > 1 and has_fit_parameter(step, "sample_weight") and not isinstance(step, BaseEnsemble):
-        options[f"{prefix}sample_weight"] = np.full(len(target), weight)
+    options = weigh_loss(model, weight, len(target)) if weight > 1 else {}
     with config_context(enable_metadata_routing=False):
         model.fit(X, np.array(target), **options)
     return model
@@ -116,7 +102,11 @@ def final_step(model: Any) -> Any:
 
 
 def is_linear(fitted: Any) -> bool:
-    return hasattr(final_step(fitted), "coef_")
+    """Whether a fitted learner has weights on its features, or only wraps or averages learners that have."""
+    step = final_step(fitted)
+    wrapped = [getattr(step, name) for name in ("best_estimator_", "regressor_") if hasattr(step, name)]
+    parts = wrapped or list(getattr(step, "estimators_", []))
+    return hasattr(step, "coef_") or (len(parts) > 0 and all(map(is_linear, parts)))
 
 
 def seeded(model: Any, seed: int) -> Any:

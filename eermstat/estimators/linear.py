@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,6 +18,7 @@ from eermstat.inputs.schema import read_signal
 from eermstat.linear import eerm
 
 _FORMS = ("lam", "eta", "explainability", "risk_budget")
+MAX_SPARSE_CELLS = 100_000_000  # 800 MB once it is dense
 
 
 class _Linear(StoredEstimator, BaseEstimator):
@@ -43,9 +45,14 @@ class _Linear(StoredEstimator, BaseEstimator):
         self.fit_intercept = fit_intercept
         self.solver = solver
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _fit(
         self,
-        X: np.ndarray,
+        X: Any,
         y: np.ndarray,
         signal: Any,
         sample_weight: Any,
@@ -54,14 +61,14 @@ class _Linear(StoredEstimator, BaseEstimator):
     ) -> tuple[np.ndarray, float]:
         """LearnerFit by a formula that keeps the user's names, and return the slopes and the intercept."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
-        frame = pd.DataFrame(X, columns=names, copy=False)
+        frame = pd.DataFrame(_dense(X), columns=names, copy=False)
 
         def add(name: str, values: Any) -> str:
             frame[name := unused(name, frame.columns)] = values
             return name
 
-        known = [quote(add(name, column)) for name, column in read_signal(signal, len(X)).items()]
-        weights = as_weights(sample_weight, len(X))
+        known = [quote(add(name, column)) for name, column in read_signal(signal, len(y)).items()]
+        weights = as_weights(sample_weight, len(y))
         formula = f"{add('y', y)} ~ {'.' if self.fit_intercept else '0 + .'} | {' + '.join(known) or 1}"
         form = {name: getattr(self, name) for name in _FORMS if getattr(self, name) is not None} or default
         options: dict[str, Any] = {"l1": self.l1, "l2": self.l2} | form
@@ -75,7 +82,19 @@ class _Linear(StoredEstimator, BaseEstimator):
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        return validate_data(self, X, reset=False) @ self.coef_.ravel() + self.intercept_
+        return validate_data(self, X, reset=False, accept_sparse="csr") @ self.coef_.ravel() + self.intercept_
+
+
+def _dense(X: Any) -> np.ndarray:
+    if not issparse(X):
+        return X
+    if X.shape[0] * X.shape[1] > MAX_SPARSE_CELLS:
+        raise DataError(
+            f"a linear fit makes its sparse matrix dense, and {X.shape[0]:,} rows by {X.shape[1]:,} columns pass "
+            f"the limit of {MAX_SPARSE_CELLS:,} cells. ExplainableRegressor(Ridge()) and ExplainableClassifier"
+            "(Ridge()) keep it sparse."
+        )
+    return X.toarray()
 
 
 class EERMRegressor(RegressorMixin, _Linear):
@@ -112,7 +131,9 @@ class EERMRegressor(RegressorMixin, _Linear):
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMRegressor":
         """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
-        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
+        )
         self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight, {})
         return self
 
@@ -144,7 +165,7 @@ class EERMClassifier(ClassifierMixin, _Linear):
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
         """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
-        X, y = validate_data(self, X, y, dtype=float)
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
         classes, label = as_classes(y)
         if (weights := as_weights(sample_weight, len(y))) is not None:
             as_classes(y[weights > 0])

@@ -15,7 +15,6 @@ from eermstat.inputs.schema import read_signal
 from eermstat.trees import information
 from eermstat.trees.branching import Branching
 
-_MOST_WHOLE_LABELS = 20
 _MAX_CELLS = 10_000_000
 _ROUNDING = 64 * np.finfo(float).eps  # a residual below this share of the predictions is none
 
@@ -43,7 +42,7 @@ class Measurement:
     Examples
     --------
     >>> measure(["a", "b"] * 50, None)
-    <Measurement: entropy 1 bits, corrected 1 [0.987, 1]; the signal explains 0%>
+    <Measurement of labels: entropy 1 bits, corrected 1 [0.987, 1]; the signal explains 0%>
     """
 
     entropy: float
@@ -62,7 +61,8 @@ class Measurement:
     def __repr__(self) -> str:
         interval = "corrected {:.3g} [{:.3g}, {:.3g}]".format(self.corrected, *self.conf_int)
         share = f"the signal explains {self.explained:.0%}"
-        return f"<Measurement: entropy {self.entropy:.3g} {self.unit}, {interval}; {share}>"
+        kind = "labels" if self.unit == "bits" else "numbers"
+        return f"<Measurement of {kind}: entropy {self.entropy:.3g} {self.unit}, {interval}; {share}>"
 
 
 def measure(
@@ -84,8 +84,8 @@ def measure(
     signal : array-like or None
         One or more columns, of numbers or categories, matched to the predictions by position.
     discrete : bool, optional
-        Whether the predictions are labels. By default they are if they are not numbers, or are whole
-        numbers with at most 20 values.
+        Whether the predictions are labels. By default the dtype decides: floats are numbers, and one column of
+        integers, booleans, categories or text holds labels.
     signal_model : regressor, optional
         For numbers: how the user reasons from the signal. By default, least squares.
     bins : optional
@@ -110,8 +110,7 @@ def measure(
         raise DataError("some predictions are missing or infinite; leave those rows out, of the signal too.")
     signal, first = read_signal(signal, len(frame)), frame.iloc[:, 0]
     if discrete is None:
-        whole = numeric and frame.shape[1] == 1 and not (first.to_numpy(float) % 1).any()
-        discrete = not numeric or whole and first.nunique() <= _MOST_WHOLE_LABELS
+        discrete = not numeric or (frame.shape[1] == 1 and first.dtype.kind != "f")
     if discrete and frame.shape[1] > 1 or not discrete and not numeric:
         raise DataError("predictions must be one column of labels, or else columns of numbers.")
     if (signal_model if discrete else bins) is not None:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_predict
 
 from eermstat.errors import DataError, EERMError
-from eermstat.estimators.learner import final_step, is_a_regressor, is_linear, seeded
+from eermstat.estimators.learner import final_step, is_a_regressor, seeded
 
 MAX_COLUMNS = 1_000
 _ALIASED = 1e-11  # a direction this short, with columns scaled to 1, is rounding error
@@ -50,7 +50,7 @@ class SignalRegression:
         self.signal, self.model = _numbers(signal), seeded(model, seed)
         self.folds = list(KFold(5, shuffle=True, random_state=seed).split(self.signal))
         probe = clone(self.model).fit(self.signal, self.signal[:, 0])
-        self.linear = is_linear(probe)
+        self.linear = hasattr(final_step(probe), "coef_")
         self.rank = np.size(final_step(probe).coef_) + 1 if self.linear else 0
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

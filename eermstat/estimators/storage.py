@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from eermstat.inputs.schema import Schema
@@ -10,7 +11,17 @@ from eermstat.inputs.state import State, StateFormat
 from eermstat.trees.naming import TreeNames
 from eermstat.trees.structure import Tree
 
-FORMAT = StateFormat("estimator")
+
+def _add_forms(state: State) -> State:
+    """Version 2 has the parameter ``keep``, and gives the wrappers ``risk_budget`` and ``kept_``."""
+    old = state["attributes"]
+    added: State = {"keep": None, "risk_budget": None} if "lam" in old else {}
+    if "lam_" in old:
+        added["kept_"] = np.nan
+    return state | {"attributes": added | old}
+
+
+FORMAT = StateFormat("estimator", (_add_forms,))
 
 
 class _Codec(NamedTuple):

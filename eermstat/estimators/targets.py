@@ -1,4 +1,4 @@
-"""Checks ``y`` and ``sample_weight``, with the messages that scikit-learn's own checks look for."""
+"""Checks ``y``, ``sample_weight`` and ``groups``, with the messages that scikit-learn's own checks look for."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from eermstat.errors import DataError
+from eermstat.inputs.frames import as_table
+from eermstat.inputs.values import categorical, read
 
 
 def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -26,3 +28,12 @@ def as_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if len(classes) < 2:
         raise DataError(f"y has one class, {classes.tolist()[0]!r}; a classifier needs two.")
     return classes, label
+
+
+def read_groups(groups: Any, rows: int) -> np.ndarray:
+    """A code for each row's group."""
+    table = as_table(groups, rows, "groups")
+    codes = categorical(read(table.iloc[:, 0])).codes
+    if table.shape[1] > 1 or (codes < 0).any():
+        raise DataError("groups must be one column, with a label for every row.")
+    return codes

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import linear_model as lm
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_friedman1
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor, Ridge
-from sklearn.model_selection import GroupKFold, ShuffleSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -66,6 +68,78 @@ def test_a_linear_learner_reaches_the_primal_in_under_30_refits(signal, lam):
 def test_a_learner_keeps_its_own_penalty_and_form(learner, options):
     model = ExplainableRegressor(learner, lam=20).fit(X, Y, signal=U)
     np.testing.assert_allclose(model.predict(X_NEW), primal(Y, U, 20, **options), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        lm.LassoCV(alphas=[0.1]),
+        lm.ElasticNetCV(alphas=[0.1], l1_ratio=[1]),
+        make_pipeline(StandardScaler(with_std=False), lm.LassoCV(alphas=[0.1, 50])),
+        GridSearchCV(Lasso(), {"alpha": [0.1, 50]}),
+        TransformedTargetRegressor(Lasso(0.1)),
+        VotingRegressor([("a", Lasso(0.1)), ("b", lm.LassoCV(alphas=[0.1]))]),
+        BaggingRegressor(Lasso(0.1), n_estimators=2, bootstrap=False),
+    ],
+    ids=lambda learner: type(learner).__name__,
+)
+def test_a_penalty_is_kept_inside_a_search_or_a_wrapper(learner):
+    exact = EERMRegressor(lam=3, l1=0.2).fit(X, Y, signal=U).predict(X_NEW)
+    model = ExplainableRegressor(learner, lam=3).fit(X, Y, signal=U)
+    np.testing.assert_allclose(model.predict(X_NEW), exact, atol=1e-3)
+
+
+@pytest.mark.parametrize("learner", [lm.LassoCV(), lm.LassoLarsCV(), lm.LassoLarsIC(), lm.RidgeCV([9, 99])])
+def test_a_learner_that_tunes_its_penalty_does_so_on_the_response(learner):
+    alpha = learner.fit(X[:80], Y[:80]).alpha_
+    penalty = {"l2": alpha / 80} if isinstance(learner, lm.RidgeCV) else {"l1": 2 * alpha}
+    exact = EERMRegressor(lam=3, **penalty).fit(X[:80], Y[:80], signal=U[:80]).predict(X_NEW)
+    model = ExplainableRegressor(learner, lam=3).fit(X[:80], Y[:80], signal=U[:80])
+    np.testing.assert_allclose(model.predict(X_NEW), exact, atol=1e-3)
+
+
+def kept_on_new_rows(model, plain, y):
+    risks = [np.mean((y - guess) ** 2) for guess in (y.mean(), plain.predict(X_NEW), model.predict(X_NEW))]
+    return (risks[0] - risks[2]) / (risks[0] - risks[1])
+
+
+@pytest.mark.parametrize("learner", [LinearRegression(), BOOSTING], ids=["linear", "boosting"])
+@pytest.mark.parametrize("keep", [0.9, 0.5])
+def test_keep_holds_on_rows_that_no_fit_has_seen(learner, keep):
+    model, plain = (
+        ExplainableRegressor(learner, **form).fit(X, Y, signal=U) for form in ({"keep": keep}, {"lam": 0})
+    )
+    assert keep <= model.kept_ <= keep + (1 - keep) / 5 and model.n_refits_ < 80
+    assert kept_on_new_rows(model, plain, Y_NEW) == pytest.approx(keep, abs=0.05)
+
+
+def test_the_default_spends_5_percent_of_the_smaller_of_risk_and_gain():
+    def fit(y, **form):
+        return ExplainableRegressor(LinearRegression(), cv=5, **form).fit(X, y, signal=U)
+
+    weak = Y + np.random.default_rng(1).normal(0, 3, len(Y))
+    assert 0.95 <= fit(weak).kept_ <= 0.96
+    assert (
+        1.04 <= fit(Y).risk_ / fit(Y, lam=0).risk_ <= 1.05 and fit(Y).lam_ == fit(Y, risk_budget=0.05).lam_
+    )
+    assert 0.95 <= fit(X[:, 0]).kept_ <= 0.96  # no risk to take a share of
+    assert fit(Y, keep=1).lam_ < 0.05 and fit(Y, keep=0).lam_ > 30
+    noise = fit(np.random.default_rng(2).normal(size=len(Y)))
+    assert np.isnan(noise.kept_) and noise.predict(X_NEW).std() < 1e-3
+
+
+def test_groups_are_held_out_together():
+    twice, person = np.repeat(np.arange(200), 2), np.repeat([f"p{n}" for n in range(200)], 2)
+    rows = {"X": X[twice], "y": Y[twice], "signal": U[twice]}
+    folds = list(GroupKFold(4).split(twice, groups=twice))
+    model = ExplainableRegressor(KNeighborsRegressor(1), lam=0)
+    assert model.fit(**rows, groups=person).risk_ > 2 * model.fit(**rows).risk_
+    by_hand = model.set_params(cv=folds).fit(**rows).risk_
+    assert model.set_params(cv=GroupKFold(4)).fit(**rows, groups=person).risk_ == by_hand
+    with pytest.raises(es.EERMError, match="groups="):
+        model.fit(**rows)
+    shuffled = model.set_params(cv=KFold(3, shuffle=True))
+    assert shuffled.fit(**rows).risk_ == shuffled.fit(**rows).risk_
 
 
 @pytest.mark.parametrize("learner", [Ridge(500), Lasso(0.1, tol=1e-12)])

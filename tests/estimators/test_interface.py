@@ -45,8 +45,8 @@ _WIDE = "the check has more columns than distinct rows, where an unpenalised fit
 _BIC = "the stopping rule counts rows, and weights have no unit, so a repeated row is more evidence"
 _WEIGHTS = "check_sample_weight_equivalence_on_{}_data"
 EXCEPTIONS = [
-    (EERMRegressor(), {_WEIGHTS.format("dense"): _WIDE}),
-    (EERMClassifier(), {_WEIGHTS.format("dense"): _WIDE}),
+    (EERMRegressor(), dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _WIDE)),
+    (EERMClassifier(), dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _WIDE)),
     (EERMTreeClassifier(), {_WEIGHTS.format("dense"): _BIC, _WEIGHTS.format("sparse"): _BIC}),
     (EERMTreeClassifier(bound="depth"), {}),
     (ExplainableRegressor(Ridge()), {}),
@@ -189,6 +189,21 @@ def test_a_sparse_matrix_too_large_to_be_dense_is_fitted_and_left_unchanged():
     model = EERMTreeClassifier(1).fit(matrix, words == 7, signal=rows % 3)
     assert model.score(matrix, words == 7, signal=rows % 3) == 1
     assert model.leaves()["conditions"][2] == "u = 0 and x7 > 0.5" and (matrix.data == 1).all()
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize(("estimator", "y", "name"), CASES, ids=NAMES)
+def test_a_sparse_matrix_gives_what_its_dense_form_gives(estimator, y, name, kind):
+    dense = X.where(X > 0, 0).to_numpy()
+    fits = [clone(estimator).fit(rows, y, signal=U) for rows in (dense, kind(dense))]
+    method = "predict_proba" if hasattr(estimator, "predict_proba") else "predict"
+    outputs = [getattr(fit, method)(rows, **needs(fit, U)) for fit, rows in zip(fits, (dense, kind(dense)))]
+    np.testing.assert_allclose(*outputs, atol=1e-3)
+
+
+def test_a_linear_fit_refuses_a_sparse_matrix_too_large_to_be_dense():
+    with pytest.raises(es.DataError, match="keep it sparse"):
+        EERMRegressor().fit(sparse.eye_array(20_000), np.arange(20_000.0))
 
 
 def test_pickles_open_in_a_new_process():

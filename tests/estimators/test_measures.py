@@ -45,8 +45,26 @@ def test_labels_are_measured_in_bits():
     labels, signal = ["a", "a", "a", "a", "b", "c", "d", "d"], [0, 0, 0, 0, 1, 1, 1, 1]
     found = es.measure(labels, signal)
     assert (found.entropy, found.unit, found.explained) == (0.75, "bits", 1 - 0.75 / 1.75)
-    assert es.measure([0.0, 1, 0, 1], None).entropy == 1
     assert es.measure([0, 1, 0, 1], None, discrete=False).cond_var == 0.25
+
+
+@pytest.mark.parametrize("values", [3, 20, 21, 60])
+def test_the_kind_follows_the_dtype_whatever_the_values(values):
+    whole = np.arange(1260) % values
+    for dtype in (float, "float32", "Float64"):
+        found = es.measure(pd.Series(whole).astype(dtype), None)
+        assert (
+            found.cond_var == pytest.approx(whole.var())
+            and "of numbers" in repr(found)
+            and "nats" in repr(found)
+        )
+    for dtype in (int, "uint8", "Int64", "category", str):
+        found = es.measure(pd.Series(whole).astype(dtype), None)
+        assert (
+            found.entropy == pytest.approx(np.log2(values))
+            and "of labels" in repr(found)
+            and "bits" in repr(found)
+        )
 
 
 def test_two_columns_of_probabilities_count_once():
