@@ -34,6 +34,7 @@ class Batch:
     weights: Vector | None
     groups: Index | None
     start: int
+    chosen: Index | None = None  # of the block's rows, those that the batch holds, if not all
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -51,12 +52,13 @@ class Batch:
 
     def own(self, values: Vector) -> Vector:
         """This batch's share of a vector that has one value for each row of the sample."""
-        return values[self.start : self.start + len(self)]
+        return values[self.start :][slice(len(self)) if self.chosen is None else self.chosen]
 
     def rows(self, which: Index) -> "Batch":
         vectors = self.offset, self.weights, self.groups
         offset, weights, groups = (each if each is None else each[which] for each in vectors)
-        return Batch(self.z.rows(which), self.response[which], offset, weights, groups, self.start)
+        chosen = which if self.chosen is None else self.chosen[which]
+        return Batch(self.z.rows(which), self.response[which], offset, weights, groups, self.start, chosen)
 
 
 class BlockSource(Protocol):

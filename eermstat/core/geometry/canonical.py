@@ -111,10 +111,16 @@ class Geometry:
         """The column of ones, in the factor's space."""
         return self.factor[:, 0]
 
+    @property
+    def null_directions(self) -> Matrix:
+        """Orthonormal columns that span the null model's share of v."""
+        level = (self.basis.T @ self.constant)[:, None]
+        return level if self.features.holds(self.constant) else level[:, :0]
+
     def surprises(self, v: Vector) -> Matrix:
         """For each user, the coefficients on Z of r: what they cannot anticipate of a training row's prediction."""
         opaque = v * (self.opacity > 0)
-        return np.column_stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals])
+        return np.stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals], axis=-1)
 
     def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
         """1 - V / Var(prediction), for each column of v. The variance is about zero if the signal has no constant."""

@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread, bread_of
@@ -56,6 +56,14 @@ class LocalFit:
         return linear(self.optimiser.geometry.surprises(self.solution.v))
 
     @cached_property
+    def squared_surprises(self) -> Callable[[Evaluate], Matrix]:
+        """r^2, summed over a row's predictors. Its mean is V."""
+        surprises = self.surprises
+        if self.optimiser.geometry.predictor.ndim == 2:
+            return lambda evaluate: evaluate(surprises) ** 2
+        return lambda evaluate: np.square(evaluate(surprises)).sum(axis=1)
+
+    @cached_property
     def pulls(self) -> Matrix:
         """Sv, with a column for each user."""
         return self.optimiser.geometry.pulls(self.solution.v)
@@ -72,22 +80,31 @@ class LocalFit:
 
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
-    features = with_constant(geometry.layout.features)
-    loadings = [Loading(features, geometry.predictor[features])]
-    priced = np.flatnonzero(lam)
+    loadings, priced = _by_output(geometry.layout.features, geometry.predictor), np.flatnonzero(lam)
     for at in priced:
-        columns = with_constant(geometry.layout.signals[at])
-        loadings.append(Loading(columns, geometry.signals[at].guess[columns]))
+        loadings += _by_output(geometry.layout.signals[at], geometry.signals[at].guess)
+    if coupling := fit.optimiser.objective.coupling(fit.solution.v):
+        loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
     if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
         assert fit.model is not None
         loadings.append(Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.pulls @ lam)[None]))
 
     def multipliers(evaluate: Evaluate) -> list[Vector]:
-        pulls = lam[priced, None] * evaluate(surprises)[priced]
-        return [evaluate(rows).score - pulls.sum(axis=0), *pulls, np.ones(1)]
+        pulls = [lam[at] * evaluate(surprises)[at] for at in priced]
+        parts = [evaluate(rows).score - sum(pulls), *pulls, *([evaluate(coupling)] if coupling else [])]
+        return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1)]
 
     jacobian = {} if condition is None else {"lam": fit.pulls @ condition.moves}
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
+
+
+def _by_output(columns: Index, coefs: Matrix) -> list[Loading]:
+    """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
+    index = with_constant(columns)
+    outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)
+    return [
+        Loading(index, each[index]) if each[1:].any() else Loading(CONSTANT, each[:1]) for each in outputs
+    ]
 
 
 def lam(condition: LamCondition) -> Equation:
@@ -97,10 +114,7 @@ def lam(condition: LamCondition) -> Equation:
 
 
 def cond_var(fit: LocalFit) -> Equation:
-    surprises = fit.surprises
-    return mean_of(
-        "cond_var", lambda evaluate: evaluate(surprises) ** 2, fit.solution.cond_var, 2 * fit.pulls.T
-    )
+    return mean_of("cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.pulls.T)
 
 
 def risk(fit: LocalFit) -> Equation:
@@ -124,10 +138,10 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     erm = fit.erm
     assert erm.model is not None and isinstance(erm.bread, Bread)
     pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ erm.pulls
-    rows, surprises, along = erm.rows, erm.surprises, linear(fit.optimiser.geometry.predictor @ pull)
+    squares, along = erm.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
 
     def values(evaluate: Evaluate) -> Matrix:
-        return evaluate(surprises) ** 2 + 2 * evaluate(rows).score * evaluate(along)
+        return squares(evaluate) + 2 * evaluate(along)
 
     return mean_of("erm_cond_var", values, erm.solution.cond_var - erm.model.gradient(erm.solution.v) @ pull)
 

@@ -29,6 +29,7 @@ class Loss:
     name: ClassVar[str]
     smooth: ClassVar[bool] = False  # whether `expand` is defined
     shifts: ClassVar[bool] = True  # whether it depends on y - eta alone
+    ordinary: ClassVar[bool] = True  # whether a row has one predictor, and a loss that no other row affects
     classifies: ClassVar[bool] = False
     unit_dispersion: ClassVar[bool] = False  # whether the mean alone fixes the variance
     lowest: ClassVar[float] = -np.inf  # below it, eta gives no mean

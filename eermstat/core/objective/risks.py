@@ -4,6 +4,7 @@ Engines know a risk only through `Objective`. So a model whose predictor has sev
 coupled, is a subclass here, registered with `objective_of` for its loss.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import Any
@@ -68,6 +69,35 @@ class Objective:
 
     def rows_at(self, v: Vector) -> RowLoss:
         return RowLoss(self.loss, self.geometry.origin, self.geometry.predictor @ v)
+
+    @property
+    def ordinary(self) -> bool:
+        """Whether a row's score and curvature are numbers. If not, only the five members below describe them."""
+        return self.loss.ordinary
+
+    @property
+    def rank(self) -> int:
+        """Of a row's curvature: the greatest leverage that a row can have."""
+        return 1
+
+    def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
+        """Each row's x * e at v, with a row for each column of ``directions``. Rows are not weighted."""
+        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        return lambda batch: rows(batch).score * batch.z.dot(coefs)
+
+    def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], Iterable[Matrix]]:
+        """Arrays a, shaped as in `scores_along`, such that a row's curvature at v is the sum of its a a'."""
+        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        return lambda batch: [np.sqrt(rows(batch).curvature) * batch.z.dot(coefs)]
+
+    def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
+        """How far each row's prediction follows its own response, where ``root @ root.T`` is J^-1 / m."""
+        rows, hat = self.rows_at(v), self.geometry.predictor @ root
+        return lambda batch: batch.weigh(rows(batch).curvature * batch.z.lengths(hat))
+
+    def coupling(self, v: Vector) -> Callable[[Batch], Matrix] | None:
+        """What a row adds to x * e, in each coordinate, through the losses of other rows."""
+        return None
 
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
