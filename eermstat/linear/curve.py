@@ -70,9 +70,7 @@ class GaussianRiskCurve:
         gram[0, 0] = 1.0
         features, signal = (np.array([0, *(1 + names.index(each) for each in part)]) for part in (x, u))
         layout = Layout(np.r_[0, centre], len(gram), features, (signal,), 1 + names.index(y))
-        self._state = CurveState.of(
-            canonical(Moments(gram, 1.0).factor, layout, shifts=True), ["Intercept", *x]
-        )
+        self._state = CurveState.of(canonical(Moments(gram, 1.0), layout, shifts=True), ["Intercept", *x])
 
     @classmethod
     def of(cls, state: CurveState) -> "GaussianRiskCurve":

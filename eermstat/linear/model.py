@@ -241,7 +241,7 @@ class Model:
     @cached_property
     def loss(self) -> Loss:
         if self._huber and "delta" not in self._loss:
-            geometry = canonical(self._moments.factor, self._layout, shifts=True)
+            geometry = canonical(self._moments, self._layout, shifts=True)
             return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
         return losses.build(self._loss)
 
@@ -306,7 +306,7 @@ class Model:
         return self._with_terms((), EXACT)
 
     def _optimiser(self, solver: str | None = EXACT, **given: Any) -> Optimiser:
-        terms = terms_of(self.exog_names, self._layout.features != 0, **given)
+        terms = terms_of(self.exog_names, self._layout.is_slope, **given)
         name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)

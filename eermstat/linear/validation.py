@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.sample import Sample
+from eermstat.core.data.views import pooled
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.path.folds import Fold, folds_of, held_out, split
 from eermstat.core.solve.optimiser import Optimiser
@@ -72,8 +73,8 @@ def cross_validate(
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
-    weights, risks, cond_vars = map(np.array, zip(*found))
-    risk, cond_var = np.average(risks, 0, weights), np.average(cond_vars, 0, weights)
+    weights, risks, surprises = zip(*found)
+    risk, cond_var = np.average(risks, 0, weights), pooled(surprises)
     with np.errstate(invalid="ignore"):
         error = np.sqrt(np.average((risks - risk) ** 2, 0, weights) / (len(found) - 1 or np.nan))
     best = int(np.nanargmin(risk))

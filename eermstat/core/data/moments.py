@@ -5,8 +5,11 @@ the others, those are replaced by their residuals, and the rows are read again i
 Gram-Schmidt with reorthogonalisation; most data needs one pass, and NIST's Filip needs four.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import add, sub
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -33,34 +36,59 @@ class Reorthogonalisation:
 
 @dataclass(frozen=True)
 class Moments:
-    """The weighted cross-products of some rows, which merge with those of other rows by ``+``."""
+    """The weighted cross-products of ``count`` rows, which merge with those of other rows by ``+``.
+
+    ``users`` has the moments of each user's own rows, or None for a user who sees these very rows. It is empty if all
+    users do.
+    """
 
     gram: Matrix
     weight: float
     basis: Reorthogonalisation | None = None
+    count: int = 0
+    users: tuple["Moments | None", ...] = ()
 
     @classmethod
-    def of(cls, batch: Batch, basis: Reorthogonalisation | None = None) -> "Moments":
+    def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "Moments":
+        users = tuple(
+            None if rated is None else cls.of(batch.seen_by(user), user_bases[user] if user_bases else None)
+            for user, rated in enumerate(batch.rated)
+        )
         z = batch.z
         weight = len(batch) if batch.weights is None else float(batch.weights.sum())
         if basis is None:
             with np.errstate(over="ignore", invalid="ignore"):
-                return cls(z.gram(batch.weights), weight)
+                return cls(z.gram(batch.weights), weight, None, len(batch), users)
         count = len(basis.derived)
         gram = stack([(Columns(z.dot(basis.recipes)), None), (z, None)]).gram(batch.weights)
         order = np.arange(count, len(gram))
         order[basis.derived] = np.arange(count)
-        return cls(gram[np.ix_(order, order)], weight, basis)
+        return cls(gram[np.ix_(order, order)], weight, basis, len(batch), users)
+
+    @property
+    def like(self) -> Callable[[Batch], "Moments"]:
+        """The function that gives the moments of other rows in the same bases."""
+        return partial(Moments.of, basis=self.basis, user_bases=[each and each.basis for each in self.users])
+
+    def seen_by(self, users: int) -> list["Moments"]:
+        """The moments that make the conditional variance of each of this many users."""
+        return [own or self for own in self.users or [None] * users]
 
     def __add__(self, other: "Moments") -> "Moments":
-        return replace(self, gram=self.gram + other.gram, weight=self.weight + other.weight)
+        return self._merged(add, other)
 
     def __sub__(self, other: "Moments") -> "Moments":
-        return replace(self, gram=self.gram - other.gram, weight=self.weight - other.weight)
+        return self._merged(sub, other)
+
+    def _merged(self, by: Callable[[Any, Any], Any], other: "Moments") -> "Moments":
+        users = tuple(ours and by(ours, theirs) for ours, theirs in zip(self.users, other.users))
+        gram, weight = by(self.gram, other.gram), by(self.weight, other.weight)
+        return Moments(gram, weight, self.basis, by(self.count, other.count), users)
 
     def dominates(self, whole: "Moments") -> bool:
         """Whether these rows hold nearly all of some column, so that ``whole - self`` would be inaccurate."""
-        return bool(np.any(np.diag(self.gram) > MOST_OF_A_COLUMN * np.diag(whole.gram)))
+        pairs = zip((self, *self.users), (whole, *whole.users))
+        return any(a and b and np.any(np.diag(a.gram) > MOST_OF_A_COLUMN * np.diag(b.gram)) for a, b in pairs)
 
     @cached_property
     def factor(self) -> Matrix:
@@ -90,10 +118,14 @@ def reduce_rows(sample: Sample, dense: int) -> Moments:
     moments = sample.sum(Moments.of)
     if not np.isfinite(moments.gram).all():
         raise DataError("a column holds values above 1e150, whose squares overflow. Divide it by a constant.")
-    floor = SETTLED**2 * np.diag(moments.gram) / moments.weight
-    while (basis := _better_basis(moments, floor, dense)) is not None:
-        moments = sample.sum(partial(Moments.of, basis=basis))
-    return moments
+    floors = [each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)]
+    while True:
+        parts = (moments, *moments.users)
+        better = [each and _better_basis(each, floor, dense) for each, floor in zip(parts, floors)]
+        if not any(better):
+            return moments
+        basis, *user_bases = (new or each and each.basis for new, each in zip(better, parts))
+        moments = sample.sum(partial(Moments.of, basis=basis, user_bases=user_bases))
 
 
 def _better_basis(moments: Moments, floor: Vector, dense: int) -> Reorthogonalisation | None:

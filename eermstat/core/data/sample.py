@@ -26,7 +26,11 @@ class Sums(tuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows: the design's centred columns, and the plain response, offset, weights and cluster codes."""
+    """Some rows: the design's centred columns, and the plain response, offset, weights and cluster codes.
+
+    Where some user did not rate every row of the sample, ``rated`` has an entry for each user: the mask of the rows
+    that they rated, or None for a user who rated all.
+    """
 
     z: Columns
     response: Vector
@@ -35,6 +39,7 @@ class Batch:
     groups: Index | None
     start: int
     chosen: Index | None = None  # of the block's rows, those that the batch holds, if not all
+    rated: tuple[Vector | None, ...] = ()
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -42,7 +47,9 @@ class Batch:
         if isinstance(block, Batch):
             return block
         z = Columns(block.dense, tuple(Indicator(*part) for part in block.indicators))
-        return cls(z, block.response, block.offset, block.weights, block.groups, block.start)
+        return cls(
+            z, block.response, block.offset, block.weights, block.groups, block.start, rated=block.rated
+        )
 
     def __len__(self) -> int:
         return self.z.dense.shape[1]
@@ -58,7 +65,18 @@ class Batch:
         vectors = self.offset, self.weights, self.groups
         offset, weights, groups = (each if each is None else each[which] for each in vectors)
         chosen = which if self.chosen is None else self.chosen[which]
-        return Batch(self.z.rows(which), self.response[which], offset, weights, groups, self.start, chosen)
+        rated = tuple(each if each is None else each[which] for each in self.rated)
+        return Batch(
+            self.z.rows(which), self.response[which], offset, weights, groups, self.start, chosen, rated
+        )
+
+    def rated_by(self, user: int) -> Vector | None:
+        return self.rated[user] if self.rated else None
+
+    def seen_by(self, user: int) -> "Batch":
+        """The rows that make one user's conditional variance."""
+        rated, rows = self.rated_by(user), replace(self, rated=())
+        return rows if rated is None else rows.rows(np.flatnonzero(rated))
 
 
 class BlockSource(Protocol):

@@ -5,10 +5,11 @@ The factor of the moments goes in, and a `Geometry` comes out. In it
     V(v) = sum(opacity * v^2),
 
 where a direction's opacity, from 0 to 1 for each user, is the share of its variance that the signal leaves
-unexplained. Directions of no opacity come first. Every program is posed in v, whatever the loss.
+unexplained. (It can pass 1 for a user who rated only some rows, since S is then a mean over those.) Directions of no
+opacity come first. Every program is posed in v, whatever the loss.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +17,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.moments import Moments
+from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.span import FACTOR_ERROR, ROUNDING, Span, span
+from eermstat.errors import DataError
 
 SOLVE_ERROR = 1e-13  # of a least-squares solution in these coordinates, relative to the response
 NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding from the SVD
@@ -32,6 +36,12 @@ class Layout:
     signals: tuple[Index, ...]
     response: int
     offset: int | None = None
+    known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
+
+    @property
+    def is_slope(self) -> Vector:
+        """Which features are neither the intercept nor known."""
+        return ~np.isin(self.features, [0, *self.known])
 
     def plain(self, column: int | None) -> Vector:
         """The coefficients on Z that give a column as the user holds it, and zeros for no column."""
@@ -50,12 +60,20 @@ class Layout:
 
 @dataclass(frozen=True)
 class UserGeometry:
-    """One user's signal, and three linear maps from v."""
+    """One user's signal, and linear maps from v. Vectors lie in the space of the ``factor`` of their own rows."""
 
     span: Span
     coefs: Matrix  # alpha, on the signal's centred columns
     guess: Matrix  # the user's guess at the prediction, on Z
     root: Matrix  # a vector whose squared length is V
+    basis: Matrix  # the predictions that each coordinate makes
+    factor: Matrix
+    view: View
+    count: int  # of the rows that they rated
+
+    @property
+    def constant(self) -> Vector:
+        return self.factor[:, 0]
 
     @property
     def rank(self) -> int:
@@ -114,8 +132,13 @@ class Geometry:
     @property
     def null_directions(self) -> Matrix:
         """Orthonormal columns that span the null model's share of v."""
-        level = (self.basis.T @ self.constant)[:, None]
-        return level if self.features.holds(self.constant) else level[:, :0]
+        return self.basis.T @ span(self.factor, self.null_columns, self.layout.centre).basis
+
+    @property
+    def null_columns(self) -> Index:
+        """The null model's columns of Z: the constant, where the features can give one, and the known terms."""
+        constant = [0] if self.features.holds(self.constant) else []
+        return np.array([*constant, *self.layout.known], dtype=int)
 
     def surprises(self, v: Vector) -> Matrix:
         """For each user, the coefficients on Z of r: what they cannot anticipate of a training row's prediction."""
@@ -124,7 +147,7 @@ class Geometry:
 
     def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
         """1 - V / Var(prediction), for each column of v. The variance is about zero if the signal has no constant."""
-        constant, predictions = self.constant, self.basis @ v
+        constant, predictions = user.constant, user.basis @ v
         noise = np.square(FACTOR_ERROR * v).sum(axis=0)
         if user.span.holds(constant):
             predictions = predictions - np.outer(constant, constant @ predictions)
@@ -163,16 +186,20 @@ class Geometry:
         return erm, residual**2 if residual > noise else 0.0
 
 
-def canonical(factor: Matrix, layout: Layout, shifts: bool, unaliased: Collection[int] = ()) -> Geometry:
-    """The geometry of a sample's factor.
+def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collection[int] = ()) -> Geometry:
+    """The geometry of a sample's moments.
 
     ``shifts`` says that the loss depends on the residual alone, so that the response may be centred.
     Features at the positions ``unaliased`` stay in the model even if others reproduce them.
     """
-    width = len(layout.centre)
+    width, factor = len(layout.centre), moments.factor
     features = span(factor, layout.features, layout.centre)
-    users = [span(factor, columns, layout.centre) for columns in layout.signals]
-    basis, coefs, opacity = _rotate(features, users)
+    seen = moments.seen_by(len(layout.signals))
+    if not all(rows.weight > 0 for rows in seen):
+        raise DataError("a user rated none of the rows that the fit is made from. Use fewer, larger folds.")
+    users = [span(rows.factor, columns, layout.centre) for rows, columns in zip(seen, layout.signals)]
+    apart = any(rows is not moments for rows in seen)
+    basis, coefs, opacity = _rotate_apart(features, users, seen) if apart else _rotate(features, users)
 
     extra = np.setdiff1d(np.array(list(unaliased), dtype=int), features.kept)
     aliased = np.ones(len(layout.features), dtype=bool)
@@ -183,15 +210,18 @@ def canonical(factor: Matrix, layout: Layout, shifts: bool, unaliased: Collectio
         basis, opacity = np.pad(basis, [(0, 0), (len(extra), 0)]), np.pad(opacity, (len(extra), 0))
 
     signals = []
-    for user in users:
-        shared = user.basis.T @ basis
+    for at, (user, rows) in enumerate(zip(users, seen)):
+        own = basis if rows is moments else rows.factor @ features.in_design(coefs, width) * gram
+        shared = user.basis.T @ own
         alpha = user.coefs @ shared
         if len(users) == 1:
             root = np.diag(np.sqrt(opacity))[opacity > 0]
         else:
-            root = np.asarray(np.linalg.qr((basis - user.basis @ shared) * (opacity > 0), mode="r"))
+            root = np.asarray(np.linalg.qr((own - user.basis @ shared) * (opacity > 0), mode="r"))
             root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
-        signals.append(UserGeometry(user, alpha, user.in_design(alpha, width), root))
+        view = ORDINARY if rows is moments else View(at, rows.weight / moments.weight)
+        guess = user.in_design(alpha, width)
+        signals.append(UserGeometry(user, alpha, guess, root, own, rows.factor, view, rows.count))
 
     centred = shifts and all(part.has_intercept for part in [features, *users])
     origin = float(layout.target(0.0)[0]) if centred else 0.0
@@ -220,9 +250,35 @@ def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
     opacity = np.concatenate(
         [np.zeros(free), singular[free:] ** 2, np.full(basis.shape[1] - count, len(users))]
     )
-    # A weight that vanishes as lam grows must reach zero, and not rounding noise with a t value.
+    return basis, _tidied(coefs, free), opacity
+
+
+def _rotate_apart(
+    features: Span, users: list[Span], seen: Sequence[Moments]
+) -> tuple[Matrix, Matrix, Vector]:
+    """`_rotate` for users with rows of their own, on which the features' basis is no longer orthonormal."""
+    on_z = features.in_design(features.coefs, seen[0].factor.shape[1])
+    bases = [rows.factor @ on_z for rows in seen]
+    parts = [user.basis.T @ own for user, own in zip(users, bases)]
+    residuals = np.vstack([own - user.basis @ part for user, own, part in zip(users, bases, parts)])
+    _, singular, right = np.linalg.svd(residuals, full_matrices=len(residuals) < on_z.shape[1])
+    singular, right = np.pad(singular, (0, len(right) - len(singular)))[::-1], right[::-1].T
+    coefs = features.coefs @ right
+
+    noise = FACTOR_ERROR * singular.max(initial=1) + features.noise(coefs)
+    noise += sum(user.noise(user.coefs @ part @ right) for user, part in zip(users, parts))
+    free = np.flatnonzero(singular <= noise).max(initial=-1) + 1
+    return (
+        features.basis @ right,
+        _tidied(coefs, free),
+        np.concatenate([np.zeros(free), singular[free:] ** 2]),
+    )
+
+
+def _tidied(coefs: Matrix, free: int) -> Matrix:
+    """A weight that vanishes as lam grows must reach zero, and not rounding noise with a t value."""
     coefs[:, :free] *= np.abs(coefs[:, :free]) > NEGLIGIBLE * np.linalg.norm(coefs, axis=1)[:, None]
-    return basis, coefs, opacity
+    return coefs
 
 
 def _reflect(matrix: Matrix, towards: Matrix) -> Matrix:

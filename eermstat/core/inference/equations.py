@@ -5,7 +5,8 @@ r = x~'w what the user cannot anticipate of its prediction, the weights solve
 
     mean of  x * e - lam * x~ * r  =  0.
 
-The second term is there because S is estimated too; the usual ridge formula lacks it, and is too narrow.
+The second term is there because S is estimated too; the usual ridge formula lacks it, and is too narrow. For a
+user who rated only some rows it is a mean over those, and psi also allows for the chance in how many they are.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
+from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread, bread_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
@@ -52,8 +54,15 @@ class LocalFit:
 
     @cached_property
     def surprises(self) -> Callable[[Batch], Matrix]:
-        """r, with a row for each user."""
-        return linear(self.optimiser.geometry.surprises(self.solution.v))
+        """r, with a row for each user, in that user's view."""
+        coefs, views = self.optimiser.geometry.surprises(self.solution.v), self.views
+        if all(view.is_ordinary for view in views):
+            return linear(coefs)
+        return lambda batch: np.array([view.dot(batch, coefs[..., at]) for at, view in enumerate(views)])
+
+    @property
+    def views(self) -> list[View]:
+        return [user.view for user in self.optimiser.geometry.signals]
 
     @cached_property
     def squared_surprises(self) -> Callable[[Evaluate], Matrix]:
@@ -80,9 +89,15 @@ class LocalFit:
 
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
-    loadings, priced = _by_output(geometry.layout.features, geometry.predictor), np.flatnonzero(lam)
+    loadings, views = _by_output(geometry.layout.features, geometry.predictor), fit.views
+    priced = [at for at in np.flatnonzero(lam) if views[at].is_ordinary]
+    apart = [at for at in np.flatnonzero(lam) if not views[at].is_ordinary]
     for at in priced:
         loadings += _by_output(geometry.layout.signals[at], geometry.signals[at].guess)
+    for at in apart:  # their x~ is made from their own view of x
+        columns = np.union1d(geometry.layout.features, geometry.layout.signals[at])
+        loadings += _by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
+        loadings.append(Loading(CONSTANT, fit.pulls[None, :, at]))
     if coupling := fit.optimiser.objective.coupling(fit.solution.v):
         loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
     if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
@@ -91,19 +106,23 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
 
     def multipliers(evaluate: Evaluate) -> list[Vector]:
         pulls = [lam[at] * evaluate(surprises)[at] for at in priced]
-        parts = [evaluate(rows).score - sum(pulls), *pulls, *([evaluate(coupling)] if coupling else [])]
+        parts = [evaluate(rows).score - sum(pulls), *pulls]
+        for at in apart:
+            parts += [lam[at] * evaluate(surprises)[at], lam[at] * (evaluate(views[at].emphasis) - 1)]
+        parts += [evaluate(coupling)] if coupling else []
         return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1)]
 
     jacobian = {} if condition is None else {"lam": fit.pulls @ condition.moves}
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
 
 
-def _by_output(columns: Index, coefs: Matrix) -> list[Loading]:
+def _by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
     """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
     index = with_constant(columns)
     outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)
     return [
-        Loading(index, each[index]) if each[1:].any() else Loading(CONSTANT, each[:1]) for each in outputs
+        Loading(index, each[index], view) if each[1:].any() else Loading(CONSTANT, each[:1], view)
+        for each in outputs
     ]
 
 
@@ -114,7 +133,7 @@ def lam(condition: LamCondition) -> Equation:
 
 
 def cond_var(fit: LocalFit) -> Equation:
-    return mean_of("cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.pulls.T)
+    return mean_of("cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.pulls.T, fit.views)
 
 
 def risk(fit: LocalFit) -> Equation:
@@ -139,11 +158,12 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     assert erm.model is not None and isinstance(erm.bread, Bread)
     pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ erm.pulls
     squares, along = erm.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
+    balance = erm.model.gradient(erm.solution.v) @ pull  # under a penalty, x * e has a mean
 
     def values(evaluate: Evaluate) -> Matrix:
-        return squares(evaluate) + 2 * evaluate(along)
+        return squares(evaluate) + 2 * evaluate(along) + balance[:, None]
 
-    return mean_of("erm_cond_var", values, erm.solution.cond_var - erm.model.gradient(erm.solution.v) @ pull)
+    return mean_of("erm_cond_var", values, erm.solution.cond_var, views=fit.views)
 
 
 def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = None) -> Equation:

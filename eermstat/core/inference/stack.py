@@ -18,6 +18,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.data.sample import Batch
+from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.matrices import times
 
 REDUNDANT = 1e-10  # equations that differ by less are the same one, as for two users with equivalent signals
@@ -32,10 +33,11 @@ def evaluator(batch: Batch) -> Evaluate:
 
 
 class Loading(NamedTuple):
-    """One term of psi: a row's ``z[columns] @ matrix``, times a multiplier that is the row's own."""
+    """One term of psi: a row's ``z[columns] @ matrix``, in that ``view``, times a multiplier that is the row's own."""
 
     columns: Index
     matrix: Matrix
+    view: View = ORDINARY
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,26 @@ class Equation:
 
 
 def mean_of(
-    name: str, values: Callable[[Evaluate], Any], mean: Any, gradient: Matrix | None = None
+    name: str,
+    values: Callable[[Evaluate], Any],
+    mean: Any,
+    gradient: Matrix | None = None,
+    views: Sequence[View] = (ORDINARY,),
 ) -> Equation:
-    """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights."""
+    """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights.
+
+    A statistic of each user is a mean over the rows of their view, and its ``values`` carry that emphasis.
+    """
     centre = np.reshape(mean, (-1, 1))
     unit = np.eye(len(centre))
     jacobian = {name: unit} if gradient is None else {name: unit, "weights": -np.atleast_2d(gradient)}
     loadings = [Loading(CONSTANT, row[None]) for row in unit]
-    return Equation(name, len(unit), jacobian, loadings, lambda evaluate: values(evaluate) - centre)
+
+    def multipliers(evaluate: Evaluate) -> Matrix:
+        emphasis = np.broadcast_arrays(*(np.atleast_1d(evaluate(view.emphasis)) for view in views))
+        return values(evaluate) - centre * emphasis
+
+    return Equation(name, len(unit), jacobian, loadings, multipliers)
 
 
 @dataclass(frozen=True)
@@ -84,7 +98,7 @@ class Stack:
     def terms(self, batch: Batch, evaluate: Evaluate, scale: Vector) -> Columns:
         """The terms of every psi side by side, with each row times ``scale``. `to_psi` adds them up."""
         pieces = [
-            (batch.z.take(loading.columns), scale * multiplier)
+            (evaluate(loading.view).take(loading.columns), scale * multiplier)
             for each in self.equations
             for loading, multiplier in zip(each.loadings, each.multipliers(evaluate))
         ]
@@ -94,7 +108,7 @@ class Stack:
         """The map from `terms` to all psi. As in `stack`, the first ``dense`` columns of Z come before indicators."""
         heads, tails = [], []
         for each in self.equations:
-            for columns, matrix in each.loadings:
+            for columns, matrix, _ in each.loadings:
                 rows = np.zeros((len(columns), self.size))
                 rows[:, self.places[each.name]] = matrix
                 count = np.searchsorted(columns, dense)

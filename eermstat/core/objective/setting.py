@@ -23,7 +23,7 @@ class Setting:
     @property
     def is_slope(self) -> Vector:
         """Which coefficients a penalty reaches."""
-        return self.layout.features != 0
+        return self.layout.is_slope
 
     def everyone(self, value: float) -> Vector:
         """The same value for each user."""

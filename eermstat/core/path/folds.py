@@ -13,6 +13,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.data.views import Surprise, surprise_on
 from eermstat.core.inference.bootstrap import share_of
 from eermstat.core.path.points import assess, points_of
 from eermstat.core.solve.optimiser import Optimiser
@@ -35,14 +36,14 @@ def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) 
 
 def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fold]:
     """The splits that hold out each value of ``fold`` in turn."""
-    sample, basis, count = optimiser.objective.sample, optimiser.moments.basis, int(fold.max()) + 1
+    sample, moments_of, count = optimiser.objective.sample, optimiser.moments.like, int(fold.max()) + 1
     if optimiser.objective.exact is None:
         yield from (split(sample, fold != each, fold == each, clustered) for each in range(count))
         return
 
     def read(batch: Batch) -> Sums:
         mine = share_of(fold, clustered, batch)
-        return Sums(Moments.of(batch.rows(np.flatnonzero(mine == each)), basis) for each in range(count))
+        return Sums(moments_of(batch.rows(np.flatnonzero(mine == each))) for each in range(count))
 
     parts = sample.sum(read)
     whole = reduce(add, parts)
@@ -51,7 +52,7 @@ def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fo
         yield Fold(sample, sample, (rest, part))
 
 
-def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vector, Matrix]:
+def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vector, Surprise]:
     """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
 
     Both are inf at lam = 0 if the training rows are separated.
@@ -60,14 +61,27 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
     exists = (lams > 0) | (trained.setting.loss.shifts or trained.erm is not None)
     geometry, v = trained.geometry, points_of(trained, lams[exists]).v
     predictors = geometry.predictor @ v
-    surprises = np.hstack([predictors - user.guess @ v for user in geometry.signals])
+    surprises = [predictors - user.guess @ v for user in geometry.signals]
     if rows.moments is None:
         weight = rows.test.weight
-        means = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors, surprises)
+        risks = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors)
+        surprise = surprise_on(rows.test, surprises)
     else:
         errors = geometry.layout.target(geometry.origin)[:, None] - predictors
         weight = rows.moments[1].weight
-        means = np.square(rows.moments[1].factor @ np.hstack([errors, surprises])).sum(axis=0)
+        risks = np.square(rows.moments[1].factor @ errors).sum(axis=0)
+        surprise = _surprise_in(rows.moments[1], surprises)
     found = np.full((1 + len(geometry.signals), len(lams)), np.inf)
-    found[:, exists] = means.reshape(len(found), -1)
-    return weight, found[0], found[1:]
+    found[:, exists] = np.vstack([risks, surprise.cond_var])
+    return weight, found[0], surprise._replace(cond_var=found[1:])
+
+
+def _surprise_in(moments: Moments, surprises: list[Matrix]) -> Surprise:
+    """`surprise_on`, from the rows' moments."""
+    seen = moments.seen_by(len(surprises))
+    cond_var = [
+        np.square(rows.factor @ r).sum(axis=0) if rows.count else np.full(r.shape[-1], np.nan)
+        for rows, r in zip(seen, surprises)
+    ]
+    weights, counts = zip(*((rows.weight, rows.count) for rows in seen))
+    return Surprise(np.array(cond_var), np.array(weights), np.array(counts))

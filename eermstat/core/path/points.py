@@ -62,12 +62,12 @@ def points_of(
     )
 
 
-def assess(sample: Sample, loss: Loss, origin: float, predictors: Matrix, surprises: Matrix) -> Vector:
-    """On any rows, the risk of each column of ``predictors``, then the mean square of each of ``surprises``."""
+def assess(sample: Sample, loss: Loss, origin: float, predictors: Matrix) -> Vector:
+    """On any rows, the risk of each column of ``predictors``."""
 
     def read(batch: Batch) -> Vector:
         with np.errstate(all="ignore"):
             losses = [loss.value(*loss.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
-        return np.vstack([losses, np.square(batch.z.dot(surprises))]) @ batch.weigh(np.ones(len(batch)))
+        return np.array(losses) @ batch.weigh(np.ones(len(batch)))
 
     return sample.sum(read) / sample.weight

@@ -7,7 +7,7 @@ remembers the fits that others are measured against: plain ERM, the far end of t
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,7 +49,7 @@ class Optimiser:
         """Judge aliasing on plain ERM: a column that others reproduce stays if the penalty decides its weight."""
 
         def keeping(unaliased: Collection[int]) -> Optimiser:
-            geometry = canonical(moments.factor, setting.layout, setting.loss.shifts, unaliased)
+            geometry = canonical(moments, setting.layout, setting.loss.shifts, unaliased)
             return cls(setting, moments, objective_of(setting.loss, sample, geometry), solver)
 
         every = keeping(range(len(setting.names)) if setting.terms else ())
@@ -71,7 +71,7 @@ class Optimiser:
 
     def on(self, sample: Sample, moments: Moments | None = None) -> "Optimiser":
         """The same programs on other rows of the same design."""
-        moments = moments or sample.sum(partial(Moments.of, basis=self.moments.basis))
+        moments = moments or sample.sum(self.moments.like)
         return Optimiser.of(self.setting, sample, moments, self.solver)
 
     def bare(self) -> "Optimiser":
@@ -127,7 +127,7 @@ class Optimiser:
         intercept = np.zeros(int(self.geometry.features.holds(self.geometry.constant)), dtype=int)
         layout = replace(self.setting.layout, features=intercept, signals=(np.zeros(1, dtype=int),))
         setting = replace(self.setting, layout=layout, names=["Intercept"], users=["1"], terms=())
-        return Optimiser.of(setting, self.objective.sample, self.moments)
+        return Optimiser.of(setting, self.objective.sample, replace(self.moments, users=()))
 
     @cached_property
     def null_risk(self) -> float:

@@ -36,6 +36,8 @@ class Block:
     start : int
         The position of the first row among all used rows; in rows read only to predict, among those of its
         partition.
+    rated : tuple
+        Empty if all users rated every row of the table. Otherwise each user's mask, or None if they rated all.
     """
 
     dense: np.ndarray
@@ -45,6 +47,7 @@ class Block:
     weights: np.ndarray | None
     groups: np.ndarray | None
     start: int
+    rated: tuple[np.ndarray | None, ...] = ()
 
 
 class _Window:

@@ -153,14 +153,14 @@ class LiveFit(Fit):
         return [self._user(at) for at in range(len(self._geometry.signals))]
 
     def _user(self, at: int) -> UserFigures:
-        geometry, v, count = self._geometry, self._solution.v, self._rows.count
+        geometry, v = self._geometry, self._solution.v
         user, cond_var = geometry.signals[at], self._solution.cond_var[at]
-        span = user.span
+        span, count = user.span, user.count
         weights = span.in_user_units(user.coefs @ v[:, None])[:, 0] + geometry.origin * (span.columns == 0)
-        with_offset = geometry.basis @ v + geometry.factor @ geometry.layout.plain(geometry.layout.offset)
+        with_offset = user.basis @ v + user.factor @ geometry.layout.plain(geometry.layout.offset)
         return UserFigures(
             params=np.where(np.isin(np.arange(len(weights)), span.kept), weights, np.nan),
-            has_constant=span.holds(geometry.constant),
+            has_constant=span.holds(user.constant),
             r2=float(geometry.signal_r2(user, v[:, None], cond_var)[0]),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
             corrected=entropy.corrected_entropy(cond_var, count, user.rank),

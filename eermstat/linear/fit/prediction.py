@@ -8,6 +8,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.data.views import surprise_on
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.path.points import assess
@@ -146,8 +147,8 @@ def evaluate(
         raise DataError("there are no complete rows to evaluate on.")
     sample, users = replace(sample_of(rows), n_groups=None), [signal.text for signal in design.signals]
     check_response(loss, design, sample)
-    surprises = np.tile(fits.coefs, len(users)) - guesses
-    risk, *cond_var = assess(sample, loss, fits.origin, fits.coefs, surprises).reshape(len(users) + 1, -1)
+    risk = assess(sample, loss, fits.origin, fits.coefs)
+    cond_var = surprise_on(sample, [fits.coefs - each for each in np.hsplit(guesses, len(users))]).cond_var
     exact = np.where(np.array(cond_var) > (NO_SURPRISE * unit) ** 2, cond_var, 0.0)
     return {"nobs": rows.count, "risk": risk, **by_user(users, cond_var=exact, entropy=entropy(exact))}
 
