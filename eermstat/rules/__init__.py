@@ -10,7 +10,7 @@ from eermstat.rules.language.conditions import Condition, Has, Levels, Linear, M
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.language.tokens import RuleError
-from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation
+from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation, Explanations
 from eermstat.rules.rule import Rule, generalize, parse
 from eermstat.rules.rule_summary import RuleSummary, from_json
 from eermstat.rules.summary.dendrogram import Dendrogram
@@ -27,6 +27,7 @@ __all__ = [
     "Effect",
     "Explainer",
     "Explanation",
+    "Explanations",
     "Family",
     "Has",
     "Levels",

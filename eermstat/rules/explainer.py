@@ -1,6 +1,6 @@
 """The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,19 +9,24 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import Seed, choice, generator, share, whole_number
-from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.inputs.arguments import Seed, choice, generator, number, share, whole_number
+from eermstat.inputs.levels import Level
 from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
 from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
+from eermstat.rules.blackbox.derived import Compute
 from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.records import Records, hold_out
-from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.blackbox.space import Space
 from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells, are_texts
+from eermstat.rules.language.cells import Cells, are_texts, read_table
 from eermstat.rules.language.decisions import as_decisions, choose_task
-from eermstat.rules.local.batch import ExplainOptions, RowExplainer
-from eermstat.rules.local.explanation import Explanation
+from eermstat.rules.local.batch import ExplainOptions, RowExplainer, moves_in
+from eermstat.rules.local.explanation import Explanation, Explanations
+from eermstat.rules.local.moves import Freedom
+from eermstat.rules.local.reasons import Reasons
+from eermstat.rules.local.target import Target
 from eermstat.rules.rule import Rule
 from eermstat.rules.rule_summary import RuleSummary
 from eermstat.rules.summary.composition import compose
@@ -31,6 +36,7 @@ REAL_ROWS = 50_000  # the most real rows in a pool
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 OBSERVATIONS = (10_000, 20_000)  # for BIC, a pool counts as five times its real rows, within this range
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
+REASON_QUERIES = 5_000  # for one row
 BATCH_CELLS = 1_000
 
 Names = Iterable[str] | str
@@ -39,10 +45,6 @@ Names = Iterable[str] | str
 def _space(data: Any, concepts: Concepts | None, remove: Remove | None) -> Space:
     objects = concepts is not None or isinstance(data, list | tuple | pd.Series) or are_texts(data)
     return ConceptSpace(data, concepts, remove) if objects else TableSpace(data)
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _seed(random_state: Seed) -> int:
@@ -69,6 +71,12 @@ class Explainer:
     concepts, remove : callable, optional
         For raw objects: ``concepts(obj)`` names what an object holds, and ``remove(obj, names)`` gives a
         copy without those concepts. Texts need neither.
+    derived : mapping of columns to functions, optional
+        Columns that are computed from others, as ``{"ltv": lambda d: d.amount / d.price}``.
+    feasible : callable, optional
+        Whether each row of a frame can exist, as ``lambda d: d.tenure <= d.age - 14``.
+    learn_relations : bool
+        Also learn such `relations` from the data. Queries and advice keep to them.
     max_queries : int, optional
         A cap on the rows put to the black box for the pool, which takes at most half, and for explanations.
     holdout : float
@@ -100,6 +108,9 @@ class Explainer:
         linear: bool = False,
         concepts: Concepts | None = None,
         remove: Remove | None = None,
+        derived: Mapping[str, Compute] | None = None,
+        feasible: Compute | None = None,
+        learn_relations: bool = True,
         max_queries: int | None = None,
         holdout: float = 0.2,
         random_state: Seed = 0,
@@ -109,6 +120,12 @@ class Explainer:
         self.max_queries = None if max_queries is None else whole_number("max_queries", max_queries, 20)
         self._seed = _seed(random_state)
         space, rng = _space(data, concepts, remove), np.random.default_rng(self._seed)
+        if isinstance(space, TableSpace):
+            space = PossibleSpace(space, derived, feasible, learn_relations)
+        elif derived or feasible:
+            raise EERMError(
+                "derived and feasible are about the columns of a table, and data is texts or objects."
+            )
         self.black_box = BlackBox(black_box, isinstance(data, np.ndarray) and space.reader is None)
         budget = 2**62 if self.max_queries is None else self.max_queries // 2
         asked = np.sort(rng.permutation(len(space.rows))[: budget // 2])
@@ -138,14 +155,21 @@ class Explainer:
         """The rows put to the black box so far."""
         return self.black_box.queries
 
+    @property
+    def relations(self) -> pd.DataFrame:
+        """What always holds in the data, as learned or given: one-hot groups, derived columns and exclusions."""
+        space = self._pool.space
+        found = space.relations() if isinstance(space, PossibleSpace) else []
+        return pd.DataFrame(found, columns=["kind", "relation", "source"])
+
     def explain(self, row: Any, **options: Any) -> Explanation:
         """Explain one decision: ``row`` is a Series, a dict, a one-row frame, a text or an object.
 
         The options are those of `explain_all`.
         """
-        rows = row if self._pool.space.reader is None else [row]
-        if (n := len(self._pool.space.including(rows)[1])) != 1:
-            raise EERMError(f"explain takes one row, but got {n}; use explain_all for several.")
+        rows = read_table(row) if self._pool.space.reader is None else [row]
+        if len(rows) != 1:
+            raise EERMError(f"explain takes one row, but got {len(rows)}; use explain_all for several.")
         return self.explain_all(rows, **options)[0]
 
     def explain_all(
@@ -155,14 +179,17 @@ class Explainer:
         immutable: Names = (),
         increasing: Names = (),
         decreasing: Names = (),
-        toward: Level | None = None,
+        ranges: Mapping[str, Any] | None = None,
+        costs: Mapping[str, float] | None = None,
+        margin: float = 0.0,
+        toward: Any = None,
         counterfactuals: int = 3,
         method: str = "lore",
         precision: float = 0.95,
         confidence: float = 0.95,
         max_queries: int | None = None,
         n_jobs: int | None = None,
-    ) -> list[Explanation]:
+    ) -> Explanations:
         """Explain the decision for each of ``rows``. A row gets the same explanation in any company.
 
         Parameters
@@ -170,8 +197,15 @@ class Explainer:
         rows : DataFrame, or a sequence of texts or objects
         immutable, increasing, decreasing : column names
             What counterfactuals must leave alone, may only raise, and may only lower.
-        toward : label, optional
-            The outcome that counterfactuals must reach; by default any other.
+        ranges : mapping, optional
+            The values that a column may be changed to: ``(low, high)``, with None for no bound, or a list of levels.
+        costs : mapping, optional
+            How hard a column is to change, where the others cost 1.
+        margin : float
+            How far past the threshold a counterfactual's score must lie.
+        toward : optional
+            The outcome that counterfactuals must reach; by default any other. For a numeric decision it is
+            "high", "low" (the end quarters) or a range ``(low, high)``.
         counterfactuals : int
             The most to give for a row.
         method : {"lore", "anchor"}
@@ -180,15 +214,20 @@ class Explainer:
             A cap for each row.
         n_jobs : int, optional
             Workers, as in joblib.
+
+        Returns
+        -------
+        Explanations
+            A list with an `Explanation` for each row, whose ``table()`` has them all.
         """
         from joblib import Parallel, delayed
 
         method = choice("method", method, ROW_QUERIES)
         anchor = share("precision", precision), share("confidence", confidence)
         space, codes, index = self._pool.space.including(rows)
-        request = ExplainOptions(
-            Freedom(_names(immutable), _names(increasing), _names(decreasing)),
-            None if toward is None else self._pool.scale.number(plain_scalar(toward)),
+        options = ExplainOptions(
+            moves_in(space, Freedom.of(immutable, increasing, decreasing, ranges, costs)),
+            Target.of(toward, number("margin", margin, 0), self._pool),
             whole_number("counterfactuals", counterfactuals, 0, 100),
             anchor if method == "anchor" else None,
             self._row_budget(len(codes), ROW_QUERIES[method] if max_queries is None else max_queries),
@@ -197,13 +236,49 @@ class Explainer:
         _ = self._pool.vocabulary  # built here, so that workers share it
         step = max(BATCH_CELLS // max(codes.shape[1], 16), 1)
         starts, before = range(0, len(codes), step), self.queries
-        batch = partial(RowExplainer, self.black_box, self._pool, self._records, space, request)
+        batch = partial(RowExplainer, self.black_box, self._pool, self._records, space, options)
         jobs = (delayed(batch().explain)(codes[i : i + step], index[i : i + step]) for i in starts)
         done = Parallel(n_jobs, return_as="generator")(jobs)
-        explanations = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
-        spent = sum(explanation.queries for explanation in explanations)
+        found = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
+        spent = sum(explanation.queries for explanation in found)
         self.black_box.queries, self._spent = before + spent, self._spent + spent
-        return explanations
+        return Explanations(
+            replace(one, find_reasons=partial(self.reasons, one.row, toward=toward)) for one in found
+        )
+
+    def reasons(self, rows: Any, top: int = 4, *, toward: Any = None) -> pd.DataFrame:
+        """The columns that most hold each row back, against the rows that got another outcome.
+
+        Parameters
+        ----------
+        rows : DataFrame, or one row
+        top : int
+            The most reasons for a row. A column that favours the row, or is never read, is no reason.
+        toward : optional
+            The outcome of those to compare with, as for `explain_all`. A row that has it gets no reasons.
+
+        Returns
+        -------
+        DataFrame
+            ``row`` (its label), ``rank``, ``column``, ``value``, and ``contribution``: how much the score would
+            gain if the column were like theirs. ``attrs["unit"]`` says on which scale.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": np.arange(400) % 50 + 18, "debt": np.arange(400) % 7 * 100})
+        >>> explainer = Explainer(lambda rows: rows["debt"] > 300, people, max_queries=5000)
+        >>> explainer.reasons({"age": 20, "debt": 500})
+           row  rank column value  contribution
+        0    0     1   debt   500           1.0
+        """
+        top, before = whole_number("top", top, 1), self.queries
+        space, codes, index = self._pool.space.including(rows)
+        budget, target = self._row_budget(len(codes), REASON_QUERIES), Target.of(toward, 0.0, self._pool)
+        table = Reasons(self.black_box, self._pool, space, target, budget, self._seed).table(
+            codes, index, top, self.progress
+        )
+        self._spent += self.queries - before
+        return table
 
     def _row_budget(self, n_rows: int, wanted: int) -> int:
         wanted = whole_number("max_queries", wanted, 1)

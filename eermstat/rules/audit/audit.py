@@ -156,7 +156,7 @@ def audit(
     suspects = [
         {name: rows[i][name] for name in COLUMNS[:3]} | found
         for i in track(widest.index, "seeking proxies", progress)
-        for found in proxies(evidence, open_to, *cases[i], summary.reader is not None, rng)
+        for found in proxies(evidence, open_to, *cases[i], concepts=summary.reader is not None, rng=rng)
     ]
     indirect = pd.DataFrame(suspects, columns=COLUMNS)
     indirect["p_adjusted"] = holm(indirect["p_value"])

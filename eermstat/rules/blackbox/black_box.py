@@ -28,7 +28,7 @@ class BlackBox:
     """A function, or anything with ``predict``, that must give one decision for each input."""
 
     def __init__(self, model: Any, takes_arrays: bool = False) -> None:
-        self.takes_arrays = takes_arrays
+        self.takes_arrays, self.model = takes_arrays, model
         self.predict = getattr(model, "predict", model)
         self.queries = 0
         if not callable(self.predict):

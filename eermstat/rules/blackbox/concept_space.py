@@ -3,7 +3,7 @@
 A row of codes is an object's number, a flag for each of its concepts that is removed, and a word to add.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -14,14 +14,13 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.inputs.words import without_words, words
 from eermstat.rules.blackbox.candidates import PRIOR_ROWS
-from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, Has
 
 OBJECT = "object"
 MAX_FLAGS = 200  # concepts past this many share flags, and so are removed together
 CANDIDATES = 250  # the most telling concepts, from which rules are built
-SCAN = 40  # words that are added to a text one at a time
 MOST_REMOVED = 0.4  # the largest share of its concepts that a copy loses, on average
 
 Concepts = Callable[[Any], Collection[str]]
@@ -72,7 +71,7 @@ class ConceptSpace(Space):
         tokens = [name for names in self.held for name in names] if concepts is None else []
         self._tokens, lexicon = pd.factorize(np.array(["", *tokens], dtype=object))
         self.lexicon = list(lexicon)
-        self._numbers = {word: number for number, word in enumerate(self.lexicon)}
+        self.word_codes = {word: number for number, word in enumerate(self.lexicon)}
         self.rows = self._intact(0)
 
     def _intact(self, first: int) -> Ints:
@@ -86,14 +85,14 @@ class ConceptSpace(Space):
         space.held = self.held + [_names(self.concepts, item) for item in listed]
         return space, space._intact(len(self.objects)), index
 
-    def _edit(self, row: list[int]) -> tuple[list[str], list[str]]:
+    def edit(self, row: list[int]) -> tuple[list[str], list[str]]:
         """The concepts that a row removes from its object, and the word that it adds, if any."""
         held, word = self.held[row[0]], self.lexicon[row[-1]]
         gone = [name for i, name in enumerate(held) if self.flags and row[1 + i % self.flags]]
         return gone, [word] if word and word not in held else []
 
     def _object(self, row: list[int]) -> Any:
-        (gone, added), item = self._edit(row), self.objects[row[0]]
+        (gone, added), item = self.edit(row), self.objects[row[0]]
         if gone and self.remove:
             item = self.remove(item, set(gone))
         return f"{item} {added[0]}" if added else item
@@ -101,15 +100,12 @@ class ConceptSpace(Space):
     def frame(self, rows: Ints) -> pd.DataFrame:
         found = []
         for row in rows.tolist():
-            gone, added = self._edit(row)
+            gone, added = self.edit(row)
             found.append((*(name for name in self.held[row[0]] if name not in gone), *added))
         return pd.Series(found, dtype=object).to_frame(self.column)
 
     def inputs(self, rows: Ints) -> list[Any]:
         return [self._object(row) for row in rows.tolist()]
-
-    def example(self, row: Ints, index: pd.Index) -> Any:
-        return self._object(row.tolist())
 
     def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
         redraw = rng.random(sources.shape) < rng.uniform(0, MOST_REMOVED, (len(sources), 1))
@@ -125,42 +121,7 @@ class ConceptSpace(Space):
         best = sorted(postings, key=lambda name: -telling[name])[:CANDIDATES]
         return [Has(self.column, name, negated) for name in best for negated in (False, True)]
 
-    def particulars(self, row: Ints) -> list[Condition]:
-        return [Has(self.column, name) for name in self.held[row[0]][:MAX_FLAGS]]
-
     def redrawn(self, n: int, rng: np.random.Generator) -> Ints:
         rows = np.ones((n, self.flags + 2), dtype=np.int32)
         rows[:, -1] = rng.choice(self._tokens, n)
         return rows
-
-    def singles(self, row: Ints, telling: Sequence[Condition]) -> Ints:
-        words = [self._numbers.get(c.concept, 0) for c in telling[: 2 * SCAN] if isinstance(c, Has)]
-        changed = np.tile(row, (self.flags + len(words), 1))
-        changed[np.arange(self.flags), 1 + np.arange(self.flags)] = 1
-        changed[self.flags :, -1] = words
-        return changed
-
-    def gaps(self, row: Ints, others: Ints) -> Floats:
-        return (others != row).astype(float)
-
-    def permitted(self, row: Ints, others: Ints, freedom: Freedom) -> Ints:
-        held = self.held[row[0]]
-        allowed = np.tile(np.arange(self.flags + 2) <= len(held), (len(others), 1))
-        allowed[:, 0] = False
-        for i, name in enumerate(held if self.flags else ()):
-            if name in freedom.immutable + freedom.increasing:
-                allowed[:, 1 + i % self.flags] = False
-        barred = [self._numbers.get(name, 0) for name in held + freedom.immutable + freedom.decreasing]
-        allowed[:, -1] = ~np.isin(others[:, -1], barred)
-        return np.where(allowed, others, row)
-
-    def changes(self, row: Ints, other: Ints) -> list[tuple[str, Any, Any, Condition]]:
-        gone, added = self._edit(other.tolist())
-        return [
-            (name, name in gone, name in added, Has(self.column, name, name in gone)) for name in gone + added
-        ]
-
-    def regressors(self, row: Ints, others: Ints) -> tuple[list[str], Floats]:
-        """A concept counts 1 where it is kept."""
-        names = list(self.held[row[0]][: self.flags])
-        return names, (others[:, 1 : 1 + len(names)] == 0).astype(float)

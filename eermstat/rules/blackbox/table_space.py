@@ -1,6 +1,6 @@
 """Tables as a space. A cell's code points at a real value, so queries keep dtypes, levels and ranges."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -11,16 +11,14 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.levels import EXACT_INTEGERS, plain_scalar
+from eermstat.inputs.levels import EXACT_INTEGERS
 from eermstat.rules.blackbox import candidates
-from eermstat.rules.blackbox.space import Freedom, Space
+from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, read_table, to_numbers
-from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold
-from eermstat.rules.language.rounding import roundest
+from eermstat.rules.language.conditions import Condition
 
 MAX_COLUMNS = 1_000
 CUTS = 300  # shared among the numeric columns
-SCAN = 10  # values of each column that are tried one at a time
 RATE = 0.5  # the share of a copy's cells that are redrawn
 ALIKE = 0.85  # the share of copies that take them from a similar row
 TOURNAMENT = 32  # that row is the nearest of this many
@@ -131,31 +129,8 @@ class Feature:
             return np.arange(len(self.values), dtype=float)
         return np.nan_to_num(self.numbers / (3 * self.scale), nan=FAR, posinf=2 * FAR, neginf=-FAR)
 
-    def scan(self, codes: Ints) -> Ints:
-        """Values that span the column, or its most common levels."""
-        if not self.numeric or self.known <= SCAN:
-            return np.argsort(-np.bincount(codes), kind="stable")[: 3 * SCAN]
-        by_rows = codes[np.argsort(self.numbers[codes])][np.linspace(0, len(codes) - 1, SCAN).astype(int)]
-        by_values = self.ascending[np.linspace(0, len(self.ascending) - 1, SCAN // 2).astype(int)]
-        return np.union1d(by_rows, by_values)
-
     def value(self, code: int) -> Any:
         return self.values.array[code : code + 1].tolist()[0]
-
-    def separator(self, old: int, new: int) -> Condition:
-        """A condition that the ``new`` value meets and the ``old`` one fails."""
-        was, now = self.numbers[[old, new]]
-        if pd.isna(self.values.iloc[new]):
-            return Missing(self.name)
-        if not self.graded or not np.isfinite(now):
-            return Levels(self.name, (plain_scalar(self.values.iloc[new]),))
-        sign = -1.0 if now < was else 1.0
-        passed = sign * np.append(self.numbers[self.ascending], was)
-        passed = passed[np.isfinite(passed) & (passed < sign * now)]
-        nearest = passed.max() if len(passed) else sign * now
-        value = roundest(nearest, sign * now)
-        op = (">" if sign > 0 else "<") + ("" if value == nearest != sign * now else "=")
-        return Threshold(self.name, op, sign * value)
 
 
 class TableSpace(Space):
@@ -172,14 +147,11 @@ class TableSpace(Space):
         # A copy is half one real row, whose label the black box may have memorised. Where a few rows must
         # seed the whole pool, rules would fit those labels, so the copies are copied again.
         self.generations = 2 if len(self.data) < FEW_ROWS else 1
-        scans = [feature.scan(codes) for feature, codes in learned]
-        self._scan = np.repeat(np.arange(len(scans)), [len(scan) for scan in scans]), np.concatenate(scans)
         self._tabulate()
 
     def _tabulate(self) -> None:
         self._offsets = np.cumsum([0] + [len(feature.values) for feature in self.features[:-1]])
         self._positions = np.concatenate([feature.positions for feature in self.features])
-        self._numbers = np.concatenate([feature.numbers for feature in self.features])
 
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
         cells, space = Cells(new), copy(self)
@@ -223,59 +195,3 @@ class TableSpace(Space):
             else:
                 found += candidates.memberships(name, cells, targets)
         return found
-
-    def redrawn(self, n: int, rng: np.random.Generator) -> Ints:
-        picks = rng.integers(len(self.rows), size=(n, self.rows.shape[1]))
-        return np.take_along_axis(self.rows, picks, axis=0)
-
-    def singles(self, row: Ints, telling: Sequence[Condition]) -> Ints:
-        cells, codes = self._scan
-        changed = np.tile(row, (len(cells), 1))
-        changed[np.arange(len(cells)), cells] = codes
-        return changed
-
-    def gaps(self, row: Ints, others: Ints) -> Floats:
-        apart = self._positions[others + self._offsets] - self._positions[row + self._offsets]
-        return np.minimum(np.abs(apart), 1)
-
-    def _places(self, names: tuple[str, ...], ordered: bool = False) -> list[int]:
-        known = [feature.name for feature in self.features]
-        for name in names:
-            if name not in known:
-                Cells(self.data).column(name)
-            if ordered and np.isnan(self.features[known.index(name)].numbers).all():
-                raise DataError(f"column {name!r} has no order to move along; make it an ordered category.")
-        return [known.index(name) for name in names]
-
-    def permitted(self, row: Ints, others: Ints, freedom: Freedom) -> Ints:
-        allowed = np.ones(others.shape, dtype=bool)
-        allowed[:, self._places(freedom.immutable)] = False
-        for names, moves in ((freedom.increasing, np.greater), (freedom.decreasing, np.less)):
-            for j in self._places(names, ordered=True):
-                numbers = self.features[j].numbers
-                allowed[:, j] &= moves(numbers[others[:, j]], numbers[row[j]])
-        return np.where(allowed, others, row)
-
-    def between(self, row: Ints, other: Ints, cell: int) -> Ints:
-        feature = self.features[cell]
-        old, new = feature.numbers[[row[cell], other[cell]]]
-        values = feature.numbers[feature.ascending]
-        if old < new:
-            return feature.ascending[(old < values) & (values < new)]
-        return feature.ascending[(new < values) & (values < old)][::-1]
-
-    def changes(self, row: Ints, other: Ints) -> list[tuple[str, Any, Any, Condition]]:
-        return [
-            (feature.name, feature.value(old), feature.value(new), feature.separator(old, new))
-            for feature, old, new in zip(self.features, row, other)
-            if old != new
-        ]
-
-    def regressors(self, row: Ints, others: Ints) -> tuple[list[str], Floats]:
-        """A number counts in standard deviations; a level counts 1 where it is the row's own."""
-        own = self._numbers[row + self._offsets]
-        slope = np.array([feature.numeric for feature in self.features]) & np.isfinite(own)
-        scales = np.array([feature.scale for feature in self.features])
-        steps = (self._numbers[others + self._offsets] - np.where(slope, own, 0)) / scales
-        steps[~np.isfinite(steps)] = 0
-        return [feature.name for feature in self.features], np.where(slope, steps, others == row)

@@ -4,13 +4,17 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import number
+from eermstat.rules.blackbox.candidates import plateau
 from eermstat.rules.language.cells import Cells, Floats, to_numbers
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.decisions import agree
-from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.language.outcomes import Band, Effect
+from eermstat.rules.language.rounding import roundest
 
 Ask = Callable[[pd.DataFrame], Any]
 
@@ -44,3 +48,27 @@ def response(rule: Clause, decisions: pd.Series) -> Floats:
     if isinstance(rule.outcome, Effect):
         return to_numbers(decisions)
     return agree(decisions, rule.outcome).astype(float)
+
+
+def _quarter(decisions: pd.Series, end: str) -> Band:
+    """About the highest or the lowest quarter of numeric decisions."""
+    distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
+    if len(distinct) < 2:
+        return Band(-np.inf, np.inf)
+    first, last = plateau(
+        -np.abs(counts.cumsum()[:-1] / counts.sum() - (0.75 if end == "high" else 0.25)), 0.03
+    )
+    edge = roundest(distinct[first : first + 2].mean(), distinct[last + 1])
+    return Band(edge, np.inf) if end == "high" else Band(-np.inf, edge)
+
+
+def numeric_outcome(asked: Any, decisions: pd.Series) -> Band:
+    """The band of numeric decisions that is meant by "high", "low" or a range ``(low, high)``."""
+    if isinstance(asked, tuple) and len(asked) == 2:
+        ends = (default if end is None else end for end, default in zip(asked, (-np.inf, np.inf)))
+        asked = Band(*(number("each end of a range", end, finite=False) for end in ends))
+    if isinstance(asked, Band) and asked.low < asked.high:
+        return asked
+    if asked not in ("high", "low"):
+        raise EERMError(f'a numeric outcome is "high", "low" or a range (low, high), but got {asked}.')
+    return _quarter(decisions, asked)

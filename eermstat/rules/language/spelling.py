@@ -2,8 +2,11 @@
 
 import json
 import re
+from typing import Any
 
-from eermstat.inputs.levels import Level
+import pandas as pd
+
+from eermstat.inputs.levels import Level, plain_scalar
 
 # A hyphen inside a word belongs to it, as in capital-gain; a minus sign has spaces around it.
 BARE = r"[^\W\d][\w.]*+(?:-[\w.]++)*+"
@@ -30,3 +33,13 @@ def spell_level(level: Level) -> str:
     if isinstance(level, str):
         return level if _is_bare(level) else json.dumps(level, ensure_ascii=False)
     return repr(level)
+
+
+def spell_cell(value: Any) -> str:
+    """A cell of a table, with every digit that tells it from another."""
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    level = plain_scalar(value)
+    return spell_number(level) if isinstance(level, float) else spell_level(level)

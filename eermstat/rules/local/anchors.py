@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from eermstat.rules.blackbox.bitsets import unpack
+from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Cells, Floats, Ints
 from eermstat.rules.language.measures import wilson
 from eermstat.rules.local.explanation import Anchor
@@ -43,9 +44,9 @@ def widest(goal: Goal, precision: float) -> Goal:
     return replace(goal, score=score, max_size=MAX_SIZE)
 
 
-def _covered_samples(near: Neighbourhood, rule: Rule, n: int) -> Ints:
+def _covered_samples(near: Neighbourhood, space: Space, rule: Rule, n: int) -> Ints:
     """Independent perturbations, of the row and the pool's rows under the rule, that it still covers."""
-    pool, space = near.pool, near.space
+    pool = near.pool
     sources = np.concatenate([near.row[None], pool.rows[unpack(pool.cover(rule.conditions), len(pool))]])
     kept = sources[:0]
     for _ in range(DRAWS):
@@ -57,7 +58,7 @@ def _covered_samples(near: Neighbourhood, rule: Rule, n: int) -> Ints:
 
 
 def certify(
-    near: Neighbourhood, propose: Callable[[float], Rule], target: float, confidence: float
+    near: Neighbourhood, space: Space, propose: Callable[[float], Rule], target: float, confidence: float
 ) -> Asking[tuple[Rule, Anchor]]:
     """Test ever stricter rules until one passes. The chance of error is shared among the attempts."""
     error = (1 - confidence) / len(MARGINS)
@@ -65,9 +66,9 @@ def certify(
     for attempt, margin in enumerate(MARGINS):
         rule = propose(target + margin * (1 - target))
         n = int(min(max(SAMPLES, 10 * flawless), near.budget // (len(MARGINS) - attempt), MAX_SAMPLES))
-        samples = _covered_samples(near, rule, n)
+        samples = _covered_samples(near, space, rule, n)
         near.budget -= len(samples)
-        labels = near.pool.scale.labels((yield samples)) if len(samples) else np.empty(0)
+        labels = near.pool.scale.labels((yield samples)[:, 0]) if len(samples) else np.empty(0)
         hits, n = int((labels == near.labels[0]).sum()), len(samples)
         bound = lower_bound(hits, n, error)
         anchor = Anchor(bound >= target, target, confidence, hits / n if n else np.nan, bound, n)

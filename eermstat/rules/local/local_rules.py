@@ -12,11 +12,12 @@ import numpy as np
 from eermstat.rules.blackbox.bitsets import Bits, pack, pick
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
-from eermstat.rules.language.cells import Cells, Floats, Ints
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import tidy
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.measures import wilson
 from eermstat.rules.rule import Rule
-from eermstat.rules.search.beam import Goal, grow, improve
+from eermstat.rules.search.beam import Goal, grow, improve, size
 
 MAX_SIZE = 5
 BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
@@ -30,9 +31,31 @@ def precise(rows: Bits, agreeing: Bits, max_size: int = MAX_SIZE) -> Goal:
     return Goal(rows, [agreeing], score, BREVITY, max_size)
 
 
-def find(vocabulary: Vocabulary, goal: Goal, start: Sequence[Conjunct] = (), width: int = 2) -> tuple:
+def find(
+    vocabulary: Vocabulary, goal: Goal, start: Sequence[Conjunct] = (), width: int = 2
+) -> tuple[Condition, ...]:
     """The conditions of the best rule that includes ``start``."""
     terms = improve(grow(vocabulary, goal, start, width), vocabulary, goal, fixed=len(start))
+    return tidy(term.condition for term in terms)
+
+
+def find_excluding(vocabulary: Vocabulary, goal: Goal, met: Mask) -> tuple[Condition, ...]:
+    """The conditions of the best rule that covers none of some rows; ``met`` is where each condition holds in them.
+
+    While the rule covers one, the best condition that shuts it out is put in for good, and the rest is improved.
+    """
+    terms, fixed = improve(grow(vocabulary, goal, width=4), vocabulary, goal), 0
+    place = {condition: i for i, condition in enumerate(vocabulary.conditions)}
+    while (covered := met[[place[term.condition] for term in terms]].all(axis=0)).any():
+        barriers = [vocabulary[i] for i in np.flatnonzero(~met[:, covered.argmax()]).tolist()]
+        kept, free = terms[:fixed], terms[fixed:]
+        rests = (
+            [free] if size(terms) < goal.max_size else [free[:i] + free[i + 1 :] for i in range(len(free))]
+        )
+        options = [[*kept, barrier, *rest] for barrier in barriers for rest in rests or [[]]]
+        best = max(options, key=lambda option: (size(option) <= goal.max_size, goal.value(option)))
+        fixed += 1
+        terms = improve(best, vocabulary, goal, fixed=fixed)
     return tidy(term.condition for term in terms)
 
 

@@ -1,4 +1,4 @@
-"""The genetic neighbourhood of a row, and the least changes that alter its decision.
+"""The genetic neighbourhood of a row (as in LORE), and the least changes that alter its decision.
 
 A row's search is a generator that yields the rows it wants decided, so that many searches advance in step
 and share one call to the black box for each generation.
@@ -10,17 +10,26 @@ from typing import TypeVar
 import numpy as np
 
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.blackbox.space import Freedom, Space
 from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.local.moves import Moves
+from eermstat.rules.local.target import Target
 
 T = TypeVar("T")
+# An answer has a row for each question: the decision as a number, or NaN if no such person can exist, and
+# how far the score is from deciding otherwise.
 Asking = Generator[Ints, Floats, T]
 
-MUTANTS = 96
+MUTANTS = 96  # the first generation
 POPULATION = 32
 GENERATIONS = 3
-GUIDES = 32
-PROBES = 8
+GUIDES = 32  # rows of the pool that show the way to a wanted outcome
+GUIDE_CHOICE = 30  # each is the best of this many
+PROBES = 12  # values that are tried at once, in closing in on a boundary
+SWEEP = 64  # values that are then tried all the way back, in case the boundary is not the first
+FEW_CHANGES = 4  # with no more, each change is made smaller; with more, several are undone at once
+CUSHION = 0.4  # in standard deviations of a column
+SHORTFALLS = (0.1, 0.25, 0.5, 0.9, 1.0)  # the parts of it at which the score is read
+ROUNDS = 30  # of paring
 
 
 def in_step(searches: Sequence[Asking[T]], ask: Callable[[Ints], Floats]) -> list[T]:
@@ -40,65 +49,90 @@ def in_step(searches: Sequence[Asking[T]], ask: Callable[[Ints], Floats]) -> lis
     return [results[i] for i in range(len(searches))]
 
 
-class Neighbourhood:
-    """The rows near ``row`` that the black box has decided. The first is the row itself."""
+def _spaced(codes: Ints, n: int) -> Ints:
+    """Up to ``n`` of the codes, evenly spaced, with the first and the last."""
+    return codes if len(codes) <= n else codes[np.arange(n) * (len(codes) - 1) // (n - 1)]
 
-    def __init__(
-        self,
-        space: Space,
-        pool: Pool,
-        row: Ints,
-        freedom: Freedom,
-        toward: int | None,
-        budget: int,
-        seed: int,
-    ) -> None:
-        self.space, self.pool, self.row, self.freedom, self.toward = space, pool, row, freedom, toward
+
+class Neighbourhood:
+    """The rows near one row that the black box has decided. The first is the row itself.
+
+    A *flip* is one of them that reaches the ``target`` by changes that are permitted.
+    """
+
+    def __init__(self, moves: Moves, pool: Pool, target: Target, budget: int, seed: int) -> None:
+        self.moves, self.row, self.pool, self.target = moves, moves.row, pool, target
         self.budget, self.rng = budget, np.random.default_rng(seed)
-        self.rows, self.values = np.empty((0, len(row)), dtype=row.dtype), np.empty(0)
+        self.rows, self.values = np.empty((0, len(self.row)), dtype=self.row.dtype), np.empty(0)
         self.labels, self.distance = np.empty(0, dtype=np.intp), np.empty(0)
         self.flipped = np.empty(0, dtype=bool)
-        self._places: dict[bytes, int] = {}
+        self._asked: set[bytes] = set()
+        self._probed: dict[bytes, set[int]] = {}  # for a row with one cell left open, the codes tried there
 
-    def ask(self, rows: Ints, share: float = 1.0) -> Asking[Ints]:
-        """Have new rows decided, within a ``share`` of the budget. Returns their places, or 0 if unasked."""
-        rows, room = rows.astype(self.row.dtype, copy=False), len(self.rows) + max(share * self.budget, 1)
-        keys, new = [row.tobytes() for row in rows], []
-        for i, key in enumerate(keys):
-            if key not in self._places and self.budget and len(self._places) + 1 <= room:
-                self._places[key], self.budget = len(self._places), self.budget - 1
+    def ask(self, rows: Ints, share: float = 1.0) -> Asking[None]:
+        """Have the new ones among ``rows`` decided, within a ``share`` of the budget."""
+        rows, room = (
+            rows.astype(self.row.dtype, copy=False),
+            min(max(int(share * self.budget), 1), self.budget),
+        )
+        new: list[int] = []
+        for i, key in enumerate(map(bytes, np.ascontiguousarray(rows))):
+            if key not in self._asked and len(new) < room:
+                self._asked.add(key)
                 new.append(i)
         if new:
-            self._record(rows[new], (yield rows[new]))
-        return np.array([self._places.get(key, 0) for key in keys], dtype=np.intp)
+            answers = yield rows[new]
+            exists = ~np.isnan(answers[:, 0])
+            self._record(rows[new][exists], *answers[exists].T)
+            if self.target.margin:
+                yield from self._off_the_edge(np.arange(len(self.rows) - exists.sum(), len(self.rows)))
 
-    def _record(self, rows: Ints, values: Floats) -> None:
+    def _off_the_edge(self, places: Ints) -> Asking[None]:
+        """Keep as flips only those that do not owe their margin to a jump in the score just behind them.
+
+        A tree's score is a staircase, and a retrained tree puts its steps a little elsewhere. So a flip must
+        keep its margin even when its numbers fall short by `CUSHION`, unless the score falls all the way there.
+        """
+        flips = places[self.flipped[places]]
+        flips = flips[(self.moves.short_of(self.rows[flips], CUSHION, 1.0) != self.rows[flips]).any(axis=1)]
+        self.flipped[flips] = False
+        affordable = min(POPULATION, self.budget // len(SHORTFALLS))
+        flips = flips[np.argsort(self.distance[flips], kind="stable")[:affordable]]
+        if len(flips):
+            behind = np.array([self.moves.short_of(self.rows[flips], CUSHION, part) for part in SHORTFALLS])
+            values, leads = (yield np.concatenate(behind)).T
+            self.budget -= int(np.count_nonzero(~np.isnan(values)))
+            clearances = self.target.clearance(self.values[0], values, leads).reshape(len(SHORTFALLS), -1)
+            moved, fell = (behind[1:] != behind[:-1]).any(axis=2), clearances[1:] < clearances[:-1]
+            smooth = (moved == fell).all(axis=0) & (moved.sum(axis=0) > 1)
+            self.flipped[flips] = smooth | ~(clearances < self.target.margin).any(axis=0)
+
+    def _record(self, rows: Ints, values: Floats, leads: Floats) -> None:
+        self.budget -= len(rows)
         self.rows, self.values = np.concatenate([self.rows, rows]), np.append(self.values, values)
         self.labels = self.pool.scale.labels(self.values)
-        # The number of changes comes first, and their extent settles ties.
-        distance = (rows != self.row).sum(axis=1) + self.space.gaps(self.row, rows).sum(axis=1) / 2
-        self.distance = np.append(self.distance, distance)
-        permitted = (self._permitted(rows) == rows).all(axis=1)
-        self.flipped = np.append(self.flipped, permitted & self._wanted(self.labels[-len(rows) :]))
+        self.distance = np.append(self.distance, self.moves.distance(rows))
+        clearances = self.target.clearance(self.values[0], values, leads)
+        flipped = self.target.reached(self.values[0], values) & (clearances >= self.target.margin)
+        if flipped.any():
+            flipped[flipped] = (self.moves.permitted(rows[flipped]) == rows[flipped]).all(axis=1)
+        self.flipped = np.append(self.flipped, flipped)
 
-    def _permitted(self, rows: Ints) -> Ints:
-        return self.space.permitted(self.row, rows, self.freedom)
-
-    def _wanted(self, labels: Ints) -> Mask:
-        return (labels != self.labels[0]) & (True if self.toward is None else labels == self.toward)
+    def _allowed(self, rows: Ints) -> Ints:
+        return self.moves.permitted(self.moves.possible(rows))
 
     def _mutated(self, rows: Ints, rate: Floats | float) -> Ints:
-        mutants = np.where(self.rng.random(rows.shape) < rate, self.space.redrawn(len(rows), self.rng), rows)
-        return self.space.permitted(self.row, mutants, Freedom())
+        return np.where(self.rng.random(rows.shape) < rate, self.moves.redrawn(len(rows), self.rng), rows)
 
     def _guides(self, n: int, reachable: bool = False) -> Ints:
         """Rows of the pool with a wanted outcome, as far as the row may move towards them.
 
         They are the nearest, or with ``reachable`` those that lose least to what may not be changed.
         """
-        wanted = self.pool.rows[np.flatnonzero(self._wanted(self.pool.labels))[: 30 * n]]
-        moved = self._permitted(wanted)
-        return moved[np.argsort(self.space.gaps(moved if reachable else self.row, wanted).sum(axis=1))[:n]]
+        reached = self.target.reached(self.values[0], self.pool.values)
+        wanted = self.pool.rows[np.flatnonzero(reached)[: GUIDE_CHOICE * n]]
+        start = self._allowed(wanted) if reachable else self.row
+        return self._allowed(wanted[np.argsort(self.moves.gaps(start, wanted).sum(axis=1))[:n]])
 
     def _offspring(self, fit: Mask) -> Ints:
         """Children of the fittest: the rows nearest to the row, other than itself, among ``fit``."""
@@ -112,18 +146,18 @@ class Neighbourhood:
     def evolve(self) -> Asking[None]:
         """Breed two populations near the row: one that keeps its outcome, and one that changes it."""
         mutants = self._mutated(np.tile(self.row, (MUTANTS, 1)), self.rng.uniform(0.1, 0.5, (MUTANTS, 1)))
-        yield from self.ask(np.concatenate([self.row[None], mutants]), 0.2)
-        singles = self._permitted(
-            self.rng.permutation(self.space.singles(self.row, self.pool.vocabulary.conditions))
-        )
+        yield from self.ask(np.concatenate([self.row[None], self.moves.possible(mutants)]), 0.2)
+        singles = self._allowed(self.rng.permutation(self.moves.singles(self.pool.vocabulary.conditions)))
         yield from self.ask(np.concatenate([self._guides(GUIDES), singles]), 0.6)
+        if (dear := self.moves.costs > self.moves.costs.min()).any():
+            yield from self.ask(self._allowed(np.where(dear, self.row, self._guides(4 * GUIDES))), 0.3)
         for effort in (2, 20):
             if not self.flipped.any():
-                bold = self._permitted(self._mutated(np.tile(self.row, (effort * GUIDES // 2, 1)), 0.9))
+                bold = self._allowed(self._mutated(np.tile(self.row, (effort * GUIDES // 2, 1)), 0.9))
                 yield from self.ask(np.concatenate([self._guides(effort * GUIDES, True), bold]), 0.5)
         for _ in range(GENERATIONS):
             keeping, changing = self._offspring(self.labels == self.labels[0]), self._offspring(self.flipped)
-            yield from self.ask(np.concatenate([self._permitted(changing), keeping]), 0.25)
+            yield from self.ask(np.concatenate([self._allowed(changing), self.moves.possible(keeping)]), 0.25)
 
     def _nearest_flips(self, n: int) -> list[int]:
         """The nearest flips, leaving out any that changes all the cells that a nearer one does."""
@@ -133,33 +167,49 @@ class Neighbourhood:
         while len(flips) and len(chosen) < n:
             chosen.append(int(flips[0]))
             changed = self.rows[flips] != self.row
-            flips = flips[~changed[:, changed[0]].all(axis=1) | (self.labels[flips] != self.labels[flips[0]])]
+            outcomes = self.target.kinds(self.labels[flips])
+            flips = flips[~changed[:, changed[0]].all(axis=1) | (outcomes != outcomes[0])]
         return chosen
 
-    def _retreats(self, other: Ints) -> Ints:
-        """Versions of ``other`` with changes undone, or with one of them made smaller."""
-        changed = np.flatnonzero(other != self.row)
-        undone = np.eye(len(other), dtype=bool)[changed]
-        if len(changed) > 3:
-            undone = np.concatenate([undone, self.rng.random((PROBES, len(other))) < 0.4])
-        versions = [np.where(undone, self.row, other)]
-        for cell in changed.tolist() if len(changed) <= 4 else ():
-            codes = self.space.between(self.row, other, cell)
-            if len(codes) > PROBES:
-                # Ever closer to the flip, so that repeated retreats end right beside the boundary.
-                codes = codes[-np.unique(np.geomspace(1, len(codes), PROBES).round().astype(int))]
-            versions.append(np.where(np.arange(len(other)) == cell, codes[:, None], other))
+    def _probes(self, flip: Ints, cell: int) -> Ints:
+        """Smaller changes of one cell that are still to be tried, with the flip's other cells as they are.
+
+        They lie between the flip and the last value that failed. Once those two are neighbours, they are a
+        sweep of all that is nearer.
+        """
+        line = np.where(np.arange(len(flip)) == cell, -1, flip).tobytes()
+        tried, (between, opposite) = self._probed.setdefault(line, set()), self.moves.nearer(flip, cell)
+        failed = np.flatnonzero(np.isin(between, list(tried))).max(initial=-1)
+        probes = _spaced(between[failed + 1 :], PROBES)
+        if not len(probes):
+            probes = np.concatenate([_spaced(between, SWEEP), _spaced(opposite, SWEEP // 2)])
+        fresh = [code for code in probes.tolist() if code not in tried]
+        tried.update(fresh)
+        return np.array(fresh, dtype=flip.dtype)
+
+    def _retreats(self, flip: Ints, first: bool) -> Ints:
+        """Versions of a flip with one change made smaller, and at ``first`` sight with changes undone."""
+        changed, cells = np.flatnonzero(flip != self.row), np.arange(len(flip))
+        undone = cells == changed[:, None]
+        if len(changed) >= FEW_CHANGES:
+            undone = np.concatenate([undone, self.rng.random((PROBES, len(flip))) < 0.4])
+        versions = [np.where(undone, self.row, flip)[: None if first else 0]]
+        for cell in changed.tolist() if len(changed) <= FEW_CHANGES or not first else ():
+            versions.append(np.where(cells == cell, self._probes(flip, cell)[:, None], flip))
         return np.concatenate(versions)
 
     def counterfactuals(self, n: int) -> Asking[list[int]]:
         """Up to ``n`` flips, from the nearest, each pared down until no retreat still flips."""
+        seen: set[int] = set()
         pared: set[int] = set()
-        for _ in range(12):
+        for _ in range(ROUNDS):
             fresh = [place for place in self._nearest_flips(n) if place not in pared]
             if not fresh:
                 break
-            pared.update(fresh)
-            yield from self.ask(np.concatenate([self._retreats(self.rows[place]) for place in fresh]))
+            retreats = [self._retreats(self.rows[place], place not in seen) for place in fresh]
+            seen.update(fresh)
+            pared.update(place for place, versions in zip(fresh, retreats) if not len(versions))
+            yield from self.ask(self.moves.permitted(np.concatenate(retreats)))
         nearest = self._nearest_flips(n)
         changes = [(self.rows[place] != self.row).sum() for place in nearest]
-        return [place for place, count in zip(nearest, changes) if count <= changes[0] + (changes[0] == 1)]
+        return [place for place, count in zip(nearest, changes) if count <= max(changes[0], 2)]

@@ -11,14 +11,12 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.levels import plain_scalar
-from eermstat.rules.blackbox.candidates import plateau
 from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.causal.arguments import Ask, columns_of, names, select
-from eermstat.rules.language.cells import Cells, Floats, Ints, Mask, to_numbers
+from eermstat.rules.causal.arguments import Ask, columns_of, names, numeric_outcome, select
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Has
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.outcomes import Band, Outcome
-from eermstat.rules.language.rounding import roundest
 from eermstat.rules.summary.rule_set import RuleSet
 
 CONCEPTS = 1_000
@@ -92,28 +90,10 @@ def _alike(column: pd.Series, other: pd.Series) -> bool:
     return np.array_equal(codes, other_codes) and values.tolist() == other_values.tolist()
 
 
-def _quarter(decisions: pd.Series, end: str) -> Band:
-    """About the highest or the lowest quarter of numeric decisions."""
-    distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
-    if len(distinct) < 2:
-        return Band(-np.inf, np.inf)
-    first, last = plateau(
-        -np.abs(counts.cumsum()[:-1] / counts.sum() - (0.75 if end == "high" else 0.25)), 0.03
-    )
-    edge = roundest(distinct[first : first + 2].mean(), distinct[last + 1])
-    return Band(edge, np.inf) if end == "high" else Band(-np.inf, edge)
-
-
 def outcomes(summary: RuleSet, decisions: pd.Series, asked: Any) -> list[Outcome]:
     """The outcome ``asked`` for; or else each class but the summary's default, or both end quarters."""
-    if isinstance(asked, tuple) and len(asked) == 2:
-        asked = Band(*asked)
-    if isinstance(asked, Band):
-        return [asked]
-    if summary.task == "regression":
-        if asked not in (None, "high", "low"):
-            raise EERMError(f'a numeric outcome is "high", "low" or a range (low, high), but got {asked!r}.')
-        return [_quarter(decisions, end) for end in ([asked] if asked else ["high", "low"])]
+    if summary.task == "regression" or isinstance(asked, tuple | Band):
+        return [numeric_outcome(one, decisions) for one in (["high", "low"] if asked is None else [asked])]
     seen = [plain_scalar(level) for level in decisions.unique()]
     known = pd.Series(list(dict.fromkeys([*summary.levels, *seen])), dtype=object)
     if asked is None:

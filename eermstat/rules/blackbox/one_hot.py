@@ -1,0 +1,112 @@
+"""One-hot groups: columns of 0 and 1 that together spell one category, as ``pd.get_dummies`` writes them.
+
+A table goes in, and its groups come out. A query changes a group as a whole, so that nobody gets two
+contracts or none, and advice names it as one column.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+import numpy as np
+import pandas as pd
+
+from eermstat.inputs.names import unused
+from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.language.cells import Cells, Floats, Mask
+
+SEPARATORS = "_=.:[ -"
+OTHER = "(other)"  # the level of a row in which no column is 1, as after ``drop_first=True``
+LEAST_OVERLAP = 3  # rows in which chance would have set two of a group's columns, where some rows have none
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """The ``columns`` of the data that stand for the ``levels`` of one category called ``name``."""
+
+    name: str
+    columns: tuple[str, ...]
+    levels: tuple[str, ...]
+
+    def read(self, cells: Cells) -> np.ndarray:
+        """Each row's level. A new row in which several columns are 1 has all their levels, joined."""
+        hot = np.column_stack([cells.numbers(name) == 1 for name in self.columns])
+        levels = np.array(self.levels, dtype=object)
+        found = np.where(hot.any(axis=1), levels[hot.argmax(axis=1)], OTHER)
+        for row in np.flatnonzero(hot.sum(axis=1) > 1):
+            found[row] = " + ".join(levels[hot[row]])
+        return found
+
+    def answers_to(self, name: str) -> bool:
+        """Whether a user who names this means the group: by its name, a column's, or the columns' prefix."""
+        return name in (self.name, *self.columns) or all(name in _prefixes(own) for own in self.columns)
+
+    def __str__(self) -> str:
+        return f"{self.name} is one of {', '.join(self.levels)}"
+
+
+def _prefixes(name: str) -> list[str]:
+    """Each start of the name that a separator follows, from the shortest."""
+    return [name[:end] for end, letter in enumerate(name) if end and letter in SEPARATORS]
+
+
+def _by_name(names: Sequence[str], together: Floats, n: int) -> Iterator[list[int]]:
+    """Columns that share a prefix and are never 1 together. Some rows may have none of them."""
+    sharing: dict[str, list[int]] = {}
+    for j, name in enumerate(names):
+        for prefix in _prefixes(name):
+            sharing.setdefault(prefix, []).append(j)
+    for prefix in sorted(sharing, key=len):
+        members = sharing[prefix]
+        counts = together[members, members]
+        exclusive = together[np.ix_(members, members)].sum() == counts.sum()
+        by_chance = (counts.sum() ** 2 - counts @ counts) / (2 * n)
+        if len(members) > 1 and exclusive and (counts.sum() == n or by_chance >= LEAST_OVERLAP):
+            yield members
+
+
+def _by_values(free: Mask, together: Floats, n: int) -> Iterator[list[int]]:
+    """Among the ``free`` columns, whatever their names, those of which every row has exactly one."""
+    for first in range(len(free)):
+        members, open_to = [], free & (np.arange(len(free)) >= first)
+        while free[first] and open_to.any():
+            members.append(int(open_to.argmax()))
+            open_to &= together[members[-1]] == 0
+            open_to[members[-1]] = False
+        if len(members) > 1 and together[members, members].sum() == n:
+            yield members
+
+
+def _named(columns: list[str], taken: set[str]) -> OneHot:
+    shared = [prefix for prefix in _prefixes(columns[0]) if all(prefix in _prefixes(c) for c in columns)]
+    stem = shared[-1] if shared else commonprefix(columns)
+    if doubled := re.fullmatch(r"(.+)_\1", stem):  # the levels repeat the name, as in term_term_36
+        stem = doubled[1]
+    levels = [name[len(stem) + bool(shared) :] for name in columns]
+    if not (shared or len(stem) > 2) or not all(levels):
+        stem, levels = "/".join(columns), columns
+    return OneHot(unused(stem, taken), tuple(columns), tuple(levels))
+
+
+def one_hot_groups(table: TableSpace, skipped: set[str]) -> list[OneHot]:
+    """The groups among the columns that are not ``skipped``, found by their names and then by their values."""
+    binary = [
+        (j, feature)
+        for j, feature in enumerate(table.features)
+        if feature.name not in skipped
+        and not isinstance(feature.values.dtype, pd.CategoricalDtype)
+        and np.isin(feature.numbers, (0, 1)).all()
+    ]
+    names, n = [feature.name for _, feature in binary], len(table.rows)
+    hot = np.array([(f.numbers == 1)[table.rows[:, j]] for j, f in binary], dtype=np.float32).reshape(-1, n)
+    together = (hot @ hot.T).astype(float)
+    free, taken = np.diag(together) < n, {feature.name for feature in table.features}
+    groups = []
+    for search in (_by_name(names, together, n), _by_values(free, together, n)):
+        for members in search:
+            if free[members].all():
+                free[members] = False
+                groups.append(_named([names[j] for j in members], taken))
+                taken.add(groups[-1].name)
+    return groups

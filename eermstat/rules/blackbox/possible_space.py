@@ -1,0 +1,165 @@
+"""A table's space of possible people: every query keeps to what always holds in the data.
+
+A row of codes has one for each *free* column. A one-hot group is one such column, and a derived column is none.
+The last code is the row's *origin*, the real or explained row that it was made from. Whatever a query leaves
+alone is the origin's own, so that a row is asked about exactly as it was given.
+"""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.rules.blackbox.derived import Compute, call_on_rows, declare_derived, learn_derived, recompute
+from eermstat.rules.blackbox.exclusions import ExclusionTable, learn_exclusions
+from eermstat.rules.blackbox.one_hot import OneHot, one_hot_groups
+from eermstat.rules.blackbox.people import repeated_rows
+from eermstat.rules.blackbox.space import Space
+from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.spelling import spell_name
+
+ATTEMPTS = 4  # at a possible copy of a row, before the row itself stands in
+BY_CHANCE = 20  # rows in which shuffled columns must break an inequality, for it to count as learned
+
+
+class PossibleSpace(Space):
+    """``table`` codes the data's own columns, and ``free`` the free ones. With ``learn=False`` none is learned."""
+
+    def __init__(
+        self, table: TableSpace, derived: Mapping[str, Compute] | None, feasible: Compute | None, learn: bool
+    ) -> None:
+        if not (feasible is None or callable(feasible)):
+            raise EERMError("feasible must be a function of a frame, as lambda d: d.tenure <= d.age - 14.")
+        self.table, self.feasible, cells = table, feasible, Cells(table.data)
+        self.data, self.numeric, self.generations = table.data, table.numeric, table.generations
+        self.derived = declare_derived(derived, cells)
+        self.groups = one_hot_groups(table, {one.column for one in self.derived}) if learn else []
+        self.derived = learn_derived(cells, table.numeric, self.derived) if learn else self.derived
+
+        self.places = {feature.name: j for j, feature in enumerate(table.features)}
+        grouped = {name: group for group in self.groups for name in group.columns}
+        computed = {one.column for one in self.derived}
+        self.parts = list(
+            dict.fromkeys(grouped.get(name, name) for name in self.places if name not in computed)
+        )
+        self.free = table if len(self.parts) == len(self.places) else TableSpace(self._free_frame(cells))
+        self.records, self.homes = table.rows, self.free.rows
+        self.rows = np.column_stack([self.homes, np.arange(len(self.homes), dtype=np.int32)])
+        # For each value of a free column, the codes of the data's columns in a real row that has it.
+        self._patterns = [
+            table.rows[np.unique(codes, return_index=True)[1][:, None], self.members(part)]
+            for part, codes in zip(self.parts, self.homes.T)
+        ]
+        independent = self.homes[np.unique(repeated_rows(cells), return_index=True)[1]]
+        binnings, exclusions = learn_exclusions(self.free.features, independent) if learn else ([], [])
+        self.exclusions = ExclusionTable(binnings, exclusions, self.free.features)
+        self.inequalities = [
+            (i, j) for e in exclusions for i, j in (e[:2], e[1::-1]) if self._never_exceeds(i, j, independent)
+        ]
+
+    def members(self, part: OneHot | str) -> list[int]:
+        """The places in the data of the columns that a free column stands for."""
+        return [self.places[name] for name in ([part] if isinstance(part, str) else part.columns)]
+
+    def _free_frame(self, cells: Cells) -> pd.DataFrame:
+        columns = [
+            cells.column(part).reset_index(drop=True).rename(part)
+            if isinstance(part, str)
+            else pd.Series(part.read(cells), dtype=object, name=part.name)
+            for part in self.parts
+        ]
+        return pd.concat(columns, axis=1)
+
+    def _exceeds(self, i: int, j: int, rows: Ints) -> Mask:
+        return self.free.features[i].numbers[rows[:, i]] > self.free.features[j].numbers[rows[:, j]]
+
+    def _never_exceeds(self, i: int, j: int, rows: Ints) -> bool:
+        """Whether one number is at most another in every row, as years in a job are at most years of work."""
+        if (
+            not (self.free.features[i].graded and self.free.features[j].graded)
+            or self._exceeds(i, j, rows).any()
+        ):
+            return False
+        shuffled = rows.copy()
+        np.random.default_rng(0).shuffle(shuffled[:, j])
+        return bool(self._exceeds(i, j, shuffled).sum() >= BY_CHANCE)
+
+    def relations(self) -> list[tuple[str, str, str]]:
+        """What every query keeps to: its kind, its words, and whether it was learned or given."""
+        names = [spell_name(feature.name) for feature in self.free.features]
+        return [
+            *(("one-hot", str(group), "learned") for group in self.groups),
+            *(("derived", str(one), "given" if one.declared else "learned") for one in self.derived),
+            *(("inequality", f"{names[i]} <= {names[j]}", "learned") for i, j in self.inequalities),
+            *(("exclusion", one.text, "learned") for one in self.exclusions.exclusions),
+            *([("feasible", "the function passed as feasible=", "given")] if self.feasible else []),
+        ]
+
+    def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
+        space = copy(self)
+        space.table, records, index = self.table.including(new)
+        space.free, homes = space.table, records
+        if self.free is not self.table:
+            space.free, homes, _ = self.free.including(self._free_frame(Cells(space.table.frame(records))))
+        space.exclusions = ExclusionTable(
+            self.exclusions.binnings, self.exclusions.exclusions, space.free.features
+        )
+        space.records, space.homes = (
+            np.concatenate([self.records, records]),
+            np.concatenate([self.homes, homes]),
+        )
+        origins = np.arange(len(self.homes), len(space.homes), dtype=np.int32)
+        return space, np.column_stack([homes, origins]), index
+
+    def table_codes(self, rows: Ints) -> Ints:
+        """The rows in the codes of the data's own columns, with the derived ones still the origin's."""
+        if self.free is self.table:
+            return rows[:, :-1]
+        codes, moved = self.records[rows[:, -1]], rows[:, :-1] != self.homes[rows[:, -1]]
+        for j, (part, patterns) in enumerate(zip(self.parts, self._patterns)):
+            at = np.flatnonzero(moved[:, j])
+            codes[at[:, None], self.members(part)] = patterns[rows[at, j]]
+        return codes
+
+    def _build(self, rows: Ints) -> tuple[pd.DataFrame, Mask]:
+        """The rows as a frame, and where their derived columns are within the data's range."""
+        frame = self.table.frame(codes := self.table_codes(rows))
+        moved = dict(zip(self.places, (codes != self.records[rows[:, -1]]).T)) if self.derived else {}
+        return frame, recompute(self.derived, frame, moved)
+
+    def frame(self, rows: Ints) -> pd.DataFrame:
+        return self._build(rows)[0]
+
+    def possible(self, rows: Ints) -> Mask:
+        homes = self.homes[rows[:, -1]]
+        possible = np.ones(len(rows), dtype=bool)
+        if self.derived or self.feasible:
+            frame, possible = self._build(rows)
+        if self.feasible:
+            verdict = call_on_rows("feasible", self.feasible, frame)
+            if pd.api.types.infer_dtype(verdict) != "boolean":
+                raise EERMError(f"feasible must give True or False for each row; got dtype {verdict.dtype}.")
+            possible &= verdict.to_numpy(dtype=bool, na_value=False)
+        for i, j in self.inequalities:
+            possible &= ~self._exceeds(i, j, rows) | self._exceeds(i, j, homes)
+        return possible | (rows[:, :-1] == homes).all(axis=1)
+
+    def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
+        copies, left = sources.copy(), np.arange(len(sources))
+        for _ in range(ATTEMPTS):
+            drawn = sources[left]
+            drawn[:, :-1] = self.free.copies(drawn[:, :-1], donors[:, :-1], rng)
+            drawn = self.exclusions.undo(drawn, sources[left])
+            possible = self.possible(drawn)
+            copies[left[possible]], left = drawn[possible], left[~possible]
+            if not len(left):
+                break
+        return copies
+
+    def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
+        return self.table.conditions(cells, targets)

@@ -1,0 +1,117 @@
+"""The changes that a search may make to one row: which there are, which are allowed, and how far they go.
+
+The search itself knows only arrays of codes. `Moves` is what it needs of a kind of input, and is written once
+for tables and once for texts and objects.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eermstat.errors import EERMError
+from eermstat.inputs.arguments import number
+from eermstat.rules.causal.arguments import names
+from eermstat.rules.language.cells import Floats, Ints
+from eermstat.rules.language.conditions import Condition
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What advice may not change, may only raise or lower, the values it may give, and what a change costs."""
+
+    immutable: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    ranges: Mapping[str, Any] = field(default_factory=dict)
+    costs: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, immutable: Any, increasing: Any, decreasing: Any, ranges: Any, costs: Any) -> "Freedom":
+        """From the user's arguments."""
+        for name, given in (("ranges", ranges), ("costs", costs)):
+            if not isinstance(given, Mapping | None):
+                raise EERMError(f"{name} must be a mapping with a key for each column; got {given!r}.")
+        prices = {str(name): number(f"costs[{name!r}]", cost, 0) for name, cost in (costs or {}).items()}
+        if 0 in prices.values():
+            raise EERMError("costs must be above 0; a column that is not named costs 1.")
+        fixed, rising, falling = (tuple(names(given)) for given in (immutable, increasing, decreasing))
+        return cls(
+            fixed, rising, falling, {str(name): given for name, given in (ranges or {}).items()}, prices
+        )
+
+
+class Change(NamedTuple):
+    """One difference from the row, in ``words``. The changed row has ``gained`` one condition, and ``lost`` one."""
+
+    name: str
+    old: Any
+    new: Any
+    words: str
+    gained: Condition
+    lost: Condition
+
+
+class Moves(ABC):
+    """The moves from one ``row`` of codes. ``costs`` has one number for each code."""
+
+    row: Ints
+    costs: Floats
+
+    @abstractmethod
+    def redrawn(self, n: int, rng: np.random.Generator) -> Ints:
+        """Rows of cells that a mutation may put in."""
+
+    @abstractmethod
+    def singles(self, telling: Sequence[Condition]) -> Ints:
+        """Copies of the row with one cell changed. ``telling`` is the pool's conditions, from the best."""
+
+    @abstractmethod
+    def possible(self, others: Ints) -> Ints:
+        """``others`` as versions of the row that can exist."""
+
+    @abstractmethod
+    def permitted(self, others: Ints) -> Ints:
+        """Versions of the row, without the changes that the user forbids."""
+
+    def gaps(self, first: Ints, second: Ints) -> Floats:
+        """How far apart each cell is. Two levels are 1 apart."""
+        return (first != second).astype(float)
+
+    def distance(self, others: Ints) -> Floats:
+        """The cost of the changes. Each counts 1, and half its extent besides."""
+        return ((others != self.row) + self.gaps(self.row, others) / 2) @ self.costs
+
+    def nearer(self, other: Ints, cell: int) -> tuple[Ints, Ints]:
+        """Codes nearer to the row's ``cell`` than the other's is, from the nearest: on its side, and opposite."""
+        return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp)
+
+    def short_of(self, others: Ints, cushion: float, part: float) -> Ints:
+        """``others``, with each changed number taken back by a ``part`` of ``cushion`` standard deviations.
+
+        Of a smaller change, that part is undone.
+        """
+        return others
+
+    def particulars(self) -> list[Condition]:
+        """Conditions that the row meets, beyond those of the pool."""
+        return []
+
+    @abstractmethod
+    def changes(self, other: Ints) -> list[Change]:
+        """Each difference that a person would have to make."""
+
+    def consequences(self, before: pd.DataFrame, after: pd.DataFrame) -> dict[str, tuple[Any, Any]]:
+        """The old and new value of each derived column that differs between two one-row frames."""
+        return {}
+
+    @abstractmethod
+    def example(self, other: Ints, frame: pd.DataFrame) -> Any:
+        """A changed row as the user sees it, given its one-row ``frame``."""
+
+    @abstractmethod
+    def regressors(self, others: Ints) -> tuple[list[str], Floats]:
+        """Readable variables for a linear fit around the row."""
