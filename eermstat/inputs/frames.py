@@ -1,14 +1,17 @@
 """Any table that a user may pass, as a pandas frame (or a Dask frame of them), and its columns by name."""
 
+import re
 import sys
 from collections.abc import Hashable, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.levels import EXACT_INTEGERS
 from eermstat.inputs.names import quote
 
 
@@ -19,7 +22,43 @@ def is_dask(data: Any) -> bool:
 
 def to_pandas(data: Any) -> Any:
     """A table or a column of Polars or Arrow as one of pandas. Anything else is returned as it is."""
-    return data.to_pandas() if hasattr(data, "to_pandas") else data
+    polars = sys.modules.get("polars")
+    if polars and isinstance(data, polars.LazyFrame):
+        data = data.collect()
+    if not hasattr(data, "to_pandas"):
+        return data
+    portable = data
+    if polars and isinstance(data, polars.DataFrame | polars.Series):  # Arrow has no integers of 128 bits
+        table = polars.DataFrame(data)
+        wide = {name: polars.Float64 for name, dtype in table.schema.items() if str(dtype).endswith("Int128")}
+        portable = table.cast(wide) if isinstance(data, polars.DataFrame) else table.cast(wide).to_series()
+    converted = portable.to_pandas()
+    if isinstance(converted, pd.Series):
+        return _as_in_source(data, converted)
+    names = getattr(data, "column_names", None) or list(getattr(data, "columns", ()))
+    if isinstance(converted, pd.DataFrame) and len(set(names)) == len(names):
+        for name in set(names) & set(converted.columns):
+            if (mended := _as_in_source(data[name], column := converted[name])) is not column:
+                converted[name] = mended
+    return converted
+
+
+def _as_in_source(source: Any, column: pd.Series) -> pd.Series:
+    """Undo what a conversion to pandas makes up: an order of categories, and floats for large integers."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        # Their order is that in which the rows happened to come.
+        used = column.cat.remove_unused_categories()
+        return used.cat.reorder_categories(used.cat.categories.sort_values())
+    kind = str(getattr(source, "type", None) or getattr(source, "dtype", "")).lower()
+    if re.match(r"u?int\d", kind) and _may_have_lost_digits(column):
+        cells = source.to_pylist() if hasattr(source, "to_pylist") else source.to_list()
+        return pd.Series(cells, column.index, object, column.name)
+    return column
+
+
+def _may_have_lost_digits(column: pd.Series) -> bool:
+    """Whether these floats, which pandas makes of integers with a gap, are too large to be exact."""
+    return column.dtype.kind == "f" and column.abs().max() >= EXACT_INTEGERS
 
 
 def as_frame(data: Any, unnamed: bool = False) -> Any:
@@ -41,9 +80,13 @@ def as_frame(data: Any, unnamed: bool = False) -> Any:
         )
     one_row = all(map(pd.api.types.is_scalar, data.values()))
     try:
-        return pd.DataFrame([dict(data)] if one_row else dict(data))
+        frame = pd.DataFrame([dict(data)] if one_row else dict(data))
     except (TypeError, ValueError) as error:
         raise DataError(f"the columns given do not make a table: {error}") from error
+    for name, cells in data.items():
+        if isinstance(cells, list | tuple) and _may_have_lost_digits(frame[name]):
+            frame[name] = pd.Series(cells, frame.index, object)
+    return frame
 
 
 def in_memory(data: Any, unnamed: bool = False) -> pd.DataFrame:
@@ -105,6 +148,7 @@ class Header:
     """A frame's column labels, found by their printed form, so that "0" finds the column labelled 0."""
 
     def __init__(self, frame: Any) -> None:
+        self.frame = frame
         self.labels: dict[str, Hashable] = {}
         self._repeated: dict[str, None] = {}
         for label in frame.columns.tolist():
@@ -119,6 +163,10 @@ class Header:
         if name not in self.labels:
             raise DataError(self.lacks(name))
         return self.labels[name]
+
+    @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        return dict(zip(map(str, self.frame.columns.tolist()), self.frame.dtypes))
 
     def check_unique(self, owner: str = "the data") -> None:
         """Refuse a frame in which two columns have one name."""

@@ -38,11 +38,21 @@ def plain_level(value: Any) -> Level:
 
 
 def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.ndarray:
-    """Where each label is among ``levels``, or -1. As in R, the number 6 matches the text "6"."""
-    places: dict[Any, int] = {str(level): place for place, level in enumerate(levels)}
+    """Where each label is among ``levels``, or -1. As in R, 6 matches the text "6", and True the text "TRUE"."""
+    places: dict[Any, int] = {_spelling(level): place for place, level in enumerate(levels)}
     places |= {level: place for place, level in enumerate(levels)}
-    found = [-1 if label is None else places.get(label, places.get(str(label), -1)) for label in labels]
+    found = [-1 if label is None else places.get(label, places.get(_spelling(label), -1)) for label in labels]
     return np.array(found, np.intp)
+
+
+def _spelling(level: Level) -> str:
+    text = str(level)
+    return text.upper() if text in ("True", "False") else text
+
+
+def as_text(level: Level) -> str:
+    """A level as R prints it."""
+    return str(level).upper() if isinstance(level, bool) else str(level)
 
 
 def sort_levels(levels: Iterable[Level]) -> list[Level]:

@@ -13,9 +13,10 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.inputs.frames import as_table
-from eermstat.inputs.levels import Level, sort_levels
-from eermstat.inputs.screening import blame, check_level_count, refuse_rows, screen_text, screen_totals
-from eermstat.inputs.values import Factor, Value, gaps, numeric, read, recode
+from eermstat.inputs.levels import EXACT_INTEGERS, Level, sort_levels
+from eermstat.inputs.refusals import Refusals, blame, refuse_rows
+from eermstat.inputs.screening import check_level_count, screen_text, screen_totals
+from eermstat.inputs.values import Factor, Value, gaps, numbers_or_categories, numeric, read, recode
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,14 @@ class Schema:
     @classmethod
     def learn(cls, frame: pd.DataFrame) -> "Schema":
         """The schema of a frame from `as_table`."""
-        values = {name: _complete(name, column) for name, column in frame.items()}
-        screen_totals(values.values(), frame.index, "position")
-        return cls({name: _levels(name, value) for name, value in values.items()})
+        refusals, values, levels = Refusals(), [], {}
+        for name, column in frame.items():
+            with refusals.about(name):
+                values.append(_complete(name, column))
+                levels[name] = _levels(name, values[-1])
+        refusals.raise_any()
+        screen_totals(values, frame.index, "position")
+        return cls(levels)
 
     @property
     def names(self) -> list[Any]:
@@ -78,16 +84,20 @@ class Schema:
 def read_signal(signal: Any, rows: int) -> pd.DataFrame:
     """A signal that is passed beside the data, as floats and categories."""
     frame = as_table(signal, rows)
-    if all(dtype in (np.float64, np.int64) for dtype in frame.dtypes) and np.isfinite(frame).all(axis=None):
+    if all(dtype in (np.float64, np.int64) for dtype in frame.dtypes) and _are_plain(frame.to_numpy(float)):
         return frame.astype(float)
     return Schema.learn(frame).read(frame)
+
+
+def _are_plain(x: np.ndarray) -> bool:
+    """Whether numbers need no closer look: none is a gap, infinite, or too large to be an exact integer."""
+    return bool((np.abs(x) < EXACT_INTEGERS).all())
 
 
 def _complete(name: str, column: pd.Series) -> Value:
     """The column's value, which must have no gap and no infinity."""
     with blame(name):
-        value = read(column)
-        value = value if isinstance(value, Factor) else numeric(value)
+        value = numbers_or_categories(read(column))
     advice = "Correct those rows, or leave them out"
     refuse_rows(gaps(value), column.index, f"{name!r} is missing", advice, "position")
     if not isinstance(value, Factor):
@@ -103,6 +113,6 @@ def _levels(name: str, value: Value) -> tuple[Level, ...] | None:
         return None  # a rare flag can be all False in one fold, and True in the next
     levels = present if value.kind == "declared" else sort_levels(present)
     if value.kind == "text":
-        screen_text(f"column {name!r}", levels, len(value.codes))
+        screen_text(f"column {name!r}", value.counts(), len(value.codes))
     check_level_count(name, levels)
     return tuple(levels)

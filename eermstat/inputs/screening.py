@@ -1,63 +1,49 @@
-"""Refusals of data, each of which names the column, the rows and the remedy.
+"""Signs that a file was not read as its author meant, and would silently give another model.
 
-Besides unusable rows, these are the signs that a file was not read as its author meant, and would silently give
-another model: numbers or dates as text, identifiers, a row of totals, and one label in two spellings.
+They are numbers or dates as text, identifiers, one label in two spellings, and a row of totals. Anything that
+could well be categories, such as genotypes, "3+" or diagnosis codes, passes.
 """
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError, EERMError
-from eermstat.inputs.levels import Level, listing
+from eermstat.errors import DataError
+from eermstat.inputs.levels import EXACT_INTEGERS, Level, listing
 from eermstat.inputs.values import Value
 
+MAX_LEVELS = 10_000
+
+# These match texts that are folded to lower case.
 _SIGN = r"[-+\u2212\u2013(]?\s?"
 _MONEY = r"(?:[$€£¥]\s?)?"
 _DIGITS = r"(?:\d{1,3}(?:[,.'’\s]\d{2,3})+|\d+|(?=[.,]\d))(?:[.,]\d*)?(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"['=\"]*{_SIGN}{_MONEY}{_SIGN}{_DIGITS}\s?%?{_MONEY}[-)\"]?")
-_MEASURE = re.compile(rf"{_SIGN}{_DIGITS}\s?(\D+\d?)")
+_MEASURE = re.compile(rf"{_SIGN}({_DIGITS})(\s?\D+\d?)")
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(rf"(?:{_DAY}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ t]\d\d?:.*)?")
 _NO_VALUE = re.compile(r"\W*|#.*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|-?inf")
+_PADDED_CODE = re.compile(r"0\d+|0\d\d\.\d\d?")  # 02134, 038.9
+_LETTERED_CODE = re.compile(r"[a-z]{1,2}\d[\d.]*")  # V45.81
+_GRADE = re.compile(r".*\d.*|[a-z]{1,2}|more|many")  # what stands beside a few counts: 3+, <1, X, K
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1\s?)+")  # AA, Aa, AaBb
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
 
-MAX_LEVELS = 10_000
-
 _LONGEST = 60  # no number or date is longer
-_FEWEST_MEASURES = 7  # a few, such as "36 months" and "60 months", are categories
+_MOST_GRADES = 30  # chromosomes, school years and the like; ages and amounts have more values
+_MOST_SIZES = 12  # "36 months" and "60 months", or "4th" to "12th", are categories
+_MOST_FRACTIONS = 6  # as are the doses "0.5 mg" and "2.5 mg"
+_RARE = 0.1  # a spelling's share of the usual one's count, up to which it is a slip of the hand
 _FEWEST_ROWS = 10  # in fewer, distinct values and a last row that is a sum both come by chance
 _IDENTIFYING = 0.8  # levels for each row, above which a text identifies the rows
 _TOTAL_SLACK = 1e-6  # relative; a spreadsheet rounds the total that it saves
-
-
-@contextmanager
-def blame(term: str) -> Iterator[None]:
-    """Name the term in any error about its data or its arguments."""
-    try:
-        yield
-    except EERMError as error:
-        raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
-
-
-def refuse_rows(
-    rows: np.ndarray, index: pd.Index, problem: str, advice: str = "", place: str = "index"
-) -> None:
-    """Raise if any of the mask ``rows`` is set, with their count and their first few labels in ``index``."""
-    if count := np.count_nonzero(rows):
-        first = ", ".join(map(str, index[np.flatnonzero(rows)[:5]])) + (", ..." if count > 5 else "")
-        raise DataError(
-            f"{problem} in {count:,} row{'s' if count > 1 else ''} (at {place} {first}). {advice}".strip()
-        )
 
 
 def check_level_count(name: str, levels: Sequence[Level]) -> None:
@@ -68,57 +54,122 @@ def check_level_count(name: str, levels: Sequence[Level]) -> None:
         )
 
 
-def screen_text(subject: str, levels: Sequence[Level], rows: int, written: str | None = None) -> None:
-    """Refuse text that is more likely to be dates, numbers, identifiers or slips than categories.
+def screen_text(subject: str, counts: Mapping[Level, int], rows: int, written: str | None = None) -> None:
+    """Refuse text that is more likely a misreading than categories, given the count of each of its levels.
 
     ``written`` is the column as a formula spells it, or None if the user wrote no formula.
     """
-    omit = f"leave it out with - {written}" if written else "leave it out"
-    folded = {level: _fold(level) for level in levels}
-    words = [word[:_LONGEST] for word in folded.values() if not _NO_VALUE.fullmatch(word)]
-    units = Counter(match[1] for match in map(_MEASURE.fullmatch, words) if match)
-    measures = max(units.values(), default=0)
-    spellings: dict[str, Level] = {}
-    twins = [
-        (first, level)
-        for level, word in folded.items()
-        if (first := spellings.setdefault(word.rstrip(".") or word, level)) != level
-    ]
+    levels, omit = list(counts), f"eave it out with - {written}" if written else "eave it out"
+    words = _words(levels)
     if _mostly(_DATE, words):
-        problem = f"holds dates as text ({listing(levels, 3)})"
-        advice = (
-            f"Count days with as.numeric(as.Date({written})), {omit}" if written else "Count days instead"
+        days = f" with as.numeric(as.Date({written}))" if written else ""
+        raise _misread(
+            subject, f"holds dates as text ({listing(levels, 3)})", f"Count days{days}, l{omit}", written
         )
-    elif _mostly(_NUMBER, words):
+    screen_numbers(subject, levels, written)
+    if len(levels) > max(_IDENTIFYING * rows, _FEWEST_ROWS):
+        problem = f"has a different value in nearly every row ({listing(levels, 3)}), like an identifier"
+        raise _misread(subject, problem, f"L{omit}", written)
+    if twins := _two_spellings(counts):
+        pair = " and ".join(f"{level!a} ({counts[level]:,})" for level in twins)
+        problem = f"has levels that differ only in case, spaces, a full stop or encoding: {pair}"
+        raise _misread(subject, problem, "Give them one spelling", written)
+
+
+def screen_numbers(subject: str, levels: Sequence[Level], written: str | None = None) -> None:
+    """Refuse texts that spell numbers, with or without a unit, unless they look like codes."""
+    words = _words(levels)
+    if len(levels) == 2 and set(words) in ({"0", "1"}, {"0.0", "1.0"}):
+        return  # as a factor or as a number, these make the same column
+    if _mostly(_NUMBER, words) and not _are_codes(words):
         odd = pd.to_numeric(pd.Series(levels, levels, dtype=object), errors="coerce").isna()
         shown = f"; these are not plain numbers: {listing(list(odd.index[odd]))}" if odd.any() else ""
-        problem = f"holds numbers stored as text{shown or f' ({listing(levels, 3)})'}"
         advice = (
             "Read the file with the right header, decimal=, thousands= and na_values=, convert it with "
             'pd.to_numeric(..., errors="coerce")'
         )
-    elif measures >= max(_FEWEST_MEASURES, len(words) / 2):
+        raise _misread(
+            subject, f"holds numbers stored as text{shown or f' ({listing(levels, 3)})'}", advice, written
+        )
+    if _are_measurements(words):
         problem = f"holds numbers stored as text, with their unit ({listing(levels, 3)})"
-        advice = "Remove the unit and convert it with pd.to_numeric"
-    elif len(levels) > max(_IDENTIFYING * rows, _FEWEST_ROWS):
-        problem = f"has a different value in nearly every row ({listing(levels, 3)}), like an identifier"
-        advice = omit[0].upper() + omit[1:]
-    elif twins:
-        pair = " and ".join(map(ascii, twins[0]))
-        problem = f"has levels that differ only in case, spaces, a full stop or encoding: {pair}"
-        advice = "Give them one spelling"
-    else:
-        return
+        raise _misread(subject, problem, "Remove the unit and convert it with pd.to_numeric", written)
+
+
+def _misread(subject: str, problem: str, advice: str, written: str | None) -> DataError:
     declare = f"write factor({written})" if written else 'use .astype("category")'
-    raise DataError(f"{subject} {problem}.\n{advice}, or {declare} if these are categories.")
+    return DataError(f"{subject} {problem}.\n{advice}, or {declare} if these are categories.")
 
 
-def _fold(level: Level) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(level)).translate(_INVISIBLE).casefold().split())
+def _as_seen(level: Level) -> str:
+    """A text without the differences that a reader cannot see."""
+    return " ".join(unicodedata.normalize("NFKC", str(level)).translate(_INVISIBLE).split())
+
+
+def _words(levels: Iterable[Level]) -> list[str]:
+    """The levels in lower case, without those that stand for a gap."""
+    folded = (_as_seen(level).casefold() for level in levels)
+    return [word[:_LONGEST] for word in folded if not _NO_VALUE.fullmatch(word)]
 
 
 def _mostly(pattern: re.Pattern[str], words: list[str]) -> bool:
     return 2 * sum(pattern.fullmatch(word) is not None for word in words) >= max(len(words), 1)
+
+
+def _are_codes(words: list[str]) -> bool:
+    """Whether texts that are mostly numbers show a sign of being labels."""
+    others = [word for word in words if not _NUMBER.fullmatch(word)]
+    if any(map(_PADDED_CODE.fullmatch, words)) or others and all(map(_LETTERED_CODE.fullmatch, others)):
+        return True
+    few_counts = len(words) <= _MOST_GRADES and all(word.isdigit() or word in others for word in words)
+    return few_counts and bool(others) and all(map(_GRADE.fullmatch, others))
+
+
+def _are_measurements(words: list[str]) -> bool:
+    """Whether most texts are a number and one unit, with more values than a list of options would have."""
+    found = [match.groups() for match in map(_MEASURE.fullmatch, words) if match]
+    if not found:
+        return False
+    ((unit, count),) = Counter(unit for _, unit in found).most_common(1)
+    whole = all(number.isdigit() for number, its_unit in found if its_unit == unit)
+    most = (_MOST_GRADES if len(unit) == 1 else _MOST_SIZES) if whole else _MOST_FRACTIONS
+    return count > most and 2 * count >= len(words)
+
+
+def _two_spellings(counts: Mapping[Level, int]) -> tuple[Level, Level] | None:
+    """Two levels that read the same; or that differ in case alone, if one is rare and they are no genotypes."""
+    by_look: dict[str, Level] = {}
+    by_letters: dict[str, Level] = {}
+    for level in sorted(counts, key=counts.__getitem__, reverse=True):
+        look = _as_seen(level).rstrip(".") or _as_seen(level)
+        if (usual := by_look.setdefault(look, level)) != level:
+            return usual, level
+        usual = by_letters.setdefault(look.casefold(), level)
+        is_rare = counts[level] < counts[usual] and counts[level] <= max(_RARE * counts[usual], 1)
+        if is_rare and not _GENOTYPE.fullmatch(look.casefold()):
+            return usual, level
+    return None
+
+
+def screen_labels(name: str, labels: Any) -> None:
+    """Refuse distinct labels, of clusters or of a factor, which do not tell their groups apart rightly."""
+    labels = pd.Index(labels)
+    if labels.dtype.kind == "f":
+        large = np.sort(labels[np.abs(labels) >= EXACT_INTEGERS].to_numpy(float))
+        if (np.diff(large) <= 2 * np.abs(np.spacing(large[1:]))).any():
+            raise DataError(
+                f"{name!r} holds labels too large for floats to tell apart, such as {large[0]:.0f}. "
+                'Read the column as text, or with dtype "Int64", which allows gaps.'
+            )
+    elif labels.inferred_type.startswith("mixed"):
+        texts = np.array([isinstance(label, str) for label in labels])
+        spelled = pd.to_numeric(labels[texts], errors="coerce")
+        if (twice := spelled.isin(labels[~texts])).any():
+            text = labels[texts][twice][0]
+            raise DataError(
+                f"{name!r} holds both numbers and numbers stored as text, such as {text} and {text!r}. "
+                "Give all labels one type, with pd.to_numeric or .astype(str)."
+            )
 
 
 def screen_totals(columns: Iterable[Value], index: pd.Index, place: str = "index") -> None:
@@ -136,6 +187,7 @@ def _ends_in_total(x: np.ndarray) -> bool:
     with np.errstate(all="ignore"):
         total = float(above.sum(dtype=float))
         total = float(np.nansum(above, dtype=float)) if np.isnan(total) else total
+    if not abs(total - last) < _TOTAL_SLACK * abs(last):
+        return False
     # A few stray counts can add up to the last one by chance.
-    many = np.count_nonzero(np.abs(above) > 0) >= _FEWEST_ROWS
-    return bool(many and abs(total - last) < _TOTAL_SLACK * abs(last))
+    return bool(np.count_nonzero(np.abs(above) > 0) >= _FEWEST_ROWS)

@@ -2,12 +2,24 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Collection
+from itertools import groupby
 
-_LETTER = r"\w"
-_WORD = re.compile(rf"{_LETTER}+(?:['\u2019-]{_LETTER}+)*")
+
+def _marks() -> str:
+    """The combining marks and joiners, as ranges for a regular expression. Python's \\w leaves them out."""
+    codes = [code for code in range(0x300, 0x1F000) if unicodedata.category(chr(code))[0] == "M"]
+    runs = [[code for _, code in run] for _, run in groupby(enumerate(codes), lambda pair: pair[1] - pair[0])]
+    return "".join(f"{chr(run[0])}-{chr(run[-1])}" for run in runs) + "\u200c\u200d"
+
+
+# Vowel signs and accents, which belong to the letter before them. Looking ahead spares Latin text the long list.
+MARK = rf"(?:(?=[^\x00-\u02ff])[{_marks()}])"
+_LETTERS = rf"\w+(?:{MARK}\w*)*"
+_WORD = re.compile(rf"{_LETTERS}(?:['\u2019-]{_LETTERS})*")
 # Links, addresses, @handles and the retweet mark are markup. They match first, and capture nothing.
-_KEYWORD = re.compile(rf"https?://\S+|www\.\S+|@\w+(?:\.\w+)*|\bRT\b|({_LETTER}{{2,}})")
+_KEYWORD = re.compile(rf"https?://\S+|www\.\S+|@{_LETTERS}(?:\.\w+)*|\bRT\b|({_LETTERS})")
 
 
 def words(text: str) -> list[str]:
@@ -34,4 +46,5 @@ def content_words(text: str) -> list[str]:
     >>> content_words("RT @someone: Fish &amp; chips, 2 for 10! https://example.org")
     ['fish', 'chips', 'for']
     """
-    return [word.casefold() for word in _KEYWORD.findall(html.unescape(text)) if word and not word.isdigit()]
+    found = _KEYWORD.findall(html.unescape(text))
+    return [word.casefold() for word in found if len(word) > 1 and not word.isdigit()]

@@ -18,6 +18,7 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, solver_name
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Scope, caller_scope, learn, update
+from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
@@ -31,6 +32,7 @@ from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
 
 MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
+SQUARE_MATRICES = 20  # of the design's width, which a fit with its errors holds at once
 QUICK_CELLS = 20_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
 
@@ -272,6 +274,10 @@ class Model:
 
     @cached_property
     def _moments(self) -> Moments:
+        width = self.design.width
+        check_memory(
+            SQUARE_MATRICES * width**2, f"a design of {width:,} columns", "Drop terms, or merge rare levels"
+        )
         moments, layout = reduce_rows(self._sample, self.design.dense), self._layout
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))

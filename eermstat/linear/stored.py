@@ -7,11 +7,10 @@ import copyreg
 from dataclasses import asdict, fields
 from typing import Any
 
-import pandas as pd
-
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.engine import Constraint
 from eermstat.formula import Design
+from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.record import Fit, Point, RowFigures, Setup, UserFigures
@@ -40,7 +39,7 @@ def _reduce(res: Results) -> tuple[Any, ...]:
         "kkt": asdict(fit.kkt) | {"constraints": [tuple(row) for row in fit.kkt.constraints]},
         "curve": fit.curve and vars(fit.curve),
         "erm": fit.erm and _own_figures(fit.erm),
-        "by_row": fit.by_row and fit.by_row.columns | {"index": _plain_index(fit.by_row.index)},
+        "by_row": fit.by_row and fit.by_row.columns | {"index": index_state(fit.by_row.index)},
     }
     return restore, (FORMAT.stamp(state),)
 
@@ -58,7 +57,7 @@ def restore(state: State) -> Results:
         "design": Design.restore(state["design"]),
         "kkt": KKT(**kkt | {"constraints": tuple(Constraint(*row) for row in kkt["constraints"])}),
         "curve": state["curve"] and CurveState(**state["curve"]),
-        "by_row": RowFigures(_index(by_row.pop("index")), by_row) if by_row else None,
+        "by_row": RowFigures(restore_index(by_row.pop("index")), by_row) if by_row else None,
     }
     return Results(_fit(state | {"erm": erm and _fit(state | erm | {"erm": None, "by_row": None})}))
 
@@ -68,16 +67,6 @@ def _fit(state: State) -> Fit:
     users = [UserFigures(**user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     return Fit(**state | records)
-
-
-def _plain_index(index: pd.Index) -> list[tuple[Any, ...]]:
-    levels = [index.get_level_values(at) for at in range(index.nlevels)]
-    return [(level.to_numpy(), str(level.dtype), level.name) for level in levels]
-
-
-def _index(plain: list[tuple[Any, ...]]) -> pd.Index:
-    levels = [pd.Index(values, dtype, name=label) for values, dtype, label in plain]
-    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
 copyreg.pickle(Results, _reduce)

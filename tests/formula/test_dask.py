@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
+import eermstat as es
 from eermstat import DataError
 from eermstat.formula import caller_scope, learn
 
@@ -125,3 +126,32 @@ def test_errors_in_partitions_name_their_cause(whole):
         learn("y ~ log(x) | 1", split(whole))
     with pytest.raises(DataError, match="no rows are left.*'x'"):
         learn("y ~ x | 1", split(whole.assign(x=np.nan)))
+
+
+def test_results_line_up_with_a_frame_whose_index_repeats(whole, tmp_path):
+    whole = whole[100:220].reset_index(drop=True)
+    for number in range(4):
+        whole[30 * number : 30 * number + 30].to_csv(tmp_path / f"{number}.csv", index=False)
+    lazy = dd.read_csv(tmp_path / "*.csv")
+    result = es.eerm("y ~ x + z | k", lazy).fit(lam=1, solver="exact")
+    expected = result.predict(whole)
+    assert expected.isna().any()
+    assert_allclose(lazy.assign(p=result.predict(lazy)).compute().p, expected)
+    assert_allclose((lazy.y - result.predict(lazy)).compute(), whole.y - expected)
+    assert_allclose(lazy.assign(r=result.resid).compute().r, whole.y - expected)
+    assert_allclose(lazy.assign(p=result.get_prediction(lazy).predicted_mean).compute().p, expected)
+    some = lazy[lazy.w > 0]
+    assert_allclose(some.assign(p=result.predict(some)).compute().p, expected[whole.w > 0])
+    assert_allclose(result.predict(lazy).partitions[2].compute(), expected[60:90])
+    assert_allclose(result.predict(lazy).tail(3), expected[-3:])
+
+
+def test_a_categorized_frame_read_from_files(whole, tmp_path, build):
+    whole.to_csv(tmp_path / "all.csv", index=False)
+    lazy = dd.read_csv(tmp_path / "all.csv", blocksize=60_000, dtype={"g": object}).categorize("g")
+    for formula in ("y ~ g + scale(x) | 1", "y ~ x | z"):
+        assert_allclose(build(formula, lazy).x, build(formula, lazy.compute()).x, atol=1e-12)
+    result = es.eerm("y ~ z + g | x", lazy).fit(lam=1, solver="exact")
+    assert_allclose(lazy.assign(p=result.predict(lazy)).p.compute(), result.predict(whole))
+    assert_allclose((lazy.y - result.predict(lazy)).compute(), whole.y - result.predict(whole))
+    assert len(learn("y ~ z + g | x", lazy)[1].frame(["g", "x"]).compute()) == result.nobs

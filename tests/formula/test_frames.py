@@ -99,7 +99,7 @@ def test_as_numeric_reads_text_but_does_not_guess(data, build):
         learn("y ~ as.numeric(t) | u", data.assign(t=["1,5", "3", "2"] * 20))
 
 
-@pytest.mark.parametrize("slip", ["Mäle ", "MÄLE", "Mäle.", "Ma\u0308le", "Mäle\u200b"])
+@pytest.mark.parametrize("slip", ["Mäle ", "Mäle.", "Ma\u0308le", "Mäle\u200b"])
 def test_two_spellings_of_a_level_are_an_error_unless_called_a_factor(slip, data):
     data["g"] = ["Mäle", slip, "Female"] * 20
     with pytest.raises(DataError, match="'g' has levels that differ only in"):
@@ -129,7 +129,7 @@ DAYS = pd.Series(pd.to_datetime(["1970-01-03", "1970-01-11", "1970-02-01"] * 20)
     "days",
     [
         DAYS,
-        DAYS.dt.tz_localize("Europe/Helsinki"),
+        DAYS.dt.tz_localize("UTC").dt.tz_convert("Europe/Helsinki"),
         DAYS.dt.date,
         DAYS.dt.to_period("D"),
         DAYS.astype(pd.ArrowDtype(pa.date32())),

@@ -1,12 +1,18 @@
 """Large formulas work, and those past a limit are refused."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import eermstat as es
 from eermstat import EERMError
 from eermstat.formula import learn, update
+from eermstat.formula.table.training import TrainingValues
 
 NAMES = [f"x{i}" for i in range(5000)]
 
@@ -65,3 +71,41 @@ def test_input_past_a_limit_is_refused(side, limit):
     data = pd.DataFrame({"y": 1.0, "x": steps / 100, "a": steps % 600, "b": steps % 601})
     with pytest.raises(EERMError, match=limit):
         learn(f"y ~ {side} | 1", data)
+
+
+@pytest.mark.parametrize(
+    ("term", "count", "limit"),
+    [
+        ("poly(I(x + {}), 30)", 400, "columns, and the limit is 10,000"),
+        ("poly(I(x + {}), 30)", 300, "9,000 columns.*72.0 GB"),
+        ("scale(ns(I(x + {}), df=size))", 12, "1,200 columns.*9.6 GB"),
+    ],
+)
+def test_too_much_is_refused_before_anything_is_learned(term, count, limit, monkeypatch):
+    monkeypatch.setattr(TrainingValues, "__init__", lambda *_: pytest.fail("a transform began to learn"))
+    size = 100  # noqa: F841
+    data = pd.DataFrame({"y": 1.0, "x": np.arange(1e6)})
+    with pytest.raises(EERMError, match=limit):
+        es.eerm(f"y ~ {' + '.join(map(term.format, range(count)))} | 1", data)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on a process's memory")
+def test_a_design_too_wide_for_a_cap_on_memory_is_refused():
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
+import numpy as np, pandas as pd, eermstat as es
+k = np.arange(40_000)
+data = pd.DataFrame({"y": np.sin(k), "x": np.cos(k), "a": k % 9000, "b": k % 4000, "c": k % 70, "d": k % 71})
+for formula in ("y ~ factor(a) | x", "y ~ x | factor(a)", "y ~ factor(b) | x", "y ~ factor(c) * factor(d) | x"):
+    for call in ("fit", "path", "cv"):
+        try:
+            getattr(es.eerm(formula, data), call)()
+        except es.DataError as error:
+            print(error)
+"""
+    threads = {"OPENBLAS_NUM_THREADS": "1"}  # each thread reserves address space
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ | threads
+    )
+    assert done.stdout.count("GB of memory, and the limit is 1.5 GB") == 12, done.stderr

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import dask.dataframe as dd
 import numpy as np
@@ -71,3 +72,39 @@ def test_a_pickle_predicts_and_prints_the_same_in_a_new_process(data, tmp_path):
     predicted, summary = pickle.loads((tmp_path / "out").read_bytes())
     assert_allclose(predicted, result.fittedvalues[:5])
     assert summary == str(result.summary())
+
+
+@pytest.mark.parametrize("rows", [100, 80_000])
+@pytest.mark.parametrize("change", ["feature", "response", "weights", "one cell", "shuffle"])
+def test_data_that_changes_after_the_fit_gives_the_fits_own_figures_or_an_error(rows, change):
+    rng = np.random.default_rng(0)
+    array = rng.uniform(1, 2, size=(rows, 3))
+    is_optional = pd.__version__.startswith("2.")
+    with pd.option_context("mode.copy_on_write", True) if is_optional else nullcontext():
+        data = pd.DataFrame(array, columns=["x", "y", "w"], copy=False)
+        expected = fit(es.eerm("y ~ x | 1", data.copy(), weights="w")).resid_pearson
+        result = fit(es.eerm("y ~ x | 1", data, weights="w"))
+        if change == "shuffle":
+            rng.shuffle(array[:1000])
+        elif change == "one cell":
+            array[rows - 7, 0] += 1e-9
+        else:
+            array[:, ["feature", "response", "weights"].index(change)] *= 10
+        if rows == 100:
+            assert_series_equal(result.resid_pearson, expected, rtol=1e-12)
+        else:
+            with pytest.raises(es.DataError, match="data changed"):
+                _ = result.resid_pearson
+
+
+def test_a_call_of_the_dot_is_that_call_of_each_column(data):
+    data = data[["y", "x", "z", "u"]].rename(columns={"z": "my z"})
+    expected = fit(es.eerm("y ~ scale(x) + scale(`my z`) | u", data)).params
+    assert_series_equal(fit(es.eerm("y ~ scale(.) | u", data)).params, expected)
+    assert es.eerm("y ~ poly(., 1) - x | u", data).exog_names == ["Intercept", "poly(`my z`, 1)"]
+
+
+@pytest.mark.parametrize("term", ["ifelse(flag, factor(g), 0)", "ifelse(flag, NA, cut(x, 2))"])
+def test_ifelse_of_a_factor_is_refused_since_r_gives_its_codes(term, data):
+    with pytest.raises(es.FormulaError, match="as.character"):
+        es.eerm(f"y ~ {term} | u", data)

@@ -65,7 +65,7 @@ def test_a_bar_between_integer_columns_is_not_a_bitwise_or(build):
         ("y ~ C(g, x) | u", "x", "contrasts"),
         ("y ~ I(u == c(1, 2)) | u", "u == c(1, 2)", "%in%"),
         ("y ~ mean(x) | u", "mean(x)", "same for all rows"),
-        ("y ~ log(.) | u", ".", "dot"),
+        ("log(.) ~ x | u", ".", "dot"),
         ("y ~ x:offset(z) | u", "offset(z)", "added"),
         ("y ~ x | offset(z)", "offset(z)", "left of the bar"),
         ("y ~ x + offset(g) | u", "offset(g)", "numeric"),

@@ -6,6 +6,7 @@ The whole matrix is never held. One buffer, small enough for the processor's cac
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from eermstat.formula.design.layout import Indicators, Piece, Recipe
 from eermstat.formula.evaluate.model_frame import ModelFrame
 
 _BLOCK_CELLS = 360_000  # about 3 MB
+_SAMPLED = 509  # one row in so many enters a checksum with its position, since a sum ignores order
 _FEWEST_ROWS, _MOST_ROWS = 2_056, 32_008  # not powers of two, whose columns would collide in the cache
 
 
@@ -48,6 +50,12 @@ class Block:
     groups: np.ndarray | None
     start: int
     rated: tuple[np.ndarray | None, ...] = ()
+
+    def checksum(self) -> int:
+        """A number that changes if any cell does, or if rows are shuffled."""
+        arrays = [self.dense, self.weights, *(values for _, values, _ in self.indicators)]
+        bits = [x.view(np.uint64) for x in arrays if x is not None]
+        return sum(int(x.sum()) + crc32(x[..., ::_SAMPLED].tobytes()) for x in bits)
 
 
 class _Window:

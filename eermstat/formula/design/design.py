@@ -10,15 +10,13 @@ import pandas as pd
 
 from eermstat.formula.design.blocks import BlockBuilder
 from eermstat.formula.design.layout import Indicators, Recipe
+from eermstat.formula.design.migrations import DESIGN_FORMAT
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partitions
 from eermstat.inputs.frames import Header, as_frame, in_memory, snapshot
 from eermstat.inputs.levels import Level
-from eermstat.inputs.state import StateFormat
-
-_FORMAT = StateFormat("design")
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +168,7 @@ class Design:
 
     def state(self) -> dict[str, Any]:
         """The design as builtins and numpy arrays, with no rows of the data."""
-        return _FORMAT.stamp(vars(self)) | {
+        return DESIGN_FORMAT.stamp(vars(self)) | {
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
             "response": dict(vars(self.response)),
@@ -181,7 +179,7 @@ class Design:
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Design":
         """The design whose `state` this is."""
-        fields = _FORMAT.read(state)
+        fields = DESIGN_FORMAT.read(state)
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
         fields["response"] = Response(**fields["response"])

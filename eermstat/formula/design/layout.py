@@ -86,9 +86,10 @@ def _choices(number: int, variable: Variable, full: bool | None) -> list[tuple[s
     if levels is None:
         return [(f"{name}[{j}]", (number, j)) for j in range(variable.width)]
     if len(levels) == 1 and not full:
-        raise DataError(f"{name!r} has only one level in the rows used, {levels[0]!r}; leave it out")
+        raise variable.one_level_error()
     coding = variable.coding or {"contrast": "Treatment"}
-    if coding["contrast"] != "Treatment":
+    # Where all levels are needed, R gives each an indicator, and patsy adds a constant to the contrasts.
+    if coding["contrast"] != "Treatment" and not (full and coding.get("from_r")):
         matrix = _contrast_matrix(variable, bool(full))
         picks = map(tuple, matrix.matrix.T.astype(float).tolist())
         return [(name + suffix, (number, pick)) for suffix, pick in zip(matrix.column_suffixes, picks)]
@@ -121,6 +122,7 @@ def _contrast_matrix(variable: Variable, full: bool) -> contrasts.ContrastMatrix
             "contrasts other than treatment ones"
         )
     kind = settings.pop("contrast")
+    settings.pop("from_r", None)
     try:
         coding = settings["matrix"] if kind == "matrix" else getattr(contrasts, kind)(**settings)
         matrix = contrasts.code_contrast_matrix(full, levels, coding)

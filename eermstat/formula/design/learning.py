@@ -17,6 +17,7 @@ from eermstat.formula.parse.formula import read_formula
 from eermstat.formula.table.partitions import Partitions
 from eermstat.formula.table.survey import Survey
 from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
+from eermstat.inputs.refusals import Refusals
 from eermstat.inputs.values import gaps
 
 _CENTRING_ROWS = 1024  # centring only protects digits, so a rough mean will do
@@ -66,22 +67,45 @@ def learn(
     spec = FrameSpec(dict(enumerate(variables)), catalogue.weights, cluster, missing, training=True)
     frames = partitions.then(spec.evaluate)
 
-    parts, surveys = zip(*frames.gather(_survey))
-    counts = RowCounts.of(parts)
+    parts, surveys, found = zip(*frames.gather(_survey))
+    counts, refusals = RowCounts.of(parts), Refusals.joined(found)
     if not counts.count:
+        refusals.raise_any()
         raise _no_rows(counts, frames, variables)
     filled = [number for number, part in enumerate(parts) if part.used]
-    for number in surveys[filled[0]]:
-        variables[number] = variables[number].settled([surveys[i][number] for i in filled], counts.count)
+    variables = _settle(catalogue, [surveys[i] for i in filled], counts.count, refusals)
+    refusals.raise_any()
 
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
     design = assemble(catalogue, variables, header, head)
     return design, design.rows_of(data, spec, frames, counts)
 
 
-def _survey(frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey]]:
+def _survey(frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:
     values = frame.values.items() if frame.count else ()
-    return PartitionCounts.of(frame), {number: Survey.of(value, frame.used) for number, value in values}
+    surveys = {number: Survey.of(value, frame.used) for number, value in values}
+    return PartitionCounts.of(frame), surveys, frame.refusals
+
+
+def _settle(
+    catalogue: Catalogue, surveys: list[dict[int, Survey]], rows: int, refusals: Refusals
+) -> list[Variable]:
+    """The variables with their levels or widths. What is wrong with any of them joins the ``refusals``."""
+    variables, constant = list(catalogue.variables), Refusals()
+    for number, variable in enumerate(variables):
+        if variable.name in refusals or number not in surveys[0]:
+            continue
+        found = [survey[number] for survey in surveys]
+        if number == catalogue.response and len({tuple(survey.declared) for survey in found}) > 1:
+            # Partitions that disagree declare no order, and their own must not choose which class counts as 1.
+            found = [survey._replace(declared=()) for survey in found]
+        with refusals.about(variable.name):
+            variables[number] = variable = variable.settled(found, rows)
+            if number != catalogue.response and len(variable.levels or ()) == 1:
+                constant[variable.name] = variable.one_level_error()
+    if refusals or len(constant) > 1:  # a lone one may stand in for the intercept, which the layout decides
+        refusals |= constant
+    return variables
 
 
 def _no_rows(counts: RowCounts, frames: Partitions, variables: list[Variable]) -> DataError:

@@ -1,7 +1,8 @@
 """The rows of a table that a design can use, and passes over them in blocks."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -10,10 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from eermstat.errors import DataError
 from eermstat.formula.design.blocks import Block, BlockBuilder
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.table.partitions import Partition, Partitions, add_up
 from eermstat.inputs.frames import Header
+from eermstat.inputs.screening import screen_labels
+from eermstat.progress import start_pass
 
 BlocksOf = Callable[[ModelFrame], Iterable[Block]]
 
@@ -52,6 +56,8 @@ class RowCounts:
         dropped = dict(sum((part.dropped for part in parts), Counter()))
         first, *rest = [part.groups for part in parts if part.groups is not None] or [None]
         groups = first.append(rest).unique() if first is not None and rest else first
+        if groups is not None:
+            screen_labels("groups", groups)
         mean_weight = sum(part.weight for part in parts) / count if count else 1.0
         return cls(count, starts, dropped, mean_weight, groups)
 
@@ -78,8 +84,12 @@ class Rows:
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
         self.mean_weight = builder.mean_weight
         self._blocks: BlocksOf = builder.blocks
-        if not self.lazy and self.count <= builder.block_rows:  # a single block is built once, and kept
-            self._blocks = partial(_kept, list(builder.blocks(frames.items[0])))
+        if self.lazy:
+            return
+        if self.count <= builder.block_rows:  # a single block is built once, and kept
+            self._blocks = partial(_kept, deepcopy(list(builder.blocks(frames.items[0]))))
+        elif counts is not None:
+            self._blocks = partial(_watched, builder.blocks, {})
 
     def __repr__(self) -> str:
         return f"<Rows: {self.count:,} used, {sum(self.dropped.values()):,} dropped>"
@@ -116,15 +126,34 @@ class Rows:
         columns = list(columns)
         if not self.lazy:
             return _select(self.data, self._frames.items[0], columns)
+        from dask.dataframe.utils import make_meta
+
         spec, labels = self._spec, Header(self.data).labels
         return self.data.map_partitions(
             lambda part: _select(part, spec.evaluate(Partition(part, labels)), columns),
-            meta=self.data[columns],
+            meta=make_meta(self.data)[columns],
         )
 
 
 def _kept(blocks: list[Block], frame: ModelFrame) -> list[Block]:
     return blocks
+
+
+def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> Iterator[Block]:
+    """The blocks of a large table, counted on the progress bar, and checked against those of the first pass.
+
+    Its columns are read where they lie, which may be in an array that its owner can still write to.
+    """
+    advance = start_pass(frame.count, "rows")
+    for block in blocks(frame):
+        if checksums.setdefault(block.start, checksum := block.checksum()) != checksum:
+            raise DataError(
+                "the data changed after the model was made, through an array that shares its memory. "
+                "Make the model again, or make it from data.copy()."
+            )
+        yield block
+        if advance is not None:
+            advance(block.dense.shape[1])
 
 
 def _reduce(blocks: BlocksOf, function: Callable[[Block], Any], frame: ModelFrame) -> Any:

@@ -26,18 +26,9 @@ def update(design: Design, text: str) -> str:
     new = [_side(node, was) for node, was in zip(signals, old + [""] * len(signals))]
     was = design.response.text
     compound = parse(was).kind in ("chain", "prefix") and response.kind != "dot"
-    left = _substitute(response, f"({was})" if compound else was)
+    left = response.with_dots(f"({was})" if compound else was)
     return f"{left} ~ {' | '.join([_side(features, design.features.expanded), *(new or old)])}"
 
 
-def _substitute(node: SyntaxNode, old: str) -> str:
-    """The node's text, with ``old`` in place of each dot."""
-    pieces, position = [], node.start
-    for dot in node.dots():
-        pieces += [node.source[position : dot.start], old]
-        position = dot.end
-    return "".join([*pieces, node.source[position : node.end]])
-
-
 def _side(node: SyntaxNode, old: str) -> str:
-    return Side(parse(_substitute(node, f"({old})"))).spelled_out() if node.dots() else node.text
+    return Side(parse(node.with_dots(f"({old})"))).spelled_out() if node.dots() else node.text

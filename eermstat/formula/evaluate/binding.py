@@ -20,21 +20,24 @@ from eermstat.formula.evaluate.expressions import Expression, builtin, constant
 from eermstat.formula.evaluate.matching import match, signature
 from eermstat.formula.evaluate.scope import ABSENT, Scope
 from eermstat.formula.evaluate.user_functions import check_row_wise
+from eermstat.formula.evaluate.widths import least_width
 from eermstat.formula.library.vocabulary import LEARNERS, ROW_WISE, SUMMARIES, SYNONYMS
 from eermstat.formula.parse.syntax import SyntaxNode, name_node
 from eermstat.formula.table.partitions import Partitions
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.frames import Header
-from eermstat.inputs.screening import blame
+from eermstat.inputs.refusals import blame
+from eermstat.inputs.times import zone_of
 
 _LIBRARY = ROW_WISE | SUMMARIES | LEARNERS
 _TAKE_SETTINGS = {"C", *SUMMARIES, *LEARNERS}  # their first argument is data, and the rest are constants
 _CONSTANTS = {"T": True, "F": False, "pi": math.pi}
 _CONTRASTS: dict[str, dict[str, Any]] = {
     **{name: {"contrast": name} for name in ("Treatment", "Sum", "Helmert", "Poly", "Diff")},
-    **{name: {"contrast": name.title()} for name in ("treatment", "sum", "helmert", "poly")},
+    **{name: {"contrast": name.title(), "from_r": True} for name in ("treatment", "sum", "helmert", "poly")},
     "SAS": {"contrast": "Treatment", "base": 0},
 }
+_MAKE_FACTORS = ("factor", "C", "reorder", "interaction", "gap level", "intervals")
 _NEED_OTHER_ROWS = ("lag", "lead", "diff", "cumsum", "rank", "ave", "rev", "sort", "seq_along", "length")
 
 
@@ -53,6 +56,19 @@ class Binder:
             raise self._not_a_column(node)
         return expression
 
+    def least_width(self, node: SyntaxNode) -> int:
+        """How many columns a variable makes at least. This learns nothing."""
+
+        def setting(part: SyntaxNode) -> Any:
+            return (
+                None
+                if any(name in self.header.labels for name in part.names())
+                else self._bind(part, True).head
+            )
+
+        overridden = node.kind == "call" and self.scope.defines(self.scope.find(node.value))
+        return 1 if overridden or not node.parts else least_width(node, setting)
+
     def _not_a_column(self, node: SyntaxNode) -> Exception:
         for leaf in node.leaves():
             if leaf.kind == "name" and leaf.value not in self.header.labels:
@@ -68,7 +84,7 @@ class Binder:
         if node.kind == "group":
             return self._bind(node.parts[0], setting)
         if node.kind == "dot" or node.is_chain("~"):
-            raise node.error("a dot and a ~ have no meaning inside a function")
+            raise node.error("a dot and a ~ have no meaning here")
         if node.kind != "chain":
             return self._call(node)
         is_list = [False, *(symbol == "%in%" for symbol in node.value)]
@@ -79,7 +95,11 @@ class Binder:
     def _name(self, node: SyntaxNode, setting: bool) -> Expression:
         if node.value in self.header.labels:
             self.header.label(node.value)  # refuses a name that two columns have
-            return Expression("column", node.value)
+            column, zone = Expression("column", node.value), zone_of(self.header.dtypes[node.value])
+            if zone is None:
+                return column
+            # New rows are put in the zone of these, so that one instant has one hour and one prediction.
+            return Expression("call", "in zone", [column], {"zone": Expression("constant", zone)})
         found = self.scope.find(node.value)
         is_scalar = isinstance(found, str | int | float | np.number | np.bool_)
         if is_scalar or setting and isinstance(found, list | tuple | range | np.ndarray):
@@ -123,6 +143,8 @@ class Binder:
                     raise part.error(f"this argument of {name} is a setting, and cannot be a column")
                 if i < data and bound.is_constant and not (i and name.startswith("poly")):
                     raise self._not_a_column(part)
+        if name == "ifelse":
+            _check_branches(node, *arguments[1:])
         call = Expression("call", name, arguments, keywords)
         if name in ROW_WISE:
             return _fold(node, call, [] if has_settings else arguments)
@@ -184,6 +206,18 @@ def _fold(node: SyntaxNode, expression: Expression, row_wise: list[Expression]) 
     if any(part.is_constant and isinstance(part.head, list) for part in row_wise):
         raise node.error("several constants cannot be matched with a column row by row; did you mean %in%?")
     return expression
+
+
+def _check_branches(node: SyntaxNode, yes: Expression, no: Expression) -> None:
+    """Refuse an ``ifelse`` of a factor and anything but text, of which R makes level numbers."""
+    for branch, other in ((yes, no), (no, yes)):
+        is_factor = branch.kind == "call" and branch.head in _MAKE_FACTORS
+        gives_numbers = is_factor and branch.head == "intervals" and branch.keywords["labels"].head is False
+        if is_factor and not gives_numbers and not (other.is_constant and isinstance(other.head, str)):
+            raise node.error(
+                "in R, ifelse turns a factor into its level numbers. Say which is meant, with "
+                "as.character(...) or as.numeric(...) round the factor"
+            )
 
 
 def _r_contrast(n: Any = None, base: Any = None) -> None:

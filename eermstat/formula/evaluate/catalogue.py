@@ -20,7 +20,8 @@ from eermstat.formula.limits import check_width
 from eermstat.formula.parse.formula import Formula
 from eermstat.formula.parse.syntax import SyntaxNode
 from eermstat.formula.parse.terms import Side
-from eermstat.inputs.frames import Header
+from eermstat.inputs.frames import Header, is_dask
+from eermstat.inputs.memory import check_memory
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Catalogue:
     """
 
     def __init__(self, formula: Formula, binder: Binder, roles: Roles) -> None:
+        _check_size(formula, binder)
         self.formula, self.roles, self._binder = formula, roles, binder
         self.variables: list[Variable] = []
         self.weights: tuple[int, ...] = ()
@@ -97,8 +99,6 @@ class Catalogue:
         for key, node in side.variables.items():
             if key not in self._numbers and node.kind == "name":
                 self._binder.variable(node)  # a misspelt name after a minus would leave the real column in
-        widths = [variable.expression.least_width() for variable in self.variables]
-        check_width(sum(math.prod(widths[v] for v in term) for term in self.terms(side)), "these terms")
 
     def _offset(self, nodes: list[SyntaxNode]) -> int | None:
         if not nodes:
@@ -108,6 +108,19 @@ class Catalogue:
         parts = [self._binder.variable(node.parts[0]) for node in nodes]
         total = Expression("chain", ("+",) * (len(parts) - 1), parts)
         return self._add(" + ".join(map(_spelling, nodes)), total)
+
+
+def _check_size(formula: Formula, binder: Binder) -> None:
+    """Refuse a formula that makes too many columns, or too many numbers to hold, before anything is learned."""
+    computed: dict[Any, int] = {}
+    for side in (formula.features, *formula.signals):
+        widths = {key: binder.least_width(node) for key, node in side.variables.items() if node.parts}
+        check_width(sum(math.prod(widths.get(key, 1) for key in term) for term in side.terms), "these terms")
+        computed |= {key: widths[key] for term in side.terms for key in term if key in widths}
+    if not is_dask(data := binder.header.frame):
+        what = f"the {sum(computed.values()):,} columns that the formula computes for {len(data):,} rows"
+        advice = "Use fewer or smaller bases, or pass a Dask frame, which is computed a partition at a time"
+        check_memory(sum(computed.values()) * len(data), what, advice)
 
 
 def _spelling(node: SyntaxNode) -> str:

@@ -4,7 +4,6 @@ An expression gives each row a value that depends on that row alone. So it can b
 on new data, and it is stored as plain tuples.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -18,7 +17,9 @@ from eermstat.formula.library.vocabulary import LEARNED, ROW_WISE
 from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.undefined import Evaluated
 from eermstat.inputs.levels import plain_level
-from eermstat.inputs.values import Factor, gaps, is_time, numeric
+from eermstat.inputs.precision import widen
+from eermstat.inputs.times import is_time, is_zoned
+from eermstat.inputs.values import Factor, gaps, numeric
 
 _FUNCTIONS = ROW_WISE | LEARNED
 _MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])  # their NaN is a gap, as in R, and not undefined
@@ -49,21 +50,14 @@ class Expression:
         below = (name for part in (*self.arguments, *self.keywords.values()) for name in part.columns())
         return [self.head] if self.kind == "column" else list(dict.fromkeys(below))
 
-    def least_width(self) -> int:
-        """How many columns it makes at least, known without evaluating it."""
-        if self.head == "spline" and self.kind == "call":
-            return self.keywords["mixture"].head.shape[1]
-        if self.head == "polynomial" and self.kind == "call":
-            return math.comb(len(self.arguments) + self.keywords["degree"].head, len(self.arguments)) - 1
-        return max(len(self.keywords["knots"].head), 1) if self.head == "cubic" and self.kind == "call" else 1
-
     def evaluate(self, partition: Partition | None) -> Evaluated:
         """Its value in a partition, which may be None if it reads no column."""
         if self.kind == "constant":
             return Evaluated(self.head)
         if self.kind == "column":
             assert partition is not None
-            return Evaluated(partition.value(self.head))
+            read = partition.value_in_version_1 if "version" in self.keywords else partition.value
+            return Evaluated(read(self.head))
         if self.kind == "chain":
             result = self.arguments[0].evaluate(partition)
             for symbol, operand in zip(self.head, self.arguments[1:]):
@@ -93,9 +87,12 @@ def builtin(result: Any) -> Any:
     """A result as a builtin or a list of them, which can be stored. Dates stay numpy's."""
     if isinstance(result, Factor):
         result = result.spread(np.array(result.levels, object), np.nan)
+    if is_zoned(result):  # a Timestamp prints with its offset from UTC, and is read back from that
+        return builtin(list(result))
     if isinstance(result, np.datetime64 | np.timedelta64) or is_time(result):
         return np.asarray(result)
-    result = result.tolist() if isinstance(result, np.ndarray) else result
+    if isinstance(result, np.ndarray):
+        result = (widen(result) if result.dtype.kind == "f" else result).tolist()
     if isinstance(result, list | tuple | range):
         return [builtin(item) for item in result]
     return None if result is None else plain_level(result)

@@ -13,9 +13,10 @@ import pandas as pd
 
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partition
-from eermstat.formula.table.undefined import Mask, among, refuse_undefined
-from eermstat.inputs.screening import blame, refuse_rows, screen_totals
-from eermstat.inputs.values import is_time, narrow, numeric, take
+from eermstat.formula.table.undefined import Evaluated, Mask, among, refuse_undefined
+from eermstat.inputs.refusals import Refusals, blame, refuse_rows
+from eermstat.inputs.screening import screen_totals
+from eermstat.inputs.values import narrow, numbers_or_categories, numeric, take
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class ModelFrame:
         How many are not, by reason.
     weights, groups : ndarray or None
         For the used rows only. Groups are codes into ``group_labels``.
+    refusals : Refusals
+        In training rows, the variables that cannot be used, for `learn` to report with those that it finds.
     """
 
     number: int
@@ -44,6 +47,7 @@ class ModelFrame:
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     group_labels: pd.Index | None = None
+    refusals: Refusals = field(default_factory=Refusals)
 
     @property
     def count(self) -> int:
@@ -97,16 +101,16 @@ class FrameSpec:
         index = partition.frame.index
         if not len(index):
             return ModelFrame(partition.number, index)
-        values, missing, undefined = {}, [], []
+        values, missing, undefined, refusals = {}, [], [], Refusals()
         for number, variable in self.variables.items():
-            with blame(variable.name):
-                result = variable.expression.evaluate(partition)
-                if is_time(result.value) or number in self.weights:  # numeric refuses dates and text
-                    result = result._replace(value=numeric(result.value))
-            values[number] = result.value
-            absent, invalid = result.irregular_rows()
-            missing.append((variable.name, absent))
-            undefined.append((variable.name, invalid))
+            with refusals.about(variable.name), blame(variable.name):
+                value, invalid = variable.expression.evaluate(partition)
+                values[number] = numeric(value) if number in self.weights else numbers_or_categories(value)
+                absent, invalid = Evaluated(values[number], invalid).irregular_rows()
+                missing.append((variable.name, absent))
+                undefined.append((variable.name, invalid))
+        if any(number not in values for number in self.weights):
+            refusals.raise_any()
         if self.groups is not None:
             missing.append((self.groups, partition.series(self.groups).isna().to_numpy()))
 
@@ -116,8 +120,11 @@ class FrameSpec:
         if weights is not None and (zero := among(weights == 0, kept)).any():
             dropped["zero weight"], kept = int(zero.sum()), among(~zero, kept)
         for name, rows in undefined:
-            refuse_undefined(name, rows, kept, index)
-        if self.training and (kept is None or kept[-1]):
+            with refusals.about(name):
+                refuse_undefined(name, rows, kept, index)
+        if not self.training:
+            refusals.raise_any()
+        elif not refusals and (kept is None or kept[-1]):
             screen_totals(map(partition.value, self.columns()), index)
 
         used = None if kept is None else np.flatnonzero(kept)
@@ -125,9 +132,9 @@ class FrameSpec:
         codes = labels = None
         if self.groups is not None:
             with blame(self.groups):
-                codes, labels = partition.series(self.groups).iloc[chosen].factorize()
+                codes, labels = _group_codes(partition.series(self.groups).iloc[chosen])
         weights = None if weights is None else weights[chosen]
-        return ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels)
+        return ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels, refusals)
 
     def _complete_rows(self, missing: list[tuple[str, Mask]], index: pd.Index) -> Mask:
         kept = None
@@ -147,3 +154,10 @@ class FrameSpec:
             refuse_rows(among((factor < 0) | np.isinf(factor), kept), index, problem)
             weights = factor if weights is None else weights * factor
         return weights
+
+
+def _group_codes(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    codes, labels = column.factorize()
+    return codes, labels.astype(labels.categories.dtype) if isinstance(
+        labels, pd.CategoricalIndex
+    ) else labels

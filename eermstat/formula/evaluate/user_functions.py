@@ -4,7 +4,8 @@ They are stored pickled, receive pandas objects, and may return anything that ma
 """
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,8 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.formula.table.partitions import Partition, Partitions
 from eermstat.formula.table.undefined import Evaluated
-from eermstat.inputs.values import Factor, Value, gaps, is_time, numeric, read, take
+from eermstat.inputs.times import instants, is_time
+from eermstat.inputs.values import Factor, Value, gaps, holds_large_integers, numeric, read, take
 
 Compute = Callable[[Partition], Evaluated]
 
@@ -26,11 +28,15 @@ _AGREEMENT = 1e-9  # relative; vectorised routines may round differently on arra
 def call_user_function(pickled: bytes, /, *arguments: Any, **keywords: Any) -> Any:
     """Call the function with pandas objects, as patsy would, and read its result as a value."""
     sizes = [len(gaps(value)) for value in (*arguments, *keywords.values()) if isinstance(value, Value)]
+    function = partial(_call, pickle.loads(pickled), arguments, keywords)
     try:
-        named = {name: _for_user(value) for name, value in keywords.items()}
-        result = pickle.loads(pickled)(*map(_for_user, arguments), **named)
+        result = function(np.int64)
     except Exception as error:
         raise DataError(f"its function raised {type(error).__name__}: {error}") from error
+    if sizes and getattr(getattr(result, "dtype", None), "kind", "") in ("i", "u"):
+        with suppress(Exception):  # a function that needs integers keeps its answer
+            in_floats = function(np.float64)
+            result = in_floats if np.abs(in_floats).max() >= 2.0**63 else result  # even 64 bits overflowed
     if not sizes:
         return result
     if np.ndim(result) not in (1, 2) or len(result) != sizes[0]:
@@ -41,6 +47,12 @@ def call_user_function(pickled: bytes, /, *arguments: Any, **keywords: Any) -> A
     if np.ndim(result) == 1:
         return read(pd.Series(result))
     return np.array([numeric(read(column)) for _, column in pd.DataFrame(result).items()])
+
+
+def _call(function: Any, arguments: Sequence[Any], keywords: dict[str, Any], integers: type) -> Any:
+    """Call a function, with the type ``integers`` for columns of whole numbers of any width."""
+    named = {name: _for_user(value, integers) for name, value in keywords.items()}
+    return function(*(_for_user(value, integers) for value in arguments), **named)
 
 
 def check_row_wise(compute: Compute, columns: list[str], partitions: Partitions) -> None:
@@ -70,7 +82,7 @@ def _probe(compute: Compute, columns: list[str], partition: Partition) -> Any:
     notable: set[Any] = {0, len(partition) - 1}
     for value in (result, *map(partition.value, columns)):
         missing = gaps(value)
-        x = np.atleast_2d(value.codes if isinstance(value, Factor) else value)[0]
+        x = np.atleast_2d(value.codes if isinstance(value, Factor) else instants(value))[0]
         observed = np.flatnonzero(~missing) if not missing.all() else np.array([0])
         notable |= {missing.argmax(), observed[x[observed].argmin()], observed[x[observed].argmax()]}
     rows = np.union1d(np.linspace(0, len(partition) - 1, _SPACED_ROWS).astype(int), list(notable))
@@ -82,7 +94,7 @@ def _cells(value: Value) -> np.ndarray:
     """A value as an array with a row for each row, which can be compared whatever its kind."""
     if isinstance(value, Factor):
         return value.spread(np.array(value.levels, object), None)[:, None]
-    return np.atleast_2d(value.astype(str) if is_time(value) else numeric(value)).T
+    return np.atleast_2d(instants(value).astype(str) if is_time(value) else numeric(value)).T
 
 
 def _agrees(compute: Compute, frame: pd.DataFrame, expected: np.ndarray) -> bool:
@@ -97,12 +109,14 @@ def _agrees(compute: Compute, frame: pd.DataFrame, expected: np.ndarray) -> bool
     return bool(((found == expected) | pd.isna(found) & pd.isna(expected)).all())
 
 
-def _for_user(value: Any) -> Any:
+def _for_user(value: Any, integers: type) -> Any:
     """A value as a Series, or a frame if it has several columns, which the function is free to change."""
     if not isinstance(value, Value):
         return value
     if not isinstance(value, Factor):
+        value = value.astype(integers) if value.dtype.kind in "iu" else value
         return pd.DataFrame(value.T, copy=True) if value.ndim > 1 else pd.Series(value, copy=True)
     if value.kind == "logical":
         return pd.Series(numeric(value)).astype("boolean" if gaps(value).any() else bool)
-    return pd.Series(value.spread(np.array(value.levels, object), np.nan)).infer_objects()
+    cells = pd.Series(value.spread(np.array(value.levels, object), np.nan))
+    return cells if holds_large_integers(value) and cells.hasnans else cells.infer_objects()

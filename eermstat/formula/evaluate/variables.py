@@ -1,5 +1,6 @@
 """A variable of a formula, and how its width or its levels are settled once all partitions are surveyed."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from eermstat.formula.evaluate.expressions import Expression
 from eermstat.formula.table.survey import Survey, merge_levels
 from eermstat.inputs.levels import Level, listing
 from eermstat.inputs.names import quote
-from eermstat.inputs.screening import blame, check_level_count, screen_text
+from eermstat.inputs.refusals import blame
+from eermstat.inputs.screening import check_level_count, screen_labels, screen_text
 from eermstat.inputs.values import Factor, Value, numeric, recode
 
 
@@ -35,12 +37,21 @@ class Variable(NamedTuple):
         levels = merge_levels(surveys)
         if "numeric" in kinds:
             raise DataError(f"{name!r} holds numbers in some partitions, and {listing(levels)} in others")
-        if "text" in kinds and self.expression.kind == "column":
-            screen_text(f"column {name!r}", levels, rows, quote(name))
-        elif "text" in kinds:
-            screen_text(repr(name), levels, rows, name)
+        if "text" in kinds:
+            counts: Counter[Level] = Counter(dict.fromkeys(levels, 0))
+            for survey in surveys:
+                counts.update(dict(zip(survey.present, survey.counts)))
+            if self.expression.kind == "column":
+                screen_text(f"column {name!r}", counts, rows, quote(name))
+            else:
+                screen_text(repr(name), counts, rows, name)
+        screen_labels(name, levels)
         check_level_count(name, levels)
         return self._replace(levels=tuple(levels), coding=surveys[0].coding)
+
+    def one_level_error(self) -> DataError:
+        level = listing(self.levels or ())
+        return DataError(f"{self.name!r} has only one level in the rows used, {level}; leave it out")
 
     def conform(self, value: Value, used: np.ndarray | None = None) -> np.ndarray:
         """A value of this variable as a plain array: numbers, or codes into the learned levels."""

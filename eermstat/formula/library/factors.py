@@ -4,6 +4,7 @@ A ``learn_`` function takes R's own arguments, and returns the `Transform` that 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -11,12 +12,16 @@ from typing import Any
 import numpy as np
 
 from eermstat.errors import DataError
+from eermstat.formula.library.dates import days
 from eermstat.formula.library.transform import Transform
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.arguments import whole_number
 from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.screening import MAX_LEVELS
-from eermstat.inputs.values import Factor, categorical, gaps, is_time, narrow, numeric
+from eermstat.inputs.times import is_time
+from eermstat.inputs.values import Factor, categorical, gaps, is_text, narrow, numeric
+
+_GAP = "<NA>"
 
 
 def _listed(items: Any) -> list[Any]:
@@ -24,25 +29,52 @@ def _listed(items: Any) -> list[Any]:
 
 
 def learn_factor(
-    x: TrainingValues, levels: Any = None, labels: Any = None, *, ordered: bool = False
+    x: TrainingValues, levels: Any = None, labels: Any = None, exclude: Any = np.nan, *, ordered: bool = False
 ) -> Transform:
-    if labels is not None:
-        levels, labels = x.levels if levels is None else _listed(levels), _listed(labels)
-        if len(labels) != len(levels):
-            raise DataError(f"there are {len(labels)} labels for the {len(levels)} levels {listing(levels)}")
-    if levels is not None and len(set(_listed(levels))) < len(_listed(levels)):
-        raise DataError("a level is given twice")
-    return Transform("factor", {"levels": levels and _listed(levels), "labels": labels})
+    """R's ``factor``. Gaps are a level of their own unless NA is among ``exclude``, as it is by default."""
+    exclude = [] if exclude is None else _listed(exclude)
+    settings: dict[str, Any] = {
+        "exclude": [level for level in exclude if not gaps(level)],
+        "keeps_unused": False,
+    }
+    if len(settings["exclude"]) == len(exclude):
+        settings["before_gaps"] = x.present
+    if levels is not None:
+        levels = [_GAP if gaps(level) else level for level in _listed(levels)]
+        if len(set(levels)) < len(levels):
+            raise DataError("a level is given twice")
+    elif labels is not None:
+        levels = x.present + [_GAP] if "before_gaps" in settings and x.has_gaps else x.present
+    if levels is not None:
+        levels = [level for level, place in zip(levels, positions(levels, settings["exclude"])) if place < 0]
+    if labels is not None and len(labels := _listed(labels)) != len(levels):
+        raise DataError(f"there are {len(labels)} labels for the {len(levels)} levels {listing(levels)}")
+    return Transform("factor", settings | {"levels": levels, "labels": labels})
 
 
-def factor(x: Any, levels: list[Level] | None = None, labels: list[Level] | None = None) -> Factor:
-    """As in R, a value that is not among the given ``levels`` becomes a gap."""
-    x = categorical(x)
-    if levels is None:
-        return x if x.kind == "declared" else replace(x, kind="sorted")
-    labels = labels or levels
-    renamed = [labels[place] if place >= 0 else None for place in positions(x.levels, levels)]
-    return x.relabel(renamed, list(dict.fromkeys(labels)), "declared")
+def learn_as_factor(x: TrainingValues) -> Transform:
+    return Transform("factor", {})
+
+
+def factor(
+    x: Any,
+    levels: list[Level] | None = None,
+    labels: list[Level] | None = None,
+    exclude: Sequence[Level] = (),
+    before_gaps: list[Level] | None = None,
+    keeps_unused: bool = True,
+) -> Factor:
+    """As in R, a value that is not among the given ``levels``, or is among ``exclude``, becomes a gap."""
+    x = categorical(x) if before_gaps is None else gap_level(x, before_gaps)
+    if levels is not None:
+        labels = labels or levels
+        renamed = [labels[place] if place >= 0 else None for place in positions(x.levels, levels)]
+        return replace(x.relabel(renamed, list(dict.fromkeys(labels)), "declared"), keeps_unused=True)
+    if exclude:
+        kept = [level for level, place in zip(x.levels, positions(x.levels, exclude)) if place < 0]
+        x = x.relabel(x.levels, kept, x.kind)
+    kind = x.kind if x.kind == "declared" else "sorted"
+    return replace(x, kind=kind, keeps_unused=keeps_unused and x.keeps_unused)  # type: ignore[arg-type]
 
 
 def coded(
@@ -80,12 +112,14 @@ def reorder(x: Any, first: list[Level]) -> Factor:
 
 
 def learn_interaction(
-    x: TrainingValues, *more: TrainingValues, sep: str = ".", drop: bool = True
+    x: TrainingValues, *more: TrainingValues, sep: str = ".", drop: bool = False
 ) -> Transform:
-    return Transform("interaction", {"orders": [values.levels for values in (x, *more)], "sep": sep})
+    return Transform(
+        "interaction", {"orders": [values.levels for values in (x, *more)], "sep": sep, "drop": drop}
+    )
 
 
-def interaction(*values: Any, orders: list[list[Level]], sep: str) -> Factor:
+def interaction(*values: Any, orders: list[list[Level]], sep: str, drop: bool = False) -> Factor:
     """One factor with a level for each combination, in which the first factor's level runs fastest."""
     parts = [reorder(value, order) for value, order in zip(values, orders)]
     sizes = [len(part.levels) for part in parts]
@@ -95,7 +129,7 @@ def interaction(*values: Any, orders: list[list[Level]], sep: str) -> Factor:
         raise DataError(f"joined by {sep!r}, different combinations have one name; give another sep=")
     codes = np.ravel_multi_index([part.codes for part in parts], sizes, mode="clip", order="F")
     missing = np.logical_or.reduce([gaps(part) for part in parts])
-    return Factor(np.where(missing, -1, codes), labels, "declared")
+    return Factor(np.where(missing, -1, codes), labels, "declared", keeps_unused=not drop)
 
 
 def learn_gap_level(x: TrainingValues) -> Transform:
@@ -104,13 +138,8 @@ def learn_gap_level(x: TrainingValues) -> Transform:
 
 def gap_level(x: Any, first: list[Level]) -> Factor:
     """R's ``addNA``."""
-    x = reorder(x, [*first, "<NA>"])
+    x = reorder(x, [*first, _GAP])
     return replace(x, codes=np.where(gaps(x), len(first), x.codes))
-
-
-def as_character(x: Any) -> Factor:
-    x = categorical(x)
-    return Factor(x.codes, list(map(str, x.levels)), "character")
 
 
 def learn_numbers(whole_part: bool, x: TrainingValues) -> Transform:
@@ -125,8 +154,8 @@ def numbers(x: Any, levels: list[Level] | None, whole_part: bool) -> np.ndarray:
         _refuse_others(x, levels)
         return x.spread(positions(x.levels, levels) + 1.0, np.nan)
     if is_time(x):
-        x = (x - np.datetime64("1970-01-01") if x.dtype.kind == "M" else x) / np.timedelta64(1, "D")
-    elif isinstance(x, Factor):
+        x = days(x)
+    elif is_text(x):
         x = x.spread(np.array([_spelled(level) for level in x.levels], float), np.nan)
     return np.trunc(numeric(x)) if whole_part else numeric(x)
 

@@ -1,5 +1,6 @@
 """R's operators on values and constants. A gap in an operand makes a gap, unless logic settles the result."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,17 +9,36 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.formula.library import dates
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.screening import MAX_LEVELS
-from eermstat.inputs.values import Factor, categorical, gaps, is_text, is_time, logical, numeric
+from eermstat.inputs.times import is_time
+from eermstat.inputs.values import (
+    Factor,
+    Value,
+    categorical,
+    gaps,
+    holds_large_integers,
+    is_text,
+    logical,
+    numeric,
+    read,
+)
 
 _STEP_SLACK = 1e-10  # R's: seq(0, 0.3, 0.1) reaches its end although 0.3 / 0.1 is just below 3
 
 
-def _arithmetic(function: np.ufunc, left: Any, right: Any) -> np.ndarray:
-    if function is np.subtract and is_time(left) and is_time(right):
-        return left - right
+def _arithmetic(function: np.ufunc, left: Any, right: Any) -> Any:
+    if function in (np.add, np.subtract) and (is_time(left) or is_time(right)):
+        return dates.shift(function, left, right)
+    if holds_large_integers(left) and function is not np.divide and _is_whole(right):
+        exact = function(np.array(left.levels, object), int(right))  # in Python's integers
+        return read(pd.Series(left.spread(exact, None)))
     return function(numeric(left), numeric(right))
+
+
+def _is_whole(constant: Any) -> bool:
+    return isinstance(constant, int | float) and constant != 0 and constant % 1 == 0
 
 
 def _power(base: Any, exponent: Any) -> np.ndarray:
@@ -26,9 +46,12 @@ def _power(base: Any, exponent: Any) -> np.ndarray:
 
 
 def _compare(function: np.ufunc, left: Any, right: Any) -> Factor:
+    exact = holds_large_integers(left) or holds_large_integers(right)
     if is_time(left) or is_time(right):
-        left, right = as_date(left), as_date(right)
-    elif is_text(left) or is_text(right):
+        left, right = dates.aligned(left, right)
+    elif holds_large_integers(left) and _is_whole(right):
+        return logical(left.spread(function(np.array(left.levels, object), int(right)), False), gaps(left))
+    elif is_text(left) or is_text(right) or exact and function in (np.equal, np.not_equal):
         return _compare_labels(function, left, right)
     else:
         left, right = numeric(left), numeric(right)
@@ -46,20 +69,6 @@ def _compare_labels(function: np.ufunc, left: Any, right: Any) -> Factor:
     return logical(function(codes, right.codes), gaps(left) | gaps(right))
 
 
-def as_date(x: Any, format: str | None = None) -> np.ndarray:
-    """Dates from text, which is year-month-day unless ``format`` says otherwise."""
-    if is_time(x):
-        return x
-    factor = categorical(x)
-    texts = list(map(str, factor.levels))
-    dates = pd.to_datetime(texts, format=format or "ISO8601", errors="coerce", utc=True)
-    if dates.hasnans:
-        wrong = factor.levels[int(np.argmax(dates.isna()))]
-        raise DataError(f"{wrong!r} is not a date like {format or '2024-01-31'}; give as.Date a format=")
-    days = factor.spread(dates.tz_localize(None).to_numpy("M8[us]"), "NaT")
-    return days if isinstance(x, Factor | np.ndarray) else days.reshape(np.shape(x))
-
-
 def _connect(decisive: bool, left: Any, right: Any) -> Factor:
     """``|`` if ``decisive`` is true, and ``&`` if it is false: one such operand settles the result."""
     left, right = numeric(left), numeric(right)
@@ -69,7 +78,7 @@ def _connect(decisive: bool, left: Any, right: Any) -> Factor:
 
 def _member(x: Any, table: Any) -> Factor:
     """``x %in% table``. As in R it is never a gap, and a gap is a member only if the table has one."""
-    if isinstance(table, Factor | np.ndarray):
+    if isinstance(table, Value):
         raise DataError("%in% needs constants on its right, such as c(1, 2)")
     table = table if isinstance(table, list) else [table]
     factor = categorical(x)
@@ -77,18 +86,30 @@ def _member(x: Any, table: Any) -> Factor:
     return logical(factor.spread(positions(factor.levels, labels) >= 0, len(labels) < len(table)))
 
 
-def sequence(from_: Any = 1, to: Any = 1, by: Any = None, length_out: Any = None) -> list[Any]:
-    """R's ``seq``, and ``from:to``."""
-    if not all(isinstance(argument, int | float | None) for argument in (from_, to, by, length_out)):
+def sequence(from_: Any = None, to: Any = None, by: Any = None, length_out: Any = None) -> list[Any]:
+    """R's ``seq``, and ``from:to``. An end that is left out follows from the other arguments, or is 1."""
+    given = [argument for argument in (from_, to, by, length_out) if argument is not None]
+    if not all(isinstance(argument, int | float) for argument in given):
         raise DataError("inside a function, : and seq count from one number to another; use * to multiply")
+    if len(given) == 4:
+        raise DataError("give at most three of from, to, by and length.out")
     if length_out is None:
+        if to is None and by is None:  # seq(5) is 1:5
+            from_, to = 1, from_
+        from_, to = (1 if end is None else end for end in (from_, to))
         by = (1 if to >= from_ else -1) if by is None else by
         length_out = np.floor(np.divide(to - from_, by) + _STEP_SLACK) + 1
-    elif by is None:
-        by = (to - from_) / max(length_out - 1, 1)
     if not 0 < length_out <= MAX_LEVELS:
         raise DataError(f"a sequence has from 1 to {MAX_LEVELS:,} numbers")
-    return [from_ + step * by for step in range(int(length_out))]
+    count = math.ceil(length_out)
+    if from_ is not None and to is not None:
+        if by is None:
+            return np.linspace(from_, to, count).tolist()
+        return [(min if by > 0 else max)(from_ + step * by, to) for step in range(count)]
+    by = 1 if by is None else by
+    if to is not None:
+        return [to - step * by for step in reversed(range(count))]
+    return [(1 if from_ is None else from_) + step * by for step in range(count)]
 
 
 _ARITHMETIC = {

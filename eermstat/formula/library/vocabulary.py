@@ -11,8 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from eermstat.formula.library import factors, functions, operators, polynomials, splines, summaries
+from eermstat.formula.library import (
+    dates,
+    factors,
+    functions,
+    operators,
+    polynomials,
+    splines,
+    summaries,
+    texts,
+)
 from eermstat.formula.library.functions import elementwise
+from eermstat.inputs.times import in_zone, instants
 from eermstat.inputs.values import gaps, logical, numeric
 
 Functions = dict[str, Callable[..., Any]]
@@ -25,7 +35,7 @@ ROW_WISE: Functions = {
     **{name: elementwise(getattr(np, name)) for name in _AS_IN_NUMPY.split()},
     **{name: elementwise(getattr(np, name)) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
     **{name: elementwise(getattr(special, theirs)) for name, theirs in _SPECIAL.items()},
-    **{name: partial(functions.date_part, part) for name, part in functions.DATE_PARTS.items()},
+    **{name: partial(dates.part, part) for name, part in dates.PARTS.items()},
     "I": lambda x: x,
     "+": numeric,
     "-": elementwise(np.negative),
@@ -33,13 +43,35 @@ ROW_WISE: Functions = {
     "ceiling": elementwise(np.ceil),
     "log": functions.log,
     "round": functions.round_,
+    "signif": functions.signif,
     "pmin": functions.pmin,
     "pmax": functions.pmax,
     "ifelse": functions.ifelse,
     "is.na": lambda x: logical(gaps(x)),
     "as.logical": functions.as_logical,
-    "as.character": factors.as_character,
-    "as.Date": operators.as_date,
+    "xor": lambda x, y: logical((numeric(x) != 0) != (numeric(y) != 0), gaps(x) | gaps(y)),
+    "as.character": texts.as_character,
+    "toupper": texts.textwise(str.upper),
+    "tolower": texts.textwise(str.lower),
+    "trimws": texts.textwise(lambda text: text.strip(" \t\r\n")),
+    "nchar": texts.nchar,
+    "substr": texts.substr,
+    "substring": texts.substring,
+    "paste": texts.paste,
+    "paste0": texts.paste0,
+    "grepl": texts.grepl,
+    "sub": partial(texts.substitute, 1),
+    "gsub": partial(texts.substitute, 0),
+    "startsWith": texts.starts_with,
+    "endsWith": texts.ends_with,
+    "as.Date": dates.as_date,
+    "as.POSIXct": dates.as_time,
+    "difftime": dates.difftime,
+    "format": dates.formatted,
+    "wday": dates.weekday_number,
+    "weekdays": dates.weekdays,
+    "months": dates.months,
+    "quarters": dates.quarters,
     "cbind": functions.cbind,
     "C": factors.coded,
     "c": functions.combine,
@@ -63,7 +95,8 @@ SUMMARIES: Functions = {
 
 # Each takes training values, and gives a Transform that names one of the LEARNED functions.
 LEARNERS: Functions = {
-    **dict.fromkeys(["factor", "as.factor", "ordered", "as.ordered", "droplevels"], factors.learn_factor),
+    **dict.fromkeys(["factor", "ordered", "droplevels"], factors.learn_factor),
+    **dict.fromkeys(["as.factor", "as.ordered"], factors.learn_as_factor),
     **dict.fromkeys(["as.numeric", "as.double"], partial(factors.learn_numbers, False)),
     **dict.fromkeys(["poly", "polym"], polynomials.learn_poly),
     "as.integer": partial(factors.learn_numbers, True),
@@ -95,6 +128,9 @@ LEARNED: Functions = {
     "cubic": splines.cubic,
     "tensor": splines.tensor,
     "ufunc": functions.ufunc,
+    "in zone": in_zone,
+    "round in version 1": lambda x, digits=0: np.round(numeric(x), int(digits)),
+    "as.Date in version 1": lambda x, format=None: instants(dates.as_time(x, format=format)),
     "success share": functions.success_share,
     "trial count": functions.trial_count,
 }

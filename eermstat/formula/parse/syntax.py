@@ -29,6 +29,7 @@ _SYNONYMS = {"**": "^", "//": "%/%", "%": "%%", "&&": "&", "||": "|"}
 _ORDER = ["~", "|", "&", "not", "== != < > <= >=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"]
 _RANK = {symbol: rank for rank, symbols in enumerate(_ORDER) for symbol in symbols.split()}
 _PREFIX = {"-": _RANK["sign"], "+": _RANK["sign"], "!": _RANK["not"]}
+_MOST_DIGITS = 39  # of a whole number that is kept exact; enough for an identifier of 128 bits
 _STRAY_ADVICE = {
     "$": "write the column's name alone, with no frame before it",
     **dict.fromkeys("`'\"", "this quote is never closed"),
@@ -64,6 +65,14 @@ class SyntaxNode(NamedTuple):
 
     def dots(self) -> list["SyntaxNode"]:
         return [leaf for leaf in self.leaves() if leaf.kind == "dot"]
+
+    def with_dots(self, text: str) -> str:
+        """The node as it was written, with ``text`` in place of each dot."""
+        pieces, position = [], self.start
+        for dot in self.dots():
+            pieces += [self.source[position : dot.start], text]
+            position = dot.end
+        return "".join([*pieces, self.source[position : self.end]])
 
     def key(self) -> Any:
         """What the node means, whatever its spacing and quoting."""
@@ -219,7 +228,7 @@ class _FormulaParser:
 def _leaf(kind: str, word: str) -> tuple[str, Any]:
     if kind == "number":
         digits = word.removesuffix("L")
-        return "literal", int(digits) if digits.isdigit() and len(digits) < 19 else float(digits)
+        return "literal", int(digits) if digits.isdigit() and len(digits) <= _MOST_DIGITS else float(digits)
     if kind == "string":
         return "literal", _unquote(word)
     if kind == "quoted":

@@ -7,8 +7,9 @@ goes in, and the terms ``a``, ``log(x)`` and ``a:log(x)`` come out.
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from eermstat.formula.limits import MAX_ORDER, MAX_TERMS
-from eermstat.formula.parse.syntax import SyntaxNode, name_node
+from eermstat.formula.limits import MAX_CHARACTERS, MAX_ORDER, MAX_TERMS
+from eermstat.formula.parse.syntax import SyntaxNode, name_node, parse
+from eermstat.inputs.names import quote
 
 Term = tuple[Any, ...]  # the keys of its variables, in the order written
 Terms = dict[frozenset[Any], Term]  # by the set of their variables, since a:b and b:a are one term
@@ -44,6 +45,9 @@ class Side:
         self.node, self._dot = node, dot
         self.intercept, self.has_dot = True, False
         self.variables: dict[Any, SyntaxNode] = {}
+        self._from_dot: dict[
+            frozenset[Any], list[frozenset[Any]]
+        ] = {}  # so that - x takes scale(x) from scale(.)
         self.offsets: list[SyntaxNode] = []
         expanded = self._expand(node, True)
         offsets = {key: node for key, node in self.variables.items() if node.is_call("offset")}
@@ -68,6 +72,8 @@ class Side:
 
     def _expand(self, node: SyntaxNode, adding: bool) -> Terms:
         """The terms of a node. ``adding`` is False under a minus, where 1 takes the intercept away."""
+        if node.kind == "call" and node.dots() and not node.is_call("offset"):
+            return self._for_each_column(node)
         if node.kind in ("name", "call"):
             return self._variables([node], node)
         if node.kind == "dot":
@@ -94,6 +100,16 @@ class Side:
             raise node.error(f"to compute this from the columns, write I({node.text})")
         return self._chain(node, adding)
 
+    def _for_each_column(self, call: SyntaxNode) -> Terms:
+        """``scale(.)``: the same call on each column that the dot stands for."""
+        self.has_dot = True
+        if len(call.text) * len(self._dot) > MAX_CHARACTERS:
+            raise call.error(f"for each column, this would pass the limit of {MAX_CHARACTERS:,} characters")
+        calls = [parse(call.with_dots(quote(name))) for name in self._dot]
+        for name, each in zip(self._dot, calls):
+            self._from_dot.setdefault(frozenset([name]), []).append(frozenset([each.key()]))
+        return self._variables(calls, call)
+
     def _variables(self, nodes: Iterable[SyntaxNode], place: SyntaxNode) -> Terms:
         terms: Terms = {}
         for node in nodes:
@@ -110,7 +126,8 @@ class Side:
         for symbol, part in zip(node.value, node.parts[1:]):
             right = self._expand(part, adding != (symbol == "-"))
             if symbol == "-":
-                for key in right:
+                calls = [call for key in right for call in self._from_dot.get(key, ())]
+                for key in [*right, *calls]:
                     terms.pop(key, None)
             elif symbol == "+":
                 _add(terms, right)

@@ -9,12 +9,17 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
+from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 
 from eermstat.inputs.frames import Header, is_dask
+from eermstat.inputs.times import wall_clock
 from eermstat.inputs.values import Value, read
+from eermstat.progress import start_pass
 
+_TASK = "eermstat"  # begins the name of the task that works on a partition
 _FAN_IN = 4  # results that one task adds up; each may be a p-by-p matrix, so few are held at once
 
 
@@ -33,6 +38,17 @@ class Partition:
     def series(self, name: str) -> pd.Series:
         return self.frame[self.labels[name]]
 
+    def value_in_version_1(self, name: str) -> Value:
+        """A column as designs that were stored in version 1 read it: narrow floats in binary, times by the clock."""
+        column = self.series(name)
+        if column.dtype.kind != "f":
+            return wall_clock(self.value(name))
+        return (
+            column.to_numpy()
+            if isinstance(column.dtype, np.dtype)
+            else column.to_numpy(float, na_value=np.nan)
+        )
+
     def value(self, name: str) -> Value:
         if name not in self._values:
             self._values[name] = read(self.series(name))
@@ -49,6 +65,7 @@ class Partitions:
 
     items: list[Any]
     lazy: Any = None  # the Dask frame whose partitions the items are
+    labels: Mapping[str, Hashable] = field(default_factory=dict)
     steps: tuple[Callable[[Any], Any], ...] = ()
 
     @classmethod
@@ -59,9 +76,14 @@ class Partitions:
             return cls([Partition(frame, labels)])
         from dask import delayed
 
-        narrow = frame[list(labels.values()) or list(frame.columns[:1])].optimize()
-        parts = enumerate(narrow.to_delayed(optimize_graph=False))
-        return cls([delayed(partial(Partition, labels=labels, number=i))(part) for i, part in parts], narrow)
+        if any(frame[label].cat.known for label, dtype in frame.dtypes.items() if dtype == "category"):
+            # Dask's optimiser fails to select columns through categorize(), so keep it from trying.
+            frame = frame.map_partitions(pd.DataFrame.copy, deep=False)
+        narrow = frame[list(labels.values()) or list(frame.columns[:1])]
+        parts = enumerate(narrow.optimize().to_delayed(optimize_graph=False))
+        return cls(
+            [delayed(partial(Partition, labels=labels, number=i))(part) for i, part in parts], narrow, labels
+        )
 
     def then(self, step: Callable[[Any], Any]) -> "Partitions":
         """What ``step`` makes of each item."""
@@ -76,9 +98,7 @@ class Partitions:
         """One pass: the results of ``step``, in the order of the partitions, without those that are None."""
         if self.lazy is None:
             return [result for result in map(step, self.items) if result is not None]
-        from dask import compute
-
-        return [result for result in compute(*self._tasks(step)) if result is not None]
+        return [result for result in self._compute(self._tasks(step)) if result is not None]
 
     def total(self, step: Callable[[Any], Any]) -> Any:
         """One pass: the sum of the results of ``step`` that are not None."""
@@ -89,22 +109,41 @@ class Partitions:
         tasks = self._tasks(step)
         while len(tasks) > 1:
             tasks = [delayed(add_up)(tasks[i : i + _FAN_IN]) for i in range(0, len(tasks), _FAN_IN)]
-        return tasks[0].compute()
+        return self._compute(tasks)[0]
 
     def table(self, step: Callable[[Any], pd.DataFrame], columns: Sequence[Hashable]) -> Any:
         """The frames that ``step`` makes, as one frame, lazy if the table is. Their ``columns`` hold floats."""
         if self.lazy is None:
             return step(self.items[0])
-        from dask.dataframe import from_delayed, utils
+        from dask.dataframe.utils import make_meta
 
-        meta = pd.DataFrame(index=utils.make_meta(self.lazy).index, columns=columns, dtype=float)
-        return from_delayed(self._tasks(step), meta, self.lazy.divisions, verify_meta=False)
+        labels, steps = self.labels, (*self.steps, step)
+
+        def run(part: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
+            return _run(steps, Partition(part, labels, partition_info["number"]))
+
+        # Dask lines up by position only what is mapped from one frame. Anything else it joins on the index,
+        # which repeats in a frame that was read from several files.
+        meta = pd.DataFrame(index=make_meta(self.lazy).index, columns=columns, dtype=float)
+        return self.lazy.map_partitions(run, meta=meta, enforce_metadata=False)
+
+    def _compute(self, tasks: list[Any]) -> tuple[Any, ...]:
+        from dask import compute
+        from dask.callbacks import Callback
+
+        advance = start_pass(len(self.items), "partitions")
+        if advance is None:
+            return compute(*tasks)
+        with Callback(posttask=lambda key, *_: advance(str(key).startswith(_TASK))):
+            return compute(*tasks)
 
     def _tasks(self, step: Callable[[Any], Any]) -> list[Any]:
         from dask import delayed
 
         # One task does all the steps, so that nothing as large as a partition waits between them.
-        return list(map(delayed(partial(_run, (*self.steps, step)), pure=False), self.items))
+        return list(
+            map(delayed(partial(_run, (*self.steps, step)), f"{_TASK}-{uuid4().hex}", pure=False), self.items)
+        )
 
 
 def _run(steps: Sequence[Callable[[Any], Any]], item: Any) -> Any:

@@ -1,6 +1,7 @@
 """What each partition shows of a variable, and the levels that all partitions have between them."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,16 +19,18 @@ class Survey(NamedTuple):
     declared: Sequence[Level] = ()
     present: Sequence[Level] = ()
     coding: Any = None
+    counts: Sequence[int] = ()  # of the levels that are present, for text
 
     @classmethod
     def of(cls, value: Value, used: np.ndarray | None) -> "Survey":
         if not isinstance(value, Factor):
             return cls("numeric", len(value) if value.ndim > 1 else 1)
-        # A logical always has both levels, as in R. Text was read for these very rows, so its levels all occur.
-        complete = value.kind == "logical" or value.kind == "text" and used is None
-        present = value.levels if complete else value.present(used)
-        declared = value.levels if value.kind == "declared" else ()
         # One level past the limit is enough to refuse the variable.
+        if value.kind == "text":
+            counts = dict(islice(value.counts(used).items(), MAX_LEVELS + 1))
+            return cls("text", present=list(counts), counts=list(counts.values()))
+        present = value.levels if value.kind == "logical" else value.present(used)  # as in R, both truths
+        declared = value.levels if value.kind == "declared" else ()
         return cls(value.kind, 1, declared, present[: MAX_LEVELS + 1], value.coding)
 
 

@@ -16,7 +16,8 @@ from eermstat.formula.table.survey import Survey, merge_levels
 from eermstat.formula.table.undefined import Evaluated, refuse_undefined
 from eermstat.inputs.levels import Level
 from eermstat.inputs.screening import check_level_count
-from eermstat.inputs.values import Value, categorical, is_time, numeric, take
+from eermstat.inputs.times import is_time, is_zoned
+from eermstat.inputs.values import Factor, Value, categorical, gaps, numeric, take
 
 _PIVOTS = 512  # order statistics that each partition sends back, among which a quantile is first bracketed
 
@@ -57,7 +58,8 @@ class TrainingValues:
     @cached_property
     def range(self) -> np.ndarray:
         """The least and the greatest value, which may be dates."""
-        return _ends(np.array(self.gather(lambda x: _ends(x if is_time(x) else _vector(x)))))
+        first, *rest = self.gather(lambda x: _ends(x if is_time(x) else _vector(x)))
+        return _ends(first.append(rest) if is_zoned(first) else np.concatenate([first, *rest]))
 
     def distinct(self, enough: int) -> np.ndarray:
         """The sorted distinct values, or at least ``enough`` of them."""
@@ -96,15 +98,34 @@ class TrainingValues:
     @cached_property
     def kind(self) -> str:
         """Either "numeric", or the kind of their factor."""
-        return self.gather(lambda value: getattr(value, "kind", "numeric"))[0]
+        return self.gather(lambda x: x.kind if isinstance(x, Factor) and x.kind != "integers" else "numeric")[
+            0
+        ]
 
     @cached_property
     def levels(self) -> list[Level]:
-        """The levels, with any that are declared but do not occur."""
-        surveys = self.gather(lambda value: Survey.of(categorical(value), None))
-        levels = merge_levels([part._replace(present=part.declared or part.present) for part in surveys])
+        """The levels as R's ``levels`` lists them, with any that are declared but do not occur."""
+        return self._levels(lambda factor: factor.kind == "declared" and factor.keeps_unused)
+
+    @cached_property
+    def present(self) -> list[Level]:
+        """The levels that occur."""
+        return self._levels(lambda factor: False)
+
+    def _levels(self, with_unused: Callable[[Factor], bool]) -> list[Level]:
+        def survey(value: Value) -> Survey:
+            factor = categorical(value)
+            return Survey.of(factor, None)._replace(
+                present=factor.levels if with_unused(factor) else factor.present()
+            )
+
+        levels = merge_levels(self.gather(survey))
         check_level_count(self.name, levels)
         return levels
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(self.partitions.gather(lambda part: len(part) and gaps(self.evaluate(part).value).any()))
 
 
 def _observed(name: str, evaluate: Callable[[Partition], Evaluated], partition: Partition) -> Value | None:
@@ -126,7 +147,7 @@ def _vector(value: Value) -> np.ndarray:
 
 
 def _ends(x: np.ndarray) -> np.ndarray:
-    return np.array([x.min(), x.max()])
+    return x[[x.argmin(), x.argmax()]]
 
 
 def _sorted_within(low: float, high: float, value: Value | None) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from eermstat.inputs.screening import refuse_rows
+from eermstat.inputs.refusals import refuse_rows
+from eermstat.inputs.times import is_time
 from eermstat.inputs.values import Factor, gaps, in_any_column
 
 Mask = np.ndarray | None  # some rows; None is the usual case, which is no rows refused or all rows kept
@@ -26,6 +27,8 @@ class Evaluated(NamedTuple):
         value, undefined = self
         if isinstance(value, Factor):
             missing = gaps(value) if value.codes.min() < 0 else None
+        elif is_time(value):
+            missing = gaps(value)
         elif value.dtype.kind in "iu" or value.dtype == float and np.isfinite(np.vdot(value, value)):
             missing = None  # a finite sum of squares is the quickest proof that all values are finite
         else:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.levels import EXACT_INTEGERS
+from eermstat.inputs.levels import EXACT_INTEGERS, plain_scalar
+from eermstat.inputs.screening import screen_numbers
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, read_table, to_numbers
@@ -54,6 +55,8 @@ class Feature:
         finite = numbers[np.isfinite(numbers)]
         scale = float(finite.std()) if len(finite) else 0.0
         values = column.iloc[first].reset_index(drop=True)
+        if kind in ("string", "mixed", "mixed-integer"):
+            screen_numbers(f"column {name!r}", [plain_scalar(value) for value in values.dropna()])
         return cls(name, values, len(values), kind in NUMERIC, scale or 1.0), codes
 
     def including(self, column: pd.Series) -> tuple["Feature", Ints]:

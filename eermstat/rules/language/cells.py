@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from eermstat.errors import DataError
 from eermstat.inputs.frames import Header, in_memory
-from eermstat.inputs.levels import EXACT_INTEGERS, Level, plain_scalar
+from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.inputs.refusals import blame
+from eermstat.inputs.values import numeric, read
 from eermstat.inputs.words import words
 
 Mask = NDArray[np.bool_]
@@ -56,21 +58,8 @@ def to_numbers(column: pd.Series) -> Floats:
             f"column {column.name!r} is used as a number but holds {kind} values, such as "
             f"{column.dropna().iloc[0]!r}. {advice}"
         )
-    values = column.to_numpy(dtype=float, na_value=np.nan)
-    if (
-        kind == "integer"
-        and (np.abs(values) >= EXACT_INTEGERS).any()
-        and pd.Series(values).nunique() < column.nunique()
-    ):
-        raise DataError(
-            f"column {column.name!r} holds integers beyond 2**53 that are too close to tell apart as floats. "
-            "Subtract an offset, or convert them to text if they are codes."
-        )
-    if getattr(column.dtype, "kind", "") == "f" and getattr(column.dtype, "itemsize", 8) < 8:
-        # A single-precision 0.1 must meet "x <= 0.1", so it is read as the decimal that it prints as.
-        distinct, position = np.unique(values.astype(np.float32), return_inverse=True)
-        return distinct.astype(str).astype(float)[position]
-    return values
+    with blame(str(column.name)):
+        return numeric(read(column))
 
 
 class Cells:

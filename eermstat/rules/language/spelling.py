@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.inputs.words import MARK
 
 # A hyphen inside a word belongs to it, as in capital-gain; a minus sign has spaces around it.
-BARE = r"[^\W\d][\w.]*+(?:-[\w.]++)*+"
+BARE = rf"[^\W\d](?:[\w.]++|{MARK}|-(?=[\w.]))*+"
 KEYWORDS = frozenset(
     {"and", "or", "not", "in", "is", "missing", "has", "lacks", "if", "then", "always", "add", "inf"}
     | {"True", "False"}

@@ -52,7 +52,10 @@ def grow(sample: TrainingSet, bits: Any, settings: GrowthSettings, progress: boo
     roots = tabulate(sample.branch, sample.label, sample.weights, (sample.branches, sample.classes))
     nodes = list(map(OpenLeaf, rows_of(sample.branch, sample.branches), roots))
     steps = _by_depth if by_depth else _by_entropy
-    made = list(track(steps(splitter, nodes, bits), "Splits", progress))
+    most = len(sample.label) // settings.min_samples_leaf
+    if by_depth and bits < np.log2(most + 1):
+        most = min(most, sample.branches * (2 ** int(bits) - 1))
+    made = list(track(steps(splitter, nodes, bits), "Splits, of the most possible", progress, most))
     return Tree(
         sample.branches,
         parent=np.array([node for node, _ in made], np.intp),

@@ -1,4 +1,5 @@
 # Writes the data, and what lm makes of each line of formulas.txt. Run it in this folder: Rscript make.R
+# The splines of pmax(x, 0) have knots on the boundary, and need a release after R 4.2, which moves them inside.
 library(splines)
 set.seed(1)
 n <- 72
