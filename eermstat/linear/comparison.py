@@ -8,6 +8,7 @@ import pandas as pd
 
 from eermstat.core.inference.entropy import entropy, path_e_star
 from eermstat.errors import EERMError
+from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.present import wording
 from eermstat.linear.results import Results
 from eermstat.report import Note, Summary, Table
@@ -135,7 +136,8 @@ def _row(fit: Results, data: Any) -> dict[str, Any]:
         "lam": lam[0] if len(lam) == 1 else np.nan,
     }
     row |= {"risk": fit.risk, "cond_var": cond_var, "typical_error": np.sqrt(cond_var)}
-    row |= {"entropy": entropy(cond_var), "e_star": fit.e_star}
+    row |= {"entropy": entropy(cond_var), "e_star": fit.e_star, "kept": fit.kept}
+    row |= by_user(fit.record.user_names, following=fit.record.following, flattening=fit.record.flattening)
     if data is not None:
         found = fit.evaluate(data)
         held_out = found[found.index.str.startswith("cond_var")].sum()

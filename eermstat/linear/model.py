@@ -111,6 +111,7 @@ class Model:
         eta: Any = None,
         explainability: Any = None,
         risk_budget: float | None = None,
+        keep: float | None = None,
         solver: str | None = None,
         cov_type: str | None = None,
         l1: float = 0.0,
@@ -123,7 +124,10 @@ class Model:
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> Results:
-        """Fit one point of the path. Give at most one of the first four; the default is ``risk_budget=0.05``.
+        """Fit one point of the path. Give at most one of the first five.
+
+        With none, the fit has the least entropy that costs at most 5% of plain ERM's risk, and at most 5% of its gain
+        over the null model.
 
         Parameters
         ----------
@@ -135,6 +139,8 @@ class Model:
             The least risk with an entropy at least this many nats below plain ERM's.
         risk_budget : float
             The least entropy with a risk of at most (1 + risk_budget) times plain ERM's.
+        keep : float
+            The least entropy that keeps this share of plain ERM's gain over the null model.
         solver : str, default "CLARABEL"
             Any installed cvxpy solver, or "exact" for the spectral solution.
         cov_type : {"HC1", "HC3", "nonrobust", "cluster", "bootstrap"}
@@ -159,7 +165,7 @@ class Model:
             If the answer cannot be certified.
         """
         chosen = form_of(
-            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget
+            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
         )
         covariance = Covariance.of(
             self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress
@@ -224,12 +230,13 @@ class Model:
         eta: Any = None,
         explainability: Any = None,
         risk_budget: Any = None,
+        keep: Any = None,
         **terms: Any,
     ) -> Program:
         """The cvxpy objects of a fit, for variants of one's own. The arguments are those of `fit`."""
         self._check_size()
         chosen = form_of(
-            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget
+            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
         )
         return Program(self, self._optimiser(**terms).bare(), chosen)
 

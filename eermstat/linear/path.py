@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.inference import entropy
+from eermstat.core.inference import entropy, gains
 from eermstat.core.objective.losses import Loss
 from eermstat.core.path.points import PathPoints, grid, points_of
 from eermstat.core.solve.forms import Eta
@@ -18,6 +18,8 @@ from eermstat.formula import Design
 from eermstat.inputs import arguments
 from eermstat.linear.fit.prediction import Predictor, by_user, evaluate
 from eermstat.progress import track
+
+MOST_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,9 @@ class Path:
     Attributes
     ----------
     table : DataFrame
-        A row for each point: ``lam``, ``eta``, ``risk``, ``cond_var``, ``entropy``, ``explainability``,
-        ``e_star``, ``signal_r2`` and ``df_effective``. Several users share one lam, ``cond_var`` is their sum,
-        and each has columns of their own.
+        A row for each point: ``lam``, ``eta``, ``risk``, ``kept``, ``cond_var``, ``entropy``, ``explainability``,
+        ``e_star``, ``following``, ``flattening``, ``signal_r2`` and ``df_effective``. Several users share one lam,
+        ``cond_var`` is their sum, and each has columns of their own.
     params : DataFrame
         The weights, in the same rows.
     """
@@ -96,7 +98,9 @@ def lams_of(optimiser: Optimiser, lam: Any, n: int | None) -> Vector:
         return np.atleast_1d(arguments.numbers("lam", lam, 0))
     return grid(
         optimiser,
-        (100 if optimiser.has_closed_form else 30) if n is None else arguments.whole_number("n", n, 3),
+        (100 if optimiser.has_closed_form else 30)
+        if n is None
+        else arguments.whole_number("n", n, 3, MOST_POINTS),
     )
 
 
@@ -129,27 +133,35 @@ def path_of(
 
 def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.DataFrame:
     erm, limit, geometry = optimiser.erm, optimiser.limit, optimiser.geometry
-    cond_var = points.cond_var.sum(axis=0)
-    start = (np.nan, np.nan) if erm is None else (erm.cost, erm.cond_var.sum())
+    least, users = optimiser.least_cost, geometry.signals
+    variance = np.array([geometry.variance(user, points.v) for user in users])
     if 0 in points.lam:  # so that rounding leaves no trace in plain ERM's own row
-        at = np.argmin(points.lam)
-        start = points.cost[at], cond_var[at]
-    shares = [
-        geometry.signal_r2(user, points.v, each) for user, each in zip(geometry.signals, points.cond_var)
-    ]
+        at = [np.argmin(points.lam)]
+        least, knee, erm_variance = points.cost[at[0]], points.cond_var[:, at], variance[:, at]
+    elif erm is not None:
+        knee, erm_variance = (
+            erm.cond_var[:, None],
+            np.array([geometry.variance(user, erm.v[:, None]) for user in users]),
+        )
+    else:
+        knee = erm_variance = np.full((len(users), 1), np.nan)
+    cond_var, far = points.cond_var.sum(axis=0), np.nan if limit is None else limit.cost
     columns = {
         "lam": points.lam,
         "eta": entropy.entropy(cond_var) if eta is None else eta,
         "risk": points.risk,
+        "kept": gains.kept(points.cost, least, optimiser.null_risk),
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
-        "explainability": entropy.explainability(cond_var, start[1]),
-        "e_star": entropy.path_e_star(
-            points.cost, cond_var, start[0], start[1], np.nan if limit is None else limit.cost
-        ),
+        "explainability": entropy.explainability(cond_var, knee.sum()),
+        "e_star": entropy.path_e_star(points.cost, cond_var, least, knee.sum(), far),
     }
-    users = list(optimiser.setting.users)
     columns |= by_user(
-        users, cond_var=points.cond_var, entropy=entropy.entropy(points.cond_var), signal_r2=shares
+        list(optimiser.setting.users),
+        cond_var=points.cond_var,
+        entropy=entropy.entropy(points.cond_var),
+        following=gains.following(points.cond_var, variance, knee, erm_variance),
+        flattening=gains.flattening(variance, erm_variance),
+        signal_r2=[geometry.signal_r2(user, points.v, each) for user, each in zip(users, points.cond_var)],
     )
     return pd.DataFrame(columns | {"df_effective": points.df_effective})

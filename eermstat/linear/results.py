@@ -189,6 +189,21 @@ class Results:
         return self._each(self.record.explainability)
 
     @property
+    def following(self) -> Any:
+        """The part of `explainability` that comes from following the signal more closely than plain ERM does."""
+        return self._each(self.record.following)
+
+    @property
+    def flattening(self) -> Any:
+        """The part of `explainability` that comes from flatter predictions, which any signal buys, even noise."""
+        return self._each(self.record.flattening)
+
+    @property
+    def kept(self) -> float:
+        """The share of plain ERM's gain over the null model that the fit keeps, counting any penalty."""
+        return self.record.kept
+
+    @property
     def e_star(self) -> float:
         """The harmonic mean of accuracy and explainability, each normalised by the ends of the path."""
         return self.record.e_star
@@ -288,8 +303,18 @@ class Results:
 
     def glance(self) -> pd.DataFrame:
         """The fit's figures in one row."""
-        names = ("lam", "eta", "cond_var", "typical_error", "entropy", "explainability", "signal_r2")
-        row = {"nobs": self.nobs, "risk": self.risk, "rsquared": self.rsquared}
+        names = (
+            "lam",
+            "eta",
+            "cond_var",
+            "typical_error",
+            "entropy",
+            "explainability",
+            "following",
+            "flattening",
+            "signal_r2",
+        )
+        row = {"nobs": self.nobs, "risk": self.risk, "rsquared": self.rsquared, "kept": self.kept}
         row |= by_user(self.record.user_names, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}
         return pd.DataFrame(

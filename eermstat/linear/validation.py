@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Sample
 from eermstat.core.data.views import pooled
 from eermstat.core.inference.entropy import entropy
@@ -31,13 +32,17 @@ class CrossValidation:
     lam_min : float
         The lam with the least held-out risk.
     lam_1se : float
-        The greatest lam whose risk is within one standard error of that.
+        The greatest lam whose risk exceeds that by at most one standard error of the difference. The difference is
+        taken within each fold, so that folds which are hard for every lam do not hide it.
+    fold_risks : DataFrame
+        The held-out risk in each fold, with a row for each row of ``table``.
     """
 
     table: pd.DataFrame
     lam_min: float
     lam_1se: float
     n_splits: int
+    fold_risks: pd.DataFrame
 
     def __repr__(self) -> str:
         return f"<EERM cv: {self.n_splits} splits, lam_min {self.lam_min:.4g}, lam_1se {self.lam_1se:.4g}>"
@@ -73,15 +78,28 @@ def cross_validate(
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
-    weights, risks, surprises = zip(*found)
+    sizes, losses, surprises = zip(*found)
+    weights, risks = np.array(sizes), np.array(losses)
     risk, cond_var = np.average(risks, 0, weights), pooled(surprises)
-    with np.errstate(invalid="ignore"):
-        error = np.sqrt(np.average((risks - risk) ** 2, 0, weights) / (len(found) - 1 or np.nan))
     best = int(np.nanargmin(risk))
-    near = lams[risk <= risk[best] + np.nan_to_num(error[best])]
+    with np.errstate(invalid="ignore"):
+        near = lams[risk <= risk[best] + np.nan_to_num(_standard_error(risks - risks[:, [best]], weights))]
     measures = by_user(list(optimiser.setting.users), cond_var=cond_var, entropy=entropy(cond_var))
-    table = pd.DataFrame({"lam": lams, "risk": risk, "risk_se": error, **measures})
-    return CrossValidation(table, float(lams[best]), float(near.max()), len(found))
+    table = pd.DataFrame({"lam": lams, "risk": risk, "risk_se": _standard_error(risks, weights), **measures})
+    return CrossValidation(
+        table,
+        float(lams[best]),
+        float(near.max()),
+        len(found),
+        pd.DataFrame(risks.T).rename_axis(columns="fold"),
+    )
+
+
+def _standard_error(values: Matrix, weights: Vector) -> Vector:
+    """Of the weighted mean over folds, which are the rows."""
+    with np.errstate(invalid="ignore"):
+        squares = (values - np.average(values, 0, weights)) ** 2
+        return np.sqrt(np.average(squares, 0, weights) / (len(values) - 1 or np.nan))
 
 
 def _splits(optimiser: Optimiser, folds: Any, seed: int) -> Iterator[Fold]:

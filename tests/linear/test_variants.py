@@ -250,7 +250,7 @@ def test_bad_terms_are_named(data, options, error, cause):
 )
 def test_bad_families_and_responses_are_named(data, formula, options, cause):
     with pytest.raises(es.EERMError, match=cause):
-        es.eerm(formula, data, **options).fit()
+        es.eerm(formula, data, **options).fit(lam=0)
 
 
 def test_separated_data_has_a_fit_when_a_bound_or_a_penalty_holds_it(data):
@@ -312,7 +312,7 @@ def test_own_terms_are_fixed_when_the_fit_is_made(data):
 def test_a_budget_is_met_when_the_terms_of_a_penalty_differ_vastly_in_size(make_data, model, terms):
     data = make_data(40)
     model = es.eerm(FORMULA, data.assign(a=data["a"] / 1e6, b=data["b"] * 1e6), **model)
-    res, erm = model.fit(**terms), model.fit(lam=0, **terms)
+    res, erm = model.fit(risk_budget=0.05, **terms), model.fit(lam=0, **terms)
     assert_allclose(res.risk + res.penalty, 1.05 * (erm.risk + erm.penalty), 1e-7)
 
 
@@ -345,7 +345,7 @@ def test_an_inverse_link_has_no_mean_below_zero(data):
 
 def test_a_barrier_penalty_has_a_fit_but_no_far_end(data):
     model, terms = es.eerm("y ~ a + b | u", data), {"penalty": lambda w: -cp.log(w["a"])}
-    res, erm = model.fit(**terms), model.fit(lam=0, **terms)
+    res, erm = model.fit(risk_budget=0.05, **terms), model.fit(lam=0, **terms)
     assert_allclose(res.risk + res.penalty, 1.05 * (erm.risk + erm.penalty), 1e-6)
     assert np.isnan(res.e_star) and "holds" in str(res.summary())
 

@@ -145,14 +145,18 @@ class Geometry:
         opaque = v * (self.opacity > 0)
         return np.stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals], axis=-1)
 
-    def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
-        """1 - V / Var(prediction), for each column of v. The variance is about zero if the signal has no constant."""
-        constant, predictions = user.constant, user.basis @ v
-        noise = np.square(FACTOR_ERROR * v).sum(axis=0)
-        if user.span.holds(constant):
-            predictions = predictions - np.outer(constant, constant @ predictions)
+    def variance(self, user: UserGeometry, v: Matrix) -> Vector:
+        """The variance of the predictions, for each column of v; about zero if the user's signal has no constant."""
+        predictions = user.basis @ v
+        if user.span.holds(user.constant):
+            predictions = predictions - np.outer(user.constant, user.constant @ predictions)
         variance = np.square(predictions).sum(axis=0)
-        return np.maximum(1 - cond_var / np.where(variance > noise, variance, np.nan), 0)
+        return np.where(variance > np.square(FACTOR_ERROR * v).sum(axis=0), variance, 0.0)
+
+    def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
+        """1 - V / `variance`, for each column of v; NaN for a constant prediction."""
+        variance = self.variance(user, v)
+        return np.maximum(1 - cond_var / np.where(variance > 0, variance, np.nan), 0)
 
     def cond_var(self, v: Matrix) -> Matrix:
         """V for each user, (17); ``v`` may have one column for each of several fits."""

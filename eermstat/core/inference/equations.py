@@ -152,6 +152,10 @@ def limit_risk(fit: LocalFit) -> Equation:
     return _mean_loss("limit_risk", fit.optimiser.objective.rows_at(limit.v), limit.risk)
 
 
+def null_risk(fit: LocalFit) -> Equation:
+    return _mean_loss("null_risk", fit.optimiser.null_rows, fit.optimiser.null_risk)
+
+
 def erm_cond_var(fit: LocalFit) -> Equation:
     """A row adds r^2 directly, and 2 * (Sv)' J^-1 x * e by moving plain ERM's weights."""
     erm = fit.erm
@@ -171,4 +175,4 @@ def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = 
 
 
 # What a `LamCondition` may name.
-STATISTICS = {each.__name__: each for each in (cond_var, risk, erm_risk, erm_cond_var, limit_risk)}
+STATISTICS = {each.__name__: each for each in (cond_var, risk, erm_risk, erm_cond_var, limit_risk, null_risk)}

@@ -20,6 +20,7 @@ from eermstat.core.solve.optimiser import Optimiser
 INFINITE_LAM = 1e100  # beyond this, lam * V could overflow, and the fit is the far end to every digit
 FAR_NATS = 100  # a bound this far below the problem's scale is zero, and one as far above it is none
 MOST_NATS = 350  # exp(2 * eta) is finite up to here
+DEFAULT_SHARE = 0.05
 SOLVER_RISK = 1e-11  # the share of a typical risk that a numerical engine cannot tell from zero
 
 
@@ -98,25 +99,66 @@ def _bounded(optimiser: Optimiser, eta: Vector) -> Dual:
     return Dual(np.select([nats < -FAR_NATS, nats > FAR_NATS], [0.0, np.inf], bound))
 
 
+class Allowance(Form):
+    """The least V with L <= L0 + a * |L0| + b * (Lnull - L0), with L0 plain ERM's risk and Lnull the null model's."""
+
+    @abstractmethod
+    def shares(self, optimiser: Optimiser) -> tuple[float, float]:
+        """a and b."""
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        of_risk, of_gain = self.shares(optimiser)
+        erm, least = optimiser.erm if of_gain else optimiser.require_erm(), optimiser.least_cost
+        base = optimiser.null_risk - least if of_gain else abs(least)
+        exact = optimiser.has_closed_form and not of_gain
+        nothing_to_spend = base <= (0 if exact else SOLVER_RISK * optimiser.objective.units.risk)
+        if not (of_risk or of_gain) or nothing_to_spend or (erm is not None and not erm.cond_var.any()):
+            return Primal(optimiser.setting.everyone(0.0))
+        if np.isinf(of_risk):
+            return Primal(optimiser.setting.everyone(np.inf))
+        return Budget(least + (of_risk + of_gain) * base)
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        of_risk, of_gain = self.shares(optimiser)
+        slopes = {"risk": 1.0}
+        if optimiser.erm is not None:
+            slopes["erm_risk"] = of_gain - 1 - of_risk * np.sign(optimiser.least_cost)
+        if of_gain:
+            slopes["null_risk"] = -of_gain
+        return LamCondition(np.ones((len(solution.lam), 1)), slopes)
+
+
 @dataclass(frozen=True)
-class RiskBudget(Form):
-    """L <= (1 + share) * L0, with L0 plain ERM's."""
+class RiskBudget(Allowance):
+    """L <= (1 + share) * L0."""
 
     share: float
 
-    def goal(self, optimiser: Optimiser) -> Goal:
-        erm = optimiser.require_erm()
-        perfect = abs(erm.cost) <= (
-            0 if optimiser.has_closed_form else SOLVER_RISK * optimiser.objective.units.risk
-        )
-        if self.share == 0 or perfect or not erm.cond_var.any():
-            return Primal(optimiser.setting.everyone(0.0))
-        if np.isinf(self.share):
-            return Primal(optimiser.setting.everyone(np.inf))
-        return Budget(erm.cost + self.share * abs(erm.cost))
+    def shares(self, optimiser: Optimiser) -> tuple[float, float]:
+        return self.share, 0.0
 
-    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
-        return LamCondition(np.ones((len(solution.lam), 1)), {"risk": 1.0, "erm_risk": -1 - self.share})
+
+@dataclass(frozen=True)
+class Keep(Allowance):
+    """Keep this share of plain ERM's gain over the null model: Lnull - L >= share * (Lnull - L0)."""
+
+    share: float
+
+    def shares(self, optimiser: Optimiser) -> tuple[float, float]:
+        return 0.0, 1 - self.share
+
+
+class DefaultForm(Allowance):
+    """Give up at most 5% of plain ERM's risk, and at most 5% of its gain.
+
+    Either cap alone is a bad default. 5% of the risk is more than all that a weak model explains, and 5% of the gain
+    multiplies the risk of a strong one. Separated classes have no risk to take a share of, so there the gain decides.
+    """
+
+    def shares(self, optimiser: Optimiser) -> tuple[float, float]:
+        least = optimiser.least_cost
+        strong = optimiser.erm is not None and abs(least) <= optimiser.null_risk - least
+        return (DEFAULT_SHARE, 0.0) if strong else (0.0, DEFAULT_SHARE)
 
 
 class BestEStar(Form):

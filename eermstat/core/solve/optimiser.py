@@ -18,7 +18,7 @@ from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, canonical
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risks import Objective, objective_of
+from eermstat.core.objective.risks import Objective, RowLoss, objective_of
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
 from eermstat.core.solve.engine import Candidate, Engine, Task
@@ -114,6 +114,11 @@ class Optimiser:
     def require_erm(self) -> Solution:
         return self.erm or self.at(0.0)  # which says why there is none
 
+    @property
+    def least_cost(self) -> float:
+        """L0, with its penalty. Where the classes are completely separated it is 0, which no weights reach."""
+        return 0.0 if self.erm is None else self.erm.cost
+
     @cached_property
     def limit(self) -> Solution | None:
         """The fit at lam = inf, where one can be certified. A penalty such as -log(w) leaves none."""
@@ -130,10 +135,17 @@ class Optimiser:
         return Optimiser.of(setting, self.objective.sample, replace(self.moments, users=()))
 
     @cached_property
+    def null_rows(self) -> RowLoss:
+        """Each row's loss under the null model."""
+        return self.null.objective.rows_at(
+            self.null.require_erm().v if self.null.geometry.size else np.zeros(0)
+        )
+
+    @cached_property
     def null_risk(self) -> float:
         if self.null.geometry.size:
             return self.null.require_erm().risk
-        rows, sample = self.null.objective.rows_at(np.zeros(0)), self.objective.sample
+        rows, sample = self.null_rows, self.objective.sample
         with np.errstate(all="ignore"):
             return float(sample.sum(lambda batch: batch.weigh(rows(batch).value).sum()) / sample.weight)
 

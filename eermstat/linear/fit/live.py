@@ -7,7 +7,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import root_of
-from eermstat.core.inference import entropy
+from eermstat.core.inference import entropy, gains
 from eermstat.core.inference.bread import Bread, effective_df
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.solve.certificate import KKT, Solution
@@ -158,10 +158,13 @@ class LiveFit(Fit):
         span, count = user.span, user.count
         weights = span.in_user_units(user.coefs @ v[:, None])[:, 0] + geometry.origin * (span.columns == 0)
         with_offset = user.basis @ v + user.factor @ geometry.layout.plain(geometry.layout.offset)
+        r2 = float(geometry.signal_r2(user, v[:, None], cond_var)[0])
         return UserFigures(
             params=np.where(np.isin(np.arange(len(weights)), span.kept), weights, np.nan),
             has_constant=span.holds(user.constant),
-            r2=float(geometry.signal_r2(user, v[:, None], cond_var)[0]),
+            r2=r2,
+            variance=float(geometry.variance(user, v[:, None])[0]),
+            noise_p=gains.noise_p_value(r2, user.rank - span.holds(user.constant), count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
             corrected=entropy.corrected_entropy(cond_var, count, user.rank),
             conf_int=entropy.entropy_interval(cond_var, self._sandwich.fourth_moments[at], count, user.rank),
@@ -174,8 +177,8 @@ class LiveFit(Fit):
 
     @cached_property
     def ends(self) -> tuple[float, float]:
-        erm, limit = self._optimiser.erm, self._optimiser.limit
-        return np.nan if erm is None else erm.cost, np.nan if limit is None else limit.cost
+        limit = self._optimiser.limit
+        return self._optimiser.least_cost, np.nan if limit is None else limit.cost
 
     @cached_property
     def erm(self) -> Fit | None:

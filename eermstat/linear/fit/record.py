@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
 from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.certificate import KKT
@@ -67,6 +68,8 @@ class UserFigures:
     total_cond_var: float  # with the offset
     corrected: float
     conf_int: tuple[float, float]
+    variance: float = np.nan  # of the predictions
+    noise_p: float = np.nan  # the chance that a signal of random numbers has as high an r2
 
 
 class RowFigures(NamedTuple):
@@ -162,6 +165,25 @@ class Fit:
     def explainability(self) -> Vector:
         cond_var = self.point.cond_var
         return explainability(cond_var, cond_var if self.is_plain_erm else self.knee)
+
+    @property
+    def kept(self) -> float:
+        return float(gains.kept(self.point.risk + self.point.penalty, self.ends[0], self.null_risk))
+
+    @property
+    def following(self) -> Vector:
+        cond_var, (variance, erm_variance) = self.point.cond_var, self._variances
+        return gains.following(cond_var, variance, cond_var if self.is_plain_erm else self.knee, erm_variance)
+
+    @property
+    def flattening(self) -> Vector:
+        return gains.flattening(*self._variances)
+
+    @property
+    def _variances(self) -> tuple[Vector, Vector]:
+        """Of this fit's predictions, and of plain ERM's, for each user."""
+        own, erm = np.array([user.variance for user in self.users]), self if self.is_plain_erm else self.erm
+        return own, own * np.nan if erm is None else np.array([user.variance for user in erm.users])
 
     @property
     def e_star(self) -> float:

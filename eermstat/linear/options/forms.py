@@ -1,4 +1,4 @@
-"""From ``lam=``, ``eta=``, ``explainability=`` or ``risk_budget=`` to the form that chooses a point of the path."""
+"""From ``keep=``, ``lam=``, ``eta=`` and their like to the form that chooses a point of the path."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,8 +10,6 @@ from eermstat.core.solve import forms
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import number, numbers
 
-DEFAULT_BUDGET = 0.05
-
 
 class ChosenForm(NamedTuple):
     """A form, beside the argument that asked for it and that argument's value."""
@@ -22,13 +20,19 @@ class ChosenForm(NamedTuple):
 
 
 def form_of(users: Sequence[str], **given: Any) -> ChosenForm:
-    """The form that one of lam, eta, explainability and risk_budget asks for."""
+    """The form that the one argument that is not None asks for; or the default."""
     given = {name: value for name, value in given.items() if value is not None}
     if len(given) > 1:
         raise EERMError(
             f"give one of {' and '.join(given)}, not several: each alone fixes a point of the path."
         )
-    name, value = next(iter(given.items()), ("risk_budget", DEFAULT_BUDGET))
+    if not given:
+        return ChosenForm(forms.DefaultForm(), "default", forms.DEFAULT_SHARE)
+    ((name, value),) = given.items()
+    if name == "keep":
+        if not 0 <= (share := number(name, value)) <= 1:
+            raise EERMError(f"keep is a share of plain ERM's gain, from 0 to 1, such as 0.9; got {value!r}.")
+        return ChosenForm(forms.Keep(share), name, share)
     if name == "risk_budget":
         budget = number(name, value, 0, finite=False)
         return ChosenForm(forms.RiskBudget(budget), name, budget)

@@ -10,8 +10,10 @@ from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tidy
+from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.present import wording
+from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
 MOST_SIGNAL_WEIGHTS = 12
@@ -25,10 +27,11 @@ def summarise(fit: Fit, alpha: float = 0.05) -> Summary:
         _weights(fit, alpha),
         _signal_weights(fit),
         _trade_off(fit),
+        *_sources(fit),
         _bounds(fit),
         *_curve(fit),
         *_certificate(fit),
-        Note(" ".join(wording.findings(fit))),
+        Note(" ".join(findings(fit))),
         Note(" ".join(wording.caveats(fit))),
     ]
     return Summary(f"EERM results: {wording.loss(fit)}", sections)
@@ -111,6 +114,15 @@ def _trade_off(fit: Fit) -> Table:
     if fit.design.offset is None:
         del table["cond var with offset"]
     return Table("Trade-off", table, formats={"signal R2": ".3f", "E*": ".3f"})
+
+
+def _sources(fit: Fit) -> Iterator[Facts]:
+    """What is left of plain ERM's gain, and the two parts of each user's explainability."""
+    if fit.is_plain_erm:
+        return
+    parts = by_user(fit.user_names, Following=fit.following, Flattening=fit.flattening)
+    items = {"Gain kept": fit.kept, **parts}
+    yield Facts("", [(name, round(float(value), 9)) for name, value in items.items() if not np.isnan(value)])
 
 
 def _bounds(fit: Fit) -> Table:

@@ -13,11 +13,11 @@ def _listed(values: object) -> str:
     return ", ".join(f"{each:g}" for each in np.atleast_1d(np.asarray(values)))
 
 
-def _rounded(value: float, digits: int = 3) -> str:
+def rounded(value: float, digits: int = 3) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def _cost(fit: Fit) -> str:
+def cost_name(fit: Fit) -> str:
     return "risk + penalty" if fit.point.penalty else "risk"
 
 
@@ -31,7 +31,7 @@ def loss(fit: Fit) -> str:
 
 def program(fit: Fit) -> str:
     setup = fit.setup
-    risk, value = _cost(fit), setup.value
+    risk, value = cost_name(fit), setup.value
     match setup.form:
         case "lam":
             return f"primal: least {risk} + lam * cond var, with lam = {_listed(value)} as given"
@@ -41,6 +41,10 @@ def program(fit: Fit) -> str:
             return f"dual: least {risk} with entropy <= {_listed(value)}"
         case "explainability":
             return f"dual: least {risk} with entropy <= plain ERM's - {_listed(value)}"
+        case "default":
+            return f"budget: least entropy that costs <= {value:.0%} of plain ERM's {risk}, and of its gain"
+        case "keep":
+            return f"budget: least entropy that keeps {100 * value:g}% of plain ERM's gain"
         case "risk_budget":
             return f"budget: least entropy with {risk} <= {1 + value:g} * plain ERM's"
     return "the user's own cvxpy problem"
@@ -55,31 +59,6 @@ def covariance(fit: Fit) -> str:
     return ", ".join([fit.setup.cov_type, *details])
 
 
-def findings(fit: Fit) -> Iterator[str]:
-    """What was traded, for each user, and what more of it would cost."""
-    point = fit.point
-    scale = "" if fit.setup.loss.shifts else " on the link scale"
-    for user, lam, cond_var, knee in zip(fit.user_names, point.lam, point.cond_var, fit.knee):
-        given = "Knowing nothing" if user == "1" else f"Given {user}"
-        sentence = (
-            f"{given}, the typical error in anticipating a prediction{scale} is {_rounded(np.sqrt(cond_var))}"
-        )
-        if fit.erm is None:
-            yield f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
-        elif fit.is_plain_erm:
-            yield f"{sentence}. This is plain ERM: nothing was traded."
-        else:
-            erm_risk = fit.erm.point.risk
-            cost = (
-                f"{_rounded(fit.point.risk / erm_risk)} times the risk"
-                if erm_risk
-                else f"a risk of {_rounded(fit.point.risk)}"
-            )
-            yield f"{sentence}, against {_rounded(np.sqrt(knee))} for ERM, at {cost}."
-        if 0 < lam < np.inf and cond_var > 0:
-            yield f"At the margin, each nat less of entropy adds {_rounded(2 * lam * cond_var)} to the {_cost(fit)}."
-
-
 def story(fit: Fit) -> Iterator[str]:
     """The findings, for a reader who knows no statistics."""
     point, erm = fit.point, fit.erm
@@ -90,18 +69,18 @@ def story(fit: Fit) -> Iterator[str]:
     traded = erm is not None and not fit.is_plain_erm
     for user, cond_var, knee in zip(fit.user_names, point.cond_var, fit.knee):
         guess = (
-            f"typically guess {what} to within {_rounded(np.sqrt(cond_var))}"
+            f"typically guess {what} to within {rounded(np.sqrt(cond_var))}"
             if cond_var
             else f"work out {what} exactly"
         )
-        ordinary = f" With an ordinary fit they would be off by {_rounded(np.sqrt(knee))}." if traded else ""
+        ordinary = f" With an ordinary fit they would be off by {rounded(np.sqrt(knee))}." if traded else ""
         yield f"Someone who knows {'nothing' if user == '1' else user} can {guess}.{ordinary}"
     if erm is not None and traded and erm.point.risk:
         price = fit.point.risk / erm.point.risk - 1
         yield f"The price is accuracy: the model's average loss is {price:.1%} above the ordinary fit's."
         if np.nanmax(change := np.abs(point.params - erm.point.params) * point.sd) > 0:
             at = np.nanargmax(change)
-            before, after = (_rounded(each.params[at]) for each in (erm.point, point))
+            before, after = (rounded(each.params[at]) for each in (erm.point, point))
             yield f"The weight that changed most is that of {fit.names[at]}, from {before} to {after}."
     elif erm is not None and not traded:
         yield "This is the ordinary fit: no accuracy was given up."
@@ -121,7 +100,9 @@ def caveats(fit: Fit) -> Iterator[str]:
     else:
         yield "Errors and tests are those of plain ERM."
     if np.isinf(lam).all():
-        unspent = "The budget is not used up, and the" if form == "risk_budget" else "The"
+        unspent = (
+            "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"
+        )
         yield f"{unspent} fit keeps only what the signal accounts for; a weight fixed at zero has no test."
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
         shown = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10} more" if len(aliased) > 10 else "")

@@ -1,0 +1,40 @@
+"""What a fit keeps of plain ERM's accuracy, and where its explainability comes from.
+
+With T the variance of the predictions and R^2 = 1 - V / T the share that the signal accounts for, V = T * (1 - R^2).
+So the entropy falls in two ways: the predictions get flatter, which any signal buys, even noise; or they follow the
+signal more closely. Subscript 0 is plain ERM.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betaincc
+
+from eermstat.core.inference.entropy import explainability
+
+NO_GAIN = 1e-11  # a smaller share of the null model's risk is within an engine's error
+
+
+def kept(cost: Any, erm_cost: float, null_risk: float) -> Any:
+    """(Lnull - L) / (Lnull - L0); NaN where plain ERM gains nothing over the null model."""
+    gain = null_risk - erm_cost
+    return (null_risk - cost) / (gain if gain > NO_GAIN * null_risk else np.nan)
+
+
+def flattening(variance: Any, erm_variance: Any) -> Any:
+    """ln(T0 / T) / 2."""
+    return explainability(variance, erm_variance)
+
+
+def following(cond_var: Any, variance: Any, erm_cond_var: Any, erm_variance: Any) -> Any:
+    """ln((1 - R0^2) / (1 - R^2)) / 2. A constant prediction follows nothing, so there it is 0."""
+    with np.errstate(invalid="ignore"):
+        rest = explainability(cond_var, erm_cond_var) - flattening(variance, erm_variance)
+    return np.where((variance == 0) & np.isfinite(erm_variance), 0.0, rest)
+
+
+def noise_p_value(r2: float, columns: int, df_resid: float) -> float:
+    """The chance that ``columns`` of random numbers account for the share ``r2`` or more, by the F test."""
+    if columns < 1 or df_resid < 1:
+        return np.nan
+    return float(betaincc(columns / 2, df_resid / 2, r2))
