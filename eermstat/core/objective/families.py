@@ -1,7 +1,6 @@
 """Generalised linear models: the loss is the unit deviance."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.special import expit, xlogy
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.losses import Expansion, Loss
-from eermstat.errors import EERMError
 
 
 @dataclass(frozen=True)
@@ -116,93 +114,6 @@ class Gamma(GLMFamily):
 
     def variance(self, eta: Vector) -> Vector:
         return np.exp(2 * eta)
-
-
-# The pairs whose deviance is convex in eta for every response; for Tweedie, with a power from 1 to 2.
-CONVEX_LINKS = {
-    "Gaussian": ("Identity",),
-    "Binomial": ("Logit", "Probit", "CLogLog", "LogLog"),
-    "Poisson": ("Log", "Identity", "Sqrt"),
-    "Gamma": ("Log", "InversePower"),
-    "NegativeBinomial": ("Log",),
-    "InverseGaussian": ("InverseSquared", "InversePower"),
-    "Tweedie": ("Log",),
-}
-
-
-@dataclass(frozen=True)
-class Statsmodels(GLMFamily):
-    """Any other pair of `CONVEX_LINKS`, evaluated by statsmodels and described by plain values."""
-
-    family: str
-    link_name: str
-    parameters: dict[str, float]
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return f"{self.family} ({self.link_name} link)"
-
-    @property
-    def classifies(self) -> bool:  # type: ignore[override]
-        return self.family == "Binomial"
-
-    @property
-    def unit_dispersion(self) -> bool:  # type: ignore[override]
-        return self.family in ("Binomial", "Poisson", "NegativeBinomial")
-
-    @property
-    def requirement(self) -> str:  # type: ignore[override]
-        return self._like.requirement
-
-    @property
-    def lowest(self) -> float:  # type: ignore[override]
-        return 0.0 if self.link_name in ("Identity", "Sqrt", "InversePower", "InverseSquared") else -np.inf
-
-    @property
-    def _like(self) -> GLMFamily:
-        """The family with the same range of responses."""
-        if self.family in ("Gamma", "InverseGaussian") or self.parameters.get("var_power") == 2:
-            return Gamma()
-        return Binomial() if self.classifies else Poisson()
-
-    @cached_property
-    def _family(self) -> Any:
-        from statsmodels.genmod import families
-
-        return getattr(families, self.family)(
-            link=getattr(families.links, self.link_name)(), **self.parameters
-        )
-
-    def expand(self, y: Vector, eta: Vector) -> Expansion:
-        family, mean = self._family, self.mean(eta)
-        slope, variance = family.link.inverse_deriv(eta), family.variance(mean)
-        bend = family.link.inverse_deriv2(eta) - slope**2 * family.variance.deriv(mean) / variance
-        value = family.resid_dev(y, mean) ** 2
-        value = np.where(eta >= self.lowest, value, np.inf)
-        curvature = np.maximum((slope**2 - (y - mean) * bend) / variance, 0)
-        return Expansion(value, (y - mean) * slope / variance, curvature)
-
-    def expression(self, y: Vector, eta: Any) -> Any:
-        raise EERMError(
-            f"cvxpy has no expression for the deviance of {self.name}. Pass penalty= or constraints= to fit(), "
-            "or use the binomial, poisson or gamma family."
-        )
-
-    def allows(self, y: Vector) -> Vector:
-        return self._like.allows(y)
-
-    def link(self, mean: float) -> float:
-        return float(self._family.link(mean))
-
-    def mean(self, eta: Vector) -> Vector:
-        with np.errstate(all="ignore"):
-            return np.where(eta >= self.lowest, self._family.link.inverse(eta), np.nan)
-
-    def slope(self, eta: Vector) -> Vector:
-        return np.abs(self._family.link.inverse_deriv(np.where(eta > self.lowest, eta, np.nan)))
-
-    def variance(self, eta: Vector) -> Vector:
-        return self._family.variance(self.mean(eta))
 
 
 FAMILIES: dict[str, type[GLMFamily]] = {family.name: family for family in (Binomial, Poisson, Gamma)}

@@ -7,7 +7,8 @@ import numpy as np
 
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
-from eermstat.core.objective.families import CONVEX_LINKS, FAMILIES, Statsmodels
+from eermstat.core.objective.families import FAMILIES
+from eermstat.core.objective.links import CONVEX_LINKS, FamilyWithLink
 from eermstat.core.objective.losses import LOSSES, Loss, Squared
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design
@@ -16,7 +17,7 @@ from eermstat.inputs import arguments
 NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard normal
 HUBER_EFFICIENT = 1.345  # the delta, in standard deviations, that is 95% efficient under normal noise
 
-_CLASSES: dict[str, Any] = {**LOSSES, **FAMILIES, "statsmodels": Statsmodels}
+_CLASSES: dict[str, Any] = {**LOSSES, **FAMILIES, "statsmodels": FamilyWithLink}
 _OWN = {("Gaussian", "Identity"): "squared", ("Binomial", "Logit"): "binomial"}
 _OWN |= {("Poisson", "Log"): "poisson", ("Gamma", "Log"): "gamma"}
 
