@@ -1,0 +1,51 @@
+"""Harrell's concordance: how often, of two rows of one stratum, the one that is known to fail first has more hazard."""
+
+import numpy as np
+
+from eermstat.core.data.columns import Index, Vector
+from eermstat.core.objective.risk_sets import Runs, TimeOrder
+
+SAME_PREDICTION = 1e-11  # linear predictors, which are of order 1, differ by less only through rounding
+
+
+def concordance(time: Vector, event: Vector, stratum: Vector, weights: Vector, eta: Vector) -> float:
+    """A tie in ``eta`` counts a half, and a pair weighs the product of its weights, as in R's survival package.
+
+    A row that is censored at the time of an event has outlasted it. Two events at one time make no pair.
+    """
+    order, instant = TimeOrder.of(time, stratum)
+    keys = 2 * instant + ~event[order]
+    within = np.argsort(keys, kind="stable")
+    order, keys = order[within], keys[within]
+    events, strata = np.flatnonzero(event[order]), Runs.of(stratum[order])
+    later = np.searchsorted(keys, keys[events], side="right")
+    ends = np.repeat(strata.starts + strata.lengths, strata.lengths)[events]
+    weights, ranks = weights[order], _ranks(eta[order])
+    running = np.append(0.0, np.cumsum(weights))
+    pairs = weights[events] @ (running[ends] - running[later])
+    below, equal = _weight_below(ranks, weights, later, ends, ranks[events])
+    return float(weights[events] @ (below + equal / 2) / pairs) if pairs else np.nan
+
+
+def _ranks(values: Vector) -> Index:
+    order, ranks = np.argsort(values), np.zeros(len(values), dtype=np.intp)
+    ranks[order[1:]] = np.cumsum(np.diff(values[order]) > SAME_PREDICTION)
+    return ranks
+
+
+def _weight_below(ranks: Index, weights: Vector, low: Index, high: Index, bar: Index) -> tuple[Vector, Vector]:
+    """For each stretch from ``low`` to ``high``, the weight of the ranks below its ``bar``, and of those equal to it.
+
+    This is a wavelet matrix. From the highest bit down, the rows with a 0 move to the front, and each stretch follows
+    those of its rows whose bits have so far been its bar's. That takes n log n steps, all on whole arrays.
+    """
+    below = np.zeros(len(bar))
+    for bit in reversed(range(int(ranks.max()).bit_length())):
+        zero, bar_is_one = (ranks >> bit) & 1 == 0, (bar >> bit) & 1 == 1
+        zeros, weight = np.append(0, np.cumsum(zero)), np.append(0.0, np.cumsum(weights * zero))
+        below += bar_is_one * (weight[high] - weight[low])
+        low, high = (np.where(bar_is_one, zeros[-1] + end - zeros[end], zeros[end]) for end in (low, high))
+        moved = np.concatenate([np.flatnonzero(zero), np.flatnonzero(~zero)])
+        ranks, weights = ranks[moved], weights[moved]
+    running = np.append(0.0, np.cumsum(weights))
+    return below, running[high] - running[low]

@@ -1,0 +1,247 @@
+"""Cox's risk sets, and the sums over them that make the partial likelihood, with Efron's treatment of ties.
+
+A *moment* is a time at which a stratum has an event, and its risk set is the stratum's rows that lasted that long.
+Each row belongs to the last moment at which it was at risk, so a sum over every risk set is one running sum.
+
+Efron takes the d tied events of a moment in d steps, each with their mean weight. At step k, a share k / d of each of
+them has left the risk set.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+
+SAME_TIME = 1e-10  # times that differ by a smaller share differ by rounding, as 70.3 - 70.1 and 0.2 do
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Consecutive stretches of an array, which begin at ``starts``."""
+
+    starts: Index
+    lengths: Index
+
+    @classmethod
+    def of(cls, keys: Vector) -> "Runs":
+        starts = np.flatnonzero(np.diff(keys, prepend=np.nan))
+        return cls(starts, np.diff(starts, append=len(keys)))
+
+    def accumulate(self, values: Matrix, backwards: bool = False) -> Matrix:
+        """Running sums down each stretch, in place. Differences of one long running sum would lose digits.
+
+        Long stretches take a call each, and short ones advance together, so neither loop is longer than sqrt(rows).
+        """
+        long, step = self.lengths**2 > len(values), -1 if backwards else 1
+        for start, length in zip(self.starts[long], self.lengths[long]):
+            stretch = values[start : start + length][::step]
+            np.cumsum(stretch, axis=0, out=stretch)
+        lengths = self.lengths[~long]
+        firsts = self.starts[~long] + (lengths - 1) * backwards
+        for done in range(1, lengths.max(initial=0)):
+            at = firsts[lengths > done] + step * done
+            values[at] += values[at - step]
+        return values
+
+
+class TimeOrder(NamedTuple):
+    """Rows by stratum and then by time. ``instant`` numbers the distinct pairs of the two, in that order."""
+
+    order: Index
+    instant: Index
+
+    @classmethod
+    def of(cls, time: Vector, stratum: Vector) -> "TimeOrder":
+        order = np.argsort(time)
+        if stratum.any():
+            order = order[np.argsort(stratum[order].astype(np.int32), kind="stable")]
+        time = time[order]
+        fresh = (np.diff(time) > SAME_TIME * time[1:]) | (np.diff(stratum[order]) != 0)
+        return cls(order, np.cumsum(np.append(0, fresh)))
+
+
+@dataclass(frozen=True)
+class RiskSets:
+    """The risk sets of some rows. Arrays hold only the rows that are in one, in order of stratum and time."""
+
+    rows: Index  # their places among the rows given
+    moment: Index
+    event: Vector
+    weights: Vector
+    copies: Vector  # how many tied events each row stands for
+    times: Vector  # of the moments
+    strata: Vector
+
+    @classmethod
+    def of(cls, time: Vector, event: Vector, stratum: Vector, weights: Vector, copies: Vector) -> "RiskSets":
+        order, instant = TimeOrder.of(time, stratum)
+        events = np.flatnonzero(event[order])
+        firsts = events[Runs.of(instant[events]).starts]
+        eventful = np.zeros(instant[-1] + 1, dtype=np.intp)
+        eventful[instant[firsts]] = 1
+        moment, strata = np.cumsum(eventful)[instant] - 1, stratum[order[firsts]]
+        inside = np.append(strata, -1)[moment] == stratum[order]
+        rows = order[inside]
+        return cls(
+            rows, moment[inside], event[rows], weights[rows], (copies * event)[rows], time[order[firsts]], strata
+        )
+
+    @cached_property
+    def by_stratum(self) -> Runs:
+        """Of the moments."""
+        return Runs.of(self.strata)
+
+    @cached_property
+    def by_moment(self) -> Runs:
+        """Of the rows."""
+        return Runs.of(self.moment)
+
+    @cached_property
+    def deaths(self) -> Vector:
+        """The weight of each moment's events."""
+        return self.total(self.weights * self.event)
+
+    @cached_property
+    def counts(self) -> Index:
+        return np.rint(self.total(self.copies)).astype(np.intp)
+
+    @cached_property
+    def tied(self) -> Index:
+        """The moments that have several events."""
+        return np.flatnonzero(self.counts > 1)
+
+    @cached_property
+    def tied_rows(self) -> tuple[Index, Index]:
+        """The events of those moments, and the place of each one's moment among them."""
+        rows = np.flatnonzero(self.event & (self.counts > 1)[self.moment])
+        return rows, np.searchsorted(self.tied, self.moment[rows])
+
+    @cached_property
+    def steps(self) -> tuple[Index, Vector]:
+        """For each of Efron's steps, the place of its moment among the tied, and the share k / d that has left."""
+        counts = self.counts[self.tied]
+        place = np.repeat(np.arange(len(counts)), counts)
+        return place, (np.arange(len(place)) - (np.cumsum(counts) - counts)[place]) / counts[place]
+
+    def total(self, values: Vector) -> Vector:
+        """For each moment, the sum over the rows that belong to it."""
+        return np.bincount(self.moment, values, len(self.times))
+
+    def step_means(self, values: Vector, alone: float) -> Vector:
+        """For each moment, the mean of a value over its steps. That of a single event is ``alone``."""
+        means = np.full(len(self.times), alone)
+        means[self.tied] = np.bincount(self.steps[0], values, len(self.tied)) / self.counts[self.tied]
+        return means
+
+
+@dataclass(frozen=True)
+class PartialLikelihood:
+    """At the linear predictor ``eta``, for the rows of ``sets``. Sums over risk sets are taken as shares of S0."""
+
+    sets: RiskSets
+    eta: Vector
+
+    @cached_property
+    def tops(self) -> Vector:
+        """For each moment, the greatest eta of its stratum, which is taken out so that nothing overflows."""
+        runs = self.sets.by_stratum
+        return np.repeat(np.maximum.reduceat(self.eta, self.sets.by_moment.starts[runs.starts]), runs.lengths)
+
+    @cached_property
+    def relative(self) -> Vector:
+        """Each row's hazard, relative to the greatest of its stratum."""
+        return np.exp(self.eta - self.tops[self.sets.moment])
+
+    @cached_property
+    def at_risk(self) -> Vector:
+        """S0: the hazard of each risk set."""
+        sets = self.sets
+        return sets.by_stratum.accumulate(sets.total(sets.weights * self.relative), backwards=True)
+
+    @cached_property
+    def staying(self) -> Vector:
+        """The share of S0 that is left at each of Efron's steps."""
+        sets, (place, gone) = self.sets, self.sets.steps
+        dying = sets.total(sets.weights * self.relative * sets.event) / self.at_risk
+        return 1 - gone * dying[sets.tied][place]
+
+    def over_steps(self, gone: int, staying: int) -> Vector:
+        """For each moment, the mean of (k / d)^gone over (the share that is left)^staying."""
+        return self.sets.step_means(self.sets.steps[1] ** gone / self.staying**staying, float(gone == 0))
+
+    @cached_property
+    def jumps(self) -> Vector:
+        """Of the cumulative hazard of a row whose eta is `tops`."""
+        return self.sets.deaths * self.over_steps(0, 1) / self.at_risk
+
+    @cached_property
+    def expected(self) -> Vector:
+        """Each row's cumulative hazard at its own time. A tied event misses the steps that come after it has left."""
+        sets = self.sets
+        missed = sets.deaths * self.over_steps(1, 1) / self.at_risk
+        cumulative = sets.by_stratum.accumulate(self.jumps.copy())
+        return self.relative * (cumulative[sets.moment] - sets.event * missed[sets.moment])
+
+    @cached_property
+    def surprisal(self) -> Vector:
+        """Each row's term of minus the log partial likelihood, which is zero for a censored row."""
+        sets = self.sets
+        log_total = np.log(self.at_risk) + self.tops + sets.step_means(np.log(self.staying), 0.0)
+        return sets.event * (log_total[sets.moment] - self.eta)
+
+    @cached_property
+    def deviances(self) -> Vector:
+        """Twice `surprisal` over its least value, which is reached when the events alone are at risk.
+
+        The martingale residuals, whose sum is zero, are taken off. That makes each row's value its influence on the sum.
+        """
+        sets = self.sets
+        least = np.log(sets.deaths) + sets.step_means(np.log1p(-sets.steps[1]), 0.0)
+        return 2 * (self.surprisal - sets.event * (1 + least[sets.moment]) + self.expected)
+
+    def means(self, x: Matrix) -> tuple[Matrix, Matrix]:
+        """S1 / S0, the mean of x in each risk set; and the part of it that the events of a tied moment make."""
+        from scipy.sparse import csr_array
+
+        sets, hazards = self.sets, self.sets.weights * self.relative
+        members = np.arange(len(x)), np.append(sets.by_moment.starts, len(x))
+        whole = sets.by_stratum.accumulate(csr_array((hazards, *members)) @ x, backwards=True)
+        whole /= self.at_risk[:, None]
+        rows, place = sets.tied_rows
+        tied = csr_array((hazards[rows], (place, rows)), shape=(len(sets.tied), len(x))) @ x
+        return whole, tied / self.at_risk[sets.tied, None]
+
+    def information(self, x: Matrix) -> Matrix:
+        """Minus the Hessian of the log partial likelihood: the sum over steps of the covariance of x in the risk set."""
+        sets, (whole, dying) = self.sets, self.means(x)
+        plain, cross, square = (sets.deaths * self.over_steps(power, 2) for power in range(3))
+        mixed = (whole[sets.tied] * cross[sets.tied, None]).T @ dying
+        spread = x * np.sqrt(sets.weights * np.maximum(self.expected, 0))[:, None]
+        whole *= np.sqrt(plain)[:, None]
+        dying *= np.sqrt(square[sets.tied])[:, None]
+        return spread.T @ spread - whole.T @ whole + mixed + mixed.T - dying.T @ dying
+
+    def centres(self, x: Matrix) -> tuple[Matrix, Matrix]:
+        """For each row, the mean of x in the risk sets: at its own event, and summed over its `expected` events.
+
+        Its score residual is event * (x - first) - (expected * x - second).
+        """
+        sets, (whole, dying) = self.sets, self.means(x)
+        tied, (rows, place) = sets.tied, sets.tied_rows
+
+        def mean_over_steps(gone: int, staying: int, among: Index | slice = slice(None)) -> Matrix:
+            """Of x's mean in what is left of the risk set, times (k / d)^gone over its share^(staying - 1)."""
+            found = whole[among] * self.over_steps(gone, staying)[among, None]
+            found[tied if isinstance(among, slice) else slice(None)] -= (
+                dying * self.over_steps(gone + 1, staying)[tied, None]
+            )
+            return found
+
+        rates = (sets.deaths / self.at_risk)[:, None]
+        summed = sets.by_stratum.accumulate(rates * mean_over_steps(0, 2))[sets.moment]
+        summed[rows] -= (rates[tied] * mean_over_steps(1, 2, tied))[place]
+        summed *= self.relative[:, None]
+        return mean_over_steps(0, 1)[sets.moment], summed
