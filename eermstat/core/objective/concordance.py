@@ -33,7 +33,9 @@ def _ranks(values: Vector) -> Index:
     return ranks
 
 
-def _weight_below(ranks: Index, weights: Vector, low: Index, high: Index, bar: Index) -> tuple[Vector, Vector]:
+def _weight_below(
+    ranks: Index, weights: Vector, low: Index, high: Index, bar: Index
+) -> tuple[Vector, Vector]:
     """For each stretch from ``low`` to ``high``, the weight of the ranks below its ``bar``, and of those equal to it.
 
     This is a wavelet matrix. From the highest bit down, the rows with a 0 move to the front, and each stretch follows

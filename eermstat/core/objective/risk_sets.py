@@ -86,7 +86,13 @@ class RiskSets:
         inside = np.append(strata, -1)[moment] == stratum[order]
         rows = order[inside]
         return cls(
-            rows, moment[inside], event[rows], weights[rows], (copies * event)[rows], time[order[firsts]], strata
+            rows,
+            moment[inside],
+            event[rows],
+            weights[rows],
+            (copies * event)[rows],
+            time[order[firsts]],
+            strata,
         )
 
     @cached_property
@@ -196,7 +202,7 @@ class PartialLikelihood:
     def deviances(self) -> Vector:
         """Twice `surprisal` over its least value, which is reached when the events alone are at risk.
 
-        The martingale residuals, whose sum is zero, are taken off. That makes each row's value its influence on the sum.
+        The martingale residuals, whose sum is zero, are taken off, so that a row's value is its influence.
         """
         sets = self.sets
         least = np.log(sets.deaths) + sets.step_means(np.log1p(-sets.steps[1]), 0.0)
@@ -215,7 +221,7 @@ class PartialLikelihood:
         return whole, tied / self.at_risk[sets.tied, None]
 
     def information(self, x: Matrix) -> Matrix:
-        """Minus the Hessian of the log partial likelihood: the sum over steps of the covariance of x in the risk set."""
+        """Minus the Hessian of the log partial likelihood: the covariance of x in the risk set, summed over steps."""
         sets, (whole, dying) = self.sets, self.means(x)
         plain, cross, square = (sets.deaths * self.over_steps(power, 2) for power in range(3))
         mixed = (whole[sets.tied] * cross[sets.tied, None]).T @ dying

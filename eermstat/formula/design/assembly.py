@@ -52,10 +52,11 @@ def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, he
         name=variables[catalogue.response].name,
         text=formula.response.text,
         column=places[outcome],
-        variables=reads([catalogue.response]),
+        variables=reads([catalogue.response, *catalogue.survival[:1]]),
         positive=levels[1] if levels is not None and len(levels) == 2 else None,
         trials=catalogue.trials,
         levels=levels,
+        survival=catalogue.survival,
     )
     return Design(
         text=formula.response.source,

@@ -30,7 +30,7 @@ class Block:
         For each set of ``width`` indicator columns, the column of each row (``width`` for none), and the
         value there (None for ones).
     response, offset : ndarray or None
-        Not centred.
+        Not centred. A survival response has three columns: the time, the event, and the stratum's code.
     weights : ndarray or None
         With mean 1 over all used rows.
     groups : ndarray or None
@@ -114,6 +114,7 @@ class BlockBuilder:
     offset: int | None
     mean_weight: float
     starts: list[int] | None
+    survival: tuple[int, ...] = ()  # as in `Response`
 
     @property
     def block_rows(self) -> int:
@@ -140,12 +141,21 @@ class BlockBuilder:
             yield Block(
                 dense,
                 tuple(window.indicators(spec, size) for spec in self.indicators),
-                None if self.response is None else window.product(self.dense[self.response]),
+                self._response(window),
                 None if self.offset is None else window.product(self.dense[self.offset]),
                 None if frame.weights is None else frame.weights[span] / self.mean_weight,
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
                 first + (self.starts[frame.number] if self.starts else 0),
             )
+
+    def _response(self, window: _Window) -> np.ndarray | None:
+        if self.response is None:
+            return None
+        values = window.product(self.dense[self.response])
+        if not self.survival:
+            return values
+        event, *stratum = map(window.variable, self.survival)
+        return np.column_stack([values, event, *(stratum or [np.zeros(len(event))])])
 
 
 def first_means(dense: list[Recipe], frame: ModelFrame) -> np.ndarray:

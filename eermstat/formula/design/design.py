@@ -54,7 +54,9 @@ class Part:
 class Response:
     """The left side. If it has ``levels`` its column holds their codes, and of two, ``positive`` is 1.
 
-    With ``trials`` it was written ``cbind(successes, failures)``, and its column holds the proportion.
+    With ``trials`` it was written ``cbind(successes, failures)``, and its column holds the proportion. Written
+    ``Surv(time, event)``, it holds the time, and ``survival`` has the places in ``Design.evaluated`` of the event and
+    of any stratum.
     """
 
     name: str
@@ -64,6 +66,7 @@ class Response:
     positive: Level | None
     trials: bool
     levels: tuple[Level, ...] | None
+    survival: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +132,7 @@ class Design:
         numbers = [number for part in (self.features, *parts) for number in part.evaluated]
         columns = [self.offset, self.response.column if need == "all" else None]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
+        numbers += self.response.survival if need == "all" else ()
         weights = self.weighting if need == "all" else ()
         data = snapshot(as_frame(new))
         spec, frames = self._evaluate(data, [*numbers, *weights], weights)
@@ -163,6 +167,7 @@ class Design:
         response = self.response.column if number in spec.variables else None
         scaling = (counts.mean_weight, counts.starts) if counts else (1.0, None)
         builder = BlockBuilder(self.recipes, self.indicators, self.centre, response, self.offset, *scaling)
+        builder = replace(builder, survival=self.response.survival)
         conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)
         return Rows(data, spec, frames.then(conform), counts, builder)
 

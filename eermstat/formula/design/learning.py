@@ -30,6 +30,7 @@ def learn(
     weights: Hashable | None = None,
     groups: Hashable | None = None,
     missing: str = "drop",
+    classes: bool = False,
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -43,6 +44,8 @@ def learn(
         From `caller_scope`: the functions, modules and scalars that the formula may use.
     weights, groups : column name, optional
     missing : {"drop", "raise"}
+    classes : bool
+        Whether the response's values are classes, even if they are numbers.
 
     Examples
     --------
@@ -61,7 +64,7 @@ def learn(
     partitions = Partitions.of(data, header, formula.columns)
     # In memory all transforms share the columns once read; from disk, each reads only its own.
     holding = partial(Partitions.of, data, header) if is_dask(data) else lambda names: partitions
-    catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding), roles)
+    catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding), roles, classes)
     variables = list(catalogue.variables)
     cluster = None if groups is None else str(groups)
     spec = FrameSpec(dict(enumerate(variables)), catalogue.weights, cluster, missing, training=True)

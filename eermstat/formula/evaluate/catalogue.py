@@ -15,6 +15,7 @@ import numpy as np
 from eermstat.errors import DataError, EERMError
 from eermstat.formula.evaluate.binding import Binder
 from eermstat.formula.evaluate.expressions import Expression
+from eermstat.formula.evaluate.matching import match
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.limits import check_width
 from eermstat.formula.parse.formula import Formula
@@ -54,16 +55,23 @@ class Catalogue:
         The variables whose product is a row's weight: the user's column, and a binomial's trials.
     trials : bool
         Whether the response was written ``cbind(successes, failures)``.
+    survival : tuple of int
+        For a response ``Surv(time, event)``, the event's variable, and then the stratum's if there are strata.
     """
 
-    def __init__(self, formula: Formula, binder: Binder, roles: Roles) -> None:
+    def __init__(self, formula: Formula, binder: Binder, roles: Roles, classes: bool = False) -> None:
         _check_size(formula, binder)
         self.formula, self.roles, self._binder = formula, roles, binder
         self.variables: list[Variable] = []
         self.weights: tuple[int, ...] = ()
         self._numbers: dict[Any, int] = {}
         self.trials = formula.response.is_call("cbind")
-        self.response = self._counts(formula.response) if self.trials else self._number(formula.response)
+        self.survival: tuple[int, ...] = ()
+        features = formula.features
+        self._strata = [
+            key for key, *more in features.terms if not more and features.variables[key].is_call("strata")
+        ]
+        self.response = self._response(formula.response, classes)
         for side in (formula.features, *formula.signals):
             self._add_side(side)
         self.offset = self._offset(formula.features.offsets)
@@ -72,7 +80,8 @@ class Catalogue:
 
     def terms(self, side: Side) -> list[tuple[int, ...]]:
         """Each term of a side as the numbers of its variables. The intercept is the term that has none."""
-        terms = [tuple(self._numbers[key] for key in term) for term in side.terms]
+        strata = {(key,) for key in self._strata} if side is self.formula.features else set()
+        terms = [tuple(self._numbers[key] for key in term) for term in side.terms if term not in strata]
         return [(), *terms] if side.intercept else terms
 
     def _add(self, name: str, expression: Expression) -> int:
@@ -83,6 +92,29 @@ class Catalogue:
         if (key := node.key()) not in self._numbers:
             self._numbers[key] = self._add(_spelling(node), self._binder.variable(node))
         return self._numbers[key]
+
+    def _response(self, node: SyntaxNode, classes: bool) -> int:
+        if self.trials:
+            return self._counts(node)
+        if node.is_call("Surv"):
+            return self._times(node)
+        if classes:
+            return self._add(_spelling(node), Expression("call", "classes", [self._binder.variable(node)]))
+        return self._number(node)
+
+    def _times(self, node: SyntaxNode) -> int:
+        """The time is the response, and the event and the stratum go beside it."""
+        if len(node.parts) != 2:
+            raise node.error(
+                "a survival response is written Surv(time, event); late entry and intervals are not supported"
+            )
+        (time, event), _ = match(node, lambda time, event: None)
+        learned = event._replace(kind="call", value="as.event", parts=(event,), keywords=(None,))
+        self.survival = (self._add(_spelling(event), self._binder.variable(learned)),)
+        if strata := [self.formula.features.variables[key] for key in self._strata]:
+            parts = tuple(part for each in strata for part in each.parts)
+            self.survival += (self._number(strata[0]._replace(parts=parts, keywords=(None,) * len(parts))),)
+        return self._add(_spelling(node), Expression("call", "duration", [self._binder.variable(time)]))
 
     def _counts(self, node: SyntaxNode) -> int:
         """Successes and failures become a share of successes, weighted by the number of trials."""

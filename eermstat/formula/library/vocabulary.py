@@ -19,11 +19,12 @@ from eermstat.formula.library import (
     polynomials,
     splines,
     summaries,
+    survival,
     texts,
 )
 from eermstat.formula.library.functions import elementwise
 from eermstat.inputs.times import in_zone, instants
-from eermstat.inputs.values import gaps, logical, numeric
+from eermstat.inputs.values import categorical, gaps, logical, numeric
 
 Functions = dict[str, Callable[..., Any]]
 
@@ -102,6 +103,8 @@ LEARNERS: Functions = {
     "as.integer": partial(factors.learn_numbers, True),
     "relevel": factors.learn_relevel,
     "interaction": factors.learn_interaction,
+    "strata": partial(factors.learn_interaction, sep=", "),
+    "as.event": survival.learn_event,
     "addNA": factors.learn_gap_level,
     "cut": factors.learn_cut,
     "scale": summaries.learn_scale,
@@ -131,6 +134,9 @@ LEARNED: Functions = {
     "in zone": in_zone,
     "round in version 1": lambda x, digits=0: np.round(numeric(x), int(digits)),
     "as.Date in version 1": lambda x, format=None: instants(dates.as_time(x, format=format)),
+    "classes": categorical,
+    "duration": survival.duration,
+    "event": survival.event,
     "success share": functions.success_share,
     "trial count": functions.trial_count,
 }

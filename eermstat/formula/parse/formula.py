@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from eermstat.formula.parse.syntax import SyntaxNode, parse
-from eermstat.formula.parse.terms import Side, offsets_in, split
+from eermstat.formula.parse.terms import Side, calls_in, split
 from eermstat.inputs.frames import Header
 
 
@@ -33,12 +33,16 @@ def read_formula(text: str, header: Header, reserved: Iterable[str]) -> Formula:
 
     # A dot stands for the columns that have no other role. Among the features, being in a signal is a role.
     outcome = _named([response], header)
-    aside = dict.fromkeys(reserved) | _named(offsets_in(features), header)
+    aside = dict.fromkeys(reserved) | _named(calls_in(features, "offset", "strata"), header)
     free = [name for name in header.labels if name not in outcome and name not in aside]
     signals = [Side(node, free) for node in signal_nodes]
     known = _named((v for signal in signals if not signal.has_dot for v in signal.used_variables()), header)
     side = Side(features, [name for name in free if name not in known])
 
+    if response.is_call("Surv"):
+        side.intercept = True  # as in R, the baseline hazard takes its place, whatever is written
+    elif strata := calls_in(features, "strata"):
+        raise strata[0].error("strata belong to Cox's model, whose response is Surv(time, event)")
     for signal in signals:
         if signal.offsets:
             raise signal.offsets[0].error("an offset belongs with the features, left of the bar")

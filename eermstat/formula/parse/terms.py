@@ -28,11 +28,11 @@ def split(tree: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode, list[SyntaxNode]]:
     return response, features, signals
 
 
-def offsets_in(node: SyntaxNode) -> list[SyntaxNode]:
-    """The calls of ``offset`` on one side of a formula."""
+def calls_in(node: SyntaxNode, *names: str) -> list[SyntaxNode]:
+    """The calls of these functions among the variables of one side of a formula."""
     if node.kind == "call":
-        return [node] if node.is_call("offset") else []
-    return [offset for part in node.parts for offset in offsets_in(part)]
+        return [node] if node.value in names else []
+    return [call for part in node.parts for call in calls_in(part, *names)]
 
 
 class Side:
