@@ -21,7 +21,7 @@ _LONGEST_STRIDE = 4  # in the logarithm of lam
 _SPENT = 0.95  # of the slack in risk: a fit that uses this much is the answer
 _LEAST_SPENT = 0.01  # of that slack: less is noise, and says nothing of the slope
 _BUDGET_LAMS = (1e-3, 1e5)  # beyond these, a fit cannot be told from plain ERM, or from the path's far end
-_MOST_TRIES = 10
+MOST_TRIES = 10
 
 
 def meet_entropy(solve: Solve, eta: float, erm: FixedPoint) -> FixedPoint:
@@ -71,7 +71,7 @@ def meet_risk(solve: Solve, slack: float, erm: FixedPoint) -> FixedPoint:
     within, beyond = erm, None
     shrinkage = np.sqrt(slack / erm.measurement.cond_var)
     lam = shrinkage / max(1 - shrinkage, 1 - _SPENT)
-    for tries in range(_MOST_TRIES):
+    for tries in range(MOST_TRIES):
         tried = solve(float(np.clip(lam, *_BUDGET_LAMS)), within.expected)
         within, beyond = (tried, beyond) if tried.risk <= erm.risk + slack else (within, tried)
         at_an_end = within.lam >= _BUDGET_LAMS[1] or (beyond is not None and beyond.lam <= _BUDGET_LAMS[0])

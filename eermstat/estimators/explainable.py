@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from eermstat.errors import EERMError
 from eermstat.estimators.alternation import Alternation, FixedPoint
-from eermstat.estimators.bounds import MAX_LAM, meet_entropy, meet_risk
+from eermstat.estimators.arrays import as_classes, read_groups
+from eermstat.estimators.bounds import MAX_LAM, MOST_TRIES, meet_entropy, meet_risk
 from eermstat.estimators.learner import Learner, LearnerFit, is_a_regressor, seeded
 from eermstat.estimators.signal_model import regress_on
 from eermstat.estimators.storage import StoredEstimator
-from eermstat.estimators.targets import as_classes, read_groups
 from eermstat.inputs import arguments
 from eermstat.inputs.frames import check_order
 from eermstat.inputs.schema import read_signal
@@ -67,7 +67,7 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, signal: Any = None, groups: Any = None) -> Self:
-        """LearnerFit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories.
+        """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories.
 
         Rows with the same label in ``groups``, such as one person's, are held out together.
         """
@@ -81,7 +81,8 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
         folds = _folds((3 if form == "lam" else 5) if self.cv is None else self.cv, y, groups, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)
-        ticks = iter(track(count(), "Refits", self.progress))
+        most = self.max_iter * (1 if form == "lam" else MOST_TRIES)
+        ticks = iter(track(count(), "Turns, of the most possible", self.progress, most))
         alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, ticks)
         solution, self.kept_ = _solve(alternation, form, value)
 

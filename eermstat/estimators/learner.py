@@ -79,7 +79,7 @@ class Learner:
 
 
 def _fit_weighted(model: Any, X: Any, target: np.ndarray, weight: float) -> Any:
-    """LearnerFit with the loss multiplied by ``weight``, and the learner's own penalty left as it is."""
+    """Fit with the loss multiplied by ``weight``, and the learner's own penalty left as it is."""
     options = weigh_loss(model, weight, len(target)) if weight > 1 else {}
     with config_context(enable_metadata_routing=False):
         model.fit(X, np.array(target), **options)

@@ -10,15 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eermstat.errors import DataError
+from eermstat.estimators.arrays import as_classes, as_seen, as_weights
 from eermstat.estimators.storage import StoredEstimator
-from eermstat.estimators.targets import as_classes, as_weights
 from eermstat.inputs.frames import check_order
+from eermstat.inputs.memory import check_memory
 from eermstat.inputs.names import quote, unused
 from eermstat.inputs.schema import read_signal
 from eermstat.linear import eerm
 
-_FORMS = ("lam", "eta", "explainability", "risk_budget")
-MAX_SPARSE_CELLS = 100_000_000  # 800 MB once it is dense
+_FORMS = ("lam", "eta", "explainability", "risk_budget", "keep")
+_COPIES = 3  # of a dense X, that a fit holds at once
 
 
 class _Linear(StoredEstimator, BaseEstimator):
@@ -31,6 +32,7 @@ class _Linear(StoredEstimator, BaseEstimator):
         eta: float | None = None,
         explainability: float | None = None,
         risk_budget: float | None = None,
+        keep: float | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
         fit_intercept: bool = True,
@@ -40,6 +42,7 @@ class _Linear(StoredEstimator, BaseEstimator):
         self.eta = eta
         self.explainability = explainability
         self.risk_budget = risk_budget
+        self.keep = keep
         self.l1 = l1
         self.l2 = l2
         self.fit_intercept = fit_intercept
@@ -56,10 +59,9 @@ class _Linear(StoredEstimator, BaseEstimator):
         y: np.ndarray,
         signal: Any,
         sample_weight: Any,
-        default: dict[str, float],
         **model: Any,
     ) -> tuple[np.ndarray, float]:
-        """LearnerFit by a formula that keeps the user's names, and return the slopes and the intercept."""
+        """Fit by a formula that keeps the user's names, and return the slopes and the intercept."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
         frame = pd.DataFrame(_dense(X), columns=names, copy=False)
 
@@ -70,30 +72,27 @@ class _Linear(StoredEstimator, BaseEstimator):
         known = [quote(add(name, column)) for name, column in read_signal(signal, len(y)).items()]
         weights = as_weights(sample_weight, len(y))
         formula = f"{add('y', y)} ~ {'.' if self.fit_intercept else '0 + .'} | {' + '.join(known) or 1}"
-        form = {name: getattr(self, name) for name in _FORMS if getattr(self, name) is not None} or default
-        options: dict[str, Any] = {"l1": self.l1, "l2": self.l2} | form
-        if self.solver is not None:
-            options["solver"] = self.solver
+        options = {name: getattr(self, name) for name in (*_FORMS, "l1", "l2", "solver")}
         weighted = None if weights is None else add("weight", weights)
         self.results_ = res = eerm(formula, frame, weights=weighted, **model).fit(**options)
         self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
-        params = res.params.fillna(0.0).to_numpy()
+        self.kept_, params = res.kept, res.params.fillna(0.0).to_numpy()
         return params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        return validate_data(self, X, reset=False, accept_sparse="csr") @ self.coef_.ravel() + self.intercept_
+        return (
+            validate_data(self, as_seen(X), reset=False, accept_sparse="csr") @ self.coef_.ravel()
+            + self.intercept_
+        )
 
 
 def _dense(X: Any) -> np.ndarray:
     if not issparse(X):
         return X
-    if X.shape[0] * X.shape[1] > MAX_SPARSE_CELLS:
-        raise DataError(
-            f"a linear fit makes its sparse matrix dense, and {X.shape[0]:,} rows by {X.shape[1]:,} columns pass "
-            f"the limit of {MAX_SPARSE_CELLS:,} cells. ExplainableRegressor(Ridge()) and ExplainableClassifier"
-            "(Ridge()) keep it sparse."
-        )
+    what = f"a linear fit makes its sparse matrix dense, and {X.shape[0]:,} rows by {X.shape[1]:,} columns"
+    advice = "ExplainableRegressor(Ridge()) and ExplainableClassifier(Ridge()) keep it sparse"
+    check_memory(_COPIES * X.shape[0] * X.shape[1], what, advice)
     return X.toarray()
 
 
@@ -104,8 +103,8 @@ class EERMRegressor(RegressorMixin, _Linear):
 
     Parameters
     ----------
-    lam, eta, explainability, risk_budget : float, optional
-        One of them, as in the ``fit`` of `eermstat.eerm`. With none, ``risk_budget`` is 0.05.
+    lam, eta, explainability, risk_budget, keep : float, optional
+        One of them, as in the ``fit`` of `eermstat.eerm`. With none, it spends at most 5% of the risk and of the gain.
     l1, l2 : float
         Penalties on the slopes.
     fit_intercept : bool
@@ -115,7 +114,7 @@ class EERMRegressor(RegressorMixin, _Linear):
     ----------
     coef_, intercept_
         An aliased column has a slope of 0.
-    lam_, risk_, cond_var_, entropy_ : float
+    lam_, kept_, risk_, cond_var_, entropy_ : float
         On the training rows.
     results_
         The formula interface's results, with standard errors, the certificate and ``summary()``.
@@ -129,12 +128,12 @@ class EERMRegressor(RegressorMixin, _Linear):
     """
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMRegressor":
-        """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
+        """Fit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
         X, y = validate_data(
             self, X, y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
         )
-        self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight, {})
+        self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -145,9 +144,7 @@ class EERMRegressor(RegressorMixin, _Linear):
 class EERMClassifier(ClassifierMixin, _Linear):
     """Logistic regression for two classes, whose log-odds a user can anticipate from a signal.
 
-    Parameters and attributes are those of `EERMRegressor`, but with no form given ``lam`` is 1: a risk budget
-    is relative to the plain fit, which does not exist where the classes can be separated. For more classes,
-    wrap it in ``OneVsRestClassifier``.
+    Parameters and attributes are those of `EERMRegressor`. For more classes, wrap it in ``OneVsRestClassifier``.
 
     Examples
     --------
@@ -163,9 +160,9 @@ class EERMClassifier(ClassifierMixin, _Linear):
         return tags
 
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
-        """LearnerFit. ``signal`` has one or more columns, of numbers or categories."""
+        """Fit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=float)
+        X, y = validate_data(self, as_seen(X), y, accept_sparse="csr", dtype=float)
         classes, label = as_classes(y)
         if (weights := as_weights(sample_weight, len(y))) is not None:
             as_classes(y[weights > 0])
@@ -174,7 +171,7 @@ class EERMClassifier(ClassifierMixin, _Linear):
                 f"Only binary classification is supported, and y has {len(classes)} classes. Use "
                 "OneVsRestClassifier(EERMClassifier()), EERMTreeClassifier or ExplainableClassifier."
             )
-        slopes, intercept = self._fit(X, label, signal, sample_weight, {"lam": 1.0}, family="binomial")
+        slopes, intercept = self._fit(X, label, signal, sample_weight, family="binomial")
         self.classes_, self.coef_, self.intercept_ = classes, slopes[None], np.array([intercept])
         return self
 

@@ -10,8 +10,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from eermstat.errors import DataError, EERMError
+from eermstat.estimators.arrays import as_classes, as_seen, as_weights
 from eermstat.estimators.storage import StoredEstimator
-from eermstat.estimators.targets import as_classes, as_weights
 from eermstat.inputs.arguments import Seed
 from eermstat.inputs.frames import as_table, check_order, to_pandas
 from eermstat.inputs.levels import plain_level
@@ -173,7 +173,7 @@ class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
 
     def _matrix(self, X: Any) -> tuple[Any, dict[int, list[Any]]]:
         if self._frame is None:
-            return check_array(X, input_name="X", estimator=self, **_NUMBERS), {}
+            return check_array(as_seen(X), input_name="X", estimator=self, **_NUMBERS), {}
         return encode(self._frame.read(as_table(X, len(X), "X"), "X"))
 
     def _given(self, X: Any, matrix: Any, signal: Any) -> Any:

@@ -1,8 +1,10 @@
-"""ColumnReader of a dense or sparse matrix, read for some rows at a time."""
+"""Columns of a dense or sparse matrix, read for some rows at a time."""
 
 from typing import Any
 
 import numpy as np
+
+from eermstat.inputs.precision import widen
 
 
 class ColumnReader:
@@ -18,10 +20,10 @@ class ColumnReader:
 
     def read(self, column: int, rows: np.ndarray) -> np.ndarray:
         if not self.sparse:
-            return self.matrix[:, column][rows].astype(float, copy=False)
+            return widen(self.matrix[:, column][rows])
         span = slice(*self.matrix.indptr[column : column + 2])
         filled = self.matrix.indices[span]
-        self._buffer[filled] = self.matrix.data[span]
+        self._buffer[filled] = widen(self.matrix.data[span])
         values = self._buffer[rows]
         self._buffer[filled] = 0.0
         return values

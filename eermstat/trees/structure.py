@@ -25,7 +25,7 @@ class TreeMeasures(NamedTuple):
 class Tree:
     """The nodes below the root, in the order in which they grew.
 
-    The first ``branches`` nodes are the values of the signal. NodeSplit ``i`` turns node ``parent[i]`` into nodes
+    The first ``branches`` nodes are the values of the signal. Split ``i`` turns node ``parent[i]`` into nodes
     ``branches + 2 * i`` (left) and the next. A row goes left if its ``feature[i]`` is at most ``test[i]``
     or, for a category, if ``test[i]`` is true at its code. ``counts`` has the training rows by class.
     """

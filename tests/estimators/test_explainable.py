@@ -119,9 +119,7 @@ def test_the_default_spends_5_percent_of_the_smaller_of_risk_and_gain():
 
     weak = Y + np.random.default_rng(1).normal(0, 3, len(Y))
     assert 0.95 <= fit(weak).kept_ <= 0.96
-    assert (
-        1.04 <= fit(Y).risk_ / fit(Y, lam=0).risk_ <= 1.05 and fit(Y).lam_ == fit(Y, risk_budget=0.05).lam_
-    )
+    assert 1.04 <= fit(Y).risk_ / fit(Y, lam=0).risk_ <= 1.05 and fit(Y).lam_ == fit(Y, risk_budget=0.05).lam_
     assert 0.95 <= fit(X[:, 0]).kept_ <= 0.96  # no risk to take a share of
     assert fit(Y, keep=1).lam_ < 0.05 and fit(Y, keep=0).lam_ > 30
     noise = fit(np.random.default_rng(2).normal(size=len(Y)))

@@ -85,7 +85,8 @@ def test_a_search_over_a_pipeline_routes_the_signal(estimator, y, name):
 
 
 @pytest.mark.parametrize(
-    "form", [{"lam": 2}, {"eta": -1, "l1": 0.01}, {"explainability": 1}, {"risk_budget": 0.1}]
+    "form",
+    [{"lam": 2}, {"eta": -1, "l1": 0.01}, {"explainability": 1}, {"risk_budget": 0.1}, {"keep": 0.8}, {}],
 )
 def test_linear_estimators_are_the_formula_interface(form):
     weights = np.linspace(0, 2, 300)
@@ -97,6 +98,58 @@ def test_linear_estimators_are_the_formula_interface(form):
         ours = model.predict_proba(X)[:, 1] if family else model.predict(X)
         np.testing.assert_allclose(ours, res.predict(data), atol=1e-9)
     assert list(model.results_.params.index) == ["Intercept", "y", "a b", "u"]
+
+
+@pytest.mark.parametrize("share", [0.5, 0.2, 0.05])
+@pytest.mark.parametrize("signal", [None, U], ids=["none", "some"])
+def test_the_default_classifier_classifies_classes_that_one_threshold_decides(share, signal):
+    labels = X["a b"] > X["a b"].quantile(1 - share)
+    model = EERMClassifier().fit(X, labels, signal=signal)
+    assert model.kept_ == pytest.approx(0.95) and model.predict(X)[labels].mean() > 0.85 < model.score(
+        X, labels
+    )
+
+
+def test_the_default_classifier_keeps_a_weak_model():
+    labels = np.random.default_rng(1).random(300) < 1 / (1 + np.exp(1 - X["y"] / 2))
+    assert (
+        EERMClassifier(lam=1).fit(X, labels).kept_ < 0.5 < 0.95 - 1e-9 < EERMClassifier().fit(X, labels).kept_
+    )
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda x: np.float32(x)[:, None],
+        lambda x: sparse.csr_array(np.float32(x)[:, None]),
+        lambda x: pd.DataFrame({"x": np.float32(x), "n": 1}),
+        lambda x: pd.DataFrame({"x": pd.array(x, "Float32"), "n": 1.0}),
+    ],
+    ids=["array", "sparse", "frame", "nullable"],
+)
+def test_a_narrow_float_falls_on_the_side_of_a_threshold_that_it_prints_on(held):
+    model = EERMTreeClassifier(1).fit(held([0.1, 0.2] * 20), ["low", "high"] * 20)
+    assert model.leaves()["conditions"][1].endswith("<= 0.15")
+    assert model.predict(held([0.15, 0.151])).tolist() == ["low", "high"]
+
+
+def test_integers_that_floats_would_merge_are_exact_as_labels_and_refused_as_numbers():
+    ids = 2**60 + np.arange(300) % 3
+    data = X.assign(label=LABELS, id=ids, half=2**60 + (X["y"] > 0))
+    assert EERMTreeClassifier().fit(X, data["half"]).predict(X).tolist() == data["half"].tolist()
+    assert es.tree("factor(half) ~ y | factor(id)", data).fit().predict().tolist() == data["half"].tolist()
+    assert es.measure(data["half"], pd.Categorical(ids)).entropy > 0.9
+    for fit in (
+        lambda: es.tree("label ~ id | 1", data),
+        lambda: es.tree("label ~ y | id", data),
+        lambda: EERMTreeClassifier().fit(ids[:, None], LABELS),
+        lambda: EERMTreeClassifier().fit(data[["y", "id"]], LABELS),
+        lambda: EERMTreeClassifier().fit(X, LABELS, signal=ids),
+        lambda: EERMRegressor().fit(data[["y", "id"]], Y),
+        lambda: es.measure(LABELS, ids),
+    ):
+        with pytest.raises(es.DataError, match="cannot tell apart"):
+            fit()
 
 
 def test_no_intercept_and_an_aliased_column_give_least_squares():
@@ -203,7 +256,7 @@ def test_a_sparse_matrix_gives_what_its_dense_form_gives(estimator, y, name, kin
 
 def test_a_linear_fit_refuses_a_sparse_matrix_too_large_to_be_dense():
     with pytest.raises(es.DataError, match="keep it sparse"):
-        EERMRegressor().fit(sparse.eye_array(20_000), np.arange(20_000.0))
+        EERMRegressor().fit(sparse.eye_array(50_000), np.arange(50_000.0))
 
 
 def test_pickles_open_in_a_new_process():

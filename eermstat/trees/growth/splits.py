@@ -144,7 +144,7 @@ class Splitter:
         return self._split(feature, threshold, self._table(node, values > threshold, 2)[0])
 
     def _cuts(self, table: np.ndarray, sizes: np.ndarray, bits: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each of several ordered tables, how many cells should go left (0 if no cut is allowed), and both sides."""
+        """For each ordered table, how many cells should go left (0 if no cut is allowed), and the two sides."""
         left, below = table.cumsum(axis=1), sizes.cumsum(axis=1)
         sides = np.stack([left, left[:, -1:] - left], axis=2)
         allowed = np.minimum(below, below[:, -1:] - below) >= self.least

@@ -1,13 +1,40 @@
-"""Checks ``y``, ``sample_weight`` and ``groups``, with the messages that scikit-learn's own checks look for."""
+"""Checks ``X``, ``y``, ``sample_weight`` and ``groups``, with the messages that scikit-learn's own checks look for."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
 
 from eermstat.errors import DataError
-from eermstat.inputs.frames import as_table
-from eermstat.inputs.values import categorical, read
+from eermstat.inputs.frames import as_table, to_pandas
+from eermstat.inputs.levels import EXACT_INTEGERS
+from eermstat.inputs.refusals import blame
+from eermstat.inputs.values import categorical, numeric, read
+
+
+def as_seen(X: Any) -> Any:
+    """``X``, with any numbers that scikit-learn's cast to float would change read as a formula reads them.
+
+    A narrow float in a frame becomes the decimal that it prints as, and integers that floats would merge are refused.
+    """
+    X = to_pandas(X)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and _too_large(X):
+        return as_seen(pd.DataFrame(X)).to_numpy()
+    if not isinstance(X, pd.DataFrame):
+        return X
+    seen = X.copy(deep=False)
+    for at, dtype in enumerate(X.dtypes):
+        if (dtype.kind == "f" and dtype != np.float64) or (
+            dtype.kind in "iu" and _too_large(X.iloc[:, at].dropna())
+        ):
+            with blame(str(X.columns[at])):
+                seen.isetitem(at, numeric(read(X.iloc[:, at])))
+    return seen
+
+
+def _too_large(x: Any) -> bool:
+    return x.dtype.kind in "iu" and x.size > 0 and max(int(x.max()), -int(x.min())) >= EXACT_INTEGERS
 
 
 def as_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
