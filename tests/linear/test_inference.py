@@ -46,9 +46,12 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_errors_are_those_of_the_infinitesimal_jackknife(make_data, name):
     (fit, model), data = CASES[name], make_data(24, noise=0.5)
-    influence, res = jackknife(data, fit, **model), fitted(data, fit, weights="k", **model)
+    influence, res = (
+        jackknife(data, fit, **model),
+        fitted(data, fit | {"cov_type": "HC1"}, weights="k", **model),
+    )
     assert_allclose(res.cov_params(), influence.T @ influence * res.nobs / res.df_resid, 1e-3, 1e-7)
-    clustered = fitted(data, fit, weights="k", groups="site", **model)
+    clustered = fitted(data, fit | {"cov_type": "cluster"}, weights="k", groups="site", **model)
     sums = pd.DataFrame(influence).groupby(data["site"]).sum().to_numpy()
     factor = len(sums) / (len(sums) - 1) * (res.nobs - 1) / res.df_resid
     assert_allclose(clustered.cov_params(), sums.T @ sums * factor, 1e-3, 1e-7)
@@ -63,7 +66,7 @@ def test_the_primal_is_least_squares_on_the_stacked_system(data):
     want = stacked.fit(
         cov_type="cluster", cov_kwds={"groups": np.tile(np.arange(rows), 2), "use_correction": False}
     )
-    res = fitted(data, {"lam": lam})
+    res = fitted(data, {"lam": lam, "cov_type": "HC1"})
     assert_allclose([*res.params, *res.signal_params], want.params, 1e-10)
     assert_allclose(res.cov_params(), want.cov_params()[:4, :4] * rows / (rows - 4), 1e-9)
 

@@ -19,12 +19,11 @@ def cases(shared, name):
 def test_every_form_agrees_with_50_digit_arithmetic(shared, solver):
     for case in cases(shared, "eerm.json"):
         data = pd.read_csv(shared / "data" / case["data"])
-        res = es.eerm(case["formula"], data, weights=case["weights"]).fit(**case["fit"], solver=solver)
+        res = es.eerm(case["formula"], data, weights=case["weights"]).fit(
+            **case["fit"], solver=solver, cov_type="HC1"
+        )
         rtol = 1e-5 if case["fit"].get("lam") == "e_star" else 1e-7
-        # With weights k, the reference borders psi with k * r^2 - V, but V is a weighted mean, whose influence is
-        # k * (r^2 - V). test_inference checks the weighted errors against the fit's own derivatives instead.
-        unchecked = {"bse"} if case["weights"] and "eta" in case["fit"] else set()
-        for name in case.keys() - {"data", "formula", "weights", "fit"} - unchecked:
+        for name in case.keys() - {"data", "formula", "weights", "fit"}:
             found = res.entropy_bounds.knee if name == "knee" else getattr(res, name)
             assert_allclose(
                 found, case[name], rtol, 1e-9, err_msg=f"{name} of {case['formula']} {case['fit']}"
@@ -41,7 +40,7 @@ def test_plain_erm_agrees_with_r(shared):
     for case in cases(shared, "r_formulas.json"):
         data = pd.read_csv(shared / "data" / "r" / f"{case['data']}.csv")
         model = es.eerm(f"{case['formula']} | 1", data, family=case["family"], weights=case["weights"])
-        robust, plain = model.fit(lam=0), model.fit(lam=0, cov_type="nonrobust")
+        robust, plain = model.fit(lam=0, cov_type="HC1"), model.fit(lam=0, cov_type="nonrobust")
         found = {"params": robust.params, "bse_nonrobust": plain.bse, "bse_hc1": robust.bse}
         if case["family"] == "gamma":  # R's sandwich has the expected information, and ours the observed
             del found["bse_hc1"]

@@ -31,6 +31,15 @@ class Indicator(NamedTuple):
             return self.values if by is None else by
         return self.values * by
 
+    @property
+    def some_code(self) -> Index:
+        """The codes, with a real column in place of none. `where_present` undoes that."""
+        return np.minimum(self.codes, self.width - 1)
+
+    def where_present(self, found: Vector) -> Vector:
+        """What was ``found`` at `some_code`, times each row's value."""
+        return found * self.times(self.codes < self.width)
+
     def sums(self, by: Vector | None) -> Vector:
         return np.bincount(self.codes, self.times(by), self.width + 1)[:-1]
 
@@ -91,6 +100,20 @@ class Columns:
             total += np.einsum("ij,ij->j", product, product)
         return total
 
+    def keyed(self, table: Matrix, keys: Index) -> Vector:
+        """Each row times its own column of ``table``, which its key names."""
+        total = np.einsum("ij,ij->j", table[: len(self.dense)].take(keys, axis=1), self.dense)
+        for place, part in self.placed():
+            total += part.where_present(table[place][part.some_code, keys])
+        return total
+
+    def paired(self, form: Matrix, other: "Columns") -> Vector:
+        """``z @ form @ x`` for each row z here and the same row x of ``other``, at about the cost of a Gram product."""
+        total = np.einsum("ij,ij->j", self.dot(form[:, : len(other.dense)]), other.dense)
+        for place, part in other.placed():
+            total += part.where_present(self.keyed(form[:, place], part.some_code))
+        return total
+
     def sums(self, by: Vector) -> Vector:
         """``Z.T @ by``."""
         return np.concatenate([self.dense @ by, *(part.sums(by) for part in self.indicators)])
@@ -112,6 +135,18 @@ class Columns:
                 gram[earlier, place] = other.cross(part)
                 gram[place, earlier] = gram[earlier, place].T
         return gram
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    """The rows of all parts, which have the same columns."""
+    if len(parts) == 1:
+        return parts[0]
+    indicators = []
+    for pieces in zip(*(part.indicators for part in parts)):
+        codes, values, widths = zip(*pieces)
+        joined = None if values[0] is None else np.concatenate(values)
+        indicators.append(Indicator(np.concatenate(codes), joined, widths[0]))
+    return Columns(np.hstack([part.dense for part in parts]), tuple(indicators))
 
 
 def stack(pieces: Sequence[tuple[Columns, Vector | None]]) -> Columns:

@@ -40,6 +40,7 @@ class Batch:
     start: int
     chosen: Index | None = None  # of the block's rows, those that the batch holds, if not all
     rated: tuple[Vector | None, ...] = ()
+    frequencies: Vector | None = None  # how many cases each row stands for; its weight is that of them all
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -56,6 +57,11 @@ class Batch:
 
     def weigh(self, values: Vector) -> Vector:
         return values if self.weights is None else values * self.weights
+
+    @property
+    def each_weight(self) -> Any:
+        """The weight of one of the cases that a row stands for."""
+        return self.weigh(1.0 if self.frequencies is None else 1 / self.frequencies)  # type: ignore[arg-type]
 
     def own(self, values: Vector) -> Vector:
         """This batch's share of a vector that has one value for each row of the sample."""
@@ -107,6 +113,15 @@ class Sample:
     weight: float
     n_groups: int | None = None
     emphasis: Callable[[Batch], Vector] | None = None
+    ways: tuple[
+        Index, ...
+    ] = ()  # for two-way clusters, in which the groups are the cells: each one's two clusters
+    copies: int = 0  # the cases beyond the first that rows with frequencies stand for
+
+    @property
+    def cases(self) -> int:
+        """m, the number of observations."""
+        return self.count + self.copies
 
     def sum(self, fn: Callable[[Batch], T]) -> T:
         """One pass over the rows. ``fn`` may be sent to other processes, so it should hold only arrays."""

@@ -18,6 +18,7 @@ import numpy as np
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
+from eermstat.core.geometry.matrices import root_of
 from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread, bread_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
@@ -82,6 +83,18 @@ class LocalFit:
         """lam, with 0 for inf: there the term for S lies where J^-1 is zero."""
         return np.nan_to_num(self.solution.lam, posinf=0.0)
 
+    @property
+    def estimated(self) -> int:
+        """k, the number of weights that the rows decide."""
+        return 0 if isinstance(self.bread, str) else self.bread.size
+
+    @cached_property
+    def hat_root(self) -> Matrix:
+        """R, with RR' = J^-1 / m."""
+        assert self.model is not None and isinstance(self.bread, Bread)
+        inverse = self.bread.inverse(self.model.curvature, self.solution.lam)
+        return root_of(inverse / self.optimiser.objective.sample.weight)
+
     @cached_property
     def erm(self) -> "LocalFit":
         return LocalFit(self.optimiser, self.optimiser.require_erm())
@@ -89,14 +102,14 @@ class LocalFit:
 
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
-    loadings, views = _by_output(geometry.layout.features, geometry.predictor), fit.views
+    loadings, views = by_output(geometry.layout.features, geometry.predictor), fit.views
     priced = [at for at in np.flatnonzero(lam) if views[at].is_ordinary]
     apart = [at for at in np.flatnonzero(lam) if not views[at].is_ordinary]
     for at in priced:
-        loadings += _by_output(geometry.layout.signals[at], geometry.signals[at].guess)
+        loadings += by_output(geometry.layout.signals[at], geometry.signals[at].guess)
     for at in apart:  # their x~ is made from their own view of x
         columns = np.union1d(geometry.layout.features, geometry.layout.signals[at])
-        loadings += _by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
+        loadings += by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
         loadings.append(Loading(CONSTANT, fit.pulls[None, :, at]))
     if coupling := fit.optimiser.objective.coupling(fit.solution.v):
         loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
@@ -116,7 +129,7 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
 
 
-def _by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
+def by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
     """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
     index = with_constant(columns)
     outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)

@@ -1,65 +1,111 @@
-"""The meat of the sandwich: the sum of psi psi' over rows, or over clusters with psi summed within each."""
+"""The meat of the sandwich: the variance of the sum of psi, over rows that are independent, clustered or in time order.
 
+A meat takes each batch's terms to a share, which merges with others by ``+``, and then the whole to a matrix.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eermstat.core.data.columns import Columns, Index, Matrix
+from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.projection import Projection
+from eermstat.core.inference.cluster_sums import ClusterSums
 
-CELLS_AT_ONCE = 2**20  # of cluster sums that are made dense for one product
-
-
-@dataclass(frozen=True)
-class ClusterSums:
-    """Sparse matrices with a row for each cluster, still to be added up.
-
-    Pieces merge only with pieces of a like size, so that the work stays near linear when clusters are many.
-    """
-
-    pieces: tuple[Any, ...]
-
-    @classmethod
-    def of(cls, scores: Columns, groups: Index, n_groups: int) -> "ClusterSums":
-        from scipy import sparse
-
-        present, local = np.unique(groups, return_inverse=True)
-        dense = np.column_stack([np.bincount(local, column) for column in scores.dense])
-        parts = [sparse.csr_array(dense)]
-        for codes, values, width in scores.indicators:
-            values = np.ones(len(codes)) if values is None else values
-            parts.append(
-                sparse.csr_array((values, (local, codes)), shape=(len(present), width + 1))[:, :width]
-            )
-        sums = sparse.hstack(parts, format="coo")
-        return cls((sparse.csr_array((sums.data, (present[sums.row], sums.col)), (n_groups, scores.width)),))
-
-    def __add__(self, other: "ClusterSums") -> "ClusterSums":
-        pieces = [*self.pieces, *other.pieces]
-        while len(pieces) > 1 and 2 * pieces[-1].nnz >= pieces[-2].nnz:
-            pieces.append(pieces.pop() + pieces.pop())
-        return ClusterSums(tuple(pieces))
-
-    def gram(self) -> Matrix:
-        total = sum(self.pieces[1:], self.pieces[0])
-        step = max(1, CELLS_AT_ONCE // total.shape[1])
-        chunks = (total[start : start + step].toarray() for start in range(0, total.shape[0], step))
-        return sum(chunk.T @ chunk for chunk in chunks)  # type: ignore[return-value]
+CELLS_AT_ONCE = 2**23  # of cluster sums that are made dense together
 
 
 @dataclass(frozen=True)
-class Meat:
-    """Scores are summed in the coordinates of ``projection``, and within ``n_groups`` clusters unless that is None."""
+class RowMeat:
+    """The sum of psi psi'."""
 
     projection: Projection
-    n_groups: int | None
 
-    def of(self, scores: Columns, groups: Any) -> Any:
-        """One batch's share, which merges with others by ``+``."""
-        view = self.projection.rows(scores)
-        return view.gram() if self.n_groups is None else ClusterSums.of(view, groups, self.n_groups)
+    def of(self, terms: Columns, batch: Batch) -> Matrix:
+        return self.projection.rows(terms).gram()
 
-    def total(self, merged: Any) -> Matrix:
-        """The meat, from the sum of all batches' shares."""
-        return self.projection.gram(merged if self.n_groups is None else merged.gram())
+    def total(self, merged: Matrix) -> Matrix:
+        return self.projection.gram(merged)
+
+
+@dataclass(frozen=True)
+class LaggedMeat:
+    """Newey and West's sum, in which rows j apart have the weight 1 - j / (lags + 1).
+
+    That is the sum of ss' / (lags + 1) over the sums s of every lags + 1 successive psi. A window that reaches past its
+    batch is a cluster, which other batches complete.
+    """
+
+    projection: Projection
+    lags: int
+
+    def of(self, terms: Columns, batch: Batch) -> Sums:
+        lags, rows, parts = self.lags, len(batch), []
+        step = max(lags + 1, CELLS_AT_ONCE // self.projection.matrix.shape[1])
+        for start in range(0, rows, step):
+            some = terms if step >= rows else terms.rows(np.arange(start, min(start + step, rows)))
+            parts.append(self._windows(some.dot(self.projection.matrix), batch.start + start))
+        return sum(parts[1:], parts[0])
+
+    def _windows(self, psi: Matrix, start: int) -> Sums:
+        lags, rows = self.lags, psi.shape[1]
+        running = np.pad(np.cumsum(psi, axis=1), [(0, 0), (0, lags)], "edge")
+        running[:, lags + 1 :] -= running[:, : rows - 1].copy()  # now the window that ends at each row
+        inner, edges = running[:, lags:rows], np.r_[: min(lags, rows), rows : rows + lags]
+        return Sums((inner @ inner.T, [(start + edges, running[:, edges])]))
+
+    def total(self, merged: Sums) -> Matrix:
+        ends, sums = (np.concatenate(each, axis=-1) for each in zip(*merged[1]))
+        ends, windows = np.unique(ends, return_inverse=True)
+        whole = ClusterSums.of(Columns(sums), windows, len(ends)).table()
+        return (merged[0] + whole @ whole.T) / (self.lags + 1)
+
+
+class Clustering(NamedTuple):
+    """One way to cluster. ``labels`` has the cluster of each of the sample's groups, and ``sign`` is its meat's."""
+
+    labels: Index
+    count: int
+    sign: float = 1.0
+
+    def chunks(self, width: int) -> Iterator["Clustering"]:
+        """A few clusters at a time. The groups of the others have the label -1."""
+        step = max(1, CELLS_AT_ONCE // width)
+        for start in range(0, self.count, step):
+            labels, count = self.labels - start, min(step, self.count - start)
+            yield Clustering(np.where((labels >= 0) & (labels < count), labels, -1), count, self.sign)
+
+    def members(self) -> Any:
+        """The sparse matrix that sums groups into clusters; None where they are the same."""
+        if np.array_equal(self.labels, np.arange(self.count)):
+            return None
+        from scipy import sparse
+
+        groups = np.flatnonzero(self.labels >= 0)
+        shape = (len(self.labels), self.count)
+        return sparse.csr_array((np.ones(len(groups)), (groups, self.labels[groups])), shape)
+
+
+def clusterings(sample: Sample) -> list[Clustering]:
+    """The groups; or for two-way clusters each way, less the groups in which they cross."""
+    assert sample.n_groups is not None
+    ways = [Clustering(labels, int(labels.max()) + 1) for labels in sample.ways]
+    return [*ways, Clustering(np.arange(sample.n_groups), sample.n_groups, -1.0 if ways else 1.0)]
+
+
+@dataclass(frozen=True)
+class ClusterMeat:
+    """psi is summed within each of ``n_groups`` groups. `psi` then gives its sums for any clusters of them."""
+
+    projection: Projection
+    n_groups: int
+
+    def of(self, terms: Columns, batch: Batch) -> ClusterSums:
+        assert batch.groups is not None
+        return ClusterSums.of(self.projection.rows(terms), batch.groups, self.n_groups)
+
+    def psi(self, merged: ClusterSums, clustering: Clustering) -> Matrix:
+        """A column for each cluster."""
+        return self.projection.vector(merged.table(clustering.members()).T).T

@@ -8,6 +8,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix
 from eermstat.core.inference.bootstrap import replicates
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.row_sums import ErrorKind
 from eermstat.core.inference.sandwich import Sandwich
 from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.forms import Form, Lam
@@ -15,7 +16,7 @@ from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
 from eermstat.progress import track
 
-COV_TYPES = ("HC1", "HC3", "nonrobust", "cluster", "bootstrap")
+COV_TYPES = ("HC3", "CR3", "HC1", "nonrobust", "cluster", "bootstrap")
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,16 @@ class Covariance:
         progress: bool = True,
     ) -> "Covariance":
         if cov_type is None:
-            cov_type = "bootstrap" if not loss.smooth else "HC1" if n_groups is None else "cluster"
+            cov_type = "bootstrap" if not loss.smooth else "HC3" if n_groups is None else "CR3"
         cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
         if not loss.smooth and cov_type != "bootstrap":
             raise EERMError(
                 f"cov_type={cov_type!r} needs a smooth loss, and {loss.name} loss has a corner. "
                 "Use cov_type='bootstrap', which keeps any groups together."
             )
-        if cov_type == "cluster" and n_groups is None:
-            raise EERMError("cov_type='cluster' needs clusters: pass groups='column' to es.eerm.")
-        n_groups = n_groups if cov_type in ("cluster", "bootstrap") else None
+        if cov_type in ("CR3", "cluster") and n_groups is None:
+            raise EERMError(f"cov_type={cov_type!r} needs clusters: pass groups='column' to es.eerm.")
+        n_groups = n_groups if cov_type in ("CR3", "cluster", "bootstrap") else None
         if n_groups == 1:
             raise DataError("all rows are in one group, and clustered errors need at least two.")
         return cls(
@@ -62,7 +63,7 @@ class Covariance:
 
     def sandwich(self, fit: LocalFit, form: Form, errors: bool) -> Sandwich:
         kind = self.cov_type if errors and self.cov_type != "bootstrap" else None
-        return Sandwich(fit, form, kind, self.n_groups is not None)
+        return Sandwich(fit, form, kind, ErrorKind(self.n_groups is not None, kind in ("HC3", "CR3")))
 
     def cov(self, sandwich: Sandwich) -> Matrix:
         """The covariance of the canonical coordinates."""
@@ -73,4 +74,6 @@ class Covariance:
             form = Lam(sandwich.fit.solution.lam)
         draws = replicates(optimiser, form, self.n_groups is not None, self.n_boot, self.seed, self.n_jobs)
         params = np.array(list(track(draws, "bootstrap", self.progress, self.n_boot)))
-        return np.atleast_2d(np.cov(optimiser.geometry.coordinates(params))) * sandwich.small_sample
+        return np.atleast_2d(np.cov(optimiser.geometry.coordinates(params))) * sandwich.errors.factor(
+            sandwich.fit, self.n_groups
+        )

@@ -1,0 +1,127 @@
+"""Each row's residuals under the fit to all the other rows, from the stacked system.
+
+With H the row's small block of the hat matrix, and e its residuals on each strand, these are (I - H)^-1 e. Estimating
+equations that are made of them give HC3, which is then the jackknife at any lam.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import combinations_with_replacement
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.matrices import times
+from eermstat.core.geometry.projection import Projection
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.stack import Evaluate, evaluator
+from eermstat.core.inference.stacked import StackedRows, StackedSystem
+
+FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
+MAY_BE_ALONE = 1e-3  # under any lam, a row whose own leverage is 1 leaves a smaller pivot than this
+
+
+@dataclass(frozen=True)
+class HatBlocks:
+    """Gives I - H for each row of a batch, as a small table of vectors."""
+
+    rows: StackedRows
+    forms: dict[tuple[int, int], Matrix]  # for each pair of pieces, the inverse Hessian on their columns
+
+    @classmethod
+    def of(cls, system: StackedSystem) -> "HatBlocks":
+        maps = system.rows.maps
+        halves = [times(system.inverse, each.T) for each in maps]
+        pairs = combinations_with_replacement(range(len(maps)), 2)
+        return cls(system.rows, {(a, b): maps[a] @ halves[b] for a, b in pairs})
+
+    def __call__(self, batch: Batch, evaluate: Evaluate) -> list[list[Vector]]:
+        pieces, strands = self.rows.pieces(evaluate), self.rows.strands
+        products = {(a, b): pieces[a].paired(form, pieces[b]) for (a, b), form in self.forms.items()}
+        block: list[list[Any]] = [[None] * len(strands) for _ in strands]
+        weights = [-strand.weight(evaluate) * batch.each_weight for strand in strands]
+        for s, t in combinations_with_replacement(range(len(strands)), 2):
+            pairs = [(a, b, x * y) for a, x in strands[s].signs.items() for b, y in strands[t].signs.items()]
+            product = _signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in pairs])
+            block[s][t] = weights[s] * product
+            block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
+        return block
+
+
+def _signed_sum(terms: list[tuple[float, Vector]]) -> Vector:
+    sign, total = terms[0]
+    for each, values in terms[1:]:
+        total = total + values if each == sign else total - values
+    return total if sign > 0 else -total
+
+
+def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> tuple[list[Vector], float]:
+    """Solve every row's system at once, by elimination, and give the least pivot. A pivot of 0 gives 0."""
+    sides, inverses, least = list(sides), [], np.inf
+    for at, row in enumerate(block):
+        pivot = row[at]
+        least = min(least, pivot.min(initial=np.inf))
+        inverses.append(
+            1 / (pivot if least > FULL_LEVERAGE else np.where(pivot > FULL_LEVERAGE, pivot, np.inf))
+        )
+        for below in range(at + 1, len(block)):
+            share = block[below][at] * inverses[at]
+            sides[below] = sides[below] - share * sides[at]
+            for right in range(at + 1, len(block)):
+                block[below][right] = block[below][right] - share * row[right]
+    for at in reversed(range(len(block))):
+        known = (-block[at][right] * sides[right] for right in range(at + 1, len(block)))
+        sides[at] = reduce(add, known, sides[at]) * inverses[at]
+    return sides, least
+
+
+def left_out(system: StackedSystem) -> Callable[[Batch, Evaluate], tuple[Evaluate, float]]:
+    """For a batch: its ``evaluate`` with the scores and surprises of leaving each row out, and the least pivot."""
+    blocks, priced = HatBlocks.of(system), system.priced
+    rows, surprises, lam = system.fit.rows, system.fit.surprises, np.maximum(system.fit.lam, system.lam)
+
+    def adjust(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, float]:
+        own, r = evaluate(rows), evaluate(surprises).copy()
+        (score, *pulls), least = solve_rows(
+            blocks(batch, evaluate), [own.score, *(-lam[at] * r[at] for at in priced)]
+        )
+        for at, pull in zip(priced, pulls):
+            np.multiply(pull, -1 / lam[at], out=r[at])
+        changed: dict[Any, Any] = {rows: own._replace(score=score), surprises: r}
+        return lambda function: changed[function] if function in changed else evaluate(function), least
+
+    return adjust
+
+
+def lone_rows(fit: LocalFit) -> Matrix:
+    """What to add to the meat's block for the weights, for rows of leverage 1, such as the only row of a level.
+
+    Such a row decides a weight alone, so no residual shows its noise. It gets the pooled noise of the other rows.
+    """
+    system = StackedSystem(fit, most=0.0)
+    blocks, sample, size = HatBlocks.of(system), fit.optimiser.objective.sample, fit.optimiser.geometry.size
+    rows, plain = fit.rows, fit.erm.rows if fit.optimiser.erm else fit.rows
+    pieces = system.rows.pieces
+
+    def read(batch: Batch) -> Sums:
+        evaluate = evaluator(batch)
+        ((rest,),) = blocks(batch, evaluate)
+        lone, noise = np.flatnonzero(rest < FULL_LEVERAGE), evaluate(plain)
+        information = batch.weigh(evaluate(rows).curvature * np.ones(len(batch)))
+        return Sums(
+            (
+                [(pieces(evaluate)[0].rows(lone), information[lone])] if len(lone) else [],
+                batch.weigh(batch.each_weight * noise.score**2).sum(),
+                batch.weigh(noise.curvature * rest).sum(),
+            )
+        )
+
+    found, squares, information = sample.sum(read)
+    if not found:
+        return np.zeros((size, size))
+    gram = reduce(add, (x.gram(weights) for x, weights in found))
+    return Projection(system.rows.maps[0], False).gram(gram) * (squares / information / sample.weight**2)

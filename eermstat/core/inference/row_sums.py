@@ -1,0 +1,148 @@
+"""The pass over the rows that gives the meat of a stack of equations, for each kind of standard error."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.jackknife import ClusterHessians, without_each
+from eermstat.core.inference.leave_out import FULL_LEVERAGE, MAY_BE_ALONE, left_out, lone_rows
+from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
+from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
+from eermstat.core.inference.stacked import StackedSystem
+
+
+@dataclass(frozen=True)
+class ErrorKind:
+    """How psi varies: alone in each row, within clusters, or with the rows up to ``lags`` away.
+
+    With ``jackknife`` each row, or cluster, is judged by the fit to the others. Without it, and without ``lags``,
+    statsmodels' factor allows for the rows that the estimate has used up.
+    """
+
+    clustered: bool = False
+    jackknife: bool = False
+    lags: int | None = None
+
+    def factor(self, fit: LocalFit, clusters: int | None = None) -> float:
+        rows, k = fit.optimiser.objective.sample.cases, fit.estimated
+        if self.jackknife or self.lags is not None or rows <= k:
+            return 1.0
+        return clusters / (clusters - 1) * (rows - 1) / (rows - k) if clusters else rows / (rows - k)
+
+
+class RowSums(NamedTuple):
+    meat: Matrix  # the covariance of the mean of every psi
+    gradient: Vector | None  # of a quadratic risk, for the certificate
+    totals: Vector  # the weighted sums of the other values that were asked for
+
+
+@dataclass(frozen=True)
+class RowPass:
+    """For the jackknife, the first equation of the ``stack`` must be that of the weights."""
+
+    fit: LocalFit
+    stack: Stack
+    kind: ErrorKind
+
+    def sums(self, values: Callable[[Evaluate], Iterable[Any]] = lambda evaluate: ()) -> RowSums:
+        objective, stack, rows = self.fit.optimiser.objective, self._summed, self.fit.rows
+        sample, meat, adjust, clustered = objective.sample, self._meat, self._adjust, self.kind.clustered
+        features, projection = (
+            (None, None) if objective.exact is None else feature_projection(objective.geometry)
+        )
+
+        def read(batch: Batch) -> Sums:
+            plain, weight = evaluator(batch), batch.weigh(np.ones(len(batch)))
+            evaluate, scale, least = adjust(batch, plain)
+            if batch.frequencies is not None and not clustered:  # the copies of a row are independent
+                scale = scale / np.sqrt(batch.frequencies)
+            return Sums(
+                (
+                    meat.of(stack.terms(batch, evaluate, scale * weight), batch),
+                    0.0 if features is None else batch.z.take(features).sums(weight * plain(rows).score),
+                    np.array([np.sum(weight * each) for each in values(plain)]),
+                    least < MAY_BE_ALONE,
+                )
+            )
+
+        shares, scores, totals, suspects = sample.sum(read)
+        total = self._over_clusters(shares) if clustered else meat.total(shares) * self.kind.factor(self.fit)
+        total = total / sample.weight**2
+        if self.kind.jackknife and objective.ordinary and (suspects or clustered):
+            total[self.stack.places["weights"], self.stack.places["weights"]] += lone_rows(self.fit)
+        gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
+        return RowSums(total, gradient, totals)
+
+    @cached_property
+    def _system(self) -> StackedSystem:
+        return StackedSystem(self.fit)
+
+    @cached_property
+    def _summed(self) -> Stack:
+        """The cluster jackknife also needs the users' own equations, and each cluster's weight."""
+        if not (self.kind.jackknife and self.kind.clustered):
+            return self.stack
+        weight = mean_of("weight", lambda evaluate: np.ones(1), 0.0)
+        return Stack([*self.stack.equations, self._system.guesses, weight])
+
+    @cached_property
+    def _meat(self) -> Any:
+        objective = self.fit.optimiser.objective
+        to_psi = Projection(self._summed.to_psi(objective.geometry.layout.dense), self._cancels())
+        if self.kind.clustered:
+            return ClusterMeat(to_psi, objective.sample.n_groups or 0)
+        return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)
+
+    @cached_property
+    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[Evaluate, Any, float]]:
+        """For a batch: the residuals that make psi, a factor for each row, and 1 less the greatest leverage."""
+        objective = self.fit.optimiser.objective
+        if self.kind.clustered or not self.kind.jackknife:
+            return lambda batch, evaluate: (evaluate, 1.0, 1.0)
+        if objective.ordinary:
+            residuals = left_out(self._system)
+
+            def exactly(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any, float]:
+                adjusted, least = residuals(batch, evaluate)
+                return adjusted, 1.0, least
+
+            return exactly
+        leverage, rank = objective.leverage(self.fit.solution.v, self.fit.hat_root), objective.rank
+
+        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any, float]:
+            copies = 1 if batch.frequencies is None else batch.frequencies
+            return evaluate, 1 / np.maximum(1 - leverage(batch) / (rank * copies), FULL_LEVERAGE**0.5), 1.0
+
+        return on_average
+
+    def _over_clusters(self, shares: Any) -> Matrix:
+        total, shares = np.zeros((self.stack.size, self.stack.size)), shares.complete()
+        for way in clusterings(self.fit.optimiser.objective.sample):
+            for some in way.chunks(self._summed.size):
+                psi = self._meat.psi(shares, some)
+                psi = self._jackknifed(psi, some) if self.kind.jackknife else psi
+                total += way.sign * self.kind.factor(self.fit, way.count) * (psi @ psi.T)
+        return total
+
+    def _jackknifed(self, psi: Matrix, some: Clustering) -> Matrix:
+        """Each cluster's psi, enlarged to what leaving the cluster out would change."""
+        system, sample, places = self._system, self.fit.optimiser.objective.sample, self._summed.places
+        own, hessians = places["weights"], ClusterHessians(system.rows, sample, some.labels, some.count)
+        forces = without_each(np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, hessians)
+        statistics = psi[own.stop : self.stack.size] / (1 - psi[places["weight"]] / sample.weight)
+        return np.vstack([forces[own], statistics])
+
+    def _cancels(self) -> bool:
+        """Whether psi is a small difference of large terms, as when a feature is nearly the signal."""
+        solution, objective = self.fit.solution, self.fit.optimiser.objective
+        pull = np.sqrt(
+            self.fit.lam**2 @ solution.cond_var / (objective.units.curvature * solution.risk or np.inf)
+        )
+        return bool(objective.geometry.amplification * max(pull, 1.0) > ILL_CONDITIONED)

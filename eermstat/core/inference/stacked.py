@@ -1,0 +1,155 @@
+"""The stacked system: each row's share of the Hessian of L + lam * V.
+
+At a fixed lam the fit is least squares in the weights v and each user's own weights alpha, on a stack of several
+*strands* for each row: x, whose residual is e and whose weight is the row's curvature; and for each user x~, whose
+residual is -r and whose weight is lam. So leaving a row or a cluster out has a closed form, which is exact for squared
+loss and is one Newton step for any other. This file describes the system, and `leave_out` and `jackknife` solve it.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from eermstat.core.data.columns import Columns, Matrix, Vector
+from eermstat.core.data.views import ORDINARY
+from eermstat.core.geometry.projection import with_constant
+from eermstat.core.inference.bread import Bread
+from eermstat.core.inference.equations import LocalFit, by_output
+from eermstat.core.inference.stack import Equation, Evaluate, Loading
+
+STIFFEST = 1e5  # times the risk's curvature: beyond this lam, leverages change no more, and only lose digits
+MOST_CANCELLATION = 1e7  # sums on Z would lose more digits than this, so rows go to v one by one
+
+
+class Strand(NamedTuple):
+    """A row of the stack: the sum of some pieces, each with its sign."""
+
+    signs: Mapping[int, float]
+    weight: Callable[[Evaluate], Any]
+
+
+@dataclass(frozen=True)
+class StackedRows:
+    """What a pass over the rows needs. ``maps`` lead from each piece's columns to the coordinates (v, alpha)."""
+
+    pieces: Callable[[Evaluate], Sequence[Columns]]
+    maps: Sequence[Matrix]
+    strands: Sequence[Strand]
+    roots: (
+        Callable[[Any], Iterable[Matrix]] | None
+    )  # the risk's strands, in v, where a row has several predictors
+
+
+@dataclass(frozen=True)
+class StackedSystem:
+    """The system of a fit, with each lam kept between ``least`` and ``most`` times the risk's curvature."""
+
+    fit: LocalFit
+    least: float = 0.0
+    most: float = STIFFEST
+
+    @cached_property
+    def lam(self) -> Vector:
+        """The weight of each user's strand."""
+        unit = self.fit.optimiser.objective.units.curvature
+        finite = np.isfinite(self.fit.solution.lam)
+        return finite * np.clip(self.fit.lam, self.least * unit, self.most * unit)
+
+    @cached_property
+    def priced(self) -> list[int]:
+        return np.flatnonzero(self.lam).tolist()
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        """The inverse of the Hessian's sum over the rows, in the coordinates (v, alpha)."""
+        fit = self.fit
+        assert fit.model is not None and isinstance(fit.bread, Bread)
+        lam = np.where(np.isinf(fit.solution.lam), np.inf, self.lam)
+        own = [np.full(size, 1 / self.lam[at]) for at, size in zip(self.priced, self._sizes)]
+        blocks = fit.bread.inverse(fit.model.curvature, lam), np.diag(np.concatenate([[], *own]))
+        return block_diag(*blocks) / fit.optimiser.objective.sample.weight
+
+    @cached_property
+    def guesses(self) -> Equation:
+        """The estimating equation of every alpha: the mean of lam * u * r is zero."""
+        lam, surprises, priced = self.fit.lam, self.fit.surprises, self.priced
+        size = self.fit.optimiser.geometry.size
+        loadings = [each._replace(matrix=each.matrix[:, size:]) for own in self._alphas for each in own]
+
+        def multipliers(evaluate: Evaluate) -> list[Vector]:
+            return [row for at in priced for row in np.atleast_2d(lam[at] * evaluate(surprises)[at])]
+
+        return Equation("guesses", sum(self._sizes), {}, loadings, multipliers)
+
+    @cached_property
+    def rows(self) -> StackedRows:
+        """The risk's strand comes first, and then each user's, one for each of a row's predictors."""
+        fit, objective = self.fit, self.fit.optimiser.objective
+        geometry, rows, width = objective.geometry, fit.rows, len(self.inverse)
+        features = by_output(geometry.layout.features, geometry.predictor)
+        loadings = [each._replace(matrix=_widened(each.matrix, width)) for each in features]
+        strands = [Strand({0: 1.0}, lambda evaluate: evaluate(rows).curvature)] if objective.ordinary else []
+        for at, alphas in zip(self.priced, self._alphas):
+            user, weight = geometry.signals[at], _constant(self.lam[at])
+            for output, (columns, alpha, view) in enumerate(alphas):
+                guess = _output(user.guess, output)[columns]
+                signs = {output: 1.0, len(loadings): -1.0}
+                if not view.is_ordinary:  # their x~ is made from their own view of x
+                    guess, signs = guess - _output(geometry.predictor, output)[columns], {len(loadings): -1.0}
+                strands.append(Strand(signs, weight))
+                loadings.append(Loading(columns, alpha + _widened(guess, width), view))
+        return self._of(loadings, strands)
+
+    def _of(self, loadings: list[Loading], strands: list[Strand]) -> StackedRows:
+        objective = self.fit.optimiser.objective
+        stiffness = max(1.0, self.lam.max() / objective.units.curvature)
+        by_row = objective.geometry.amplification**2 * stiffness > MOST_CANCELLATION
+        places = [(each.columns, each.matrix if by_row else None, each.view) for each in loadings]
+
+        def pieces(evaluate: Evaluate) -> list[Columns]:
+            taken = ((evaluate(view).take(columns), matrix) for columns, matrix, view in places)
+            return [z if matrix is None else Columns(z.dot(matrix)) for z, matrix in taken]
+
+        maps = [np.eye(len(self.inverse)) if by_row else each.matrix for each in loadings]
+        v, every = self.fit.solution.v, np.eye(objective.geometry.size)
+        roots = None if objective.ordinary else objective.curvature_roots(v, every)
+        return StackedRows(pieces, maps, strands, roots)
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        geometry = self.fit.optimiser.geometry
+        outputs = 1 if geometry.predictor.ndim == 2 else geometry.predictor.shape[1]
+        return [outputs * geometry.signals[at].span.coefs.shape[1] for at in self.priced]
+
+    @cached_property
+    def _alphas(self) -> list[list[Loading]]:
+        """For each user and predictor, an orthonormal basis of the signal, placed among the coordinates."""
+        geometry, found = self.fit.optimiser.geometry, []
+        start, width = geometry.size, geometry.size + sum(self._sizes)
+        for at, size in zip(self.priced, self._sizes):
+            user = geometry.signals[at]
+            seen = [] if user.view == ORDINARY else geometry.layout.features
+            columns = with_constant(np.union1d(seen, user.span.columns).astype(int))
+            basis = user.span.in_design(user.span.coefs, len(geometry.layout.centre))[columns]
+            places = range(start, start + size, basis.shape[1] or 1) or [start]
+            found.append([Loading(columns, _widened(basis, width, each), user.view) for each in places])
+            start += size
+        return found
+
+
+def _widened(matrix: Matrix, width: int, start: int = 0) -> Matrix:
+    wide = np.zeros((len(matrix), width))
+    wide[:, start : start + matrix.shape[1]] = matrix
+    return wide
+
+
+def _output(coefs: Matrix, output: int) -> Matrix:
+    return coefs if coefs.ndim == 2 else coefs[:, output]
+
+
+def _constant(value: float) -> Callable[[Evaluate], float]:
+    return lambda evaluate: value

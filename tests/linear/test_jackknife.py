@@ -1,0 +1,41 @@
+"""HC3 and CR3 against the fits that leave each row, or each cluster, out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import eermstat as es
+
+CASES = {
+    "plain ERM": ("y ~ a + b + g | u", 0),
+    "one user": ("y ~ a + b + g | u", 2),
+    "a feature in the signal": ("y ~ a + b + c | a + g", 50),
+    "two users": ("y ~ a + b + c | u | v + g", [1, 3]),
+    "a factor held as codes": ("y ~ a + b + many | u", 1),
+    "the far end": ("y ~ a + b + c | a + b", np.inf),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("unit", ["row", "cluster"])
+def test_errors_are_those_of_refitting_without_each(make_data, name, unit):
+    (formula, lam), data = CASES[name], make_data(72 if "many" in CASES[name][0] else 30)
+    data["many"] = np.resize(list("ABCDEFGHIJKL"), len(data))
+    data["unit"] = np.arange(len(data)) if unit == "row" else np.minimum(np.arange(len(data)) // 4, 5)
+
+    def fit(rows, groups=None):
+        return es.eerm(formula, rows, weights="k", groups=groups).fit(lam=lam)
+
+    res = fit(data, "unit" if unit == "cluster" else None)
+    moves = np.array([fit(data[data["unit"] != each]).params - res.params for each in data["unit"].unique()])
+    assert res.cov_type == {"row": "HC3", "cluster": "CR3"}[unit]
+    assert_allclose(res.cov_params(), moves.T @ moves, 1e-6, 1e-10)
+
+
+@pytest.mark.parametrize("groups", [None, "site"])
+@pytest.mark.parametrize("lam", [0, 1])
+def test_the_only_row_of_a_level_gets_the_pooled_variance(data, groups, lam):
+    data["level"] = ["lone", *["common"] * (len(data) - 1)]
+    model = es.eerm("y ~ a + b + c + level | u + level", data, groups=groups)
+    pooled = model.fit(lam=0, cov_type="nonrobust").bse["level[T.lone]"]
+    assert model.fit(lam=lam).bse["level[T.lone]"] == pytest.approx(pooled, rel=0.05)
