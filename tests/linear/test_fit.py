@@ -116,7 +116,7 @@ def test_a_signal_that_holds_the_features_needs_no_trade(data, signal, form):
 
 
 def test_a_signal_that_is_nearly_a_feature_keeps_its_digits(data):
-    near = es.eerm("y ~ a | I(a + 1e-7 * v)", data).fit(explainability=1)
+    near = es.eerm("y ~ a | I(a + 1e-7 * v)", data).fit(explainability=1, cov_type="HC1")
     erm = smf.ols("y ~ a", data).fit(cov_type="HC1")
     given = smf.ols("v ~ a", data).fit().ssr / len(data) * 1e-14
     assert_allclose(near.entropy_bounds.knee, np.log(given * erm.params["a"] ** 2) / 2, 1e-6)

@@ -140,7 +140,7 @@ def test_a_bound_that_binds_by_chance_leaves_lam_fixed(data):
 
 
 def test_the_entropy_interval_has_its_closed_form(data):
-    res = fitted(data, {"lam": 1}, "y ~ a + b | g")
+    res = fitted(data, {"lam": 1, "cov_type": "HC1"}, "y ~ a + b | g")
     r, rows, rank = smf.ols("fit ~ g", data.assign(fit=res.fittedvalues)).fit().resid, len(data), 3
     half = 1.959963984540054 * np.std(r**2) / (2 * np.mean(r**2) * np.sqrt(rows - rank))
     centre = np.log(np.sum(r**2) / (rows - rank)) / 2

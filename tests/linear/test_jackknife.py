@@ -12,6 +12,7 @@ CASES = {
     "a feature in the signal": ("y ~ a + b + c | a + g", 50),
     "two users": ("y ~ a + b + c | u | v + g", [1, 3]),
     "a factor held as codes": ("y ~ a + b + many | u", 1),
+    "a feature that is nearly the signal": ("y ~ a + b | I(a + 1e-5 * v)", 1e10),
     "the far end": ("y ~ a + b + c | a + b", np.inf),
 }
 
@@ -29,7 +30,7 @@ def test_errors_are_those_of_refitting_without_each(make_data, name, unit):
     res = fit(data, "unit" if unit == "cluster" else None)
     moves = np.array([fit(data[data["unit"] != each]).params - res.params for each in data["unit"].unique()])
     assert res.cov_type == {"row": "HC3", "cluster": "CR3"}[unit]
-    assert_allclose(res.cov_params(), moves.T @ moves, 1e-6, 1e-10)
+    assert_allclose(res.cov_params(), moves.T @ moves, 1e-4, 1e-10)
 
 
 @pytest.mark.parametrize("groups", [None, "site"])

@@ -71,7 +71,9 @@ def test_families_agree_with_statsmodels(data, response, family):
     assert_allclose(family.link(res.predict(data)), res.predict(data, which="linear"))
     scores = peer.score_obs(res.params.to_numpy(), scale=1)
     bread = np.linalg.inv(peer.hessian(res.params.to_numpy(), scale=1, observed=True))
-    assert_allclose(model.fit(lam=0).cov_params(), bread @ scores.T @ scores @ bread * 200 / 195, 1e-4)
+    assert_allclose(
+        model.fit(lam=0, cov_type="HC1").cov_params(), bread @ scores.T @ scores @ bread * 200 / 195, 1e-4
+    )
 
 
 def test_successes_and_failures_count_as_trials(data):

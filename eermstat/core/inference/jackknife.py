@@ -46,8 +46,7 @@ class ClusterHessians:
             batch = batch if every else batch.rows(np.flatnonzero(labels[batch.groups] >= 0))
             evaluate, clusters = evaluator(batch), labels[batch.groups]
             changes = [z.keyed(table, clusters) for z, table in zip(rows.pieces(evaluate), tables)]
-            each = [sum(sign * changes[at] for at, sign in strand.signs.items()) for strand in rows.strands]
-            return batch, evaluate, each  # type: ignore[return-value]
+            return batch, evaluate, [strand.of(changes) for strand in rows.strands]
 
         return read
 

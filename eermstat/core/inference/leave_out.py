@@ -19,7 +19,7 @@ from eermstat.core.geometry.matrices import times
 from eermstat.core.geometry.projection import Projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Evaluate, evaluator
-from eermstat.core.inference.stacked import StackedRows, StackedSystem
+from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
 MAY_BE_ALONE = 1e-3  # under any lam, a row whose own leverage is 1 leaves a smaller pivot than this
@@ -46,17 +46,10 @@ class HatBlocks:
         weights = [-strand.weight(evaluate) * batch.each_weight for strand in strands]
         for s, t in combinations_with_replacement(range(len(strands)), 2):
             pairs = [(a, b, x * y) for a, x in strands[s].signs.items() for b, y in strands[t].signs.items()]
-            product = _signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in pairs])
+            product = signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in pairs])
             block[s][t] = weights[s] * product
             block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
         return block
-
-
-def _signed_sum(terms: list[tuple[float, Vector]]) -> Vector:
-    sign, total = terms[0]
-    for each, values in terms[1:]:
-        total = total + values if each == sign else total - values
-    return total if sign > 0 else -total
 
 
 def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> tuple[list[Vector], float]:

@@ -70,7 +70,9 @@ class Sandwich:
     def fourth_moments(self) -> Vector:
         """The mean of r^4 for each user; under weights or clusters, what gives V the same variance."""
         counts = [user.count for user in self.fit.optimiser.geometry.signals]
-        return self._variance("cond_var") * counts + self.fit.solution.cond_var**2
+        return (
+            self._variance("cond_var") / self.errors.factor(self.fit) * counts + self.fit.solution.cond_var**2
+        )
 
     @cached_property
     def lam_is_estimated(self) -> bool:

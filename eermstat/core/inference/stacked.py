@@ -21,7 +21,7 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit, by_output
 from eermstat.core.inference.stack import Equation, Evaluate, Loading
 
-STIFFEST = 1e5  # times the risk's curvature: beyond this lam, leverages change no more, and only lose digits
+STIFFEST = 1e5  # where lam * S is this many times the risk's curvature, leverages change no more, and only lose digits
 MOST_CANCELLATION = 1e7  # sums on Z would lose more digits than this, so rows go to v one by one
 
 
@@ -30,6 +30,17 @@ class Strand(NamedTuple):
 
     signs: Mapping[int, float]
     weight: Callable[[Evaluate], Any]
+
+    def of(self, pieces: Sequence[Any]) -> Any:
+        """The strand's value, from those of all pieces."""
+        return signed_sum([(sign, pieces[at]) for at, sign in self.signs.items()])
+
+
+def signed_sum(terms: Sequence[tuple[float, Any]]) -> Any:
+    first, total = terms[0]
+    for sign, values in terms[1:]:
+        total = total + values if sign == first else total - values
+    return total if first > 0 else -total
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class StackedRows:
 
 @dataclass(frozen=True)
 class StackedSystem:
-    """The system of a fit, with each lam kept between ``least`` and ``most`` times the risk's curvature."""
+    """The system of a fit, with lam kept within limits, which are relative to the risk's curvature."""
 
     fit: LocalFit
     least: float = 0.0
@@ -56,8 +67,10 @@ class StackedSystem:
     def lam(self) -> Vector:
         """The weight of each user's strand."""
         unit = self.fit.optimiser.objective.units.curvature
-        finite = np.isfinite(self.fit.solution.lam)
-        return finite * np.clip(self.fit.lam, self.least * unit, self.most * unit)
+        finite, opacity = np.isfinite(self.fit.solution.lam), self.fit.optimiser.geometry.opacity
+        return finite * np.clip(
+            self.fit.lam, self.least * unit, self.most * unit / opacity[opacity > 0].min(initial=1)
+        )
 
     @cached_property
     def priced(self) -> list[int]:
@@ -107,17 +120,21 @@ class StackedSystem:
     def _of(self, loadings: list[Loading], strands: list[Strand]) -> StackedRows:
         objective = self.fit.optimiser.objective
         stiffness = max(1.0, self.lam.max() / objective.units.curvature)
-        by_row = objective.geometry.amplification**2 * stiffness > MOST_CANCELLATION
-        places = [(each.columns, each.matrix if by_row else None, each.view) for each in loadings]
-
-        def pieces(evaluate: Evaluate) -> list[Columns]:
-            taken = ((evaluate(view).take(columns), matrix) for columns, matrix, view in places)
-            return [z if matrix is None else Columns(z.dot(matrix)) for z, matrix in taken]
-
-        maps = [np.eye(len(self.inverse)) if by_row else each.matrix for each in loadings]
         v, every = self.fit.solution.v, np.eye(objective.geometry.size)
         roots = None if objective.ordinary else objective.curvature_roots(v, every)
-        return StackedRows(pieces, maps, strands, roots)
+        places, maps = [(each.view, each.columns) for each in loadings], [each.matrix for each in loadings]
+
+        def pieces(evaluate: Evaluate) -> list[Columns]:
+            return [evaluate(view).take(columns) for view, columns in places]
+
+        def by_row(evaluate: Evaluate) -> list[Columns]:
+            each = [z.dot(matrix) for z, matrix in zip(pieces(evaluate), maps)]
+            return [Columns(strand.of(each)) for strand in strands]
+
+        if objective.geometry.amplification**2 * stiffness < MOST_CANCELLATION or not strands:
+            return StackedRows(pieces, maps, strands, roots)
+        whole = [Strand({at: 1.0}, strand.weight) for at, strand in enumerate(strands)]
+        return StackedRows(by_row, [np.eye(len(self.inverse))] * len(whole), whole, roots)
 
     @cached_property
     def _sizes(self) -> list[int]:
