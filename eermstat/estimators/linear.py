@@ -131,7 +131,7 @@ class EERMRegressor(RegressorMixin, _Linear):
         """Fit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
         X, y = validate_data(
-            self, X, y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
+            self, as_seen(X), y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
         )
         self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight)
         return self
