@@ -11,7 +11,7 @@ from eermstat.core.solve.certificate import KKT
 from eermstat.inputs import arguments
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients
-from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of
+from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
 
 
@@ -279,10 +279,7 @@ class Results:
         ``which`` is "mean" for the response's scale, or "linear" for the link's.
         """
         linear = arguments.choice("which", which, ("mean", "linear")) == "linear"
-        if new is None:
-            return self.record.column("linear" if linear else "fitted")
-        predictor = Predictor(self.record.point.origin, self.record.point.predictor)
-        return predictor.predict(self.record.design.rows(new), None if linear else self.record.setup.loss)
+        return predictions(self.record, new, linear)
 
     def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
         """Predictions with their intervals. ``weight`` is that of a new response; by default, the mean weight."""

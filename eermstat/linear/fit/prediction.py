@@ -54,6 +54,14 @@ class Predictor:
         return rows.collect(read, ["predicted"], pad=True)["predicted"]
 
 
+def predictions(fit: Fit, new: Any, linear: bool = False) -> Any:
+    """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``."""
+    if new is None:
+        return fit.column("linear" if linear else "fitted")
+    predictor = Predictor(fit.point.origin, fit.point.predictor)
+    return predictor.predict(fit.design.rows(new), None if linear else fit.setup.loss)
+
+
 @dataclass(frozen=True, repr=False)
 class Prediction:
     """Predictions with intervals, from `Results.get_prediction`.
