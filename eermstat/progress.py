@@ -57,14 +57,14 @@ def waiting(label: str, show: bool) -> Iterator[None]:
 
 
 def start_pass(total: int, unit: str) -> Callable[[int], None] | None:
-    """Begin a pass on the bar of `waiting`, if one is open. Call the result with each amount that is done."""
+    """Begin a pass on the bar of `waiting`, if one is open. Call the result with the amount done so far."""
     if _PASSES.get() is None:
         return None
     bar, passes = _PASSES.get()
     bar.n, bar.total = 0, max(total, 1)
     bar.set_postfix_str(f"pass {next(passes)} over the {unit}", refresh=False)
 
-    def advance(amount: int) -> None:
-        bar.n = min(bar.n + amount, bar.total)
+    def reach(amount: int) -> None:
+        bar.n = amount
 
-    return advance
+    return reach

@@ -4,8 +4,8 @@ Given the user's guesses g, fit h to (y + lam g) / (1 + lam); given h, set g to 
 lowers the objective, and the solution is the g that a turn gives back unchanged: the fixed point.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from eermstat.errors import SolverError
 from eermstat.estimators.learner import Learner, LearnerFit, take_rows
 from eermstat.estimators.measures import Measurement, measure_numbers
 from eermstat.estimators.signal_model import SignalModel
+from eermstat.progress import track
 
 _EXACT = 1e-8  # of the spread of y: a fixed point this near is exact
 _NEAR = 0.02  # of the typical error of the guesses: a move this small ends a flexible learner's turns
@@ -52,10 +53,10 @@ class Alternation:
         folds: list[tuple[np.ndarray, np.ndarray]],
         finish: Callable[[np.ndarray], np.ndarray],
         max_iter: int,
-        ticks: Iterator[Any],
+        progress: bool,
     ) -> None:
         self.learner, self.regress, self.folds, self.finish = learner, regress, folds, finish
-        self.max_iter, self.ticks = max_iter, ticks
+        self.max_iter, self.progress = max_iter, progress
         self.history: list[Refit] = []
         self.exact = learner.linear and regress.linear
         self._erm_held_out: dict[int, np.ndarray] = {}
@@ -96,12 +97,11 @@ class Alternation:
         """
         guesses, images, best, spread = [], [], None, _distance(self.learner.y, self.learner.y.mean(axis=0))
         least, idle = np.inf, 0
-        for _ in range(self.max_iter):
+        for _ in track(range(self.max_iter), f"Refits at lam={lam:.3g}", self.progress):
             if self.cross_fit:
                 fit, fitted = None, self._held_out(expected, lam)
             else:
                 fit, fitted = self.learner.fit(expected, lam)
-            next(self.ticks)
             guesses.append(expected)
             images.append(self._expect(fitted))
             step = self._record(lam, fitted, expected, images[-1])

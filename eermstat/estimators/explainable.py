@@ -1,7 +1,6 @@
 """The estimators that wrap any scikit-learn regressor. They check the arguments, and ``alternation`` does the work."""
 
 from copy import copy
-from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +21,6 @@ from eermstat.estimators.storage import StoredEstimator
 from eermstat.inputs import arguments
 from eermstat.inputs.frames import check_order
 from eermstat.inputs.schema import read_signal
-from eermstat.progress import track
 
 _RANGES = {"lam": (0, MAX_LAM), "eta": (-300, np.inf), "explainability": (0, 100)}
 _RANGES |= {"risk_budget": (0, 1e100), "keep": (0, 1)}
@@ -82,8 +80,7 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         folds = _folds((3 if form == "lam" else 5) if self.cv is None else self.cv, y, groups, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)
         most = self.max_iter * (1 if form == "lam" else MOST_TRIES)
-        ticks = iter(track(count(), "Turns, of the most possible", self.progress, most))
-        alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, ticks)
+        alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, self.progress)
         solution, self.kept_ = _solve(alternation, form, value)
 
         self.estimators_, self.scale_, self.offset_ = alternation.final(solution)

@@ -45,11 +45,11 @@ def to_pandas(data: Any) -> Any:
 
 def _as_in_source(source: Any, column: pd.Series) -> pd.Series:
     """Undo what a conversion to pandas makes up: an order of categories, and floats for large integers."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+    kind = str(getattr(source, "type", None) or getattr(source, "dtype", "")).lower()
+    if isinstance(column.dtype, pd.CategoricalDtype) and not (column.cat.ordered or kind.startswith("enum")):
         # Their order is that in which the rows happened to come.
         used = column.cat.remove_unused_categories()
         return used.cat.reorder_categories(used.cat.categories.sort_values())
-    kind = str(getattr(source, "type", None) or getattr(source, "dtype", "")).lower()
     if re.match(r"u?int\d", kind) and _may_have_lost_digits(column):
         cells = source.to_pylist() if hasattr(source, "to_pylist") else source.to_list()
         return pd.Series(cells, column.index, object, column.name)

@@ -29,16 +29,18 @@ _MEASURE = re.compile(rf"{_SIGN}({_DIGITS})(\s?\D+\d?)")
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(rf"(?:{_DAY}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:[ t]\d\d?:.*)?")
-_NO_VALUE = re.compile(r"\W*|#.*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|-?inf")
+_NO_VALUE = re.compile(
+    r"\W*|#.*|n\.?/?[ad]\.?|nan|null|none|missing|unknown|-?inf|err(or)?|refused|dk|do ?n.t know"
+    r"|no (data|answer|value)|not (applicable|available|known|recorded)"
+)
 _PADDED_CODE = re.compile(r"0\d+|0\d\d\.\d\d?")  # 02134, 038.9
 _LETTERED_CODE = re.compile(r"[a-z]{1,2}\d[\d.]*")  # V45.81
-_GRADE = re.compile(r".*\d.*|[a-z]{1,2}|more|many")  # what stands beside a few counts: 3+, <1, X, K
 _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1\s?)+")  # AA, Aa, AaBb
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
 
 _LONGEST = 60  # no number or date is longer
-_MOST_GRADES = 30  # chromosomes, school years and the like; ages and amounts have more values
-_MOST_SIZES = 12  # "36 months" and "60 months", or "4th" to "12th", are categories
+_MOST_GRADES = 30  # beside a short label, as chromosomes have beside "X"; ages and amounts have more values
+_MOST_SIZES = 12  # "36 months" and "60 months", or "4th" to "12th", or 3 to 8 and "rotary", are categories
 _MOST_FRACTIONS = 6  # as are the doses "0.5 mg" and "2.5 mg"
 _RARE = 0.1  # a spelling's share of the usual one's count, up to which it is a slip of the hand
 _FEWEST_ROWS = 10  # in fewer, distinct values and a last row that is a sum both come by chance
@@ -78,7 +80,8 @@ def screen_text(subject: str, counts: Mapping[Level, int], rows: int, written: s
 
 def screen_numbers(subject: str, levels: Sequence[Level], written: str | None = None) -> None:
     """Refuse texts that spell numbers, with or without a unit, unless they look like codes."""
-    words = _words(levels)
+    # The column's own name among its cells is a header that the file repeats, and no level.
+    words = [word for word in _words(levels) if repr(word) not in subject.casefold()]
     if len(levels) == 2 and set(words) in ({"0", "1"}, {"0.0", "1.0"}):
         return  # as a factor or as a number, these make the same column
     if _mostly(_NUMBER, words) and not _are_codes(words):
@@ -121,8 +124,12 @@ def _are_codes(words: list[str]) -> bool:
     others = [word for word in words if not _NUMBER.fullmatch(word)]
     if any(map(_PADDED_CODE.fullmatch, words)) or others and all(map(_LETTERED_CODE.fullmatch, others)):
         return True
-    few_counts = len(words) <= _MOST_GRADES and all(word.isdigit() or word in others for word in words)
-    return few_counts and bool(others) and all(map(_GRADE.fullmatch, others))
+    counts = [word for word in words if word not in others]
+    if all(word.endswith("-") for word in counts):  # classes by their lower ends: 50-, 55-, 60-
+        return True
+    are_short = all(len(word) <= 2 or re.search(r"\d", word) for word in others)
+    is_few = len(counts) <= (_MOST_GRADES if are_short else _MOST_SIZES)
+    return bool(others) and is_few and (len(others) >= len(counts) or all(map(str.isdigit, counts)))
 
 
 def _are_measurements(words: list[str]) -> bool:

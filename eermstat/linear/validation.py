@@ -70,11 +70,8 @@ def cross_validate(
     from joblib import Parallel, delayed
 
     lams, bare = lams_of(optimiser, lam, n), optimiser.bare()
-    jobs = (
-        delayed(held_out)(bare, lams, rows)
-        for rows in _splits(optimiser, folds, arguments.seed(random_state))
-    )
-    total = int(folds) if arguments.is_whole(folds) else None
+    splits, total = _splits(optimiser, folds, arguments.seed(random_state))
+    jobs = (delayed(held_out)(bare, lams, rows) for rows in splits)
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
@@ -102,19 +99,21 @@ def _standard_error(values: Matrix, weights: Vector) -> Vector:
         return np.sqrt(np.average(squares, 0, weights) / (len(values) - 1 or np.nan))
 
 
-def _splits(optimiser: Optimiser, folds: Any, seed: int) -> Iterator[Fold]:
+def _splits(optimiser: Optimiser, folds: Any, seed: int) -> tuple[Iterator[Fold], int]:
+    """The folds, each made when it is asked for, and their number."""
     sample = optimiser.objective.sample
     if hasattr(folds, "get_n_splits"):
         folds = folds.split(np.empty((sample.count, 0)), *_response_and_groups(sample))
     if isinstance(folds, Iterable) and not isinstance(folds, str):
-        return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in folds)
+        pairs = list(folds)
+        return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in pairs), len(pairs)
     units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
     folds = max(min(10, units), 2) if folds is None else folds
     if arguments.whole_number("folds", folds, 2) > units:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
     np.random.default_rng(seed).shuffle(fold)
-    return folds_of(optimiser, fold, sample.n_groups is not None)
+    return folds_of(optimiser, fold, sample.n_groups is not None), int(folds)
 
 
 def _response_and_groups(sample: Sample) -> tuple[Any, Any]:

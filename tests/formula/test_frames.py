@@ -63,7 +63,7 @@ def test_small_integers_do_not_overflow_and_large_ones_keep_their_levels(build):
         (["\u22121.5", "\u22122", "\u22123"], "\u22121.5"),
         (["$5", "$6.50", "(7)"], "$5"),
         (["5%", "6 %", "7%"], "5%"),
-        (["0", "1", "column"], "column"),
+        (["0", "1", "charges"], "numbers: 'charges'"),
     ],
 )
 def test_numbers_as_text_are_an_error_unless_called_a_factor(values, shown, data):

@@ -54,3 +54,20 @@ def test_scalars_are_frozen_and_lambdas_reach_a_new_process(data, build, tmp_pat
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "state"], capture_output=True, check=True)
     assert_allclose(list(map(float, done.stdout.split())), [9, np.exp(3) + 1, 1])
+
+
+def test_a_design_of_format_1_goes_on_computing_the_columns_that_its_weights_belong_to():
+    state, expected = pickle.loads((FOLDER / "design_v1_mended.pickle").read_bytes())
+    k = np.arange(48)
+    times = pd.date_range("2021-01-01", periods=48, freq="7h", tz="Europe/Helsinki")
+    data = pd.DataFrame(
+        {"y": 0.0, "f": np.float32(k % 5) / np.float32(10), "r": k % 7 / 10 + 0.05, "t": times}
+    )
+    old = Design.restore(Design.restore(state).state())
+    new, _ = learn(old.text, data)
+    found, today = (design.variables(data, design.features) for design in (old, new))
+    assert_allclose(found.astype(float), pd.DataFrame(expected).astype(float), rtol=1e-14)
+    mended = [
+        name for name in found if not np.allclose(found[name].astype(float), today[name].astype(float), 1e-12)
+    ]
+    assert mended == ["I(f <= 0.1)", "round(r, 1)", "as.numeric(t)", "I(as.numeric(as.Date(t))^2)"]

@@ -144,7 +144,7 @@ def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> 
 
     Its columns are read where they lie, which may be in an array that its owner can still write to.
     """
-    advance = start_pass(frame.count, "rows")
+    reach = start_pass(frame.count, "rows")
     for block in blocks(frame):
         if checksums.setdefault(block.start, checksum := block.checksum()) != checksum:
             raise DataError(
@@ -152,8 +152,8 @@ def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> 
                 "Make the model again, or make it from data.copy()."
             )
         yield block
-        if advance is not None:
-            advance(block.dense.shape[1])
+        if reach is not None:
+            reach(block.start + block.dense.shape[1])
 
 
 def _reduce(blocks: BlocksOf, function: Callable[[Block], Any], frame: ModelFrame) -> Any:

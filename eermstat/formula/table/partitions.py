@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,6 @@ from eermstat.inputs.times import wall_clock
 from eermstat.inputs.values import Value, read
 from eermstat.progress import start_pass
 
-_TASK = "eermstat"  # begins the name of the task that works on a partition
 _FAN_IN = 4  # results that one task adds up; each may be a p-by-p matrix, so few are held at once
 
 
@@ -131,19 +129,22 @@ class Partitions:
         from dask import compute
         from dask.callbacks import Callback
 
-        advance = start_pass(len(self.items), "partitions")
-        if advance is None:
+        reach = start_pass(len(self.items), "partitions")
+        if reach is None:
             return compute(*tasks)
-        with Callback(posttask=lambda key, *_: advance(str(key).startswith(_TASK))):
+
+        def report(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+            all_tasks = sum(len(state[stage]) for stage in ("waiting", "ready", "running", "finished"))
+            reach(len(self.items) * len(state["finished"]) // all_tasks)
+
+        with Callback(posttask=report):
             return compute(*tasks)
 
     def _tasks(self, step: Callable[[Any], Any]) -> list[Any]:
         from dask import delayed
 
         # One task does all the steps, so that nothing as large as a partition waits between them.
-        return list(
-            map(delayed(partial(_run, (*self.steps, step)), f"{_TASK}-{uuid4().hex}", pure=False), self.items)
-        )
+        return list(map(delayed(partial(_run, (*self.steps, step)), pure=False), self.items))
 
 
 def _run(steps: Sequence[Callable[[Any], Any]], item: Any) -> Any:
