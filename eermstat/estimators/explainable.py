@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from eermstat.errors import EERMError
 from eermstat.estimators.alternation import Alternation, FixedPoint
 from eermstat.estimators.arrays import as_classes, read_groups
-from eermstat.estimators.bounds import MAX_LAM, MOST_TRIES, meet_entropy, meet_risk
+from eermstat.estimators.bounds import MAX_LAM, meet_entropy, meet_risk
 from eermstat.estimators.learner import Learner, LearnerFit, is_a_regressor, seeded
 from eermstat.estimators.signal_model import regress_on
 from eermstat.estimators.storage import StoredEstimator
@@ -79,7 +79,6 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
         folds = _folds((3 if form == "lam" else 5) if self.cv is None else self.cv, y, groups, seed)
         learner = Learner(seeded(self.estimator, seed), X, target)
-        most = self.max_iter * (1 if form == "lam" else MOST_TRIES)
         alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, self.progress)
         solution, self.kept_ = _solve(alternation, form, value)
 
