@@ -133,18 +133,14 @@ def path_of(
 
 def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.DataFrame:
     erm, limit, geometry = optimiser.erm, optimiser.limit, optimiser.geometry
-    least, users = optimiser.least_cost, geometry.signals
-    variance = np.array([geometry.variance(user, points.v) for user in users])
+    least, users, settled = optimiser.least_cost, geometry.signals, geometry.cond_var(points.settled)
+    variance = np.array([geometry.variance(user, points.settled) for user in users])
+    knee = erm_variance = optimiser.knee[:, None]
     if 0 in points.lam:  # so that rounding leaves no trace in plain ERM's own row
         at = [np.argmin(points.lam)]
-        least, knee, erm_variance = points.cost[at[0]], points.cond_var[:, at], variance[:, at]
+        least, knee, erm_variance = points.cost[at[0]], settled[:, at], variance[:, at]
     elif erm is not None:
-        knee, erm_variance = (
-            erm.cond_var[:, None],
-            np.array([geometry.variance(user, erm.v[:, None]) for user in users]),
-        )
-    else:
-        knee = erm_variance = np.full((len(users), 1), np.nan)
+        erm_variance = np.array([geometry.variance(user, optimiser.settled(erm)[:, None]) for user in users])
     cond_var, far = points.cond_var.sum(axis=0), np.nan if limit is None else limit.cost
     columns = {
         "lam": points.lam,
@@ -153,15 +149,15 @@ def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.D
         "kept": gains.kept(points.cost, least, optimiser.null_risk),
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
-        "explainability": entropy.explainability(cond_var, knee.sum()),
+        "explainability": entropy.explainability(settled.sum(axis=0), knee.sum()),
         "e_star": entropy.path_e_star(points.cost, cond_var, least, knee.sum(), far),
     }
     columns |= by_user(
         list(optimiser.setting.users),
         cond_var=points.cond_var,
         entropy=entropy.entropy(points.cond_var),
-        following=gains.following(points.cond_var, variance, knee, erm_variance),
+        following=gains.following(settled, variance, knee, erm_variance),
         flattening=gains.flattening(variance, erm_variance),
-        signal_r2=[geometry.signal_r2(user, points.v, each) for user, each in zip(users, points.cond_var)],
+        signal_r2=[geometry.signal_r2(user, points.settled, each) for user, each in zip(users, settled)],
     )
     return pd.DataFrame(columns | {"df_effective": points.df_effective})

@@ -13,7 +13,7 @@ from eermstat.formula import Design
 from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.record import Fit, Point, RowFigures, Setup, UserFigures
+from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures
 from eermstat.linear.options import losses
 from eermstat.linear.results import Results
 
@@ -47,7 +47,12 @@ def _reduce(res: Results) -> tuple[Any, ...]:
 def _own_figures(fit: Fit) -> State:
     state = {each.name: getattr(fit, each.name) for each in fields(Fit) if each.name not in SHARED}
     setup = vars(fit.setup) | {"loss": losses.plain(fit.setup.loss)}
-    return state | {"setup": setup, "point": vars(fit.point), "users": [vars(user) for user in fit.users]}
+    return state | {
+        "setup": setup,
+        "point": vars(fit.point),
+        "users": [vars(user) for user in fit.users],
+        "separated": fit.separated and tuple(fit.separated),
+    }
 
 
 def restore(state: State) -> Results:
@@ -66,6 +71,8 @@ def _fit(state: State) -> Fit:
     setup = Setup(**state["setup"] | {"loss": losses.build(state["setup"]["loss"])})
     users = [UserFigures(**user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
+    if state.get("separated"):
+        records["separated"] = Separated(*state["separated"])
     return Fit(**state | records)
 
 

@@ -246,8 +246,6 @@ def test_bad_terms_are_named(data, options, error, cause):
         ("yes ~ a | u", {"family": sm.families.Binomial(links.Cauchy())}, "not convex"),
         ("I(a > 0) ~ a + b | u", {"family": "binomial"}, "perfect separation: a"),
         ("I(a > 0) ~ a + b | u", {"loss": "hinge"}, "perfect separation: a"),
-        ("I(yes & g != 'q') ~ a + g | u", {"family": "binomial"}, r"perfect separation: g\[T.q\] "),
-        ("I(n * (g != 'q')) ~ a + g | u", {"family": "poisson"}, r"perfect separation: g\[T.q\] "),
     ],
 )
 def test_bad_families_and_responses_are_named(data, formula, options, cause):

@@ -10,7 +10,7 @@ user who rated only some rows it is a mean over those, and psi also allows for t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -173,14 +173,15 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     """A row adds r^2 directly, and 2 * (Sv)' J^-1 x * e by moving plain ERM's weights."""
     erm = fit.erm
     assert erm.model is not None and isinstance(erm.bread, Bread)
-    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ erm.pulls
-    squares, along = erm.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
+    settled = LocalFit(fit.optimiser, replace(erm.solution, v=fit.optimiser.settled(erm.solution)))
+    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ settled.pulls
+    squares, along = settled.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
     balance = erm.model.gradient(erm.solution.v) @ pull  # under a penalty, x * e has a mean
 
     def values(evaluate: Evaluate) -> Matrix:
         return squares(evaluate) + 2 * evaluate(along) + balance[:, None]
 
-    return mean_of("erm_cond_var", values, erm.solution.cond_var, views=fit.views)
+    return mean_of("erm_cond_var", values, fit.optimiser.knee, views=fit.views)
 
 
 def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = None) -> Equation:

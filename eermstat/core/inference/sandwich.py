@@ -4,7 +4,7 @@ This file chooses the estimating equations of a fit, sums their meat, and puts t
 checks the risk's gradient on the rows, for the certificate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from eermstat.core.inference.stack import Stack
 from eermstat.core.objective.losses import TINY
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.forms import Form, LamCondition
+from eermstat.core.solve.separation import held
 from eermstat.errors import DataError
 
 NEGATIVE = 1e-12  # a variance below zero by this share of the largest is not rounding
@@ -165,4 +166,5 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     observed, expected, *at_fit = (projection.gram(gram) / sample.weight for gram in grams)
     dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - k)
     change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
-    return change, at_fit[0] if at_fit else fit.model.curvature
+    model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
+    return change, held(model, fit.solution.endless, fit.optimiser.objective.units.curvature).curvature

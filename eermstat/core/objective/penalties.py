@@ -53,6 +53,7 @@ class WeightTerm:
     """A penalty or a constraint on the weights. ``str(term)`` describes it in the summary."""
 
     penalises: ClassVar[bool] = True
+    bounds_slopes: ClassVar[bool] = False  # whether it grows without end with every slope
 
     def penalty(self, w: Weights) -> Any:
         """A convex expression, which is added to the risk."""
@@ -69,6 +70,7 @@ class WeightTerm:
 
 @dataclass(frozen=True)
 class Lasso(WeightTerm):
+    bounds_slopes = True
     l1: float
 
     def penalty(self, w: Weights) -> Any:
@@ -85,6 +87,7 @@ class Lasso(WeightTerm):
 
 @dataclass(frozen=True)
 class Ridge(WeightTerm):
+    bounds_slopes = True
     l2: float
 
     def penalty(self, w: Weights) -> Any:

@@ -23,6 +23,7 @@ class PathPoints:
 
     lam: Vector
     v: Matrix
+    settled: Matrix  # see `Optimiser.settled`
     params: Matrix
     risk: Vector
     cost: Vector
@@ -48,7 +49,7 @@ def points_of(
         path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
         df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
-        return PathPoints(lams, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective)
+        return PathPoints(lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective)
     found: list[Solution] = []
     df = []
     for lam in watch(lams):
@@ -58,7 +59,14 @@ def points_of(
         np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
     )
     return PathPoints(
-        lams, v, np.array([optimiser.params(each) for each in found]), risk, cost, cond_var, np.array(df)
+        lams,
+        v,
+        np.transpose([optimiser.settled(each) for each in found]),
+        np.array([optimiser.params(each) for each in found]),
+        risk,
+        cost,
+        cond_var,
+        np.array(df),
     )
 
 

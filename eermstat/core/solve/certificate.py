@@ -97,6 +97,7 @@ class Solution:
     kkt: KKT
     model: Quadratic | None  # of the risk near v, where an engine has made one
     flat: Matrix  # as in `Candidate`
+    endless: Matrix | None = None  # likewise
 
     @property
     def cost(self) -> float:
@@ -131,7 +132,15 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         kkt = kkt.widened(stationarity=error, duality_gap=abs(risk - found.risk) / units.risk + error * step)
     kkt.demand()
     return Solution(
-        found.v, lam, risk, found.penalty, cond_var, kkt, found.measured or found.model, found.flat
+        found.v,
+        lam,
+        risk,
+        found.penalty,
+        cond_var,
+        kkt,
+        found.measured or found.model,
+        found.flat,
+        found.endless,
     )
 
 

@@ -40,6 +40,7 @@ class Task(NamedTuple):
     model: Quadratic | None
     near: Quadratic | None = None  # the risk's model at an earlier solution, from which to start
     solver: str = EXACT  # the cvxpy solver to ask even where none is needed
+    endless: Matrix | None = None  # the directions that ``near`` holds at infinity
 
 
 class Proof(NamedTuple):
@@ -68,6 +69,7 @@ class Candidate:
     constraints: tuple[Constraint, ...] = ()  # the user's own
     # Where features are aliased, the directions in which v could move at no cost.
     flat: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
+    endless: Matrix | None = None  # the directions in which v stands for infinity: see `separation`
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ class Explainability(Form):
     nats: Vector
 
     def goal(self, optimiser: Optimiser) -> Goal:
-        cond_var = optimiser.require_erm().cond_var
+        optimiser.require_erm()
+        cond_var = optimiser.knee
         if not (self.nats * (cond_var > 0)).any():
             return Primal(optimiser.setting.everyone(0.0))
         return _bounded(optimiser, np.log(np.where(cond_var > 0, cond_var, np.inf)) / 2 - self.nats)
@@ -173,7 +174,7 @@ class BestEStar(Form):
 
     def goal(self, optimiser: Optimiser) -> Goal:
         erm, limit = optimiser.require_erm(), optimiser.limit or optimiser.at(np.inf)
-        span, start = limit.cost - erm.cost, erm.cond_var.sum()
+        span, start = limit.cost - erm.cost, optimiser.knee.sum()
         if span <= NO_RISK * optimiser.objective.units.risk or not start:
             return Primal(optimiser.setting.everyone(0.0))
         last = erm
@@ -191,7 +192,7 @@ class BestEStar(Form):
         """The derivative of the logarithm of that equation."""
         erm, limit = optimiser.require_erm(), optimiser.limit
         assert limit is not None
-        start, ones = erm.cond_var.sum(), np.ones((1, len(solution.lam)))
+        start, ones = optimiser.knee.sum(), np.ones((1, len(solution.lam)))
         fall, span, rest = start - solution.cond_var.sum(), limit.cost - erm.cost, limit.cost - solution.cost
         slopes = {
             "lam": 1 / solution.lam[0],

@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eermstat.core.data.columns import Vector
+from eermstat.core.objective.goals import Goal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
-from eermstat.errors import EERMError, SolverError
+from eermstat.core.solve.separation import Escape, held
+from eermstat.errors import DataError, EERMError, SolverError
 
 # Lengths and errors are in the objective's own units.
 MOST_STEPS, PRECISION = 200, 1e-11  # stop where the model's gradient is this near the risk's
@@ -30,9 +32,7 @@ MOST_HALVINGS = 100
 @dataclass(frozen=True)
 class Newton(Engine):
     inner: Callable[[Task], Candidate]
-    on_flat: Callable[
-        [Candidate, Vector], None
-    ]  # is shown each long, flat step, and raises if it would never end
+    escape: Callable[[Goal, Candidate, Vector], Escape | None]  # is shown each long, flat step
 
     def supports(self, task: Task) -> bool:
         return task.model is None and isinstance(self.objective, SmoothObjective)
@@ -61,25 +61,42 @@ class Newton(Engine):
     def _minimise(
         self, task: Task, risk: Objective, model: Quadratic, steps: int, precision: float
     ) -> Candidate:
-        units = self.objective.units
+        units, endless = self.objective.units, task.endless
+
+        def model_at(v: Vector) -> Quadratic:
+            return held(risk.model_at(v), endless, units.curvature)
+
         for _ in range(steps):
             found = self.inner(task._replace(model=model))
-            step, trial = found.v - model.point, risk.model_at(found.v)
+            step, trial = found.v - model.point, model_at(found.v)
             length, bend = np.linalg.norm(step) / units.predictor, step @ model.curvature @ step
             with np.errstate(all="ignore"):
                 error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
             if length < NO_STEP or (error < precision and length < CONVERGED_STEP * np.sqrt(precision)):
-                return replace(found, measured=trial)
-            if risk is self.objective and length > LONG_STEP and bend < FLAT * units.risk * length**2:
-                self.on_flat(found, step)
-            model = _line_search(risk, model, trial, slack=PRECISION * units.risk)
-        raise SolverError(
-            f"the fit did not converge in {steps} Newton steps. The optimum may lie on the edge of the link's domain; "
-            "try the family's log or logit link."
+                return replace(found, measured=trial, endless=endless)
+            flat = risk is self.objective and length > LONG_STEP and bend < FLAT * units.risk * length**2
+            if flat and (limit := self.escape(task.goal, found, step)):
+                model, endless = held(*limit, units.curvature), limit.endless
+            elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
+                model = better
+            else:
+                raise self._failure("no Newton step lowers the risk.")
+        raise self._failure(f"the fit did not converge in {steps} Newton steps.")
+
+    def _failure(self, message: str) -> EERMError:
+        """Where a link gives no mean for some predictors, steps stall at that edge."""
+        loss = self.setting.loss
+        if np.isinf(loss.lowest):
+            return SolverError(message)
+        return DataError(
+            f"under {loss.name} the best fit puts some rows on the edge of the link's domain, where it is not "
+            "smooth and cannot be certified. Use the log link."
         )
 
 
-def _line_search(risk: Objective, model: Quadratic, trial: Quadratic, slack: float) -> Quadratic:
+def _line_search(
+    model_at: Callable[[Vector], Quadratic], model: Quadratic, trial: Quadratic, slack: float
+) -> Quadratic | None:
     """Halve the step d until the risk changes by at most slope'd + MOST_BEND * d'Hd, scaled by the step's share.
 
     That is Armijo's condition for the whole objective, whatever convex penalty or constraint comes with the risk.
@@ -89,7 +106,5 @@ def _line_search(risk: Objective, model: Quadratic, trial: Quadratic, slack: flo
     for halvings in range(1, MOST_HALVINGS):
         if trial.value - model.value <= allowed * 2.0 ** (1 - halvings) + slack:
             return trial
-        trial = risk.model_at(model.point + step * 2.0**-halvings)
-    raise SolverError(
-        "no step lowers the risk: the constraints may leave no weights inside the link's domain."
-    )
+        trial = model_at(model.point + step * 2.0**-halvings)
+    return None

@@ -7,7 +7,7 @@ remembers the fits that others are measured against: plain ERM, the far end of t
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,7 +23,7 @@ from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
 from eermstat.core.solve.engine import Candidate, Engine, Task
 from eermstat.core.solve.newton import Newton
-from eermstat.core.solve.separation import FAR, Separation, recedes, separation_along
+from eermstat.core.solve.separation import Separation, escape, separation_along, settled
 from eermstat.core.solve.solvers import DEFAULT, EXACT
 from eermstat.core.solve.spectral import Spectral
 from eermstat.errors import DataError, InfeasibleError, SolverError
@@ -94,7 +94,11 @@ class Optimiser:
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
-        found = self._candidate(Task(goal, self.objective.exact, near.model if near else None, solver))
+        task = Task(goal, self.objective.exact, solver=solver)
+        # What is endless at a positive lam is so everywhere. What is endless only in plain ERM is no place to start.
+        if near is not None and (near.endless is None or near.lam.all()):
+            task = task._replace(near=near.model, endless=near.endless)
+        found = self._candidate(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
@@ -113,6 +117,19 @@ class Optimiser:
 
     def require_erm(self) -> Solution:
         return self.erm or self.at(0.0)  # which says why there is none
+
+    def settled(self, solution: Solution) -> Vector:
+        """The solution's v, without the arbitrary part of any weights that stand for infinity."""
+        return (
+            solution.v if solution.endless is None else settled(self.geometry, solution.v, solution.endless)
+        )
+
+    @cached_property
+    def knee(self) -> Vector:
+        """Plain ERM's conditional variances, from which explainability is measured; NaN if it does not exist."""
+        if self.erm is None:
+            return self.setting.everyone(np.nan)
+        return self.geometry.cond_var(self.settled(self.erm))
 
     @property
     def least_cost(self) -> float:
@@ -181,7 +198,8 @@ class Optimiser:
 
     @property
     def _newton(self) -> Newton:
-        return Newton(self.setting, self.objective, self._candidate, self._refuse_separation)
+        escaping = partial(escape, self.setting, self.objective, self._holds_back)
+        return Newton(self.setting, self.objective, self._candidate, escaping)
 
     @cached_property
     def conic(self) -> "Conic":
@@ -189,12 +207,9 @@ class Optimiser:
 
         return Conic(self.setting, self.objective, DEFAULT if self.solver == EXACT else self.solver)
 
-    def _refuse_separation(self, found: Candidate, step: Vector) -> None:
-        near, far = found.v, found.v + FAR * step
-        if self.setting.terms and self.conic.expressions.holds_back(near, far):
-            return
-        if recedes(self.objective, found.lam, near, far):
-            raise separation_along(self.setting, self.geometry, step)
+    def _holds_back(self, near: Vector, far: Vector) -> bool:
+        others = not all(term.bounds_slopes for term in self.setting.terms)
+        return others and self.conic.expressions.holds_back(near, far)
 
 
 def _last_columns(geometry: Geometry, flat: Matrix) -> list[int]:

@@ -1,46 +1,147 @@
-"""Separation: a direction along which the risk falls for ever, so that no finite weights are best."""
+"""Separation: directions along which the risk falls for ever, as when every row of some level has the same class.
+
+No finite weights are best then. The fit is the limit in which those rows are predicted exactly, and the other weights
+are those of the other rows. It is represented by a point so far along the endless directions that the separated rows'
+loss is below rounding, which the certificate then judges like any other. Only if every row is separated is there
+nothing left to estimate.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Vector
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.objective.goals import Budget, Dual, Goal
+from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
+from eermstat.core.solve.engine import Candidate
 from eermstat.errors import DataError
 
-FAR = (
-    50  # Newton steps ahead, where a direction is tested; each lowers a separated row's loss by a factor of e
+LEFT_OVER = 1e-12  # the separated rows' total loss, at the point that stands for the limit
+FAR = 50  # steps ahead, where a direction is tested
+NO_RISE = 1e-3  # in a row's loss over that distance, from the error in the direction
+NO_CURVATURE = (
+    1e-9  # as a share of a typical one: above the rounding in a model, and far below what a row gives
 )
-NO_RISE = 1e-3  # in a row's loss over that distance, from the part of the step that is still converging
-NO_VARIANCE = 1e-12  # on the link's scale
+NO_LOSS = 1e-9  # of a row that is predicted exactly
+NO_PART = 1e-6  # a smaller part of a direction of unit length is its own error
 MOST_NAMED, NOTABLE = 5, 0.05  # the columns to blame: those with this share of the largest one's movement
 
 
 class Separation(DataError):
-    """The risk has no minimum."""
+    """Every row can be predicted without error, and nothing bounds the weights."""
 
 
-def recedes(objective: Objective, lam: Vector, near: Vector, far: Vector) -> bool:
-    """Whether neither a priced conditional variance nor any row's loss rises on the way from one v to another."""
-    cond_var = objective.geometry.cond_var
-    if np.any((cond_var(far) > 2 * cond_var(near) + NO_VARIANCE)[lam > 0]):
-        return False
+class Escape(NamedTuple):
+    """The risk's model at a point that stands for the limit, and orthonormal columns that span the way there."""
+
+    model: Quadratic
+    endless: Matrix
+
+
+def escape(
+    setting: Setting,
+    objective: Objective,
+    holds_back: Callable[[Vector, Vector], bool],
+    goal: Goal,
+    found: Candidate,
+    step: Vector,
+) -> Escape | None:
+    """Where a long, flat Newton step leads, if nothing would ever end the series of such steps.
+
+    ``holds_back`` says whether a constraint or a penalty of the user's own stands between two points.
+    """
+    assert found.model is not None
+    # What is left of the separated rows' loss is about the step's curvature, and each such step divides it by e.
+    left = objective.sample.count * step @ found.model.curvature @ step
+    steps = np.log(max(left / LEFT_OVER, 1.0))
+    geometry, model = objective.geometry, objective.model_at(found.v + steps * step)
+    if not np.isfinite(model.curvature).all():
+        return None
+    priced = (found.lam > 0) | isinstance(goal, Budget)
+    endless = _unresisted(setting, geometry, model.curvature / objective.units.curvature, priced)
+    direction = endless @ (endless.T @ step)
+    if np.linalg.norm(direction) < np.linalg.norm(step) / 2:
+        return None
+    if isinstance(goal, Dual) and np.any((geometry.cond_var(model.point) > goal.bound)[~priced]):
+        return None
+    far = found.v + FAR * direction
+    if holds_back(found.v, far) or _some_loss_rises(objective, found.v, far):
+        return None
+    separated = separated_rows(objective, model.point, endless)
+    if objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
+        raise separation_along(setting, geometry, direction)
+    return Escape(model, endless)
+
+
+def _unresisted(setting: Setting, geometry: Geometry, curvature: Matrix, priced: Vector) -> Matrix:
+    """The directions that change predictions, and that neither the risk, nor V, nor l1 or l2 resists."""
+    stiffness = curvature + geometry.stiffness(1.0 * priced) + np.diag(geometry.gram == 0)
+    if any(term.bounds_slopes for term in setting.terms):
+        slopes = geometry.coefs[setting.is_slope & ~geometry.aliased]
+        slopes = slopes / np.linalg.norm(slopes, axis=1)[:, None]
+        stiffness += slopes.T @ slopes
+    values, directions = np.linalg.eigh(stiffness)
+    return directions[:, values < NO_CURVATURE]
+
+
+def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
     before, after = objective.rows_at(near), objective.rows_at(far)
 
     def rising(batch: Batch) -> int:
         with np.errstate(all="ignore"):
             return int(np.count_nonzero(~(after(batch).value <= before(batch).value + NO_RISE)))
 
-    return objective.sample.sum(rising) == 0
+    return objective.sample.sum(rising) > 0
+
+
+def held(model: Quadratic, endless: Matrix | None, stiffness: float) -> Quadratic:
+    """The model with a spring that holds the endless directions where they are. Its value and slope stay."""
+    return (
+        model
+        if endless is None
+        else replace(model, curvature=model.curvature + stiffness * endless @ endless.T)
+    )
+
+
+def separated_rows(objective: Objective, v: Vector, endless: Matrix) -> Callable[[Batch], Vector]:
+    """Which rows of a batch have no loss at v, and owe that to the endless directions."""
+    there, back = objective.rows_at(v), objective.rows_at(v - 2 * endless @ (endless.T @ v))
+
+    def separated(batch: Batch) -> Vector:
+        with np.errstate(all="ignore"):
+            return (there(batch).value < NO_LOSS) & ~(back(batch).value < NO_LOSS)
+
+    return separated
+
+
+def endless_weights(geometry: Geometry, endless: Matrix) -> Vector:
+    """Which weights have no finite best value."""
+    return np.linalg.norm(geometry.coefs @ endless, axis=1) > NO_PART * np.linalg.norm(geometry.coefs, axis=1)
+
+
+def settled(geometry: Geometry, v: Vector, endless: Matrix) -> Vector:
+    """v without its arbitrary part: moved along the endless directions to the least V, and then the least variance."""
+    null = geometry.null_directions
+    for measure in (np.diag(np.sqrt(geometry.opacity)), np.diag(geometry.gram) - null @ null.T):
+        left, singular, right = np.linalg.svd(measure @ endless, full_matrices=False)
+        seen = singular > NO_PART
+        v = v - endless @ right[seen].T @ (left[:, seen].T @ (measure @ v) / singular[seen])
+        endless = endless @ right[~seen].T
+    return v
 
 
 def separation_along(setting: Setting, geometry: Geometry, direction: Vector) -> Separation:
     """The error that names the columns whose weights grow along ``direction``."""
-    sizes = np.abs(geometry.coefs @ direction) * geometry.features.spread * setting.is_slope
+    sizes = np.abs(geometry.coefs @ direction) * geometry.features.spread * (geometry.layout.features != 0)
     blamed = [at for at in np.argsort(-sizes)[:MOST_NAMED] if sizes[at] >= NOTABLE * sizes.max()]
     return Separation(
-        f"perfect separation: {', '.join(setting.names[at] for at in blamed)} predicts some or all of the responses "
-        "without error, so no finite weights are best. Drop or merge such columns, add l2, or bound the entropy with "
-        "lam or eta."
+        f"perfect separation: {', '.join(setting.names[at] for at in blamed)} predicts every response without error, "
+        "so no finite weights are best. Add l1 or l2. Unless the signal holds those columns, the default form, keep, "
+        "eta or a positive lam also gives a fit."
     )

@@ -13,10 +13,21 @@ from eermstat.core.inference.equations import LocalFit
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.separation import endless_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit import residuals
-from eermstat.linear.fit.record import OWN_PROGRAM, Fit, Point, RowFigures, Setup, Training, UserFigures
+from eermstat.linear.fit.record import (
+    OWN_PROGRAM,
+    Fit,
+    Point,
+    RowFigures,
+    Separated,
+    Setup,
+    Training,
+    UserFigures,
+)
+from eermstat.linear.fit.separated import separated_in
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 
@@ -132,6 +143,8 @@ class LiveFit(Fit):
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
+        if self._solution.endless is not None:
+            coefs[endless_weights(self._geometry, self._solution.endless)] = np.nan
         return coefs
 
     @cached_property
@@ -158,12 +171,13 @@ class LiveFit(Fit):
         span, count = user.span, user.count
         weights = span.in_user_units(user.coefs @ v[:, None])[:, 0] + geometry.origin * (span.columns == 0)
         with_offset = user.basis @ v + user.factor @ geometry.layout.plain(geometry.layout.offset)
-        r2 = float(geometry.signal_r2(user, v[:, None], cond_var)[0])
+        settled = self._optimiser.settled(self._solution)[:, None]
+        r2 = float(geometry.signal_r2(user, settled, geometry.cond_var(settled)[at])[0])
         return UserFigures(
             params=np.where(np.isin(np.arange(len(weights)), span.kept), weights, np.nan),
             has_constant=span.holds(user.constant),
             r2=r2,
-            variance=float(geometry.variance(user, v[:, None])[0]),
+            variance=float(geometry.variance(user, settled)[0]),
             noise_p=gains.noise_p_value(r2, user.rank - span.holds(user.constant), count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
             corrected=entropy.corrected_entropy(cond_var, count, user.rank),
@@ -172,8 +186,11 @@ class LiveFit(Fit):
 
     @cached_property
     def knee(self) -> Vector:
-        erm = self._optimiser.erm
-        return self._optimiser.setting.everyone(np.nan) if erm is None else erm.cond_var
+        return self._optimiser.knee
+
+    @cached_property
+    def separated(self) -> Separated | None:
+        return separated_in(self._design, self._rows, self._optimiser, self._solution)
 
     @cached_property
     def ends(self) -> tuple[float, float]:

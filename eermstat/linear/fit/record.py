@@ -72,6 +72,14 @@ class UserFigures:
     noise_p: float = np.nan  # the chance that a signal of random numbers has as high an r2
 
 
+class Separated(NamedTuple):
+    """Rows that are predicted exactly in the limit: how many, the levels that they fill, and the weights that grow."""
+
+    rows: int
+    levels: list[str]
+    weights: list[str]
+
+
 class RowFigures(NamedTuple):
     """Each of `residuals.COLUMNS`, on the rows' index."""
 
@@ -106,6 +114,7 @@ class Fit:
     curve: CurveState | None
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
+    separated: Separated | None = None
 
     def training(self) -> Training:
         raise EERMError(

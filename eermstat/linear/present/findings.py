@@ -68,6 +68,8 @@ def _anticipation(fit: Fit, at: int, user: str) -> str:
         if erm_risk
         else f"a risk of {rounded(fit.point.risk)}"
     )
+    if fit.erm.separated and fit.knee[at] <= fit.point.cond_var[at]:
+        return f"{sentence}, at {cost}."
     return f"{sentence}, against {rounded(np.sqrt(fit.knee[at]))} for ERM, at {cost}."
 
 

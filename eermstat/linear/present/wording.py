@@ -8,6 +8,8 @@ import numpy as np
 from eermstat.core.objective.families import GLMFamily
 from eermstat.linear.fit.record import Fit
 
+MOST_NAMED = 10
+
 
 def _listed(values: object) -> str:
     return ", ".join(f"{each:g}" for each in np.atleast_1d(np.asarray(values)))
@@ -87,6 +89,25 @@ def story(fit: Fit) -> Iterator[str]:
     yield "The solution was checked: no other weights strike this balance better on these rows."
 
 
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+def _separation(fit: Fit) -> Iterator[str]:
+    found = fit.separated if fit.erm is None else fit.erm.separated
+    if found is None:
+        return
+    rows = f"{found.rows:,} {'row' if found.rows == 1 else 'rows'}" if found.rows else "some outcomes"
+    levels = f" ({_some(found.levels)})" if found.levels else ""
+    whose = "The fit" if fit.erm is None else "Plain ERM"
+    yield f"{whose} is the limit that predicts {rows} exactly{levels}."
+    if fit.separated:
+        yield f"These weights stand for infinity, and have no test: {_some(fit.separated.weights)}."
+    if fit.erm is not None and not fit.is_plain_erm:
+        yield "The knee and explainability leave out what its infinite weights add."
+
+
 def caveats(fit: Fit) -> Iterator[str]:
     lam, form = fit.point.lam, fit.setup.form
     if fit.obstacle:
@@ -104,9 +125,9 @@ def caveats(fit: Fit) -> Iterator[str]:
             "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"
         )
         yield f"{unspent} fit keeps only what the signal accounts for; a weight fixed at zero has no test."
+    yield from _separation(fit)
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
-        shown = ", ".join(aliased[:10]) + (f" and {len(aliased) - 10} more" if len(aliased) > 10 else "")
-        yield f"Aliased with earlier columns, and not estimated: {shown}."
+        yield f"Aliased with earlier columns, and not estimated: {_some(aliased)}."
     for user, figures in zip(fit.user_names, fit.users):
         if not figures.has_constant:
             yield f"The signal {user} has no constant, so the fit depends on the response's origin."
