@@ -141,8 +141,9 @@ class Model:
             The least entropy with a risk of at most (1 + risk_budget) times plain ERM's.
         keep : float
             The least entropy that keeps this share of plain ERM's gain over the null model.
-        solver : str, default "CLARABEL"
-            Any installed cvxpy solver, or "exact" for the spectral solution.
+        solver : str, optional
+            Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
+            By default the quickest method runs, and ``kkt.solver`` names it.
         cov_type : {"HC1", "HC3", "nonrobust", "cluster", "bootstrap"}
             The default is "bootstrap" for a loss that is not smooth, "cluster" with ``groups``, and else "HC1".
         l1, l2 : float
@@ -178,8 +179,8 @@ class Model:
             goal = chosen.form.goal(optimiser)
             if name == EXACT and optimiser.needs_cvxpy(goal):
                 raise EERMError(
-                    "solver='exact' needs squared loss or a family, no penalty or constraint, and one lam or bound. "
-                    "Leave solver out to use cvxpy."
+                    "solver='exact' does without cvxpy, which this fit needs, as do a penalty or constraints of your "
+                    "own, and bounds on the entropy for several users. Leave solver out."
                 )
             solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
             return Results(
@@ -259,6 +260,10 @@ class Model:
         return self.rows.lazy or self.nobs * self.design.width > QUICK_CELLS
 
     @property
+    def _is_wide(self) -> bool:
+        return len(self._layout.features) > self._sample.count
+
+    @property
     def _huber(self) -> bool:
         return self._loss["kind"] == "huber"
 
@@ -282,10 +287,9 @@ class Model:
     @cached_property
     def _moments(self) -> Moments:
         width = self.design.width
-        check_memory(
-            SQUARE_MATRICES * width**2, f"a design of {width:,} columns", "Drop terms, or merge rare levels"
-        )
-        moments, layout = reduce_rows(self._sample, self.design.dense), self._layout
+        floats = SQUARE_MATRICES * width * (self._sample.count if self._is_wide else width)
+        check_memory(floats, f"a design of {width:,} columns", "Drop terms, or merge rare levels")
+        moments, layout = reduce_rows(self._sample, self.design.dense, self._is_wide), self._layout
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
         if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:
@@ -330,8 +334,8 @@ class Model:
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
         if not isinstance(self.loss, Squared | GLMFamily):
             self._check_size()
-        if not any(term.penalises for term in terms) and self._saturated(
-            self._moments, self._layout.features
+        if not any(term.penalises for term in terms) and (
+            (terms and self._is_wide) or self._saturated(self._moments, self._layout.features)
         ):
             raise DataError(
                 f"there are {self.nobs} rows for {len(self.exog_names)} coefficients, and a fit needs more rows "

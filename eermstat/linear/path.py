@@ -123,7 +123,7 @@ def path_of(
     models = PathModels(
         design,
         optimiser.setting.loss,
-        Predictor(geometry.origin, geometry.predictor @ points.v),
+        Predictor(geometry.origin, geometry.predictor_of(points.v, points.params)),
         np.hstack([user.guess @ points.v for user in geometry.signals]),
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant),

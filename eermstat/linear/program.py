@@ -72,7 +72,7 @@ class Program:
         model, optimiser, chosen = self._model, self._optimiser, self._chosen
         if problem is None or problem is self.problem:
             solution = optimiser.solve(self._goal, solver=optimiser.conic.solver)
-            optimiser.conic.expressions.assign(solution.v)
+            optimiser.conic.expressions.assign(solution.v, solution.params)
         else:
             solution = self._solve_own(problem)
             chosen = ChosenForm(Lam(solution.lam), OWN_PROGRAM, None)

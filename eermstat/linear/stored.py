@@ -13,7 +13,7 @@ from eermstat.formula import Design
 from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures
+from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
 from eermstat.linear.options import losses
 from eermstat.linear.results import Results
 
@@ -48,6 +48,7 @@ def _own_figures(fit: Fit) -> State:
     state = {each.name: getattr(fit, each.name) for each in fields(Fit) if each.name not in SHARED}
     setup = vars(fit.setup) | {"loss": losses.plain(fit.setup.loss)}
     return state | {
+        "cov": None if fit.obstacle else fit.cov,
         "setup": setup,
         "point": vars(fit.point),
         "users": [vars(user) for user in fit.users],
@@ -73,6 +74,8 @@ def _fit(state: State) -> Fit:
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     if state.get("separated"):
         records["separated"] = Separated(*state["separated"])
+    if state["cov"] is None:
+        records["cov"] = unknown_cov(len(records["point"].params))
     return Fit(**state | records)
 
 

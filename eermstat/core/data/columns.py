@@ -83,6 +83,14 @@ class Columns:
         )
         return Columns(self.dense.take(which, axis=1), tuple(parts))
 
+    def expanded(self) -> Matrix:
+        """``Z.T``, with each factor as dummy columns."""
+        dummies = (
+            (np.arange(part.width)[:, None] == part.codes) * (1.0 if part.values is None else part.values)
+            for part in self.indicators
+        )
+        return np.vstack([self.dense, *dummies])
+
     def dot(self, coefs: Matrix) -> Matrix:
         """``(Z @ coefs).T``: a vector for a vector, and otherwise one row for each column of ``coefs``."""
         result = coefs[: len(self.dense)].T @ self.dense

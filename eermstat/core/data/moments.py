@@ -113,11 +113,43 @@ class Moments:
         return np.triu(upper[:rank]), order - 1, scales
 
 
-def reduce_rows(sample: Sample, dense: int) -> Moments:
+@dataclass(frozen=True, kw_only=True)
+class FewRows(Moments):
+    """The moments of fewer rows than columns. The weighted ``rows`` are their own factor, so ``gram`` stays empty."""
+
+    rows: Matrix
+
+    @classmethod
+    def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "FewRows":
+        users = tuple(
+            None if rated is None else cls.of(batch.seen_by(user)) for user, rated in enumerate(batch.rated)
+        )
+        weights = batch.weigh(np.ones(len(batch)))
+        rows = batch.z.expanded().T * np.sqrt(weights)[:, None]
+        return cls(np.zeros((0, 0)), float(weights.sum()), None, len(batch), users, rows=rows)
+
+    @property
+    def like(self) -> Callable[[Batch], Moments]:
+        return FewRows.of
+
+    def __add__(self, other: Any) -> "FewRows":
+        return FewRows(**vars(super().__add__(other)), rows=np.vstack([self.rows, other.rows]))
+
+    def dominates(self, whole: Moments) -> bool:
+        return True  # rows cannot be subtracted
+
+    @cached_property
+    def factor(self) -> Matrix:
+        return self.rows / np.sqrt(self.weight)
+
+
+def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
     """The moments of a sample whose first ``dense`` columns are dense, in a basis that loses no digits."""
-    moments = sample.sum(Moments.of)
-    if not np.isfinite(moments.gram).all():
+    moments = sample.sum(FewRows.of if wide else Moments.of)
+    if not np.isfinite(np.einsum("ij,ij->j", moments.factor, moments.factor) if wide else moments.gram).all():
         raise DataError("a column holds values above 1e150, whose squares overflow. Divide it by a constant.")
+    if wide:
+        return moments
     floors = [each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)]
     while True:
         parts = (moments, *moments.users)

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Index, Matrix, Vector
-from eermstat.core.data.moments import Moments
+from eermstat.core.data.moments import FewRows, Moments
 from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.span import FACTOR_ERROR, ROUNDING, Span, span
 from eermstat.errors import DataError
@@ -98,6 +98,9 @@ class Geometry:
     basis: Matrix  # the predictions that each coordinate makes, in the factor's space
     gram: Vector  # the diagonal of G: 1, or 0 where only a penalty decides
     opacity: Vector  # the diagonal of S, summed over users
+    # With more columns than rows, v gives only the training rows' predictions, and many weights share each v. This
+    # has a row for each weight: the v of a unit weight on its centred column.
+    images: Matrix | None = None
 
     @property
     def size(self) -> int:
@@ -117,6 +120,15 @@ class Geometry:
     def params(self, v: Vector) -> Vector:
         """The weights in the user's units; zero where aliased."""
         return self.base + v @ self.coefs.T
+
+    def predictor_of(self, v: Matrix, params: Matrix) -> Matrix:
+        """The coefficients on Z that predict any rows. ``v`` has a column for each fit, and ``params`` a row."""
+        predictor = self.predictor @ v
+        if self.images is not None:
+            unseen = (params - self.params(v.T)).T
+            predictor[self.layout.features] += unseen
+            predictor[0] += self.features.centre @ unseen
+        return predictor
 
     def coordinates(self, params: Matrix) -> Matrix:
         """For weights in rows, their v in columns."""
@@ -194,10 +206,12 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     """The geometry of a sample's moments.
 
     ``shifts`` says that the loss depends on the residual alone, so that the response may be centred.
-    Features at the positions ``unaliased`` stay in the model even if others reproduce them.
+    Features at the positions ``unaliased`` stay in the model even if others reproduce them. If those are more than
+    the rows, the geometry is wide: it has no coordinates for the directions that change no prediction.
     """
     width, factor = len(layout.centre), moments.factor
-    features = span(factor, layout.features, layout.centre)
+    wide = len(unaliased) > len(factor) and isinstance(moments, FewRows)
+    features = span(factor, layout.features, layout.centre, wide)
     seen = moments.seen_by(len(layout.signals))
     if not all(rows.weight > 0 for rows in seen):
         raise DataError("a user rated none of the rows that the fit is made from. Use fewer, larger folds.")
@@ -208,6 +222,7 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     extra = np.setdiff1d(np.array(list(unaliased), dtype=int), features.kept)
     aliased = np.ones(len(layout.features), dtype=bool)
     aliased[features.kept] = aliased[extra] = False
+    extra = extra[:0] if wide else extra
     gram = np.concatenate([np.zeros(len(extra)), np.ones(len(opacity))])
     if len(extra):
         coefs = _with_null_space(features, coefs, extra)
@@ -230,8 +245,20 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     centred = shifts and all(part.has_intercept for part in [features, *users])
     origin = float(layout.target(0.0)[0]) if centred else 0.0
     predictor, coefs = features.in_design(coefs, width), features.in_user_units(coefs)
+    images = features.vectors.T @ basis if wide else None
     return Geometry(
-        layout, factor, features, tuple(signals), origin, predictor, coefs, aliased, basis, gram, opacity
+        layout,
+        factor,
+        features,
+        tuple(signals),
+        origin,
+        predictor,
+        coefs,
+        aliased,
+        basis,
+        gram,
+        opacity,
+        images,
     )
 
 

@@ -43,4 +43,5 @@ def with_constant(columns: Index) -> Index:
 def feature_projection(geometry: Geometry) -> tuple[Index, Projection]:
     """The features' columns of Z, and their projection to canonical coordinates."""
     index = with_constant(geometry.layout.features)
-    return index, Projection(geometry.predictor[index], geometry.amplification > ILL_CONDITIONED)
+    by_row = geometry.images is not None or geometry.amplification > ILL_CONDITIONED
+    return index, Projection(geometry.predictor[index], by_row)

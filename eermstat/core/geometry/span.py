@@ -7,7 +7,7 @@ inner product is a mean over the rows.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr, qr_delete, solve_triangular
+from scipy.linalg import lapack, qr, qr_delete, solve_triangular, svd
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 
@@ -64,14 +64,25 @@ class Span:
         return coefs - np.outer(self.columns == 0, self.centre @ coefs)
 
 
-def span(factor: Matrix, columns: Index, centre: Vector) -> Span:
-    """As in R, a column is aliased when the columns before it reproduce it; here, to rounding level."""
+def span(factor: Matrix, columns: Index, centre: Vector, wide: bool = False) -> Span:
+    """As in R, a column is aliased when the columns before it reproduce it; here, to rounding level.
+
+    In a ``wide`` span only an empty column is. Each basis vector is then the shortest combination of all the others.
+    """
     centre = centre[columns]
     plain = factor[:, columns] + np.outer(factor[:, 0], centre)
     vectors = factor[:, columns] if 0 in columns else plain
     lengths = np.linalg.norm(factor[:, columns], axis=0)
     size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
     kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
+    if wide:
+        spread = np.linalg.norm(vectors, axis=0)[kept]
+        right, singular, left = svd((vectors[:, kept] / spread).T, full_matrices=False, check_finite=False)
+        noise = FACTOR_ERROR * singular[0] + ROUNDING * ((size[kept] / spread) @ np.abs(right))
+        real = singular > noise
+        coefs = np.zeros((len(columns), np.count_nonzero(real)))
+        coefs[kept] = right[:, real] / singular[real] / spread[:, None]
+        return Span(columns, centre, vectors, size, kept, left[real].T, coefs)
     basis, upper = qr(vectors[:, kept], mode="economic", check_finite=False)
     at = 0
     while (at := _next_aliased(upper, size[kept], lengths[kept], at)) < len(kept):

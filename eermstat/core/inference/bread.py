@@ -17,6 +17,7 @@ from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
 
 RANK_TOLERANCE = 1e-10  # of directions that come from a compiled program, whose entries are near 1
+NOT_QUADRATIC = "a penalty that is not quadratic, such as the lasso, gives an estimate that is not normal"
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,36 @@ class Bread:
 
 def bread_of(optimiser: Optimiser, solution: Solution) -> Bread | str:
     """The bread; or, where the weights are no smooth function of the data, the reason."""
-    corners = [row.name for row in solution.kkt.constraints if row.active and row.kind == "inequality"]
-    if corners:
-        return f"the constraint {corners[0]} is active, and an estimate on a boundary is not normal"
+    if corner := _corner(solution):
+        return f"the constraint {corner} is active, and an estimate on a boundary is not normal"
     if np.isinf(solution.lam).all() and solution.cond_var.any():
         return "the fit has the lowest entropy that the constraints allow, which is a boundary"
+    if optimiser.geometry.images is not None:
+        return "there are no more rows than coefficients"
+    net = optimiser.setting.net
+    return NOT_QUADRATIC if net and net.l1 else face_of(optimiser, solution)
+
+
+def face_of(optimiser: Optimiser, solution: Solution) -> Bread | str:
+    """The bread for as long as the same weights stay at zero, or on their bounds.
+
+    That gives the degrees of freedom and the leverages of a lasso, though not its standard errors.
+    """
     if not optimiser.setting.terms:
         return Bread(optimiser.geometry)
+    if optimiser.active_set is not None:
+        return Bread(optimiser.geometry, *optimiser.active_set.face(optimiser.params(solution)))
+    if optimiser.geometry.images is not None or _corner(solution):
+        return "the directions in which the weights are free to move are not known"
     smooth = optimiser.conic.smooth_terms
-    if smooth is None:
-        return "a penalty that is not quadratic, such as the lasso, gives an estimate that is not normal"
-    return Bread(optimiser.geometry, *smooth)
+    return NOT_QUADRATIC if smooth is None else Bread(optimiser.geometry, *smooth)
+
+
+def _corner(solution: Solution) -> str | None:
+    """The name of an inequality that is active."""
+    return next(
+        (row.name for row in solution.kkt.constraints if row.active and row.kind == "inequality"), None
+    )
 
 
 def effective_df(bread: Bread | str, model: Quadratic | None, lam: Vector) -> float:

@@ -20,7 +20,7 @@ from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.geometry.projection import with_constant
-from eermstat.core.inference.bread import Bread, bread_of
+from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import RowLoss
@@ -48,6 +48,11 @@ class LocalFit:
     @cached_property
     def bread(self) -> Bread | str:
         return bread_of(self.optimiser, self.solution)
+
+    @cached_property
+    def face(self) -> Bread | str:
+        """The bread; or for a lasso, or on a bound, that of the weights that are free."""
+        return self.bread if isinstance(self.bread, Bread) else face_of(self.optimiser, self.solution)
 
     @cached_property
     def rows(self) -> RowLoss:

@@ -1,6 +1,7 @@
 """Penalties and constraints, on the user's own coefficients. To add one, define a `WeightTerm`."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, ClassVar
@@ -9,6 +10,9 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.errors import EERMError
+
+BROKEN = 1e-6  # a constraint violated by less, relative to its right side, holds to a solver's accuracy
+RELATIONS = {"==": operator.eq, ">=": operator.ge, "<=": operator.le}
 
 
 def position(names: Sequence[str], name: str) -> int:
@@ -104,21 +108,58 @@ class Bounds(WeightTerm):
     penalises = False
     limits: Mapping[str, tuple[float, float]]
 
-    def constraints(self, w: Weights) -> dict[str, Any]:
-        found = {}
+    def ends(self) -> Iterator[tuple[str, str, str, float]]:
+        """Each constraint's coefficient, name, relation and value."""
         for name, (low, high) in self.limits.items():
-            weight = w[name]
-            if low == high:
-                found[f"{name} == {low:g}"] = weight == low
-                continue
-            if np.isfinite(low):
-                found[f"{name} >= {low:g}"] = weight >= low
-            if np.isfinite(high):
-                found[f"{name} <= {high:g}"] = weight <= high
-        return found
+            for side, end in [("==", low)] if low == high else [(">=", low), ("<=", high)]:
+                if np.isfinite(end):
+                    yield name, f"{name} {side} {end:g}", side, end
+
+    def broken_by(self, names: Sequence[str], params: Vector) -> bool:
+        return any(
+            not low - BROKEN * (1 + abs(low))
+            <= params[position(names, name)]
+            <= high + BROKEN * (1 + abs(high))
+            for name, (low, high) in self.limits.items()
+        )
+
+    def constraints(self, w: Weights) -> dict[str, Any]:
+        return {label: RELATIONS[side](w[name], end) for name, label, side, end in self.ends()}
 
     def corners(self, names: Sequence[str], is_slope: Vector) -> list[tuple[int, float]]:
         return [(position(names, name), end) for name, ends in self.limits.items() for end in ends]
 
     def __str__(self) -> str:
         return "bounds"
+
+
+@dataclass(frozen=True)
+class ElasticNet:
+    """The terms that treat each weight on its own, together. Engines know these without cvxpy."""
+
+    l1: float
+    l2: float
+    bounds: Bounds
+
+    @classmethod
+    def of(cls, terms: Sequence[WeightTerm]) -> "ElasticNet | None":
+        """None if there is a term of another kind."""
+        found: dict[type, Any] = {type(term): term for term in terms}
+        l1, l2 = found.pop(Lasso, Lasso(0.0)).l1, found.pop(Ridge, Ridge(0.0)).l2
+        bounds = found.pop(Bounds, Bounds({}))
+        return None if found else cls(l1, l2, bounds)
+
+    @property
+    def limits(self) -> Mapping[str, tuple[float, float]]:
+        return self.bounds.limits
+
+    @property
+    def terms(self) -> tuple[WeightTerm, ...]:
+        sizes = [(Lasso(self.l1), self.l1), (Ridge(self.l2), self.l2), (self.bounds, self.limits)]
+        return tuple(term for term, size in sizes if size)
+
+    def touches(self, names: Sequence[str], is_slope: Vector) -> Vector:
+        """Which weights are penalised or bounded."""
+        touched = is_slope & bool(self.l1 or self.l2)
+        touched[[position(names, name) for name in self.limits]] = True
+        return touched

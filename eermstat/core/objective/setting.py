@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.geometry.canonical import Layout
 from eermstat.core.objective.losses import Loss
-from eermstat.core.objective.penalties import WeightTerm
+from eermstat.core.objective.penalties import ElasticNet, WeightTerm
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Setting:
     def is_slope(self) -> Vector:
         """Which coefficients a penalty reaches."""
         return self.layout.is_slope
+
+    @cached_property
+    def net(self) -> ElasticNet | None:
+        """The terms, unless some are the user's own."""
+        return ElasticNet.of(self.terms)
 
     def everyone(self, value: float) -> Vector:
         """The same value for each user."""

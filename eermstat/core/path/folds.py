@@ -59,8 +59,8 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
     """
     trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
     exists = (lams > 0) | (trained.setting.loss.shifts or trained.erm is not None)
-    geometry, v = trained.geometry, points_of(trained, lams[exists]).v
-    predictors = geometry.predictor @ v
+    geometry, points = trained.geometry, points_of(trained, lams[exists])
+    v, predictors = points.v, geometry.predictor_of(points.v, points.params)
     surprises = [predictors - user.guess @ v for user in geometry.signals]
     if rows.moments is None:
         weight = rows.test.weight

@@ -7,7 +7,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.inference.bread import bread_of, effective_df
+from eermstat.core.inference.bread import effective_df, face_of
 from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
@@ -54,7 +54,7 @@ def points_of(
     df = []
     for lam in watch(lams):
         found.append(optimiser.at(lam, near=found[-1] if found else None))
-        df.append(effective_df(bread_of(optimiser, found[-1]), optimiser.model_of(found[-1]), found[-1].lam))
+        df.append(effective_df(face_of(optimiser, found[-1]), optimiser.model_of(found[-1]), found[-1].lam))
     v, risk, cost, cond_var = (
         np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
     )

@@ -18,7 +18,7 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.cones import Residuals
-from eermstat.core.solve.engine import Candidate, Constraint
+from eermstat.core.solve.engine import Candidate, Constraint, Guess
 from eermstat.errors import SolverError
 
 TOLERANCE = 1e-7  # what an interior-point solver reaches on the cones that cannot be polished
@@ -98,6 +98,11 @@ class Solution:
     model: Quadratic | None  # of the risk near v, where an engine has made one
     flat: Matrix  # as in `Candidate`
     endless: Matrix | None = None  # likewise
+    params: Vector | None = None  # likewise
+
+    @property
+    def guess(self) -> Guess:
+        return Guess(self.v, self.lam, self.params)
 
     @property
     def cost(self) -> float:
@@ -141,6 +146,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         found.measured or found.model,
         found.flat,
         found.endless,
+        found.params,
     )
 
 

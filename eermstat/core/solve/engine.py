@@ -17,6 +17,7 @@ from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.cones import ConeProgram, Residuals
 from eermstat.core.solve.solvers import EXACT, SolverReport
+from eermstat.errors import SolverError
 
 
 class Constraint(NamedTuple):
@@ -33,6 +34,18 @@ class Constraint(NamedTuple):
     kind: str  # "bound" for the entropy bound or the budget, or the user's "inequality" or "equality"
 
 
+class Stalled(SolverError):
+    """An engine gives up on a task, which passes to the next."""
+
+
+class Guess(NamedTuple):
+    """A nearby solution, from which to start. ``params`` is as in `Candidate`."""
+
+    v: Vector
+    lam: Vector
+    params: Vector | None = None
+
+
 class Task(NamedTuple):
     """Meet ``goal`` for the quadratic risk ``model``; or, if that is None, for the objective on its rows."""
 
@@ -41,6 +54,7 @@ class Task(NamedTuple):
     near: Quadratic | None = None  # the risk's model at an earlier solution, from which to start
     solver: str = EXACT  # the cvxpy solver to ask even where none is needed
     endless: Matrix | None = None  # the directions that ``near`` holds at infinity
+    guess: Guess | None = None
 
 
 class Proof(NamedTuple):
@@ -70,6 +84,11 @@ class Candidate:
     # Where features are aliased, the directions in which v could move at no cost.
     flat: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
     endless: Matrix | None = None  # the directions in which v stands for infinity: see `separation`
+    params: Vector | None = None  # the weights, where the engine knows more of them than v says
+
+    @property
+    def guess(self) -> Guess:
+        return Guess(self.v, self.lam, self.params)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
 from eermstat.core.solve.separation import Escape, held
+from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, SolverError
 
 # Lengths and errors are in the objective's own units.
@@ -67,12 +68,15 @@ class Newton(Engine):
             return held(risk.model_at(v), endless, units.curvature)
 
         for _ in range(steps):
-            found = self.inner(task._replace(model=model))
+            found = self.inner(task._replace(model=model, solver=EXACT))
+            task = task._replace(guess=found.guess)
             step, trial = found.v - model.point, model_at(found.v)
             length, bend = np.linalg.norm(step) / units.predictor, step @ model.curvature @ step
             with np.errstate(all="ignore"):
                 error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
             if length < NO_STEP or (error < precision and length < CONVERGED_STEP * np.sqrt(precision)):
+                if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
+                    found = self.inner(task._replace(model=model))  # only the last step needs a witness
                 return replace(found, measured=trial, endless=endless)
             flat = risk is self.objective and length > LONG_STEP and bend < FLAT * units.risk * length**2
             if flat and (limit := self.escape(task.goal, found, step)):

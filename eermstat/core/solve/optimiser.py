@@ -21,10 +21,12 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
-from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.engine import Candidate, Engine, Stalled, Task
 from eermstat.core.solve.newton import Newton
+from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
+from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.separation import Separation, escape, separation_along, settled
-from eermstat.core.solve.solvers import DEFAULT, EXACT
+from eermstat.core.solve.solvers import EXACT, or_default
 from eermstat.core.solve.spectral import Spectral
 from eermstat.errors import DataError, InfeasibleError, SolverError
 
@@ -90,14 +92,14 @@ class Optimiser:
         task = Task(goal, self.objective.exact)
         if self._newton.supports(task):
             task = Task(goal, self.objective.start)
-        return not self._spectral.supports(task)
+        return not any(engine.supports(task) for engine in self._own_engines())
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
         task = Task(goal, self.objective.exact, solver=solver)
         # What is endless at a positive lam is so everywhere. What is endless only in plain ERM is no place to start.
         if near is not None and (near.endless is None or near.lam.all()):
-            task = task._replace(near=near.model, endless=near.endless)
+            task = task._replace(near=near.model, endless=near.endless, guess=near.guess)
         found = self._candidate(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
@@ -174,7 +176,10 @@ class Optimiser:
 
     def params(self, solution: Solution) -> Vector:
         """The weights in the user's units. Those within the certificate's precision of a corner are exactly on it."""
-        params, setting = self.geometry.params(solution.v), self.setting
+        setting = self.setting
+        params = self.geometry.params(solution.v) if solution.params is None else solution.params.copy()
+        if solution.params is not None and solution.kkt.solver in (EXACT, ACTIVE_SET):
+            return params
         precision = np.clip(CORNER_RESIDUALS * solution.kkt.worst, CORNER_ROUNDING, TOLERANCE)
         for term in setting.terms:
             for at, corner in term.corners(setting.names, setting.is_slope):
@@ -183,14 +188,33 @@ class Optimiser:
                     params[at] = corner
         return params
 
-    def _candidate(self, task: Task) -> Candidate:
-        return next(engine for engine in self._engines() if engine.supports(task)).solve(task)
+    def predictor(self, solution: Solution) -> Vector:
+        """The solution's coefficients on Z, for any rows."""
+        return self.geometry.predictor_of(solution.v, self.params(solution))
 
-    def _engines(self) -> Iterator[Engine]:
-        """In order of preference. They come one at a time, so that cvxpy is imported only if its turn comes."""
+    def _candidate(self, task: Task) -> Candidate:
+        for engine in self._own_engines():
+            if engine.supports(task):
+                with suppress(Stalled):
+                    return engine.solve(task)
+        return self.conic.solve(task)
+
+    def _own_engines(self) -> Iterator[Engine]:
+        """In order of preference. What none of them solves goes to `conic`, and only that needs cvxpy."""
         yield self._spectral
         yield self._newton
-        yield self.conic
+        if self.active_set is not None:
+            yield self.active_set
+
+    @cached_property
+    def active_set(self) -> ActiveSet | None:
+        """None unless there are terms, and each treats every weight on its own."""
+        setting = self.setting
+        net, aliased = setting.net, self.geometry.aliased
+        if net is None or not setting.terms or any(aliased[setting.names.index(name)] for name in net.limits):
+            return None
+        space = WeightSpace.of(self.geometry, net.touches(setting.names, setting.is_slope) & ~aliased)
+        return ActiveSet(setting, self.objective, space)
 
     @property
     def _spectral(self) -> Spectral:
@@ -205,11 +229,13 @@ class Optimiser:
     def conic(self) -> "Conic":
         from eermstat.core.solve.conic.engine import Conic
 
-        return Conic(self.setting, self.objective, DEFAULT if self.solver == EXACT else self.solver)
+        return Conic(self.setting, self.objective, or_default(self.solver))
 
     def _holds_back(self, near: Vector, far: Vector) -> bool:
-        others = not all(term.bounds_slopes for term in self.setting.terms)
-        return others and self.conic.expressions.holds_back(near, far)
+        """Whether a constraint, or a penalty of the user's own, stands in the way from one v to another."""
+        if self.setting.net is None:
+            return self.conic.expressions.holds_back(near, far)
+        return self.setting.net.bounds.broken_by(self.setting.names, self.geometry.params(far))
 
 
 def _last_columns(geometry: Geometry, flat: Matrix) -> list[int]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from eermstat.errors import EERMError, SolverError
 
 DEFAULT = "CLARABEL"
-EXACT = "exact"
+EXACT = "exact"  # ask no solver of cvxpy's unless one is needed
+AUTO = "auto"  # the same, but the default solver witnesses a fit that has no penalty or constraint
 # Solvers stop at a gap of about 1e-8 in the objective, which leaves its square root, 1e-4, in the point.
 ACCURACY = 1e-3
 
@@ -40,13 +41,22 @@ class SolverReport(NamedTuple):
         return self._replace(polish=float(polish))
 
 
+def is_named(solver: str) -> bool:
+    """Whether the user asked for one of cvxpy's solvers."""
+    return solver not in (EXACT, AUTO)
+
+
+def or_default(solver: str) -> str:
+    return solver if is_named(solver) else DEFAULT
+
+
 def solver_name(solver: str | None) -> str:
     """The solver's name as cvxpy spells it."""
-    name = DEFAULT if solver is None else str(solver).upper()
+    name = str(AUTO if solver is None else solver).upper()
     if name == DEFAULT:
         return name
-    if name == EXACT.upper():
-        return EXACT
+    if not is_named(name.lower()):
+        return name.lower()
     import cvxpy as cp
 
     if name not in cp.installed_solvers():

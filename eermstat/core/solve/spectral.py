@@ -18,7 +18,7 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
 from eermstat.core.solve.exact_path import ExactPath, diagonalise
-from eermstat.core.solve.solvers import EXACT, SolverReport, run
+from eermstat.core.solve.solvers import EXACT, SolverReport, or_default, run
 
 LOOSE = 4  # a bound this many times what could bind is cut to that, so that the ball stays near 1
 
@@ -37,7 +37,7 @@ class Spectral(Engine):
         if task.solver == EXACT:
             lam, report = _lam(path, task.goal, 0.0), SolverReport()
         else:
-            lam, report = _through_cvxpy(path, task.goal, task.solver)
+            lam, report = _through_cvxpy(path, task.goal, or_default(task.solver))
         v = turn @ path.shrink(lam)
         proof = self.proof(task.model, v, lam)
         return Candidate(v, self.setting.everyone(lam), task.model(v), proof, report, task.model)

@@ -26,6 +26,7 @@ from eermstat.linear.fit.record import (
     Setup,
     Training,
     UserFigures,
+    unknown_cov,
 )
 from eermstat.linear.fit.separated import separated_in
 from eermstat.linear.options.covariance import Covariance
@@ -90,7 +91,8 @@ class LiveFit(Fit):
             nobs=rows.count,
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
-            df_resid=rows.count - (bread.size if isinstance(bread, Bread) else geometry.size),
+            df_resid=rows.count
+            - (bread.size if isinstance(bread, Bread) else int(np.sum(~geometry.aliased))),
             response_moments=(float(geometry.constant @ response), float(np.linalg.norm(response))),
         )
 
@@ -104,7 +106,7 @@ class LiveFit(Fit):
             penalty=solution.penalty,
             cond_var=solution.cond_var,
             origin=geometry.origin,
-            predictor=geometry.predictor @ solution.v,
+            predictor=self._optimiser.predictor(solution),
             guesses=np.column_stack([user.guess @ solution.v for user in geometry.signals]),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
@@ -127,6 +129,8 @@ class LiveFit(Fit):
 
     @cached_property
     def cov(self) -> Matrix:
+        if self.obstacle:
+            return unknown_cov(len(self.names))
         return self._coefs @ self._canonical_cov @ self._coefs.T
 
     @cached_property
@@ -158,7 +162,7 @@ class LiveFit(Fit):
     @cached_property
     def df_effective(self) -> float:
         return (
-            np.nan if self._is_own else effective_df(self._local.bread, self._local.model, self._solution.lam)
+            np.nan if self._is_own else effective_df(self._local.face, self._local.model, self._solution.lam)
         )
 
     @cached_property
@@ -213,4 +217,8 @@ class LiveFit(Fit):
     @cached_property
     def curve(self) -> CurveState | None:
         setting = self._optimiser.setting
-        return CurveState.of(self._geometry, setting.names) if setting.loss.shifts else None
+        return (
+            CurveState.of(self._geometry, setting.names)
+            if setting.loss.shifts and self._geometry.images is None
+            else None
+        )

@@ -24,6 +24,11 @@ from eermstat.linear.curve import CurveState, GaussianRiskCurve
 OWN_PROGRAM = "own program"
 
 
+def unknown_cov(size: int) -> Matrix:
+    """The covariance of a fit that has no errors. It takes no memory, however many weights there are."""
+    return np.broadcast_to(np.nan, (size, size))
+
+
 @dataclass(frozen=True)
 class Setup:
     """What was asked for, and of which rows."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +16,7 @@ from eermstat.core.solve.certificate import TOLERANCE, certify
 from eermstat.core.solve.conic.compiled import compile_problem
 from eermstat.core.solve.conic.expressions import Expressions
 from eermstat.core.solve.engine import Candidate, Constraint, Engine, Task
-from eermstat.core.solve.exact_path import rising_root
+from eermstat.core.solve.search import meet
 from eermstat.errors import InfeasibleError, SolverError
 
 NO_SURPRISE = 1e-9  # a smaller typical error, as a share of a typical prediction, is a solver's zero
@@ -63,6 +63,7 @@ class Conic(Engine):
             flat=np.eye(geometry.size)[:, null] @ compiled.flat(proof, null)
             if len(null)
             else np.zeros((0, 0)),
+            params=None if geometry.images is None else expressions.w.value,
         )
 
     def _meet(self, risk: Any, goal: Goal) -> Candidate:
@@ -107,21 +108,7 @@ class Conic(Engine):
 
         A penalty inside the budget's constraint cannot be scaled well if its parts differ vastly in size.
         """
-
-        @cache
-        def at(log_lam: float) -> Candidate:
-            return self._meet(
-                risk, Primal(self.setting.everyone(self.objective.units.curvature * np.exp(log_lam)))
-            )
-
-        def beyond(log_lam: float) -> float:
-            found = at(log_lam)
-            if isinstance(goal, Budget):
-                return found.risk + found.penalty - goal.cap
-            return goal.bound[0] - self.objective.geometry.cond_var(found.v)[0]
-
-        # A Newton model can lie above the cap everywhere, and then its own minimum is the step to take.
-        return at(-np.inf if beyond(-np.inf) >= 0 else rising_root(beyond))
+        return meet(self.objective, goal, lambda lam: self._meet(risk, Primal(lam)))
 
     def _limit(self, risk: Any) -> Candidate:
         """The least cost among the weights with the least V."""

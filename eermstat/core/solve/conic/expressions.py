@@ -1,7 +1,8 @@
 """The EERM programs as cvxpy objects.
 
 The one variable is v over its typical size, so it is near 1 whatever the data's units. The weights, the penalty and
-the constraints are expressions in it, in the user's own units.
+the constraints are expressions in it, in the user's own units. In a wide design the variable is the standardised
+weights instead, and v is an expression in it.
 """
 
 from dataclasses import dataclass
@@ -11,14 +12,13 @@ import cvxpy as cp
 import numpy as np
 
 from eermstat.core.data.columns import Vector
+from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
-from eermstat.core.objective.penalties import Weights
+from eermstat.core.objective.penalties import BROKEN, Weights
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
-
-BROKEN = 1e-6  # a constraint violated by less, relative to its right side, holds to a solver's accuracy
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,26 @@ class Expressions:
     penalty: Any
     constraints: dict[str, Any]
     surprises: tuple[Any, ...]  # for each user, a vector whose squared length is V
+    geometry: Geometry
 
     @classmethod
     def of(cls, setting: Setting, objective: Objective) -> "Expressions":
         geometry, unit = objective.geometry, objective.units.predictor
-        variable = cp.Variable(geometry.size, name="v")
-        v = unit * variable
-        w = Weights(geometry.base + geometry.coefs @ v, setting.names, setting.is_slope)
+        if geometry.images is None:
+            variable = cp.Variable(geometry.size, name="v")
+            v = unit * variable
+            params = geometry.coefs @ v
+        else:
+            variable = cp.Variable(len(setting.names), name="w")
+            centred = cp.multiply(unit / geometry.features.spread, variable)
+            v = geometry.images.T @ centred
+            params = centred - (geometry.layout.features == 0) * (geometry.features.centre @ centred)
+        w = Weights(geometry.base + params, setting.names, setting.is_slope)
         penalty = sum((term.penalty(w) for term in setting.terms), cp.Constant(0.0))
         constraints = {name: each for term in setting.terms for name, each in term.constraints(w).items()}
         # A row of zeros keeps the vector from being empty where a signal accounts for every feature.
         roots = (np.vstack([signal.root, np.zeros(geometry.size)]) for signal in geometry.signals)
-        return cls(unit, variable, v, w, penalty, constraints, tuple(root @ v for root in roots))
+        return cls(unit, variable, v, w, penalty, constraints, tuple(root @ v for root in roots), geometry)
 
     @property
     def cond_var(self) -> list[Any]:
@@ -70,8 +78,12 @@ class Expressions:
         constraints = [each for each in own if each is not None] + list(self.constraints.values())
         return cp.Problem(cp.Minimize(objective), constraints), own
 
-    def assign(self, v: Vector) -> None:
-        """Give every expression its value at ``v``."""
+    def assign(self, v: Vector, params: Vector | None = None) -> None:
+        """Give every expression its value at ``v``; in a wide design, at these of the weights that share it."""
+        geometry = self.geometry
+        if geometry.images is not None:
+            predictor = geometry.predictor_of(v, geometry.params(v) if params is None else params)
+            v = predictor[geometry.layout.features] * geometry.features.spread
         self.variable.value = v / self.unit
 
     def holds_back(self, near: Vector, far: Vector) -> bool:

@@ -1,0 +1,227 @@
+"""From a task to a `NetProgram`, and from its optimum to a candidate."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.geometry.matrices import root_of
+from eermstat.core.objective.penalties import ElasticNet
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.solve.engine import Candidate, Constraint, Engine, Stalled, Task
+from eermstat.core.solve.search import has_one_lam, meet
+from eermstat.core.solve.separable.active_set import NetProgram
+from eermstat.core.solve.separable.hessians import Hessian, WholeHessian, WideHessian
+from eermstat.core.solve.separable.proof import proof_of
+from eermstat.core.solve.separable.space import WeightSpace
+from eermstat.core.solve.solvers import SolverReport, is_named
+
+ACTIVE_SET = "active set"
+# The linear systems square the design's condition number, and are as stiff as lam. Past these, cvxpy takes over.
+WORST_CONDITION, STIFFEST = 1e4, 1e7
+# At lam = inf, the method of multipliers holds the opaque coordinates with springs of these stiffnesses.
+SPRINGS = (1e1, 1e2, 1e3, 1e4, *[1e5] * 60)
+ROUNDING = 1e-12  # in x, which is near 1
+NO_PULL = 1e-10  # a smaller multiplier or ridge does not decide a weight
+
+
+class NetPoint(NamedTuple):
+    """The optimum at one lam. At lam = inf, ``prices`` are the multipliers of the opaque coordinates."""
+
+    lam: Vector
+    program: NetProgram
+    x: Vector
+    v: Vector
+    risk: float
+    penalty: float
+    prices: Vector | None = None
+
+
+@dataclass(frozen=True)
+class ActiveSet(Engine):
+    """Its x is in units of a typical predictor, and its objective in units of a typical risk."""
+
+    space: WeightSpace
+
+    def supports(self, task: Task) -> bool:
+        return (
+            task.model is not None
+            and not is_named(task.solver)
+            and has_one_lam(task.goal)
+            and self.space.condition < WORST_CONDITION
+            and (self.space.geometry.images is None or self.setting.is_slope[self.space.touched].all())
+        )
+
+    def solve(self, task: Task) -> Candidate:
+        model, guess, unit = task.model, task.guess, self.objective.units.predictor
+        assert model is not None
+        x = np.zeros(self.space.size) if guess is None else self.space.point(guess.v, guess.params) / unit
+        steps = 0
+
+        def primal(lam: Vector) -> NetPoint:
+            nonlocal x, steps
+            program, prices = self.program(model, np.nan_to_num(lam, posinf=0.0)), None
+            x, prices, count = (
+                self._limit(program, model, x) if np.isinf(lam).all() else self._minimise(program, x)
+            )
+            steps += count
+            v = unit * x @ self.space.directions
+            return NetPoint(lam, program, x, v, model(v), float(self.penalty(program, x)), prices)
+
+        found = meet(self.objective, task.goal, primal, None if guess is None else guess.lam)
+        report = (
+            SolverReport(ACTIVE_SET, iterations=steps) if self._net.l1 or self._net.limits else SolverReport()
+        )
+        return self._candidate(found, model, report)
+
+    def program(self, model: Quadratic, lam: Vector) -> NetProgram:
+        """The primal at a finite lam."""
+        units, stiffness = self.objective.units, self.objective.geometry.stiffness(lam)
+        if stiffness.max(initial=0) > STIFFEST * units.curvature:
+            raise Stalled
+        linear = self.space.directions @ model.gradient(np.zeros(len(stiffness))) / units.gradient
+        return NetProgram(self._hessian(model.curvature + stiffness), linear, *self._terms)
+
+    def penalty(self, program: NetProgram, x: Matrix) -> Vector:
+        return self.objective.units.risk * np.sum(
+            program.lasso * np.abs(x) + program.ridge * x * x / 2, axis=-1
+        )
+
+    def params(self, x: Matrix) -> Matrix:
+        """The weights in the user's units. Those on a bound are exactly on it."""
+        params, (_, _, low, high) = self.space.params(x * self.objective.units.predictor), self._terms
+        for name, ends in self._net.limits.items():
+            at, place = self._places[name]
+            on_ends = [x[..., place] == low[place], x[..., place] == high[place]]
+            params[..., at] = np.select(on_ends, ends, params[..., at])
+        return params
+
+    def face(self, params: Vector) -> tuple[Matrix, Matrix]:
+        """The directions of v in which these weights are free to move, and half the ridge's Hessian along them."""
+        space, ridge = self.space, self._terms[1] * self.objective.units.curvature / 2
+        own = params[space.touched]
+        held = space.padded((own == 0) & self.setting.is_slope[space.touched] & bool(self._net.l1))
+        for name, (at, place) in self._places.items():
+            held[place] += params[at] in self._net.limits[name]
+        directions, ridge = space.directions[held == 0], ridge[held == 0]
+        if np.count_nonzero(ridge) > directions.shape[1]:  # fewer directions do the same, with a unit ridge
+            fewer = np.linalg.qr(directions[ridge > 0] / np.sqrt(ridge[ridge > 0, None]), mode="r")
+            lengths = np.linalg.norm(fewer, axis=1)
+            real = lengths > ROUNDING * lengths.max()
+            directions = np.vstack([fewer[real] / lengths[real, None], directions[ridge == 0]])
+            ridge = np.concatenate([lengths[real] ** -2, ridge[ridge == 0]])
+        return directions.T * (np.abs(directions.T) > ROUNDING), np.diag(ridge)
+
+    @cached_property
+    def _net(self) -> ElasticNet:
+        assert self.setting.net is not None
+        return self.setting.net
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        """Where each bounded weight stands among the weights, and in x."""
+        places = {name: at for at, name in enumerate(self.setting.names) if name in self._net.limits}
+        return {name: (at, int(np.searchsorted(self.space.touched, at))) for name, at in places.items()}
+
+    @cached_property
+    def unit_terms(self) -> tuple[Vector, Vector]:
+        """The program's lasso where l1 is 1, and its ridge where l2 is 1."""
+        space, units = self.space, self.objective.units
+        weight = space.padded(self.setting.is_slope[space.touched] * units.predictor / space.scale)
+        return weight / units.risk, 2 * weight**2 / units.risk
+
+    @cached_property
+    def _terms(self) -> tuple[Vector, Vector, Vector, Vector]:
+        """The program's lasso, ridge, low and high."""
+        space, (lasso, ridge) = self.space, self.unit_terms
+        ends = np.tile([[-np.inf], [np.inf]], space.size)
+        for name, (_, place) in self._places.items():
+            ends[:, place] = (self._net.limits[name] - space.base[place]) * space.scale[place]
+        low, high = ends / self.objective.units.predictor
+        return self._net.l1 * lasso, self._net.l2 * ridge, low, high
+
+    def _hessian(self, curvature: Matrix) -> Hessian:
+        """From half the Hessian in v."""
+        directions, curvature = self.space.directions, curvature * (2 / self.objective.units.curvature)
+        if len(directions) > len(curvature):
+            return WideHessian(directions @ root_of(curvature))
+        return WholeHessian(directions @ curvature @ directions.T)
+
+    @staticmethod
+    def _minimise(program: NetProgram, x: Vector) -> tuple[Vector, None, int]:
+        x, steps = program.minimise(x)
+        return x, None, steps
+
+    @cached_property
+    def _opaque(self) -> Matrix:
+        """The map from x to the coordinates of v that the signals do not account for."""
+        return self.space.directions.T[self.objective.geometry.opacity > 0]
+
+    def _limit(self, program: NetProgram, model: Quadratic, x: Vector) -> tuple[Vector, Vector, int]:
+        """The least cost with V = 0, by the method of multipliers; its prices; and the number of steps."""
+        held, units = self._opaque, self.objective.units
+        is_opaque = np.diag(units.curvature / 2 * (self.objective.geometry.opacity > 0))
+        prices, steps, gap, last = np.zeros(len(held)), 0, np.inf, None
+        for spring in SPRINGS:
+            if spring != last:
+                hessian = self._hessian(model.curvature + spring * is_opaque)
+            x, count = replace(program, hessian=hessian, linear=program.linear + prices @ held).minimise(x)
+            prices, steps = prices + spring * (held @ x), steps + count
+            before, gap = gap, np.abs(held @ x).max(initial=0)
+            if gap < ROUNDING / 10:
+                return np.clip(x * (np.abs(x) > ROUNDING), program.low, program.high), prices, steps
+            if spring == last and gap > 0.99 * before:  # the bounds keep V above zero
+                break
+            last = spring
+        raise Stalled
+
+    def _candidate(self, found: NetPoint, model: Quadratic, report: SolverReport) -> Candidate:
+        program, x, v = found.program, found.x, found.v
+        gradient, params = program.gradient(x), self.params(x)
+        if found.prices is None:
+            proof = proof_of(program, x)
+        else:
+            proof = proof_of(program, x, self._opaque, found.prices[None])
+            gradient, v = gradient + found.prices @ self._opaque, v * (self.objective.geometry.opacity == 0)
+        return Candidate(
+            v,
+            found.lam,
+            found.risk,
+            proof,
+            report,
+            model,
+            penalty=found.penalty,
+            constraints=tuple(self._bounds(program, x, gradient, params)),
+            flat=self._flat(program, x, gradient),
+            params=params,
+        )
+
+    def _bounds(self, program: NetProgram, x: Vector, gradient: Vector, params: Vector) -> list[Constraint]:
+        left, right = program.slopes(x, gradient)
+        rows = []
+        for name, label, side, end in self._net.bounds.ends():
+            at, place = self._places[name]
+            fall = {">=": left[place], "<=": -right[place], "==": -right[place]}[side]
+            active = side == "==" or bool(params[at] == end and fall > NO_PULL)
+            price = float(active * fall * self.space.scale[place] * self.objective.units.gradient) + 0.0
+            kind = "equality" if side == "==" else "inequality"
+            rows.append(Constraint(label, float(abs(params[at] - end)), price, active, kind))
+        return rows
+
+    def _flat(self, program: NetProgram, x: Vector, gradient: Vector) -> Matrix:
+        """The directions that change no prediction, and move no weight that a ridge or a corner holds."""
+        geometry = self.objective.geometry
+        null = np.flatnonzero(geometry.gram == 0)
+        if not len(null):
+            return np.zeros((0, 0))
+        left, right = program.slopes(x, gradient)
+        loose = ((x < program.high) & (right < NO_PULL)) | ((x > program.low) & (left > -NO_PULL))
+        held = np.flatnonzero((~loose | (program.ridge > NO_PULL))[: len(self.space.touched)])
+        moves = geometry.coefs[self.space.touched[held]][:, null] * self.space.scale[held, None]
+        moves[np.abs(moves) < NO_PULL] = 0.0
+        return np.eye(geometry.size)[:, null] @ (
+            null_space(moves, NO_PULL) if len(held) else np.eye(len(null))
+        )

@@ -1,0 +1,81 @@
+"""The Hessian of a smooth quadratic, in the two forms that an active set needs: whole, or as a wide root."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.solve.engine import Stalled
+
+# Added to the diagonal, as a share of it. Where columns depend on each other, the step then runs far along the
+# direction that changes no prediction, until some weight reaches a corner.
+DAMPINGS = (1e-13, 1e-10, 1e-7)
+SLIGHT = 1e-8  # a ridge below this share of a column's own curvature would spoil Woodbury's identity
+
+
+def solve_definite(matrix: Matrix, right: Matrix, ridge: Vector | float = 0.0) -> Matrix:
+    """Solve with a positive semidefinite matrix plus ``diag(ridge)``. It overwrites the matrix's diagonal."""
+    diagonal = matrix.diagonal() + ridge
+    for damping in DAMPINGS:
+        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + damping) + damping**2
+        _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
+        if not failed:
+            return solution
+    raise Stalled
+
+
+@dataclass(frozen=True)
+class WholeHessian:
+    matrix: Matrix
+
+    @property
+    def rank(self) -> int:
+        return len(self.matrix)
+
+    def times(self, x: Matrix) -> Matrix:
+        """The product with a vector, or with each row of a matrix."""
+        return x @ self.matrix
+
+    def solve(self, face: Index, ridge: Vector, right: Vector) -> Vector:
+        """Solve with the block of the coordinates ``face``, plus ``diag(ridge)``."""
+        return solve_definite(self.matrix.take(face, 0).take(face, 1), right, ridge)
+
+
+@dataclass(frozen=True)
+class WideHessian:
+    """``root @ root.T``, where ``root`` has far more rows than columns, so that the product is never formed."""
+
+    root: Matrix
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return np.einsum("ij,ij->i", self.root, self.root)
+
+    def times(self, x: Matrix) -> Matrix:
+        used = np.flatnonzero(x) if x.ndim == 1 else ()
+        image = x[used] @ self.root[used] if 0 < 4 * len(used) < len(x) else x @ self.root
+        return image @ self.root.T
+
+    def solve(self, face: Index, ridge: Vector, right: Vector) -> Vector:
+        root, held = self.root[face], ridge > SLIGHT * self.diagonal[face]
+        if held.sum() <= self.rank:
+            return solve_definite(root @ root.T, right, ridge)
+        # Woodbury's identity eliminates the coordinates that a ridge holds, and leaves a system for the few others.
+        spread = np.where(held, 1 / np.sqrt(np.where(held, ridge, 1.0)), 0.0)
+        scaled, loose = root * spread[:, None], root[~held]
+        sides = np.column_stack([(spread * right) @ scaled, loose.T])
+        solved = solve_definite(scaled.T @ scaled, sides, 1.0)
+        image, step = solved[:, 0], np.zeros(len(face))
+        if len(loose):
+            step[~held] = solve_definite(loose @ solved[:, 1:], right[~held] - loose @ image, ridge[~held])
+            image = image + solved[:, 1:] @ step[~held]
+        return step + spread**2 * (right - root @ image)
+
+
+Hessian = WholeHessian | WideHessian

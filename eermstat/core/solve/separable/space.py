@@ -1,0 +1,83 @@
+"""Coordinates x in which each weight that a penalty or a bound touches is a coordinate of its own.
+
+Canonical coordinates mix the weights, so a lasso is not separable in them. Here the touched weights are only scaled,
+and the rest of the space, such as the intercept, has an orthonormal basis. So a column's units and mean do not matter.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack, orth, qr
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.span import IN_SPAN
+
+
+@dataclass(frozen=True)
+class WeightSpace:
+    """``v = x @ directions``. The first coordinates of x are the weights ``touched``, less their base, times ``scale``.
+
+    ``condition`` is the greatest factor by which the other columns inflate the error of one of those.
+    """
+
+    geometry: Geometry
+    touched: Index
+    scale: Vector
+    directions: Matrix
+    condition: float
+
+    @classmethod
+    def of(cls, geometry: Geometry, is_touched: Vector) -> "WeightSpace":
+        touched = np.flatnonzero(is_touched)
+        if geometry.images is not None:
+            directions, condition = geometry.images[touched], 1.0
+            others = orth(geometry.images[~is_touched].T / geometry.features.spread[~is_touched], IN_SPAN).T
+            directions = directions - directions @ others.T @ others
+            scale = geometry.features.spread[touched]
+        else:
+            rows = geometry.coefs[touched]
+            lengths = np.linalg.norm(rows, axis=1)
+            basis, upper = qr((rows / lengths[:, None]).T, check_finite=False)
+            inverse = lapack.dtrtri(upper[: len(touched)])[0] if len(touched) else np.zeros((0, 0))
+            directions, others = inverse @ basis.T[: len(touched)] / lengths[:, None], basis.T[len(touched) :]
+            scale = np.linalg.norm(directions, axis=1)
+            condition = float(np.max(scale * lengths, initial=1.0))
+        return cls(geometry, touched, scale, np.vstack([directions / scale[:, None], others]), condition)
+
+    @property
+    def size(self) -> int:
+        return len(self.directions)
+
+    @cached_property
+    def base(self) -> Vector:
+        return self.geometry.base[self.touched]
+
+    def padded(self, values: Vector, fill: float = 0.0) -> Vector:
+        """A value for each coordinate, from one for each touched weight."""
+        return np.concatenate([values, np.full(self.size - len(values), fill)])
+
+    def params(self, x: Matrix) -> Matrix:
+        """The weights in the user's units, for x or for each of its rows."""
+        geometry, own = self.geometry, self.base + x[..., : len(self.touched)] / self.scale
+        params = geometry.params(x @ self.directions)
+        if geometry.images is not None:  # v gave other weights with the same predictions: move to these
+            spread, others = geometry.features.spread, np.delete(np.arange(len(geometry.base)), self.touched)
+            change = np.zeros(params.shape)
+            change[..., self.touched] = own - params[..., self.touched]
+            images = geometry.images[others].T / spread[others]
+            change[..., others] = (
+                -change @ geometry.images @ np.linalg.pinv(images, IN_SPAN).T / spread[others]
+            )
+            params += geometry.features.in_user_units(np.atleast_2d(change).T).T.reshape(params.shape)
+        params[..., self.touched] = own
+        return params
+
+    def point(self, v: Vector, params: Vector | None) -> Vector:
+        """The x of a solution. In a wide design v alone does not give the weights, which then start at zero."""
+        if params is None and self.geometry.images is None:
+            params = self.geometry.params(v)
+        own = np.zeros(len(self.scale)) if params is None else (params[self.touched] - self.base) * self.scale
+        rest = self.directions[len(own) :] @ (v - own @ self.directions[: len(own)])
+        return np.concatenate([own, rest])
