@@ -17,6 +17,7 @@ class TextColumn:
     header: str
     cells: list[str]
     numeric: bool
+    wraps: bool = True
 
     @cached_property
     def width(self) -> int:
@@ -67,6 +68,8 @@ class Table:
         Whether the index is shown.
     formats : mapping
         For a column, a format specification, or ``"p"`` for p-values.
+    wraps : bool
+        Whether a long text may be broken to fit the page.
 
     Examples
     --------
@@ -79,6 +82,7 @@ class Table:
     frame: pd.DataFrame
     index: bool = True
     formats: Mapping[str, str] = field(default_factory=dict)
+    wraps: bool = True
 
     def __repr__(self) -> str:
         return f"<Table {self.title!r}: {len(self.frame)} rows, {self.frame.shape[1]} columns>"
@@ -95,7 +99,7 @@ class Table:
 
     def _column(self, name: Any, values: list[Any]) -> TextColumn:
         numeric = any(is_number(value) or isinstance(value, tuple) for value in values)
-        return TextColumn(one_line(name), format_column(values, self.formats.get(name)), numeric)
+        return TextColumn(one_line(name), format_column(values, self.formats.get(name)), numeric, self.wraps)
 
 
 @dataclass(frozen=True)

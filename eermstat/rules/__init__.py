@@ -5,8 +5,17 @@ from eermstat.rules.blackbox.black_box import BlackBoxError
 from eermstat.rules.causal.background import infer
 from eermstat.rules.causal.reweighting import CausalEffect, NoOverlapError
 from eermstat.rules.causal.what_if import WhatIf
+from eermstat.rules.comparison import compare
 from eermstat.rules.explainer import Explainer, summarize
-from eermstat.rules.language.conditions import Condition, Has, Levels, Linear, Missing, Threshold
+from eermstat.rules.language.conditions import (
+    Condition,
+    DateThreshold,
+    Has,
+    Levels,
+    Linear,
+    Missing,
+    Threshold,
+)
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.language.tokens import RuleError
@@ -23,6 +32,7 @@ __all__ = [
     "CausalEffect",
     "Condition",
     "Counterfactual",
+    "DateThreshold",
     "Dendrogram",
     "Effect",
     "Explainer",
@@ -39,6 +49,7 @@ __all__ = [
     "RuleSummary",
     "Threshold",
     "WhatIf",
+    "compare",
     "from_json",
     "generalize",
     "infer",

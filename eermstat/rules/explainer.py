@@ -9,46 +9,29 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import Seed, choice, generator, number, share, whole_number
+from eermstat.inputs.arguments import Seed, choice, number, share, whole_number
 from eermstat.inputs.levels import Level
 from eermstat.progress import track
-from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
-from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
+from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError
+from eermstat.rules.blackbox.concept_space import Concepts, Remove
 from eermstat.rules.blackbox.derived import Compute
-from eermstat.rules.blackbox.pool import Pool
+from eermstat.rules.blackbox.labelling import Labelling, Reading, query_space, recorded, run_seed, space_of
 from eermstat.rules.blackbox.possible_space import PossibleSpace
-from eermstat.rules.blackbox.records import Records, hold_out
-from eermstat.rules.blackbox.space import Space
-from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells, are_texts, read_table
-from eermstat.rules.language.decisions import as_decisions, choose_task
+from eermstat.rules.language.cells import read_table
 from eermstat.rules.local.batch import ExplainOptions, RowExplainer, moves_in
 from eermstat.rules.local.explanation import Explanation, Explanations
 from eermstat.rules.local.moves import Freedom
 from eermstat.rules.local.reasons import Reasons
 from eermstat.rules.local.target import Target
-from eermstat.rules.rule import Rule
 from eermstat.rules.rule_summary import RuleSummary
 from eermstat.rules.summary.composition import compose
+from eermstat.rules.summary.options import ClassWeight, Rules, SummaryOptions
 
-COPIES = 50_000
-REAL_ROWS = 50_000  # the most real rows in a pool
-POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
-OBSERVATIONS = (10_000, 20_000)  # for BIC, a pool counts as five times its real rows, within this range
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 REASON_QUERIES = 5_000  # for one row
 BATCH_CELLS = 1_000
 
 Names = Iterable[str] | str
-
-
-def _space(data: Any, concepts: Concepts | None, remove: Remove | None) -> Space:
-    objects = concepts is not None or isinstance(data, list | tuple | pd.Series) or are_texts(data)
-    return ConceptSpace(data, concepts, remove) if objects else TableSpace(data)
-
-
-def _seed(random_state: Seed) -> int:
-    return int(generator(random_state).integers(2**63))
 
 
 class Explainer:
@@ -62,6 +45,11 @@ class Explainer:
         Takes a frame like ``data`` (or a list of texts or objects), and gives one decision for each row.
     data : DataFrame, or a sequence of texts or objects
         Features only.
+    threshold : float, optional
+        The decision is whether the model's score reaches this: its ``predict_proba``, or what a scoring function
+        or a native booster gives. The outcomes are a classifier's own two classes, or else False and True.
+    groups : column name or a label for each row, optional
+        Rows with one label, such as those of one person, stay on one side of the hold-out.
     task : {"classification", "ordinal", "regression"}, optional
         By default: ordinal for an ordered category, regression for numbers with many values.
     order : sequence, optional
@@ -103,6 +91,8 @@ class Explainer:
         black_box: Any,
         data: Any,
         *,
+        threshold: float | None = None,
+        groups: Any = None,
         task: str | None = None,
         order: Sequence[Level] | None = None,
         linear: bool = False,
@@ -118,36 +108,16 @@ class Explainer:
     ) -> None:
         self.progress = progress
         self.max_queries = None if max_queries is None else whole_number("max_queries", max_queries, 20)
-        self._seed = _seed(random_state)
-        space, rng = _space(data, concepts, remove), np.random.default_rng(self._seed)
-        if isinstance(space, TableSpace):
-            space = PossibleSpace(space, derived, feasible, learn_relations)
-        elif derived or feasible:
-            raise EERMError(
-                "derived and feasible are about the columns of a table, and data is texts or objects."
-            )
-        self.black_box = BlackBox(black_box, isinstance(data, np.ndarray) and space.reader is None)
-        budget = 2**62 if self.max_queries is None else self.max_queries // 2
-        asked = np.sort(rng.permutation(len(space.rows))[: budget // 2])
-        held_out = hold_out(len(asked), holdout, rng)
-        decisions = self.black_box.ask(space, space.rows[asked])
-        task = "ordinal" if task is None and order is not None else task
-        choose_task(decisions, task)
-        self._records = Records(Cells(space.data.iloc[asked]), decisions, held_out)
-
-        room = max(POOL_CELLS // space.rows.shape[1], 15_000)
-        fitting = self._records.fitting(min(REAL_ROWS, room), rng)
-        real = space.rows[asked[fitting]]
-        n_copies = min(COPIES, room, budget - len(asked)) if space.changeable else 1
-        copies = real[rng.integers(len(real), size=n_copies)]
-        for _ in range(space.generations):
-            copies = space.copies(copies, real, rng)
-        answers = pd.concat([decisions, self.black_box.ask(space, copies)], ignore_index=True)
-        self.task = choose_task(answers, task)
-        scale = OutcomeScale.learn(answers, self.task, order)
-        values = scale.values(answers)
-        values = np.append(values[fitting], values[len(asked) :])
-        self._pool = Pool(space, np.concatenate([real, copies]), values, scale, len(real), linear)
+        self._seed = run_seed(random_state)
+        space = query_space(space_of(data, concepts, remove), derived, feasible, learn_relations)
+        self.black_box = BlackBox(black_box, data if space.reader is None else None, threshold)
+        reading, budget = (
+            Reading(task, order, linear, holdout, groups),
+            self.max_queries and self.max_queries // 2,
+        )
+        self._labelling = Labelling(self.black_box, space, reading, budget, self._seed, progress)
+        self._records, self._pool = self._labelling.records, self._labelling.pool
+        self.task = self._pool.scale.task
         self._spent = self.queries  # of max_queries; questions put to a summary spend none
 
     @property
@@ -296,34 +266,40 @@ class Explainer:
         max_rules: int | None = None,
         *,
         max_conditions: int = 8,
-        rules: Iterable[Rule | str] | str | None = None,
-        n_local: int = 300,
+        combine: str | None = None,
+        class_weight: ClassWeight = None,
+        refine: bool = True,
+        n_local: int | str | None = "auto",
+        rules: Rules | None = None,
     ) -> RuleSummary:
-        """Merge local rules into a few that describe the whole black box. It takes no further queries.
+        """A few rules that describe the whole black box.
+
+        The first ordered list of a table asks about twice as many copies again, unless queries are capped.
 
         Parameters
         ----------
         max_rules : int, optional
-            BIC chooses the number of rules, up to this; by default up to 15, and more with many classes.
+            Rules are added while they pay, up to this; by default up to 15, and more with many classes.
         max_conditions : int
             The largest size of a rule.
+        combine : {"first", "vote"}, optional
+            An ordered list, in which the first rule that applies decides; or a weighted vote, which is the default
+            with ``refine=False``. Rules for a number always add up.
+        class_weight : "balanced" or mapping, optional
+            What an error costs in a row of each outcome. With "balanced", every outcome counts as much in all.
+        refine : bool
+            False gives the method of Pedreschi et al. as it stands: local rules, merged, and cut by BIC.
+        n_local : int or None
+            The rows whose local rules are merged, drawn evenly from the outcomes; None is every row. By default
+            300 with ``refine=False``, and otherwise none.
         rules : Rules or their text, optional
-            Local rules from elsewhere, to start from in place of the explainer's own.
-        n_local : int
-            The rows for which local rules are found, drawn evenly from the outcomes.
+            Local rules from elsewhere, in place of the explainer's own.
         """
-        summary = compose(
-            self._pool,
-            self._records,
-            max_rules=max_rules,
-            max_conditions=max_conditions,
-            rules=rules,
-            n_local=n_local,
-            observations=min(len(self._pool), int(np.clip(5 * self._pool.n_real, *OBSERVATIONS))),
-            rng=np.random.default_rng(self._seed),
-            progress=self.progress,
+        options = SummaryOptions.of(
+            self._pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
         )
-        return RuleSummary(**vars(replace(summary, queries=self.queries, black_box=self.black_box)))
+        summary, box = compose(self._labelling.material(), options, self._seed, self.progress), self.black_box
+        return RuleSummary(**vars(replace(summary, queries=self.queries, black_box=box, model_name=box.name)))
 
     def __repr__(self) -> str:
         return f"<Explainer: {self.task}, {len(self._records.cells)} rows, {self.queries} queries so far>"
@@ -334,13 +310,17 @@ def summarize(
     decisions: Any,
     max_rules: int | None = None,
     *,
+    groups: Any = None,
     task: str | None = None,
     order: Sequence[Level] | None = None,
     linear: bool = False,
     concepts: Concepts | None = None,
     max_conditions: int = 8,
-    rules: Iterable[Rule | str] | str | None = None,
-    n_local: int = 300,
+    combine: str | None = None,
+    class_weight: ClassWeight = None,
+    refine: bool = True,
+    n_local: int | str | None = "auto",
+    rules: Rules | None = None,
     holdout: float = 0.2,
     random_state: Seed = 0,
     progress: bool = True,
@@ -356,20 +336,9 @@ def summarize(
     >>> summarize(people, np.where(people["age"] < 25, "refuse", "grant")).rules
     [<Rule age < 25 -> refuse>]
     """
-    space, rng = _space(data, concepts, None), np.random.default_rng(_seed(random_state))
-    decided = as_decisions(decisions, space.data.index)
-    records = Records(Cells(space.data), decided, hold_out(len(decided), holdout, rng))
-    task = choose_task(decided, "ordinal" if task is None and order is not None else task)
-    scale, fitting = OutcomeScale.learn(decided, task, order), records.fitting(2 * REAL_ROWS, rng)
-    summary = compose(
-        Pool(space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), linear),
-        records,
-        max_rules=max_rules,
-        max_conditions=max_conditions,
-        rules=rules,
-        n_local=n_local,
-        observations=len(fitting),
-        rng=rng,
-        progress=progress,
+    seed, reading = run_seed(random_state), Reading(task, order, linear, holdout, groups)
+    material = recorded(space_of(data, concepts), decisions, reading, np.random.default_rng(seed))
+    options = SummaryOptions.of(
+        material.pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
     )
-    return RuleSummary(**vars(summary))
+    return RuleSummary(**vars(compose(material, options, seed, progress)))

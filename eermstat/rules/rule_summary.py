@@ -15,7 +15,7 @@ from eermstat.report import Summary
 from eermstat.rules.audit.audit import audit
 from eermstat.rules.audit.findings import Audit
 from eermstat.rules.blackbox.concept_space import Concepts
-from eermstat.rules.blackbox.records import Records
+from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Mask
 from eermstat.rules.language.decisions import as_decisions, ordered_levels
 from eermstat.rules.language.typos import check_levels, check_outcome
@@ -23,13 +23,12 @@ from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
 from eermstat.rules.questions.why import about, why
 from eermstat.rules.rule import Names, Rule, as_rule
-from eermstat.rules.summary import display, json_format
-from eermstat.rules.summary.fidelity import FIDELITY_NAMES
+from eermstat.rules.summary import display, json_format, sql
+from eermstat.rules.summary.estimator import FittedRules
 from eermstat.rules.summary.folding import fold
-from eermstat.rules.summary.rule_set import RuleSet
 
 
-class RuleSummary(RuleSet):
+class RuleSummary(FittedRules):
     """Rules that together stand in for a black box.
 
     `summarize` and `Explainer.summarize` make one; so does a list of rules, taken exactly as given.
@@ -45,20 +44,26 @@ class RuleSummary(RuleSet):
         By default regression if a rule adds an amount, and otherwise classification.
     levels : sequence, optional
         The classes; for an ordinal task, from lowest to highest.
+    combine : {"first", "vote", "sum"}, optional
+        By default the first rule that applies decides; but rules with weights vote, and amounts add up.
+    limits : (float, float), optional
+        The range within which a sum is kept.
 
     Attributes
     ----------
-    held_out_fidelity : float
-        `fidelity` on rows that took no part in choosing the rules; NaN if there were none.
+    held_out_fidelity, baseline : float
+        `fidelity` on rows that took no part in the search, and that of the best constant. NaN if there were none.
+    improvement, improvement_interval : float, (float, float)
+        How much better than the constant the rules do there, and its 95% interval.
     class_fidelity : DataFrame
         On those rows, for each class: the share of its decisions that is matched, and the precision.
     frontier : DataFrame
-        The best summary found at each number of rules.
+        The summary found at each number of rules; `at` gives any of them.
     dendrogram : Dendrogram
-        How the local rules merge.
+        How the rules of the resamples merge, or the local rules if there are any.
     n_local, queries, n_rows, n_held_out : int
         Distinct local rules, rows put to the black box, real rows, and those of them held out.
-    data, decisions, held_out, black_box
+    data, decisions, held_out, people, black_box
         What the summary was made from. They are never stored, so a loaded summary has None.
 
     Examples
@@ -79,6 +84,8 @@ class RuleSummary(RuleSet):
         task: str | None = None,
         levels: Sequence[Level] | None = None,
         held_out: Mask | None = None,
+        groups: Any = None,
+        combine: str | None = None,
     ) -> Self:
         """Exactly these rules, measured on ``data`` against ``decisions``.
 
@@ -87,14 +94,14 @@ class RuleSummary(RuleSet):
         """
         cells = Cells.of(data)
         decided = as_decisions(decisions, cells.frame.index)
-        bare = cls([as_rule(rule) for rule in rules], default, task or "")
+        bare = cls([as_rule(rule) for rule in rules], default, task or "", combine=combine or "")
         for rule in bare.rules:
             check_levels(rule.conditions, cells)
         for outcome in bare.levels if levels is None else ():
             check_outcome(outcome, decided)
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
         ordered = replace(bare, levels=ordered_levels(decided, bare.task, levels))
-        return ordered.measured(Records(cells, decided, tested))
+        return ordered.measured(Records(cells, decided, tested, linked_rows(cells, groups)))
 
     def to_json(self, path: str | Path | None = None) -> str:
         """The summary as versioned JSON, also written to ``path`` if given. It holds no rows of data."""
@@ -102,6 +109,20 @@ class RuleSummary(RuleSet):
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
+
+    def to_sql(self) -> str:
+        """One SQL expression that gives what `predict` does, for a table with the same columns.
+
+        Examples
+        --------
+        >>> print(RuleSummary(["(age < 25 or missing) and job != none -> refuse"], default="grant").to_sql())
+        CASE
+          WHEN ("age" < 25 OR "age" IS NULL) AND "job" <> 'none'
+            THEN 'refuse'
+          ELSE 'grant'
+        END
+        """
+        return self.combination.sql([sql.premise(rule) for rule in self.rules])
 
     def summary(self) -> Summary:
         """The printed form, which also has ``as_text``, ``as_html``, ``as_latex`` and ``as_markdown``."""
@@ -131,9 +152,9 @@ class RuleSummary(RuleSet):
         return display.plot_frontier(self, ax)
 
     def plot_dendrogram(self, ax: Any = None) -> Any:
-        """Draw how the local rules merge, and the cut that BIC chose."""
-        if self.dendrogram is None:
-            raise EERMError("this summary was given its rules and merged none, so it has no dendrogram.")
+        """Draw how the rules of the resamples, or the local rules, merge."""
+        if self.dendrogram is None or not self.dendrogram.rules:
+            raise EERMError("this summary merged no rules, so it has no dendrogram.")
         return self.dendrogram.plot(ax)
 
     def report(self, file: str | Path) -> Path:
@@ -284,7 +305,7 @@ class RuleSummary(RuleSet):
         return from_json, (self.to_json(),)
 
     def __repr__(self) -> str:
-        held_out = f", held-out {FIDELITY_NAMES[self.task]} {self.held_out_fidelity:.3f}"
+        held_out = f", held-out {self.fidelity_name} {self.held_out_fidelity:.3f}"
         return f"<RuleSummary: {len(self)} rules, default {self.default!r}{held_out * bool(self.n_held_out)}>"
 
 

@@ -137,5 +137,5 @@ def test_the_page_of_a_real_rule_summary_starts_at_its_rules(visit, tmp_path, od
     page.fill("#search", "<script>")
     assert 0 < len(cells(page, "rules", 1)) < len(summary.rules)
     page.fill("#search", "")
-    page.locator("#slider").press("End")
-    assert len(cells(page, "rules", 1)) > len(summary.rules) and page.is_visible("#line")
+    page.locator("#slider").press("ArrowRight")
+    assert cells(page, "rules", 1) == summary.at(len(summary) - 1).table()["rule"].tolist()

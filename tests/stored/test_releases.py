@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 DATA = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
 NEW = DATA.head(8)
 NUMBERS, MIXED = ["a", "b", "c"], ["a", "b", "g", "flag"]
-NUMBER = re.compile(r"(?<![\w.])-?\d[\d,]*\.?\d*(?:e[-+]\d+)?")
+NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*\.?\d*(?:e[-+]\d+)?")
 
 
 def linear_results():

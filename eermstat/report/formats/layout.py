@@ -48,9 +48,9 @@ def panels(columns: list[TextColumn], limit: int) -> list[tuple[list[TextColumn]
 
 def _squeezed(columns: list[TextColumn], limit: int) -> list[int]:
     """Widths after the widest text columns have given up what they must, and can."""
-    natural = [(column.width, column.numeric) for column in columns]
+    natural = [(column.width, column.numeric or not column.wraps) for column in columns]
     for cap in range(limit, NARROWEST_TEXT - 1, -1):
-        widths = [size if numeric else min(size, cap) for size, numeric in natural]
+        widths = [size if whole else min(size, cap) for size, whole in natural]
         if span(widths) <= limit:
             break
     return widths

@@ -4,16 +4,22 @@ A target is a number for each row, such as 1 where the black box refuses, centre
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from eermstat.inputs.levels import Level
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
-from eermstat.rules.language.conditions import Condition, Inequality, Levels, Missing, Terms, inequality
-from eermstat.rules.language.rounding import round_cut, significant
+from eermstat.rules.language.conditions import (
+    OPPOSITE,
+    Condition,
+    Inequality,
+    Levels,
+    Missing,
+    Terms,
+)
+from eermstat.rules.language.rounding import significant
 
-OPPOSITE = {"<": ">=", "<=": ">"}
 MAX_LEVELS = 50  # of a column, that are tried one by one
 MAX_SET = 6  # levels in one condition
 MAX_TERMS = 4  # columns in one sum
@@ -74,9 +80,18 @@ def _quantile_windows(counts: Ints, n_cuts: int) -> Iterator[tuple[int, int]]:
             yield first, last
 
 
-def bounds(terms: Terms, cells: Cells, targets: Floats, n_cuts: int) -> list[Condition]:
-    """Round bounds on a column or a sum, from above and from below."""
-    values = inequality(terms, "<", 0).total(cells)
+def _sides(cut: Inequality, gaps: bool) -> list[Condition]:
+    """A bound and its opposite; where the column has gaps, each also with ``or missing``."""
+    return [
+        cut.but(op=op, missing=missing)
+        for missing in (False, True)[: 1 + gaps]
+        for op in (cut.op, OPPOSITE[cut.op])
+    ]
+
+
+def bounds(like: Inequality, cells: Cells, targets: Floats, n_cuts: int) -> list[Condition]:
+    """Round bounds on the column or the sum that ``like`` bounds, from above and from below."""
+    values = like.total(cells)
     distinct, codes = ranked(values)
     if len(distinct) < 2:
         return []
@@ -84,13 +99,29 @@ def bounds(terms: Terms, cells: Cells, targets: Floats, n_cuts: int) -> list[Con
     windows = [*_jumps(counts, sums, 3 if n_cuts > 8 else 2), *_quantile_windows(counts, n_cuts)]
     if len(distinct) <= n_cuts:
         windows = [(i, i) for i in range(len(distinct) - 1)]
-    cuts = dict.fromkeys(round_cut(distinct, *window) for window in windows)
-    return [
-        inequality(terms, side, value, missing)
-        for missing in (False, True)[: 1 + np.isnan(values).any()]
-        for op, value in cuts
-        for side in (op, OPPOSITE[op])
-    ]
+    cuts = dict.fromkeys(like.between(distinct[first], distinct[last + 1]) for first, last in windows)
+    gaps = bool(np.isnan(values).any())
+    return [side for cut in cuts for side in _sides(cut, gaps)]
+
+
+def coarse_bounds(like: Inequality, cells: Cells, halvings: int) -> dict[Condition, int]:
+    """The roundest bound in each half of the rows, in each quarter, and so on, with the halvings that it took.
+
+    The shares are even on the arcsine scale, which has finer steps in the tails, where rare outcomes lie.
+    """
+    values = like.total(cells)
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    below = counts.cumsum()[:-1] / counts.sum()
+    found: dict[Condition, int] = {}
+    for depth in range(1, halvings + 1 if len(below) else 0):
+        shares = np.sin(np.linspace(0, np.pi / 2, 2**depth + 1)) ** 2
+        for first, end in pairwise(np.searchsorted(below, shares)):
+            if first < end:
+                for side in _sides(
+                    like.between(distinct[first], distinct[end]), bool(np.isnan(values).any())
+                ):
+                    found.setdefault(side, depth)
+    return found
 
 
 def level_sets(name: str, levels: Sequence[Level], worth: Floats, gaps: bool) -> list[Condition]:
@@ -190,5 +221,5 @@ def best_bound(
     if not like.upper:
         n, total = counts.sum() - n, sums.sum() - total
     always = np.isinf(values) & ((values < 0) == like.upper) | np.isnan(values) & like.missing
-    op, value = round_cut(distinct, *plateau(score(n + always.sum(), total + worth[always].sum()), tolerance))
-    return [like.but(op=op if like.upper else OPPOSITE[op], value=value)]
+    first, last = plateau(score(n + always.sum(), total + worth[always].sum()), tolerance)
+    return [like.between(distinct[first], distinct[last + 1])]

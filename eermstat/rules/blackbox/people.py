@@ -10,7 +10,9 @@ from eermstat.rules.language.cells import Cells, Ints
 from eermstat.rules.language.decisions import as_decisions
 
 EXCESS = 2.0  # identical rows are one person if they are this many times as common as chance would make them
-MOST_RECORDS = 50  # and if a row has no more twins than this on average: past it, the columns are just coarse
+MOST_RECORDS = (
+    50  # past this many twins a row, the columns may just be coarse, and the excess must be as large
+)
 
 
 def repeated_rows(cells: Cells) -> Ints:
@@ -21,7 +23,10 @@ def repeated_rows(cells: Cells) -> Ints:
         pattern = pd.factorize(pattern * len(levels) + codes)[0]
         chance *= np.mean(np.bincount(codes)[codes]) / n
     twins = np.mean(np.bincount(pattern)[pattern]) - 1
-    return pattern if EXCESS * chance * (n - 1) < twins <= MOST_RECORDS else np.arange(n)
+    by_chance = chance * (n - 1)
+    return (
+        pattern if twins > (EXCESS if twins <= MOST_RECORDS else MOST_RECORDS) * by_chance else np.arange(n)
+    )
 
 
 def people_of(groups: Any, cells: Cells) -> Ints:

@@ -1,6 +1,7 @@
 """The labelled rows on which every rule is searched for, with each candidate condition as a bitset."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +10,11 @@ from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import Bits, count, pack
 from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.space import Space
-from eermstat.rules.blackbox.vocabulary import Vocabulary
+from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints
-from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.conditions import Condition, inequality
+
+REAL_SAMPLE = 10_000
 
 
 class Pool:
@@ -30,10 +33,29 @@ class Pool:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def take(self, rows: Ints) -> "Pool":
+        """The pool of some of the rows, in the order given."""
+        pool = copy(self)
+        pool.rows, pool.values, pool.labels = self.rows[rows], self.values[rows], self.labels[rows]
+        pool.n_real, pool.cells = 0, self.cells.take(rows)
+        pool.everything, pool._bits = pack(np.ones(len(rows), dtype=bool)), {}
+        vars(pool).pop("vocabulary", None)
+        return pool
+
+    def real(self) -> Cells:
+        """The real rows, or a sample of them."""
+        return self.cells.take(np.arange(min(self.n_real, REAL_SAMPLE)))
+
+    def without_sums(self) -> "Pool":
+        return Pool(self.space, self.rows, self.values, self.scale, self.n_real, linear=False)
+
     def bits(self, condition: Condition) -> Bits:
         if condition not in self._bits:
             self._bits[condition] = pack(condition.holds(self.cells))
         return self._bits[condition]
+
+    def conjuncts(self, conditions: Iterable[Condition]) -> list[Conjunct]:
+        return [Conjunct(condition, self.bits(condition)) for condition in conditions]
 
     def cover(self, conditions: Iterable[Condition]) -> Bits:
         covered = self.everything
@@ -59,7 +81,7 @@ class Pool:
         found = self.space.conditions(self.cells, targets)
         for target in targets[:3]:
             for terms in candidates.directions(self.summable, self.cells, np.arange(len(self)), target > 0):
-                found += candidates.bounds(terms, self.cells, targets, 3)
+                found += candidates.bounds(inequality(terms, "<", 0), self.cells, targets, 3)
         distinct: dict[bytes, Condition] = {}
         for condition in sorted(found, key=lambda condition: condition.size):
             if 0 < count(self.bits(condition)) < len(self):

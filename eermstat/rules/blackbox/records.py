@@ -1,28 +1,78 @@
 """The real rows with their decisions, and the hold-out on which whatever is searched for is measured."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import number
+from eermstat.rules.blackbox.people import people_of, repeated_rows
 from eermstat.rules.language.cells import Cells, Ints, Mask
+
+MOST_HELD_OUT = 0.9
+FEWEST_TEXTS = 50  # distinct ones, from which texts that are the same are copies, and not common cases
 
 
 @dataclass(frozen=True)
 class Records:
-    """The real rows, their decisions, and which of them are kept away from the search."""
+    """The real rows, their decisions, which of them are kept from the search, and each one's person."""
 
     cells: Cells
     decisions: pd.Series
     held_out: Mask
+    people: Ints
+
+    @classmethod
+    def split(cls, cells: Cells, decisions: pd.Series, share: float, groups: Any = None) -> Self:
+        """The records, with a ``share`` of them held out. A group, or the copies of a row, stay on one side."""
+        people = linked_rows(cells, groups)
+        return cls(cells, decisions, hold_out(cells, share, people), people)
 
     def fitting(self, limit: int, rng: np.random.Generator) -> Ints:
         """Up to ``limit`` of the rows that are not held out."""
         return rng.permutation(np.flatnonzero(~self.held_out))[:limit]
 
+    def only(self, rows: Mask) -> "Records":
+        kept = np.flatnonzero(rows)
+        return Records(
+            self.cells.take(kept), self.decisions.iloc[kept], self.held_out[kept], self.people[kept]
+        )
 
-def hold_out(n: int, share: float, rng: np.random.Generator) -> Mask:
-    if not isinstance(share, int | float) or not 0 <= share <= 0.9:
-        raise EERMError(f"holdout must be a share of the rows from 0 to 0.9, but got {share!r}.")
-    return rng.permutation(n) < int(share * n)
+
+def linked_rows(cells: Cells, groups: Any = None) -> Ints:
+    """A number for each row, which it shares with its copies, with its group, and with their copies."""
+    copies = repeated_rows(cells)
+    if cells.frame.shape[1] == 1 and pd.api.types.infer_dtype(cells.frame.iloc[:, 0]) == "string":
+        texts, distinct = pd.factorize(cells.frame.iloc[:, 0], use_na_sentinel=False)
+        copies = texts if len(distinct) >= FEWEST_TEXTS else copies
+    if groups is None:
+        return copies
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    n, people = len(cells), people_of(groups, cells)
+    links = coo_array((np.ones(n), (people, n + copies)), shape=(2 * n, 2 * n))
+    linked = pd.factorize(connected_components(links, directed=False)[1][people])[0]
+    # Where rows of different people are so often alike that they chain most of them together, none is a copy.
+    chained = np.bincount(linked).max() > max(n / 10, 2 * np.bincount(people).max())
+    return people if chained else linked
+
+
+def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
+    """Whole people, up to a ``share`` of the rows, chosen by a hash of what their rows hold.
+
+    So every run on the same data is measured on the same rows, whatever their order.
+    """
+    if not 0 <= number("holdout", share) <= MOST_HELD_OUT:
+        raise EERMError(f"holdout must be a share of the rows from 0 to {MOST_HELD_OUT}; got {share!r}.")
+    content = pd.util.hash_pandas_object(cells.frame, index=False).to_numpy()
+    repeat = pd.Series(content).groupby(content).cumcount().to_numpy(np.uint64)
+    # The sum of a person's hashes, unlike their least, does not depend on how many rows the person has.
+    lots = np.zeros(people.max() + 1, np.uint64)
+    np.add.at(lots, people, pd.util.hash_array(content + repeat))
+    order = np.argsort(lots, kind="stable")
+    sizes, room = np.bincount(people)[order], int(share * len(cells))
+    sizes[sizes > room] = 0
+    return np.isin(people, order[(sizes > 0) & (sizes.cumsum() <= room)])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from eermstat.inputs.screening import screen_numbers
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, read_table, to_numbers
-from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.conditions import Condition, upper_bound
+from eermstat.rules.language.dates import holds_dates
 
 MAX_COLUMNS = 1_000
 CUTS = 300  # shared among the numeric columns
@@ -25,7 +26,7 @@ ALIKE = 0.85  # the share of copies that take them from a similar row
 TOURNAMENT = 32  # that row is the nearest of this many
 FEW_ROWS = 2_500
 FAR = 1e6  # the position of a gap or an infinity, a long way from every number
-UNREADABLE = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period", "complex")
+UNREADABLE = ("time", "timedelta64", "timedelta", "complex")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Feature:
     known: int
     numeric: bool
     scale: float = 1.0
+    dated: bool = False  # its numbers are then seconds
 
     @classmethod
     def learn(cls, name: str, column: pd.Series) -> tuple["Feature", Ints]:
@@ -44,20 +46,21 @@ class Feature:
         if kind in UNREADABLE:
             raise DataError(
                 f"column {name!r} holds {kind} values, which rules cannot compare. Pass a numeric form, "
-                "such as days since a date, and convert it back inside the black box."
+                "such as a number of hours, and convert it back inside the black box."
             )
         try:
             codes = column.factorize()[0]
         except TypeError:
             raise DataError(f"column {name!r} holds lists or sets; a cell must be one value.") from None
         _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-        numbers = to_numbers(column) if kind in NUMERIC else np.empty(0)
+        dated = holds_dates(column)
+        numbers = to_numbers(column) if kind in NUMERIC or dated else np.empty(0)
         finite = numbers[np.isfinite(numbers)]
         scale = float(finite.std()) if len(finite) else 0.0
         values = column.iloc[first].reset_index(drop=True)
         if kind in ("string", "mixed", "mixed-integer"):
             screen_numbers(f"column {name!r}", [plain_scalar(value) for value in values.dropna()])
-        return cls(name, values, len(values), kind in NUMERIC, scale or 1.0), codes
+        return cls(name, values, len(values), kind in NUMERIC or dated, scale or 1.0, dated), codes
 
     def including(self, column: pd.Series) -> tuple["Feature", Ints]:
         keys = self._keys(column)
@@ -86,11 +89,21 @@ class Feature:
             )
 
     def _keys(self, column: pd.Series) -> pd.Index:
+        if self.dated:
+            return pd.Index(
+                to_numbers(column) if holds_dates(column) or column.isna().all() else self._refuse(column)
+            )
         if self.numeric and self.values.dtype.kind == "f":
             return pd.Index(
                 to_numbers(column.astype(self.values.dtype) if column.dtype.kind == "f" else column)
             )
         return pd.Index(column.astype(object).where(column.notna(), np.nan), dtype=object)
+
+    def _refuse(self, column: pd.Series) -> NoReturn:
+        raise DataError(
+            f"column {self.name!r} holds dates in the explainer's data, but here {column.iloc[0]!r}. "
+            "Convert it with pd.to_datetime."
+        )
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -146,7 +159,7 @@ class TableSpace(Space):
         learned = [Feature.learn(str(name), column) for name, column in self.data.items()]
         self.features = [feature for feature, _ in learned]
         self.rows = np.column_stack([codes.astype(np.int32) for _, codes in learned])
-        self.numeric = [feature.name for feature in self.features if feature.graded]
+        self.numeric = [feature.name for feature in self.features if feature.graded and not feature.dated]
         # A copy is half one real row, whose label the black box may have memorised. Where a few rows must
         # seed the whole pool, rules would fit those labels, so the copies are copied again.
         self.generations = 2 if len(self.data) < FEW_ROWS else 1
@@ -188,13 +201,14 @@ class TableSpace(Space):
         return np.where(redraw, drawn, sources)
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
-        worth = np.array([candidates.relevance(cells.numbers(name), targets) for name in self.numeric]) ** 0.5
-        n_cuts = dict(zip(self.numeric, np.clip(CUTS * worth / max(worth.sum(), 1e-9), 2, 24).astype(int)))
+        graded = [feature.name for feature in self.features if feature.graded]
+        worth = np.array([candidates.relevance(cells.numbers(name), targets) for name in graded]) ** 0.5
+        n_cuts = dict(zip(graded, np.clip(CUTS * worth / max(worth.sum(), 1e-9), 2, 24).astype(int)))
         found = []
         for name in (feature.name for feature in self.features):
             found += candidates.absences(name, cells)
             if name in n_cuts:
-                found += candidates.bounds(((name, 1.0),), cells, targets, n_cuts[name])
+                found += candidates.bounds(upper_bound(name, cells), cells, targets, n_cuts[name])
             else:
                 found += candidates.memberships(name, cells, targets)
         return found

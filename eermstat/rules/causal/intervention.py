@@ -89,7 +89,7 @@ def intervene(
     rule: Clause, black_box: Any, data: Any, samples: int, random_state: Seed, alone: bool
 ) -> pd.DataFrame:
     """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
-    ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, isinstance(data, np.ndarray))
+    ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, data)
     cells, rng = Cells.of(data), generator(random_state)
     n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
     check_levels(rule.conditions, cells)

@@ -1,6 +1,7 @@
 """The user's table, read once into the plain arrays that conditions compare."""
 
 import re
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -14,6 +15,7 @@ from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.inputs.refusals import blame
 from eermstat.inputs.values import numeric, read
 from eermstat.inputs.words import words
+from eermstat.rules.language.dates import holds_dates, read_dates
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -21,6 +23,7 @@ Ints = NDArray[np.signedinteger[Any]]
 
 NUMERAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 TEXT = "text"
+MAX_SPARSE_CELLS = 100_000_000  # rules read it in full
 NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -39,15 +42,29 @@ def are_texts(data: Any) -> bool:
     return flat and pd.api.types.infer_dtype(data) == "string"
 
 
+def is_sparse(data: Any) -> bool:
+    """Whether this is a sparse matrix. SciPy is not imported to find out."""
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
 def read_table(data: Any) -> pd.DataFrame:
-    """A frame from any table, one row of one, an array, or texts."""
+    """A frame from any table, one row of one, an array, a sparse matrix, or texts."""
+    if is_sparse(data):
+        if np.prod(data.shape, dtype=float) > MAX_SPARSE_CELLS:
+            raise DataError(
+                f"the sparse matrix has shape {data.shape}, and the limit is {MAX_SPARSE_CELLS:,} cells. "
+                "Pass a sample of its rows; if it counts words, pass the texts and the whole pipeline."
+            )
+        data = data.toarray()
     frame = pd.Series(data).to_frame(TEXT) if are_texts(data) else in_memory(data, unnamed=True)
     Header(frame).check_unique()
     return frame
 
 
 def to_numbers(column: pd.Series) -> Floats:
-    """The column as floats, with NaN where it is missing."""
+    """The column as floats, with NaN where it is missing. Dates are seconds since 1970, in UTC."""
+    if holds_dates(column):
+        return read_dates(column)
     advice = "Convert it with pd.to_numeric, or compare it with = or in."
     if isinstance(column.dtype, pd.CategoricalDtype):
         advice = f"List the levels that are meant with 'in {{...}}', from {list(column.cat.categories)[:10]}."
@@ -68,6 +85,7 @@ class Cells:
     def __init__(self, data: Any) -> None:
         self.frame = read_table(data)
         self._header = Header(self.frame)
+        self._dated: dict[str, bool] = {}
         self._numbers: dict[str, Floats] = {}
         self._codes: dict[str, tuple[Ints, list[Level]]] = {}
         self._postings: dict[str, dict[str, list[int]]] = {}
@@ -81,6 +99,19 @@ class Cells:
 
     def column(self, name: str) -> pd.Series:
         return self.frame[self._header.label(name)]
+
+    def take(self, rows: Ints) -> "Cells":
+        """Some of the rows, with what has been converted so far."""
+        taken = Cells(self.frame.take(rows))
+        taken._dated = self._dated
+        taken._numbers = {name: numbers[rows] for name, numbers in self._numbers.items()}
+        taken._codes = {name: (codes[rows], levels) for name, (codes, levels) in self._codes.items()}
+        return taken
+
+    def is_date(self, name: str) -> bool:
+        if name not in self._dated:
+            self._dated[name] = holds_dates(self.column(name))
+        return self._dated[name]
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:

@@ -1,23 +1,25 @@
-"""How rules that overlap come to one prediction."""
+"""How several rules and a default come to one prediction: by the first that applies, by a vote, or by a sum.
+
+Each way is one object. It predicts, says which rows count for each rule, tells a reader how to do the same by
+hand, and writes the same in SQL.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from eermstat.inputs.levels import Level
-from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.outcomes import Effect, spell_outcome
+from eermstat.rules.language.spelling import spell_number, sql_value
 
-VOTERS = 3
-
-
-def laplace(hits: float, n: float, classes: int) -> float:
-    """A rule's expected accuracy, rounded as it is printed."""
-    return round((hits + 1) / (n + classes), 4)
+VOTERS = 3  # for each outcome, as in CPAR (Yin and Han, 2003)
+DIGITS = 12  # to which mean weights are compared, so that a tie is a tie
 
 
 def strength(ballots: Iterable[tuple[Mask, float]], n: int) -> Floats:
@@ -27,11 +29,11 @@ def strength(ballots: Iterable[tuple[Mask, float]], n: int) -> Floats:
         counted = covered & (voters < VOTERS)
         total += weight * counted
         voters += counted
-    return np.where(voters, np.round(total / np.maximum(voters, 1), 12), -np.inf)
+    return np.where(voters, np.round(total / np.maximum(voters, 1), DIGITS), -np.inf)
 
 
 def vote(strengths: Sequence[Floats]) -> list[Mask]:
-    """CPAR's vote: the rows in which each outcome is the strongest. A tie goes to the first."""
+    """The rows in which each outcome is the strongest. A tie goes to the first."""
     best = reduce(np.maximum, strengths, np.array(-np.inf))
     undecided, won = best > -np.inf, []
     for own in strengths:
@@ -40,54 +42,151 @@ def vote(strengths: Sequence[Floats]) -> list[Mask]:
     return won
 
 
+def _chosen(outcomes: Sequence[Any], default: Level, places: Ints) -> np.ndarray:
+    """The outcome at each place, where -1 is the default."""
+    choices = [*outcomes, default]
+    return np.array(choices, dtype=object if any(isinstance(c, str) for c in choices) else None)[places]
+
+
+def _case(tests: Sequence[str], outcomes: Sequence[Any], default: Level) -> str:
+    branches = [f"  WHEN {test}\n    THEN {sql_value(outcome)}\n" for test, outcome in zip(tests, outcomes)]
+    return f"CASE\n{''.join(branches)}  ELSE {sql_value(default)}\nEND" if branches else sql_value(default)
+
+
+@dataclass(frozen=True)
 class Combination(ABC):
-    """One way in which rules and a default come to a prediction."""
+    """Rules and a default, with the way in which they come to a prediction."""
+
+    rules: Sequence[Clause]
+    default: Level
 
     @abstractmethod
-    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
+    def predict(self, cells: Cells) -> np.ndarray:
         """The outcome for each row."""
 
+    def reach(self, cells: Cells) -> list[Mask]:
+        """For each rule, the rows in which it has a say."""
+        return [rule.holds(cells) for rule in self.rules]
+
     @abstractmethod
-    def reading(self, rules: Sequence[Clause], default: Level) -> str:
+    def reading(self) -> str:
         """The sentence that tells a reader how to get the same outcome by hand."""
+
+    @abstractmethod
+    def sql(self, tests: Sequence[str]) -> str:
+        """The prediction as an SQL expression, given the SQL that tests each rule."""
+
+
+class FirstMatch(Combination):
+    """An ordered list: the first rule that applies decides."""
+
+    def _places(self, cells: Cells) -> Ints:
+        places = np.full(len(cells), -1)
+        for place in reversed(range(len(self.rules))):
+            places[self.rules[place].holds(cells)] = place
+        return places
+
+    def predict(self, cells: Cells) -> np.ndarray:
+        return _chosen([rule.outcome for rule in self.rules], self.default, self._places(cells))
+
+    def reach(self, cells: Cells) -> list[Mask]:
+        places = self._places(cells)
+        return [places == place for place in range(len(self.rules))]
+
+    def reading(self) -> str:
+        return (
+            "Read from the top: the first rule that applies decides. "
+            f"Where no rule applies, the outcome is {spell_outcome(self.default)}."
+        )
+
+    def sql(self, tests: Sequence[str]) -> str:
+        return _case(tests, [rule.outcome for rule in self.rules], self.default)
 
 
 class Vote(Combination):
     """The outcome whose best few rules have the highest mean weight. A tie goes to the first listed."""
 
-    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
-        ballots: dict[Any, list[tuple[Mask, float]]] = {}
-        for rule in rules:
-            weight = 1.0 if rule.weight is None else rule.weight
-            ballots.setdefault(rule.outcome, []).append((rule.holds(cells), weight))
-        winner = np.full(len(cells), -1)
-        for number, rows in enumerate(vote([strength(own, len(cells)) for own in ballots.values()])):
-            winner[rows] = number
-        choices = [*ballots, default]
-        textual = any(isinstance(choice, str) for choice in choices)
-        return np.array(choices, dtype=object if textual else None)[winner]
+    def _sides(self) -> dict[Any, list[tuple[int, float]]]:
+        """For each outcome, the places and weights of its rules, from the heaviest."""
+        sides: dict[Any, list[tuple[int, float]]] = {}
+        for place, rule in enumerate(self.rules):
+            sides.setdefault(rule.outcome, []).append((place, 1.0 if rule.weight is None else rule.weight))
+        return {outcome: sorted(side, key=lambda pair: -pair[1]) for outcome, side in sides.items()}
 
-    def reading(self, rules: Sequence[Clause], default: Level) -> str:
-        otherwise = f"Where no rule applies, the outcome is {spell_outcome(default)}."
-        if all(rule.weight is None for rule in rules):
+    def predict(self, cells: Cells) -> np.ndarray:
+        sides, covers, winner = self._sides(), self.reach(cells), np.full(len(cells), -1)
+        strengths = [strength(((covers[i], w) for i, w in side), len(cells)) for side in sides.values()]
+        for place, rows in enumerate(vote(strengths)):
+            winner[rows] = place
+        return _chosen(list(sides), self.default, winner)
+
+    def reading(self) -> str:
+        otherwise = f"Where no rule applies, the outcome is {spell_outcome(self.default)}."
+        if len(self._sides()) < 2:
             return otherwise
         return (
             f"{otherwise} Where rules disagree, the outcome whose best three rules have the highest mean "
             "weight wins, and a tie goes to the first listed."
         )
 
+    def sql(self, tests: Sequence[str]) -> str:
+        sides = self._sides()
+        if len(sides) < 2 or len({rule.weight for rule in self.rules}) < 2:
+            places = [place for side in sides.values() for place, _ in side]
+            return _case([tests[i] for i in places], [self.rules[i].outcome for i in places], self.default)
+        means = [_sql_strength([(tests[i], weight) for i, weight in side]) for side in sides.values()]
+        wins = []
+        for place, mean in enumerate(means):
+            # An outcome that no rule votes for has a NULL mean, and loses to any other.
+            beats = [f"COALESCE({mean} - {later}, 0) >= 0" for later in means[place + 1 :]]
+            wins.append("\n    AND ".join([f"{mean} IS NOT NULL", *beats]))
+        return _case(wins, list(sides), self.default)
 
+
+def _sql_strength(ballots: Sequence[tuple[str, float]]) -> str:
+    """`strength` in SQL, for tests and their weights from the heaviest."""
+    applies = [f"CASE WHEN {test} THEN 1 ELSE 0 END" for test, _ in ballots]
+    counted = [
+        one if i < VOTERS else f"CASE WHEN {' + '.join(applies[:i])} < {VOTERS} THEN {one} ELSE 0 END"
+        for i, one in enumerate(applies)
+    ]
+    total = " + ".join(f"{float(weight)!r} * {one}" for one, (_, weight) in zip(counted, ballots))
+    return f"ROUND(({total}) / NULLIF({' + '.join(counted)}, 0), {DIGITS})"
+
+
+@dataclass(frozen=True)
 class Sum(Combination):
-    """The default, plus the amount of every rule that applies. A rule with a plain number replaces the default."""
+    """The default, plus the amount of every rule that applies, kept within ``limits``.
 
-    def predict(self, rules: Sequence[Clause], default: Level, cells: Cells) -> np.ndarray:
-        total = Vote().predict(
-            [rule for rule in rules if not isinstance(rule.outcome, Effect)], default, cells
-        )
-        for rule in rules:
+    A rule that gives a plain number, and adds nothing, takes the default's place.
+    """
+
+    limits: tuple[float, float] | None = None
+
+    def _start(self) -> Vote:
+        return Vote([rule for rule in self.rules if not isinstance(rule.outcome, Effect)], self.default)
+
+    def predict(self, cells: Cells) -> np.ndarray:
+        total = self._start().predict(cells)
+        for rule in self.rules:
             if isinstance(rule.outcome, Effect):
                 total = total + rule.outcome.amount * rule.holds(cells)
-        return total
+        return total if self.limits is None else total.clip(*self.limits)
 
-    def reading(self, rules: Sequence[Clause], default: Level) -> str:
-        return f"Start from {spell_outcome(default)}, and add the amount of every rule that applies."
+    def reading(self) -> str:
+        adding = f"Start from {spell_outcome(self.default)}, and add the amount of every rule that applies."
+        if self.limits is None:
+            return adding
+        low, high = map(spell_number, self.limits)
+        return f"{adding} A total below {low} counts as {low}, and one above {high} as {high}."
+
+    def sql(self, tests: Sequence[str]) -> str:
+        outcomes = [rule.outcome for rule in self.rules]
+        total = self._start().sql([test for test, o in zip(tests, outcomes) if not isinstance(o, Effect)])
+        for test, outcome in zip(tests, outcomes):
+            if isinstance(outcome, Effect):
+                total += f"\n  + CASE WHEN {test} THEN {sql_value(outcome.amount)} ELSE 0 END"
+        if self.limits is None:
+            return f"({total})"
+        low, high = map(sql_value, self.limits)
+        return f"CASE\nWHEN {total}\n  < {low} THEN {low}\nWHEN {total}\n  > {high} THEN {high}\nELSE {total}\nEND"

@@ -8,12 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from eermstat.errors import EERMError
+from eermstat.errors import DataError, EERMError
 from eermstat.inputs.levels import Level, plain_scalar, sort_levels
+from eermstat.inputs.times import is_zoned
+from eermstat.inputs.values import read
 from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.dates import read_dates, roundest_time, spell_time
+from eermstat.rules.language.rounding import round_cut
 from eermstat.rules.language.spelling import spell_level, spell_name, spell_number
 
 COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 Terms = tuple[tuple[str, float], ...]
 
 
@@ -55,6 +60,12 @@ def _or_missing(text: str, missing: bool) -> str:
     return f"({text} or missing)" if missing else text
 
 
+def _undated(name: str, cells: Cells) -> Floats:
+    if cells.is_date(name):
+        raise DataError(f"column {name!r} holds dates; compare it with one, such as 2024-01-31.")
+    return cells.numbers(name)
+
+
 class Inequality(Condition):
     """A sum of ``terms``, each a column and its coefficient, compared with ``value``."""
 
@@ -89,9 +100,9 @@ class Inequality(Condition):
         """The left-hand side in each row."""
         (name, factor), *others = self.terms
         if factor == 1 and not others:
-            return cells.numbers(name)
+            return _undated(name, cells)
         with np.errstate(all="ignore"):
-            parts = np.array([factor * cells.numbers(name) for name, factor in self.terms])
+            parts = np.array([factor * _undated(name, cells) for name, factor in self.terms])
             # 0.1 + 0.2 must meet "<= 0.3", so the sum keeps 14 digits of its largest part.
             digits = 13 - np.floor(np.log10(np.abs(parts).max(axis=0)))
             total, unit = parts.sum(axis=0), 10.0**digits
@@ -105,6 +116,14 @@ class Inequality(Condition):
     def but(self, **changes: Any) -> Self:
         """A copy with another ``op``, ``value`` or ``missing``."""
         return replace(self, **changes)  # type: ignore[type-var]
+
+    def between(self, low: float, high: float) -> Self:
+        """The roundest bound on the same side that parts ``low`` from ``high``."""
+        op, value = self._cut(low, high)
+        return self.but(op=op if self.upper else OPPOSITE[op], value=value)
+
+    def _cut(self, low: float, high: float) -> tuple[str, float]:
+        return round_cut(low, high)
 
     def _reach(self) -> tuple[float, int]:
         return self.value if self.upper else -self.value, len(self.op)
@@ -141,6 +160,48 @@ class Threshold(Inequality):
     @property
     def terms(self) -> Terms:  # type: ignore[override]
         return ((self.column, 1.0),)
+
+
+@dataclass(frozen=True, repr=False)
+class DateThreshold(Threshold):
+    """A bound on a column of dates or times, whose ``value`` is in seconds since 1970.
+
+    With ``utc`` it is an instant, the same in every zone. Otherwise it is what the column's own clocks show.
+
+    Examples
+    --------
+    >>> DateThreshold("opened", ">=", 1_614_556_800)
+    <DateThreshold opened >= 2021-03-01>
+    """
+
+    utc: bool = False
+
+    @property
+    def subject(self) -> Hashable:
+        return self.terms, self.upper, self.utc
+
+    def total(self, cells: Cells) -> Floats:
+        if cells.is_date(self.column):
+            return (
+                cells.numbers(self.column) if self.utc else read_dates(cells.column(self.column), utc=False)
+            )
+        if not cells.missing(self.column).all():
+            raise DataError(f"'{self}' needs dates; convert column {self.column!r} with pd.to_datetime.")
+        return np.full(len(cells), np.nan)
+
+    def _cut(self, low: float, high: float) -> tuple[str, float]:
+        return "<", roundest_time(low, high)
+
+    def __str__(self) -> str:
+        text = f"{spell_name(self.column)} {self.op} {spell_time(self.value, self.utc)}"
+        return _or_missing(text, self.missing)
+
+
+def upper_bound(name: str, cells: Cells) -> Threshold:
+    """A bound on a column, of the kind that suits it, to be moved by `Inequality.between`."""
+    if cells.is_date(name):
+        return DateThreshold(name, "<", 0, utc=is_zoned(read(cells.column(name))))
+    return Threshold(name, "<", 0)
 
 
 @dataclass(frozen=True, repr=False)

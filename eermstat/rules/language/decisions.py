@@ -37,7 +37,7 @@ def as_decisions(values: Any, rows: int | pd.Index, source: str = "decisions") -
         if values.ndim != 1:
             raise DataError(
                 f"{source} has shape {values.shape}, which looks like probabilities or scores for each "
-                "class. Give one decision for each row: use predict, not predict_proba."
+                "class. Give one decision for each row: use predict, or predict_proba with threshold=."
             )
     if len(values) != n:
         raise DataError(f"{source} has {len(values)} decisions for {n} rows; give one for each row.")
@@ -61,8 +61,8 @@ def choose_task(decisions: pd.Series, task: str | None) -> str:
     doubtful = task is None or (task != "regression" and distinct > MANY_VALUES)
     if doubtful and fractional and decisions.between(0, 1).all():
         raise DataError(
-            "the decisions lie between 0 and 1, like probabilities. Give the decisions themselves, "
-            'such as p >= 0.5, or pass task="regression" to explain the score.'
+            "the decisions lie between 0 and 1, like probabilities. Say where they are cut, as with "
+            'threshold=0.5 or p >= 0.5, or pass task="regression" to explain the score.'
         )
     if task is None:
         ordered = getattr(decisions.dtype, "ordered", False)

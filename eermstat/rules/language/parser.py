@@ -6,7 +6,16 @@ import re
 from eermstat.inputs.levels import Level
 from eermstat.rules.language.cells import numeral
 from eermstat.rules.language.clause import Clause
-from eermstat.rules.language.conditions import COMPARE, Condition, Has, Levels, Missing, Terms, inequality
+from eermstat.rules.language.conditions import (
+    COMPARE,
+    Condition,
+    DateThreshold,
+    Has,
+    Levels,
+    Missing,
+    Terms,
+    inequality,
+)
 from eermstat.rules.language.family_parser import read_family
 from eermstat.rules.language.outcomes import Band, Effect, Outcome
 from eermstat.rules.language.tokens import RuleError, Tokens
@@ -67,7 +76,18 @@ class _Parser(Tokens):
         value = self.number()
         return self.need(*COMPARE).translate(_MIRROR), value
 
+    def date_comparison(self) -> list[Condition]:
+        """As in ``opened >= 2021-03-01``, or ``2021-03-01 <= opened < 2022-01-01``."""
+        bounds = [(self.date(), self.need(*COMPARE).translate(_MIRROR))] if self.next.kind == "date" else []
+        column = self.name()
+        if op := self.take(*COMPARE) if bounds else self.need(*COMPARE):
+            bounds.append((self.date() if self.next.kind == "date" else self.fail("a date"), op))
+        missing = self.or_missing()
+        return [DateThreshold(column, op, seconds, missing, utc) for (seconds, utc), op in bounds]
+
     def comparison(self) -> list[Condition]:
+        if any(token.kind == "date" for token in self.tokens[self.at : self.at + 3 : 2]):
+            return self.date_comparison()
         bound = self.lower_bound()
         terms = self.terms()
         bounds = [bound] if bound else []

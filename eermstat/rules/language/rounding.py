@@ -2,8 +2,6 @@
 
 import math
 
-from eermstat.rules.language.cells import Floats
-
 
 def roundest(low: float, high: float) -> float:
     """The number from ``low`` to ``high`` that is a multiple of the coarsest of ..., 10, 5, 1, 0.5, ..."""
@@ -19,10 +17,10 @@ def roundest(low: float, high: float) -> float:
     return float(low)
 
 
-def round_cut(distinct: Floats, first: int, last: int) -> tuple[str, float]:
-    """The roundest upper bound that keeps ``distinct[first]`` and shuts out ``distinct[last + 1]``."""
-    value = roundest(distinct[first], distinct[last + 1])
-    return "<" if value == distinct[last + 1] else "<=", value
+def round_cut(low: float, high: float) -> tuple[str, float]:
+    """The roundest upper bound that keeps ``low`` and shuts out ``high``."""
+    value = roundest(low, high)
+    return "<" if value == high else "<=", value
 
 
 def significant(value: float, digits: int) -> float:

@@ -4,11 +4,15 @@ import math
 import re
 from typing import NamedTuple, NoReturn
 
+import numpy as np
+
 from eermstat.errors import EERMError
+from eermstat.rules.language.dates import DATE, to_seconds
 from eermstat.rules.language.spelling import BARE, KEYWORDS
 
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!\w))
+    rf"""(?P<date>{DATE}(?!\w))
+    |(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!\w))
     |(?P<word>{BARE})
     |(?P<name>`(?:[^`]|``)*+`)
     |(?P<text>"(?:[^"\\]|\\.)*+"|'[^']*+')
@@ -72,6 +76,16 @@ class Tokens:
             self.fail("a finite number")
         self.at += 1
         return sign * (int(text) if text.isdigit() else float(text))
+
+    def date(self) -> tuple[float, bool]:
+        """A date or a time in seconds, and whether it is marked as UTC."""
+        text = self.next.text
+        try:
+            seconds = float(to_seconds(np.datetime64(text.removesuffix("Z"))))
+        except ValueError:
+            self.fail("a date that exists")
+        self.at += 1
+        return seconds, text.endswith("Z")
 
     def name(self) -> str:
         kind, text, _ = self.next

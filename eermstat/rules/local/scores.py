@@ -18,17 +18,21 @@ def _has_chances(black_box: BlackBox) -> bool:
 
 def _chances(black_box: BlackBox, inputs: Any) -> Floats:
     """The probability of each of the model's classes."""
-    return np.asarray(black_box.model.predict_proba(np.array(inputs) if black_box.takes_arrays else inputs))
+    return np.asarray(black_box.query(black_box.model.predict_proba, inputs))
 
 
 def leads(black_box: BlackBox, inputs: Any) -> tuple[pd.Series, Floats]:
     """The decisions, and how far each one's score is from the threshold: half its lead over the next class."""
+    if black_box.threshold is not None:
+        scores = black_box.scores(inputs)
+        return black_box.decide(scores), np.abs(scores - black_box.threshold)
     if not _has_chances(black_box):
         raise EERMError(
             "margin needs a score, and this black box gives decisions alone. Pass a model with predict_proba, "
             "or a scoring function and threshold=."
         )
     chances = np.sort(_chances(black_box, inputs), axis=1)
+    black_box.queries -= len(inputs)  # the same rows are counted when they are decided
     return black_box(inputs), (chances[:, -1] - chances[:, -2]) / 2
 
 
@@ -39,9 +43,12 @@ def support(black_box: BlackBox, inputs: Any, target: Target, own: float) -> Flo
         if np.isinf(band.low) or np.isinf(band.high):
             return values if np.isinf(band.high) else -values
         return -np.abs(values - values.clip(band.low, band.high))
+    if black_box.threshold is not None:
+        above = black_box.decide(np.array([np.inf]))
+        rises = target.reached(own, target.scale.including(above).values(above))[0]
+        return black_box.scores(inputs) * (1 if rises else -1)
     if not _has_chances(black_box):
         decisions = black_box(inputs)
         return target.reached(own, target.scale.including(decisions).values(decisions)).astype(float)
     classes = pd.Series(black_box.model.classes_)
-    black_box.queries += len(inputs)
     return _chances(black_box, inputs) @ target.reached(own, target.scale.including(classes).values(classes))

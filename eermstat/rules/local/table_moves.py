@@ -13,7 +13,7 @@ from eermstat.rules.blackbox.one_hot import OneHot
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.table_space import Feature
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
-from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold
+from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold, upper_bound
 from eermstat.rules.language.rounding import roundest
 from eermstat.rules.language.spelling import spell_cell, spell_name
 from eermstat.rules.language.typos import check_labels
@@ -79,6 +79,12 @@ def _separators(feature: Feature, old: int, new: int) -> tuple[Condition, Condit
     passed = sign * np.append(feature.numbers[feature.ascending], was)
     passed = passed[np.isfinite(passed) & (passed < sign * now)]
     nearest = passed.max() if len(passed) else sign * now
+    if feature.dated:
+        before = upper_bound(name, Cells(feature.values.to_frame(name))).between(
+            *sorted([sign * nearest, now])
+        )
+        after = before.but(op=">=")
+        return (before, after) if sign < 0 else (after, lost if np.isnan(was) else before)
     value = roundest(nearest, sign * now)
     op = (">" if sign > 0 else "<") + ("" if value == nearest != sign * now else "=")
     gained = Threshold(name, op, sign * value)

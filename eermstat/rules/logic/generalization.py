@@ -6,11 +6,11 @@ from fractions import Fraction
 from functools import reduce
 from itertools import count, islice
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from eermstat.errors import EERMError
 from eermstat.rules.language.clause import Clause
-from eermstat.rules.language.conditions import Condition, Inequality, Levels
+from eermstat.rules.language.conditions import Condition, DateThreshold, Inequality, Levels
 from eermstat.rules.language.exact import Halfspace, Weights, WorkLimit, decimal, feasible, supremum
 from eermstat.rules.language.family import Bound, Family
 from eermstat.rules.logic.implication import ONE, atoms, between, is_number, linked, required, satisfiable
@@ -43,10 +43,15 @@ def _reach(rule: Clause, direction: Weights) -> Reach | None:
     return Reach(extent, attained, not present.issuperset(direction))
 
 
+def _is_numeric(condition: Condition) -> TypeGuard[Inequality]:
+    """Whether the condition bounds a number. A date cannot move with a parameter, so its bound only widens."""
+    return isinstance(condition, Inequality) and not isinstance(condition, DateThreshold)
+
+
 def _sides(rules: Sequence[Clause]) -> dict[Inequality, list[Reach]]:
     """Each left-hand side that every rule bounds, in its own words or as a consequence of them."""
     sides, seen = {}, set()
-    for condition in (c for rule in rules for c in rule.conditions if isinstance(c, Inequality)):
+    for condition in (c for rule in rules for c in rule.conditions if _is_numeric(c)):
         direction = atoms([condition])[0].weights  # type: ignore[union-attr]
         length = sum(map(abs, direction.values())) or ONE
         key = frozenset((name, factor / length) for name, factor in direction.items())
@@ -143,5 +148,5 @@ def least_generalization(given: Sequence[Clause]) -> Clause:
     possible = [rule for rule in given if satisfiable(rule.conditions)]
     if not possible:
         return Clause(given[0].conditions, given[0].outcome)
-    others = [c for c in reduce(Clause.merge, possible).conditions if not isinstance(c, Inequality)]
+    others = [c for c in reduce(Clause.merge, possible).conditions if not _is_numeric(c)]
     return Clause((*others, *_numeric(possible)), given[0].outcome)

@@ -13,7 +13,7 @@ from eermstat.errors import DataError
 from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
-from eermstat.rules.blackbox.records import hold_out
+from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.causal.arguments import response
 from eermstat.rules.language.cells import Cells, Floats, Mask
@@ -105,14 +105,16 @@ def drivers(
     if len(cells) < 10:
         raise DataError(f"drivers needs at least 10 rows, but the data has {len(cells)}.")
     rng = generator(random_state)
-    tested = hold_out(len(cells), TESTED, rng)
-    rows = rng.permutation(np.flatnonzero(~tested))[:SEARCH_ROWS]
+    records = Records.split(cells, evidence.decisions, TESTED)
+    rows = records.fitting(SEARCH_ROWS, rng)
     searched, concepts = Cells(cells.frame.iloc[rows]), summary.reader is not None
     rules = [
         Rule(tidy(term.condition for term in terms), target)
         for target in outcomes(summary, evidence.decisions, outcome)
         for terms in _search(searched, agree(evidence.decisions, target)[rows], concepts, max_size, top)
     ]
-    table = listing(rules).join(measure(rules, cells, evidence.decisions, tested, "classification"))
+    table = listing(rules).join(
+        measure(rules, [rule.holds(cells) for rule in rules], records, "classification")
+    )
     table.insert(3, "explained", [_explained(rule, cells, evidence.decisions) for rule in rules])
     return table.sort_values("explained", ascending=False, kind="stable").set_axis(table.index)

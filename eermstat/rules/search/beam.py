@@ -21,6 +21,11 @@ SAMPLE = 2_000  # the rows on which a large vocabulary is thinned
 SHORTLIST = 32  # the conditions that each ranking keeps from that sample
 EASY_SIZE = 4  # a rule of more conditions is hard to read
 GOLDEN = 0.6180339887  # its multiples, modulo 1, spread as evenly as any can
+PATIENCE = 2  # conditions that the beam adds in vain, before it stops
+
+Extensions = tuple[
+    Floats, Ints, Floats
+]  # with each condition added: a rule's value, its rows and their worth
 
 
 def price(size: Any) -> Any:
@@ -43,6 +48,7 @@ class Goal:
     least: float = 0.0
     step: float = 1.0
     either_sign: bool = False
+    patience: int = PATIENCE  # while no rule has any value yet
 
     @staticmethod
     def digits(worth: Floats) -> tuple[list[Bits], float, float]:
@@ -71,12 +77,16 @@ class Goal:
     def value(self, terms: Sequence[Conjunct]) -> float:
         return float(self.score(*self.tally(self.cover(terms)))) - self.charge * price(size(terms))
 
+    def extend(self, terms: Sequence[Conjunct], vocabulary: Vocabulary) -> Extensions:
+        """What the search learns from adding each condition to ``terms``."""
+        return _screened(terms, vocabulary, self)
+
 
 def size(terms: Sequence[Conjunct]) -> int:
     return sum(term.condition.size for term in terms)
 
 
-def extensions(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+def extensions(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> Extensions:
     """The value, rows and total worth of ``terms`` with each condition of the vocabulary added."""
     covered = goal.cover(terms)
     occupied = np.flatnonzero(covered)
@@ -89,7 +99,7 @@ def extensions(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) ->
     return np.where(useful, goal.score(n, total) - goal.charge * price(sizes), -np.inf), n, total
 
 
-def _screened(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> tuple[Floats, Ints, Floats]:
+def _screened(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> Extensions:
     """`extensions`, where a large vocabulary is first thinned on a sample of the rows."""
     covered, width = goal.cover(terms), len(vocabulary.sizes)
     rows = int(count(covered))
@@ -128,8 +138,8 @@ def grow(
     """
     everyone, overall = goal.tally(goal.cover(start))
     beam, best, best_value, stale = [list(start)], list(start), -np.inf, 0
-    while beam and stale < 2 and len(vocabulary.sizes):
-        tried = [_screened(terms, vocabulary, goal) for terms in beam]
+    while beam and stale < (PATIENCE if best_value > 0 else goal.patience) and len(vocabulary.sizes):
+        tried = [goal.extend(terms, vocabulary) for terms in beam]
         values, n, total = (np.concatenate(part) for part in zip(*tried))
         promise = _promise(n, total, everyone, overall, goal) / np.tile(vocabulary.sizes, len(beam)) ** 0.1
         promise[~np.isfinite(values)] = -np.inf
@@ -169,7 +179,7 @@ def improve(
                 [made] for made in tailor(rest, term.condition) if size([*rest, made]) <= goal.max_size
             ]
         if len(vocabulary.sizes) and size(rest) < goal.max_size:
-            values = _screened(rest, vocabulary, goal)[0]
+            values = goal.extend(rest, vocabulary)[0]
             options += [[vocabulary[int(values.argmax())]]] * bool(np.isfinite(values.max()))
         best = max(options, key=lambda option: goal.value(rest + option), default=None)
         if best is not None and goal.value(rest + best) > value + 1e-6 * goal.charge:

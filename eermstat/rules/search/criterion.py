@@ -1,10 +1,14 @@
-"""How well a set of rules imitates the black box on the pool, and what one more rule should aim for."""
+"""How well a set of rules follows the black box on the pool, and what one more rule should aim for.
+
+There is one criterion for each way in which rules combine: as an ordered list, by a vote, or in a sum.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import cache, lru_cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +16,15 @@ from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats
-from eermstat.rules.language.combination import laplace, strength, vote
+from eermstat.rules.language.combination import strength, vote
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.measures import entropy
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, price
+
+REMEMBERED = 2_000  # rules whose rows are kept
 
 
 @dataclass(frozen=True)
@@ -31,12 +37,7 @@ class Aim:
 
 
 class Criterion(ABC):
-    """BIC for rules on a pool that counts as ``n`` observations. A rule costs its `price` plus one.
-
-    Rules that can disagree each cost one more, for their weights.
-    """
-
-    rounding: float  # how many conditions' price a rounder threshold may cost
+    """BIC for rules on a pool that counts as ``n`` observations. A rule costs its `price` plus one."""
 
     def __init__(self, pool: Pool, n: int, max_size: int) -> None:
         self.pool, self.n, self.max_size = pool, n, max_size
@@ -46,21 +47,129 @@ class Criterion(ABC):
         """Minus twice the log-likelihood of the rules' errors, for each observation."""
 
     @abstractmethod
-    def aims(self, others: Sequence[Rule], current: Rule | None = None) -> list[Aim]:
-        """What a rule beside ``others`` could aim for: a new one, or one in place of ``current``."""
-
-    @abstractmethod
     def finish(self, rules: Sequence[Rule]) -> tuple[list[Rule], Level]:
         """The rules as they are printed, with their weights or amounts, and the default."""
 
+    def parameters(self, rules: Sequence[Rule]) -> int:
+        return sum(price(rule.size) + 1 for rule in rules)
+
     def bic(self, rules: Sequence[Rule]) -> float:
-        weights = len(rules) * (len({rule.outcome for rule in rules}) > 1)
-        parameters = sum(price(rule.size) + 1 for rule in rules) + weights
-        return self.n * self.deviance(rules) + np.log(self.n) * parameters
+        return self.n * self.deviance(rules) + np.log(self.n) * self.parameters(rules)
 
     def _charge(self, slope: float) -> float:
         """A condition's price in units of the pool's total loss, where deviance has this slope."""
         return np.log(self.n) * len(self.pool) / (self.n * slope)
+
+
+class ClassCriterion(Criterion):
+    """Rules for classes. An error costs 1, or with ordered classes its distance in ranks, times its weight.
+
+    ``weights`` has one for each class, which the rows of that class carry.
+    """
+
+    def __init__(
+        self, pool: Pool, n: int, max_size: int, default: int, weights: Floats | None = None
+    ) -> None:
+        costs = pool.scale.costs()
+        kinds = np.arange(costs.shape[1], dtype=float)
+        self._kinds = pack(pool.values == kinds[:, None])
+        self._weights = np.ones(len(kinds)) if weights is None else weights[pool.scale.labels(kinds)]
+        shares = count(self._kinds) / len(pool)
+        self._weights /= self._weights @ shares
+        self.default, self._costs = default, costs * self._weights
+        # Unequal weights leave fewer effective observations, as Kish counts them.
+        super().__init__(pool, max(round(n / float(self._weights**2 @ shares)), 2), max_size)
+
+    def label(self, rule: Rule) -> int:
+        return self.pool.scale.outcomes.index(rule.outcome)
+
+    def accuracy(self, rule: Rule) -> float:
+        """Laplace's estimate of how often the rule is right, rounded as it is printed."""
+        rows = self._weights * count(self._kinds & self.pool.cover(rule.conditions))
+        hits = rows[self._costs[self.label(rule)] == 0].sum()
+        return round(float((hits + 1) / (rows.sum() + len(self._costs))), 4)
+
+    @abstractmethod
+    def loss(self, rules: Sequence[Rule]) -> float:
+        """The total cost of the rules' errors."""
+
+    def _surprise(self, loss: float) -> float:
+        """Deviance at this total loss. Errors are binomial, and distances in ranks geometric."""
+        mean, classes = loss / len(self.pool), max(len(self._costs), 2)
+        if self.pool.scale.task == "ordinal":
+            return 2 * (1 + mean) * entropy(mean, 1)
+        deviance = 2 * (entropy(mean, 1 - mean) + mean * np.log(classes - 1))
+        # Doing worse than chance must not count as information.
+        return deviance if mean <= 1 - 1 / classes else 4 * np.log(classes) - deviance
+
+    def deviance(self, rules: Sequence[Rule]) -> float:
+        return self._surprise(self.loss(rules))
+
+    def charge_at(self, loss: float) -> float:
+        """The loss that a condition must mend to lower BIC, when the total is ``loss``."""
+        return self._charge(max(len(self.pool) * (self._surprise(loss + 1) - self._surprise(loss)), 1))
+
+
+class ListCriterion(ClassCriterion):
+    """Rules in order, of which the first that applies decides."""
+
+    def __init__(
+        self, pool: Pool, n: int, max_size: int, default: int, weights: Floats | None = None
+    ) -> None:
+        super().__init__(pool, n, max_size, default, weights)
+        self._amounts = np.setdiff1d(self._costs, [0.0])
+        self._errors = cache(self._errors_of)
+        self._cover = lru_cache(REMEMBERED)(pool.cover)
+
+    def _errors_of(self, label: int) -> Bits:
+        """For each amount that an error can cost, the rows in which predicting ``label`` costs that."""
+        planes = np.zeros((len(self._amounts), len(self.pool.everything)), np.uint64)
+        for cost, rows in zip(self._costs[label], self._kinds):
+            planes[self._amounts == cost] |= rows
+        return planes
+
+    def _mistakes(self, rules: Sequence[Rule], rows: Bits) -> Bits:
+        """`_errors_of` the whole list, within ``rows``."""
+        planes = self._errors(self.default)
+        for rule in reversed(rules):
+            planes = planes ^ ((planes ^ self._errors(self.label(rule))) & self._cover(rule.conditions))
+        return planes & rows
+
+    def loss(self, rules: Sequence[Rule], rows: Bits | None = None) -> float:
+        return float(
+            self._amounts @ count(self._mistakes(rules, self.pool.everything if rows is None else rows))
+        )
+
+    def most_missed(self, rules: Sequence[Rule], rows: Bits) -> list[int]:
+        """The classes that the list gets wrong, from the one whose errors cost the most."""
+        planes = self._mistakes(rules, rows)
+        by_kind = [self._amounts @ count(planes & own) for own in self._kinds]
+        missed = np.bincount(self.pool.scale.labels(np.arange(len(by_kind), dtype=float)), by_kind)
+        return np.argsort(-missed, kind="stable")[: np.count_nonzero(missed)].tolist()
+
+    def gains(self, rules: Sequence[Rule], place: int, label: int, rows: Bits) -> dict[float, Bits]:
+        """The rows whose loss would fall by each amount, if a rule for ``label`` at ``place`` covered them."""
+        for rule in rules[:place]:
+            rows = rows & ~self._cover(rule.conditions)
+        gains: dict[float, Bits] = {}
+        for before, were in self._by_amount(self._mistakes(rules[place:], rows), rows):
+            for after, are in self._by_amount(self._errors(label) & were, were):
+                if before != after:
+                    gains[before - after] = gains.get(before - after, np.uint64(0)) | are
+        return gains
+
+    def _by_amount(self, planes: Bits, rows: Bits) -> list[tuple[float, Bits]]:
+        """Each cost that occurs among ``rows``, 0 included, with its rows."""
+        pairs = [*zip(self._amounts.tolist(), planes), (0.0, rows & ~np.bitwise_or.reduce(planes))]
+        return [(amount, plane) for amount, plane in pairs if plane.any()]
+
+    def finish(self, rules: Sequence[Rule]) -> tuple[list[Rule], Level]:
+        """Neighbours with one outcome can stand in any order, so the widest comes first."""
+        runs = (
+            sorted(run, key=lambda r: -count(self._cover(r.conditions)))
+            for _, run in groupby(rules, self.label)
+        )
+        return [rule for run in runs for rule in run], self.pool.scale.outcomes[self.default]
 
 
 class Ballot(NamedTuple):
@@ -73,29 +182,26 @@ def _strength(pool: Pool, side: tuple[Ballot, ...]) -> Floats:
     return strength([(unpack(pool.cover(b.conditions), len(pool)), b.weight) for b in side], len(pool))
 
 
-class VoteCriterion(Criterion):
-    """Rules that vote for classes. An error costs 1, or with ordered classes its distance in ranks."""
+class VoteCriterion(ClassCriterion):
+    """Rules that vote, each with its accuracy as its weight."""
 
-    rounding = 0.25
+    rounding = 0.25  # how many conditions' price a rounder threshold may cost
 
-    def __init__(self, pool: Pool, n: int, max_size: int, default: int) -> None:
-        super().__init__(pool, n, max_size)
-        self.default = default
-        numbers = np.arange(len(pool.scale.outcomes))
-        self._classes = pack(pool.labels == numbers[:, None])
-        apart = np.abs(numbers - numbers[:, None])
-        self._costs = (apart if pool.scale.task == "ordinal" else apart > 0).astype(np.int8)
+    def __init__(
+        self, pool: Pool, n: int, max_size: int, default: int, weights: Floats | None = None
+    ) -> None:
+        super().__init__(pool, n, max_size, default, weights)
         self._ballots: dict[Rule, Ballot] = {}
-        self._strength = lru_cache(2 * len(numbers) + 4)(partial(_strength, pool))
-        self._rowwise = {label: self._costs[label][pool.labels] for label in numbers.tolist()}
+        self._strength = lru_cache(2 * len(self._costs) + 4)(partial(_strength, pool))
+        self._rowwise = self._costs.astype(np.float32)[:, pool.values.astype(np.intp)]
+
+    def parameters(self, rules: Sequence[Rule]) -> int:
+        """Rules that can disagree each have a weight too."""
+        return super().parameters(rules) + len(rules) * (len({rule.outcome for rule in rules}) > 1)
 
     def _ballot(self, rule: Rule) -> Ballot:
         if rule not in self._ballots:
-            covered, label = self.pool.cover(rule.conditions), self.pool.scale.outcomes.index(rule.outcome)
-            weight = laplace(
-                int(count(covered & self._classes[label])), int(count(covered)), len(self._costs)
-            )
-            self._ballots[rule] = Ballot(rule.conditions, label, weight)
+            self._ballots[rule] = Ballot(rule.conditions, self.label(rule), self.accuracy(rule))
         return self._ballots[rule]
 
     def _predicted(self, rules: Sequence[Rule], *more: Ballot) -> dict[int, Bits]:
@@ -111,30 +217,19 @@ class VoteCriterion(Criterion):
             rest = rest & ~won[label]
         return won | {self.default: rest}
 
-    def _loss(self, rules: Sequence[Rule]) -> float:
+    def loss(self, rules: Sequence[Rule]) -> float:
         predicted = self._predicted(rules).items()
-        return float(sum(count(self._classes & rows) @ self._costs[label] for label, rows in predicted))
+        return float(sum(count(self._kinds & rows) @ self._costs[label] for label, rows in predicted))
 
     def _losses(self, rules: Sequence[Rule], *more: Ballot) -> np.ndarray:
         predicted = self._predicted(rules, *more).items()
-        losses = np.zeros(len(self.pool), dtype=np.int8)
+        losses = np.zeros(len(self.pool), dtype=np.float32)
         for label, rows in predicted:
             losses += unpack(rows, len(losses)) * self._rowwise[label]
         return losses
 
-    def _surprise(self, loss: float) -> float:
-        """Deviance at this total loss. Errors are binomial, and distances in ranks geometric."""
-        mean, classes = loss / len(self.pool), max(len(self._costs), 2)
-        if self.pool.scale.task == "ordinal":
-            return 2 * (1 + mean) * entropy(mean, 1)
-        deviance = 2 * (entropy(mean, 1 - mean) + mean * np.log(classes - 1))
-        # Doing worse than chance must not count as information.
-        return deviance if mean <= 1 - 1 / classes else 4 * np.log(classes) - deviance
-
-    def deviance(self, rules: Sequence[Rule]) -> float:
-        return self._surprise(self._loss(rules))
-
     def aims(self, others: Sequence[Rule], current: Rule | None = None) -> list[Aim]:
+        """What a rule beside ``others`` could aim for: a new one, or one in place of ``current``."""
         without = self._losses(others)
         if current is None:
             missed = np.bincount(self.pool.labels, without)
@@ -148,9 +243,10 @@ class VoteCriterion(Criterion):
         return [self._aim(own.label, gain, loss) for gain in gains]
 
     def _aim(self, label: int, gain: np.ndarray, loss: float) -> Aim:
-        charge = self._charge(max(len(gain) * (self._surprise(loss + 1) - self._surprise(loss)), 1))
+        charge = self.charge_at(float(loss))
         worth = gain.astype(float)
-        planes, least, step = ([pack(gain > 0)], -1.0, 2.0) if np.abs(gain).max() <= 1 else Goal.digits(worth)
+        signs_only = np.array_equal(gain, np.sign(gain))
+        planes, least, step = ([pack(gain > 0)], -1.0, 2.0) if signs_only else Goal.digits(worth)
         goal = Goal(pack(gain != 0), planes, lambda n, total: total, charge, self.max_size, least, step)
         return Aim(goal, worth, self.pool.scale.outcomes[label])
 
@@ -175,6 +271,7 @@ class SumCriterion(Criterion):
         super().__init__(pool, n, max_size)
         self._mean, self._unit = pool.values.mean(), pool.values.std() or 1.0
         self._y = (pool.values - self._mean) / self._unit
+        self._digits = 2 - int(np.floor(np.log10(self._unit)))  # decimals for three digits of the spread
         self._sums: dict[tuple, float] = {}
 
     def _sum(self, conditions: tuple) -> float:
@@ -214,7 +311,26 @@ class SumCriterion(Criterion):
     def finish(self, rules: Sequence[Rule]) -> tuple[list[Rule], Level]:
         amounts = [significant(amount * self._unit, 3) for amount in self._fit(rules)[0][1:]]
         shares = np.array([count(self.pool.cover(rule.conditions)) for rule in rules]) / len(self.pool)
-        digits = 2 - int(np.floor(np.log10(self._unit)))
-        default = round(float(self._mean - shares @ amounts), digits) if rules else float(self._mean)
+        default = round(float(self._mean - shares @ amounts), self._digits) if rules else float(self._mean)
         order = np.argsort(-np.square(amounts) * shares * (1 - shares), kind="stable")
         return [Rule(rules[i].conditions, Effect(amounts[i])) for i in order], default
+
+    def limits(self, rules: Sequence[Rule], default: Any) -> tuple[float, float] | None:
+        """The range of the real rows' values, rounded inwards, if the finished rules could leave it."""
+        real, scale = self.pool.values[: self.pool.n_real], 10.0**self._digits
+        low, high = float(real.min()), float(real.max())
+        inner = np.ceil(round(low * scale, 9)) / scale, np.floor(round(high * scale, 9)) / scale
+        if inner[0] <= inner[1]:
+            low, high = (round(float(end), self._digits) + 0.0 for end in inner)
+        amounts = np.array([rule.outcome.amount for rule in rules if isinstance(rule.outcome, Effect)])
+        inside = low <= default + amounts[amounts < 0].sum() and default + amounts[amounts > 0].sum() <= high
+        return None if inside else (low, high)
+
+
+def criterion_of(
+    combine: str, pool: Pool, n: int, max_size: int, default: int, weights: Floats | None
+) -> Criterion:
+    """The criterion of rules that combine in this way. A sum has no use for ``default`` and ``weights``."""
+    if combine == "sum":
+        return SumCriterion(pool, n, max_size)
+    return (ListCriterion if combine == "first" else VoteCriterion)(pool, n, max_size, int(default), weights)

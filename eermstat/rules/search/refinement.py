@@ -1,28 +1,31 @@
-"""From a cut of the dendrogram to the best rules of each number: merging only widens, so this also edits."""
+"""The search for rules that vote or add up: add a rule, refit its neighbours, and drop the weakest.
+
+Every set of rules is scored by BIC, and the best of each number is kept. New rules are grown afresh, or start
+from the nodes of a dendrogram.
+"""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from eermstat.rules.blackbox import candidates
-from eermstat.rules.blackbox.bitsets import count, unpack
+from eermstat.rules.blackbox.bitsets import count
 from eermstat.rules.blackbox.vocabulary import Conjunct
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Condition, Inequality, Levels, inequality
+from eermstat.rules.language.conditions import Inequality
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import grow, improve
-from eermstat.rules.search.criterion import Aim, Criterion
+from eermstat.rules.search.criterion import Aim, SumCriterion, VoteCriterion
+from eermstat.rules.search.tailoring import Tailor
 
-PATIENCE = 3
-NEIGHBOURS = 5
+PATIENCE = 3  # steps without a gain, before a pass stops
+NEIGHBOURS = 5  # the rules that are refitted when another comes or goes
 
 
 class SetSearch:
     """A local search over sets of rules, which remembers the best set of each number that it meets."""
 
-    def __init__(self, criterion: Criterion, nodes: Sequence[Rule]) -> None:
+    def __init__(self, criterion: VoteCriterion | SumCriterion, nodes: Sequence[Rule]) -> None:
         self.criterion, self.pool, self.nodes = criterion, criterion.pool, nodes
         covers = [self.pool.cover(rule.conditions) for rule in nodes]
         self._covers = np.array(covers, dtype=np.uint64).reshape(-1, len(self.pool.everything))
@@ -38,40 +41,11 @@ class SetSearch:
     def lowest(self, limit: int) -> tuple[float, list[Rule]]:
         return min((found for size, found in sorted(self.best.items()) if size <= limit), key=lambda f: f[0])
 
-    def _terms(self, conditions: Sequence[Condition]) -> list[Conjunct]:
-        return [Conjunct(condition, self.pool.bits(condition)) for condition in conditions]
-
-    def _tailor(
-        self, aim: Aim, rest: Sequence[Conjunct], condition: Condition, slack: float = 0.1
-    ) -> list[Conjunct]:
-        """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
-        rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
-        cells, worth, made = self.pool.cells, aim.worth[rows], []
-        if isinstance(condition, Inequality):
-            values = condition.total(cells)[rows]
-            made = candidates.best_bound(condition, values, worth, aim.goal.score, slack * aim.goal.charge)
-        elif isinstance(condition, Levels):
-            codes, levels = cells.codes(condition.column)
-            if len(levels) > 3:
-                sums = candidates.totals(codes[rows], len(levels), worth[None])[1][0]
-                sets = candidates.level_sets(condition.column, levels, sums, condition.missing)
-                made = [found for found in sets if found.size > 1]
-        return self._terms(made)
-
-    def _tilts(self, aim: Aim, terms: list[Conjunct]) -> list[list[Conjunct]]:
-        """The rule with its bounds on numbers, each or all, given up for one bound on a sum."""
-        bounds = [term for term in terms if isinstance(term.condition, Inequality)]
-        tilted = []
-        for dropped in [bounds] + [[term] for term in bounds if term.condition.size > 1 and len(bounds) > 1]:
-            rest = [term for term in terms if all(term is not other for other in dropped)]
-            rows = np.flatnonzero(unpack(aim.goal.cover(rest), len(self.pool)))
-            for sum_ in candidates.directions(self.pool.summable, self.pool.cells, rows, aim.worth[rows] > 0):
-                for op in "<>":
-                    tilted += [[*rest, made] for made in self._tailor(aim, rest, inequality(sum_, op, 0))]
-        return [rule for rule in tilted if sum(t.condition.size for t in rule) <= aim.goal.max_size]
+    def _tailor(self, aim: Aim) -> Tailor:
+        return Tailor(self.pool, aim.goal, aim.worth)
 
     def _improved(self, aim: Aim, terms: list[Conjunct]) -> Rule:
-        terms = improve(terms, self.pool.vocabulary, aim.goal, tailor=partial(self._tailor, aim))
+        terms = improve(terms, self.pool.vocabulary, aim.goal, tailor=self._tailor(aim))
         return Rule(tidy(term.condition for term in terms), aim.outcome)
 
     def _newcomers(self, rules: list[Rule]) -> list[Rule]:
@@ -87,9 +61,11 @@ class SetSearch:
             ]
             if fit:
                 values = aim.goal.score(*aim.goal.tally(self._covers[fit] & aim.goal.rows))
-                starts += [self._terms(self.nodes[fit[i]].conditions) for i in np.argsort(-values)[:2]]
+                starts += [
+                    self.pool.conjuncts(self.nodes[fit[i]].conditions) for i in np.argsort(-values)[:2]
+                ]
             if self.pool.summable:
-                starts += sorted(self._tilts(aim, starts[0]), key=aim.goal.value)[-1:]
+                starts += self._tailor(aim).with_sum(starts[0])
             found += [self._improved(aim, terms) for terms in starts if terms]
         return [rule for rule in found if rule.conditions]
 
@@ -106,7 +82,7 @@ class SetSearch:
             before = bic
             for i in range(len(rules)) if changed is None else self._closest(rules, changed):
                 for aim in self.criterion.aims(rules[:i] + rules[i + 1 :], rules[i]):
-                    revised = self._improved(aim, self._terms(rules[i].conditions))
+                    revised = self._improved(aim, self.pool.conjuncts(rules[i].conditions))
                     if set(revised.conditions) != set(rules[i].conditions):
                         trial = [*rules[:i], revised, *rules[i + 1 :]]
                         if (score := self.note(trial)) < bic:
@@ -157,7 +133,9 @@ class SetSearch:
                     continue
                 allowed = criterion.bic(rules) + criterion.rounding * np.log(criterion.n)
                 for slack in (criterion.rounding / 4, criterion.rounding):
-                    for made, _ in self._tailor(aim, self._terms(before + after), condition, slack):
+                    for made, _ in Tailor(self.pool, aim.goal, aim.worth, slack)(
+                        self.pool.conjuncts(before + after), condition
+                    ):
                         trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
                         rules = trial if criterion.bic(trial) <= allowed else rules
         return rules

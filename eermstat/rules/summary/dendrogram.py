@@ -1,8 +1,8 @@
-"""Local rules merged pair by pair, the closest first."""
+"""Rules merged pair by pair, the closest first: the local rules of rows, or the rules of resamples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,30 @@ from eermstat.rules.language.cells import Cells, Floats
 from eermstat.rules.rule import Rule
 
 
-def agglomerate(local: Sequence[Rule], cells: Cells) -> tuple[list[Rule], Floats]:
-    """Merge the closest two rules of one outcome, by the Jaccard distance of their rows, until none is left.
+class Merges(NamedTuple):
+    """The leaves followed by the rule that each merge makes; and for each merge, its two nodes and their distance."""
 
-    Returns the local rules followed by the merged ones, and for each merge its two rules and their distance.
-    """
-    rules, slots = list(local), list(range(len(local)))
+    rules: list[Rule]
+    steps: Floats
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.rules) - len(self.steps)
+
+    def unscored_cuts(self) -> pd.DataFrame:
+        steps = np.arange(len(self.steps) + 1)
+        heights = np.maximum.accumulate(np.append(0.0, self.steps[:, 2]))
+        return pd.DataFrame(
+            {"rules": self.n_leaves - steps, "steps": steps, "height": heights, "chosen": False}
+        )
+
+
+def agglomerate(leaves: Sequence[Rule], cells: Cells) -> Merges:
+    """Merge the closest two rules of one outcome, by the Jaccard distance of their rows, until none is left."""
+    rules = list({(frozenset(rule.conditions), rule.outcome): rule for rule in leaves}.values())
+    slots = list(range(len(rules)))
     if not rules:
-        return rules, np.empty((0, 3))
+        return Merges(rules, np.empty((0, 3)))
     covers = np.array([pack(rule.holds(cells)) for rule in rules])
     outcomes = [rule.outcome for rule in rules]
     group = np.array([outcomes.index(outcome) for outcome in outcomes])
@@ -33,15 +49,20 @@ def agglomerate(local: Sequence[Rule], cells: Cells) -> tuple[list[Rule], Floats
         return row
 
     distance = np.array([distances(i) for i in slots])
-    merges = []
+    nearest, merges = distance.min(axis=1), []
     for _ in range(len(slots) - len(set(group))):
-        i, j = divmod(int(distance.argmin()), len(slots))
+        i = int(nearest.argmin())
+        j = int(distance[i].argmin())
         merges.append((slots[i], slots[j], distance[i, j]))
         rules.append(rules[slots[i]].merge(rules[slots[j]]))
         slots[i], covers[i], group[j] = len(rules) - 1, pack(rules[-1].holds(cells)), -1
+        stale = np.isfinite(nearest) & ((nearest == distance[i]) | (nearest == distance[j]))
         distance[j] = distance[:, j] = np.inf
         distance[i] = distance[:, i] = distances(i)
-    return rules, np.array(merges, dtype=float).reshape(-1, 3)
+        stale[[i, j]] = True
+        nearest = np.minimum(nearest, distance[i])
+        nearest[stale] = distance[stale].min(axis=1)
+    return Merges(rules, np.array(merges, dtype=float).reshape(-1, 3))
 
 
 def members(merges: Floats, n_local: int, steps: int) -> list[int]:
@@ -51,20 +72,22 @@ def members(merges: Floats, n_local: int, steps: int) -> list[int]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dendrogram:
-    """How local rules merge. Only rules of one outcome merge, so there is a tree for each outcome.
+    """How rules merge. Only rules of one outcome merge, so there is a tree for each outcome.
+
+    Its leaves are the rules that the resamples gave; or local rules, for a summary that was made with them.
 
     Attributes
     ----------
     rules : list of Rule
-        The nodes: the ``n_local`` local rules, and then the rule that each merge makes.
+        The nodes: the ``n_local`` leaves, and then the rule that each merge makes.
     merges : ndarray
         For each merge, its two nodes and their Jaccard distance.
     measures : DataFrame
         Each node's measures on the real rows, and whether cuts have ``used`` it: they leave out a rule
         that does not beat the default on its own.
     cuts : DataFrame
-        For each cut that was scored: ``steps`` (merges made), the ``rules`` and ``conditions`` used,
-        ``height``, ``bic``, held-out ``fidelity``, and whether it was ``chosen`` to start the refinement.
+        For each cut: ``steps`` (merges made), ``rules`` and ``height``. Cuts of local rules are also scored, with
+        ``conditions``, ``bic``, held-out ``fidelity``, and whether BIC has ``chosen`` it.
     """
 
     rules: list[Rule]
@@ -93,13 +116,13 @@ class Dendrogram:
         return pd.DataFrame(listed, columns=["rule", "outcome", "size"]).join(self.measures)
 
     def plot(self, ax: Any = None, with_cut: bool = True) -> Any:
-        """Draw the merges, with the chosen cut."""
+        """Draw the merges, with the cut that BIC chose, if any."""
         from eermstat.report import plots
 
         leaves = self.rules[: self.n_local]
-        cut = float(self.cuts["height"][self.cuts["chosen"]].iloc[0]) if with_cut else None
+        cut = next(iter(self.cuts["height"][self.cuts["chosen"]]), None) if with_cut else None
         labels, groups = [rule.premise for rule in leaves], [str(rule.outcome) for rule in leaves]
         return plots.dendrogram(self.merges, labels, groups=groups, cut=cut, ax=ax)
 
     def __repr__(self) -> str:
-        return f"<Dendrogram: {self.n_local} local rules, {len(self.merges)} merges>"
+        return f"<Dendrogram: {self.n_local} rules, {len(self.merges)} merges>"

@@ -12,31 +12,32 @@ from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells
-from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.rule import Rule, generalize
-from eermstat.rules.search.criterion import Criterion, SumCriterion, VoteCriterion
+from eermstat.rules.search.criterion import Criterion, SumCriterion, criterion_of
+from eermstat.rules.summary.options import MAX_RULES, SummaryOptions
 from eermstat.rules.summary.rule_set import RuleSet
 
-MAX_RULES = 100
 Bundle = tuple[Rule, ...]
 
 
-def _criterion(summary: RuleSet) -> Criterion:
+def _criterion(summary: RuleSet, records: Records) -> Criterion:
     """The score of rules on the summary's own rows, without those that were held out."""
-    if summary.data is None or summary.held_out is None or summary.reader is not None:
-        raise EERMError(
-            "only a summary that holds its table of rows can be generalised; see rules.generalize."
-        )
-    space, fitting = TableSpace(summary.data), np.flatnonzero(~summary.held_out)
+    space, fitting = TableSpace(summary.data), np.flatnonzero(~records.held_out)
     scale = OutcomeScale(summary.task, list(summary.levels))
-    values = scale.values(as_decisions(summary.decisions, len(summary.data)))
-    pool = Pool(space, space.rows[fitting], values[fitting], scale, len(fitting), False)
+    pool = Pool(
+        space, space.rows[fitting], scale.values(records.decisions)[fitting], scale, len(fitting), False
+    )
     if summary.task == "regression":
         return SumCriterion(pool, len(pool), 0)
-    return VoteCriterion(pool, len(pool), 0, scale.number(summary.default))
+    weights = SummaryOptions.of(pool, class_weight=summary.class_weight).weights(pool)
+    return criterion_of(summary.combine, pool, len(pool), 0, scale.number(summary.default), weights)
+
+
+def _joined(bundles: list[Bundle], join: list[Bundle]) -> list[Bundle]:
+    """The bundles with those of ``join`` made one, in the place of the first."""
+    return [sum(join, ()) if bundle == join[0] else bundle for bundle in bundles if bundle not in join[1:]]
 
 
 def _joins(bundles: list[Bundle]) -> list[list[Bundle]]:
@@ -53,7 +54,11 @@ def _joins(bundles: list[Bundle]) -> list[list[Bundle]]:
 def fold(summary: RuleSet) -> RuleSet:
     if len(summary) > MAX_RULES:
         raise EERMError(f"the summary has {len(summary)} rules, and the limit for generalize is {MAX_RULES}.")
-    criterion, adds = _criterion(summary), summary.task == "regression"
+    if (records := summary.records) is None or summary.reader is not None:
+        raise EERMError(
+            "only a summary that holds its table of rows can be generalised; see rules.generalize."
+        )
+    criterion, adds = _criterion(summary, records), summary.task == "regression"
     rule_of = cache(lambda bundle: bundle[0] if len(bundle) == 1 else generalize(bundle))
 
     def score(bundles: list[Bundle]) -> float:
@@ -64,7 +69,7 @@ def fold(summary: RuleSet) -> RuleSet:
         joins = [
             j for j in _joins(bundles) if any(isinstance(c, Family) for c in rule_of(sum(j, ())).conditions)
         ]
-        options = [[*(bundle for bundle in bundles if bundle not in join), sum(join, ())] for join in joins]
+        options = [_joined(bundles, join) for join in joins]
         best = min([bundles, *options], key=score)
         if best is bundles:
             break
@@ -72,6 +77,11 @@ def fold(summary: RuleSet) -> RuleSet:
     if len(bundles) == len(summary):
         return summary
     rules, default = criterion.finish([rule_of(bundle) for bundle in bundles])
-    decisions = as_decisions(summary.decisions, summary.n_rows)
-    folded = replace(summary, rules=rules, default=default, frontier=pd.DataFrame(), dendrogram=None)
-    return folded.measured(Records(Cells(summary.data), decisions, np.asarray(summary.held_out)))
+    limits = (
+        criterion.limits(rules, default) if summary.limits and isinstance(criterion, SumCriterion) else None
+    )
+    unsearched = {"recurrence": (), "frontier": pd.DataFrame(), "alternatives": (), "dendrogram": None}
+    combine = "sum" if adds else summary.combine
+    return replace(
+        summary, rules=rules, default=default, combine=combine, limits=limits, **unsearched
+    ).measured(records)  # type: ignore[arg-type]

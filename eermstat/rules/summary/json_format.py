@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,22 +12,24 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import plain_scalar
-from eermstat.inputs.state import StateFormat
+from eermstat.inputs.state import State, StateFormat
 from eermstat.rules.blackbox.concept_space import Concepts, concept_frame
 from eermstat.rules.language.cells import TEXT
 from eermstat.rules.language.conditions import Has
+from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.rule import Rule, parse
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.rule_set import RuleSet
 
 FORMAT = "eermstat.rules"
-VERSIONS = StateFormat("rule summary")
 MAX_CHARACTERS = 10_000_000
 MAX_RULES = 20_000
 MAX_PARTS = 100_000
+MAX_ALTERNATIVES = 200
 COUNTS = ("n_local", "queries", "n_rows", "n_held_out")
-TABLES = ("measures", "class_fidelity", "frontier")
+MAX_COLUMNS = 50
+NUMBER = (float, int, type(None))  # null stands for NaN
 SCALAR = (str, bool, int, float)
 
 
@@ -37,17 +41,39 @@ def _columns(table: pd.DataFrame) -> dict[str, list[Any]]:
     return {name: [_cell(value) for value in table[name].tolist()] for name in table}
 
 
+def _own(summary: RuleSet) -> State:
+    """The fields in which the summaries of one frontier differ."""
+    return {
+        "default": summary.default,
+        "rules": [str(rule) for rule in summary.rules],
+        "limits": summary.limits and [float(end) for end in summary.limits],
+        "recurrence": list(summary.recurrence),
+        "held_out_fidelity": _cell(summary.held_out_fidelity),
+        "improvement_interval": [_cell(end) for end in summary.improvement_interval],
+        "measures": _columns(summary.measures),
+        "class_fidelity": _columns(summary.class_fidelity),
+    }
+
+
 def write(summary: RuleSet) -> str:
+    weights = summary.class_weight
     state = {
         "format": FORMAT,
         "version": VERSIONS.version,
         "task": summary.task,
         "levels": summary.levels,
-        "default": summary.default,
-        "rules": [str(rule) for rule in summary.rules],
-        "held_out_fidelity": _cell(summary.held_out_fidelity),
+        "combine": summary.combine,
+        **_own(summary),
+        "baseline": _cell(summary.baseline),
+        "class_weight": [weights.get(level, 1.0) for level in summary.levels]
+        if isinstance(weights, Mapping)
+        else weights,
+        "refined": summary.refined,
+        "model_name": summary.model_name,
+        "columns": list(summary.columns),
         **{name: getattr(summary, name) for name in COUNTS},
-        **{name: _columns(getattr(summary, name)) for name in TABLES},
+        "frontier": _columns(summary.frontier),
+        "alternatives": [_own(summary.at(len(alternative))) for alternative in summary.alternatives],
         "dendrogram": (tree := summary.dendrogram)
         and {
             "rules": [str(rule) for rule in tree.rules],
@@ -77,17 +103,20 @@ def _list(state: Any, name: str, *kinds: type) -> list[Any]:
     return values
 
 
-def _rules(state: Any) -> list[Rule]:
-    texts = _list(state, "rules", str)
+def _check_parts(texts: list[str]) -> None:
     if sum(map("".join(texts).count, ("and", "&", ",", "+", "-"))) > MAX_PARTS:
         raise RuleError(f"its rules have more than {MAX_PARTS} conditions, levels and terms.")
+
+
+def _rules(state: Any) -> list[Rule]:
+    _check_parts(texts := _list(state, "rules", str))
     return [parse(text) for text in texts]
 
 
 def _table(state: Any, name: str, rows: int | None = None) -> pd.DataFrame:
     stored = _field(state, name, dict)
-    if len(stored) > 50:
-        raise RuleError(f"the table {name!r} has {len(stored)} columns, and the limit is 50.")
+    if len(stored) > MAX_COLUMNS:
+        raise RuleError(f"the table {name!r} has {len(stored)} columns, and the limit is {MAX_COLUMNS}.")
     numeric = (bool, int, float, type(None))
     columns = {key: _list(stored, key, *(SCALAR if key == "outcome" else numeric)) for key in stored}
     lengths = {len(column) for column in columns.values()}
@@ -106,24 +135,86 @@ def _dendrogram(state: Any) -> Dendrogram:
     return Dendrogram(rules, merges, _table(state, "measures", len(rules)), _table(state, "cuts"))
 
 
+def _numbers(state: Any, name: str, *lengths: int) -> tuple[Any, ...]:
+    values = _list(state, name, *NUMBER)
+    if len(values) not in lengths:
+        raise RuleError(f"the field {name!r} has the wrong length.")
+    return tuple(np.array(values, float).tolist())
+
+
+def _number(state: Any, name: str) -> float:
+    return float(np.array(_field(state, name, *NUMBER), float))
+
+
+def _restore_own(state: Any, whole: State) -> RuleSet:
+    rules, limits = _rules(state), _field(state, "limits", list, type(None))
+    return RuleSet(
+        rules,
+        _field(state, "default", *SCALAR),
+        _field(whole, "task", str),
+        _list(whole, "levels", *SCALAR),
+        combine=_field(whole, "combine", str),
+        limits=None if limits is None else _numbers(state, "limits", 2),
+        recurrence=list(_numbers(state, "recurrence", 0, len(rules))),
+        held_out_fidelity=_number(state, "held_out_fidelity"),
+        improvement_interval=_numbers(state, "improvement_interval", 2),
+        measures=_table(state, "measures", len(rules)).rename(lambda position: position + 1),
+        class_fidelity=_table(state, "class_fidelity"),
+    )
+
+
+def _from_version_1(state: State) -> State:
+    """Rules voted or added up. A constant's fidelity follows from the held-out rows of each class."""
+    adds = any(isinstance(rule.outcome, Effect) for rule in _rules(state))
+    counts, baseline = _table(state, "class_fidelity").get("n"), None
+    if _field(state, "n_held_out", int) and state.get("task") == "regression":
+        baseline = 0.0
+    elif counts is not None and counts.sum() > 0:
+        apart = np.abs(np.arange(len(counts)) - np.arange(len(counts))[:, None])
+        best = (apart @ counts).min() if state.get("task") == "ordinal" else counts.max()
+        baseline = float(best / counts.sum())
+    unknown = {"limits": None, "class_weight": None, "model_name": None, "improvement_interval": [None, None]}
+    empty: State = {"recurrence": [], "columns": [], "alternatives": []}
+    return (
+        state
+        | unknown
+        | empty
+        | {"combine": "sum" if adds else "vote", "baseline": baseline, "refined": True}
+    )
+
+
+VERSIONS = StateFormat("rule summary", (_from_version_1,))
+
+
 def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
     if _field(state, "format", str) != FORMAT:
         raise RuleError(f"its format is not {FORMAT!r}.")
     state = VERSIONS.read(state)
-    default, task = _field(state, "default", *SCALAR), _field(state, "task", str)
-    rules, levels = _rules(state), _list(state, "levels", *SCALAR)
-    fidelity = _field(state, "held_out_fidelity", float, int, type(None))
-    tree = _field(state, "dendrogram", dict, type(None))
-    textual = any(isinstance(c, Has) and c.column == TEXT for rule in rules for c in rule.conditions)
-    return RuleSet(
-        rules,
-        default,
-        task,
-        levels,
-        held_out_fidelity=np.nan if fidelity is None else float(fidelity),
-        measures=_table(state, "measures", len(rules)).rename(lambda position: position + 1),
-        class_fidelity=_table(state, "class_fidelity"),
-        frontier=_table(state, "frontier"),
+    summary, others = _restore_own(state, state), _list(state, "alternatives", dict)
+    if len(others) > MAX_ALTERNATIVES:
+        raise RuleError(f"it has {len(others)} alternatives, and the limit is {MAX_ALTERNATIVES}.")
+    _check_parts([text for other in others for text in _list(other, "rules", str)])
+    alternatives = [_restore_own(other, state) for other in others]
+    frontier = _table(state, "frontier")
+    if alternatives and list(frontier.get("rules", ())) != [len(other) for other in alternatives]:
+        raise RuleError("its alternatives are not those of its frontier.")
+    weights, tree = (
+        _field(state, "class_weight", str, list, type(None)),
+        _field(state, "dendrogram", dict, type(None)),
+    )
+    if isinstance(weights, list):
+        weights = dict(zip(summary.levels, _numbers(state, "class_weight", len(summary.levels))))
+    conditions = (c for one in (summary, *alternatives) for rule in one.rules for c in rule.conditions)
+    textual = any(isinstance(c, Has) and c.column == TEXT for c in conditions)
+    return replace(
+        summary,
+        baseline=_number(state, "baseline"),
+        class_weight=weights,
+        refined=_field(state, "refined", bool),
+        model_name=_field(state, "model_name", str, type(None)),
+        columns=_list(state, "columns", str),
+        frontier=frontier,
+        alternatives=alternatives,
         dendrogram=None if tree is None else _dendrogram(tree),
         reader=partial(concept_frame, concepts) if concepts or textual else None,
         **{name: _field(state, name, int) for name in COUNTS},

@@ -11,15 +11,23 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
+from eermstat.inputs.arguments import choice, numbers
 from eermstat.inputs.levels import Level, plain_scalar
-from eermstat.rules.blackbox.records import Records
-from eermstat.rules.language.cells import Cells, Mask
-from eermstat.rules.language.combination import Combination, Sum, Vote
+from eermstat.rules.blackbox.records import Records, linked_rows
+from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
+from eermstat.rules.language.combination import Combination, FirstMatch, Sum, Vote
 from eermstat.rules.language.decisions import TASKS, as_decisions
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.rule import Rule, as_rule
-from eermstat.rules.summary import fidelity as scoring
 from eermstat.rules.summary.dendrogram import Dendrogram
+from eermstat.rules.summary.fidelity import FIDELITY_NAMES, Agreement, by_class, listing, measure
+from eermstat.rules.summary.options import ClassWeight
+
+# The fields in which the summaries of one frontier differ.
+OWN_FIELDS = (
+    *("rules", "default", "limits", "recurrence", "measures", "class_fidelity"),
+    *("held_out_fidelity", "improvement_interval"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,92 +39,179 @@ class RuleSet:
     task: str = ""
     levels: Sequence[Level] = ()
     _: KW_ONLY
-    held_out_fidelity: float = np.nan
-    measures: pd.DataFrame = field(default_factory=pd.DataFrame)
-    class_fidelity: pd.DataFrame = field(default_factory=pd.DataFrame)
+    combine: str = ""
+    limits: tuple[float, float] | None = None
+    # How the rules were found.
+    class_weight: ClassWeight = None
+    recurrence: Sequence[float] = ()
     frontier: pd.DataFrame = field(default_factory=pd.DataFrame)
+    alternatives: Sequence["RuleSet"] = ()  # one for each row of the frontier
     dendrogram: Dendrogram | None = None
+    refined: bool = True
     n_local: int = 0
     queries: int = 0
+    model_name: str | None = None
+    # What was measured.
+    held_out_fidelity: float = np.nan
+    baseline: float = np.nan
+    improvement_interval: tuple[float, float] = (np.nan, np.nan)
+    measures: pd.DataFrame = field(default_factory=pd.DataFrame)
+    class_fidelity: pd.DataFrame = field(default_factory=pd.DataFrame)
     n_rows: int = 0
     n_held_out: int = 0
+    columns: Sequence[str] = ()
+    # What is never stored.
     data: pd.DataFrame | None = None
     decisions: pd.Series | None = None
     held_out: Mask | None = None
+    people: Ints | None = None
     black_box: Callable[[Any], Any] | None = None
     reader: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         rules, default = [as_rule(rule) for rule in self.rules], plain_scalar(self.default)
         adds = any(isinstance(rule.outcome, Effect) for rule in rules)
-        task = self.task or ("regression" if adds else "classification")
-        if task not in TASKS:
-            raise EERMError(f"task must be one of {TASKS}, but got {task!r}.")
+        task = choice("task", self.task or ("regression" if adds else "classification"), TASKS)
         outcomes = [*map(plain_scalar, self.levels), default, *(rule.outcome for rule in rules)]
         unfit = str if task == "regression" else Effect
         for outcome in outcomes:
             if outcome is None or isinstance(outcome, unfit | Band):
                 raise EERMError(f"{outcome!r} cannot be an outcome of a {task} summary.")
+        weighted = any(rule.weight is not None for rule in rules)
+        ways = (
+            ["sum"]
+            if adds
+            else ["vote"]
+            if weighted
+            else ["first", "vote", "sum"][: 2 + (task == "regression")]
+        )
+        combine = choice("combine, for these rules,", self.combine or ways[0], ways)
+        if self.limits is not None and (combine != "sum" or not _is_range(self.limits)):
+            raise EERMError(f"limits is a range (low, high), for rules that add up; got {self.limits!r}.")
         levels = [] if task == "regression" else list(dict.fromkeys(outcomes))
-        vars(self).update(rules=rules, default=default, task=task, levels=levels)
+        vars(self).update(rules=rules, default=default, task=task, levels=levels, combine=combine)
 
     @property
     def combination(self) -> Combination:
         """How the rules come to one prediction."""
-        return Sum() if any(isinstance(rule.outcome, Effect) for rule in self.rules) else Vote()
+        if self.combine == "sum":
+            return Sum(self.rules, self.default, self.limits)
+        return (FirstMatch if self.combine == "first" else Vote)(self.rules, self.default)
+
+    @property
+    def fidelity_name(self) -> str:
+        """What `fidelity` measures, in a word or two."""
+        weighting = (
+            ""
+            if self.class_weight is None
+            else "balanced "
+            if self.class_weight == "balanced"
+            else "weighted "
+        )
+        return weighting + FIDELITY_NAMES[self.task]
+
+    @property
+    def improvement(self) -> float:
+        """How much better than the best constant the rules do on the held-out rows."""
+        gain = self.held_out_fidelity - self.baseline
+        return -gain if self.task == "ordinal" else gain
+
+    @property
+    def records(self) -> Records | None:
+        """The rows that it was measured on, unless it was loaded or never measured."""
+        if self.data is None or self.decisions is None or self.held_out is None or self.people is None:
+            return None
+        return Records(Cells(self.data), self.decisions.reset_index(drop=True), self.held_out, self.people)
+
+    def agreement(self, records: Records) -> Agreement:
+        predicted = self.predict(records.cells)
+        return Agreement.of(
+            predicted, records.decisions, self.task, self.levels, self.class_weight, records.people
+        )
 
     def measured(self, records: Records) -> Self:
         """The same rules with their measures on ``records``, and their fidelity on those held out."""
-        cells, decisions, held_out = records.cells, records.decisions, records.held_out
-        predicted, decided = self.predict(cells)[held_out], decisions[held_out]
+        frame, held_out = records.cells.frame, records.only(records.held_out)
+        measures = measure(self.rules, self.combination.reach(records.cells), records, self.task)
+        agreement = self.agreement(held_out)
         return replace(
             self,
-            held_out_fidelity=scoring.fidelity(predicted, decided, self.task, self.levels),
-            measures=scoring.measure(self.rules, cells, decisions, held_out, self.task),
-            class_fidelity=scoring.by_class(predicted, decided, self.levels),
-            n_rows=len(cells),
-            n_held_out=len(decided),
-            data=cells.frame,
-            decisions=decisions.set_axis(cells.frame.index),
-            held_out=held_out,
+            held_out_fidelity=agreement.fidelity,
+            baseline=agreement.baseline,
+            improvement_interval=agreement.interval(),
+            measures=measures,
+            class_fidelity=by_class(self.predict(held_out.cells), held_out.decisions, self.levels),
+            n_rows=len(frame),
+            n_held_out=len(held_out.cells),
+            columns=[str(name) for name in frame.columns],
+            data=frame,
+            decisions=records.decisions.set_axis(frame.index),
+            held_out=records.held_out,
+            people=records.people,
         )
 
+    def at(self, n_rules: int) -> Self:
+        """The summary with fewer or more rules: that of another row of the `frontier`."""
+        sizes = [len(alternative) for alternative in self.alternatives]
+        if n_rules == len(self):
+            return self
+        if n_rules not in sizes:
+            raise EERMError(f"n_rules must be one of {sizes or [len(self)]}; got {n_rules!r}.")
+        own = {name: getattr(self.alternatives[sizes.index(n_rules)], name) for name in OWN_FIELDS}
+        moved = replace(self, frontier=self.frontier.assign(chosen=self.frontier["rules"] == n_rules), **own)
+        return moved if (records := self.records) is None else moved.measured(records)
+
     def read(self, new: Any) -> Cells:
-        """``new`` as the rules see it: texts and raw objects become a frame of their concepts."""
-        return Cells.of(new if self.reader is None or isinstance(new, Cells) else self.reader(new))
+        """``new`` as the rules see it. Texts and objects become concepts, and an array gets names."""
+        if self.reader is not None and not isinstance(new, Cells):
+            return Cells(self.reader(new))
+        if (isinstance(new, np.ndarray) or is_sparse(new)) and new.shape[1:] == (len(self.columns),):
+            return Cells(read_table(new).infer_objects().set_axis(self.columns, axis=1))
+        return Cells.of(new)
+
+    def _recorded(self, new: Any, decisions: Any) -> Records:
+        """New rows, all of which count as held out."""
+        cells = self.read(new)
+        decided = as_decisions(decisions, cells.frame.index)
+        return Records(cells, decided, np.ones(len(cells), dtype=bool), np.arange(len(cells)))
 
     def predict(self, new: Any) -> pd.Series:
         """The outcome that the rules give each row."""
         cells = self.read(new)
-        return pd.Series(
-            self.combination.predict(self.rules, self.default, cells),
-            index=cells.frame.index,
-            name="prediction",
-        )
+        return pd.Series(self.combination.predict(cells), index=cells.frame.index, name="prediction")
 
     def fidelity(self, new: Any, decisions: Any) -> float:
-        """The share of ``decisions`` matched; R-squared for regression; the mean rank error if ordinal."""
-        predicted = self.predict(new)
-        return scoring.fidelity(predicted, as_decisions(decisions, predicted.index), self.task, self.levels)
+        """The share of ``decisions`` matched; R-squared for regression; the mean rank error if ordinal.
+
+        A summary that was made with ``class_weight`` is measured with it too.
+        """
+        return self.agreement(self._recorded(new, decisions)).fidelity
 
     def fidelity_by_class(self, new: Any, decisions: Any) -> pd.DataFrame:
         """For each class: its rows, the share of them that the rules match, and the rules' precision."""
         predicted = self.predict(new)
-        return scoring.by_class(predicted, as_decisions(decisions, predicted.index), self.levels)
+        return by_class(predicted, as_decisions(decisions, predicted.index), self.levels)
 
     def table(self, new: Any = None, decisions: Any = None) -> pd.DataFrame:
         """The rules and their measures: on the summary's own rows, or on ``new`` rows and their decisions.
 
-        On its own rows, the p-values and ``held_out_confidence`` use only those that were held out.
-        ``p_adjusted`` has Holm's adjustment across the rules.
+        In an ordered list, a rule's measures count only the rows that no rule above it has taken. On the summary's
+        own rows, the p-values and ``held_out_confidence`` use only those that were held out. ``p_adjusted`` has
+        Holm's adjustment across the rules.
         """
-        measures = self.measures
+        table, measures = listing(self.rules), self.measures
         if new is not None:
-            cells = self.read(new)
-            everything = np.ones(len(cells), dtype=bool)
-            decided = as_decisions(decisions, cells.frame.index)
-            measures = scoring.measure(self.rules, cells, decided, everything, self.task)
-        return scoring.listing(self.rules).join(measures)
+            records = self._recorded(new, decisions)
+            records = replace(records, people=linked_rows(records.cells))
+            measures = measure(self.rules, self.combination.reach(records.cells), records, self.task)
+        if self.recurrence or (self.alternatives and self.refined and not self.rules):
+            table["recurrence"] = np.array(self.recurrence, float)
+        return table.join(measures)
 
     def __len__(self) -> int:
         return len(self.rules)
+
+
+def _is_range(limits: Any) -> bool:
+    ends = numbers("limits", limits)
+    return ends.shape == (2,) and bool(ends[0] <= ends[1])

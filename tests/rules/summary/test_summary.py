@@ -1,5 +1,4 @@
 import pickle
-import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -82,23 +81,24 @@ def test_decisions_that_are_noise_get_no_rules(people):
 
 def test_the_table_measures_the_printed_rules_and_tests_them_on_held_out_rows(summary, people, planted):
     data, held = people(), summary.held_out
+    left = np.ones(len(data), dtype=bool)
     for row in summary.table().itertuples():
-        covered, agrees = parse(row.rule).covers(data).to_numpy(), planted(data) == row.outcome
+        covered, agrees = left & parse(row.rule).covers(data).to_numpy(), planted(data) == row.outcome
+        left &= ~covered
         assert (row.coverage, row.confidence) == (covered.mean(), agrees[covered].mean())
         assert row.p_value == pytest.approx(fisher_exact(pd.crosstab(covered[held], agrees[held])).pvalue)
     assert summary.class_fidelity["n"].sum() == held.sum() == 160
-    assert re.search(rf"3, from {summary.n_local} local rules", str(summary))
 
 
 def test_printed_rules_give_exactly_predict(people, small):
     def black_box(r):
         return np.array(["a", "b", "c"])[np.digitize(r["score"] + r["age"] / 30 + r["owner"], [1.5, 2.5])]
 
-    found, rows = small(black_box, people()).summarize(6, n_local=20), people(100, seed=6)
+    found, rows = small(black_box, people()).summarize(6, combine="vote"), people(100, seed=6)
     texts = [str(rule) for rule in found.rules]
     assert len(texts) <= 6 and all(rule.weight for rule in found.rules)
     assert found.predict(rows).tolist() == [by_hand(texts, found.default, row) for _, row in rows.iterrows()]
-    assert all(f" {rule.weight} " in found.as_markdown() for rule in found.rules)
+    assert all(f"weight {rule.weight})" in found.as_markdown() for rule in found.rules)
 
 
 def test_the_best_three_rules_of_each_outcome_vote():
@@ -181,8 +181,8 @@ def test_files_of_version_1_still_open():
     text, pickled = (STORED / "summary_v1.json").read_text(), (STORED / "summary_v1.pickle").read_bytes()
     for loaded in (rules.from_json(text), pickle.loads(pickled)):
         assert loaded.predict(rows).tolist() == ["refuse", "grant", "refuse"]
-    with pytest.raises(rules.RuleError, match="version 2"):
-        rules.from_json(text.replace('"version": 1', '"version": 2'))
+    with pytest.raises(rules.RuleError, match="version 3"):
+        rules.from_json(text.replace('"version": 1', '"version": 3'))
 
 
 def test_plots_and_the_page_show_the_summary(summary, tmp_path):
@@ -190,14 +190,14 @@ def test_plots_and_the_page_show_the_summary(summary, tmp_path):
     assert summary.plot_dendrogram().has_data()
     plt.close("all")
     page = summary.report(tmp_path / "rules.html").read_text()
-    assert "job in {driver, none}" in page and "A cut of the dendrogram" in page
+    assert "job in {driver, none}" in page and "Another number of rules" in page
     assert "&lt;script&gt;" in RuleSummary(["`<script>` < 1 -> a"], "b").as_html()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.assign(day=pd.Timestamp("2020-01-01")), "'day' holds datetime"),
+        (lambda d: d.assign(day=pd.Timedelta("1h")), "'day' holds timedelta"),
         (lambda d: d.rename(columns={"job": "age"}), "several columns named 'age'"),
         (lambda d: d[:10], "20 decisions for 10 rows"),
         (lambda d: pd.DataFrame(np.zeros((20, 1001))), "1000 columns"),
