@@ -1,6 +1,6 @@
 """``es.eerm``: a formula bound to its data."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -43,7 +43,8 @@ def eerm(
     family: Any = None,
     loss: str | None = None,
     weights: Hashable | None = None,
-    groups: Hashable | None = None,
+    freq_weights: Hashable | None = None,
+    groups: Hashable | Sequence[Hashable] | None = None,
     missing: str = "drop",
     quantile: float | None = None,
     delta: float | None = None,
@@ -60,8 +61,12 @@ def eerm(
         "gaussian" (the default), "binomial", "poisson" or "gamma" (with the log link).
     loss : str, optional
         "squared" (the default), "huber", "absolute", "quantile" or "hinge".
-    weights, groups : column name, optional
-        The rows' weights, and their clusters.
+    weights : column name, optional
+        The rows' weights, which have no unit.
+    freq_weights : column name, optional
+        Whole numbers: each row stands for that many.
+    groups : column name, or a list of two, optional
+        The rows' clusters; two names give two-way clusters.
     missing : {"drop", "raise"}
     quantile : float, default 0.5
         For quantile loss.
@@ -79,6 +84,7 @@ def eerm(
     (1.0, True)
     """
     options = {"scope": caller_scope(depth=1), "weights": weights, "groups": groups, "missing": missing}
+    options |= {"freq_weights": freq_weights}
     return Model(formula, data, losses.describe(family, loss, quantile, delta), options)
 
 
@@ -89,7 +95,7 @@ class Model:
         self.design, self.rows = learn(formula, data, **options)
         self._sample, self._loss, self._options = sample_of(self.rows), loss, options
         self.formula: str = self.design.text
-        self.nobs: int = self.rows.count
+        self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
         self.exog_names: list[str] = list(self.design.features.names)
         losses.check_response(
@@ -114,6 +120,7 @@ class Model:
         keep: float | None = None,
         solver: str | None = None,
         cov_type: str | None = None,
+        maxlags: int | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
         bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -144,8 +151,11 @@ class Model:
         solver : str, optional
             Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
             By default the quickest method runs, and ``kkt.solver`` names it.
-        cov_type : {"HC1", "HC3", "nonrobust", "cluster", "bootstrap"}
-            The default is "bootstrap" for a loss that is not smooth, "cluster" with ``groups``, and else "HC1".
+        cov_type : {"HC3", "CR3", "HAC", "HC1", "cluster", "nonrobust", "bootstrap"}
+            The default is "HC3", the jackknife; with ``groups`` it is "CR3", the cluster jackknife. A loss that is
+            not smooth has "bootstrap". "HAC" is Newey and West's, for rows in time order.
+        maxlags : int, optional
+            For "HAC": how many rows apart errors may be related. The default is 1.3 * sqrt(rows).
         l1, l2 : float
             Add ``l1 * sum(abs(w))`` and ``l2 * sum(w**2)`` over the slopes, in their own units.
         bounds : dict
@@ -169,7 +179,7 @@ class Model:
             self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
         )
         covariance = Covariance.of(
-            self.loss, self.rows.n_groups, cov_type, n_boot, random_state, n_jobs, progress
+            self.loss, self._sample, cov_type, maxlags, n_boot, random_state, n_jobs, progress
         )
         name = solver_name(solver)
         with waiting("fit", progress and self._may_be_slow):
@@ -257,7 +267,7 @@ class Model:
 
     @property
     def _may_be_slow(self) -> bool:
-        return self.rows.lazy or self.nobs * self.design.width > QUICK_CELLS
+        return self.rows.lazy or self.rows.count * self.design.width > QUICK_CELLS
 
     @property
     def _is_wide(self) -> bool:
@@ -312,9 +322,9 @@ class Model:
         )
 
     def _check_size(self) -> None:
-        if not isinstance(self.loss, Squared) and self.nobs * len(self.exog_names) > MOST_CELLS:
+        if not isinstance(self.loss, Squared) and self.rows.count * len(self.exog_names) > MOST_CELLS:
             raise DataError(
-                f"{self.loss.name} goes to the solver row by row, and {self.nobs:,} rows times "
+                f"{self.loss.name} goes to the solver row by row, and {self.rows.count:,} rows times "
                 f"{len(self.exog_names):,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
             )
 

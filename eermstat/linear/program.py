@@ -76,7 +76,7 @@ class Program:
         else:
             solution = self._solve_own(problem)
             chosen = ChosenForm(Lam(solution.lam), OWN_PROGRAM, None)
-        covariance = Covariance.of(optimiser.setting.loss, model.rows.n_groups)
+        covariance = Covariance.of(optimiser.setting.loss, optimiser.objective.sample)
         return Results(
             LiveFit(model.design, model.rows, optimiser, chosen, solution, covariance).certified(), model
         )

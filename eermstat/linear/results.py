@@ -76,7 +76,7 @@ class Results:
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
+        """The number of rows used; with ``freq_weights``, the number that they stand for."""
         return self.record.setup.nobs
 
     @property
@@ -90,7 +90,7 @@ class Results:
 
     @property
     def use_t(self) -> bool:
-        """Whether tests use t. Families with a known dispersion use the normal."""
+        """Whether tests use t. Families with a known dispersion use the normal, unless rows are few."""
         return bool(np.isfinite(self.record.df_tests))
 
     @property
@@ -110,19 +110,19 @@ class Results:
     @property
     def tvalues(self) -> pd.Series:
         """Weights over their errors; NaN for a weight that the program fixes exactly."""
-        return self.record.named(self.tidy()["statistic"].to_numpy())
+        return self.record.named(coefficients.tests(self.record)["statistic"].to_numpy())
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
-        return self.record.named(self.tidy()["p_value"].to_numpy())
+        return self.record.named(coefficients.tests(self.record)["p_value"].to_numpy())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals, with the ends in columns 0 and 1."""
         return coefficients.conf_int(self.record, alpha)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each weight, in broom's columns."""
+        """A row for each weight, in broom's columns. ``erm_p_value`` is that of plain ERM's weight."""
         return coefficients.tidy(self.record, alpha)
 
     def t_test(self, r_matrix: Any, **options: Any) -> Any:
@@ -138,7 +138,7 @@ class Results:
         return self.wald_test(r_matrix, use_f=self.use_t)
 
     def wald_test_terms(self, skip_single: bool = False, scalar: bool = True) -> Any:
-        """A joint test for each term of the formula."""
+        """A joint test for each term of the formula. ``erm_pvalue`` is that of the term in plain ERM."""
         return self._hypotheses().wald_test_terms(self.record.design.features.terms, skip_single)
 
     def _hypotheses(self) -> Any:

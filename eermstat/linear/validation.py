@@ -108,17 +108,24 @@ def _splits(optimiser: Optimiser, folds: Any, seed: int) -> tuple[Iterator[Fold]
         pairs = list(folds)
         return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in pairs), len(pairs)
     units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
+    units = int(sample.ways[0].max()) + 1 if sample.ways else units  # the first way's clusters stay together
     folds = max(min(10, units), 2) if folds is None else folds
     if arguments.whole_number("folds", folds, 2) > units:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
     np.random.default_rng(seed).shuffle(fold)
-    return folds_of(optimiser, fold, sample.n_groups is not None), int(folds)
+    return folds_of(
+        optimiser, fold[sample.ways[0]] if sample.ways else fold, sample.n_groups is not None
+    ), int(folds)
 
 
 def _response_and_groups(sample: Sample) -> tuple[Any, Any]:
     response, groups = zip(*sample.sum(lambda batch: [(batch.response.copy(), batch.groups)]))
-    return np.concatenate(response), None if sample.n_groups is None else np.concatenate(groups)
+    if sample.n_groups is None:
+        return np.concatenate(response), None
+    return np.concatenate(response), sample.ways[0][
+        np.concatenate(groups)
+    ] if sample.ways else np.concatenate(groups)
 
 
 def _uses(positions: Any, count: int) -> Any:

@@ -96,7 +96,9 @@ def test_term_tests_and_prediction_intervals_are_statsmodels(data):
         smf.ols(FORMULA, data).fit(),
     )
     pd.testing.assert_frame_equal(
-        res.wald_test_terms().table, want.wald_test_terms(scalar=True).table, check_dtype=False
+        res.wald_test_terms().table.drop(columns="erm_pvalue"),
+        want.wald_test_terms(scalar=True).table,
+        check_dtype=False,
     )
     new = data.head(7)
     pd.testing.assert_frame_equal(
@@ -166,3 +168,26 @@ def test_hypotheses_that_cannot_be_tested_say_why(data):
     ]:
         with pytest.raises(es.EERMError, match=cause):
             res.wald_test(hypothesis)
+
+
+def test_options_of_tests_are_statsmodels(data):
+    res = fitted(data, {"lam": 0, "cov_type": "nonrobust"}, "yes ~ a + b | u", family="binomial")
+    want = smf.glm("I(1 * yes) ~ a + b", data, family=sm.families.Binomial()).fit(tol=1e-13)
+    for options in [{"invcov": np.array([[2, 0.5], [0.5, 3]])}, {"cov_p": np.eye(3)}, {"use_f": True}]:
+        ours, theirs = (each.wald_test("a = 1, b = -1", scalar=True, **options) for each in (res, want))
+        assert_allclose([ours.statistic, ours.pvalue], [theirs.statistic, theirs.pvalue], 1e-6)
+    assert_allclose(res.t_test("a = 1", use_t=True).pvalue, want.t_test("a = 1", use_t=True).pvalue, 1e-6)
+
+
+def test_a_number_in_a_hypothesis_is_not_a_column(data):
+    res = fitted(data.rename(columns={"a": "1"}), {"lam": 0}, "y ~ `1` + c | u")
+    (_, one, c), (_, one_error, c_error) = res.params, res.bse
+    assert_allclose(res.t_test(["c = 1", "`1` = 10"]).tvalue, [(c - 1) / c_error, (one - 10) / one_error])
+
+
+def test_tables_carry_plain_erms_p_values(data):
+    data["idle"] = data["a"] + 0.5 * np.random.default_rng(1).normal(size=len(data))
+    res, erm = (fitted(data, {"lam": lam}, "y ~ a + idle + g | idle") for lam in (5, 0))
+    assert_allclose(res.tidy()["erm_p_value"], erm.pvalues)
+    assert_allclose(res.wald_test_terms().table["erm_pvalue"], erm.wald_test_terms().table["pvalue"])
+    assert res.pvalues["idle"] < 1e-6 and erm.pvalues["idle"] > 0.05

@@ -58,12 +58,12 @@ class Moments:
         weight = len(batch) if batch.weights is None else float(batch.weights.sum())
         if basis is None:
             with np.errstate(over="ignore", invalid="ignore"):
-                return cls(z.gram(batch.weights), weight, None, len(batch), users)
+                return cls(z.gram(batch.weights), weight, None, batch.cases, users)
         count = len(basis.derived)
         gram = stack([(Columns(z.dot(basis.recipes)), None), (z, None)]).gram(batch.weights)
         order = np.arange(count, len(gram))
         order[basis.derived] = np.arange(count)
-        return cls(gram[np.ix_(order, order)], weight, basis, len(batch), users)
+        return cls(gram[np.ix_(order, order)], weight, basis, batch.cases, users)
 
     @property
     def like(self) -> Callable[[Batch], "Moments"]:

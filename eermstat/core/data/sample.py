@@ -49,7 +49,14 @@ class Batch:
             return block
         z = Columns(block.dense, tuple(Indicator(*part) for part in block.indicators))
         return cls(
-            z, block.response, block.offset, block.weights, block.groups, block.start, rated=block.rated
+            z,
+            block.response,
+            block.offset,
+            block.weights,
+            block.groups,
+            block.start,
+            rated=block.rated,
+            frequencies=block.frequencies,
         )
 
     def __len__(self) -> int:
@@ -57,6 +64,10 @@ class Batch:
 
     def weigh(self, values: Vector) -> Vector:
         return values if self.weights is None else values * self.weights
+
+    @property
+    def cases(self) -> int:
+        return len(self) if self.frequencies is None else int(self.frequencies.sum())
 
     @property
     def each_weight(self) -> Any:
@@ -68,12 +79,20 @@ class Batch:
         return values[self.start :][slice(len(self)) if self.chosen is None else self.chosen]
 
     def rows(self, which: Index) -> "Batch":
-        vectors = self.offset, self.weights, self.groups
-        offset, weights, groups = (each if each is None else each[which] for each in vectors)
+        vectors = self.offset, self.weights, self.groups, self.frequencies
+        offset, weights, groups, frequencies = (each if each is None else each[which] for each in vectors)
         chosen = which if self.chosen is None else self.chosen[which]
         rated = tuple(each if each is None else each[which] for each in self.rated)
         return Batch(
-            self.z.rows(which), self.response[which], offset, weights, groups, self.start, chosen, rated
+            self.z.rows(which),
+            self.response[which],
+            offset,
+            weights,
+            groups,
+            self.start,
+            chosen,
+            rated,
+            frequencies,
         )
 
     def rated_by(self, user: int) -> Vector | None:
@@ -113,9 +132,7 @@ class Sample:
     weight: float
     n_groups: int | None = None
     emphasis: Callable[[Batch], Vector] | None = None
-    ways: tuple[
-        Index, ...
-    ] = ()  # for two-way clusters, in which the groups are the cells: each one's two clusters
+    ways: tuple[Index, ...] = ()  # with two-way clusters: each group's cluster, in each way
     copies: int = 0  # the cases beyond the first that rows with frequencies stand for
 
     @property
@@ -139,17 +156,17 @@ class Sample:
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
         """The same rows under other weights: a fold, or a bootstrap draw."""
         sample = replace(self, emphasis=emphasis)
-        count, weight = sample.sum(_size)
-        return replace(sample, count=count, weight=weight)
+        count, weight, cases = sample.sum(_size)
+        return replace(sample, count=count, weight=weight, copies=cases - count)
 
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""
         held = InMemory(
             self.sum(lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))])
         )
-        count, weight = held.reduce(_size)
-        return Sample(held, count, weight, self.n_groups)
+        count, weight, cases = held.reduce(_size)
+        return replace(self, source=held, count=count, weight=weight, emphasis=None, copies=cases - count)
 
 
 def _size(batch: Batch) -> Sums:
-    return Sums((len(batch), float(batch.weigh(np.ones(len(batch))).sum())))
+    return Sums((len(batch), float(batch.weigh(np.ones(len(batch))).sum()), batch.cases))

@@ -62,7 +62,7 @@ def surprise_on(sample: Sample, surprises: Sequence[Matrix]) -> Surprise:
         seen = [batch.seen_by(user) for user in range(len(surprises))]
         weights = [rows.weigh(np.ones(len(rows))) for rows in seen]
         squares = [np.square(rows.z.dot(r)) @ weight for rows, r, weight in zip(seen, surprises, weights)]
-        return Sums(map(np.array, (squares, [each.sum() for each in weights], list(map(len, seen)))))
+        return Sums(map(np.array, (squares, [each.sum() for each in weights], [rows.cases for rows in seen])))
 
     squares, weight, count = sample.sum(read)
     return Surprise(squares / np.where(weight > 0, weight, np.nan)[:, None], weight, count)

@@ -38,3 +38,12 @@ def root_of(matrix: Matrix) -> Matrix:
     safe = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(matrix / safe / safe[:, None])
     return scale[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+
+
+def made_positive(matrix: Matrix) -> Matrix:
+    """A symmetric matrix with the sign of any negative eigenvalue turned. Setting them to 0 would claim no error."""
+    live = np.ix_(*[matrix.any(axis=0)] * 2)
+    values, vectors = np.linalg.eigh(matrix[live])
+    result = matrix.copy()
+    result[live] -= 2 * (vectors * np.minimum(values, 0)) @ vectors.T
+    return result

@@ -30,7 +30,14 @@ def replicates(
 
 def _draw(optimiser: Optimiser, form: Form, clustered: bool, seed: np.random.SeedSequence) -> Vector:
     sample = optimiser.objective.sample
-    weights = np.random.default_rng(seed).exponential(size=sample.n_groups if clustered else sample.count)
+    rng = np.random.default_rng(seed)
+    if clustered and sample.ways:  # a group's weight is the product of its two clusters'
+        weights = np.prod([rng.exponential(size=each.max() + 1)[each] for each in sample.ways], axis=0)
+    elif sample.copies and not clustered:  # a row's is the mean of its cases'
+        counts = np.concatenate(sample.sum(lambda batch: [batch.frequencies]))
+        weights = rng.gamma(counts) / counts
+    else:
+        weights = rng.exponential(size=sample.n_groups if clustered else sample.count)
     drawn = optimiser.on(sample.emphasised(partial(share_of, weights, clustered)))
     return drawn.geometry.params(drawn.solve(form.goal(drawn)).v)
 

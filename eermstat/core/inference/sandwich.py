@@ -12,6 +12,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.matrices import made_positive
 from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.inference import equations
 from eermstat.core.inference.binding import BindingTest
@@ -95,6 +96,9 @@ class Sandwich:
         cov = stack.covariance(meat, fit.bread.inverse(curvature, fit.solution.lam))
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
+        coefs = fit.optimiser.geometry.coefs
+        if fit.optimiser.objective.sample.ways and np.einsum("ij,ij->i", coefs @ cov, coefs).min() < 0:
+            return made_positive(cov)  # a sum of three meats, one of them negative, need not be a covariance
         return cov
 
     @cached_property
@@ -157,7 +161,7 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     def read(batch: Batch) -> Sums:
         x, (y, eta) = projection.rows(batch.z.take(index)), erm.arguments(batch)
         score, information = loss.expand(y, eta).score, loss.information(eta)
-        grams = [x.gram(batch.weigh(score) ** 2), x.gram(batch.weigh(information))]
+        grams = [x.gram(batch.weigh(batch.each_weight * score**2)), x.gram(batch.weigh(information))]
         if not loss.shifts:  # a family takes the expected curvature, as R does
             grams.append(x.gram(batch.weigh(loss.information(own.arguments(batch)[1]))))
         return Sums((batch.weigh(score**2 / np.maximum(information, TINY)).sum(), *grams))

@@ -70,6 +70,7 @@ def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, he
         centre=centre,
         evaluated=variables,
         weighting=catalogue.weights,
+        frequency=catalogue.frequency,
         recipes=dense,
         indicators=indicators,
     )

@@ -38,6 +38,8 @@ class Block:
     start : int
         The position of the first row among all used rows; in rows read only to predict, among those of its
         partition.
+    frequencies : ndarray or None
+        How many cases each row stands for. They are part of its weight too.
     rated : tuple
         Empty if all users rated every row of the table. Otherwise each user's mask, or None if they rated all.
     """
@@ -50,6 +52,7 @@ class Block:
     groups: np.ndarray | None
     start: int
     rated: tuple[np.ndarray | None, ...] = ()
+    frequencies: np.ndarray | None = None
 
     def checksum(self) -> int:
         """A number that changes if any cell does, or if rows are shuffled."""
@@ -146,6 +149,7 @@ class BlockBuilder:
                 None if frame.weights is None else frame.weights[span] / self.mean_weight,
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
                 first + (self.starts[frame.number] if self.starts else 0),
+                frequencies=None if frame.frequencies is None else frame.frequencies[span],
             )
 
     def _response(self, window: _Window) -> np.ndarray | None:

@@ -82,9 +82,10 @@ class Design:
         Its column.
     inputs, left_out : tuple
         The columns of the data that a prediction reads, and those that ``.`` passed over.
-    weights, groups : column name or None
+    weights, freq_weights, groups : column name or None
     evaluated : list of Variable
-        All variables. Those whose places are in ``weighting`` multiply into the weights.
+        All variables. Those whose places are in ``weighting`` multiply into the weights; that of
+        ``freq_weights`` is at ``frequency``.
     recipes, indicators : list
         How the dense columns and the others are made from the variables; see `layout`.
 
@@ -108,12 +109,14 @@ class Design:
     inputs: tuple[Hashable, ...]
     left_out: tuple[Hashable, ...]
     weights: Hashable | None
-    groups: Hashable | None
+    groups: Any
     centre: np.ndarray
     evaluated: list[Variable]
     weighting: tuple[int, ...]
     recipes: list[Recipe]
     indicators: list[Indicators]
+    freq_weights: Hashable | None = None
+    frequency: int | None = None
 
     def __repr__(self) -> str:
         return f"<Design {self.text!r}: {self.width} columns>"
@@ -158,7 +161,11 @@ class Design:
 
     def _evaluate(self, data: Any, numbers: Iterable[int], weights: Any = ()) -> tuple[FrameSpec, Partitions]:
         """The model frames of some variables in other data."""
-        spec = FrameSpec({number: self.evaluated[number] for number in numbers}, weights)
+        spec = FrameSpec(
+            {number: self.evaluated[number] for number in numbers},
+            weights,
+            frequency=self.frequency if weights else None,
+        )
         return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)
 
     def rows_of(self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None) -> Rows:

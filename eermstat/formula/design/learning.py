@@ -28,9 +28,10 @@ def learn(
     data: Any,
     scope: Scope | None = None,
     weights: Hashable | None = None,
-    groups: Hashable | None = None,
+    groups: Any = None,
     missing: str = "drop",
     classes: bool = False,
+    freq_weights: Hashable | None = None,
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -42,7 +43,8 @@ def learn(
         Of pandas, Dask or Polars, or an Arrow table.
     scope : optional
         From `caller_scope`: the functions, modules and scalars that the formula may use.
-    weights, groups : column name, optional
+    weights, freq_weights, groups : column name, optional
+        Two names for ``groups`` give two-way clusters.
     missing : {"drop", "raise"}
     classes : bool
         Whether the response's values are classes, even if they are numbers.
@@ -58,7 +60,7 @@ def learn(
     if not isinstance(missing, str) or missing not in ("drop", "raise"):
         raise EERMError(f'missing must be "drop" or "raise", not {missing!r}')
     data = snapshot(as_frame(data))
-    header, roles = Header(data), Roles(weights, groups)
+    header, roles = Header(data), Roles(weights, groups, freq_weights)
     formula = read_formula(text, header, roles.checked_names(header))
 
     partitions = Partitions.of(data, header, formula.columns)
@@ -66,8 +68,15 @@ def learn(
     holding = partial(Partitions.of, data, header) if is_dask(data) else lambda names: partitions
     catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding), roles, classes)
     variables = list(catalogue.variables)
-    cluster = None if groups is None else str(groups)
-    spec = FrameSpec(dict(enumerate(variables)), catalogue.weights, cluster, missing, training=True)
+    cluster = tuple(map(str, roles.clusters))
+    spec = FrameSpec(
+        dict(enumerate(variables)),
+        catalogue.weights,
+        cluster,
+        missing,
+        training=True,
+        frequency=catalogue.frequency,
+    )
     frames = partitions.then(spec.evaluate)
 
     parts, surveys, found = zip(*frames.gather(_survey))

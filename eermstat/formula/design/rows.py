@@ -29,11 +29,13 @@ class PartitionCounts(NamedTuple):
     dropped: Counter[str]
     weight: float
     groups: pd.Index | None
+    cases: int
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "PartitionCounts":
         weight = frame.count if frame.weights is None else float(frame.weights.sum())
-        return cls(frame.count, frame.dropped, weight, frame.group_labels)
+        cases = frame.count if frame.frequencies is None else int(frame.frequencies.sum())
+        return cls(frame.count, frame.dropped, weight, frame.group_labels, cases)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class RowCounts:
     dropped: dict[str, int]
     mean_weight: float
     groups: pd.Index | None
+    cases: int
 
     @classmethod
     def of(cls, parts: Sequence[PartitionCounts]) -> "RowCounts":
@@ -56,10 +59,10 @@ class RowCounts:
         dropped = dict(sum((part.dropped for part in parts), Counter()))
         first, *rest = [part.groups for part in parts if part.groups is not None] or [None]
         groups = first.append(rest).unique() if first is not None and rest else first
-        if groups is not None:
-            screen_labels("groups", groups)
+        for labels in () if groups is None else getattr(groups, "levels", [groups]):
+            screen_labels("groups", labels)
         mean_weight = sum(part.weight for part in parts) / count if count else 1.0
-        return cls(count, starts, dropped, mean_weight, groups)
+        return cls(count, starts, dropped, mean_weight, groups, sum(part.cases for part in parts))
 
 
 class Rows:
@@ -70,6 +73,8 @@ class Rows:
     mean_weight : float
         The mean of the weights, times any trials, before they were rescaled.
     n_groups : int or None
+    ways : tuple of ndarray
+        For two-way clusters, whose groups are the pairs of labels that occur: each group's cluster, in each way.
     lazy : bool
         Whether the table is a Dask frame.
     data : DataFrame
@@ -82,6 +87,7 @@ class Rows:
         self.data, self._spec, self._frames, self._counts = data, spec, frames, counts
         self.lazy = frames.lazy is not None
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
+        self.ways = tuple(pd.factorize(codes)[0] for codes in getattr(counts and counts.groups, "codes", ()))
         self.mean_weight = builder.mean_weight
         self._blocks: BlocksOf = builder.blocks
         if self.lazy:
@@ -98,6 +104,11 @@ class Rows:
     def count(self) -> int:
         """The number of used rows."""
         return self._counted().count
+
+    @property
+    def cases(self) -> int:
+        """The number of observations that they stand for, which is `count` unless they have frequencies."""
+        return self._counted().cases
 
     @property
     def dropped(self) -> dict[str, int]:

@@ -30,17 +30,30 @@ class Roles:
     """The columns that are named by an argument of the model, and not in its formula."""
 
     weights: Hashable | None = None
-    groups: Hashable | None = None
+    groups: Any = None  # one name, or two for two-way clusters
+    freq_weights: Hashable | None = None
 
     def checked_names(self, header: Header) -> list[str]:
         """The names of these columns, each of which the data must have."""
-        given = {role: name for role, name in vars(self).items() if name is not None}
-        for role, name in given.items():
+        given = [(role, name) for role, name in vars(self).items() if name is not None and role != "groups"]
+        given += [("groups", name) for name in self.clusters]
+        for role, name in given:
             if not isinstance(name, str | int | np.integer):
                 raise EERMError(f"{role} must be the name of a column, not a {type(name).__name__}")
             if str(name) not in header.labels:
                 raise DataError(f"{role}: {header.lacks(str(name))}")
-        return list(map(str, given.values()))
+        return [str(name) for _, name in given]
+
+    @property
+    def clusters(self) -> tuple[Hashable, ...]:
+        """The columns of cluster labels."""
+        if not isinstance(self.groups, list | tuple):
+            return () if self.groups is None else (self.groups,)
+        if not 1 <= len(self.groups) <= 2:
+            raise EERMError(
+                f"groups must be the name of a column, or two names for two ways; got {len(self.groups):,} values"
+            )
+        return tuple(self.groups)
 
 
 class Catalogue:
@@ -53,6 +66,8 @@ class Catalogue:
         Places in ``variables``. The offset is None if there is none.
     weights : tuple of int
         The variables whose product is a row's weight: the user's column, and a binomial's trials.
+    frequency : int or None
+        Of these, the one that says how many cases a row stands for.
     trials : bool
         Whether the response was written ``cbind(successes, failures)``.
     survival : tuple of int
@@ -75,6 +90,10 @@ class Catalogue:
         for side in (formula.features, *formula.signals):
             self._add_side(side)
         self.offset = self._offset(formula.features.offsets)
+        self.frequency = None
+        if roles.freq_weights is not None:
+            self.frequency = self._add(str(roles.freq_weights), Expression("column", str(roles.freq_weights)))
+            self.weights += (self.frequency,)
         if roles.weights is not None:
             self.weights += (self._add(str(roles.weights), Expression("column", str(roles.weights))),)
 

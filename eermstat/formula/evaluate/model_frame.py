@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.formula.evaluate.groups import group_codes
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.undefined import Evaluated, Mask, among, refuse_undefined
@@ -33,7 +34,7 @@ class ModelFrame:
         The positions of the rows that are kept; None if all are.
     dropped : Counter
         How many are not, by reason.
-    weights, groups : ndarray or None
+    weights, groups, frequencies : ndarray or None
         For the used rows only. Groups are codes into ``group_labels``.
     refusals : Refusals
         In training rows, the variables that cannot be used, for `learn` to report with those that it finds.
@@ -48,6 +49,7 @@ class ModelFrame:
     groups: np.ndarray | None = None
     group_labels: pd.Index | None = None
     refusals: Refusals = field(default_factory=Refusals)
+    frequencies: np.ndarray | None = None
 
     @property
     def count(self) -> int:
@@ -79,8 +81,10 @@ class FrameSpec:
     ----------
     variables : mapping
         By number. Those in ``weights`` multiply into the rows' weights.
-    groups : str or None
-        The column of cluster labels.
+    groups : tuple of str
+        The columns of cluster labels. With two, a group is a pair of labels.
+    frequency : int or None
+        The one among ``weights`` that says how many cases a row stands for.
     missing : {"drop", "raise"}
     training : bool
         Whether a model will be fitted to the rows, which are then screened for a row of totals.
@@ -88,9 +92,10 @@ class FrameSpec:
 
     variables: Mapping[int, Variable]
     weights: tuple[int, ...] = ()
-    groups: str | None = None
+    groups: tuple[str, ...] = ()
     missing: str = "drop"
     training: bool = False
+    frequency: int | None = None
 
     def columns(self) -> list[str]:
         """The columns that the variables read."""
@@ -111,11 +116,11 @@ class FrameSpec:
                 undefined.append((variable.name, invalid))
         if any(number not in values for number in self.weights):
             refusals.raise_any()
-        if self.groups is not None:
-            missing.append((self.groups, partition.series(self.groups).isna().to_numpy()))
+        missing += [(name, partition.series(name).isna().to_numpy()) for name in self.groups]
 
         kept = self._complete_rows(missing, index)
         dropped = Counter({"missing values": 0 if kept is None else int((~kept).sum())})
+        frequencies = self._frequencies(values, kept, index)
         weights = self._take_weights(values, kept, index)
         if weights is not None and (zero := among(weights == 0, kept)).any():
             dropped["zero weight"], kept = int(zero.sum()), among(~zero, kept)
@@ -129,12 +134,11 @@ class FrameSpec:
 
         used = None if kept is None else np.flatnonzero(kept)
         chosen = slice(None) if used is None else used
-        codes = labels = None
-        if self.groups is not None:
-            with blame(self.groups):
-                codes, labels = _group_codes(partition.series(self.groups).iloc[chosen])
-        weights = None if weights is None else weights[chosen]
-        return ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels, refusals)
+        codes, labels = group_codes({name: partition.series(name).iloc[chosen] for name in self.groups})
+        weights, frequencies = (each if each is None else each[chosen] for each in (weights, frequencies))
+        return ModelFrame(
+            partition.number, index, values, used, +dropped, weights, codes, labels, refusals, frequencies
+        )
 
     def _complete_rows(self, missing: list[tuple[str, Mask]], index: pd.Index) -> Mask:
         kept = None
@@ -145,6 +149,14 @@ class FrameSpec:
                 kept = among(~rows, kept)
         return kept
 
+    def _frequencies(self, values: dict[int, Any], kept: Mask, index: pd.Index) -> np.ndarray | None:
+        if self.frequency is None:
+            return None
+        counts, name = values[self.frequency].astype(float), self.variables[self.frequency].name
+        problem = f"freq_weights must be whole numbers, but {name!r} is not"
+        refuse_rows(among(counts != np.floor(counts), kept), index, problem, "Pass it as weights= instead")
+        return counts
+
     def _take_weights(self, values: dict[int, Any], kept: Mask, index: pd.Index) -> np.ndarray | None:
         """Take the factors of the weights out of ``values``, and multiply them."""
         weights = None
@@ -154,10 +166,3 @@ class FrameSpec:
             refuse_rows(among((factor < 0) | np.isinf(factor), kept), index, problem)
             weights = factor if weights is None else weights * factor
         return weights
-
-
-def _group_codes(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    codes, labels = column.factorize()
-    return codes, labels.astype(labels.categories.dtype) if isinstance(
-        labels, pd.CategoricalIndex
-    ) else labels

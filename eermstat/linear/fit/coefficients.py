@@ -20,6 +20,13 @@ def standard_errors(fit: Fit) -> pd.Series:
 
 
 def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
+    """`tests`, beside plain ERM's p-values: a weight can be significant only because the signal holds its feature."""
+    return tests(fit, alpha).assign(
+        erm_p_value=np.nan if fit.erm is None else tests(fit.erm)["p_value"].to_numpy()
+    )
+
+
+def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """A row for each weight, in broom's columns. A weight that the program fixes exactly has no test."""
     estimate, error = fit.point.params, standard_errors(fit).to_numpy()
     statistic, half = estimate / np.where(error > 0, error, np.nan), critical(fit.df_tests, alpha) * error
@@ -36,4 +43,4 @@ def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """The intervals, with their ends in columns 0 and 1, as in statsmodels."""
-    return tidy(fit, alpha)[["conf_low", "conf_high"]].set_axis([0, 1], axis=1).rename_axis(None)
+    return tests(fit, alpha)[["conf_low", "conf_high"]].set_axis([0, 1], axis=1).rename_axis(None)

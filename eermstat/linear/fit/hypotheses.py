@@ -1,5 +1,6 @@
 """t and Wald tests, by statsmodels' own machinery."""
 
+import re
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -15,6 +16,12 @@ from eermstat.errors import EERMError
 from eermstat.linear.fit.record import Fit
 
 CONTRADICTION = 1e-6  # in standard errors: dependent restrictions whose gaps differ by more cannot all hold
+SINGULAR = 1e-12  # a combination of restrictions with a smaller share of their variance has none
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+class Untestable(EERMError):
+    """The errors cannot support this many restrictions."""
 
 
 class Hypotheses:
@@ -28,7 +35,7 @@ class Hypotheses:
         self.results = LikelihoodModelResults(
             model, np.nan_to_num(params), self.cov, use_t=bool(np.isfinite(df))
         )
-        self.results.df_resid = df
+        self.fit, self.results.df_resid = fit, df if np.isfinite(df) else fit.setup.df_resid
 
     def t_test(self, hypothesis: Any, **options: Any) -> Any:
         test = self.results.t_test(self._read(hypothesis), **options)
@@ -39,34 +46,73 @@ class Hypotheses:
 
     def wald_test(self, hypothesis: Any, **options: Any) -> Any:
         matrix, values = self._read(hypothesis)
+        if options.get("invcov") is not None or options.get("cov_p") is not None:
+            return self.results.wald_test((matrix, values), **{"scalar": True, **options})
         # statsmodels judges the rank of the restrictions' covariance, which must not depend on their units.
-        errors = np.sqrt(np.einsum("ij,ij->i", matrix @ self.cov, matrix))
+        errors = np.sqrt(np.abs(np.einsum("ij,ij->i", matrix @ self.cov, matrix)))
         if not np.all(errors > 0):
             raise EERMError("the hypothesis concerns a weight that the bound or a constraint fixes exactly.")
         scaled = matrix * np.sqrt(np.diag(self.cov)) / errors[:, None]
         gaps = (matrix @ self.results.params - values) / errors
         if not np.allclose(scaled @ np.linalg.lstsq(scaled, gaps)[0], gaps, atol=CONTRADICTION):
             raise EERMError("the parts of the hypothesis contradict each other.")
+        self._check_support(scaled, (matrix @ self.cov @ matrix.T) / errors / errors[:, None])
         return self.results.wald_test(
             (matrix / errors[:, None], values / errors), **{"scalar": True, **options}
         )
 
     def wald_test_terms(self, terms: Mapping[str, Sequence[int]], skip_single: bool) -> Any:
-        use_t, rows = self.results.use_t, {}
-        for term, positions in terms.items():
-            free = [at for at in positions if self.cov[at, at] > 0]
-            if skip_single and len(positions) == 1:
-                continue
-            test = self.wald_test(np.eye(len(self.names))[free]) if free else None
-            found = (test.statistic, float(test.pvalue)) if test else (np.nan, np.nan)
-            rows[term] = (*found, len(free), self.results.df_resid)
-        columns = ["statistic", "pvalue", "df_constraint", "df_denom"]
-        table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)[columns[: 3 + use_t]]
+        """A term that cannot be tested has NaN, and a column "reason" then says why."""
+        terms = {
+            term: positions for term, positions in terms.items() if len(positions) > 1 or not skip_single
+        }
+        table, erm, use_t = self._term_tests(terms), self.fit.erm, self.results.use_t
+        reasons = table.pop("reason")
+        if use_t:
+            table["df_denom"] = self.results.df_resid
+        table["erm_pvalue"] = (
+            np.nan if erm is None or erm.obstacle else Hypotheses(erm)._term_tests(terms)["pvalue"]
+        )
+        if (reasons != "").any():
+            table["reason"] = reasons
         return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
 
+    def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
+        rows = {}
+        for term, positions in terms.items():
+            free = [at for at in positions if self.cov[at, at] > 0]
+            try:
+                test, reason = self.wald_test(np.eye(len(self.names))[free]) if free else None, ""
+            except Untestable as error:
+                test, reason = None, str(error)
+            found = (test.statistic, float(test.pvalue)) if test else (np.nan, np.nan)
+            rows[term] = (*found, len(free), reason)
+        return pd.DataFrame.from_dict(
+            rows, "index", columns=["statistic", "pvalue", "df_constraint", "reason"]
+        )
+
+    def _check_support(self, restrictions: Matrix, correlations: Matrix) -> None:
+        """Refuse more restrictions than the covariance has dimensions for, which would give an F near 1e15."""
+        count, setup = int(np.linalg.matrix_rank(restrictions)), self.fit.setup
+        clusters = min(setup.ways, default=setup.n_groups)
+        if clusters is not None and count >= clusters:
+            raise Untestable(
+                f"a joint test of {count} restrictions needs more than {count} clusters, and there are {clusters}."
+            )
+        if (rank := np.sum(np.linalg.eigvalsh(correlations) > SINGULAR * len(correlations))) < count:
+            raise Untestable(
+                f"the errors of these {count} restrictions span only {rank} dimensions, as when a constraint ties "
+                "the weights, or few rows, clusters or draws decide them. Test fewer at once."
+            )
+
     def _read(self, hypothesis: Any) -> tuple[Matrix, Vector]:
+        # In text a number is a number, so a coefficient that is named like one is written in backticks.
+        in_text = all(
+            isinstance(each, str) for each in (hypothesis if isinstance(hypothesis, list) else [hypothesis])
+        )
+        names = [f"`{name}`" if in_text and NUMBER.fullmatch(name) else name for name in self.names]
         try:
-            constraint = DesignInfo(self.names).linear_constraint(hypothesis)
+            constraint = DesignInfo(names).linear_constraint(hypothesis)
         except (PatsyError, ValueError) as error:
             raise EERMError(
                 f"cannot read the hypothesis, whose names must be those of params: {error}"

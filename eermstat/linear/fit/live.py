@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.geometry.matrices import root_of
+from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import entropy, gains
 from eermstat.core.inference.bread import Bread, effective_df
 from eermstat.core.inference.equations import LocalFit
@@ -87,11 +87,14 @@ class LiveFit(Fit):
             terms=[str(term) for term in self._optimiser.setting.terms],
             cov_type=self._covariance.cov_type,
             n_groups=self._covariance.n_groups,
+            ways=self._covariance.ways,
+            maxlags=self._covariance.maxlags,
+            small_sample_t=True,
             n_boot=self._covariance.n_boot,
-            nobs=rows.count,
+            nobs=rows.cases,
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
-            df_resid=rows.count
+            df_resid=rows.cases
             - (bread.size if isinstance(bread, Bread) else int(np.sum(~geometry.aliased))),
             response_moments=(float(geometry.constant @ response), float(np.linalg.norm(response))),
         )
@@ -153,7 +156,10 @@ class LiveFit(Fit):
 
     @cached_property
     def spread(self) -> Matrix | None:
-        return None if self.obstacle else self._geometry.predictor @ root_of(self._canonical_cov)
+        if self.obstacle:
+            return None
+        cov = self._canonical_cov
+        return self._geometry.predictor @ root_of(made_positive(cov) if self._covariance.ways else cov)
 
     @cached_property
     def lam_is_estimated(self) -> bool:

@@ -23,7 +23,7 @@ NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical predicti
 
 
 def sample_of(rows: Rows) -> Sample:
-    return Sample(rows, rows.count, rows.count, rows.n_groups)
+    return Sample(rows, rows.count, rows.count, rows.n_groups, ways=rows.ways, copies=rows.cases - rows.count)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def evaluate(
     risk = assess(sample, loss, fits.origin, fits.coefs)
     cond_var = surprise_on(sample, [fits.coefs - each for each in np.hsplit(guesses, len(users))]).cond_var
     exact = np.where(np.array(cond_var) > (NO_SURPRISE * unit) ** 2, cond_var, 0.0)
-    return {"nobs": rows.count, "risk": risk, **by_user(users, cond_var=exact, entropy=entropy(exact))}
+    return {"nobs": rows.cases, "risk": risk, **by_user(users, cond_var=exact, entropy=entropy(exact))}
 
 
 def by_user(users: list[str], **measures: Any) -> dict[str, Any]:

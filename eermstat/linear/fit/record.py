@@ -22,6 +22,7 @@ from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
 
 OWN_PROGRAM = "own program"
+FEW_ROWS = 60  # on fewer degrees of freedom, t's 95% point is above 2
 
 
 def unknown_cov(size: int) -> Matrix:
@@ -45,6 +46,9 @@ class Setup:
     mean_weight: float
     df_resid: int
     response_moments: tuple[float, float]  # its mean and root mean square, by which fits know the same rows
+    ways: tuple[int, ...] = ()  # with two-way clusters, how many each way has
+    maxlags: int | None = None
+    small_sample_t: bool = False  # whether a family's tests use t on few rows, as they have since 0.2.0
 
 
 @dataclass(frozen=True)
@@ -162,10 +166,17 @@ class Fit:
 
     @property
     def df_tests(self) -> float:
-        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal."""
-        if self.setup.loss.unit_dispersion:
-            return np.inf
-        return self.setup.df_resid if self.setup.n_groups is None else self.setup.n_groups - 1
+        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal.
+
+        The jackknife and HAC never assume the dispersion, so they use t wherever they rest on few independent parts.
+        """
+        setup = self.setup
+        if setup.maxlags is not None:  # Satterthwaite's, for Bartlett's weights
+            width = setup.maxlags + 1
+            return min(setup.df_resid, max(1, round(3 * setup.nobs * width / (2 * width**2 + 1))))
+        df = setup.df_resid if setup.n_groups is None else min(setup.ways or [setup.n_groups]) - 1
+        few = df < FEW_ROWS and setup.cov_type in ("HC3", "CR3") and setup.small_sample_t
+        return np.inf if setup.loss.unit_dispersion and not few else df
 
     @property
     def entropy(self) -> Vector:

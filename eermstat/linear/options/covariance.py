@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix
+from eermstat.core.data.sample import Sample
 from eermstat.core.inference.bootstrap import replicates
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.row_sums import ErrorKind
@@ -16,7 +17,8 @@ from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
 from eermstat.progress import track
 
-COV_TYPES = ("HC3", "CR3", "HC1", "nonrobust", "cluster", "bootstrap")
+COV_TYPES = ("HC3", "CR3", "HAC", "HC1", "nonrobust", "cluster", "bootstrap")
+LAGS_PER_ROOT_ROW = 1.3  # the rule of Lazarus, Lewis, Stock and Watson (2018), which is chosen for coverage
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,22 @@ class Covariance:
     seed: int = 0
     n_jobs: int | None = None
     progress: bool = True
+    ways: tuple[int, ...] = ()  # with two-way clusters, how many each way has
+    maxlags: int | None = None
 
     @classmethod
     def of(
         cls,
         loss: Loss,
-        n_groups: int | None,
+        sample: Sample,
         cov_type: str | None = None,
+        maxlags: int | None = None,
         n_boot: int = 200,
         random_state: Any = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> "Covariance":
+        n_groups = sample.n_groups
         if cov_type is None:
             cov_type = "bootstrap" if not loss.smooth else "HC3" if n_groups is None else "CR3"
         cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
@@ -50,7 +56,8 @@ class Covariance:
         if cov_type in ("CR3", "cluster") and n_groups is None:
             raise EERMError(f"cov_type={cov_type!r} needs clusters: pass groups='column' to es.eerm.")
         n_groups = n_groups if cov_type in ("CR3", "cluster", "bootstrap") else None
-        if n_groups == 1:
+        ways = tuple(int(labels.max()) + 1 for labels in sample.ways) if n_groups else ()
+        if 1 in (n_groups, *ways):
             raise DataError("all rows are in one group, and clustered errors need at least two.")
         return cls(
             cov_type,
@@ -59,11 +66,15 @@ class Covariance:
             arguments.seed(random_state),
             n_jobs,
             progress,
+            ways,
+            _lags(cov_type, maxlags, sample),
         )
 
     def sandwich(self, fit: LocalFit, form: Form, errors: bool) -> Sandwich:
         kind = self.cov_type if errors and self.cov_type != "bootstrap" else None
-        return Sandwich(fit, form, kind, ErrorKind(self.n_groups is not None, kind in ("HC3", "CR3")))
+        return Sandwich(
+            fit, form, kind, ErrorKind(self.n_groups is not None, kind in ("HC3", "CR3"), self.maxlags)
+        )
 
     def cov(self, sandwich: Sandwich) -> Matrix:
         """The covariance of the canonical coordinates."""
@@ -75,5 +86,17 @@ class Covariance:
         draws = replicates(optimiser, form, self.n_groups is not None, self.n_boot, self.seed, self.n_jobs)
         params = np.array(list(track(draws, "bootstrap", self.progress, self.n_boot)))
         return np.atleast_2d(np.cov(optimiser.geometry.coordinates(params))) * sandwich.errors.factor(
-            sandwich.fit, self.n_groups
+            sandwich.fit, min(self.ways, default=self.n_groups)
         )
+
+
+def _lags(cov_type: str, maxlags: int | None, sample: Sample) -> int | None:
+    if cov_type != "HAC":
+        if maxlags is not None:
+            raise EERMError(f"maxlags goes with cov_type='HAC', and not with {cov_type!r}.")
+        return None
+    if sample.copies:
+        raise EERMError("cov_type='HAC' needs one row for each time, so it cannot have freq_weights.")
+    if maxlags is None:
+        return min(int(LAGS_PER_ROOT_ROW * np.sqrt(sample.count)), sample.count - 1)
+    return arguments.whole_number("maxlags", maxlags, 0, sample.count - 1)

@@ -9,7 +9,7 @@ import pandas as pd
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.certificate import CONDITIONS
-from eermstat.linear.fit.coefficients import tidy
+from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.present import wording
@@ -49,6 +49,8 @@ def _header(fit: Fit) -> Facts:
         items.append(("Left out of .", ", ".join(map(str, design.left_out))))
     if design.weights is not None:
         items.append(("Weights", str(design.weights)))
+    if design.freq_weights is not None:
+        items.append(("Frequencies", str(design.freq_weights)))
     explained = "Deviance explained" if isinstance(setup.loss, GLMFamily) else "Loss explained"
     explained = "R-squared" if isinstance(setup.loss, Squared) else explained
     figures: list[tuple[str, Any]] = [
@@ -67,13 +69,13 @@ def _header(fit: Fit) -> Facts:
 def _weights(fit: Fit, alpha: float) -> Table:
     letter = "t" if np.isfinite(fit.df_tests) else "z"
     names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    table = tidy(fit, alpha).set_axis(names, axis=1).rename_axis(None)
+    table = tests(fit, alpha).set_axis(names, axis=1).rename_axis(None)
     if fit.obstacle:
         table = table[["coef"]].copy()
     if fit.erm is not None:
         table["ERM coef"] = fit.erm.point.params
         if not fit.erm.obstacle:
-            table["ERM P"] = tidy(fit.erm)["p_value"].to_numpy()
+            table["ERM P"] = tests(fit.erm)["p_value"].to_numpy()
     formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
     return Table("", table, formats={name: spec for name, spec in formats.items() if name in table})
 

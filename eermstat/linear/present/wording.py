@@ -57,7 +57,10 @@ def covariance(fit: Fit) -> str:
     if fit.obstacle:
         return "none"
     details = [f"{setup.n_boot} draws"] if fit.setup.cov_type == "bootstrap" else []
-    details += [f"{setup.n_groups:,} groups"] if setup.n_groups else []
+    if setup.n_groups:
+        details.append(" and ".join(f"{count:,}" for count in setup.ways or [setup.n_groups]) + " groups")
+    if setup.maxlags is not None:
+        details.append(f"maxlags = {setup.maxlags:,}")
     return ", ".join([fit.setup.cov_type, *details])
 
 
