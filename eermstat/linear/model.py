@@ -10,10 +10,10 @@ import numpy as np
 from eermstat.core.data.moments import Moments, reduce_rows
 from eermstat.core.geometry.canonical import Layout, canonical
 from eermstat.core.geometry.span import ROUNDING, span
-from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
+from eermstat.core.solve.dispersion import with_dispersion
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, solver_name
 from eermstat.errors import DataError, EERMError
@@ -24,7 +24,9 @@ from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import form_of
+from eermstat.linear.options.outcomes import CLASS_FAMILIES, check_model, completed
 from eermstat.linear.options.terms import terms_of
+from eermstat.linear.outcomes import results_of
 from eermstat.linear.path import Path, path_of
 from eermstat.linear.program import Program
 from eermstat.linear.results import Results
@@ -58,7 +60,8 @@ def eerm(
     data : DataFrame
         From pandas, Polars, Arrow or Dask. It is never changed.
     family : str or statsmodels family, optional
-        "gaussian" (the default), "binomial", "poisson" or "gamma" (with the log link).
+        "gaussian" (the default), "binomial", "poisson", "quasipoisson", "negbin", "gamma" (with the log link),
+        "multinomial" or "ordinal". The response ``Surv(time, event)`` gives Cox's model.
     loss : str, optional
         "squared" (the default), "huber", "absolute", "quantile" or "hinge".
     weights : column name, optional
@@ -92,15 +95,15 @@ class Model:
     """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
 
     def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
-        self.design, self.rows = learn(formula, data, **options)
+        self.design, self.rows = learn(formula, data, **options, classes=loss["kind"] in CLASS_FAMILIES)
         self._sample, self._loss, self._options = sample_of(self.rows), loss, options
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
         self.exog_names: list[str] = list(self.design.features.names)
-        losses.check_response(
-            losses.build({"delta": 1.0, **loss} if self._huber else loss), self.design, self._sample
-        )
+        unfitted = losses.build({"delta": 1.0, **loss} if self._huber else completed(loss, self.design))
+        losses.check_response(unfitted, self.design, self._sample)
+        check_model(unfitted, self.design, self.rows, self._sample)
 
     def __repr__(self) -> str:
         return f"<EERM model: {self.formula}, {self.nobs:,} rows>"
@@ -193,7 +196,7 @@ class Model:
                     "own, and bounds on the entropy for several users. Leave solver out."
                 )
             solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
-            return Results(
+            return results_of(
                 LiveFit(self.design, self.rows, optimiser, chosen, solution, covariance).certified(), self
             )
 
@@ -263,7 +266,7 @@ class Model:
         if self._huber and "delta" not in self._loss:
             geometry = canonical(self._moments, self._layout, shifts=True)
             return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
-        return losses.build(self._loss)
+        return losses.build(completed(self._loss, self.design))
 
     @property
     def _may_be_slow(self) -> bool:
@@ -333,16 +336,16 @@ class Model:
         return self._with_terms((), EXACT)
 
     def _optimiser(self, solver: str | None = EXACT, **given: Any) -> Optimiser:
-        terms = terms_of(self.exog_names, self._layout.is_slope, **given)
+        terms = terms_of(self._setting.names, self._setting.is_slope, **given)
         name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)
         # The exact path needs no solver, so what is known of it can serve every fit.
-        shared = len(self._users) == 1 and isinstance(self.loss, Squared | GLMFamily)
+        shared = len(self._users) == 1 and (isinstance(self.loss, Squared) or self.loss.is_deviance)
         return self._plain if shared else replace(self._plain, solver=name)
 
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
-        if not isinstance(self.loss, Squared | GLMFamily):
+        if not (isinstance(self.loss, Squared) or self.loss.is_deviance):
             self._check_size()
         if not any(term.penalises for term in terms) and (
             (terms and self._is_wide) or self._saturated(self._moments, self._layout.features)
@@ -351,5 +354,10 @@ class Model:
                 f"there are {self.nobs} rows for {len(self.exog_names)} coefficients, and a fit needs more rows "
                 "than coefficients. Drop terms, or add a penalty with l1 or l2."
             )
-        setting = Setting(self._layout, self.loss, self.exog_names, self._users, self.rows.mean_weight, terms)
-        return Optimiser.of(setting, self._sample, self._moments, solver)
+        setting = replace(self._setting, terms=terms)
+        return with_dispersion(Optimiser.of(setting, self._sample, self._moments, solver))
+
+    @cached_property
+    def _setting(self) -> Setting:
+        names = self.loss.weight_names(self.exog_names)
+        return Setting(self._layout, self.loss, names, self._users, self.rows.mean_weight)

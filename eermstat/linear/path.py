@@ -90,7 +90,8 @@ def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Seri
     standardise = standardise and len(names) > 1
     scale = pd.Series(sd if standardise else 1.0, names)
     label = "weight × standard deviation of its column" if standardise else "weight"
-    return scale.drop("Intercept", errors="ignore") if len(names) > 1 else scale, label
+    drawn = (names != "Intercept") & (sd > 0)
+    return scale[drawn] if drawn.any() else scale, label
 
 
 def lams_of(optimiser: Optimiser, lam: Any, n: int | None) -> Vector:
@@ -124,7 +125,7 @@ def path_of(
         design,
         optimiser.setting.loss,
         Predictor(geometry.origin, geometry.predictor_of(points.v, points.params)),
-        np.hstack([user.guess @ points.v for user in geometry.signals]),
+        np.concatenate([user.guess @ points.v for user in geometry.signals], axis=-1),
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant),
     )

@@ -14,6 +14,7 @@ from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.record import OWN_PROGRAM
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
+from eermstat.linear.outcomes import results_of
 from eermstat.linear.results import Results
 
 
@@ -77,7 +78,7 @@ class Program:
             solution = self._solve_own(problem)
             chosen = ChosenForm(Lam(solution.lam), OWN_PROGRAM, None)
         covariance = Covariance.of(optimiser.setting.loss, optimiser.objective.sample)
-        return Results(
+        return results_of(
             LiveFit(model.design, model.rows, optimiser, chosen, solution, covariance).certified(), model
         )
 

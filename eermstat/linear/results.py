@@ -67,12 +67,16 @@ class Results:
             return pd.Series(values, self.record.user_names)
         return values[0] if isinstance(values[0], tuple) else float(values[0])
 
+    def _by_weight(self, values: Any) -> Any:
+        """A value for each weight, labelled as `params` is."""
+        return self.record.named(values)
+
     # The weights, and inference on them
 
     @property
     def params(self) -> pd.Series:
         """The weights. An aliased column has NaN."""
-        return self.record.named(self.record.point.params)
+        return self._by_weight(self.record.point.params)
 
     @property
     def nobs(self) -> int:
@@ -105,17 +109,17 @@ class Results:
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return coefficients.standard_errors(self.record)
+        return self._by_weight(coefficients.standard_errors(self.record).to_numpy())
 
     @property
     def tvalues(self) -> pd.Series:
         """Weights over their errors; NaN for a weight that the program fixes exactly."""
-        return self.record.named(coefficients.tests(self.record)["statistic"].to_numpy())
+        return self._by_weight(coefficients.tests(self.record)["statistic"].to_numpy())
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
-        return self.record.named(coefficients.tests(self.record)["p_value"].to_numpy())
+        return self._by_weight(coefficients.tests(self.record)["p_value"].to_numpy())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals, with the ends in columns 0 and 1."""
@@ -139,7 +143,7 @@ class Results:
 
     def wald_test_terms(self, skip_single: bool = False, scalar: bool = True) -> Any:
         """A joint test for each term of the formula. ``erm_pvalue`` is that of the term in plain ERM."""
-        return self._hypotheses().wald_test_terms(self.record.design.features.terms, skip_single)
+        return self._hypotheses().wald_test_terms(self.record.terms, skip_single)
 
     def _hypotheses(self) -> Any:
         from eermstat.linear.fit.hypotheses import Hypotheses
@@ -290,7 +294,7 @@ class Results:
     def evaluate(self, new: Any) -> pd.Series:
         """The risk, conditional variance and entropy on other rows, with the training `signal_params`."""
         point = self.record.point
-        predictor = Predictor(point.origin, point.predictor[:, None])
+        predictor = Predictor(point.origin, point.predictor[..., None])
         found = evaluate(
             self.record.design, self.record.setup.loss, new, predictor, point.guesses, point.unit
         )
@@ -334,7 +338,8 @@ class Results:
             this fit marked. "risk_curve", the Gaussian curve; with ``new=``, beside the risk on those rows.
             "predictions", against the signal (``user=`` picks one of several). "residuals", "qq", "scale" or
             "leverage", the residual diagnostics. Weights are drawn for one standard deviation of their column,
-            unless ``standardise=False``.
+            unless ``standardise=False``. Of several classes, ``level=`` picks the one whose probability is drawn.
+            "survival" draws a Cox model's curves, for the rows of ``new=`` or for three typical ones.
         """
         from eermstat.linear.present.figures import FIGURES
 

@@ -14,7 +14,9 @@ from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
+from eermstat.linear.fit.survival import SurvivalFigures
 from eermstat.linear.options import losses
+from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.results import Results
 
 # Version 2 only adds fields, and the records' defaults stand in for them.
@@ -53,6 +55,7 @@ def _own_figures(fit: Fit) -> State:
         "point": vars(fit.point),
         "users": [vars(user) for user in fit.users],
         "separated": fit.separated and tuple(fit.separated),
+        "survival": fit.survival and vars(fit.survival),
     }
 
 
@@ -65,7 +68,7 @@ def restore(state: State) -> Results:
         "curve": state["curve"] and CurveState(**state["curve"]),
         "by_row": RowFigures(restore_index(by_row.pop("index")), by_row) if by_row else None,
     }
-    return Results(_fit(state | {"erm": erm and _fit(state | erm | {"erm": None, "by_row": None})}))
+    return results_of(_fit(state | {"erm": erm and _fit(state | erm | {"erm": None, "by_row": None})}))
 
 
 def _fit(state: State) -> Fit:
@@ -76,7 +79,9 @@ def _fit(state: State) -> Fit:
         records["separated"] = Separated(*state["separated"])
     if state["cov"] is None:
         records["cov"] = unknown_cov(len(records["point"].params))
+    records["survival"] = state.get("survival") and SurvivalFigures(**state["survival"])
     return Fit(**state | records)
 
 
-copyreg.pickle(Results, _reduce)
+for _kind in (Results, *KINDS.values()):
+    copyreg.pickle(_kind, _reduce)

@@ -74,6 +74,11 @@ class Batch:
         """The weight of one of the cases that a row stands for."""
         return self.weigh(1.0 if self.frequencies is None else 1 / self.frequencies)  # type: ignore[arg-type]
 
+    @property
+    def positions(self) -> Index:
+        """Of the batch's rows, among those of the sample."""
+        return self.start + (np.arange(len(self)) if self.chosen is None else self.chosen)
+
     def own(self, values: Vector) -> Vector:
         """This batch's share of a vector that has one value for each row of the sample."""
         return values[self.start :][slice(len(self)) if self.chosen is None else self.chosen]

@@ -62,6 +62,7 @@ def surprise_on(sample: Sample, surprises: Sequence[Matrix]) -> Surprise:
         seen = [batch.seen_by(user) for user in range(len(surprises))]
         weights = [rows.weigh(np.ones(len(rows))) for rows in seen]
         squares = [np.square(rows.z.dot(r)) @ weight for rows, r, weight in zip(seen, surprises, weights)]
+        squares = [each.reshape(len(each), -1).sum(axis=1) for each in squares]  # over a row's predictors
         return Sums(map(np.array, (squares, [each.sum() for each in weights], [rows.cases for rows in seen])))
 
     squares, weight, count = sample.sum(read)

@@ -24,6 +24,7 @@ from eermstat.errors import DataError
 
 SOLVE_ERROR = 1e-13  # of a least-squares solution in these coordinates, relative to the response
 NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding from the SVD
+MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
 
 
 @dataclass(frozen=True)
@@ -260,6 +261,17 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         opacity,
         images,
     )
+
+
+def last_columns(geometry: Geometry, flat: Matrix) -> list[int]:
+    """For each flat direction a column that pins it down, as late in the formula as can be."""
+    moves = geometry.features.spread[:, None] * (geometry.coefs @ flat)
+    chosen: list[int] = []
+    for at in reversed(np.flatnonzero(geometry.layout.features).tolist()):
+        if np.linalg.norm(moves[at]) > MOVES:
+            chosen.append(at)
+            moves -= np.outer(moves @ moves[at], moves[at]) / (moves[at] @ moves[at])
+    return chosen
 
 
 def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:

@@ -41,7 +41,8 @@ class Span:
 
     def sd(self, constant: Vector) -> Vector:
         """The standard deviation of each column."""
-        return np.linalg.norm(self.vectors - np.outer(constant, constant @ self.vectors), axis=0)
+        centred = self.vectors - np.outer(constant, constant @ self.vectors)
+        return np.linalg.norm(centred, axis=0) * (self.columns != 0)
 
     def holds(self, vector: Vector) -> bool:
         """Whether the columns can reproduce a vector of unit length, such as the constant."""

@@ -32,9 +32,9 @@ class BindingTest:
     @classmethod
     def of(cls, fit: LocalFit) -> "BindingTest | None":
         """None where plain ERM does not exist, so that the bound binds beyond doubt."""
-        geometry, rows = fit.optimiser.geometry, fit.rows
-        slopes = max(geometry.size - geometry.features.has_intercept, 1)
-        if fit.solution.model is not None and isinstance(fit.bread, Bread):
+        geometry, rows, ordinary = fit.optimiser.geometry, fit.rows, fit.optimiser.objective.ordinary
+        slopes = max(geometry.size - np.count_nonzero(geometry.layout.features == 0), 1)
+        if ordinary and fit.solution.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
             force = fit.pulls @ fit.lam
             step = fit.bread.inverse(fit.solution.model.curvature, np.zeros(1)) @ force
@@ -49,6 +49,8 @@ class BindingTest:
             return None
         erm, gain = fit.erm.rows, fit.solution.risk - fit.erm.solution.risk
         noise = mean_of("gain", lambda evaluate: (evaluate(rows).value - evaluate(erm).value) / 2, gain / 2)
+        if not ordinary:  # a likelihood, whose dispersion is 1
+            return cls(gain, slopes, noise, lambda evaluate: (np.ones(1), np.ones(1)))
         return cls(gain, slopes, noise, lambda evaluate: (evaluate(erm).value, np.ones(1)))
 
     def passes(self, count: int, dispersion: Vector, variance: float) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.sample import Batch
+from eermstat.core.solve.dispersion import with_dispersion
 from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
 
@@ -38,7 +39,7 @@ def _draw(optimiser: Optimiser, form: Form, clustered: bool, seed: np.random.See
         weights = rng.gamma(counts) / counts
     else:
         weights = rng.exponential(size=sample.n_groups if clustered else sample.count)
-    drawn = optimiser.on(sample.emphasised(partial(share_of, weights, clustered)))
+    drawn = with_dispersion(optimiser.on(sample.emphasised(partial(share_of, weights, clustered))))
     return drawn.geometry.params(drawn.solve(form.goal(drawn)).v)
 
 

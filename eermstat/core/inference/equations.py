@@ -190,7 +190,7 @@ def erm_cond_var(fit: LocalFit) -> Equation:
 
 
 def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = None) -> Equation:
-    return mean_of(name, lambda evaluate: evaluate(rows).value, mean, gradient)
+    return replace(mean_of(name, lambda evaluate: evaluate(rows).value, mean, gradient), loss=rows)
 
 
 # What a `LamCondition` may name.

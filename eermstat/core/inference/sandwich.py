@@ -6,17 +6,17 @@ checks the risk's gradient on the rows, for the certificate.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.matrices import made_positive
 from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.inference import equations
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
+from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums
 from eermstat.core.inference.stack import Stack
@@ -91,7 +91,8 @@ class Sandwich:
         assert fit.model is not None and isinstance(fit.bread, Bread)
         meat, curvature = self._sums.meat.copy(), fit.model.curvature
         if self.kind == "nonrobust":
-            change, curvature = _constant_noise(fit, fit.bread.size)
+            noise = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
+            change, curvature = noise(fit, fit.bread.size)
             meat[stack.places["weights"], stack.places["weights"]] += change
         cov = stack.covariance(meat, fit.bread.inverse(curvature, fit.solution.lam))
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
@@ -100,14 +101,6 @@ class Sandwich:
         if fit.optimiser.objective.sample.ways and np.einsum("ij,ij->i", coefs @ cov, coefs).min() < 0:
             return made_positive(cov)  # a sum of three meats, one of them negative, need not be a covariance
         return cov
-
-    @cached_property
-    def hat(self) -> Matrix | None:
-        """Coefficients on Z for `leverage`."""
-        fit, objective = self.fit, self.fit.optimiser.objective
-        if fit.model is None or isinstance(fit.bread, str):
-            return None
-        return objective.geometry.predictor @ fit.hat_root
 
     @cached_property
     def _condition(self) -> LamCondition | None:
@@ -131,7 +124,7 @@ class Sandwich:
         if condition is not None:
             needed = (name for name in condition.slopes if name not in ("cond_var", "lam"))
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
-        return Stack([equations.weights(fit, condition), *statistics])
+        return Stack(with_theta(fit, [equations.weights(fit, condition), *statistics]))
 
     def _variance(self, name: str) -> Vector:
         return np.diag(self._sums.meat)[self._stack.places[name]]
@@ -141,11 +134,6 @@ class Sandwich:
         kind = self.errors if self.kind and not self.obstacle else ErrorKind(self.errors.clustered)
         rows = RowPass(self.fit, self._stack, kind)
         return rows.sums(self._test.dispersion) if self._test else rows.sums()
-
-
-def leverage(batch: Batch, hat: Matrix, curvature: Any) -> Vector:
-    """How far each row's prediction follows its own response. These sum to the effective degrees of freedom."""
-    return batch.weigh(curvature * batch.z.lengths(hat))
 
 
 def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
@@ -172,3 +160,16 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
     model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
     return change, held(model, fit.solution.endless, fit.optimiser.objective.units.curvature).curvature
+
+
+def _modelled_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
+    """`_constant_noise` for classes and survival times, where R takes the observed information."""
+    assert fit.model is not None and fit.erm.model is not None
+    objective, sample = fit.optimiser.objective, fit.optimiser.objective.sample
+    scores = objective.scores_along(fit.erm.solution.v, np.eye(objective.geometry.size))
+    observed = sample.sum(
+        lambda batch: Columns(scores(batch)).gram(batch.weigh(batch.each_weight * np.ones(len(batch))))
+    )
+    expected = fit.erm.model.curvature / fit.optimiser.setting.mean_weight
+    change = expected - observed / sample.weight * sample.cases / (sample.cases - k)
+    return change / sample.weight, fit.model.curvature

@@ -53,6 +53,7 @@ class Equation:
     jacobian: Mapping[str, Matrix]
     loadings: Sequence[Loading] = ()
     multipliers: Callable[[Evaluate], Sequence[Vector]] = lambda evaluate: ()
+    loss: Any = None  # for a risk, the `RowLoss` of which it is the mean
 
 
 def mean_of(

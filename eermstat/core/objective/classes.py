@@ -8,9 +8,9 @@ loss is the deviance, -2 ln P(y). It depends only on differences between predict
 So each `Bend` acts like a model with one predictor, and is summed over the rows in the same way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,8 +52,13 @@ class ClassLoss(Loss):
         """Of a row's curvature."""
         raise NotImplementedError
 
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The predictors of each of the `bends`, in order."""
+        count = len(self.classes)
+        return [bend[:2] for bend in self.bends(np.zeros(0, dtype=np.intp), np.zeros((count, 0)))]
+
     def bends(self, y: Vector, eta: Matrix) -> Iterator[Bend]:
-        """The same pairs in the same order, whatever the rows."""
         raise NotImplementedError
 
     def constant_fit(self, shares: Vector, offset: float) -> Vector:
@@ -81,6 +86,12 @@ class Multinomial(ClassLoss):
     @property
     def rank(self) -> int:
         return len(self.classes) - 1
+
+    def sources(self, features: int) -> Index:
+        return np.tile(np.arange(features), self.rank)
+
+    def weight_names(self, features: Sequence[str]) -> list[str]:
+        return [f"{label}:{name}" for label in self.classes[1:] for name in features]
 
     def expand(self, y: Vector, eta: Matrix) -> Expansion:
         observed, logits = y == np.arange(len(eta))[:, None], eta - eta.max(axis=0)
@@ -129,6 +140,12 @@ class Ordinal(ClassLoss):
     @property
     def rank(self) -> int:
         return min(len(self.classes) - 1, 2)
+
+    def sources(self, features: int) -> Index:
+        return np.append(np.arange(1, features), np.zeros(len(self.classes) - 1, dtype=int))
+
+    def weight_names(self, features: Sequence[str]) -> list[str]:
+        return [*features[1:], *(f"{lower}|{upper}" for lower, upper in pairwise(self.classes))]
 
     def shifted(self, predictor: Matrix, offset: Vector | None) -> Matrix:
         return predictor if offset is None else np.vstack([predictor[0] + offset, predictor[1:]])

@@ -3,12 +3,13 @@
 To add one, define `Loss.value` and `Loss.expression`, and list it in `LOSSES`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Vector
+from eermstat.core.data.columns import Index, Vector
 from eermstat.core.data.sample import Batch
 
 TINY = 1e-300  # stands in for a variance that has underflowed to zero
@@ -35,6 +36,11 @@ class Loss:
     lowest: ClassVar[float] = -np.inf  # below it, eta gives no mean
     requirement: ClassVar[str] = ""  # what `allows` asks of the response
 
+    @property
+    def is_deviance(self) -> bool:
+        """Whether it is that of a family, or of Cox's model."""
+        return self.smooth and not self.shifts
+
     def value(self, y: Vector, eta: Vector) -> Vector:
         return self.expand(y, eta).value
 
@@ -44,6 +50,13 @@ class Loss:
     def expression(self, y: Vector, eta: Any) -> Any:
         """`value`, as a cvxpy expression."""
         raise NotImplementedError
+
+    def sources(self, features: int) -> Index:
+        """For each of the model's weights, the position of its feature. The intercept, if there is one, is first."""
+        return np.arange(features)
+
+    def weight_names(self, features: Sequence[str]) -> list[str]:
+        return [features[at] for at in self.sources(len(features))]
 
     def allows(self, y: Vector) -> Vector:
         return np.ones(len(y), dtype=bool)

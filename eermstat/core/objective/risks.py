@@ -99,6 +99,14 @@ class Objective:
         """What a row adds to x * e, in each coordinate, through the losses of other rows."""
         return None
 
+    def identified(self) -> "Objective":
+        """The objective with any feature aliased that the design alone does not show to be without information."""
+        return self
+
+    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
+        """With the weights as the user gave them. NaN for a loss that has none."""
+        return np.nan
+
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
         index, projection = feature_projection(self.geometry)

@@ -24,7 +24,7 @@ class Setting:
     @property
     def is_slope(self) -> Vector:
         """Which coefficients a penalty reaches."""
-        return self.layout.is_slope
+        return self.layout.is_slope[self.loss.sources(len(self.layout.features))]
 
     @cached_property
     def net(self) -> ElasticNet | None:

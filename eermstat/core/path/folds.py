@@ -64,7 +64,7 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
     surprises = [predictors - user.guess @ v for user in geometry.signals]
     if rows.moments is None:
         weight = rows.test.weight
-        risks = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors)
+        risks = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors, rows.train)
         surprise = surprise_on(rows.test, surprises)
     else:
         errors = geometry.layout.target(geometry.origin)[:, None] - predictors

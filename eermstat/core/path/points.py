@@ -8,6 +8,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.inference.bread import effective_df, face_of
+from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
@@ -70,8 +71,12 @@ def points_of(
     )
 
 
-def assess(sample: Sample, loss: Loss, origin: float, predictors: Matrix) -> Vector:
-    """On any rows, the risk of each column of ``predictors``."""
+def assess(
+    sample: Sample, loss: Loss, origin: float, predictors: Matrix, trained_on: Sample | None = None
+) -> Vector:
+    """On any rows, the risk of each column of ``predictors``. For a fold, ``trained_on`` is the other rows."""
+    if isinstance(loss, Cox):
+        return loss.assess(sample, predictors, trained_on)
 
     def read(batch: Batch) -> Vector:
         with np.errstate(all="ignore"):

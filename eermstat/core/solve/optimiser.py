@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
-from eermstat.core.geometry.canonical import Geometry, canonical
+from eermstat.core.geometry.canonical import Geometry, canonical, last_columns
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from eermstat.core.solve.conic.engine import Conic
 
 SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
-MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
 # A weight is put exactly on a corner if it is within this many KKT residuals of it, or within rounding.
 CORNER_RESIDUALS, CORNER_ROUNDING = 1e3, 1e-12
 
@@ -52,13 +51,16 @@ class Optimiser:
 
         def keeping(unaliased: Collection[int]) -> Optimiser:
             geometry = canonical(moments, setting.layout, setting.loss.shifts, unaliased)
-            return cls(setting, moments, objective_of(setting.loss, sample, geometry), solver)
+            objective = objective_of(setting.loss, sample, geometry)
+            penalised = any(term.penalises for term in setting.terms)
+            return cls(setting, moments, objective if penalised else objective.identified(), solver)
 
-        every = keeping(range(len(setting.names)) if setting.terms else ())
+        sources = setting.loss.sources(len(setting.layout.features))
+        every = keeping(sources.tolist() if setting.terms else ())
         if every.geometry.gram.all() or every.erm is None or not every.erm.flat.size:
             return every
-        undecided = _last_columns(every.geometry, every.erm.flat)
-        fewer = keeping(np.setdiff1d(np.arange(len(setting.names)), undecided).tolist())
+        undecided = last_columns(every.geometry, every.erm.flat)
+        fewer = keeping(np.setdiff1d(sources, sources[undecided]).tolist())
         with suppress(InfeasibleError):
             if (
                 fewer.erm is not None
@@ -236,14 +238,3 @@ class Optimiser:
         if self.setting.net is None:
             return self.conic.expressions.holds_back(near, far)
         return self.setting.net.bounds.broken_by(self.setting.names, self.geometry.params(far))
-
-
-def _last_columns(geometry: Geometry, flat: Matrix) -> list[int]:
-    """For each flat direction a column that pins it down, as late in the formula as can be."""
-    moves = geometry.features.spread[:, None] * (geometry.coefs @ flat)
-    chosen: list[int] = []
-    for at in reversed(np.flatnonzero(geometry.layout.features).tolist()):
-        if np.linalg.norm(moves[at]) > MOVES:
-            chosen.append(at)
-            moves -= np.outer(moves @ moves[at], moves[at]) / (moves[at] @ moves[at])
-    return chosen

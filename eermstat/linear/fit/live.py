@@ -10,13 +10,16 @@ from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import entropy, gains
 from eermstat.core.inference.bread import Bread, effective_df
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.objective.classes import ClassLoss
+from eermstat.core.objective.cox import CoxObjective
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.separation import endless_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit import residuals
+from eermstat.linear.fit import classes, residuals
+from eermstat.linear.fit.prediction import class_predictor
 from eermstat.linear.fit.record import (
     OWN_PROGRAM,
     Fit,
@@ -29,6 +32,7 @@ from eermstat.linear.fit.record import (
     unknown_cov,
 )
 from eermstat.linear.fit.separated import separated_in
+from eermstat.linear.fit.survival import SurvivalFigures
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 
@@ -61,8 +65,15 @@ class LiveFit(Fit):
         return Training(self._rows, self._optimiser, self._covariance.progress)
 
     def column(self, name: str) -> Any:
-        hat = self._sandwich.hat if name == "leverage" and not self._is_own else None
-        of_block = partial(residuals.of_block, name, self._local.rows, self._rows.mean_weight, hat)
+        loss, objective = self.setup.loss, self._optimiser.objective
+        if name == "leverage":
+            smooth = not (self._is_own or self._local.model is None or isinstance(self._local.bread, str))
+            leverage = objective.leverage(self._solution.v, self._local.hat_root) if smooth else None
+            of_block = partial(residuals.leverages, leverage)
+        elif isinstance(loss, ClassLoss):
+            return classes.collect(self._rows, class_predictor(self), name)
+        else:
+            of_block = partial(residuals.of_block, name, self._local.rows, self._rows.mean_weight)
         return self._rows.collect(of_block, [name])[name]
 
     @cached_property
@@ -110,7 +121,7 @@ class LiveFit(Fit):
             cond_var=solution.cond_var,
             origin=geometry.origin,
             predictor=self._optimiser.predictor(solution),
-            guesses=np.column_stack([user.guess @ solution.v for user in geometry.signals]),
+            guesses=np.stack([user.guess @ solution.v for user in geometry.signals], axis=-1),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
         )
@@ -179,12 +190,16 @@ class LiveFit(Fit):
         geometry, v = self._geometry, self._solution.v
         user, cond_var = geometry.signals[at], self._solution.cond_var[at]
         span, count = user.span, user.count
-        weights = span.in_user_units(user.coefs @ v[:, None])[:, 0] + geometry.origin * (span.columns == 0)
-        with_offset = user.basis @ v + user.factor @ geometry.layout.plain(geometry.layout.offset)
+        # Each of these has a column for each of a row's predictors.
+        weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
+        weights[span.columns == 0] += geometry.origin
+        weights[~np.isin(np.arange(len(weights)), span.kept)] = np.nan
+        with_offset = (user.basis @ v).reshape(len(user.basis), -1)
+        with_offset[:, 0] += user.factor @ geometry.layout.plain(geometry.layout.offset)
         settled = self._optimiser.settled(self._solution)[:, None]
         r2 = float(geometry.signal_r2(user, settled, geometry.cond_var(settled)[at])[0])
         return UserFigures(
-            params=np.where(np.isin(np.arange(len(weights)), span.kept), weights, np.nan),
+            params=classes.signal_weights(self.setup.loss, weights, self.point.predictor, self.design.centre),
             has_constant=span.holds(user.constant),
             r2=r2,
             variance=float(geometry.variance(user, settled)[0]),
@@ -219,6 +234,17 @@ class LiveFit(Fit):
     @cached_property
     def null_risk(self) -> float:
         return self._optimiser.null_risk
+
+    @cached_property
+    def llf(self) -> float:
+        return self._optimiser.objective.log_likelihood(self._solution.v, self._rows.mean_weight)
+
+    @cached_property
+    def survival(self) -> SurvivalFigures | None:
+        objective = self._optimiser.objective
+        return (
+            SurvivalFigures.of(objective, self._solution.v) if isinstance(objective, CoxObjective) else None
+        )
 
     @cached_property
     def curve(self) -> CurveState | None:

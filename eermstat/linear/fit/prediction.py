@@ -10,13 +10,16 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.data.views import surprise_on
 from eermstat.core.inference.entropy import entropy
+from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.path.points import assess
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.arguments import number
+from eermstat.linear.fit.classes import ClassIntervals, ClassPredictor, collect
 from eermstat.linear.fit.coefficients import critical
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.survival import concordance_on
 from eermstat.linear.options.losses import check_response
 
 NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical prediction, is rounding
@@ -58,8 +61,15 @@ def predictions(fit: Fit, new: Any, linear: bool = False) -> Any:
     """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``."""
     if new is None:
         return fit.column("linear" if linear else "fitted")
+    if isinstance(fit.setup.loss, ClassLoss):
+        return collect(fit.design.rows(new), class_predictor(fit), "linear" if linear else "fitted", pad=True)
     predictor = Predictor(fit.point.origin, fit.point.predictor)
     return predictor.predict(fit.design.rows(new), None if linear else fit.setup.loss)
+
+
+def class_predictor(fit: Fit) -> ClassPredictor:
+    assert isinstance(fit.setup.loss, ClassLoss)
+    return ClassPredictor(fit.setup.loss, fit.point.predictor, fit.design.centre)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +82,7 @@ class Prediction:
 
     _rows: Rows
     _pad: bool
-    _intervals: "Intervals"
+    _intervals: "Intervals | ClassIntervals"
 
     def __repr__(self) -> str:
         return f"<Prediction for {self._rows.count:,} rows; see .summary_frame()>"
@@ -80,10 +90,8 @@ class Prediction:
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """The prediction, its standard error and its intervals, in statsmodels' columns."""
         intervals = self._intervals
-        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        columns += ["obs_ci_lower", "obs_ci_upper"] if intervals.erm else []
         return self._rows.collect(
-            partial(intervals.of, critical(intervals.df, alpha)), columns, pad=self._pad
+            partial(intervals.of, critical(intervals.df, alpha)), intervals.columns, pad=self._pad
         )
 
     @property
@@ -109,6 +117,11 @@ class Intervals:
     df: float
     erm: Predictor | None = None
     noise: float = 0.0  # the variance of a new response of mean weight
+
+    @property
+    def columns(self) -> list[str]:
+        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        return columns + ["obs_ci_lower", "obs_ci_upper"] if self.erm else columns
 
     def of(self, critical: float, block: Any) -> Matrix:
         batch = Batch.of(block)
@@ -156,9 +169,17 @@ def evaluate(
     sample, users = replace(sample_of(rows), n_groups=None), [signal.text for signal in design.signals]
     check_response(loss, design, sample)
     risk = assess(sample, loss, fits.origin, fits.coefs)
-    cond_var = surprise_on(sample, [fits.coefs - each for each in np.hsplit(guesses, len(users))]).cond_var
+    cond_var = surprise_on(
+        sample, [fits.coefs - each for each in np.split(guesses, len(users), axis=-1)]
+    ).cond_var
     exact = np.where(np.array(cond_var) > (NO_SURPRISE * unit) ** 2, cond_var, 0.0)
-    return {"nobs": rows.cases, "risk": risk, **by_user(users, cond_var=exact, entropy=entropy(exact))}
+    ranking = {"concordance": concordance_on(sample, fits.coefs)} if design.response.survival else {}
+    return {
+        "nobs": rows.cases,
+        "risk": risk,
+        **ranking,
+        **by_user(users, cond_var=exact, entropy=entropy(exact)),
+    }
 
 
 def by_user(users: list[str], **measures: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ Vectors that have one entry for each user are never unwrapped here; `Results` la
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,15 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
+from eermstat.core.objective.classes import Ordinal
 from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
+from eermstat.linear.fit import classes
+from eermstat.linear.fit.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
 FEW_ROWS = 60  # on fewer degrees of freedom, t's 95% point is above 2
@@ -124,6 +128,8 @@ class Fit:
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
     separated: Separated | None = None
+    llf: float = np.nan
+    survival: SurvivalFigures | None = None
 
     def training(self) -> Training:
         raise EERMError(
@@ -134,6 +140,8 @@ class Fit:
         """One of `residuals.COLUMNS`, for the used rows."""
         if self.by_row is None:
             raise EERMError("these results hold nothing about single rows. Use predict(data) on the data.")
+        if labels := classes.labels(self.setup.loss, name):
+            return pd.DataFrame(self.by_row.columns[name], self.by_row.index, labels, copy=True)
         return pd.Series(self.by_row.columns[name], self.by_row.index, name=name, copy=True)
 
     def detached(self, by_row: bool) -> "Fit":
@@ -149,7 +157,17 @@ class Fit:
 
     @property
     def names(self) -> list[str]:
-        return self.design.features.names
+        return self.setup.loss.weight_names(self.design.features.names)
+
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """For each term of the formula that has weights, their positions in `names`."""
+        features = self.design.features
+        sources = self.setup.loss.sources(len(features.names))
+        weights = {term: np.flatnonzero(np.isin(sources, at)).tolist() for term, at in features.terms.items()}
+        if isinstance(self.setup.loss, Ordinal):
+            del weights["Intercept"]  # thresholds differ, so there is no hypothesis that all are zero
+        return {term: at for term, at in weights.items() if at}
 
     def named(self, values: Any) -> pd.Series:
         """One value for each coefficient, under its name."""
@@ -226,7 +244,8 @@ class Fit:
     @property
     def signal_params(self) -> dict[Hashable, pd.Series]:
         pairs = zip(self.users, self.design.signals)
-        return {signal.text: pd.Series(user.params, signal.names, copy=True) for user, signal in pairs}
+        named = partial(classes.signal_names, self.setup.loss)
+        return {signal.text: pd.Series(user.params, named(signal.names), copy=True) for user, signal in pairs}
 
     @property
     def entropy_bounds(self) -> EntropyBounds:

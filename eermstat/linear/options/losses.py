@@ -7,6 +7,10 @@ import numpy as np
 
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.objective import class_risks  # noqa: F401  (registers its objective)
+from eermstat.core.objective.classes import Multinomial, Ordinal
+from eermstat.core.objective.counts import NegativeBinomial, QuasiPoisson
+from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.families import FAMILIES
 from eermstat.core.objective.links import CONVEX_LINKS, FamilyWithLink
 from eermstat.core.objective.losses import LOSSES, Loss, Squared
@@ -17,7 +21,8 @@ from eermstat.inputs import arguments
 NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard normal
 HUBER_EFFICIENT = 1.345  # the delta, in standard deviations, that is 95% efficient under normal noise
 
-_CLASSES: dict[str, Any] = {**LOSSES, **FAMILIES, "statsmodels": FamilyWithLink}
+_NAMED = FAMILIES | {each.name: each for each in (QuasiPoisson, NegativeBinomial, Multinomial, Ordinal, Cox)}
+_CLASSES: dict[str, Any] = {**LOSSES, **_NAMED, "statsmodels": FamilyWithLink}
 _OWN = {("Gaussian", "Identity"): "squared", ("Binomial", "Logit"): "binomial"}
 _OWN |= {("Poisson", "Log"): "poisson", ("Gamma", "Log"): "gamma"}
 
@@ -41,7 +46,7 @@ def describe(family: Any, loss: str | None, quantile: Any, delta: Any) -> dict[s
 
 def _family(family: Any) -> dict[str, Any]:
     if isinstance(family, str):
-        name = arguments.choice("family", family, ["gaussian", *FAMILIES])
+        name = arguments.choice("family", family, ["gaussian", *_NAMED])
         return {"kind": "squared" if name == "gaussian" else name}
     family = family() if isinstance(family, type) else family
     if not type(family).__module__.startswith("statsmodels.genmod.families"):
@@ -94,11 +99,11 @@ def huber_delta(sample: Sample, geometry: Geometry) -> float:
 
 def check_response(loss: Loss, design: Design, sample: Sample) -> None:
     response = design.response
-    if response.levels is not None and len(response.levels) > 2:
+    if response.levels is not None and len(response.levels) > 2 and loss.ordinary:
         raise DataError(
-            f"the response {response.name} has {len(response.levels)} levels, and a linear model takes numbers or "
-            f"two levels. Compare it with one level, as in I({response.text} == {response.levels[0]!r}), or use "
-            "es.tree."
+            f"the response {response.name} has {len(response.levels)} levels, and this model takes numbers or two "
+            "levels. Use family='multinomial' or 'ordinal', or compare it with one level, as in "
+            f"I({response.text} == {response.levels[0]!r})."
         )
     if response.trials and not (loss.classifies and loss.smooth):
         raise DataError(f"{response.name} holds successes and failures, which needs family='binomial'.")

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.sample import Batch
+from eermstat.core.objective.classes import ClassLoss, Multinomial
 from eermstat.errors import EERMError
+from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import conf_int
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.path import Path, lams_of, path_of, slope_scale
+from eermstat.linear.present.outcomes import of_class, survival_plot
 from eermstat.report import plots
 
 
@@ -56,7 +59,7 @@ def _risk_curve(fit: Fit, ax: Any, new: Any = None) -> Any:
     )
 
 
-def _predictions(fit: Fit, ax: Any, user: int | str = 0) -> Any:
+def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> Any:
     rows = fit.training().rows
     if user not in (*fit.user_names, *range(len(fit.user_names))):
         raise EERMError(f"user must be a position or one of {fit.user_names}; got {user!r}.")
@@ -65,20 +68,33 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0) -> Any:
     if len(part.variables) == 1:
         signal = in_memory(rows.frame(part.variables)).iloc[:, 0]
     else:
-        name, guess, origin = f"best guess from {part.text}", fit.point.guesses[:, at], fit.point.origin
+        name, guess, origin = f"best guess from {part.text}", fit.point.guesses[..., at], fit.point.origin
+        guess = guess if guess.ndim == 1 else classes.guess_at(fit.setup.loss, guess, level)
         guesses = rows.collect(lambda block: origin + Batch.of(block).z.dot(guess)[:, None], [name])
         signal = in_memory(guesses)[name]
-    fitted = in_memory(fit.column("fitted")).rename(f"predicted {fit.design.response.name}")
-    return plots.predictions(signal, fitted, in_memory(fit.erm.column("fitted")) if fit.erm else None, ax=ax)
+    fitted, erm = (each and of_class(fit, in_memory(each.column("fitted")), level) for each in (fit, fit.erm))
+    chance = f" = {fitted.name}" if isinstance(fit.setup.loss, ClassLoss) else ""
+    what = "relative hazard" if fit.design.response.survival else f"{fit.design.response.name}{chance}"
+    return plots.predictions(
+        signal, fitted.rename(f"predicted {'chance of ' if chance else ''}{what}"), erm, ax=ax
+    )
 
 
-def _residuals(kind: str, fit: Fit, ax: Any) -> Any:
-    resid = in_memory(fit.column("resid" if fit.setup.loss.shifts and kind == "fitted" else "resid_deviance"))
-    resid = resid.rename("residual")
+def _residuals(kind: str, fit: Fit, ax: Any, level: Any = None) -> Any:
+    loss = fit.setup.loss
+    name = "resid" if loss.shifts and kind == "fitted" else "resid_deviance"
+    resid = in_memory(fit.column("resid_pearson" if isinstance(loss, Multinomial) else name))
+    resid = of_class(fit, resid, level).rename("residual")
     if kind != "fitted":
         resid = (resid / resid.std(ddof=0)).rename("standardised residual")
     leverage = in_memory(fit.column("leverage")) if kind == "leverage" else None
-    return plots.residuals(in_memory(fit.column("fitted")), resid, kind=kind, leverage=leverage, ax=ax)
+    fitted = in_memory(fit.column("fitted" if loss.ordinary or isinstance(loss, Multinomial) else "linear"))
+    fitted = (
+        fitted
+        if fitted.ndim == 1
+        else of_class(fit, fitted, level).pipe(lambda p: p.rename(f"chance of {p.name}"))
+    )
+    return plots.residuals(fitted, resid, kind=kind, leverage=leverage, ax=ax)
 
 
 FIGURES: dict[str, Callable[..., Any]] = {
@@ -88,6 +104,7 @@ FIGURES: dict[str, Callable[..., Any]] = {
     "e_star": partial(_along_path, "e_star"),
     "risk_curve": _risk_curve,
     "predictions": _predictions,
+    "survival": survival_plot,
     "residuals": partial(_residuals, "fitted"),
     **{kind: partial(_residuals, kind) for kind in ("qq", "scale", "leverage")},
 }

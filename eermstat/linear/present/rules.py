@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from eermstat import rules
+from eermstat.core.objective.classes import ClassLoss
 from eermstat.errors import DataError
-from eermstat.linear.fit.prediction import Predictor
+from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
 
 MOST_LAZY_ROWS = 100_000  # of a Dask frame, rules are learned from a sample of this size
@@ -22,12 +23,14 @@ def summarise_in_rules(fit: Fit, data: Any, max_rules: int | None, **options: An
     frame = rows.frame(columns)
     if rows.lazy:
         frame = frame.sample(frac=min(1, MOST_LAZY_ROWS / rows.count), random_state=0).compute()
-    classifies = fit.setup.loss.classifies and not design.response.trials
+    several = isinstance(fit.setup.loss, ClassLoss)
+    classifies = several or fit.setup.loss.classifies and not design.response.trials
     labels = np.array(design.response.levels or (0, 1))
-    predictor = Predictor(fit.point.origin, fit.point.predictor)
 
     def black_box(new: pd.DataFrame) -> Any:
-        predicted = predictor.predict(design.rows(new), fit.setup.loss).to_numpy()
+        predicted = predictions(fit, new).to_numpy()
+        if several:
+            return labels[predicted.argmax(axis=1)]
         return labels[(predicted > 0.5).astype(int)] if classifies else predicted
 
     options = {"task": "classification" if classifies else "regression", **options}

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present import wording
+from eermstat.linear.present import outcomes, wording
 from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
@@ -43,15 +42,14 @@ def _header(fit: Fit) -> Facts:
     items: list[tuple[str, Any]] = [("Formula", design.text), ("Program", wording.program(fit))]
     if setup.terms:
         items.append(("With", ", ".join(setup.terms)))
-    if design.response.positive is not None:
-        items.append(("Response", f"1 where {design.response.name} is {design.response.positive}"))
+    items += outcomes.facts(fit)
     if design.left_out:
         items.append(("Left out of .", ", ".join(map(str, design.left_out))))
     if design.weights is not None:
         items.append(("Weights", str(design.weights)))
     if design.freq_weights is not None:
         items.append(("Frequencies", str(design.freq_weights)))
-    explained = "Deviance explained" if isinstance(setup.loss, GLMFamily) else "Loss explained"
+    explained = "Deviance explained" if setup.loss.is_deviance else "Loss explained"
     explained = "R-squared" if isinstance(setup.loss, Squared) else explained
     figures: list[tuple[str, Any]] = [
         ("Rows used", fit.setup.nobs),

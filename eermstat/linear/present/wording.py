@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import numpy as np
 
-from eermstat.core.objective.families import GLMFamily
 from eermstat.linear.fit.record import Fit
 
 MOST_NAMED = 10
@@ -25,8 +24,8 @@ def cost_name(fit: Fit) -> str:
 
 def loss(fit: Fit) -> str:
     found = fit.setup.loss
-    if isinstance(found, GLMFamily):
-        return f"{found.name} family"
+    if found.is_deviance:
+        return "Cox's model" if fit.design.response.survival else f"{found.name} family"
     parameters = [f"{name} = {value:.4g}" for name, value in asdict(found).items()]
     return ", ".join([f"{found.name} loss", *parameters])
 

@@ -72,6 +72,21 @@ def weight_path(
     return ax
 
 
+def survival(curves: pd.DataFrame, *, ylabel: str = "survival", ax: Axes | None = None) -> Axes:
+    """Draw each column of ``curves``, whose index is the time, as steps.
+
+    Examples
+    --------
+    >>> survival(pd.DataFrame({"a": [1, 0.5]}, pd.Index([0, 2], name="time"))).get_xlabel()
+    'time'
+    """
+    ax = lines(curves.index.to_series(), curves, ylabel=ylabel, ax=ax)
+    for line in ax.lines[-curves.shape[1] :]:
+        line.set(drawstyle="steps-post", marker="")
+    ax.set_ylim(0, 1.02)
+    return ax
+
+
 def e_star(along: pd.Series, values: ArrayLike, *, mark: float | None = None, ax: Axes | None = None) -> Axes:
     """Draw E* along a path, with its peak, and an upright at ``mark``.
 

@@ -1,0 +1,215 @@
+"""Cox's proportional hazards. The risk is the deviance of the partial likelihood, over the rows' weight.
+
+A row's loss depends on every row that outlasted it, so this objective holds its rows in memory, in order of time. What
+it says of single rows is worked out for all of them at once, and each batch then picks out its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.geometry.canonical import Geometry, last_columns
+from eermstat.core.geometry.outputs import Lifted, without_intercept
+from eermstat.core.objective.losses import TINY, Expansion, Loss
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risk_sets import PartialLikelihood, RiskSets
+from eermstat.core.objective.risks import DAMPING, RowLoss, SmoothObjective, objective_of
+from eermstat.errors import DataError, EERMError
+
+NO_INFORMATION = 1e-10  # for each event, in a direction of unit variance: a thousand times the damping
+PILOT_EVENTS = 50  # for each weight: with fewer, a pilot's optimum is far from the whole's
+
+
+class FollowUp(NamedTuple):
+    """Some rows in memory. ``x`` has a row for each, of its features times some coefficients."""
+
+    time: Vector
+    event: Vector
+    stratum: Vector
+    weights: Vector
+    copies: Vector
+    offset: Vector
+    positions: Index  # among the rows of the whole sample
+    x: Matrix
+
+    @classmethod
+    def of(cls, coefs: Matrix, *samples: Sample) -> "FollowUp":
+        def read(batch: Batch) -> list[FollowUp]:
+            (time, event, stratum), ones = batch.response.T, np.ones(len(batch))
+            offset = 0 * ones if batch.offset is None else batch.offset
+            x, copies = batch.z.dot(coefs).T, ones if batch.frequencies is None else batch.frequencies
+            return [cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x)]
+
+        return cls(*map(np.concatenate, zip(*(part for sample in samples for part in sample.sum(read)))))
+
+    def risk_sets(self) -> RiskSets:
+        return RiskSets.of(self.time, self.event, self.stratum, self.weights, self.copies)
+
+    def deviances(self) -> Vector:
+        """The sum over the rows, with each column of ``x`` in turn as the linear predictor."""
+        if not self.event.any():
+            return np.zeros(self.x.shape[1])
+        sets = self.risk_sets()
+        with np.errstate(all="ignore"):
+            fits = (PartialLikelihood(sets, (eta + self.offset)[sets.rows]) for eta in self.x.T)
+            return np.array([sets.weights @ fit.deviances for fit in fits])
+
+
+@dataclass(frozen=True)
+class Cox(Loss):
+    """The linear predictor is the log of the hazard, relative to that of the mean training row."""
+
+    name = "cox"
+    smooth = True
+    shifts = False
+    ordinary = False
+    unit_dispersion = True
+
+    def sources(self, features: int) -> Index:
+        return np.arange(1, features)
+
+    def mean(self, eta: Vector) -> Vector:
+        return np.exp(eta)
+
+    def slope(self, eta: Vector) -> Vector:
+        return np.exp(eta)
+
+    def assess(self, sample: Sample, predictors: Matrix, trained_on: Sample | None = None) -> Vector:
+        """The risk of each column of ``predictors``, with the rows' own risk sets.
+
+        A fold's are too small, so it is charged what it adds to the deviance of the rows ``trained_on``
+        (Verweij and van Houwelingen, 1993).
+        """
+        if trained_on is None:
+            return FollowUp.of(predictors, sample).deviances() / sample.weight
+        together, before = FollowUp.of(predictors, trained_on, sample), FollowUp.of(predictors, trained_on)
+        return (together.deviances() - before.deviances()) / sample.weight
+
+
+@dataclass(frozen=True, eq=False)
+class CoxRows(RowLoss):
+    """The score is the martingale residual, and the curvature the number of events that the fit expects of the row."""
+
+    by_row: Callable[[Batch], Matrix]
+
+    def __call__(self, batch: Batch) -> Expansion:
+        value, expected = self.by_row(batch)
+        return Expansion(value, batch.response[:, 1] - expected, expected)
+
+
+@dataclass(frozen=True)
+class CoxObjective(SmoothObjective):
+    geometry: Lifted
+    _centres: dict[bytes, tuple[Matrix, Matrix]] = field(default_factory=dict, init=False, compare=False)
+
+    @cached_property
+    def _held(self) -> tuple[RiskSets, FollowUp, int]:
+        """The risk sets, the rows that are in them in their order, and a count that passes every position."""
+        rows = FollowUp.of(self.geometry.predictor, self.sample)
+        if not rows.event.any():
+            raise DataError(
+                "a fold is fitted to rows that have no event. Use fewer folds, or spread the events."
+            )
+        sets = rows.risk_sets()
+        return sets, FollowUp(*(part.take(sets.rows, axis=0) for part in rows)), rows.positions.max() + 1
+
+    def likelihood(self, v: Vector) -> PartialLikelihood:
+        sets, rows, _ = self._held
+        return PartialLikelihood(sets, rows.x @ v + rows.offset)
+
+    @cached_property
+    def pilot(self) -> "SmoothObjective | None":
+        """Thinning would empty small strata."""
+        pilot = super().pilot
+        if pilot is None:
+            return None
+        _, event, stratum = np.vstack(pilot.sample.sum(lambda batch: [batch.response])).T
+        return pilot if event.sum() >= PILOT_EVENTS * (self.geometry.size + stratum.max()) else None
+
+    @cached_property
+    def start(self) -> Quadratic:
+        return self.pilot.start if self.pilot else self.model_at(np.zeros(self.geometry.size))
+
+    @cached_property
+    def flat(self) -> Matrix:
+        """Directions that are constant within each risk set, as a feature is that the strata decide."""
+        if self.pilot and not self.pilot.flat.size:
+            return self.pilot.flat
+        model = self.model_at(self.start.point) if self.pilot else self.start
+        values, vectors = np.linalg.eigh(model.curvature)
+        return vectors[:, values < NO_INFORMATION * self._held[0].deaths.sum() / self.sample.weight]
+
+    def identified(self) -> "CoxObjective":
+        if not self.geometry.size or not self.flat.size:
+            return self
+        aliased = last_columns(self.geometry, self.flat)
+        return replace(self, geometry=without_intercept(self.geometry.single, np.array(aliased)))
+
+    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
+        fit = self.likelihood(v)
+        return -mean_weight * float(fit.sets.weights @ (fit.surprisal + fit.sets.event * np.log(mean_weight)))
+
+    def model_at(self, v: Vector) -> Quadratic:
+        (sets, rows, _), fit, weight = self._held, self.likelihood(v), self.sample.weight
+        with np.errstate(all="ignore"):
+            curvature = fit.information(rows.x) / weight
+            curvature += np.diag(DAMPING * sets.deaths.sum() / weight * self.geometry.gram)
+            slope = -2 * (sets.weights * (sets.event - fit.expected)) @ rows.x / weight
+            return Quadratic(v, float(sets.weights @ fit.deviances / weight), slope, curvature)
+
+    def rows_at(self, v: Vector) -> CoxRows:
+        fit = self.likelihood(v)
+        with np.errstate(all="ignore"):
+            by_row = self._by_row(np.column_stack([fit.deviances, fit.expected]))
+        return CoxRows(self.loss, 0.0, self.geometry.predictor @ v, by_row)
+
+    def coupling(self, v: Vector) -> Callable[[Batch], Matrix]:
+        at_event, summed = self._risk_set_means(v)
+        return self._by_row(summed - self._held[0].event[:, None] * at_event)
+
+    def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
+        own, coupling = super().scores_along(v, directions), self.coupling(v)
+        return lambda batch: own(batch) + directions.T @ coupling(batch)
+
+    def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], list[Matrix]]:
+        roots = self._by_row(self._roots(v) @ directions)
+        return lambda batch: [roots(batch)]
+
+    def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
+        turned = self._roots(v) @ root
+        squares = self._by_row(np.einsum("ij,ij->i", turned, turned)[:, None])
+        return lambda batch: batch.weigh(squares(batch)[0])
+
+    def expression(self, v: Any) -> Any:
+        raise EERMError(
+            "Cox's partial likelihood is not given as a cvxpy expression. Pass penalty= or constraints= to fit()."
+        )
+
+    def _roots(self, v: Vector) -> Matrix:
+        """A row's curvature, as if the mean of x were the same in all of its risk sets."""
+        expected = self.likelihood(v).expected[:, None]
+        return (expected * self._held[1].x - self._risk_set_means(v)[1]) / np.sqrt(np.maximum(expected, TINY))
+
+    def _risk_set_means(self, v: Vector) -> tuple[Matrix, Matrix]:
+        """`PartialLikelihood.centres`. The last are kept, since the errors of a fit ask several times."""
+        found = self._centres.get(v.tobytes()) or self.likelihood(v).centres(self._held[1].x)
+        self._centres.clear()
+        self._centres[v.tobytes()] = found
+        return found
+
+    def _by_row(self, values: Matrix) -> Callable[[Batch], Matrix]:
+        """From a row for each held row to a column for each row of a batch, which is zero outside the risk sets."""
+        _, rows, count = self._held
+        table = np.zeros((count, values.shape[1]))
+        table[rows.positions] = values
+        return lambda batch: batch.own(table).T
+
+
+@objective_of.register
+def _(loss: Cox, sample: Sample, geometry: Geometry) -> CoxObjective:
+    return CoxObjective(loss, sample, without_intercept(geometry))

@@ -1,0 +1,146 @@
+"""The results of models of classes, ranks, overdispersed counts and survival times: what they have beyond `Results`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.objective.classes import Multinomial, Ordinal
+from eermstat.core.objective.counts import NegativeBinomial
+from eermstat.core.objective.cox import Cox
+from eermstat.inputs import frames
+from eermstat.linear.fit.classes import ClassIntervals
+from eermstat.linear.fit.prediction import Prediction, class_predictor
+from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.survival import SurvivalFigures, strata_of
+from eermstat.linear.results import Results
+
+
+class LikelihoodResults(Results):
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at these weights; for Cox's model, the partial one."""
+        return self.record.llf
+
+
+class ClassResults(LikelihoodResults):
+    """`predict`, `fittedvalues` and `resid` have a column for each class.
+
+    ``predict(which="linear")`` gives each class's log-odds against the first or, for ranks, the one linear predictor.
+    """
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(self.record.design.response.levels or ())
+
+    def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
+        """Each class's probability with its interval. The columns of ``summary_frame()`` are (figure, class)."""
+        fit = self.record
+        rows = fit.training().rows if new is None else fit.design.rows(new)
+        return Prediction(
+            rows, new is not None, ClassIntervals(class_predictor(fit), fit.spread, fit.df_tests)
+        )
+
+
+class MultinomialResults(ClassResults):
+    """`params`, `bse`, `tvalues` and `pvalues` have a column for each class but the first, as in statsmodels.
+
+    Elsewhere a weight is named as in R, by its class and its term: ``res.t_test("bus:income = car:income")``.
+    """
+
+    def _by_weight(self, values: Any) -> pd.DataFrame:
+        names = self.record.design.features.names
+        return pd.DataFrame(np.reshape(values, (-1, len(names))).T, names, self.classes[1:], copy=True)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Confidence intervals by class and term, with the ends in columns 0 and 1."""
+        index = pd.MultiIndex.from_product([self.classes[1:], self.record.design.features.names])
+        return super().conf_int(alpha).set_axis(index)
+
+
+class OrdinalResults(ClassResults):
+    """logit P(y <= k) = thresholds[k] - x'params, as in R's ``polr``. `tidy` and `cov_params` have both."""
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """The cuts between neighbouring classes."""
+        return self.record.named(self.record.point.params).iloc[self._slopes :]
+
+    @property
+    def _slopes(self) -> int:
+        return len(self.record.design.features.names) - 1
+
+    def _by_weight(self, values: Any) -> pd.Series:
+        return self.record.named(values).iloc[: self._slopes]
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Confidence intervals for the slopes, with the ends in columns 0 and 1."""
+        return super().conf_int(alpha).iloc[: self._slopes]
+
+
+class NegativeBinomialResults(LikelihoodResults):
+    """The variance of a count is mu + mu^2 / theta, with the theta that plain ERM gives."""
+
+    @property
+    def theta(self) -> float:
+        """As in R's ``glm.nb``; statsmodels' alpha is 1 / theta. It is inf if counts vary no more than Poisson's."""
+        assert isinstance(self.record.setup.loss, NegativeBinomial)
+        return self.record.setup.loss.theta
+
+
+class CoxResults(LikelihoodResults):
+    """`predict` gives the hazard relative to that of the mean training row, and `resid` the martingale residuals."""
+
+    @property
+    def _survival(self) -> SurvivalFigures:
+        assert self.record.survival is not None
+        return self.record.survival
+
+    @property
+    def n_events(self) -> int:
+        return self._survival.events
+
+    @property
+    def concordance(self) -> float:
+        """Harrell's, on the training rows and within strata. `evaluate` gives it on others."""
+        return self._survival.concordance
+
+    @property
+    def baseline_hazard(self) -> pd.Series:
+        """The cumulative hazard of the mean training row, by event time; with strata, by stratum and event time."""
+        figures, design = self._survival, self.record.design
+        index = pd.Index(figures.times, name="time")
+        for number in design.response.survival[1:]:
+            strata = pd.Index(design.evaluated[number].levels, name="stratum")[figures.strata.astype(int)]
+            index = pd.MultiIndex.from_arrays([strata, index])
+        return pd.Series(np.exp(figures.log_hazard), index, name="cumulative hazard")
+
+    def survival(self, new: Any, times: Any = None) -> pd.DataFrame:
+        """Survival curves: for each row of ``new``, the chance of lasting past each of ``times``.
+
+        ``times`` defaults to every time at which the training rows have an event. Past the longest follow-up of a
+        row's stratum the data say nothing, and the chance is NaN.
+
+        Examples
+        --------
+        >>> import eermstat as es, pandas as pd
+        >>> data = pd.DataFrame({"t": [1, 2, 3, 4, 5, 6], "e": [1, 1, 0, 1, 1, 0], "x": [3, 1, 2, 2, 0, 1]})
+        >>> res = es.eerm("Surv(t, e) ~ x | 1", data).fit(lam=0)
+        >>> res.survival(data.head(2), times=[2, 5]).shape
+        (2, 2)
+        """
+        new = frames.in_memory(new)
+        return self._survival.curves(self.predict(new, "linear"), strata_of(self.record.design, new), times)
+
+
+KINDS: dict[type, type[Results]] = {
+    Multinomial: MultinomialResults,
+    Ordinal: OrdinalResults,
+    NegativeBinomial: NegativeBinomialResults,
+    Cox: CoxResults,
+}
+
+
+def results_of(fit: Fit, model: Any = None) -> Results:
+    """The results of the kind that suits a fit's loss."""
+    return KINDS.get(type(fit.setup.loss), Results)(fit, model)
