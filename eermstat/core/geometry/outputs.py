@@ -7,18 +7,33 @@ multiplied by it. V, summed over the predictors, is again sum(opacity * v^2), an
 Maps on Z gain a middle axis, for the predictors: ``z.dot(predictor @ v)`` has a row for each.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, helmert, null_space
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.geometry.canonical import Geometry, UserGeometry
+from eermstat.core.geometry.span import Span
 
 INDEPENDENT = 1e-9  # of conditions of unit length: a smaller singular value is rounding
 
 
 @dataclass(frozen=True)
+class LiftedSpan(Span):
+    """The features' span, with a column for each weight. Each intercept takes up the centres of some of them."""
+
+    uncentring: Matrix  # a row for each intercept, with its sign for each weight whose centre it takes up
+
+    def in_user_units(self, coefs: Matrix) -> Matrix:
+        coefs = coefs.copy()
+        coefs[self.columns == 0] += self.uncentring * self.centre @ coefs
+        return coefs
+
+
+@dataclass(frozen=True, kw_only=True)
 class Lifted(Geometry):
     """``maps @ v`` has, in a column for each predictor, its coordinates in the geometry ``single``.
 
@@ -27,6 +42,7 @@ class Lifted(Geometry):
 
     single: Geometry
     maps: Matrix
+    shares: Matrix  # for each slope, by how much it enters each predictor
 
     @property
     def amplification(self) -> float:  # type: ignore[override]
@@ -38,10 +54,41 @@ class Lifted(Geometry):
         beyond = self.maps - np.tensordot(null @ null.T, self.maps, 1)
         return _allowed_by(beyond.reshape(-1, self.size))
 
+    def predictor_of(self, v: Matrix, params: Matrix) -> Matrix:
+        predictor = self.predictor @ v
+        if self.images is not None:  # add the slopes that change no training row's prediction
+            columns, unseen = self.layout.features, np.zeros(predictor.shape)
+            for at in np.flatnonzero(columns):
+                unseen[columns[at]] += np.multiply.outer(
+                    self.shares[at], params[..., at] - self.coefs[at] @ v
+                )
+            unseen[0] = -np.tensordot(self.constant @ self.factor, unseen, 1)
+            predictor += unseen
+        return predictor
+
     def variance(self, user: UserGeometry, v: Matrix) -> Vector:
         single = self.single.signals[[each is user for each in self.signals].index(True)]
         each = np.tensordot(self.maps, v, 1).reshape(self.single.size, -1)
         return self.single.variance(single, each).reshape(-1, v.shape[1]).sum(axis=0)
+
+
+class LiftedCoordinates(NamedTuple):
+    """Those of a lifted model: the map from them, and the diagonal of G and S, and each user's root, in them."""
+
+    maps: Matrix
+    gram: Vector
+    opacity: Vector
+    roots: list[Matrix]
+
+
+class LiftedWeights(NamedTuple):
+    """A lifted model's weights: the position of each one's feature, and the rest as in the classes above."""
+
+    sources: Index
+    coefs: Matrix
+    shares: Matrix
+    uncentring: Matrix
+    images: Matrix | None
 
 
 def for_classes(single: Geometry, classes: int) -> Lifted:
@@ -49,24 +96,36 @@ def for_classes(single: Geometry, classes: int) -> Lifted:
 
     With orthonormal contrasts of the logits, every coordinate of ``single`` simply appears ``classes - 1`` times.
     """
-    contrasts = helmert(classes).T
-    maps = np.einsum("ij,kc->ikjc", np.eye(single.size), contrasts).reshape(single.size, classes, -1)
-    coefs = np.vstack([np.kron(single.coefs, row - contrasts[0]) for row in contrasts[1:]])
-    sources = np.tile(np.arange(len(single.coefs)), classes - 1)
-    opacity, gram = np.repeat(single.opacity, classes - 1), np.repeat(single.gram, classes - 1)
-    roots = [np.kron(user.root, np.eye(classes - 1)) for user in single.signals]
-    return _lift(single, maps, coefs, sources, gram, opacity, roots)
+    contrasts, others, features = helmert(classes).T, np.eye(classes - 1), len(single.coefs)
+    coordinates = LiftedCoordinates(
+        np.einsum("ij,kc->ikjc", np.eye(single.size), contrasts).reshape(single.size, classes, -1),
+        np.repeat(single.gram, classes - 1),
+        np.repeat(single.opacity, classes - 1),
+        [np.kron(user.root, others) for user in single.signals],
+    )
+    weights = LiftedWeights(
+        np.tile(np.arange(features), classes - 1),
+        np.vstack([np.kron(single.coefs, row - contrasts[0]) for row in contrasts[1:]]),
+        np.repeat(np.eye(classes)[1:] - 1 / classes, features, axis=0),
+        -np.repeat(others, features, axis=1)[: (classes - 1) * single.features.has_intercept],
+        None if single.images is None else np.vstack([np.kron(single.images, row) for row in contrasts[1:]]),
+    )
+    return _lift(single, coordinates, weights)
 
 
-def without_intercept(single: Geometry, aliased: Index | tuple[()] = ()) -> Lifted:
+def without_intercept(single: Geometry, aliased: Sequence[int] = ()) -> Lifted:
     """One predictor, of mean zero. The weights are the slopes; those at the positions ``aliased`` are held at zero."""
-    held = single.coefs[1 + np.asarray(aliased, dtype=int)]
+    held, slopes = single.coefs[1:][list(aliased)], len(single.coefs) - 1
     conditions = np.vstack([single.basis.T @ single.constant, held / np.linalg.norm(held, axis=1)[:, None]])
     turn, gram, opacity = _restricted(single, conditions)
-    roots = [user.root @ turn * (opacity > 0) for user in single.signals]
-    lifted = _lift(
-        single, turn, single.coefs[1:] @ turn, np.arange(1, len(single.coefs)), gram, opacity, roots
+    coordinates = LiftedCoordinates(
+        turn, gram, opacity, [user.root @ turn * (opacity > 0) for user in single.signals]
     )
+    images = None if single.images is None else single.images[1:] @ turn
+    weights = LiftedWeights(
+        1 + np.arange(slopes), single.coefs[1:] @ turn, np.ones(slopes), np.zeros((0, slopes)), images
+    )
+    lifted = _lift(single, coordinates, weights)
     lifted.aliased[list(aliased)], lifted.coefs[list(aliased)] = True, 0.0
     return lifted
 
@@ -74,23 +133,27 @@ def without_intercept(single: Geometry, aliased: Index | tuple[()] = ()) -> Lift
 def with_cuts(single: Geometry, cuts: int) -> Lifted:
     """A predictor of mean zero, and then the cuts, which are constants. The weights are slopes, then thresholds."""
     slopes, level = without_intercept(single), single.basis.T @ single.constant * (single.opacity == 0)
-    place = [int(np.count_nonzero(slopes.gram == 0))] * cuts  # after any directions that change no prediction
-    own = place[0] + np.arange(cuts)
+    first, count = int(np.count_nonzero(slopes.gram == 0)), len(slopes.coefs)
+    own = first + np.arange(cuts)  # after any directions that change no prediction
 
-    def widened(values: Matrix, fill: float = 0.0) -> Matrix:
-        return np.insert(values, place, fill, axis=-1)
+    def widened(values: Matrix, fill: Any = 0.0) -> Matrix:
+        return np.insert(values, [first] * cuts, fill, axis=-1)
 
     maps = np.zeros((single.size, 1 + cuts, slopes.size + cuts))
     maps[:, 0], maps[:, 1 + np.arange(cuts), own] = widened(slopes.maps), level[:, None]
-    thresholds = np.eye(maps.shape[-1])[own] - single.coefs[0] @ maps[:, 0]
+    roots, units = [widened(user.root) for user in slopes.signals], np.eye(maps.shape[-1])[own]
+    images = None
+    if single.images is not None and slopes.images is not None:
+        images = np.vstack([widened(slopes.images, -(single.images[1:] @ level)[:, None]), units])
+    weights = LiftedWeights(
+        np.append(1 + np.arange(count), [0] * cuts),
+        np.vstack([widened(slopes.coefs), units - single.coefs[0] @ maps[:, 0]]),
+        np.tile(np.eye(1 + cuts)[0], (count, 1)),
+        np.ones((cuts, count + cuts)),
+        images,
+    )
     lifted = _lift(
-        single,
-        maps,
-        np.vstack([widened(slopes.coefs), thresholds]),
-        np.append(np.arange(1, len(single.coefs)), [0] * cuts),
-        widened(slopes.gram, 1.0),
-        widened(slopes.opacity),
-        [widened(user.root) for user in slopes.signals],
+        single, LiftedCoordinates(maps, widened(slopes.gram, 1.0), widened(slopes.opacity), roots), weights
     )
     for on_z in (lifted.predictor, *(user.guess for user in lifted.signals)):  # constants, with no rounding
         on_z[:, 1:] = 0.0
@@ -98,36 +161,29 @@ def with_cuts(single: Geometry, cuts: int) -> Lifted:
     return lifted
 
 
-def _lift(
-    single: Geometry,
-    maps: Matrix,
-    coefs: Matrix,
-    sources: Index,
-    gram: Vector,
-    opacity: Vector,
-    roots: list[Matrix],
-) -> Lifted:
-    """``coefs`` gives the weights, and ``sources`` the position of each one's feature."""
+def _lift(single: Geometry, coordinates: LiftedCoordinates, weights: LiftedWeights) -> Lifted:
+    def mapped(owner: object, *names: str) -> dict[str, Any]:
+        return {name: np.tensordot(getattr(owner, name), coordinates.maps, 1) for name in names}
 
-    def mapped(owner: object, *names: str) -> dict[str, Matrix]:
-        return {name: np.tensordot(getattr(owner, name), maps, 1) for name in names}
+    def whole(record: Any) -> dict[str, Any]:
+        return {each.name: getattr(record, each.name) for each in fields(record)}
 
-    span = single.features
+    span, sources = single.features, weights.sources
     by_weight = {name: getattr(span, name)[..., sources] for name in ("columns", "centre", "vectors", "size")}
     changed = mapped(single, "predictor", "basis") | {
         "layout": replace(single.layout, features=span.columns[sources]),
-        "features": replace(span, **by_weight),
+        "features": LiftedSpan(**whole(span) | by_weight, uncentring=weights.uncentring),
         "signals": tuple(
             replace(user, root=root, **mapped(user, "coefs", "guess", "basis"))
-            for user, root in zip(single.signals, roots)
+            for user, root in zip(single.signals, coordinates.roots)
         ),
-        "coefs": coefs,
+        "coefs": weights.coefs,
         "aliased": single.aliased[sources],
-        "gram": gram,
-        "opacity": opacity,
+        "gram": coordinates.gram,
+        "opacity": coordinates.opacity,
+        "images": weights.images,
     }
-    same = {each.name: getattr(single, each.name) for each in fields(Geometry)}
-    return Lifted(**same | changed, single=single, maps=maps)
+    return Lifted(**whole(single) | changed, single=single, maps=coordinates.maps, shares=weights.shares)
 
 
 def _restricted(single: Geometry, conditions: Matrix) -> tuple[Matrix, Vector, Vector]:

@@ -148,7 +148,7 @@ class CoxObjective(SmoothObjective):
         if not self.geometry.size or not self.flat.size:
             return self
         aliased = last_columns(self.geometry, self.flat)
-        return replace(self, geometry=without_intercept(self.geometry.single, np.array(aliased)))
+        return replace(self, geometry=without_intercept(self.geometry.single, aliased))
 
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
         fit = self.likelihood(v)

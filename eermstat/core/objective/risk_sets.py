@@ -16,6 +16,7 @@ import numpy as np
 from eermstat.core.data.columns import Index, Matrix, Vector
 
 SAME_TIME = 1e-10  # times that differ by a smaller share differ by rounding, as 70.3 - 70.1 and 0.2 do
+RANGE = 300.0  # of eta: the square of its exponential is still a float
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Runs:
         starts = np.flatnonzero(np.diff(keys, prepend=np.nan))
         return cls(starts, np.diff(starts, append=len(keys)))
 
-    def accumulate(self, values: Matrix, backwards: bool = False) -> Matrix:
+    def accumulate(self, values: Matrix, backwards: bool = False, by: np.ufunc = np.add) -> Matrix:
         """Running sums down each stretch, in place. Differences of one long running sum would lose digits.
 
         Long stretches take a call each, and short ones advance together, so neither loop is longer than sqrt(rows).
@@ -38,12 +39,12 @@ class Runs:
         long, step = self.lengths**2 > len(values), -1 if backwards else 1
         for start, length in zip(self.starts[long], self.lengths[long]):
             stretch = values[start : start + length][::step]
-            np.cumsum(stretch, axis=0, out=stretch)
+            by.accumulate(stretch, axis=0, out=stretch)
         lengths = self.lengths[~long]
         firsts = self.starts[~long] + (lengths - 1) * backwards
         for done in range(1, lengths.max(initial=0)):
             at = firsts[lengths > done] + step * done
-            values[at] += values[at - step]
+            values[at] = by(values[at], values[at - step])
         return values
 
 
@@ -152,20 +153,41 @@ class PartialLikelihood:
 
     @cached_property
     def tops(self) -> Vector:
-        """For each moment, the greatest eta of its stratum, which is taken out so that nothing overflows."""
-        runs = self.sets.by_stratum
-        return np.repeat(np.maximum.reduceat(self.eta, self.sets.by_moment.starts[runs.starts]), runs.lengths)
+        """For each moment, what is taken out of eta so that nothing overflows: mostly its stratum's greatest.
+
+        It steps down by `RANGE` wherever all the rows that are still at risk lie that far below it.
+        """
+        runs, greatest = self.sets.by_stratum, np.maximum.reduceat(self.eta, self.sets.by_moment.starts)
+        at_risk = runs.accumulate(greatest, backwards=True, by=np.maximum)
+        top = np.repeat(at_risk[runs.starts], runs.lengths)
+        return top - RANGE * np.floor((top - at_risk) / RANGE)
+
+    def running(self, values: Matrix, backwards: bool = False) -> Matrix:
+        """Running sums over a stratum's moments, in place: backwards of hazards, or forwards of their inverses."""
+        strata, tops = self.sets.strata, self.tops
+        drops = np.flatnonzero((tops[1:] < tops[:-1]) & (strata[1:] == strata[:-1])) + 1
+        if not len(drops):
+            return self.sets.by_stratum.accumulate(values, backwards)
+        starts = np.union1d(self.sets.by_stratum.starts, drops)
+        runs, later = Runs(starts, np.diff(starts, append=len(tops))), np.searchsorted(starts, drops)
+        runs.accumulate(values, backwards)
+        # Each stretch passes its total to the next. What would reach the one after that is below rounding.
+        passed = np.zeros_like(values[starts])
+        passed[later - backwards] = (
+            values[drops - (not backwards)].T * np.exp(tops[drops] - tops[drops - 1])
+        ).T
+        return np.add(values, np.repeat(passed, runs.lengths, axis=0), out=values)
 
     @cached_property
     def relative(self) -> Vector:
-        """Each row's hazard, relative to the greatest of its stratum."""
+        """Each row's hazard, relative to that of its moment's top."""
         return np.exp(self.eta - self.tops[self.sets.moment])
 
     @cached_property
     def at_risk(self) -> Vector:
         """S0: the hazard of each risk set."""
         sets = self.sets
-        return sets.by_stratum.accumulate(sets.total(sets.weights * self.relative), backwards=True)
+        return self.running(sets.total(sets.weights * self.relative), backwards=True)
 
     @cached_property
     def staying(self) -> Vector:
@@ -188,7 +210,7 @@ class PartialLikelihood:
         """Each row's cumulative hazard at its own time. A tied event misses the steps that come after it has left."""
         sets = self.sets
         missed = sets.deaths * self.over_steps(1, 1) / self.at_risk
-        cumulative = sets.by_stratum.accumulate(self.jumps.copy())
+        cumulative = self.running(self.jumps.copy())
         return self.relative * (cumulative[sets.moment] - sets.event * missed[sets.moment])
 
     @cached_property
@@ -214,7 +236,7 @@ class PartialLikelihood:
 
         sets, hazards = self.sets, self.sets.weights * self.relative
         members = np.arange(len(x)), np.append(sets.by_moment.starts, len(x))
-        whole = sets.by_stratum.accumulate(csr_array((hazards, *members)) @ x, backwards=True)
+        whole = self.running(csr_array((hazards, *members)) @ x, backwards=True)
         whole /= self.at_risk[:, None]
         rows, place = sets.tied_rows
         tied = csr_array((hazards[rows], (place, rows)), shape=(len(sets.tied), len(x))) @ x
@@ -247,7 +269,7 @@ class PartialLikelihood:
             return found
 
         rates = (sets.deaths / self.at_risk)[:, None]
-        summed = sets.by_stratum.accumulate(rates * mean_over_steps(0, 2))[sets.moment]
+        summed = self.running(rates * mean_over_steps(0, 2))[sets.moment]
         summed[rows] -= (rates[tied] * mean_over_steps(1, 2, tied))[place]
         summed *= self.relative[:, None]
         return mean_over_steps(0, 1)[sets.moment], summed

@@ -74,7 +74,10 @@ def escape(
     if holds_back(found.v, far) or _some_loss_rises(objective, found.v, far):
         return None
     separated = separated_rows(objective, model.point, endless)
-    if objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
+    faultless = (
+        not objective.ordinary and model.value < NO_LOSS
+    )  # some of Cox's rows have no loss at any weights
+    if faultless or objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
         raise separation_along(setting, geometry, direction)
     return Escape(model, endless)
 

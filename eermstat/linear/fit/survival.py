@@ -38,7 +38,7 @@ class SurvivalFigures:
         sets, ends = fit.sets, np.zeros(int(rows.stratum.max()) + 1)
         np.maximum.at(ends, rows.stratum.astype(int), rows.time)
         with np.errstate(divide="ignore"):
-            log_hazard = np.log(sets.by_stratum.accumulate(fit.jumps.copy())) - fit.tops
+            log_hazard = np.log(fit.running(fit.jumps.copy())) - fit.tops
         return cls(
             sets.times, sets.strata, log_hazard, ends, int(sets.counts.sum()), float(concordances(rows)[0])
         )
