@@ -133,6 +133,7 @@ def _row(fit: Results, data: Any) -> dict[str, Any]:
     row = {
         "signal": " | ".join(fit.record.user_names),
         "nobs": fit.nobs,
+        **by_user(fit.record.user_names, n_rated=fit.record.n_rated),
         "lam": lam[0] if len(lam) == 1 else np.nan,
     }
     row |= {"risk": fit.risk, "cond_var": cond_var, "typical_error": np.sqrt(cond_var)}
@@ -140,9 +141,11 @@ def _row(fit: Results, data: Any) -> dict[str, Any]:
     row |= by_user(fit.record.user_names, following=fit.record.following, flattening=fit.record.flattening)
     if data is not None:
         found = fit.evaluate(data)
-        held_out = found[found.index.str.startswith("cond_var")].sum()
+        held_out = found[found.index.str.startswith("cond_var")].sum(skipna=False)
         row |= {
+            "held_out_nobs": int(found["nobs"]),
             "held_out_risk": found["risk"],
+            **{f"held_out_{name}": int(count) for name, count in found.items() if name.startswith("n_rated")},
             "held_out_cond_var": held_out,
             "held_out_entropy": entropy(held_out),
         }

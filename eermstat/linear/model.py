@@ -47,7 +47,9 @@ def eerm(
     weights: Hashable | None = None,
     freq_weights: Hashable | None = None,
     groups: Hashable | Sequence[Hashable] | None = None,
-    missing: str = "drop",
+    known: Any = None,
+    exposure: Hashable | None = None,
+    missing: str | None = None,
     quantile: float | None = None,
     delta: float | None = None,
 ) -> "Model":
@@ -70,7 +72,14 @@ def eerm(
         Whole numbers: each row stands for that many.
     groups : column name, or a list of two, optional
         The rows' clusters; two names give two-way clusters.
-    missing : {"drop", "raise"}
+    known : str, optional
+        Terms that users are shown, as in ``"arm + factor(id)"``. They join the features, every signal and the null
+        model, and are neither shrunk nor penalised.
+    exposure : column name, optional
+        Its log joins the offset, and the risk and the conditional variance become means over its units.
+    missing : {"drop", "raise"}, optional
+        By default a row whose only gaps are in signals counts in the risk, as one that those users did not rate,
+        and any other row with a gap is dropped. "drop" drops them all, and "raise" refuses them.
     quantile : float, default 0.5
         For quantile loss.
     delta : float, optional
@@ -87,7 +96,7 @@ def eerm(
     (1.0, True)
     """
     options = {"scope": caller_scope(depth=1), "weights": weights, "groups": groups, "missing": missing}
-    options |= {"freq_weights": freq_weights}
+    options |= {"freq_weights": freq_weights, "known": known, "exposure": exposure}
     return Model(formula, data, losses.describe(family, loss, quantile, delta), options)
 
 
@@ -295,6 +304,8 @@ class Model:
             signals,
             design.response.column,
             design.offset,
+            tuple(column for column in design.known.columns.tolist() if column) if design.known else (),
+            design.exposure is not None,
         )
 
     @cached_property
@@ -310,18 +321,21 @@ class Model:
                 f"the response {self.endog_names} is constant in the {self.nobs} rows that are used, so there is "
                 "nothing to predict."
             )
-        for user, columns in zip(self._users, layout.signals):
-            if self._saturated(moments, columns):
+        for user, columns, rows in zip(self._users, layout.signals, moments.seen_by(len(self._users))):
+            if self._saturated(rows, columns):
+                rated, remedy = (
+                    ("rows", "") if rows.count == self.nobs else ("rated rows", ", or rate more rows")
+                )
                 raise DataError(
-                    f"the signal {user} has {len(columns)} columns for {self.nobs} rows, so it would account for "
-                    "any prediction. Use a coarser signal."
+                    f"the signal {user} has {len(columns)} columns for {rows.count} {rated}, so it would account for "
+                    f"any prediction. Use a coarser signal{remedy}."
                 )
         return moments
 
     def _saturated(self, moments: Moments, columns: Any) -> bool:
         return (
-            len(columns) >= self.nobs
-            and len(span(moments.factor, columns, self._layout.centre).kept) >= self.nobs
+            len(columns) >= moments.count
+            and len(span(moments.factor, columns, self._layout.centre).kept) >= moments.count
         )
 
     def _check_size(self) -> None:

@@ -1,15 +1,18 @@
 """``model.program()``: the cvxpy problem and its parts, for variants of one's own."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eermstat.core.objective.goals import Dual, Primal
 from eermstat.core.solve.certificate import Solution, certify
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
+from eermstat.linear.fit import matrices
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.record import OWN_PROGRAM
 from eermstat.linear.options.covariance import Covariance
@@ -32,6 +35,12 @@ class Program:
         A list of them, where there are several users.
     constraints : list
         Those of ``problem``.
+    design : DataFrame
+        X, with a column for each weight, in the rows that are used.
+    residuals : DataFrame
+        X less its regression on the signal, in the rows that the user rated; a list of them, where there are several
+        users. ``residuals.to_numpy() @ w.all`` is what the user cannot anticipate of each prediction, and
+        ``cond_var`` is its mean square, weighted as the rows are.
 
     Examples
     --------
@@ -63,6 +72,15 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<EERM program for {self._model.formula}: .problem, .w, .risk, .cond_var, .solve()>"
+
+    @cached_property
+    def design(self) -> pd.DataFrame:
+        return matrices.design_of(self._model.design, self._model.rows, self._optimiser)
+
+    @cached_property
+    def residuals(self) -> Any:
+        found = matrices.residuals_of(self._model.design, self._model.rows, self._optimiser)
+        return found if len(found) > 1 else found[0]
 
     def solve(self, problem: Any = None) -> Results:
         """Scale, solve, polish and certify a convex problem in these weights; by default, ``self.problem``.

@@ -84,6 +84,12 @@ class Results:
         return self.record.setup.nobs
 
     @property
+    def n_rated(self) -> Any:
+        """How many of those rows have the signal."""
+        counts = self.record.n_rated
+        return pd.Series(counts, self.record.user_names) if len(counts) > 1 else counts[0]
+
+    @property
     def df_resid(self) -> int:
         """Rows less estimated weights."""
         return self.record.setup.df_resid
@@ -292,7 +298,11 @@ class Results:
         return Prediction(rows, new is not None, intervals)
 
     def evaluate(self, new: Any) -> pd.Series:
-        """The risk, conditional variance and entropy on other rows, with the training `signal_params`."""
+        """The risk, conditional variance and entropy on other rows, with the training `signal_params`.
+
+        The risk is over the ``nobs`` rows that have a response, and the others are over the ``n_rated`` that have the
+        signal. Where ``new`` has no response, or no signal, what needs it is NaN.
+        """
         point = self.record.point
         predictor = Predictor(point.origin, point.predictor[..., None])
         found = evaluate(
@@ -315,7 +325,13 @@ class Results:
             "flattening",
             "signal_r2",
         )
-        row = {"nobs": self.nobs, "risk": self.risk, "rsquared": self.rsquared, "kept": self.kept}
+        row = {
+            "nobs": self.nobs,
+            **by_user(self.record.user_names, n_rated=self.record.n_rated),
+            "risk": self.risk,
+            "rsquared": self.rsquared,
+            "kept": self.kept,
+        }
         row |= by_user(self.record.user_names, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}
         return pd.DataFrame(

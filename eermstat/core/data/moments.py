@@ -54,13 +54,13 @@ class Moments:
             None if rated is None else cls.of(batch.seen_by(user), user_bases[user] if user_bases else None)
             for user, rated in enumerate(batch.rated)
         )
-        z = batch.z
-        weight = len(batch) if batch.weights is None else float(batch.weights.sum())
+        z, weights = batch.z, batch.unit_weights
+        weight = len(batch) if weights is None else float(weights.sum())
         if basis is None:
             with np.errstate(over="ignore", invalid="ignore"):
-                return cls(z.gram(batch.weights), weight, None, batch.cases, users)
+                return cls(z.gram(weights), weight, None, batch.cases, users)
         count = len(basis.derived)
-        gram = stack([(Columns(z.dot(basis.recipes)), None), (z, None)]).gram(batch.weights)
+        gram = stack([(Columns(z.dot(basis.recipes)), None), (z, None)]).gram(weights)
         order = np.arange(count, len(gram))
         order[basis.derived] = np.arange(count)
         return cls(gram[np.ix_(order, order)], weight, basis, batch.cases, users)

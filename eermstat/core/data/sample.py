@@ -30,6 +30,9 @@ class Batch:
 
     Where some user did not rate every row of the sample, ``rated`` has an entry for each user: the mask of the rows
     that they rated, or None for a user who rated all.
+
+    With an ``exposure``, every mean is over its units: a row's loss counts once, but the row adds its exposure to the
+    total weight, and has that much say in a conditional variance.
     """
 
     z: Columns
@@ -41,6 +44,7 @@ class Batch:
     chosen: Index | None = None  # of the block's rows, those that the batch holds, if not all
     rated: tuple[Vector | None, ...] = ()
     frequencies: Vector | None = None  # how many cases each row stands for; its weight is that of them all
+    exposure: Vector | None = None
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -57,6 +61,7 @@ class Batch:
             block.start,
             rated=block.rated,
             frequencies=block.frequencies,
+            exposure=block.exposure,
         )
 
     def __len__(self) -> int:
@@ -64,6 +69,15 @@ class Batch:
 
     def weigh(self, values: Vector) -> Vector:
         return values if self.weights is None else values * self.weights
+
+    def units(self) -> Any:
+        """Each row's exposure; or the number 1."""
+        return 1.0 if self.exposure is None else self.exposure
+
+    @property
+    def unit_weights(self) -> Vector | None:
+        """What each row adds to the sample's weight, where None stands for ones."""
+        return self.weights if self.exposure is None else self.weigh(self.exposure)
 
     @property
     def cases(self) -> int:
@@ -84,20 +98,16 @@ class Batch:
         return values[self.start :][slice(len(self)) if self.chosen is None else self.chosen]
 
     def rows(self, which: Index) -> "Batch":
-        vectors = self.offset, self.weights, self.groups, self.frequencies
-        offset, weights, groups, frequencies = (each if each is None else each[which] for each in vectors)
-        chosen = which if self.chosen is None else self.chosen[which]
-        rated = tuple(each if each is None else each[which] for each in self.rated)
-        return Batch(
-            self.z.rows(which),
-            self.response[which],
-            offset,
-            weights,
-            groups,
-            self.start,
-            chosen,
-            rated,
-            frequencies,
+        def some(values: Any) -> Any:
+            return values if values is None else values[which]
+
+        vectors = ("response", "offset", "weights", "groups", "frequencies", "exposure")
+        return replace(
+            self,
+            z=self.z.rows(which),
+            chosen=which if self.chosen is None else self.chosen[which],
+            rated=tuple(map(some, self.rated)),
+            **{name: some(getattr(self, name)) for name in vectors},
         )
 
     def rated_by(self, user: int) -> Vector | None:
@@ -105,7 +115,7 @@ class Batch:
 
     def seen_by(self, user: int) -> "Batch":
         """The rows that make one user's conditional variance."""
-        rated, rows = self.rated_by(user), replace(self, rated=())
+        rated, rows = self.rated_by(user), replace(self, rated=(), weights=self.unit_weights, exposure=None)
         return rows if rated is None else rows.rows(np.flatnonzero(rated))
 
 
@@ -174,4 +184,4 @@ class Sample:
 
 
 def _size(batch: Batch) -> Sums:
-    return Sums((len(batch), float(batch.weigh(np.ones(len(batch))).sum()), batch.cases))
+    return Sums((len(batch), float(batch.weigh(np.ones(len(batch)) * batch.units()).sum()), batch.cases))

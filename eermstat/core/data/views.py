@@ -2,7 +2,7 @@
 
 The risk is a mean over all rows, and a user's conditional variance a mean over those that they rated. Both are
 written as sums over all rows, divided by the sample's weight: in a user's, each row carries an *emphasis*, which is 0
-if they did not rate it, and otherwise 1 over the share that they did rate.
+if they did not rate it, and otherwise 1 over the share that they did rate. An exposure multiplies it.
 """
 
 from collections.abc import Sequence
@@ -30,9 +30,11 @@ class View:
         return self.user is None
 
     def emphasis(self, batch: Batch) -> Any:
-        """A vector of mean 1; or the number 1."""
-        rated = None if self.user is None else batch.rated_by(self.user)
-        return 1.0 if rated is None else rated / self.share
+        """A vector; or the number 1."""
+        if self.user is None:
+            return 1.0
+        rated = batch.rated_by(self.user)
+        return batch.units() if rated is None else rated * (batch.units() / self.share)
 
     def __call__(self, batch: Batch) -> Columns:
         """The columns of Z, with each row times the square root of its emphasis."""

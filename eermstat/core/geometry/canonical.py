@@ -38,6 +38,7 @@ class Layout:
     response: int
     offset: int | None = None
     known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
+    exposed: bool = False  # whether rows have an exposure
 
     @property
     def is_slope(self) -> Vector:
@@ -70,6 +71,9 @@ class UserGeometry:
     basis: Matrix  # the predictions that each coordinate makes
     factor: Matrix
     view: View
+    null: (
+        Matrix  # an orthonormal basis for what they know of the null model: the constant and the known terms
+    )
     count: int  # of the rows that they rated
 
     @property
@@ -159,10 +163,12 @@ class Geometry:
         return np.stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals], axis=-1)
 
     def variance(self, user: UserGeometry, v: Matrix) -> Vector:
-        """The variance of the predictions, for each column of v; about zero if the user's signal has no constant."""
+        """The variance of the predictions in a user's rows, net of the known terms, for each column of v.
+
+        It is taken about zero if their signal has no constant.
+        """
         predictions = user.basis @ v
-        if user.span.holds(user.constant):
-            predictions = predictions - np.outer(user.constant, user.constant @ predictions)
+        predictions = predictions - user.null @ (user.null.T @ predictions)
         variance = np.square(predictions).sum(axis=0)
         return np.where(variance > np.square(FACTOR_ERROR * v).sum(axis=0), variance, 0.0)
 
@@ -239,9 +245,13 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         else:
             root = np.asarray(np.linalg.qr((own - user.basis @ shared) * (opacity > 0), mode="r"))
             root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
-        view = ORDINARY if rows is moments else View(at, rows.weight / moments.weight)
+        shown = [*([0] if user.holds(rows.factor[:, 0]) else []), *layout.known]
+        null = span(rows.factor, np.array(shown, dtype=int), layout.centre).basis
+        view = ORDINARY if rows is moments and not layout.exposed else View(at, rows.weight / moments.weight)
         guess = user.in_design(alpha, width)
-        signals.append(UserGeometry(user, alpha, guess, root, own, rows.factor, view, rows.count))
+        if layout.known and rows is not moments:
+            guess += _unrated_known(features, coefs, user, rows, layout)
+        signals.append(UserGeometry(user, alpha, guess, root, own, rows.factor, view, null, rows.count))
 
     centred = shifts and all(part.has_intercept for part in [features, *users])
     origin = float(layout.target(0.0)[0]) if centred else 0.0
@@ -272,6 +282,15 @@ def last_columns(geometry: Geometry, flat: Matrix) -> list[int]:
             chosen.append(at)
             moves -= np.outer(moves @ moves[at], moves[at]) / (moves[at] @ moves[at])
     return chosen
+
+
+def _unrated_known(features: Span, coefs: Matrix, user: Span, rows: Moments, layout: Layout) -> Matrix:
+    """What a user's rated rows cannot tell of the known terms' effects, as of a level in which they rated no row.
+
+    They are shown those effects, so this joins their guess. It is zero in every row that they rated.
+    """
+    shown = features.in_design(coefs * np.isin(features.columns, layout.known)[:, None], len(layout.centre))
+    return shown - user.in_design(user.coefs @ (user.basis.T @ (rows.factor @ shown)), len(layout.centre))
 
 
 def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:

@@ -123,12 +123,12 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
         loadings.append(Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.pulls @ lam)[None]))
 
     def multipliers(evaluate: Evaluate) -> list[Vector]:
-        pulls = [lam[at] * evaluate(surprises)[at] for at in priced]
+        pulls, units = [lam[at] * evaluate(surprises)[at] for at in priced], evaluate(Batch.units)
         parts = [evaluate(rows).score - sum(pulls), *pulls]
         for at in apart:
-            parts += [lam[at] * evaluate(surprises)[at], lam[at] * (evaluate(views[at].emphasis) - 1)]
+            parts += [lam[at] * evaluate(surprises)[at], lam[at] * (evaluate(views[at].emphasis) - units)]
         parts += [evaluate(coupling)] if coupling else []
-        return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1)]
+        return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1) * units]
 
     jacobian = {} if condition is None else {"lam": fit.pulls @ condition.moves}
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
@@ -184,7 +184,7 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     balance = erm.model.gradient(erm.solution.v) @ pull  # under a penalty, x * e has a mean
 
     def values(evaluate: Evaluate) -> Matrix:
-        return squares(evaluate) + 2 * evaluate(along) + balance[:, None]
+        return squares(evaluate) + 2 * evaluate(along) + balance[:, None] * evaluate(Batch.units)
 
     return mean_of("erm_cond_var", values, fit.optimiser.knee, views=fit.views)
 

@@ -89,7 +89,7 @@ class RowPass:
         """The cluster jackknife also needs the users' own equations, and each cluster's weight."""
         if not (self.kind.jackknife and self.kind.clustered):
             return self.stack
-        weight = mean_of("weight", lambda evaluate: np.ones(1), 0.0)
+        weight = mean_of("weight", lambda evaluate: np.ones(1) * evaluate(Batch.units), 0.0)
         return Stack([*self.stack.equations, self._system.guesses, weight])
 
     @cached_property

@@ -61,7 +61,7 @@ def mean_of(
     values: Callable[[Evaluate], Any],
     mean: Any,
     gradient: Matrix | None = None,
-    views: Sequence[View] = (ORDINARY,),
+    views: Sequence[View] = (),
 ) -> Equation:
     """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights.
 
@@ -73,8 +73,8 @@ def mean_of(
     loadings = [Loading(CONSTANT, row[None]) for row in unit]
 
     def multipliers(evaluate: Evaluate) -> Matrix:
-        emphasis = np.broadcast_arrays(*(np.atleast_1d(evaluate(view.emphasis)) for view in views))
-        return values(evaluate) - centre * emphasis
+        shares = [evaluate(view.emphasis) for view in views] or [evaluate(Batch.units)]
+        return values(evaluate) - centre * np.broadcast_arrays(*map(np.atleast_1d, shares))
 
     return Equation(name, len(unit), jacobian, loadings, multipliers)
 

@@ -18,6 +18,10 @@ class GLMFamily(Loss):
     shifts = False
     unit_dispersion = True
 
+    @property
+    def takes_exposure(self) -> bool:
+        return not self.classifies
+
     def link(self, mean: float) -> float:
         return float(np.log(mean))
 

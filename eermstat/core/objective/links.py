@@ -106,6 +106,10 @@ class FamilyWithLink(GLMFamily):
     parameters: dict[str, float]
 
     @property
+    def takes_exposure(self) -> bool:
+        return self.link_name in ("Log", "CLogLog")
+
+    @property
     def name(self) -> str:  # type: ignore[override]
         return f"{self.family} ({self.link_name} link)"
 

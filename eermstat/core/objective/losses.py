@@ -61,6 +61,11 @@ class Loss:
     def allows(self, y: Vector) -> Vector:
         return np.ones(len(y), dtype=bool)
 
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether exp(eta) is a mean or a hazard, which grows in proportion to the exposure."""
+        return False
+
     def mean(self, eta: Vector) -> Vector:
         """The prediction on the response's scale."""
         return eta

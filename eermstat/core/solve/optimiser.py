@@ -149,10 +149,14 @@ class Optimiser:
 
     @cached_property
     def null(self) -> "Optimiser":
-        """The null model: a constant, or no term at all where the features cannot give a constant."""
-        intercept = np.zeros(int(self.geometry.features.holds(self.geometry.constant)), dtype=int)
-        layout = replace(self.setting.layout, features=intercept, signals=(np.zeros(1, dtype=int),))
-        setting = replace(self.setting, layout=layout, names=["Intercept"], users=["1"], terms=())
+        """The null model: the known terms, and a constant where the features can give one."""
+        columns, named = (
+            self.geometry.null_columns,
+            dict(zip(self.geometry.layout.features, self.setting.names)),
+        )
+        layout = replace(self.setting.layout, features=columns, signals=(np.union1d(columns, [0]),))
+        names = [named.get(column, "a known term") if column else "Intercept" for column in columns]
+        setting = replace(self.setting, layout=layout, names=names, users=["1"], terms=())
         return Optimiser.of(setting, self.objective.sample, replace(self.moments, users=()))
 
     @cached_property

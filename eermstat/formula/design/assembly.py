@@ -22,7 +22,7 @@ from eermstat.inputs.names import quote
 def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, head: ModelFrame) -> Design:
     """The design of the settled ``variables``. Its columns are centred on their means in the rows ``head``."""
     formula = catalogue.formula
-    sides = (formula.features, *formula.signals)
+    sides = formula.sides
     coded = [_code(catalogue.terms(side), variables) for side in sides]
     outcome = _single_column(catalogue.response, variables, formula.response)
     offset = [] if catalogue.offset is None else [_offset_column(catalogue.offset, variables, formula)]
@@ -47,6 +47,7 @@ def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, he
         return Part(side.node.text, side.spelled_out(), names, where, terms, reads(numbers), numbers)
 
     features, *signals = map(part, sides, coded)
+    known = signals.pop() if formula.known else None
     levels = variables[catalogue.response].levels
     response = Response(
         name=variables[catalogue.response].name,
@@ -73,6 +74,8 @@ def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, he
         frequency=catalogue.frequency,
         recipes=dense,
         indicators=indicators,
+        known=known,
+        exposed=catalogue.exposure,
     )
 
 
@@ -102,7 +105,7 @@ def _single_column(number: int, variables: list[Variable], node: SyntaxNode) -> 
 
 
 def _offset_column(number: int, variables: list[Variable], formula: Formula) -> Recipe:
-    node = formula.features.offsets[0]
+    node = (formula.features.offsets or [formula.response])[0]  # an exposure alone makes an offset
     if variables[number].levels not in (None, (False, True)):
         raise node.error("an offset must be numeric, but this holds text or categories")
     return _single_column(number, variables, node)

@@ -32,7 +32,7 @@ class Block:
     response, offset : ndarray or None
         Not centred. A survival response has three columns: the time, the event, and the stratum's code.
     weights : ndarray or None
-        With mean 1 over all used rows.
+        With mean 1 over all used rows; where there is an ``exposure``, their products with it have.
     groups : ndarray or None
         Codes that mean the same in all blocks.
     start : int
@@ -42,6 +42,8 @@ class Block:
         How many cases each row stands for. They are part of its weight too.
     rated : tuple
         Empty if all users rated every row of the table. Otherwise each user's mask, or None if they rated all.
+        In the rows that a user did not rate, their signal's columns hold finite numbers of no meaning.
+    exposure : ndarray or None
     """
 
     dense: np.ndarray
@@ -53,10 +55,11 @@ class Block:
     start: int
     rated: tuple[np.ndarray | None, ...] = ()
     frequencies: np.ndarray | None = None
+    exposure: np.ndarray | None = None
 
     def checksum(self) -> int:
         """A number that changes if any cell does, or if rows are shuffled."""
-        arrays = [self.dense, self.weights, *(values for _, values, _ in self.indicators)]
+        arrays = [self.dense, self.weights, self.exposure, *(values for _, values, _ in self.indicators)]
         bits = [x.view(np.uint64) for x in arrays if x is not None]
         return sum(int(x.sum()) + crc32(x[..., ::_SAMPLED].tobytes()) for x in bits)
 
@@ -100,7 +103,8 @@ class _Window:
         for number, levels in zip(spec.factors[1:], spec.table.shape[1:]):
             cells *= levels
             cells += self.variable(number)
-        return spec.table.take(cells), self.product(spec.scale) if spec.scale else None, spec.width
+        values = np.nan_to_num(self.product(spec.scale)) if spec.scale else None
+        return spec.table.take(cells, mode="clip"), values, spec.width  # a gap's code is negative
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ class BlockBuilder:
     mean_weight: float
     starts: list[int] | None
     survival: tuple[int, ...] = ()  # as in `Response`
+    partly: tuple[bool, ...] = ()  # for each user, whether they left any row of the table unrated
+    gappy: frozenset[int] = frozenset()  # the variables that may then have gaps
 
     @property
     def block_rows(self) -> int:
@@ -141,16 +147,31 @@ class BlockBuilder:
             window = _Window(frame, span)
             for j in wanted:
                 np.subtract(window.product(self.dense[j]), centres[j], out=dense[j])
+                if self.gappy and any(variable in self.gappy for variable, _ in self.dense[j]):
+                    np.nan_to_num(dense[j], copy=False)
             yield Block(
                 dense,
                 tuple(window.indicators(spec, size) for spec in self.indicators),
                 self._response(window),
                 None if self.offset is None else window.product(self.dense[self.offset]),
-                None if frame.weights is None else frame.weights[span] / self.mean_weight,
+                self._weights(frame, span, size),
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
                 first + (self.starts[frame.number] if self.starts else 0),
                 frequencies=None if frame.frequencies is None else frame.frequencies[span],
+                rated=self._rated(frame, span, size),
+                exposure=None if frame.exposure is None else frame.exposure[span],
             )
+
+    def _weights(self, frame: ModelFrame, span: slice, size: int) -> np.ndarray | None:
+        if frame.weights is None:
+            return None if frame.exposure is None else np.full(size, 1 / self.mean_weight)
+        return frame.weights[span] / self.mean_weight
+
+    def _rated(self, frame: ModelFrame, span: slice, size: int) -> tuple[np.ndarray | None, ...]:
+        if not any(self.partly):
+            return ()
+        masks = (np.ones(size, bool) if mask is None else mask[span] for mask in frame.rated)
+        return tuple(mask if partly else None for mask, partly in zip(masks, self.partly))
 
     def _response(self, window: _Window) -> np.ndarray | None:
         if self.response is None:
@@ -166,4 +187,6 @@ def first_means(dense: list[Recipe], frame: ModelFrame) -> np.ndarray:
     """The mean of each dense column over a few rows; exactly its value if it is constant there."""
     window = _Window(frame, slice(None))
     head = np.array([window.product(recipe) for recipe in dense[1:]])
-    return np.append(0.0, head[:, 0] + (head - head[:, :1]).mean(axis=1))
+    present = ~np.isnan(head)  # a signal may have gaps
+    first = np.nan_to_num(head[np.arange(len(head)), present.argmax(axis=1)])
+    return np.append(0.0, first + np.nansum(head - first[:, None], axis=1) / present.sum(axis=1).clip(1))

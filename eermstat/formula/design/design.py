@@ -88,6 +88,10 @@ class Design:
         ``freq_weights`` is at ``frequency``.
     recipes, indicators : list
         How the dense columns and the others are made from the variables; see `layout`.
+    known : Part or None
+        The terms that users are shown, which the features and every signal include.
+    exposure, exposed
+        The exposure's column in the data and its place in ``evaluated``, or None.
 
     Examples
     --------
@@ -117,6 +121,9 @@ class Design:
     indicators: list[Indicators]
     freq_weights: Hashable | None = None
     frequency: int | None = None
+    known: Part | None = None
+    exposure: Hashable | None = None
+    exposed: int | None = None
 
     def __repr__(self) -> str:
         return f"<Design {self.text!r}: {self.width} columns>"
@@ -130,18 +137,33 @@ class Design:
         return len(self.centre)
 
     def rows(self, new: Any, need: str = "features") -> Rows:
-        """Rows of other data, read for the "features", the "signals" too, or "all", with the response."""
-        parts = {"features": (), "signals": self.signals, "all": self.signals}[need]
-        numbers = [number for part in (self.features, *parts) for number in part.evaluated]
-        columns = [self.offset, self.response.column if need == "all" else None]
-        numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
-        numbers += self.response.survival if need == "all" else ()
-        weights = self.weighting if need == "all" else ()
+        """Rows of other data, read for the "features" alone, or with the "response" or the "signals" too.
+
+        A signal may have gaps, and its columns may be absent. Either leaves rows unrated.
+        """
         data = snapshot(as_frame(new))
-        spec, frames = self._evaluate(data, [*numbers, *weights], weights)
+        columns = [self.offset, self.response.column if need == "response" else None]
+        numbers = [*self.features.evaluated, *(() if self.exposed is None else [self.exposed])]
+        numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
+        numbers += self.response.survival if need == "response" else ()
+        weights, signals = () if need == "features" else self.weighting, ()
+        if need == "signals":
+            signals = tuple(tuple(set(part.evaluated) - set(numbers)) for part in self.signals)
+            numbers += [n for part, own in zip(self.signals, signals) if self.has(data, part) for n in own]
+            if self.response.trials and not self.has(data, self.response):
+                weights = weights[1:]
+        response = self.recipes[self.response.column][0][0]
+        spec, frames = self._evaluate(
+            data, [*numbers, *weights], weights, signals=signals, exposure=self.exposed, response=response
+        )
         # Predictions need no totals, so those for a Dask frame compute nothing until they are asked to.
         counts = None if need == "features" else RowCounts.of(frames.gather(PartitionCounts.of))
         return self.rows_of(data, spec, frames, counts)
+
+    @staticmethod
+    def has(data: Any, part: Part | Response) -> bool:
+        """Whether a table has all the columns that a part reads."""
+        return set(map(str, part.variables)) <= Header(as_frame(data)).labels.keys()
 
     def variables(self, data: Any, part: Part) -> pd.DataFrame:
         """A part's variables in all rows: floats, or categories with the learned levels; NaN in the gaps."""
@@ -159,12 +181,15 @@ class Design:
                 columns |= {f"{variable.name}[{j}]": column for j, column in enumerate(value)}
         return pd.DataFrame(columns, index=data.index)
 
-    def _evaluate(self, data: Any, numbers: Iterable[int], weights: Any = ()) -> tuple[FrameSpec, Partitions]:
+    def _evaluate(
+        self, data: Any, numbers: Iterable[int], weights: Any = (), **roles: Any
+    ) -> tuple[FrameSpec, Partitions]:
         """The model frames of some variables in other data."""
         spec = FrameSpec(
             {number: self.evaluated[number] for number in numbers},
             weights,
             frequency=self.frequency if weights else None,
+            **roles,
         )
         return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)
 
@@ -175,6 +200,8 @@ class Design:
         scaling = (counts.mean_weight, counts.starts) if counts else (1.0, None)
         builder = BlockBuilder(self.recipes, self.indicators, self.centre, response, self.offset, *scaling)
         builder = replace(builder, survival=self.response.survival)
+        if counts and any(partly := tuple(rated < counts.count for rated in counts.rated)):
+            builder = replace(builder, partly=partly, gappy=frozenset().union(*spec.signals))
         conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)
         return Rows(data, spec, frames.then(conform), counts, builder)
 
@@ -183,6 +210,7 @@ class Design:
         return DESIGN_FORMAT.stamp(vars(self)) | {
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
+            "known": self.known and dict(vars(self.known)),
             "response": dict(vars(self.response)),
             "evaluated": [variable.state() for variable in self.evaluated],
             "indicators": [spec._asdict() for spec in self.indicators],
@@ -194,6 +222,7 @@ class Design:
         fields = DESIGN_FORMAT.read(state)
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
+        fields["known"] = fields.get("known") and Part(**fields["known"])
         fields["response"] = Response(**fields["response"])
         fields["evaluated"] = [Variable.restore(variable) for variable in fields["evaluated"]]
         fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]

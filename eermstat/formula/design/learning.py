@@ -29,9 +29,11 @@ def learn(
     scope: Scope | None = None,
     weights: Hashable | None = None,
     groups: Any = None,
-    missing: str = "drop",
+    missing: str | None = "drop",
     classes: bool = False,
     freq_weights: Hashable | None = None,
+    known: Any = None,
+    exposure: Hashable | None = None,
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -43,9 +45,12 @@ def learn(
         Of pandas, Dask or Polars, or an Arrow table.
     scope : optional
         From `caller_scope`: the functions, modules and scalars that the formula may use.
-    weights, freq_weights, groups : column name, optional
+    weights, freq_weights, groups, exposure : column name, optional
         Two names for ``groups`` give two-way clusters.
-    missing : {"drop", "raise"}
+    missing : {"drop", "raise", None}
+        None keeps a row whose only gaps are in signals, as one that those users did not rate.
+    known : str, optional
+        Terms that join the features and every signal.
     classes : bool
         Whether the response's values are classes, even if they are numbers.
 
@@ -57,11 +62,11 @@ def learn(
     >>> design.features.names, rows.dropped
     (['Intercept', 'x', 'I(x^2)'], {'missing values': 1})
     """
-    if not isinstance(missing, str) or missing not in ("drop", "raise"):
+    if not isinstance(missing, str | None) or missing not in ("drop", "raise", None):
         raise EERMError(f'missing must be "drop" or "raise", not {missing!r}')
     data = snapshot(as_frame(data))
-    header, roles = Header(data), Roles(weights, groups, freq_weights)
-    formula = read_formula(text, header, roles.checked_names(header))
+    header, roles = Header(data), Roles(weights, groups, freq_weights, exposure)
+    formula = read_formula(text, header, roles.checked_names(header), known)
 
     partitions = Partitions.of(data, header, formula.columns)
     # In memory all transforms share the columns once read; from disk, each reads only its own.
@@ -73,9 +78,12 @@ def learn(
         dict(enumerate(variables)),
         catalogue.weights,
         cluster,
-        missing,
+        missing or "drop",
         training=True,
         frequency=catalogue.frequency,
+        signals=() if missing else catalogue.ratings(),
+        exposure=catalogue.exposure,
+        response=catalogue.response,
     )
     frames = partitions.then(spec.evaluate)
 
@@ -84,6 +92,12 @@ def learn(
     if not counts.count:
         refusals.raise_any()
         raise _no_rows(counts, frames, variables)
+    for side, rated in zip(formula.signals, counts.rated):
+        if not rated:
+            refusals.raise_any()
+            raise DataError(
+                f"the signal {side.node.text} is missing in all {counts.count:,} rows that are used"
+            )
     filled = [number for number, part in enumerate(parts) if part.used]
     variables = _settle(catalogue, [surveys[i] for i in filled], counts.count, refusals)
     refusals.raise_any()
@@ -94,7 +108,10 @@ def learn(
 
 
 def _survey(frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:
-    values = frame.values.items() if frame.count else ()
+    values = list(frame.values.items()) if frame.count else []
+    if any(mask is not None for mask in frame.rated):  # nothing but gaps says nothing of a variable's kind
+        rows = slice(None) if frame.used is None else frame.used
+        values = [(number, value) for number, value in values if not gaps(value)[rows].all()]
     surveys = {number: Survey.of(value, frame.used) for number, value in values}
     return PartitionCounts.of(frame), surveys, frame.refusals
 
@@ -105,9 +122,9 @@ def _settle(
     """The variables with their levels or widths. What is wrong with any of them joins the ``refusals``."""
     variables, constant = list(catalogue.variables), Refusals()
     for number, variable in enumerate(variables):
-        if variable.name in refusals or number not in surveys[0]:
+        found = [survey[number] for survey in surveys if number in survey]
+        if variable.name in refusals or not found:
             continue
-        found = [survey[number] for survey in surveys]
         if number == catalogue.response and len({tuple(survey.declared) for survey in found}) > 1:
             # Partitions that disagree declare no order, and their own must not choose which class counts as 1.
             found = [survey._replace(declared=()) for survey in found]

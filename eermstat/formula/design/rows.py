@@ -30,12 +30,15 @@ class PartitionCounts(NamedTuple):
     weight: float
     groups: pd.Index | None
     cases: int
+    rated: list[int]
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "PartitionCounts":
-        weight = frame.count if frame.weights is None else float(frame.weights.sum())
+        factors = [each for each in (frame.weights, frame.exposure) if each is not None]
+        weight = float(np.prod(factors, axis=0).sum()) if factors else frame.count
         cases = frame.count if frame.frequencies is None else int(frame.frequencies.sum())
-        return cls(frame.count, frame.dropped, weight, frame.group_labels, cases)
+        rated = [frame.count if mask is None else int(mask.sum()) for mask in frame.rated]
+        return cls(frame.count, frame.dropped, weight, frame.group_labels, cases, rated)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class RowCounts:
     """Totals over all partitions.
 
     ``starts`` gives the number of used rows before each partition, and ``groups`` has the labels of the groups
-    in the order in which they first appear.
+    in the order in which they first appear. ``rated`` counts each user's rated rows, where gaps in a signal drop none.
     """
 
     count: int
@@ -52,6 +55,7 @@ class RowCounts:
     mean_weight: float
     groups: pd.Index | None
     cases: int
+    rated: list[int]
 
     @classmethod
     def of(cls, parts: Sequence[PartitionCounts]) -> "RowCounts":
@@ -62,7 +66,8 @@ class RowCounts:
         for labels in () if groups is None else getattr(groups, "levels", [groups]):
             screen_labels("groups", labels)
         mean_weight = sum(part.weight for part in parts) / count if count else 1.0
-        return cls(count, starts, dropped, mean_weight, groups, sum(part.cases for part in parts))
+        rated = list(map(sum, zip(*(part.rated for part in parts if part.used))))
+        return cls(count, starts, dropped, mean_weight, groups, sum(part.cases for part in parts), rated)
 
 
 class Rows:
@@ -71,7 +76,7 @@ class Rows:
     Attributes
     ----------
     mean_weight : float
-        The mean of the weights, times any trials, before they were rescaled.
+        The mean of the weights, times any trials or exposure, before they were rescaled.
     n_groups : int or None
     ways : tuple of ndarray
         For two-way clusters, whose groups are the pairs of labels that occur: each group's cluster, in each way.

@@ -32,6 +32,7 @@ class Roles:
     weights: Hashable | None = None
     groups: Any = None  # one name, or two for two-way clusters
     freq_weights: Hashable | None = None
+    exposure: Hashable | None = None
 
     def checked_names(self, header: Header) -> list[str]:
         """The names of these columns, each of which the data must have."""
@@ -62,8 +63,8 @@ class Catalogue:
     Attributes
     ----------
     variables : list of Variable
-    response, offset : int
-        Places in ``variables``. The offset is None if there is none.
+    response, offset, exposure : int
+        Places in ``variables``. The last two are None if there is none. The offset includes the exposure's log.
     weights : tuple of int
         The variables whose product is a row's weight: the user's column, and a binomial's trials.
     frequency : int or None
@@ -87,21 +88,49 @@ class Catalogue:
             key for key, *more in features.terms if not more and features.variables[key].is_call("strata")
         ]
         self.response = self._response(formula.response, classes)
-        for side in (formula.features, *formula.signals):
+        for side in formula.sides:
             self._add_side(side)
-        self.offset = self._offset(formula.features.offsets)
         self.frequency = None
         if roles.freq_weights is not None:
             self.frequency = self._add(str(roles.freq_weights), Expression("column", str(roles.freq_weights)))
             self.weights += (self.frequency,)
+        self.offset, self.exposure = self._offset(formula.features.offsets), None
+        if roles.exposure is not None:
+            self._add_exposure(str(roles.exposure))
         if roles.weights is not None:
             self.weights += (self._add(str(roles.weights), Expression("column", str(roles.weights))),)
 
     def terms(self, side: Side) -> list[tuple[int, ...]]:
-        """Each term of a side as the numbers of its variables. The intercept is the term that has none."""
+        """Each term of a side, after the known ones, as the numbers of its variables. The intercept has none."""
         strata = {(key,) for key in self._strata} if side is self.formula.features else set()
-        terms = [tuple(self._numbers[key] for key in term) for term in side.terms if term not in strata]
-        return [(), *terms] if side.intercept else terms
+        known, distinct = self.formula.known, {}
+        for term in (*(known.terms if known else ()), *side.terms):
+            distinct.setdefault(frozenset(term), term)
+        terms = [
+            tuple(self._numbers[key] for key in term) for term in distinct.values() if term not in strata
+        ]
+        return [(), *terms] if (self.formula.features if side is known else side).intercept else terms
+
+    def ratings(self) -> tuple[tuple[int, ...], ...]:
+        """For each user, the variables of their signal that the risk does not need."""
+        needed = {self.response, self.offset, *self.survival}.union(*self.terms(self.formula.features))
+        return tuple(tuple(set().union(*self.terms(side)) - needed) for side in self.formula.signals)
+
+    def _add_exposure(self, name: str) -> None:
+        column = Expression("column", name)
+        self.exposure, label, log = (
+            self._add(name, column),
+            f"log({name})",
+            Expression("call", "log", [column]),
+        )
+        if self.offset is not None:
+            other = self.variables[self.offset]
+            if name in other.expression.columns():
+                raise EERMError(
+                    f"exposure={name!r} adds log({name}) to the offset; take it out of the formula"
+                )
+            label, log = f"{other.name} + {label}", Expression("chain", ("+",), [other.expression, log])
+        self.offset = self._add(label, log)
 
     def _add(self, name: str, expression: Expression) -> int:
         self.variables.append(Variable(name, expression))
@@ -164,7 +193,7 @@ class Catalogue:
 def _check_size(formula: Formula, binder: Binder) -> None:
     """Refuse a formula that makes too many columns, or too many numbers to hold, before anything is learned."""
     computed: dict[Any, int] = {}
-    for side in (formula.features, *formula.signals):
+    for side in formula.sides:
         widths = {key: binder.least_width(node) for key, node in side.variables.items() if node.parts}
         check_width(sum(math.prod(widths.get(key, 1) for key in term) for term in side.terms), "these terms")
         computed |= {key: widths[key] for term in side.terms for key in term if key in widths}

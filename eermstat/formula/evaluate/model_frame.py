@@ -1,6 +1,7 @@
 """R's model frame, for one partition: every variable evaluated, and one choice of rows for all of them.
 
-A row is dropped if any variable, its weight or its group is missing, or if its weight is zero.
+A row is dropped if any variable, its weight or its group is missing, or if its weight or its exposure is zero. A gap in
+a variable that only signals read may instead leave the row unrated.
 """
 
 from collections import Counter
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.formula.evaluate.groups import group_codes
+from eermstat.formula.evaluate.ratings import rated_rows
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.undefined import Evaluated, Mask, among, refuse_undefined
@@ -38,6 +40,10 @@ class ModelFrame:
         For the used rows only. Groups are codes into ``group_labels``.
     refusals : Refusals
         In training rows, the variables that cannot be used, for `learn` to report with those that it finds.
+    rated : tuple
+        For each of the spec's ``signals``, the mask of the used rows that have it; None if all do.
+    exposure : ndarray or None
+        For the used rows only.
     """
 
     number: int
@@ -50,6 +56,8 @@ class ModelFrame:
     group_labels: pd.Index | None = None
     refusals: Refusals = field(default_factory=Refusals)
     frequencies: np.ndarray | None = None
+    rated: tuple[Mask, ...] = ()
+    exposure: np.ndarray | None = None
 
     @property
     def count(self) -> int:
@@ -88,6 +96,10 @@ class FrameSpec:
     missing : {"drop", "raise"}
     training : bool
         Whether a model will be fitted to the rows, which are then screened for a row of totals.
+    signals : tuple
+        For each user, the variables in which a gap leaves a row unrated, and does not drop it.
+    exposure, response : int or None
+        Their variables. A row of no exposure must have no events.
     """
 
     variables: Mapping[int, Variable]
@@ -96,6 +108,9 @@ class FrameSpec:
     missing: str = "drop"
     training: bool = False
     frequency: int | None = None
+    signals: tuple[tuple[int, ...], ...] = ()
+    exposure: int | None = None
+    response: int | None = None
 
     def columns(self) -> list[str]:
         """The columns that the variables read."""
@@ -107,12 +122,16 @@ class FrameSpec:
         if not len(index):
             return ModelFrame(partition.number, index)
         values, missing, undefined, refusals = {}, [], [], Refusals()
+        unrated: dict[int, Mask] = {}
         for number, variable in self.variables.items():
             with refusals.about(variable.name), blame(variable.name):
                 value, invalid = variable.expression.evaluate(partition)
                 values[number] = numeric(value) if number in self.weights else numbers_or_categories(value)
                 absent, invalid = Evaluated(values[number], invalid).irregular_rows()
-                missing.append((variable.name, absent))
+                if any(number in signal for signal in self.signals):
+                    unrated[number] = absent
+                else:
+                    missing.append((variable.name, absent))
                 undefined.append((variable.name, invalid))
         if any(number not in values for number in self.weights):
             refusals.raise_any()
@@ -124,6 +143,9 @@ class FrameSpec:
         weights = self._take_weights(values, kept, index)
         if weights is not None and (zero := among(weights == 0, kept)).any():
             dropped["zero weight"], kept = int(zero.sum()), among(~zero, kept)
+        exposure = self._take_exposure(values, kept, index)
+        if exposure is not None and (zero := among(exposure == 0, kept)).any():
+            dropped["zero exposure"], kept = int(zero.sum()), among(~zero, kept)
         for name, rows in undefined:
             with refusals.about(name):
                 refuse_undefined(name, rows, kept, index)
@@ -135,10 +157,25 @@ class FrameSpec:
         used = None if kept is None else np.flatnonzero(kept)
         chosen = slice(None) if used is None else used
         codes, labels = group_codes({name: partition.series(name).iloc[chosen] for name in self.groups})
-        weights, frequencies = (each if each is None else each[chosen] for each in (weights, frequencies))
-        return ModelFrame(
-            partition.number, index, values, used, +dropped, weights, codes, labels, refusals, frequencies
+        weights, frequencies, exposure = (
+            x if x is None else x[chosen] for x in (weights, frequencies, exposure)
         )
+        frame = ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels, refusals)
+        rated = rated_rows(self.signals, unrated, used, frame.count)
+        return replace(frame, rated=rated, frequencies=frequencies, exposure=exposure)
+
+    def _take_exposure(self, values: dict[int, Any], kept: Mask, index: pd.Index) -> np.ndarray | None:
+        if self.exposure not in values:
+            return None
+        name = self.variables[self.exposure].name
+        with blame(name):
+            exposure = numeric(values.pop(self.exposure))
+        problem = f"exposure must be finite and 0 or more, but {name!r} is not"
+        refuse_rows(among((exposure < 0) | np.isinf(exposure), kept), index, problem)
+        if isinstance(events := values.get(self.response), np.ndarray):  # type: ignore[arg-type]
+            problem = f"the response is not 0, though the exposure {name!r} is,"
+            refuse_rows(among((exposure == 0) & (events != 0), kept), index, problem, "Correct or drop them")
+        return exposure
 
     def _complete_rows(self, missing: list[tuple[str, Mask]], index: pd.Index) -> Mask:
         kept = None

@@ -163,23 +163,24 @@ def evaluate(
 
     ``fits.coefs`` has a column for each fit, and ``guesses`` the same columns for each user in turn.
     """
-    rows = design.rows(new, need="all")
-    if not rows.count:
-        raise DataError("there are no complete rows to evaluate on.")
-    sample, users = replace(sample_of(rows), n_groups=None), [signal.text for signal in design.signals]
-    check_response(loss, design, sample)
-    risk = assess(sample, loss, fits.origin, fits.coefs)
-    cond_var = surprise_on(
-        sample, [fits.coefs - each for each in np.split(guesses, len(users), axis=-1)]
-    ).cond_var
-    exact = np.where(np.array(cond_var) > (NO_SURPRISE * unit) ** 2, cond_var, 0.0)
-    ranking = {"concordance": concordance_on(sample, fits.coefs)} if design.response.survival else {}
-    return {
-        "nobs": rows.cases,
-        "risk": risk,
-        **ranking,
-        **by_user(users, cond_var=exact, entropy=entropy(exact)),
-    }
+    users, count = [signal.text for signal in design.signals], fits.coefs.shape[-1]
+    nobs, risk = 0, np.full(count, np.nan)
+    ranking = {"concordance": risk} if design.response.survival else {}
+    if design.has(new, design.response) and (rows := design.rows(new, need="response")).count:
+        sample = replace(sample_of(rows), n_groups=None)
+        check_response(loss, design, sample)
+        nobs, risk = rows.cases, assess(sample, loss, fits.origin, fits.coefs)
+        ranking = {name: concordance_on(sample, fits.coefs) for name in ranking}
+    rows = design.rows(new, need="signals")
+    surprises = [fits.coefs - each for each in np.split(guesses, len(users), axis=-1)]
+    found = surprise_on(sample_of(rows), surprises) if rows.count else None
+    if found is None or not (nobs or found.count.any()):
+        raise DataError(
+            "there are no rows to evaluate on: none has the features with a response or a signal."
+        )
+    exact = np.where(found.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, found.cond_var)
+    measures = by_user(users, cond_var=exact, entropy=entropy(exact), n_rated=found.count)
+    return {"nobs": nobs, "risk": risk, **ranking, **measures}
 
 
 def by_user(users: list[str], **measures: Any) -> dict[str, Any]:

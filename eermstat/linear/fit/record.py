@@ -83,6 +83,7 @@ class UserFigures:
     conf_int: tuple[float, float]
     variance: float = np.nan  # of the predictions
     noise_p: float = np.nan  # the chance that a signal of random numbers has as high an r2
+    n_rated: int | None = None  # None in results of 0.1.0, where every row was rated
 
 
 class Separated(NamedTuple):
@@ -176,6 +177,10 @@ class Fit:
     @property
     def user_names(self) -> list[str]:
         return [signal.text for signal in self.design.signals]
+
+    @property
+    def n_rated(self) -> list[int]:
+        return [user.n_rated or self.setup.nobs for user in self.users]
 
     @property
     def is_plain_erm(self) -> bool:

@@ -107,6 +107,11 @@ def check_response(loss: Loss, design: Design, sample: Sample) -> None:
         )
     if response.trials and not (loss.classifies and loss.smooth):
         raise DataError(f"{response.name} holds successes and failures, which needs family='binomial'.")
+    if design.exposure is not None and not loss.takes_exposure:
+        raise DataError(
+            f"exposure multiplies the mean, which needs a family with the log link, such as family='poisson'; the "
+            f"model's is {loss.name}. To weigh rows by it, pass weights={design.exposure!r}."
+        )
     if not loss.requirement:
         return
 

@@ -70,13 +70,21 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
     else:
         name, guess, origin = f"best guess from {part.text}", fit.point.guesses[..., at], fit.point.origin
         guess = guess if guess.ndim == 1 else classes.guess_at(fit.setup.loss, guess, level)
-        guesses = rows.collect(lambda block: origin + Batch.of(block).z.dot(guess)[:, None], [name])
-        signal = in_memory(guesses)[name]
-    fitted, erm = (each and of_class(fit, in_memory(each.column("fitted")), level) for each in (fit, fit.erm))
+
+        def guessed(block: Any) -> Any:
+            batch = Batch.of(block)
+            rated = batch.rated_by(at)
+            return np.where(True if rated is None else rated, origin + batch.z.dot(guess), np.nan)[:, None]
+
+        signal = in_memory(rows.collect(guessed, [name]))[name]
+    rated = signal.notna().to_numpy()
+    fitted, erm = (
+        each and of_class(fit, in_memory(each.column("fitted")), level)[rated] for each in (fit, fit.erm)
+    )
     chance = f" = {fitted.name}" if isinstance(fit.setup.loss, ClassLoss) else ""
     what = "relative hazard" if fit.design.response.survival else f"{fit.design.response.name}{chance}"
     return plots.predictions(
-        signal, fitted.rename(f"predicted {'chance of ' if chance else ''}{what}"), erm, ax=ax
+        signal[rated], fitted.rename(f"predicted {'chance of ' if chance else ''}{what}"), erm, ax=ax
     )
 
 

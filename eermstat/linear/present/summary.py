@@ -11,7 +11,7 @@ from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present import outcomes, wording
+from eermstat.linear.present import outcomes, shown, wording
 from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
@@ -51,6 +51,8 @@ def _header(fit: Fit) -> Facts:
         items.append(("Frequencies", str(design.freq_weights)))
     explained = "Deviance explained" if setup.loss.is_deviance else "Loss explained"
     explained = "R-squared" if isinstance(setup.loss, Squared) else explained
+    explained += " past known" if design.known else ""
+    items += shown.facts(fit)
     figures: list[tuple[str, Any]] = [
         ("Rows used", fit.setup.nobs),
         ("Rows dropped", dropped or 0),
@@ -75,6 +77,7 @@ def _weights(fit: Fit, alpha: float) -> Table:
         if not fit.erm.obstacle:
             table["ERM P"] = tests(fit.erm)["p_value"].to_numpy()
     formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
+    table = table.drop(shown.unlisted(fit))
     return Table("", table, formats={name: spec for name, spec in formats.items() if name in table})
 
 
@@ -83,7 +86,7 @@ def _signal_weights(fit: Fit) -> Facts:
     items: list[tuple[str, Any]] = [
         (f"{name} | {user}" if several else name, weight)
         for user, params in fit.signal_params.items()
-        for name, weight in params.items()
+        for name, weight in params.drop(shown.unlisted(fit), errors="ignore").items()
     ]
     if len(items) > MOST_SIGNAL_WEIGHTS:
         items[MOST_SIGNAL_WEIGHTS - 1 :] = [
