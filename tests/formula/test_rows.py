@@ -80,10 +80,12 @@ def test_new_rows_are_read_only_as_far_as_needed(data, matrix):
     data.loc[0, "y"] = data.loc[1, "u"] = np.nan
     features = design.rows(data[["x"]])
     assert features.reduce(lambda b: [b.dense[2:].any(), b.response, b.weights]) == [False, None, None]
-    assert_allclose(matrix(design, design.rows(data[["x", "u"]], "signals"))[[1, 2]], full.drop(1)[[1, 2]])
+    signals = design.rows(data[["x", "u"]], "signals")
+    assert_allclose(matrix(design, signals).drop(1)[[1, 2]], full.drop(1)[[1, 2]])
+    assert signals.reduce(lambda b: np.flatnonzero(~b.rated[0]).tolist()) == [1]
     everything = design.rows(data, "all")
-    assert_allclose(matrix(design, everything), full[2:])
-    assert everything.mean_weight == pytest.approx(data.z[2:].mean())
+    assert_allclose(matrix(design, everything)[1:], full[2:])
+    assert everything.mean_weight == pytest.approx(data.z[1:].mean())
 
 
 def test_variables_are_one_frame_on_all_rows(data):

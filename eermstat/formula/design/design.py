@@ -137,21 +137,23 @@ class Design:
         return len(self.centre)
 
     def rows(self, new: Any, need: str = "features") -> Rows:
-        """Rows of other data, read for the "features" alone, or with the "response" or the "signals" too.
+        """Rows of other data, read for the "features" alone, or with the "response", the "signals" or "all".
 
-        A signal may have gaps, and its columns may be absent. Either leaves rows unrated.
+        A signal may have gaps, and its columns may be absent. Either leaves rows unrated. A table without the response
+        needs no weights.
         """
-        data = snapshot(as_frame(new))
-        columns = [self.offset, self.response.column if need == "response" else None]
+        data, answered = snapshot(as_frame(new)), need in ("response", "all")
+        columns = [self.offset, self.response.column if answered else None]
         numbers = [*self.features.evaluated, *(() if self.exposed is None else [self.exposed])]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
-        numbers += self.response.survival if need == "response" else ()
+        numbers += self.response.survival if answered else ()
         weights, signals = () if need == "features" else self.weighting, ()
-        if need == "signals":
+        if need in ("signals", "all"):
             signals = tuple(tuple(set(part.evaluated) - set(numbers)) for part in self.signals)
             numbers += [n for part, own in zip(self.signals, signals) if self.has(data, part) for n in own]
-            if self.response.trials and not self.has(data, self.response):
-                weights = weights[1:]
+            if not self.has(data, self.response):
+                labels = Header(data).labels.keys()
+                weights = tuple(n for n in weights if set(self.evaluated[n].expression.columns()) <= labels)
         response = self.recipes[self.response.column][0][0]
         spec, frames = self._evaluate(
             data, [*numbers, *weights], weights, signals=signals, exposure=self.exposed, response=response
@@ -188,7 +190,7 @@ class Design:
         spec = FrameSpec(
             {number: self.evaluated[number] for number in numbers},
             weights,
-            frequency=self.frequency if weights else None,
+            frequency=self.frequency if self.frequency in weights else None,
             **roles,
         )
         return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)
