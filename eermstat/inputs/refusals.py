@@ -18,7 +18,7 @@ def blame(term: str) -> Iterator[None]:
         yield
     except EERMError as error:
         raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
         raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
 
 

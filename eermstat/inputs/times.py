@@ -24,6 +24,8 @@ def read_times(cells: Any) -> Any:
     """A column of dates or times. One that mixes zones, or offsets from UTC, is read in UTC."""
     try:
         times = pd.DatetimeIndex(cells)
+    except pd.errors.OutOfBoundsDatetime:  # such as 9999-12-31, which nanoseconds cannot count to
+        return np.array(list(cells), "M8[us]")
     except (TypeError, ValueError):
         if len({getattr(cell, "tzinfo", None) is None for cell in cells}) > 1:
             raise ValueError("some of its times have a time zone and some have none") from None

@@ -96,6 +96,8 @@ def test_all_bad_columns_are_named_in_one_message():
         es.eerm("y ~ . | 1", data)
     assert all(repr(name) in str(caught.value) for name in bad)
     assert es.eerm(f"y ~ . - {' - '.join(bad)} | 1", data).exog_names == ["Intercept", "x"]
+    with pytest.raises(DataError, match=r"(?s)3 columns.*scale\(fare\).*bs\(boarded\).*'name'"):
+        es.eerm("y ~ name + scale(fare) + bs(boarded) | 1", data)
     with pytest.raises(DataError, match="5 columns"):
         Schema.learn(data)
 

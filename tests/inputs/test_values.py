@@ -241,3 +241,25 @@ def test_an_index_opens_as_release_0_1_stored_it(index):
     level = INDEXES[index]
     restored = restore_index([(level.to_numpy(), str(level.dtype), level.name)])
     assert_index_equal(restored, level, check_categorical=False, exact=index != "intervals")
+
+
+def test_dates_are_members_of_a_list_of_dates_and_may_be_far_off():
+    days = [datetime.date(year, 12, 31) for year in (1400, 2020, 2021, 9999)]
+    data = pd.DataFrame({"y": 1.0, "day": days})
+    assert column("as.numeric(day)", data).tolist() == [
+        (day - datetime.date(1970, 1, 1)).days for day in days
+    ]
+    assert column("I(day %in% as.Date(c('2020-12-31', '2022-01-01')))", data).tolist() == [
+        False,
+        True,
+        False,
+        False,
+    ]
+    with pytest.raises(DataError, match="Nowhere"):
+        column("hour(as.POSIXct(day, tz='Nowhere'))", data[1:3])
+
+
+def test_partitions_may_hold_the_labels_of_clusters_in_different_types():
+    whole = HOLDERS["Int64"]().dropna()
+    parts = [dask.delayed(whole.astype({"id": dtype})) for dtype in ("int64", "UInt64")]
+    assert learn("y ~ x | 1", dd.from_delayed(parts, verify_meta=False), groups="id")[1].n_groups == 10

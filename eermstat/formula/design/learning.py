@@ -73,9 +73,10 @@ def learn(
     holding = partial(Partitions.of, data, header) if is_dask(data) else lambda names: partitions
     catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding), roles, classes)
     variables = list(catalogue.variables)
+    usable = {n: variable for n, variable in enumerate(variables) if not variable.expression.is_constant}
     cluster = tuple(map(str, roles.clusters))
     spec = FrameSpec(
-        dict(enumerate(variables)),
+        usable,
         catalogue.weights,
         cluster,
         missing or "drop",
@@ -88,7 +89,7 @@ def learn(
     frames = partitions.then(spec.evaluate)
 
     parts, surveys, found = zip(*frames.gather(_survey))
-    counts, refusals = RowCounts.of(parts), Refusals.joined(found)
+    counts, refusals = RowCounts.of(parts), Refusals.joined([catalogue.refusals, *found])
     if not counts.count:
         refusals.raise_any()
         raise _no_rows(counts, frames, variables)

@@ -61,10 +61,12 @@ class RowCounts:
     def of(cls, parts: Sequence[PartitionCounts]) -> "RowCounts":
         *starts, count = accumulate((part.used for part in parts), initial=0)
         dropped = dict(sum((part.dropped for part in parts), Counter()))
-        first, *rest = [part.groups for part in parts if part.groups is not None] or [None]
-        groups = first.append(rest).unique() if first is not None and rest else first
-        for labels in () if groups is None else getattr(groups, "levels", [groups]):
-            screen_labels("groups", labels)
+        labels = [part.groups for part in parts if part.groups is not None]
+        if len({each.dtype for each in labels}) > 1:  # pandas would join unlike integers as floats
+            labels = [each.astype(object) for each in labels]
+        groups = labels[0].append(labels[1:]).unique() if len(labels) > 1 else next(iter(labels), None)
+        for distinct in () if groups is None else getattr(groups, "levels", [groups]):
+            screen_labels("groups", distinct)
         mean_weight = sum(part.weight for part in parts) / count if count else 1.0
         rated = list(map(sum, zip(*(part.rated for part in parts if part.used))))
         return cls(count, starts, dropped, mean_weight, groups, sum(part.cases for part in parts), rated)

@@ -89,6 +89,9 @@ class Binder:
             return self._call(node)
         is_list = [False, *(symbol == "%in%" for symbol in node.value)]
         operands = list(map(self._bind, node.parts, is_list))
+        for operand, listed, part in zip(operands, is_list, node.parts):
+            if listed and not operand.is_constant:
+                raise part.error("%in% needs constants on its right, such as c(1, 2)")
         row_wise = [operand for operand, listed in zip(operands, is_list) if not listed]
         return _fold(node, Expression("chain", node.value, operands), row_wise)
 

@@ -23,6 +23,7 @@ from eermstat.formula.parse.syntax import SyntaxNode
 from eermstat.formula.parse.terms import Side
 from eermstat.inputs.frames import Header, is_dask
 from eermstat.inputs.memory import check_memory
+from eermstat.inputs.refusals import Refusals
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Catalogue:
         The variables whose product is a row's weight: the user's column, and a binomial's trials.
     frequency : int or None
         Of these, the one that says how many cases a row stands for.
+    refusals : Refusals
+        The variables whose transforms could not learn. They have a number, and must not be evaluated.
     trials : bool
         Whether the response was written ``cbind(successes, failures)``.
     survival : tuple of int
@@ -80,6 +83,7 @@ class Catalogue:
         self.formula, self.roles, self._binder = formula, roles, binder
         self.variables: list[Variable] = []
         self.weights: tuple[int, ...] = ()
+        self.refusals = Refusals()
         self._numbers: dict[Any, int] = {}
         self.trials = formula.response.is_call("cbind")
         self.survival: tuple[int, ...] = ()
@@ -138,7 +142,10 @@ class Catalogue:
 
     def _number(self, node: SyntaxNode) -> int:
         if (key := node.key()) not in self._numbers:
-            self._numbers[key] = self._add(_spelling(node), self._binder.variable(node))
+            expression = Expression("constant", None)  # stands for a variable that is refused
+            with self.refusals.about(_spelling(node)):
+                expression = self._binder.variable(node)
+            self._numbers[key] = self._add(_spelling(node), expression)
         return self._numbers[key]
 
     def _response(self, node: SyntaxNode, classes: bool) -> int:

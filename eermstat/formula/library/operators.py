@@ -15,7 +15,6 @@ from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.times import is_time
 from eermstat.inputs.values import (
     Factor,
-    Value,
     categorical,
     gaps,
     holds_large_integers,
@@ -78,8 +77,10 @@ def _connect(decisive: bool, left: Any, right: Any) -> Factor:
 
 def _member(x: Any, table: Any) -> Factor:
     """``x %in% table``. As in R it is never a gap, and a gap is a member only if the table has one."""
-    if isinstance(table, Value):
-        raise DataError("%in% needs constants on its right, such as c(1, 2)")
+    if is_time(table) and is_time(x):
+        return logical(np.isin(*dates.aligned(x, table)))
+    if is_time(table):
+        raise DataError("only dates can be among dates; write as.Date(...) round the text on the left")
     table = table if isinstance(table, list) else [table]
     factor = categorical(x)
     labels = [plain_level(label) for label in table if not gaps(label)]
