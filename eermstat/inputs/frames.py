@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -93,6 +93,13 @@ def in_memory(data: Any, unnamed: bool = False) -> pd.DataFrame:
     """`as_frame`, with a Dask frame computed."""
     frame = as_frame(data, unnamed)
     return frame.compute() if is_dask(frame) else frame
+
+
+def by_partition(predict: Callable[[pd.DataFrame], Any], data: Any) -> Any:
+    """What ``predict`` gives each row of a Dask frame: lazy, and lined up with the frame's rows."""
+    from dask.dataframe.utils import make_meta
+
+    return data.map_partitions(predict, meta=predict(make_meta(data)), enforce_metadata=False)
 
 
 def snapshot(frame: Any) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design
-from eermstat.inputs.frames import in_memory
+from eermstat.inputs.frames import by_partition, in_memory, is_dask
 from eermstat.inputs.state import State
 from eermstat.report import Summary
 from eermstat.rules import RuleSummary
@@ -139,6 +139,8 @@ class TreeResults:
         return tree.apply(encode(features)[0], self.names.branching.branch(signal))
 
     def _by_leaf(self, new: Any, by_node: Any) -> Any:
+        if is_dask(new):
+            return by_partition(partial(self._by_leaf, by_node=by_node), new)
         if new is not None:
             features, signal = inputs(self.design, in_memory(new))
         elif self.model is not None:

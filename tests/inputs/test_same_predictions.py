@@ -126,3 +126,18 @@ def test_other_labels_and_another_order_of_rows(plain):
     for other, rows in ((data.iloc[order], order), (data.replace({"region": RELABELLED}), np.arange(ROWS))):
         refitted = fit_all(other, for_rules(pd.DataFrame, other), other.label)
         assert_same(predictions(refitted, other), [each[rows] for each in expected])
+
+
+def test_predictions_line_up_with_partitions_whose_index_repeats(plain):
+    data, models, expected = plain
+    lazy = in_files(data)
+    found = lazy.assign(**{name: model.predict(lazy) for name, model in zip("abc", models)}).compute()
+    assert_same([found.a, found.b, found.c], expected)
+    assert_array_equal(models[1].predict_proba(lazy).compute(), models[1].predict_proba(data))
+    assert models[2].fidelity(lazy, data.label.to_numpy()) == models[2].fidelity(data, data.label)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "category"])
+def test_a_rule_finds_a_narrow_float_among_levels(dtype):
+    data = pd.DataFrame({"f": np.float32([0.1, 0.2, 0.3])}).astype(dtype)
+    assert rules.parse("f in {0.1, 0.3} -> a").covers(data).tolist() == [True, False, True]

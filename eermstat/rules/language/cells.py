@@ -122,6 +122,8 @@ class Cells:
         """Each row's position among the column's levels (-1 where missing), and those levels."""
         if name not in self._codes:
             codes, levels = self.column(name).factorize()
+            if (cells := np.asarray(levels)).dtype.kind == "f":
+                levels = cells  # an Index would give a float32 with all its binary digits
             self._codes[name] = codes, [plain_scalar(level) for level in levels]
         return self._codes[name]
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import choice, numbers
+from eermstat.inputs.frames import by_partition, is_dask
 from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
@@ -175,8 +176,10 @@ class RuleSet:
         decided = as_decisions(decisions, cells.frame.index)
         return Records(cells, decided, np.ones(len(cells), dtype=bool), np.arange(len(cells)))
 
-    def predict(self, new: Any) -> pd.Series:
+    def predict(self, new: Any) -> Any:
         """The outcome that the rules give each row."""
+        if is_dask(new):
+            return by_partition(self.predict, new)
         cells = self.read(new)
         return pd.Series(self.combination.predict(cells), index=cells.frame.index, name="prediction")
 
@@ -189,7 +192,7 @@ class RuleSet:
 
     def fidelity_by_class(self, new: Any, decisions: Any) -> pd.DataFrame:
         """For each class: its rows, the share of them that the rules match, and the rules' precision."""
-        predicted = self.predict(new)
+        predicted = self.predict(self.read(new))
         return by_class(predicted, as_decisions(decisions, predicted.index), self.levels)
 
     def table(self, new: Any = None, decisions: Any = None) -> pd.DataFrame:
