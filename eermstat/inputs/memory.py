@@ -5,7 +5,7 @@ import sys
 from eermstat.errors import DataError
 
 MAX_BYTES = 8e9  # for the arrays of one step, beside the user's own data
-_SHARE_OF_CAP = 0.7  # the rest is for the interpreter, its libraries and the data
+_SHARE_OF_CAP = 0.6  # the rest is for the interpreter, its libraries and the data
 
 
 def memory_limit() -> float:

@@ -34,7 +34,7 @@ from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
 
 MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
-SQUARE_MATRICES = 20  # of the design's width, which a fit with its errors holds at once
+SQUARE_MATRICES = 32  # of the design's width, which a fit with its errors holds at once
 QUICK_CELLS = 20_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
 

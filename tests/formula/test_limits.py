@@ -108,4 +108,4 @@ for formula in ("y ~ factor(a) | x", "y ~ x | factor(a)", "y ~ factor(b) | x", "
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ | threads
     )
-    assert done.stdout.count("GB of memory, and the limit is 1.5 GB") == 12, done.stderr
+    assert done.stdout.count("GB of memory, and the limit is 1.3 GB") == 12, done.stderr

@@ -9,7 +9,7 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import number
 from eermstat.rules.blackbox.people import people_of, repeated_rows
-from eermstat.rules.language.cells import Cells, Ints, Mask
+from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Mask
 
 MOST_HELD_OUT = 0.9
 FEWEST_TEXTS = 50  # distinct ones, from which texts that are the same are copies, and not common cases
@@ -63,11 +63,11 @@ def linked_rows(cells: Cells, groups: Any = None) -> Ints:
 def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
     """Whole people, up to a ``share`` of the rows, chosen by a hash of what their rows hold.
 
-    So every run on the same data is measured on the same rows, whatever their order.
+    So every run on the same data is measured on the same rows, whatever their order and their dtypes.
     """
     if not 0 <= number("holdout", share) <= MOST_HELD_OUT:
         raise EERMError(f"holdout must be a share of the rows from 0 to {MOST_HELD_OUT}; got {share!r}.")
-    content = pd.util.hash_pandas_object(cells.frame, index=False).to_numpy()
+    content = _row_hashes(cells)
     repeat = pd.Series(content).groupby(content).cumcount().to_numpy(np.uint64)
     # The sum of a person's hashes, unlike their least, does not depend on how many rows the person has.
     lots = np.zeros(people.max() + 1, np.uint64)
@@ -76,3 +76,22 @@ def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
     sizes, room = np.bincount(people)[order], int(share * len(cells))
     sizes[sizes > room] = 0
     return np.isin(people, order[(sizes > 0) & (sizes.cumsum() <= room)])
+
+
+def _row_hashes(cells: Cells) -> np.ndarray:
+    """A hash of what each row means.
+
+    A level goes by its count, so that its label does not matter, unless rows could then not be told apart.
+    """
+    by_label, by_count = {}, {}
+    for name in map(str, cells.frame.columns):
+        if pd.api.types.infer_dtype(cells.column(name)) in (*NUMERIC, "boolean") or cells.is_date(name):
+            by_label[name] = by_count[name] = np.nan_to_num(cells.numbers(name) + 0.0, nan=np.inf)
+        else:
+            codes, levels = cells.codes(name)
+            by_label[name] = pd.util.hash_array(np.array(["", *map(repr, levels)], object))[codes + 1]
+            by_count[name] = np.bincount(codes + 1)[codes + 1]
+    labelled, counted = (
+        pd.util.hash_pandas_object(pd.DataFrame(columns), index=False) for columns in (by_label, by_count)
+    )
+    return (counted if counted.nunique() == labelled.nunique() else labelled).to_numpy()
