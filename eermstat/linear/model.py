@@ -15,7 +15,7 @@ from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.dispersion import with_dispersion
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.solvers import EXACT, solver_name
+from eermstat.core.solve.solvers import EXACT, is_named, solver_name
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Scope, caller_scope, learn, update
 from eermstat.inputs.memory import check_memory
@@ -33,7 +33,7 @@ from eermstat.linear.results import Results
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
 
-MOST_CELLS = 4_000_000  # of rows times coefficients, for a loss that is solved on rows
+MOST_CELLS = 4_000_000  # of rows times coefficients, in a program that has a term for each row
 SQUARE_MATRICES = 32  # of the design's width, which a fit with its errors holds at once
 QUICK_CELLS = 20_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
@@ -199,12 +199,12 @@ class Model:
                 name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
             )
             goal = chosen.form.goal(optimiser)
-            if name == EXACT and optimiser.needs_cvxpy(goal):
+            solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
+            if name == EXACT and not np.isnan(solution.kkt.polish):
                 raise EERMError(
                     "solver='exact' does without cvxpy, which this fit needs, as do a penalty or constraints of your "
                     "own, and bounds on the entropy for several users. Leave solver out."
                 )
-            solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
             return results_of(
                 LiveFit(self.design, self.rows, optimiser, chosen, solution, covariance).certified(), self
             )
@@ -341,7 +341,7 @@ class Model:
     def _check_size(self) -> None:
         if not isinstance(self.loss, Squared) and self.rows.count * len(self.exog_names) > MOST_CELLS:
             raise DataError(
-                f"{self.loss.name} goes to the solver row by row, and {self.rows.count:,} rows times "
+                f"the program for {self.loss.name} has a term for each row, and {self.rows.count:,} rows times "
                 f"{len(self.exog_names):,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
             )
 
@@ -354,13 +354,11 @@ class Model:
         name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)
-        # The exact path needs no solver, so what is known of it can serve every fit.
-        shared = len(self._users) == 1 and (isinstance(self.loss, Squared) or self.loss.is_deviance)
+        # Without cvxpy, what is known of the path can serve every fit.
+        shared = not is_named(name) or (len(self._users) == 1 and self.loss.smooth)
         return self._plain if shared else replace(self._plain, solver=name)
 
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
-        if not (isinstance(self.loss, Squared) or self.loss.is_deviance):
-            self._check_size()
         if not any(term.penalises for term in terms) and (
             (terms and self._is_wide) or self._saturated(self._moments, self._layout.features)
         ):

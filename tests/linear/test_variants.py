@@ -128,7 +128,9 @@ def test_penalties_are_in_the_users_units(data, scale):
 
 
 def test_quantile_loss_is_statsmodels_and_has_bootstrap_errors(data):
-    res = es.eerm("y ~ a + b | u", data, loss="quantile", quantile=0.25).fit(lam=0, n_boot=30)
+    res = es.eerm("y ~ a + b | u", data, loss="quantile", quantile=0.25).fit(
+        lam=0, n_boot=30, cov_type="bootstrap"
+    )
     want = smf.quantreg("y ~ a + b", data).fit(0.25, p_tol=1e-10, max_iter=5000)
     assert_allclose(res.params, want.params, 1e-5)
     assert res.cov_type == "bootstrap"

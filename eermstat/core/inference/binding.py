@@ -34,10 +34,10 @@ class BindingTest:
         """None where plain ERM does not exist, so that the bound binds beyond doubt."""
         geometry, rows, ordinary = fit.optimiser.geometry, fit.rows, fit.optimiser.objective.ordinary
         slopes = max(geometry.size - np.count_nonzero(geometry.layout.features == 0), 1)
-        if ordinary and fit.solution.model is not None and isinstance(fit.bread, Bread):
+        if ordinary and fit.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
             force = fit.pulls @ fit.lam
-            step = fit.bread.inverse(fit.solution.model.curvature, np.zeros(1)) @ force
+            step = fit.bread.inverse(fit.model.curvature, np.zeros(1)) @ force
             shift = linear(geometry.predictor @ step)
 
             def score(evaluate: Evaluate) -> Vector:

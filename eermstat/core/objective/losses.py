@@ -1,6 +1,6 @@
 """Losses. Each is a function of the response ``y`` and the linear predictor ``eta``, row by row.
 
-To add one, define `Loss.value` and `Loss.expression`, and list it in `LOSSES`.
+To add one, define `Loss.expand` and `Loss.expression`, or else `KinkedLoss.kink`, and list it in `LOSSES`.
 """
 
 from collections.abc import Sequence
@@ -124,36 +124,57 @@ class Huber(Loss):
 
 
 @dataclass(frozen=True)
-class Absolute(Loss):
-    name = "absolute"
+class KinkedLoss(Loss):
+    """Two straight lines that meet at zero: max(below * r, above * r), where r is the kink's place less eta."""
+
+    def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
+        """Its place, and the slopes below and above."""
+        raise NotImplementedError
+
+    @property
+    def level(self) -> float:
+        """The share of the rows that a fit leaves below the kink, which sets the width of a kernel there."""
+        return 0.5
 
     def value(self, y: Vector, eta: Vector) -> Vector:
-        return np.abs(y - eta)
+        place, below, above = self.kink(y)
+        residual = place - eta
+        return np.maximum(below * residual, above * residual)
 
     def expression(self, y: Vector, eta: Any) -> Any:
         import cvxpy as cp
 
-        return cp.abs(y - eta)
+        place, below, above = self.kink(y)
+        return cp.multiply((above - below) / 2, cp.abs(place - eta)) + cp.multiply(
+            (above + below) / 2, place - eta
+        )
 
 
 @dataclass(frozen=True)
-class Quantile(Loss):
+class Absolute(KinkedLoss):
+    name = "absolute"
+
+    def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
+        return y, -1.0, 1.0
+
+
+@dataclass(frozen=True)
+class Quantile(KinkedLoss):
     """The pinball loss max(q * r, (q - 1) * r), with r = y - eta."""
 
     name = "quantile"
     quantile: float = 0.5
 
-    def value(self, y: Vector, eta: Vector) -> Vector:
-        return np.abs(y - eta) / 2 + (self.quantile - 0.5) * (y - eta)
+    def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
+        return y, self.quantile - 1, self.quantile
 
-    def expression(self, y: Vector, eta: Any) -> Any:
-        import cvxpy as cp
-
-        return cp.abs(y - eta) / 2 + (self.quantile - 0.5) * (y - eta)
+    @property
+    def level(self) -> float:
+        return self.quantile
 
 
 @dataclass(frozen=True)
-class Hinge(Loss):
+class Hinge(KinkedLoss):
     """max(0, 1 - s * eta), with s = 2y - 1. It predicts class 1 where ``eta`` is positive."""
 
     name = "hinge"
@@ -161,13 +182,8 @@ class Hinge(Loss):
     classifies = True
     requirement = "0 or 1 (or a boolean, or text with two levels)"
 
-    def value(self, y: Vector, eta: Vector) -> Vector:
-        return np.maximum(1 - (2 * y - 1) * eta, 0)
-
-    def expression(self, y: Vector, eta: Any) -> Any:
-        import cvxpy as cp
-
-        return cp.pos(1 - cp.multiply(2 * y - 1, eta))
+    def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
+        return 2 * y - 1, y - 1, y
 
     def allows(self, y: Vector) -> Vector:
         return (y == 0) | (y == 1)

@@ -109,8 +109,11 @@ class Objective:
 
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
+        return self.model_of(v, self.rows_at(v))
+
+    def model_of(self, v: Vector, rows: RowLoss) -> Quadratic:
+        """The sum of the expansions that ``rows`` gives at v."""
         index, projection = feature_projection(self.geometry)
-        rows = self.rows_at(v)
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ Every engine's candidate is judged here, in three parts whose errors add up:
 1. Its point and multipliers must solve its program, in conic form.
 2. The goal's bound or budget must hold in the terms in which it was asked, and be used up where lam is positive.
 3. If the program held only a model of the risk, the true risk must have the model's value and gradient at the point.
+   If it held a lower bound on the risk, the two must be equal there.
 """
 
 from dataclasses import dataclass, replace
@@ -114,6 +115,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
     """The candidate as a solution, or `SolverError`. ``goal`` is None for a program of the user's own."""
     units, lam, cond_var = objective.units, found.lam, objective.geometry.cond_var(found.v)
     risk = found.risk if found.measured is None else found.measured.value
+    risk = risk if found.true_risk is None else found.true_risk
     cost = risk + found.penalty
     active = (lam > 0) & np.isfinite(lam) if isinstance(goal, Budget) else lam > 0
     kkt = KKT(
@@ -135,6 +137,8 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         error = np.linalg.norm(found.measured.slope - found.model.gradient(found.v)) / units.gradient
         step = np.linalg.norm(found.v - found.model.point) / units.predictor
         kkt = kkt.widened(stationarity=error, duality_gap=abs(risk - found.risk) / units.risk + error * step)
+    if found.true_risk is not None:
+        kkt = kkt.widened(duality_gap=abs(risk - found.risk) / max(units.risk, risk))
     kkt.demand()
     return Solution(
         found.v,

@@ -12,6 +12,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.goals import Goal
+from eermstat.core.objective.kink_rows import KinkRows
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
@@ -55,6 +56,7 @@ class Task(NamedTuple):
     solver: str = EXACT  # the cvxpy solver to ask even where none is needed
     endless: Matrix | None = None  # the directions that ``near`` holds at infinity
     guess: Guess | None = None
+    rows: KinkRows | None = None  # what stands in for the objective's own rows
 
 
 class Proof(NamedTuple):
@@ -85,6 +87,7 @@ class Candidate:
     flat: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
     endless: Matrix | None = None  # the directions in which v stands for infinity: see `separation`
     params: Vector | None = None  # the weights, where the engine knows more of them than v says
+    true_risk: float | None = None  # at v, where the proof is for a risk that is nowhere above the true one
 
     @property
     def guess(self) -> Guess:

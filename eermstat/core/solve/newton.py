@@ -78,7 +78,12 @@ class Newton(Engine):
                 if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
                     found = self.inner(task._replace(model=model))  # only the last step needs a witness
                 return replace(found, measured=trial, endless=endless)
-            flat = risk is self.objective and length > LONG_STEP and bend < FLAT * units.risk * length**2
+            flat = (
+                risk is self.objective
+                and not risk.loss.shifts
+                and length > LONG_STEP
+                and bend < FLAT * units.risk * length**2
+            )
             if flat and (limit := self.escape(task.goal, found, step)):
                 model, endless = held(*limit, units.curvature), limit.endless
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):

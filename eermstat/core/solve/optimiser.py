@@ -19,9 +19,12 @@ from eermstat.core.geometry.canonical import Geometry, canonical, last_columns
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
+from eermstat.core.objective.robust import KinkedObjective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
 from eermstat.core.solve.engine import Candidate, Engine, Stalled, Task
+from eermstat.core.solve.kinked.engine import NearKink
+from eermstat.core.solve.kinked.interior import InteriorPoint
 from eermstat.core.solve.newton import Newton
 from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
 from eermstat.core.solve.separable.space import WeightSpace
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
 # A weight is put exactly on a corner if it is within this many KKT residuals of it, or within rounding.
 CORNER_RESIDUALS, CORNER_ROUNDING = 1e3, 1e-12
+SHRUNK_TO_ROUNDING = 1e5  # beyond this lam, in its natural unit, a V that is not 0 can be as small as that
 
 
 @dataclass(frozen=True)
@@ -90,12 +94,6 @@ class Optimiser:
     def has_closed_form(self) -> bool:
         return self.objective.exact is not None and not self.setting.terms
 
-    def needs_cvxpy(self, goal: Goal) -> bool:
-        task = Task(goal, self.objective.exact)
-        if self._newton.supports(task):
-            task = Task(goal, self.objective.start)
-        return not any(engine.supports(task) for engine in self._own_engines())
-
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
         task = Task(goal, self.objective.exact, solver=solver)
@@ -106,7 +104,17 @@ class Optimiser:
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
-        return certify(self.setting, self.objective, goal, found)
+        return self._tidied(certify(self.setting, self.objective, goal, found))
+
+    def _tidied(self, solution: Solution) -> Solution:
+        """With V exactly 0 if it is within the certificate's precision of 0, as when a lasso leaves no slope."""
+        opaque, units = self.geometry.opacity > 0, self.objective.units
+        can_vanish = self.setting.terms or not self.setting.loss.smooth
+        if not can_vanish or solution.lam.max() > SHRUNK_TO_ROUNDING * units.curvature:
+            return solution
+        if np.linalg.norm(solution.v[opaque]) > _precision(solution) * units.predictor:
+            return solution
+        return replace(solution, v=solution.v * ~opaque, cond_var=np.zeros(len(solution.cond_var)))
 
     def at(self, lam: float, near: Solution | None = None) -> Solution:
         """The point of the path at which every user has this lam."""
@@ -174,11 +182,9 @@ class Optimiser:
         with np.errstate(all="ignore"):
             return float(sample.sum(lambda batch: batch.weigh(rows(batch).value).sum()) / sample.weight)
 
-    def model_of(self, solution: Solution) -> Quadratic | None:
-        """The risk to second order at a solution, where the loss has a second derivative."""
-        if solution.model is None and self.setting.loss.smooth:
-            return self.objective.model_at(solution.v)
-        return solution.model
+    def model_of(self, solution: Solution) -> Quadratic:
+        """The risk to second order at a solution."""
+        return solution.model or self.objective.model_at(solution.v)
 
     def params(self, solution: Solution) -> Vector:
         """The weights in the user's units. Those within the certificate's precision of a corner are exactly on it."""
@@ -186,11 +192,10 @@ class Optimiser:
         params = self.geometry.params(solution.v) if solution.params is None else solution.params.copy()
         if solution.params is not None and solution.kkt.solver in (EXACT, ACTIVE_SET):
             return params
-        precision = np.clip(CORNER_RESIDUALS * solution.kkt.worst, CORNER_ROUNDING, TOLERANCE)
         for term in setting.terms:
             for at, corner in term.corners(setting.names, setting.is_slope):
                 reach = self.objective.units.predictor * np.linalg.norm(self.geometry.coefs[at])
-                if abs(params[at] - corner) <= precision * reach:
+                if abs(params[at] - corner) <= _precision(solution) * reach:
                     params[at] = corner
         return params
 
@@ -209,8 +214,16 @@ class Optimiser:
         """In order of preference. What none of them solves goes to `conic`, and only that needs cvxpy."""
         yield self._spectral
         yield self._newton
+        if isinstance(self.objective, KinkedObjective):
+            yield self._near_kink
+            yield InteriorPoint(self.setting, self.objective)
         if self.active_set is not None:
             yield self.active_set
+
+    @cached_property
+    def _near_kink(self) -> NearKink:
+        assert isinstance(self.objective, KinkedObjective)
+        return NearKink(self.setting, self.objective, self._candidate)
 
     @cached_property
     def active_set(self) -> ActiveSet | None:
@@ -242,3 +255,7 @@ class Optimiser:
         if self.setting.net is None:
             return self.conic.expressions.holds_back(near, far)
         return self.setting.net.bounds.broken_by(self.setting.names, self.geometry.params(far))
+
+
+def _precision(solution: Solution) -> float:
+    return min(max(CORNER_RESIDUALS * solution.kkt.worst, CORNER_ROUNDING), TOLERANCE)

@@ -15,6 +15,7 @@ from eermstat.core.objective.risks import Objective
 from eermstat.core.solve.exact_path import LOG_ERROR, LOG_RANGE
 
 MET = 1e-13  # the goal is met when it is missed by this share
+JUMP = 1e-8  # a root that misses by more is no root
 # Steps in log lam: the first from a good guess, the first from none, and the longest.
 NEAR_STEP, FIRST_STEP, LONG_STEP = 0.02, 1.0, 3.0
 
@@ -79,4 +80,9 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
         if abs(here) > LOG_RANGE or (step >= FIRST_STEP and is_answer(side * np.inf)):
             return at(side * np.inf)
         step = min(4 * step, LONG_STEP)
-    return at(brentq(beyond, here, here + side * step, xtol=LOG_ERROR))
+    root = brentq(beyond, here, here + side * step, xtol=LOG_ERROR)
+    if (
+        abs(beyond(root)) > JUMP
+    ):  # plain ERM has many optima, and the path starts from the one with the least V
+        root += 1.0 if isinstance(goal, Dual) else -1.0
+    return at(root)

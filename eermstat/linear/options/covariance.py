@@ -17,7 +17,7 @@ from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
 from eermstat.progress import track
 
-COV_TYPES = ("HC3", "CR3", "HAC", "HC1", "nonrobust", "cluster", "bootstrap")
+COV_TYPES = ("HC3", "CR3", "HAC", "HC1", "nonrobust", "cluster", "kernel", "bootstrap")
 LAGS_PER_ROOT_ROW = 1.3  # the rule of Lazarus, Lewis, Stock and Watson (2018), which is chosen for coverage
 
 
@@ -45,17 +45,22 @@ class Covariance:
         progress: bool = True,
     ) -> "Covariance":
         n_groups = sample.n_groups
+        has_kernel = loss.shifts and not loss.smooth
         if cov_type is None:
-            cov_type = "bootstrap" if not loss.smooth else "HC3" if n_groups is None else "CR3"
+            cov_type = "HC3" if n_groups is None else "CR3"
+            cov_type = cov_type if loss.smooth else "kernel" if has_kernel else "bootstrap"
         cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
-        if not loss.smooth and cov_type != "bootstrap":
+        if cov_type == "kernel" and not has_kernel:
+            raise EERMError(f"cov_type='kernel' is for absolute and quantile loss, and not for {loss.name}.")
+        allowed = ("kernel", "HAC", "bootstrap") if has_kernel else ("bootstrap",)
+        if not loss.smooth and cov_type not in allowed:
             raise EERMError(
                 f"cov_type={cov_type!r} needs a smooth loss, and {loss.name} loss has a corner. "
-                "Use cov_type='bootstrap', which keeps any groups together."
+                "Leave cov_type out: the default keeps any groups together."
             )
         if cov_type in ("CR3", "cluster") and n_groups is None:
             raise EERMError(f"cov_type={cov_type!r} needs clusters: pass groups='column' to es.eerm.")
-        n_groups = n_groups if cov_type in ("CR3", "cluster", "bootstrap") else None
+        n_groups = n_groups if cov_type in ("CR3", "cluster", "kernel", "bootstrap") else None
         ways = tuple(int(labels.max()) + 1 for labels in sample.ways) if n_groups else ()
         if 1 in (n_groups, *ways):
             raise DataError("all rows are in one group, and clustered errors need at least two.")
@@ -72,9 +77,9 @@ class Covariance:
 
     def sandwich(self, fit: LocalFit, form: Form, errors: bool) -> Sandwich:
         kind = self.cov_type if errors and self.cov_type != "bootstrap" else None
-        return Sandwich(
-            fit, form, kind, ErrorKind(self.n_groups is not None, kind in ("HC3", "CR3"), self.maxlags)
-        )
+        clustered = self.n_groups is not None
+        jackknife = kind in ("HC3", "CR3") or (kind == "kernel" and clustered)
+        return Sandwich(fit, form, kind, ErrorKind(clustered, jackknife, self.maxlags))
 
     def cov(self, sandwich: Sandwich) -> Matrix:
         """The covariance of the canonical coordinates."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eermstat.core.data.quantiles import gathered, quantile
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.objective import class_risks  # noqa: F401  (registers its objective)
@@ -19,6 +20,7 @@ from eermstat.formula import Design
 from eermstat.inputs import arguments
 
 NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard normal
+NO_RESIDUAL = 1e-8  # beside the predictions, smaller residuals are too near rounding to set a scale
 HUBER_EFFICIENT = 1.345  # the delta, in standard deviations, that is 95% efficient under normal noise
 
 _NAMED = FAMILIES | {each.name: each for each in (QuasiPoisson, NegativeBinomial, Multinomial, Ordinal, Cox)}
@@ -83,18 +85,20 @@ def plain(loss: Loss) -> dict[str, Any]:
 def huber_delta(sample: Sample, geometry: Geometry) -> float:
     """The default delta, from a robust standard deviation of the least-squares residuals."""
     coefs, origin = geometry.predictor @ geometry.least_squares[0], geometry.origin
+    count = sample.count
 
     def read(batch: Batch) -> list[Any]:
         y, eta = Squared().arguments(batch, batch.z.dot(coefs), origin)
-        return [np.array([y - eta, batch.weigh(np.ones(len(batch)))])]
+        return gathered(batch, y - eta, count)
 
-    residuals, weights = np.hstack(sample.sum(read))
+    residuals, *weights = np.hstack(sample.sum(read))
 
     def median(values: Any) -> float:
-        return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+        return quantile(values, 0.5, *weights)
 
-    spread = median(np.abs(residuals - median(residuals))) / NORMAL_MAD
-    return HUBER_EFFICIENT * (spread or float(np.std(residuals)) or 1.0)
+    whole = float(np.linalg.norm(geometry.least_squares[0]))
+    spreads = median(np.abs(residuals - median(residuals))) / NORMAL_MAD, float(np.std(residuals))
+    return HUBER_EFFICIENT * next((each for each in spreads if each > NO_RESIDUAL * whole), whole or 1.0)
 
 
 def check_response(loss: Loss, design: Design, sample: Sample) -> None:

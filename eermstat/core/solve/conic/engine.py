@@ -42,7 +42,8 @@ class Conic(Engine):
         return True
 
     def solve(self, task: Task) -> Candidate:
-        return replace(self._meet(self.risk(task.model), task.goal), model=task.model)
+        risk = self.risk(task.model) if task.rows is None else task.rows.expression(self.expressions.v)
+        return replace(self._meet(risk, task.goal), model=task.model)
 
     def answer(
         self, problem: cp.Problem, risk: Any, unit: float | None, listed: Mapping[str, Any]

@@ -4,26 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Index, Matrix, Vector
-from eermstat.core.solve.engine import Stalled
+from eermstat.core.solve.definite import solve_definite
 
-# Added to the diagonal, as a share of it. Where columns depend on each other, the step then runs far along the
-# direction that changes no prediction, until some weight reaches a corner.
-DAMPINGS = (1e-13, 1e-10, 1e-7)
 SLIGHT = 1e-8  # a ridge below this share of a column's own curvature would spoil Woodbury's identity
-
-
-def solve_definite(matrix: Matrix, right: Matrix, ridge: Vector | float = 0.0) -> Matrix:
-    """Solve with a positive semidefinite matrix plus ``diag(ridge)``. It overwrites the matrix's diagonal."""
-    diagonal = matrix.diagonal() + ridge
-    for damping in DAMPINGS:
-        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + damping) + damping**2
-        _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
-        if not failed:
-            return solution
-    raise Stalled
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,23 @@
+"""Quantiles of a value that each row has, which no sum gives: the values are gathered, up to a limit."""
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch
+
+MOST_VALUES = 2_000_000  # of a larger sample, evenly spaced rows stand for the rest
+
+
+def gathered(batch: Batch, values: Vector, count: int) -> list[Matrix]:
+    """One batch's share, from a sample of ``count`` rows: a row of values, and one of weights if there are any."""
+    every = -(-count // MOST_VALUES)
+    rows = [values] if batch.weights is None else [values, batch.weights]
+    return [np.array([each[-batch.start % every :: every] for each in rows])]
+
+
+def quantile(values: Vector, share: float, weights: Vector | None = None) -> float:
+    """The least value with at least this share of the weight at or below it."""
+    if weights is not None:
+        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+    rank = max(int(np.ceil(share * len(values))) - 1, 0)
+    return float(np.partition(values, rank)[rank])

@@ -1,0 +1,173 @@
+"""Mehrotra's interior-point method, for a kinked risk on a few rows with a quadratic term:
+
+    minimise  v'Hv / 2 + sum(above * plus - below * minus)    subject to  v @ x + plus - minus = place,
+
+with plus and minus not negative. Each row's multiplier lies between its two slopes, and is one of them unless the row
+is on its kink. The rows' variables can be eliminated, so a step costs one weighted least-squares fit. Without H this
+is the Frisch-Newton method of quantile regression.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.objective.kink_rows import KinkRows
+from eermstat.core.solve.cones import ConeProgram, Cones
+from eermstat.core.solve.definite import solve_definite
+from eermstat.core.solve.engine import Candidate, Engine, Proof, Stalled, Task
+from eermstat.core.solve.search import has_one_lam, meet
+from eermstat.core.solve.solvers import SolverReport, is_named
+
+INTERIOR_POINT = "interior point"
+MOST_STEPS, PATIENCE = 150, 3  # it takes 10 to 30, and stops after a few that gain nothing
+# Errors in the gap and the gradient at which it stops, and above which it has failed.
+EXACT, FAILED = 1e-14, 1e-9
+TO_BOUNDARY = 0.9995  # the share of the way to the boundary that a step may go
+LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or leaves no digits for the rest
+
+
+def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Vector, int]:
+    """The optimum, each row's multiplier, and the number of steps. Residuals and the sum of slopes should be near 1."""
+    x, v, width = rows.x, start, rows.above - rows.below
+    residual = rows.place - v @ x
+    # ``parts`` are plus and minus; ``room`` is how far the multiplier is from the slopes above and below. They start
+    # on the central path, where each of their products is the same.
+    level = np.median(width) * (np.median(np.abs(residual)) + 1e-3)
+    tilt = np.abs(width * residual) / (2 * level)
+    narrow = width / (1 + tilt + np.hypot(1, tilt))
+    room = np.where(residual > 0, [narrow, width - narrow], [width - narrow, narrow])
+    parts, signs = level / room, np.array([[1.0], [-1.0]])
+    is_linear, best, least, idle = not hessian.any(), (v, room), np.inf, 0
+    steps = 0
+    while (steps := steps + 1) < MOST_STEPS:
+        pull = hessian @ v
+        force = x @ (rows.above - room[0]) - pull
+        apart = rows.place - v @ x - parts[0] + parts[1]
+        products = parts * room
+        gap = products.sum()
+        error = max(gap, np.abs(force).max(initial=0) / max(1.0, np.abs(pull).max(initial=0)))
+        idle = idle + 1 if least < FAILED and error > least / 2 else 0
+        if error < least:
+            best, least = (v, room), error
+        if least < EXACT or idle == PATIENCE or not np.isfinite(error):
+            break
+        ratio = parts / room
+        stiffness = 1 / (ratio[0] + ratio[1])
+        stiff = x * stiffness
+        system, wanted = stiff @ x.T + hessian, -parts
+        for is_corrector in (False, True):
+            target = apart - wanted[0] + wanted[1]
+            step = solve_definite(system.copy(), stiff @ target + force) if len(v) else v
+            to_room = -signs * (stiffness * (target - step @ x))
+            to_parts = wanted - ratio * to_room
+            primal, dual = (
+                1 / max(-(to / now).min(), 1e-3) for to, now in ((to_parts, parts), (to_room, room))
+            )
+            primal, dual = (min(1.0, TO_BOUNDARY * each) for each in (primal, dual))
+            if not is_linear:
+                primal = dual = min(primal, dual)
+            if not is_corrector:
+                left = np.vdot(parts + primal * to_parts, room + dual * to_room) / gap
+                wanted = (left**3 * gap / parts.size - products - to_parts * to_room) / room
+        v, parts, room = v + primal * step, parts + primal * to_parts, room + dual * to_room
+    if not least < FAILED:
+        raise Stalled
+    return best[0], rows.above - best[1][0], steps
+
+
+class KinkPoint(NamedTuple):
+    """The optimum at one lam, with the scaled program that gave it."""
+
+    lam: Vector
+    v: Vector
+    risk: float
+    penalty: float
+    rows: KinkRows
+    hessian: Matrix
+    point: Vector
+    multipliers: Vector
+
+
+@dataclass(frozen=True)
+class InteriorPoint(Engine):
+    """A lasso is one more kinked row for each slope, and a ridge joins H."""
+
+    def supports(self, task: Task) -> bool:
+        net, geometry = self.setting.net, self.objective.geometry
+        if task.rows is None or net is None or net.limits or is_named(task.solver):
+            return False
+        if (self.setting.terms and geometry.images is not None) or self._ridge.max(initial=0) > WORST_RIDGE:
+            return False
+        null = geometry.gram == 0  # where columns are aliased, only a ridge is sure to decide their weights
+        return has_one_lam(task.goal) and bool(
+            np.all(np.linalg.eigvalsh(self._ridge[null][:, null]) > LEAST_RIDGE)
+        )
+
+    def solve(self, task: Task) -> Candidate:
+        assert task.rows is not None and self.setting.net is not None
+        geometry, units, data, net = (
+            self.objective.geometry,
+            self.objective.units,
+            task.rows,
+            self.setting.net,
+        )
+        slopes, unit = self._slopes, units.predictor
+        rows = data.scaled(units)
+        if net.l1:
+            lengths = np.linalg.norm(slopes, axis=1)
+            cost = net.l1 * lengths / units.gradient
+            rows += KinkRows(slopes.T / lengths, np.zeros(len(cost)), -cost, cost)
+        v, steps = np.zeros(geometry.size) if task.guess is None else task.guess.v, 0
+
+        def primal(lam: Vector) -> KinkPoint:
+            nonlocal v, steps
+            free = (geometry.opacity == 0) | np.isfinite(lam).all()
+            hessian = self._ridge + geometry.stiffness(np.nan_to_num(lam, posinf=0.0)) * (2 / units.curvature)
+            hessian, own = (
+                hessian[np.ix_(free, free)],
+                KinkRows(rows.x[free], rows.place, rows.below, rows.above),
+            )
+            point, multipliers, count = minimise(own, hessian, v[free] / unit)
+            v, steps = np.zeros(geometry.size), steps + count
+            v[free] = unit * point
+            penalty = float(np.sum(net.l1 * np.abs(slopes @ v) + net.l2 * np.square(slopes @ v)))
+            return KinkPoint(lam, v, data(v), penalty, own, hessian, point, multipliers)
+
+        found = meet(self.objective, task.goal, primal, task.guess and task.guess.lam)
+        report = SolverReport(INTERIOR_POINT, iterations=steps)
+        return Candidate(found.v, found.lam, found.risk, _proof(found), report, penalty=found.penalty)
+
+    @property
+    def _slopes(self) -> Matrix:
+        """The map from v to the weights that a penalty reaches."""
+        geometry = self.objective.geometry
+        return geometry.coefs[self.setting.is_slope & ~geometry.aliased]
+
+    @property
+    def _ridge(self) -> Matrix:
+        assert self.setting.net is not None
+        return self._slopes.T @ self._slopes * (2 * self.setting.net.l2 / self.objective.units.curvature)
+
+
+def _proof(found: KinkPoint) -> Proof:
+    """With a variable t for each row's loss, which is at least each of its two slopes times its residual."""
+    rows, size = found.rows, len(found.point)
+    width = rows.above - rows.below
+    slopes = np.array([rows.above, rows.below]) / width
+    on_v = sparse.csr_array(np.vstack([-(rows.x * each).T for each in slopes]))
+    on_t = sparse.vstack([-sparse.eye_array(len(width), format="csr")] * 2)
+    curvature = sparse.csr_array(found.hessian)
+    curvature.resize((size + len(width),) * 2)
+    program = ConeProgram(
+        curvature,
+        np.concatenate([np.zeros(size), width]),
+        sparse.hstack([on_v, on_t], format="csr"),
+        -(slopes * rows.place).ravel(),
+        Cones(nonneg=slopes.size),
+    )
+    losses = (slopes * (rows.place - found.point @ rows.x)).max(axis=0)
+    multipliers = [found.multipliers - rows.below, rows.above - found.multipliers]
+    return Proof(program, np.concatenate([found.point, losses]), np.concatenate(multipliers))
