@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from eermstat.errors import DataError
 from eermstat.estimators.arrays import as_classes, as_seen, as_weights
 from eermstat.estimators.storage import StoredEstimator
 from eermstat.inputs.frames import check_order
@@ -60,8 +59,8 @@ class _Linear(StoredEstimator, BaseEstimator):
         signal: Any,
         sample_weight: Any,
         **model: Any,
-    ) -> tuple[np.ndarray, float]:
-        """Fit by a formula that keeps the user's names, and return the slopes and the intercept."""
+    ) -> tuple[np.ndarray, Any]:
+        """Fit by a formula that keeps the user's names. Return the slopes and the intercept, by class if several."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
         frame = pd.DataFrame(_dense(X), columns=names, copy=False)
 
@@ -77,13 +76,12 @@ class _Linear(StoredEstimator, BaseEstimator):
         self.results_ = res = eerm(formula, frame, weights=weighted, **model).fit(**options)
         self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
         self.kept_, params = res.kept, res.params.fillna(0.0).to_numpy()
-        return params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
+        return params[-X.shape[1] :].copy(), params[0] * self.fit_intercept + 0.0
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
         return (
-            validate_data(self, as_seen(X), reset=False, accept_sparse="csr") @ self.coef_.ravel()
-            + self.intercept_
+            validate_data(self, as_seen(X), reset=False, accept_sparse="csr") @ self.coef_.T + self.intercept_
         )
 
 
@@ -142,9 +140,11 @@ class EERMRegressor(RegressorMixin, _Linear):
 
 
 class EERMClassifier(ClassifierMixin, _Linear):
-    """Logistic regression for two classes, whose log-odds a user can anticipate from a signal.
+    """Logistic regression, whose log-odds a user can anticipate from a signal; multinomial for more than two classes.
 
-    Parameters and attributes are those of `EERMRegressor`. For more classes, wrap it in ``OneVsRestClassifier``.
+    Parameters and attributes are those of `EERMRegressor`. As in scikit-learn, ``coef_`` has one row for two classes,
+    and otherwise one for each class, and these sum to zero. ``l1`` and ``l2`` act on each class's slopes less those
+    of the first class.
 
     Examples
     --------
@@ -154,36 +154,33 @@ class EERMClassifier(ClassifierMixin, _Linear):
     True
     """
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def fit(self, X: Any, y: Any, signal: Any = None, sample_weight: Any = None) -> "EERMClassifier":
         """Fit. ``signal`` has one or more columns, of numbers or categories."""
         check_order(signal, X, y)
         X, y = validate_data(self, as_seen(X), y, accept_sparse="csr", dtype=float)
         classes, label = as_classes(y)
-        if (weights := as_weights(sample_weight, len(y))) is not None:
-            as_classes(y[weights > 0])
+        if (weights := as_weights(sample_weight, len(y))) is not None:  # a class of no weight is not there
+            present = as_classes(label[weights > 0])[0]
+            classes, label = classes[present], np.searchsorted(present, label)
+        family = "binomial" if len(classes) == 2 else "multinomial"
+        slopes, intercept = self._fit(X, label, signal, sample_weight, family=family)
+        table = np.column_stack([np.atleast_1d(intercept), np.atleast_2d(slopes.T)])
         if len(classes) > 2:
-            raise DataError(
-                f"Only binary classification is supported, and y has {len(classes)} classes. Use "
-                "OneVsRestClassifier(EERMClassifier()), EERMTreeClassifier or ExplainableClassifier."
-            )
-        slopes, intercept = self._fit(X, label, signal, sample_weight, family="binomial")
-        self.classes_, self.coef_, self.intercept_ = classes, slopes[None], np.array([intercept])
+            table = np.pad(table, [(1, 0), (0, 0)]) - table.sum(axis=0) / len(classes)
+        self.classes_, self.coef_, self.intercept_ = classes, table[:, 1:], table[:, 0]
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of the second class."""
-        return self._linear(X)
+        """The log-odds of the second class; or, of more than two, a centred logit for each."""
+        logits = self._linear(X)
+        return logits[:, 0] if len(self.classes_) == 2 else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of ``classes_``."""
-        return expit(self._linear(X)[:, None] * [-1, 1])
+        logits = self._linear(X)
+        return expit(logits * [-1, 1]) if len(self.classes_) == 2 else softmax(logits, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The more probable class."""
-        second = self._linear(X) > 0
-        return self.classes_[second.astype(int)]
+        """The most probable class."""
+        logits = self.decision_function(X)
+        return self.classes_[(logits > 0).astype(int) if logits.ndim == 1 else logits.argmax(axis=1)]
