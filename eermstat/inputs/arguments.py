@@ -57,6 +57,13 @@ def whole_number(name: str, value: Any, least: int, most: float = np.inf) -> int
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    """True or False, and nothing that merely counts as one, such as the text "False"."""
+    if not isinstance(value, bool | np.bool_):
+        raise EERMError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
 def choice(name: str, value: Any, allowed: Iterable[str]) -> str:
     """The allowed spelling of ``value``, whatever its case."""
     spellings = {each.lower(): each for each in allowed}

@@ -138,6 +138,7 @@ def _row(fit: Results, data: Any) -> dict[str, Any]:
     }
     row |= {"risk": fit.risk, "cond_var": cond_var, "typical_error": np.sqrt(cond_var)}
     row |= {"entropy": entropy(cond_var), "e_star": fit.e_star, "kept": fit.kept}
+    row |= {"calibration_slope": fit.calibration_slope}
     row |= by_user(fit.record.user_names, following=fit.record.following, flattening=fit.record.flattening)
     if data is not None:
         found = fit.evaluate(data)

@@ -13,11 +13,13 @@ from eermstat.core.geometry.span import ROUNDING, span
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
+from eermstat.core.solve.calibration import CalibratedOptimiser
 from eermstat.core.solve.dispersion import with_dispersion
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, is_named, solver_name
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Scope, caller_scope, learn, update
+from eermstat.inputs.arguments import flag
 from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
@@ -130,6 +132,8 @@ class Model:
         explainability: Any = None,
         risk_budget: float | None = None,
         keep: float | None = None,
+        signal_r2: float | None = None,
+        calibrate: bool = False,
         solver: str | None = None,
         cov_type: str | None = None,
         maxlags: int | None = None,
@@ -143,7 +147,7 @@ class Model:
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> Results:
-        """Fit one point of the path. Give at most one of the first five.
+        """Fit one point of the path. Give at most one of the first six.
 
         With none, the fit has the least entropy that costs at most 5% of plain ERM's risk, and at most 5% of its gain
         over the null model.
@@ -160,6 +164,11 @@ class Model:
             The least entropy with a risk of at most (1 + risk_budget) times plain ERM's.
         keep : float
             The least entropy that keeps this share of plain ERM's gain over the null model.
+        signal_r2 : float
+            The calibrated fit of least risk in which the signal accounts for this share of the predictions' variance.
+        calibrate : bool
+            Rescale the fit to the least risk, so that it gains only by following the signal, and not by flattening.
+            A budget then counts after rescaling. It goes with ``lam``, ``keep``, ``risk_budget``, or no form.
         solver : str, optional
             Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
             By default the quickest method runs, and ``kkt.solver`` names it.
@@ -187,8 +196,16 @@ class Model:
         SolverError
             If the answer cannot be certified.
         """
+        calibrate = flag("calibrate", calibrate) or signal_r2 is not None
         chosen = form_of(
-            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
+            self._users,
+            calibrate,
+            lam=lam,
+            eta=eta,
+            explainability=explainability,
+            risk_budget=risk_budget,
+            keep=keep,
+            signal_r2=signal_r2,
         )
         covariance = Covariance.of(
             self.loss, self._sample, cov_type, maxlags, n_boot, random_state, n_jobs, progress
@@ -196,7 +213,7 @@ class Model:
         name = solver_name(solver)
         with waiting("fit", progress and self._may_be_slow):
             optimiser = self._optimiser(
-                name, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
+                name, calibrate, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
             )
             goal = chosen.form.goal(optimiser)
             solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
@@ -220,7 +237,7 @@ class Model:
             The points to visit. The default is ``n`` values of lam from 0 to inf: 100 for plain squared loss,
             and otherwise 30.
         **terms
-            ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty`` and ``solver``, as for `fit`.
+            ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty``, ``calibrate`` and ``solver``, as for `fit`.
         """
         return path_of(self.design, self._optimiser(**terms), lam, eta, n, progress)
 
@@ -261,6 +278,8 @@ class Model:
         chosen = form_of(
             self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
         )
+        if terms.get("calibrate"):
+            raise EERMError("a calibrated fit is two programs in turn, so it has no one program to give.")
         return Program(self, self._optimiser(**terms).bare(), chosen)
 
     def update(self, formula: str, data: Any = None) -> "Model":
@@ -349,7 +368,9 @@ class Model:
     def _plain(self) -> Optimiser:
         return self._with_terms((), EXACT)
 
-    def _optimiser(self, solver: str | None = EXACT, **given: Any) -> Optimiser:
+    def _optimiser(self, solver: str | None = EXACT, calibrate: bool = False, **given: Any) -> Optimiser:
+        if flag("calibrate", calibrate):
+            return CalibratedOptimiser.over(self._optimiser(solver, **given))
         terms = terms_of(self._setting.names, self._setting.is_slope, **given)
         name = solver_name(solver)
         if terms:

@@ -148,6 +148,7 @@ def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.D
         "eta": entropy.entropy(cond_var) if eta is None else eta,
         "risk": points.risk,
         "kept": gains.kept(points.cost, least, optimiser.null_risk),
+        "calibration_slope": points.slopes(),
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
         "explainability": entropy.explainability(settled.sum(axis=0), knee.sum()),

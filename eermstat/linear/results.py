@@ -214,6 +214,11 @@ class Results:
         return self.record.kept
 
     @property
+    def calibration_slope(self) -> float:
+        """The slope in a fit of the response on the linear predictor: above 1 where predictions are too flat."""
+        return self.record.calibration_slope
+
+    @property
     def e_star(self) -> float:
         """The harmonic mean of accuracy and explainability, each normalised by the ends of the path."""
         return self.record.e_star
@@ -331,6 +336,7 @@ class Results:
             "risk": self.risk,
             "rsquared": self.rsquared,
             "kept": self.kept,
+            "calibration_slope": self.calibration_slope,
         }
         row |= by_user(self.record.user_names, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}

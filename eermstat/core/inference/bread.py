@@ -12,7 +12,6 @@ from scipy.linalg import null_space
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.matrices import invert
-from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
 
@@ -77,10 +76,3 @@ def _corner(solution: Solution) -> str | None:
     return next(
         (row.name for row in solution.kkt.constraints if row.active and row.kind == "inequality"), None
     )
-
-
-def effective_df(bread: Bread | str, model: Quadratic | None, lam: Vector) -> float:
-    """The trace of J^-1 G: the effective number of weights."""
-    if isinstance(bread, str) or model is None:
-        return np.nan
-    return float(np.sum(bread.inverse(model.curvature, lam) * model.curvature))

@@ -20,10 +20,12 @@ from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.geometry.projection import with_constant
+from eermstat.core.inference import calibrated
 from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import RowLoss
+from eermstat.core.solve.calibration import CalibratedOptimiser, CalibratedSolution, Rescaled
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.forms import LamCondition
 from eermstat.core.solve.optimiser import Optimiser
@@ -36,10 +38,55 @@ def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
 
 @dataclass(frozen=True)
 class LocalFit:
-    """A solution, with what is known of its neighbourhood and of each of its rows."""
+    """A solution, with what is known of its neighbourhood and of each of its rows.
+
+    For a calibrated fit these describe the path's point, and ``calibrated`` what rescaling makes of it.
+    """
 
     optimiser: Optimiser
     solution: Solution
+    calibrated: "LocalFit | None" = None
+
+    @classmethod
+    def of(cls, optimiser: Optimiser, solution: Solution) -> "LocalFit":
+        if isinstance(optimiser, CalibratedOptimiser) and isinstance(solution, CalibratedSolution):
+            return cls(optimiser.plain, solution.point, cls(optimiser, solution))
+        return cls(optimiser, solution)
+
+    @property
+    def shown(self) -> "LocalFit":
+        """The fit that the user gets."""
+        return self.calibrated or self
+
+    @property
+    def rescaled(self) -> Rescaled | None:
+        solution = self.shown.solution
+        return solution.rescaled if isinstance(solution, CalibratedSolution) else None
+
+    @property
+    def stretch(self) -> float:
+        """The factor by which calibration multiplies the slopes; 1 without it."""
+        return 1.0 if self.rescaled is None else self.rescaled.slope
+
+    @cached_property
+    def response(self) -> Matrix | None:
+        """How the shown weights answer a change in psi while the same ones stay free: J^-1, unless calibrated."""
+        if self.model is None or isinstance(self.face, str):
+            return None
+        inverse = self.face.inverse(self.model.curvature, self.solution.lam)
+        if self.rescaled is None or self.shown.model is None:
+            return inverse
+        return calibrated.response(self.rescaled, self.shown.model, inverse)
+
+    @property
+    def df_effective(self) -> float:
+        """The trace of J^-1 G: the effective number of weights."""
+        model = self.shown.model
+        return (
+            np.nan
+            if self.response is None or model is None
+            else float(np.sum(self.response * model.curvature))
+        )
 
     @cached_property
     def model(self) -> Quadratic | None:
@@ -156,12 +203,48 @@ def cond_var(fit: LocalFit) -> Equation:
 
 def risk(fit: LocalFit) -> Equation:
     """With its penalty. At the optimum its gradient is -lam times that of V."""
+    if fit.calibrated is not None:
+        return _mean_loss(
+            "risk", fit.calibrated.rows, fit.calibrated.solution.risk, _calibrated_gradient(fit)
+        )
     return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.pulls @ fit.lam)
 
 
 def erm_risk(fit: LocalFit) -> Equation:
     """A least risk does not move with its own weights, to first order, so they need no equation."""
-    return _mean_loss("erm_risk", fit.erm.rows, fit.erm.solution.risk)
+    if fit.calibrated is None or not fit.optimiser.setting.terms:
+        return _mean_loss("erm_risk", fit.erm.rows, fit.erm.solution.risk)
+    # Rescaled from under a penalty it is no least risk, and does move with them.
+    erm = LocalFit.of(fit.calibrated.optimiser, fit.calibrated.optimiser.require_erm())
+    assert erm.model is not None and isinstance(erm.face, Bread)
+    pull = erm.face.inverse(erm.model.curvature, erm.solution.lam) @ _calibrated_gradient(erm)[:, None]
+    rows, along = erm.shown.rows, fit.optimiser.objective.scores_along(erm.solution.v, pull)
+    mean = erm.shown.solution.risk - erm.model.gradient(erm.solution.v) @ pull / 2
+    return mean_of("erm_risk", lambda evaluate: evaluate(rows).value + evaluate(along), mean)
+
+
+def _calibrated_gradient(fit: LocalFit) -> Vector:
+    """Of the risk after rescaling, in the weights before it. The scale is at its optimum, so it may stay fixed."""
+    assert fit.shown.model is not None
+    return fit.stretch * fit.shown.model.gradient(fit.shown.solution.v)
+
+
+def variance(fit: LocalFit) -> Equation:
+    """The variance of the predictions on the one user's rows."""
+    geometry, v = fit.optimiser.geometry, fit.optimiser.settled(fit.solution)
+    (user,), null = geometry.signals, geometry.null_directions
+    if user.span.holds(user.constant):
+        v = v - null @ np.linalg.lstsq(user.basis @ null, user.basis @ v)[0]
+    coefs, view = geometry.predictor @ v, user.view
+    coefs[0] -= user.constant @ user.factor @ coefs * user.span.holds(user.constant)
+    steps = np.linalg.norm(v) * np.eye(len(v))  # central differences are exact for a quadratic
+    ahead, behind = (geometry.variance(user, v[:, None] + each) for each in (steps, -steps))
+
+    def squares(batch: Batch) -> Matrix:
+        return np.square(np.atleast_2d(view.dot(batch, coefs))).sum(axis=0, keepdims=True)
+
+    mean, gradient = geometry.variance(user, v[:, None]), (ahead - behind) / (2 * np.linalg.norm(v))
+    return mean_of("variance", lambda evaluate: evaluate(squares), mean, gradient, fit.views)
 
 
 def limit_risk(fit: LocalFit) -> Equation:
@@ -194,4 +277,6 @@ def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = 
 
 
 # What a `LamCondition` may name.
-STATISTICS = {each.__name__: each for each in (cond_var, risk, erm_risk, erm_cond_var, limit_risk, null_risk)}
+STATISTICS = {
+    each.__name__: each for each in (cond_var, risk, erm_risk, erm_cond_var, limit_risk, null_risk, variance)
+}

@@ -13,7 +13,7 @@ from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.matrices import made_positive
 from eermstat.core.geometry.projection import feature_projection
-from eermstat.core.inference import equations
+from eermstat.core.inference import calibrated, equations
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
@@ -56,9 +56,13 @@ class Sandwich:
     @cached_property
     def kkt(self) -> KKT:
         """The certificate. For squared loss it adds how far the moments' gradient is from the rows'."""
-        objective, solution = self.fit.optimiser.objective, self.fit.solution
+        objective, solution, kkt = (
+            self.fit.optimiser.objective,
+            self.fit.solution,
+            self.fit.shown.solution.kkt,
+        )
         if objective.exact is None:
-            return solution.kkt
+            return kkt
         error = (
             np.linalg.norm(self._sums.gradient - objective.exact.gradient(solution.v))
             / objective.units.gradient
@@ -66,7 +70,7 @@ class Sandwich:
         # The measurement is only as good as the design's condition, and the size of the weights, allow.
         size = max(1.0, float(np.linalg.norm(solution.v)) / objective.units.predictor)
         condition = max(1.0, objective.geometry.amplification / GRADIENT_AMPLIFICATION)
-        return solution.kkt.widened(stationarity=error / size / condition)
+        return kkt.widened(stationarity=error / size / condition)
 
     @property
     def fourth_moments(self) -> Vector:
@@ -94,7 +98,8 @@ class Sandwich:
             noise = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
             change, curvature = noise(fit, fit.bread.size)
             meat[stack.places["weights"], stack.places["weights"]] += change
-        cov = stack.covariance(meat, fit.bread.inverse(curvature, fit.solution.lam))
+        shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
+        cov = stack.covariance(meat, fit.bread.inverse(curvature, fit.solution.lam), shown)
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
         coefs = fit.optimiser.geometry.coefs
@@ -104,9 +109,9 @@ class Sandwich:
 
     @cached_property
     def _condition(self) -> LamCondition | None:
-        lam = self.fit.solution.lam
-        inside = lam.any() and np.isfinite(lam).all()
-        return self.form.condition(self.fit.optimiser, self.fit.solution) if inside else None
+        shown = self.fit.shown
+        inside = shown.solution.lam.any() and np.isfinite(shown.solution.lam).all()
+        return self.form.condition(shown.optimiser, shown.solution) if inside else None
 
     @cached_property
     def _test(self) -> BindingTest | None:
@@ -121,6 +126,9 @@ class Sandwich:
         statistics = [equations.cond_var(fit), *([self._test.noise] if self._test else [])]
         if not self.kind or self.obstacle:
             return Stack(statistics)
+        if fit.rescaled is not None and (model := fit.shown.model) is not None:
+            objective, point, v = fit.optimiser.objective, fit.solution.v, fit.shown.solution.v
+            statistics.append(calibrated.scale(objective, point, fit.rescaled, v, model))
         if condition is not None:
             needed = (name for name in condition.slopes if name not in ("cond_var", "lam"))
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]

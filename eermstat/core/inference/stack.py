@@ -117,11 +117,12 @@ class Stack:
                 tails.append(rows[count:])
         return np.vstack([*heads, *tails])
 
-    def covariance(self, meat: Matrix, inverse: Matrix) -> Matrix:
+    def covariance(self, meat: Matrix, inverse: Matrix, of: Mapping[str, Any] | None = None) -> Matrix:
         """The covariance of the first equation's parameters, given the ``inverse`` of its own Jacobian.
 
         That block is large and often diagonal, and the rest are small. So it is eliminated first, and the errors are
         d = inverse @ psi - drift @ (errors of the rest), with no product of two dense, large matrices.
+        With ``of`` it is the covariance of a sum: the first parameters times a number, and others times matrices.
         """
         size, rest = len(inverse), self.size - len(inverse)
         upper, lower = self._jacobian(self.equations[:1]), self._jacobian(self.equations[1:])
@@ -131,6 +132,11 @@ class Stack:
         for place in list(self.places.values())[1:]:
             _eliminate(system, slice(place.start - size, place.stop - size))
         of_rest, own = system[:, rest:], np.pad(inverse, [(0, 0), (0, rest)])
+        for name, factor in (of or {}).items():
+            if (place := self.places[name]).start == 0:
+                own, drift = factor * own, factor * drift
+            else:
+                drift[:, place.start - size : place.stop - size] -= factor
         meat = meat[: self.size, : self.size]
         half = (times(own, meat) - drift @ (of_rest @ meat)).T
         cov = times(own, half) - drift @ (of_rest @ half)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.inference.bread import effective_df, face_of
+from eermstat.core.inference.equations import LocalFit
 from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.losses import Loss
+from eermstat.core.solve.calibration import calibration_slope, quadratic_slopes
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
 from eermstat.core.solve.optimiser import Optimiser
@@ -30,6 +32,9 @@ class PathPoints:
     cost: Vector
     cond_var: Matrix
     df_effective: Vector
+    slopes: Callable[
+        [], Vector
+    ]  # the calibration slopes, which cost as much again, and which `folds` never needs
 
 
 def grid(optimiser: Optimiser, count: int) -> Vector:
@@ -50,12 +55,15 @@ def points_of(
         path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
         df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
-        return PathPoints(lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective)
+        slopes = partial(quadratic_slopes, geometry, v)
+        return PathPoints(
+            lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective, slopes
+        )
     found: list[Solution] = []
     df = []
     for lam in watch(lams):
         found.append(optimiser.at(lam, near=found[-1] if found else None))
-        df.append(effective_df(face_of(optimiser, found[-1]), optimiser.model_of(found[-1]), found[-1].lam))
+        df.append(LocalFit.of(optimiser, found[-1]).df_effective)
     v, risk, cost, cond_var = (
         np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
     )
@@ -68,6 +76,7 @@ def points_of(
         cost,
         cond_var,
         np.array(df),
+        lambda: np.array([calibration_slope(optimiser, each) for each in found]),
     )
 
 

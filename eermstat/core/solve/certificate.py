@@ -122,7 +122,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         *found.proof.residuals(),
         multiplier=lam.item() if len(lam) == 1 else lam,
         active=active.item() if len(lam) == 1 else active,
-        constraints=(*_own_constraints(setting, goal, lam, cost, cond_var), *found.constraints),
+        constraints=(*goal_constraints(setting, goal, lam, cost, cond_var), *found.constraints),
         **found.report._asdict(),
     )
     if goal is not None:
@@ -154,7 +154,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
     )
 
 
-def _own_constraints(
+def goal_constraints(
     setting: Setting, goal: Goal | None, lam: Vector, cost: float, cond_var: Vector
 ) -> list[Constraint]:
     """The goal's bound for each user, or its budget."""

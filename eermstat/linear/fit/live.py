@@ -8,10 +8,11 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import entropy, gains
-from eermstat.core.inference.bread import Bread, effective_df
+from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.cox import CoxObjective
+from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
@@ -51,7 +52,7 @@ class LiveFit(Fit):
     ) -> None:
         self._design, self._rows, self._chosen, self._covariance = design, rows, chosen, covariance
         self._optimiser, self._geometry, self._solution = optimiser, optimiser.geometry, solution
-        self._local, self._is_own = LocalFit(optimiser, solution), chosen.name == OWN_PROGRAM
+        self._local, self._is_own = LocalFit.of(optimiser, solution), chosen.name == OWN_PROGRAM
         self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
 
     def certified(self) -> "LiveFit":
@@ -67,13 +68,14 @@ class LiveFit(Fit):
     def column(self, name: str) -> Any:
         loss, objective = self.setup.loss, self._optimiser.objective
         if name == "leverage":
-            smooth = not (self._is_own or self._local.model is None or isinstance(self._local.bread, str))
-            leverage = objective.leverage(self._solution.v, self._local.hat_root) if smooth else None
+            response, leverage = None if self._is_own else self._local.response, None
+            if response is not None:
+                leverage = objective.leverage(self._solution.v, root_of(response / objective.sample.weight))
             of_block = partial(residuals.leverages, leverage)
         elif isinstance(loss, ClassLoss):
             return classes.collect(self._rows, class_predictor(self), name)
         else:
-            of_block = partial(residuals.of_block, name, self._local.rows, self._rows.mean_weight)
+            of_block = partial(residuals.of_block, name, self._local.shown.rows, self._rows.mean_weight)
         return self._rows.collect(of_block, [name])[name]
 
     @cached_property
@@ -95,6 +97,7 @@ class LiveFit(Fit):
             form=self._chosen.name,
             value=self._chosen.value,
             loss=self._optimiser.setting.loss,
+            calibrated=self._local.calibrated is not None,
             terms=[str(term) for term in self._optimiser.setting.terms],
             cov_type=self._covariance.cov_type,
             n_groups=self._covariance.n_groups,
@@ -178,9 +181,7 @@ class LiveFit(Fit):
 
     @cached_property
     def df_effective(self) -> float:
-        return (
-            np.nan if self._is_own else effective_df(self._local.face, self._local.model, self._solution.lam)
-        )
+        return np.nan if self._is_own else self._local.df_effective
 
     @cached_property
     def users(self) -> list[UserFigures]:
@@ -207,7 +208,9 @@ class LiveFit(Fit):
             noise_p=gains.noise_p_value(r2, user.rank - user.null.shape[1], count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
             corrected=entropy.corrected_entropy(cond_var, count, user.rank),
-            conf_int=entropy.entropy_interval(cond_var, self._sandwich.fourth_moments[at], count, user.rank),
+            conf_int=entropy.entropy_interval(
+                cond_var, self._sandwich.fourth_moments[at] * self._local.stretch**4, count, user.rank
+            ),
         )
 
     @cached_property
@@ -231,6 +234,10 @@ class LiveFit(Fit):
             return None
         chosen = ChosenForm(Lam(solution.lam), "lam", solution.lam)
         return LiveFit(self._design, self._rows, self._optimiser, chosen, solution, self._covariance)
+
+    @cached_property
+    def calibration_slope(self) -> float:
+        return calibration_slope(self._optimiser, self._solution)
 
     @cached_property
     def null_risk(self) -> float:

@@ -53,6 +53,7 @@ class Setup:
     ways: tuple[int, ...] = ()  # with two-way clusters, how many each way has
     maxlags: int | None = None
     small_sample_t: bool = False  # whether a family's tests use t on few rows, as they have since 0.2.0
+    calibrated: bool = False
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ class Fit:
     separated: Separated | None = None
     llf: float = np.nan
     survival: SurvivalFigures | None = None
+    calibration_slope: float = np.nan
 
     def training(self) -> Training:
         raise EERMError(

@@ -85,7 +85,7 @@ class Covariance:
         """The covariance of the canonical coordinates."""
         if sandwich.kind is not None:
             return sandwich.cov
-        optimiser, form = sandwich.fit.optimiser, sandwich.form
+        optimiser, form = sandwich.fit.shown.optimiser, sandwich.form
         if form.guarded and not sandwich.lam_is_estimated:
             form = Lam(sandwich.fit.solution.lam)
         draws = replicates(optimiser, form, self.n_groups is not None, self.n_boot, self.seed, self.n_jobs)

@@ -7,6 +7,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.solve import forms
+from eermstat.core.solve.calibration import SignalR2
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import number, numbers
 
@@ -19,7 +20,7 @@ class ChosenForm(NamedTuple):
     value: Any
 
 
-def form_of(users: Sequence[str], **given: Any) -> ChosenForm:
+def form_of(users: Sequence[str], calibrate: bool = False, **given: Any) -> ChosenForm:
     """The form that the one argument that is not None asks for; or the default."""
     given = {name: value for name, value in given.items() if value is not None}
     if len(given) > 1:
@@ -29,6 +30,17 @@ def form_of(users: Sequence[str], **given: Any) -> ChosenForm:
     if not given:
         return ChosenForm(forms.DefaultForm(), "default", forms.DEFAULT_SHARE)
     ((name, value),) = given.items()
+    if calibrate and (name in ("eta", "explainability") or isinstance(value, str)):
+        raise EERMError(
+            f"calibrate undoes the flattening by which {name}={value!r} would be met. It goes with lam as a number, "
+            "keep, risk_budget, or no form; or ask for signal_r2."
+        )
+    if name == "signal_r2":
+        if len(users) > 1:
+            raise EERMError("signal_r2 needs one user. With several, give calibrate=True and keep or lam.")
+        if not 0 <= (target := number(name, value)) <= 1:
+            raise EERMError(f"signal_r2 is a share of the predictions' variance, from 0 to 1; got {value!r}.")
+        return ChosenForm(SignalR2(target), name, target)
     if name == "keep":
         if not 0 <= (share := number(name, value)) <= 1:
             raise EERMError(f"keep is a share of plain ERM's gain, from 0 to 1, such as 0.9; got {value!r}.")

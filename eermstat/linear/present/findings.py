@@ -20,7 +20,7 @@ def findings(fit: Fit) -> Iterator[str]:
         if is_noise(fit, at):
             yield _noise(fit, at, user)
         lam, cond_var = fit.point.lam[at], fit.point.cond_var[at]
-        if 0 < lam < np.inf and cond_var > 0:
+        if 0 < lam < np.inf and cond_var > 0 and not fit.setup.calibrated:
             price = rounded(2 * lam * cond_var)
             yield f"At the margin, each nat less of entropy adds {price} to the {cost_name(fit)}."
 

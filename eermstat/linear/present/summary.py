@@ -124,7 +124,7 @@ def _sources(fit: Fit) -> Iterator[Facts]:
     if fit.is_plain_erm:
         return
     parts = by_user(fit.user_names, Following=fit.following, Flattening=fit.flattening)
-    items = {"Gain kept": fit.kept, **parts}
+    items = {"Gain kept": fit.kept, "Calibration slope": fit.calibration_slope, **parts}
     yield Facts("", [(name, round(float(value), 9)) for name, value in items.items() if not np.isnan(value)])
 
 
@@ -139,7 +139,13 @@ def _bounds(fit: Fit) -> Table:
 def _curve(fit: Fit) -> Iterator[Table]:
     plain = isinstance(fit.setup.loss, Squared) and not fit.setup.terms and len(fit.users) == 1
     curve = fit.risk_curve
-    if curve is None or not plain or fit.setup.form == OWN_PROGRAM or not np.isfinite(curve.knee):
+    if (
+        curve is None
+        or not plain
+        or fit.setup.form == OWN_PROGRAM
+        or fit.setup.calibrated
+        or not np.isfinite(curve.knee)
+    ):
         return
     own = float(fit.entropy[0])
     marks = {eta: "" for eta in curve.knee - CURVE_STEPS if abs(eta - own) > CURVE_GAP}

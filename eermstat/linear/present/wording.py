@@ -31,6 +31,10 @@ def loss(fit: Fit) -> str:
 
 
 def program(fit: Fit) -> str:
+    return f"{_form(fit)}; calibrated" if fit.setup.calibrated else _form(fit)
+
+
+def _form(fit: Fit) -> str:
     setup = fit.setup
     risk, value = cost_name(fit), setup.value
     match setup.form:
@@ -44,6 +48,8 @@ def program(fit: Fit) -> str:
             return f"dual: least {risk} with entropy <= plain ERM's - {_listed(value)}"
         case "default":
             return f"budget: least entropy that costs <= {value:.0%} of plain ERM's {risk}, and of its gain"
+        case "signal_r2":
+            return f"least risk with signal R2 >= {value:g}"
         case "keep":
             return f"budget: least entropy that keeps {100 * value:g}% of plain ERM's gain"
         case "risk_budget":
@@ -122,7 +128,10 @@ def caveats(fit: Fit) -> Iterator[str]:
             yield "The bound may bind by chance, so they treat lam as fixed."
     else:
         yield "Errors and tests are those of plain ERM."
-    if np.isinf(lam).all():
+    if np.isinf(lam).all() and fit.setup.calibrated:
+        unspent = "The budget is not used up: no" if form != "lam" else "No"
+        yield f"{unspent} calibrated point of the path follows the signal more closely."
+    elif np.isinf(lam).all():
         unspent = (
             "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"
         )

@@ -86,14 +86,17 @@ class Expressions:
             v = predictor[geometry.layout.features] * geometry.features.spread
         self.variable.value = v / self.unit
 
-    def holds_back(self, near: Vector, far: Vector) -> bool:
-        """Whether a constraint breaks, or the penalty doubles, on the way from one v to another."""
-        self.assign(near)
-        before = self.penalty.value
-        self.assign(far)
-        broken = (
+    def broken_at(self, v: Vector) -> bool:
+        """Whether v breaks a constraint on the weights alone."""
+        self.assign(v)
+        return any(
             np.any(each.violation() > BROKEN * (1 + np.abs(each.args[-1].value)))
             for each in self.constraints.values()
             if {variable.id for variable in each.variables()} == {self.variable.id}
         )
-        return any(broken) or not self.penalty.value <= 2 * abs(before)
+
+    def holds_back(self, near: Vector, far: Vector) -> bool:
+        """Whether a constraint breaks, or the penalty doubles, on the way from one v to another."""
+        self.assign(near)
+        before = self.penalty.value
+        return self.broken_at(far) or not self.penalty.value <= 2 * abs(before)
