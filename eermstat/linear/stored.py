@@ -7,6 +7,8 @@ import copyreg
 from dataclasses import asdict, fields
 from typing import Any
 
+from eermstat.core.inference.noise import NoiseModel
+from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.engine import Constraint
 from eermstat.formula import Design
@@ -19,8 +21,21 @@ from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.results import Results
 
-# Version 2 only adds fields, and the records' defaults stand in for them.
-FORMAT = StateFormat("result", (dict,))
+
+def _gather_entropies(state: State) -> State:
+    """Version 2 keeps the entropy's interval apart from the users' other figures. Its new fields have defaults."""
+
+    def moved(fit: State) -> State:
+        users = [dict(user) for user in fit["users"]]
+        return fit | {
+            "new_rows": [(user.pop("corrected"), *user.pop("conf_int")) for user in users],
+            "users": users,
+        }
+
+    return moved(state) | {"erm": state["erm"] and moved(state["erm"])}
+
+
+FORMAT = StateFormat("result", (_gather_entropies,))
 SHARED = (
     "design",
     "kkt",
@@ -54,6 +69,8 @@ def _own_figures(fit: Fit) -> State:
         "setup": setup,
         "point": vars(fit.point),
         "users": [vars(user) for user in fit.users],
+        "new_rows": [tuple(each) for each in fit.new_rows],
+        "noise": fit.noise and vars(fit.noise),
         "separated": fit.separated and tuple(fit.separated),
         "survival": fit.survival and vars(fit.survival),
     }
@@ -75,6 +92,8 @@ def _fit(state: State) -> Fit:
     setup = Setup(**state["setup"] | {"loss": losses.build(state["setup"]["loss"])})
     users = [UserFigures(**user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
+    records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
+    records["noise"] = state.get("noise") and NoiseModel(**state["noise"])
     if state.get("separated"):
         records["separated"] = Separated(*state["separated"])
     if state["cov"] is None:

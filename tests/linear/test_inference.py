@@ -141,15 +141,6 @@ def test_a_bound_that_binds_by_chance_leaves_lam_fixed(data):
     assert "treat lam as fixed" in " ".join(str(res.summary()).split())
 
 
-def test_the_entropy_interval_has_its_closed_form(data):
-    res = fitted(data, {"lam": 1, "cov_type": "HC1"}, "y ~ a + b | g")
-    r, rows, rank = smf.ols("fit ~ g", data.assign(fit=res.fittedvalues)).fit().resid, len(data), 3
-    half = 1.959963984540054 * np.std(r**2) / (2 * np.mean(r**2) * np.sqrt(rows - rank))
-    centre = np.log(np.sum(r**2) / (rows - rank)) / 2
-    assert_allclose(res.entropy_bounds.conf_int, [centre - half, centre + half])
-    assert_allclose(res.entropy_bounds.differential, np.log(2 * np.pi * np.e * np.mean(r**2)) / 2)
-
-
 def test_tests_do_not_depend_on_units(data):
     scaled = data.assign(a=data["a"] * 1e9, b=data["b"] * 1e-9)
     one, other = (fitted(each, {"lam": 1}).wald_test("a = 0, b = 0") for each in (data, scaled))

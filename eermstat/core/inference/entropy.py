@@ -85,9 +85,9 @@ class EntropyBounds:
     differential
         ln(2 pi e V) / 2, which bounds the true conditional differential entropy under any distribution.
     corrected
-        The entropy, corrected for the number of the signal's columns.
+        The entropy of this predictor, with its signal weights, on new rows: from leaving each row out.
     conf_int
-        A 95% interval for this predictor's entropy on the population.
+        A 95% interval for that.
     """
 
     bound: Any

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +17,16 @@ from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.matrices import times
 from eermstat.core.inference.cluster_sums import ClusterSums
 from eermstat.core.inference.leave_out import FULL_LEVERAGE
-from eermstat.core.inference.stack import evaluator
-from eermstat.core.inference.stacked import StackedRows
+from eermstat.core.inference.stack import Evaluate, evaluator
+from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
 
 PRECISION = 1e-8  # of a cluster's move, as a share of a typical one
 MOST_STEPS = 200  # a safeguard: a cluster needs no more steps than it has rows
 
 
 @dataclass(frozen=True)
-class ClusterHessians:
-    """Multiplies each of ``count`` clusters' own vector by its J_g.
+class ClusteredRows:
+    """The stacked rows of ``count`` clusters. Vectors in the coordinates (v, alpha) have a column for each cluster.
 
     ``labels`` gives the cluster of each of the sample's groups, and is negative for a group of none.
     """
@@ -37,44 +36,67 @@ class ClusterHessians:
     labels: Index
     count: int
 
-    def along(self, moves: Matrix) -> Callable[[Batch], tuple[Batch, Any, list[Vector]]]:
-        """For a batch: its rows in these clusters, their ``evaluate``, and each strand times its cluster's move."""
+    def along(self, moves: Matrix) -> Callable[[Batch, Evaluate], list[Vector]]:
+        """For a batch: how far each strand's prediction goes with its cluster's move."""
         rows, labels, tables = self.rows, self.labels, [each @ moves for each in self.rows.maps]
-        every = bool(labels.min() >= 0)
 
-        def read(batch: Batch) -> tuple[Batch, Any, list[Vector]]:
-            batch = batch if every else batch.rows(np.flatnonzero(labels[batch.groups] >= 0))
-            evaluate, clusters = evaluator(batch), labels[batch.groups]
+        def read(batch: Batch, evaluate: Evaluate) -> list[Vector]:
+            clusters = labels[batch.groups]
             changes = [z.keyed(table, clusters) for z, table in zip(rows.pieces(evaluate), tables)]
-            return batch, evaluate, [strand.of(changes) for strand in rows.strands]
+            return [strand.of(changes) for strand in rows.strands]
 
         return read
 
-    def __call__(self, moves: Matrix) -> Matrix:
-        rows, labels, count, along = self.rows, self.labels, self.count, self.along(moves)
+    def hessians_times(self, moves: Matrix) -> Matrix:
+        """Each cluster's J_g times its own move."""
+        strands, roots, along = self.rows.strands, self.rows.roots, self.along(moves)
 
-        def read(block: Batch) -> Sums:
-            batch, evaluate, changes = along(block)
-            forces = [
-                batch.weigh(each.weight(evaluate) * change) for each, change in zip(rows.strands, changes)
-            ]
-            found = []
-            for at, z in enumerate(rows.pieces(evaluate)):
-                shares = (
-                    each.signs[at] * force for each, force in zip(rows.strands, forces) if at in each.signs
-                )
-                found.append(stack([(z, sum(shares, np.zeros(1)))]))
-            clusters = labels[batch.groups]
-            if rows.roots is not None:
-                bends = (a * batch.weigh(Columns(a).keyed(moves, clusters)) for a in rows.roots(batch))
-                found.append(Columns(reduce(add, bends)))
-            return Sums(ClusterSums.of(each, clusters, count) for each in found)
+        def forces(batch: Batch, evaluate: Evaluate) -> list[Vector]:
+            return [each.weight(evaluate) * change for each, change in zip(strands, along(batch, evaluate))]
 
-        tables = [each.table() for each in self.sample.sum(read)]
-        total = reduce(add, (each.T @ table for each, table in zip(rows.maps, tables)))
-        if rows.roots is not None:
-            total[: len(tables[-1])] += tables[-1]
+        total = self.sums(forces) if strands else np.zeros_like(moves)
+        if roots is not None:
+            labels = self.labels
+
+            def bends(batch: Batch) -> list[Columns]:
+                each = (a * batch.weigh(Columns(a).keyed(moves, labels[batch.groups])) for a in roots(batch))
+                return [Columns(reduce(add, each))]
+
+            (table,) = self._tables(bends)
+            total[: len(table)] += table
         return total
+
+    def sums(self, forces: Callable[[Batch, Evaluate], list[Vector]]) -> Matrix:
+        """The sum of each cluster's strands, each times its entry of ``forces`` and its row's weight."""
+        rows = self.rows
+
+        def terms(batch: Batch) -> list[Columns]:
+            evaluate = evaluator(batch)
+            pairs, found = list(zip(rows.strands, forces(batch, evaluate))), []
+            for at, z in enumerate(rows.pieces(evaluate)):
+                shares = [(each.signs[at], force) for each, force in pairs if at in each.signs]
+                found.append(stack([(z, batch.weigh(signed_sum(shares or [(1, np.zeros(1))])))]))
+            return found
+
+        return reduce(add, (each.T @ table for each, table in zip(rows.maps, self._tables(terms))))
+
+    def _tables(self, terms: Callable[[Batch], list[Columns]]) -> list[Matrix]:
+        labels, count, every = self.labels, self.count, self.labels.min() >= 0
+
+        def read(batch: Batch) -> Sums:
+            batch = batch if every else batch.rows(np.flatnonzero(labels[batch.groups] >= 0))
+            return Sums(ClusterSums.of(each, labels[batch.groups], count) for each in terms(batch))
+
+        return [each.table() for each in self.sample.sum(read)]
+
+
+def surprises_without_cluster(system: StackedSystem, labels: Index, count: int) -> Callable[[Batch], Matrix]:
+    """For a batch: each user's r under the fit to the other clusters. Every user must have a strand."""
+    clusters = ClusteredRows(system.rows, system.fit.optimiser.objective.sample, labels, count)
+    residuals, surprises = system.residuals, system.fit.surprises
+    psi = clusters.sums(lambda batch, evaluate: residuals(evaluate))
+    along = clusters.along(system.inverse @ without_each(psi, system.inverse, clusters.hessians_times))
+    return lambda batch: surprises(batch) - along(batch, evaluator(batch))[1:]
 
 
 def without_each(psi: Matrix, inverse: Matrix, hessians: Callable[[Matrix], Matrix]) -> Matrix:

@@ -74,14 +74,12 @@ def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> tuple[list
 
 def left_out(system: StackedSystem) -> Callable[[Batch, Evaluate], tuple[Evaluate, float]]:
     """For a batch: its ``evaluate`` with the scores and surprises of leaving each row out, and the least pivot."""
-    blocks, priced = HatBlocks.of(system), system.priced
+    blocks, priced, residuals = HatBlocks.of(system), system.priced, system.residuals
     rows, surprises, lam = system.fit.rows, system.fit.surprises, np.maximum(system.fit.lam, system.lam)
 
     def adjust(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, float]:
         own, r = evaluate(rows), evaluate(surprises).copy()
-        (score, *pulls), least = solve_rows(
-            blocks(batch, evaluate), [own.score, *(-lam[at] * r[at] for at in priced)]
-        )
+        (score, *pulls), least = solve_rows(blocks(batch, evaluate), residuals(evaluate))
         for at, pull in zip(priced, pulls):
             np.multiply(pull, -1 / lam[at], out=r[at])
         changed: dict[Any, Any] = {rows: own._replace(score=score), surprises: r}

@@ -11,7 +11,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.jackknife import ClusterHessians, without_each
+from eermstat.core.inference.jackknife import ClusteredRows, without_each
 from eermstat.core.inference.leave_out import FULL_LEVERAGE, MAY_BE_ALONE, left_out, lone_rows
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
@@ -29,9 +29,10 @@ class ErrorKind:
     clustered: bool = False
     jackknife: bool = False
     lags: int | None = None
+    of_weights: bool = True  # if not, of a plain mean, which uses up one row
 
     def factor(self, fit: LocalFit, clusters: int | None = None) -> float:
-        rows, k = fit.optimiser.objective.sample.cases, fit.estimated
+        rows, k = fit.optimiser.objective.sample.cases, fit.estimated if self.of_weights else 1
         if self.jackknife or self.lags is not None or rows <= k:
             return 1.0
         return clusters / (clusters - 1) * (rows - 1) / (rows - k) if clusters else rows / (rows - k)
@@ -134,8 +135,10 @@ class RowPass:
     def _jackknifed(self, psi: Matrix, some: Clustering) -> Matrix:
         """Each cluster's psi, enlarged to what leaving the cluster out would change."""
         system, sample, places = self._system, self.fit.optimiser.objective.sample, self._summed.places
-        own, hessians = places["weights"], ClusterHessians(system.rows, sample, some.labels, some.count)
-        forces = without_each(np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, hessians)
+        own, rows = places["weights"], ClusteredRows(system.rows, sample, some.labels, some.count)
+        forces = without_each(
+            np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, rows.hessians_times
+        )
         statistics = psi[own.stop : self.stack.size] / (1 - psi[places["weight"]] / sample.weight)
         return np.vstack([forces[own], statistics])
 

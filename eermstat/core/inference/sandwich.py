@@ -13,19 +13,21 @@ from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.matrices import made_positive
 from eermstat.core.geometry.projection import feature_projection
-from eermstat.core.inference import calibrated, equations
+from eermstat.core.inference import calibrated, equations, far_end
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums
 from eermstat.core.inference.stack import Stack
+from eermstat.core.objective.goals import Budget
 from eermstat.core.objective.losses import TINY
 from eermstat.core.solve.certificate import KKT
-from eermstat.core.solve.forms import Form, LamCondition
+from eermstat.core.solve.forms import Allowance, Form, LamCondition
 from eermstat.core.solve.separation import held
 from eermstat.errors import DataError
 
+CLASSICAL = ("HC1", "cluster", "nonrobust")
 NEGATIVE = 1e-12  # a variance below zero by this share of the largest is not rounding
 GRADIENT_AMPLIFICATION = (
     1e5  # up to this amplification, the rows give the gradient to well within the tolerance
@@ -40,6 +42,9 @@ class Sandwich:
     form: Form
     kind: str | None
     errors: ErrorKind
+    spare: float | None = (
+        None  # where the fit stands in for the far end: the risk that its budget leaves unspent
+    )
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -72,25 +77,20 @@ class Sandwich:
         condition = max(1.0, objective.geometry.amplification / GRADIENT_AMPLIFICATION)
         return kkt.widened(stationarity=error / size / condition)
 
-    @property
-    def fourth_moments(self) -> Vector:
-        """The mean of r^4 for each user; under weights or clusters, what gives V the same variance."""
-        counts = [user.count for user in self.fit.optimiser.geometry.signals]
-        return (
-            self._variance("cond_var") / self.errors.factor(self.fit) * counts + self.fit.solution.cond_var**2
-        )
-
     @cached_property
     def lam_is_estimated(self) -> bool:
         """Whether the errors allow for the data's choice of lam."""
         if self._test is None:
-            return self._condition is not None
+            return self._condition is not None or self.at_far_end
         count = self.fit.optimiser.objective.sample.cases
         return self._test.passes(count, self._sums.totals, self._variance("gain")[0])
 
     @cached_property
     def cov(self) -> Matrix:
         """The covariance of v."""
+        if self.at_far_end:
+            last = far_end.last_binding(self.fit.shown.optimiser)
+            return replace(self, fit=last, spare=self._cap - last.solution.cost).cov
         fit, stack = self.fit, self._stack if self.lam_is_estimated else self._stack.without("lam")
         assert fit.model is not None and isinstance(fit.bread, Bread)
         meat, curvature = self._sums.meat.copy(), fit.model.curvature
@@ -99,13 +99,40 @@ class Sandwich:
             change, curvature = noise(fit, fit.bread.size)
             meat[stack.places["weights"], stack.places["weights"]] += change
         shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
-        cov = stack.covariance(meat, fit.bread.inverse(curvature, fit.solution.lam), shown)
+        inverse = fit.bread.inverse(curvature, fit.solution.lam)
+        noise = self._noise_near_far_end(meat, inverse)
+        cov = (
+            far_end.redrawn(fit, curvature, noise, self.spare or 0.0)
+            if noise
+            else stack.covariance(meat, inverse, shown)
+        )
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
         coefs = fit.optimiser.geometry.coefs
         if fit.optimiser.objective.sample.ways and np.einsum("ij,ij->i", coefs @ cov, coefs).min() < 0:
             return made_positive(cov)  # a sum of three meats, one of them negative, need not be a covariance
         return cov
+
+    @cached_property
+    def at_far_end(self) -> bool:
+        """Whether a budget, and not the user's own word, has put the fit there."""
+        return bool(np.isinf(self.fit.solution.lam).all() and np.isfinite(self._cap))
+
+    @cached_property
+    def _cap(self) -> float:
+        """The budget's; inf for any other form."""
+        goal = self.form.goal(self.fit.shown.optimiser) if isinstance(self.form, Allowance) else None
+        return goal.cap if isinstance(goal, Budget) else np.inf
+
+    def _noise_near_far_end(self, meat: Matrix, inverse: Matrix) -> far_end.Noise | None:
+        """None where the delta method will do. The classical kinds keep to it wherever it gives an error at all."""
+        classical = self.kind in CLASSICAL and self.spare is None
+        if classical or self.fit.calibrated or self._condition is None or not np.isfinite(self._cap):
+            return None
+        (to_lam,), own = self._stack.influence("lam", inverse), self._stack.places["weights"]
+        meat = made_positive(meat) if self.fit.optimiser.objective.sample.ways else meat
+        noise = far_end.Noise(meat[own, own], meat[own] @ to_lam, float(to_lam @ meat @ to_lam))
+        return noise if far_end.is_near(self.fit, noise) else None
 
     @cached_property
     def _condition(self) -> LamCondition | None:

@@ -124,14 +124,8 @@ class Stack:
         d = inverse @ psi - drift @ (errors of the rest), with no product of two dense, large matrices.
         With ``of`` it is the covariance of a sum: the first parameters times a number, and others times matrices.
         """
-        size, rest = len(inverse), self.size - len(inverse)
-        upper, lower = self._jacobian(self.equations[:1]), self._jacobian(self.equations[1:])
-        drift = inverse @ upper[:, size:]
-        across = lower[:, :size]
-        system = np.hstack([lower[:, size:] - across @ drift, -across @ inverse, np.eye(rest)])
-        for place in list(self.places.values())[1:]:
-            _eliminate(system, slice(place.start - size, place.stop - size))
-        of_rest, own = system[:, rest:], np.pad(inverse, [(0, 0), (0, rest)])
+        size, (drift, of_rest) = len(inverse), self._errors(inverse)
+        own = np.pad(inverse, [(0, 0), (0, self.size - size)])
         for name, factor in (of or {}).items():
             if (place := self.places[name]).start == 0:
                 own, drift = factor * own, factor * drift
@@ -141,6 +135,22 @@ class Stack:
         half = (times(own, meat) - drift @ (of_rest @ meat)).T
         cov = times(own, half) - drift @ (of_rest @ half)
         return (cov + cov.T) / 2
+
+    def influence(self, name: str, inverse: Matrix) -> Matrix:
+        """The map from the mean of every psi to the errors of a later equation's parameters."""
+        place = self.places[name]
+        return self._errors(inverse)[1][place.start - len(inverse) : place.stop - len(inverse)]
+
+    def _errors(self, inverse: Matrix) -> tuple[Matrix, Matrix]:
+        """``drift``, and the map from the mean of every psi to the errors of the rest."""
+        size, rest = len(inverse), self.size - len(inverse)
+        upper, lower = self._jacobian(self.equations[:1]), self._jacobian(self.equations[1:])
+        drift = inverse @ upper[:, size:]
+        across = lower[:, :size]
+        system = np.hstack([lower[:, size:] - across @ drift, -across @ inverse, np.eye(rest)])
+        for place in list(self.places.values())[1:]:
+            _eliminate(system, slice(place.start - size, place.stop - size))
+        return drift, system[:, rest:]
 
     def _jacobian(self, equations: Sequence[Equation]) -> Matrix:
         """The rows of J for these equations."""

@@ -73,6 +73,13 @@ class StackedSystem:
         )
 
     @cached_property
+    def residuals(self) -> Callable[[Evaluate], list[Vector]]:
+        """Each strand's residual times its weight, where a row has one predictor."""
+        rows, surprises, priced = self.fit.rows, self.fit.surprises, self.priced
+        lam = np.maximum(self.fit.lam, self.lam)
+        return lambda evaluate: [evaluate(rows).score, *(-lam[at] * evaluate(surprises)[at] for at in priced)]
+
+    @cached_property
     def priced(self) -> list[int]:
         return np.flatnonzero(self.lam).tolist()
 
@@ -80,10 +87,10 @@ class StackedSystem:
     def inverse(self) -> Matrix:
         """The inverse of the Hessian's sum over the rows, in the coordinates (v, alpha)."""
         fit = self.fit
-        assert fit.model is not None and isinstance(fit.bread, Bread)
+        assert fit.model is not None and isinstance(fit.face, Bread)
         lam = np.where(np.isinf(fit.solution.lam), np.inf, self.lam)
         own = [np.full(size, 1 / self.lam[at]) for at, size in zip(self.priced, self._sizes)]
-        blocks = fit.bread.inverse(fit.model.curvature, lam), np.diag(np.concatenate([[], *own]))
+        blocks = fit.face.inverse(fit.model.curvature, lam), np.diag(np.concatenate([[], *own]))
         return block_diag(*blocks) / fit.optimiser.objective.sample.weight
 
     @cached_property

@@ -107,7 +107,11 @@ class ClassIntervals:
         figures = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         return pd.MultiIndex.from_product([figures, list(self.fit.loss.classes)])
 
-    def of(self, critical: float, block: Any) -> Matrix:
+    def at(self, alpha: float, critical: float) -> Any:
+        """The function that gives the columns of a block."""
+        return partial(self._columns, critical)
+
+    def _columns(self, critical: float, block: Any) -> Matrix:
         batch = Batch.of(block)
         eta = self.fit.predictors(batch)
         chances, errors = self.fit.loss.mean(eta), np.full(eta.shape, np.nan)

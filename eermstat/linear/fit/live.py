@@ -7,11 +7,14 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import made_positive, root_of
-from eermstat.core.inference import entropy, gains
+from eermstat.core.inference import gains
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.noise import NoiseModel, noise_model
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.cox import CoxObjective
+from eermstat.core.objective.losses import Squared
+from eermstat.core.path.new_rows import NewRowEntropy, new_row_entropies
 from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
@@ -103,9 +106,10 @@ class LiveFit(Fit):
             n_groups=self._covariance.n_groups,
             ways=self._covariance.ways,
             maxlags=self._covariance.maxlags,
-            small_sample_t=True,
+            leaves_out=True,
             n_boot=self._covariance.n_boot,
             nobs=rows.cases,
+            n_rows=rows.count,
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
             df_resid=rows.cases
@@ -189,7 +193,7 @@ class LiveFit(Fit):
 
     def _user(self, at: int) -> UserFigures:
         geometry, v = self._geometry, self._solution.v
-        user, cond_var = geometry.signals[at], self._solution.cond_var[at]
+        user = geometry.signals[at]
         span, count = user.span, user.count
         # Each of these has a column for each of a row's predictors.
         weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
@@ -207,11 +211,16 @@ class LiveFit(Fit):
             variance=float(geometry.variance(user, settled)[0]),
             noise_p=gains.noise_p_value(r2, user.rank - user.null.shape[1], count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
-            corrected=entropy.corrected_entropy(cond_var, count, user.rank),
-            conf_int=entropy.entropy_interval(
-                cond_var, self._sandwich.fourth_moments[at] * self._local.stretch**4, count, user.rank
-            ),
         )
+
+    @cached_property
+    def new_rows(self) -> list[NewRowEntropy]:
+        return new_row_entropies(self._local, self._sandwich.errors, refits=not self._is_own)
+
+    @cached_property
+    def noise(self) -> NoiseModel | None:
+        uneven = isinstance(self.setup.loss, Squared) and self.setup.cov_type != "nonrobust"
+        return noise_model(self._local) if uneven and self.is_plain_erm and not self.obstacle else None
 
     @cached_property
     def knee(self) -> Vector:

@@ -1,5 +1,6 @@
 """Predictions for any rows, with their intervals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.data.views import surprise_on
 from eermstat.core.inference.entropy import entropy
+from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.path.points import assess
@@ -77,7 +79,8 @@ class Prediction:
     """Predictions with intervals, from `Results.get_prediction`.
 
     ``mean_ci`` is for the population EERM prediction, and not for E[y | x]. ``obs_ci``, for squared loss alone,
-    is plain ERM's interval for a new response, so it is not centred on the shrunken prediction.
+    is plain ERM's interval for a new response, so it is not centred on the shrunken prediction. Its width follows
+    the noise from row to row, unless ``cov_type`` is "nonrobust".
     """
 
     _rows: Rows
@@ -90,9 +93,8 @@ class Prediction:
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """The prediction, its standard error and its intervals, in statsmodels' columns."""
         intervals = self._intervals
-        return self._rows.collect(
-            partial(intervals.of, critical(intervals.df, alpha)), intervals.columns, pad=self._pad
-        )
+        of_block = intervals.at(alpha, critical(intervals.df, alpha))
+        return self._rows.collect(of_block, intervals.columns, pad=self._pad)
 
     @property
     def predicted_mean(self) -> Any:
@@ -116,14 +118,23 @@ class Intervals:
     loss: Loss
     df: float
     erm: Predictor | None = None
-    noise: float = 0.0  # the variance of a new response of mean weight
+    noise: NoiseModel | float = 0.0  # of a new response of mean weight; a number is a constant variance
+    df_noise: int = 1
+    weight: float | None = None  # of a new response, over the mean weight; by default, the row's own
+    mean_weight: float = 1.0  # of a case, in the unit of the training rows' weights
 
     @property
     def columns(self) -> list[str]:
         columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         return columns + ["obs_ci_lower", "obs_ci_upper"] if self.erm else columns
 
-    def of(self, critical: float, block: Any) -> Matrix:
+    def at(self, alpha: float, critical: float) -> Callable[[Any], Matrix]:
+        """The function that gives the columns of a block."""
+        noise = self.noise
+        tails = noise.ends(alpha, self.df_noise) if isinstance(noise, NoiseModel) else (-critical, critical)
+        return partial(self._columns, critical, tails)
+
+    def _columns(self, critical: float, tails: Any, block: Any) -> Matrix:
         batch = Batch.of(block)
         linear, error = self.fit.linear(batch), np.sqrt(self.fit.variance(batch))
         low = np.maximum(linear - critical * error, self.loss.lowest)
@@ -135,25 +146,31 @@ class Intervals:
             np.maximum(*ends),
         ]
         if self.erm is not None:
-            noise = self.noise if batch.weights is None else self.noise / batch.weights
-            centre, half = self.erm.linear(batch), critical * np.sqrt(noise + self.erm.variance(batch))
-            columns += [centre - half, centre + half]
+            noise = self.noise.variance(batch) if isinstance(self.noise, NoiseModel) else self.noise
+            own = 1.0 if batch.weights is None else batch.each_weight / self.mean_weight
+            deviation = np.sqrt(
+                noise / (own if self.weight is None else self.weight) + self.erm.variance(batch)
+            )
+            columns += [self.erm.linear(batch) + end * deviation for end in tails]
         return np.transpose(columns)
 
 
 def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     """``weight`` is that of a new response; by default, the mean weight."""
-    loss, erm, noise = fit.setup.loss, None, 0.0
+    setup, loss = fit.setup, fit.setup.loss
     if loss.classifies and not loss.smooth:
         raise EERMError(
             f"{loss.name} loss predicts a class, which has no interval. Use predict(which='linear')."
         )
-    if isinstance(loss, Squared) and fit.erm is not None:
-        erm, df = Predictor.with_errors(fit.erm), fit.erm.setup.df_resid
-        noise = fit.erm.point.risk * fit.setup.nobs / df if df > 0 else np.nan
-        if weight is not None:
-            noise *= fit.setup.mean_weight / number("weight", weight, np.finfo(float).tiny)
-    return Intervals(Predictor.with_errors(fit), loss, fit.df_tests, erm, noise)
+    intervals = Intervals(Predictor.with_errors(fit), loss, fit.df_tests)
+    if not isinstance(loss, Squared) or fit.erm is None:
+        return intervals
+    df, rows_per_case = fit.erm.setup.df_resid, (setup.n_rows or setup.nobs) / setup.nobs
+    noise = fit.erm.noise or (fit.erm.point.risk * setup.nobs / df if df > 0 else np.nan)
+    if weight is not None:
+        weight = number("weight", weight, np.finfo(float).tiny) / (setup.mean_weight * rows_per_case)
+    erm = Predictor.with_errors(fit.erm)
+    return replace(intervals, erm=erm, noise=noise, weight=weight, mean_weight=rows_per_case, df_noise=df)
 
 
 def evaluate(

@@ -15,8 +15,10 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
+from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.classes import Ordinal
 from eermstat.core.objective.losses import Loss
+from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
@@ -52,7 +54,9 @@ class Setup:
     response_moments: tuple[float, float]  # its mean and root mean square, by which fits know the same rows
     ways: tuple[int, ...] = ()  # with two-way clusters, how many each way has
     maxlags: int | None = None
-    small_sample_t: bool = False  # whether a family's tests use t on few rows, as they have since 0.2.0
+    n_rows: int | None = None  # the rows that stand for the nobs cases
+    # False in results of 0.1.0, whose entropy was only corrected for the signal's columns, and whose families had no t.
+    leaves_out: bool = False
     calibrated: bool = False
 
 
@@ -80,8 +84,6 @@ class UserFigures:
     has_constant: bool
     r2: float
     total_cond_var: float  # with the offset
-    corrected: float
-    conf_int: tuple[float, float]
     variance: float = np.nan  # of the predictions
     noise_p: float = np.nan  # the chance that a signal of random numbers has as high an r2
     n_rated: int | None = None  # None in results of 0.1.0, where every row was rated
@@ -116,6 +118,7 @@ class Fit:
     setup: Setup
     point: Point
     users: Sequence[UserFigures]
+    new_rows: Sequence[NewRowEntropy]
     kkt: KKT
     obstacle: str | None  # why there are no standard errors, if there are none
     cov: Matrix
@@ -129,6 +132,9 @@ class Fit:
     curve: CurveState | None
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
+    noise: NoiseModel | None = (
+        None  # for plain ERM under squared loss, unless the noise is taken to be constant
+    )
     separated: Separated | None = None
     llf: float = np.nan
     survival: SurvivalFigures | None = None
@@ -200,7 +206,7 @@ class Fit:
             width = setup.maxlags + 1
             return min(setup.df_resid, max(1, round(3 * setup.nobs * width / (2 * width**2 + 1))))
         df = setup.df_resid if setup.n_groups is None else min(setup.ways or [setup.n_groups]) - 1
-        few = df < FEW_ROWS and setup.cov_type in ("HC3", "CR3") and setup.small_sample_t
+        few = df < FEW_ROWS and setup.cov_type in ("HC3", "CR3") and setup.leaves_out
         return np.inf if setup.loss.unit_dispersion and not few else df
 
     @property
@@ -260,6 +266,6 @@ class Fit:
             bound=self.eta,
             knee=entropy(self.knee),
             differential=entropy(2 * np.pi * np.e * self.point.cond_var),
-            corrected=[user.corrected for user in self.users],
-            conf_int=[tuple(user.conf_int) for user in self.users],
+            corrected=[each.estimate for each in self.new_rows],
+            conf_int=[(each.low, each.high) for each in self.new_rows],
         )

@@ -9,6 +9,7 @@ from eermstat.linear.present.wording import cost_name, rounded
 
 # A signal counts as more than noise below this p-value. At 5%, one noise signal in twenty would be praised.
 NOISE_LEVEL = 0.01
+FLATTERED = 0.9  # the training rows' typical error is given too, where it is below this share of new rows'
 
 
 def findings(fit: Fit) -> Iterator[str]:
@@ -53,10 +54,21 @@ def _price(fit: Fit) -> Iterator[str]:
         yield f"The fit gives up {lost} of plain ERM's gain over the null model{counting}."
 
 
+def _typical_error(fit: Fit, at: int) -> float:
+    """On new rows; in results of 0.1.0, on the training rows."""
+    return float(
+        np.exp(fit.new_rows[at].estimate) if fit.setup.leaves_out else np.sqrt(fit.point.cond_var[at])
+    )
+
+
 def _anticipation(fit: Fit, at: int, user: str) -> str:
     given = "Knowing nothing" if user == "1" else f"Given {user}"
     scale = "" if fit.setup.loss.shifts else " on the link scale"
-    error = rounded(np.sqrt(fit.point.cond_var[at]))
+    typical, training = _typical_error(fit, at), np.sqrt(fit.point.cond_var[at])
+    error = rounded(typical)
+    if fit.setup.leaves_out and typical > 0:
+        flattered = training < FLATTERED * typical
+        error += " on new rows" + (f" ({rounded(training)} on the training rows)" if flattered else "")
     sentence = f"{given}, the typical error in anticipating a prediction{scale} is {error}"
     if fit.erm is None:
         return f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
@@ -70,7 +82,7 @@ def _anticipation(fit: Fit, at: int, user: str) -> str:
     )
     if fit.erm.separated and fit.knee[at] <= fit.point.cond_var[at]:
         return f"{sentence}, at {cost}."
-    return f"{sentence}, against {rounded(np.sqrt(fit.knee[at]))} for ERM, at {cost}."
+    return f"{sentence}, against {rounded(_typical_error(fit.erm, at))} for ERM, at {cost}."
 
 
 def _sources(fit: Fit, at: int) -> Iterator[str]:

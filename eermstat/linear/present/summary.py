@@ -132,7 +132,11 @@ def _bounds(fit: Fit) -> Table:
     bounds = fit.entropy_bounds
     low, high = np.transpose(bounds.conf_int)
     columns = {"bound": bounds.bound, "knee (ERM)": bounds.knee, "differential": bounds.differential}
-    columns |= {"corrected": bounds.corrected, "[0.025": low, "0.975]": high}
+    columns |= {
+        "new rows" if fit.setup.leaves_out else "corrected": bounds.corrected,
+        "[0.025": low,
+        "0.975]": high,
+    }
     return Table("Entropy given the signal, in nats", pd.DataFrame(columns, fit.user_names))
 
 

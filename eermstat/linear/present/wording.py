@@ -135,7 +135,9 @@ def caveats(fit: Fit) -> Iterator[str]:
         unspent = (
             "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"
         )
-        yield f"{unspent} fit keeps only what the signal accounts for; a weight fixed at zero has no test."
+        zeros = "a weight fixed at zero has no test"
+        zeros = "the errors allow for a budget that binds on other rows" if fit.lam_is_estimated else zeros
+        yield f"{unspent} fit keeps only what the signal accounts for; {zeros}."
     yield from _separation(fit)
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
         yield f"Aliased with earlier columns, and not estimated: {_some(aliased)}."

@@ -1,0 +1,156 @@
+"""How the noise in a response varies from row to row, for intervals that hold a new response.
+
+The size of plain ERM's residuals is regressed, with a log link, on bends in the features and in the prediction. Terms
+enter one at a time, and only while the residuals clearly call for them, so even noise keeps an even width. The
+residuals, each divided by its own size, then give the quantiles, so the noise need not be normal or symmetric.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from eermstat.core.data.columns import Columns, Matrix, Vector, concatenate
+from eermstat.core.data.sample import Batch
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.leave_out import FULL_LEVERAGE
+
+MOST_ROWS, MOST_INPUTS, MOST_TERMS = 20_000, 12, 16
+ROWS_PER_TERM = 20  # fewer rows say too little of a spread, in a level or for a term
+ENTRY = 8.0  # the score statistic, chi-square on 1, at which a term enters: p = 0.005
+EDGES, KNOTS = (
+    (0.005, 0.995),
+    (0.1, 0.25, 0.5, 0.75, 0.9),
+)  # quantiles; beyond the edges the spread stays as it is
+SHAPES = ((0, 1), (1, 0), (1, 1), (-1, 1))  # the slopes away from a knot, below it and above it
+SCORING_STEPS, MOST_STEP = 8, 3.0  # of Fisher's method, and of one row's pull on the logarithm of its size
+KEPT_QUANTILES = 301
+
+
+@dataclass(frozen=True)
+class Bends:
+    """Broken lines in some inputs. Each row of ``shapes`` has an input's place, its edges, a knot and two slopes."""
+
+    inputs: Matrix  # coefficients on Z
+    shapes: Matrix
+
+    def __call__(self, z: Columns) -> Matrix:
+        """The constant, and then each line."""
+        place, low, high, knot, below, above = self.shapes.T[:, :, None]
+        gaps = np.clip(z.dot(self.inputs)[place[:, 0].astype(int)], low, high) - knot
+        return np.vstack([z.dense[0], np.where(gaps < 0, -below, above) * gaps])
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """The logarithm of the noise's deviation is ``coefs`` on the `Bends`. Over it, the noise has these quantiles."""
+
+    inputs: Matrix
+    shapes: Matrix
+    coefs: Vector
+    probabilities: Vector
+    quantiles: Vector
+
+    def variance(self, batch: Batch) -> Vector:
+        """For a case of mean weight."""
+        return np.exp(2 * self.coefs @ Bends(self.inputs, self.shapes)(batch.z))
+
+    def ends(self, alpha: float, df: float) -> Vector:
+        """The central 1 - alpha of the noise, in deviations. Beyond the residuals, its tails are those of t."""
+        wanted, known = (stdtrit(df, each) for each in ([alpha / 2, 1 - alpha / 2], self.probabilities))
+        return np.interp(wanted, known, self.quantiles) * wanted / np.clip(wanted, known[0], known[-1])
+
+
+def noise_model(erm: LocalFit) -> NoiseModel | None:
+    """None where the fit is perfect."""
+    z, residuals = _residuals(erm)
+    if not residuals.any():
+        return None
+    sizes = np.abs(residuals)
+    bends = _candidates(erm, z, sizes)
+    terms = bends(z)
+    chosen, coefs = _select(terms, sizes)
+    # A row pulls its own fitted size towards itself, so it is scaled by the size that the other rows give it.
+    fitted, leverage = np.exp(coefs @ terms[chosen]), np.square(np.linalg.qr(terms[chosen].T)[0]).sum(axis=1)
+    scaled = residuals / fitted * np.exp(leverage * _pull(sizes, fitted))
+    unit, count = np.sqrt(np.mean(scaled**2)), len(scaled)
+    coefs[0] += np.log(unit)
+    ranks = np.unique(np.round((count - 1) * np.sin(np.linspace(0, np.pi / 2, KEPT_QUANTILES)) ** 2)).astype(
+        int
+    )
+    shapes = bends.shapes[np.array(chosen[1:], dtype=int) - 1]
+    return NoiseModel(bends.inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
+
+
+def _residuals(erm: LocalFit) -> tuple[Columns, Vector]:
+    """Some rows, and their residuals with the variance of a new case of mean weight."""
+    objective = erm.optimiser.objective
+    sample, rows, leverage = objective.sample, erm.rows, objective.leverage(erm.solution.v, erm.hat_root)
+    every, mean_weight = -(-sample.count // MOST_ROWS), sample.weight / sample.cases
+
+    def read(batch: Batch) -> list[tuple[Columns, Vector, Vector]]:
+        some = batch.rows(np.arange(-batch.start % every, len(batch), every))
+        copies = np.ones(len(some)) if some.frequencies is None else some.frequencies
+        rest = 1 - leverage(some) / copies
+        scale = some.each_weight / mean_weight / np.maximum(rest, FULL_LEVERAGE)
+        return [(some.z, rows(some).score * np.sqrt(scale), copies * (rest > FULL_LEVERAGE))]
+
+    z, residuals, copies = zip(*sample.sum(read))
+    ends = np.cumsum(np.concatenate(copies))
+    cases = np.searchsorted(ends, np.linspace(1, ends[-1], int(min(ends[-1], MOST_ROWS))).round())
+    return concatenate(z).rows(cases), np.concatenate(residuals)[cases]
+
+
+def _candidates(erm: LocalFit, z: Columns, sizes: Vector) -> Bends:
+    """Bends in the prediction, and in the features that go most with the residuals' sizes."""
+    features = np.setdiff1d(erm.optimiser.geometry.layout.features, [0])
+    likely = features[np.argsort(-_evidence(z, sizes - sizes.mean())[features], kind="stable")[:MOST_INPUTS]]
+    inputs = np.column_stack([erm.rows.coefs, np.arange(z.width)[:, None] == likely])
+    shapes = []
+    for place, values in enumerate(z.dot(inputs)):
+        low, high = np.quantile(values, EDGES, method="nearest")
+        knots = np.unique(np.quantile(values, KNOTS, method="nearest"))
+        shapes += [(place, low, high, knot, *slopes) for knot in knots for slopes in SHAPES]
+    return Bends(inputs, np.array(shapes))
+
+
+def _evidence(z: Columns, excess: Vector) -> Vector:
+    """For each column, the score for a trend of ``excess`` in it, or in its distance from its mean."""
+
+    def score(columns: Matrix) -> Vector:
+        return (columns @ excess) ** 2 / np.maximum(columns.var(axis=1) * len(excess), np.finfo(float).tiny)
+
+    centred = z.dense - z.dense.mean(axis=1, keepdims=True)
+    levels = [part.sums(excess) ** 2 / np.maximum(part.sums(part.values), 1e-300) for part in z.indicators]
+    return np.concatenate([np.maximum(score(centred), score(np.abs(centred))), *levels])
+
+
+def _select(terms: Matrix, sizes: Vector) -> tuple[list[int], Vector]:
+    """Forward selection by score tests: the rows of ``terms`` that are chosen, and their coefficients."""
+    chosen, coefs = [0], np.log([sizes.mean()])
+    own = terms - terms.mean(axis=1, keepdims=True)  # each term, less its regression on the chosen ones
+    floor = FULL_LEVERAGE * np.square(terms).sum(axis=1)
+    common = (terms != np.median(terms, axis=1, keepdims=True)).sum(axis=1) >= ROWS_PER_TERM / 2
+    while len(chosen) <= min(MOST_TERMS, len(sizes) / ROWS_PER_TERM):
+        pull, lengths = _pull(sizes, np.exp(coefs @ terms[chosen])), np.einsum("ij,ij->i", own, own)
+        scores = (own @ pull) ** 2 / np.where(common & (lengths > floor), lengths, np.inf)
+        best = int(np.argmax(scores.astype(np.float32)))  # terms that are the same but for rounding tie
+        if not scores[best] > ENTRY * pull.var():
+            break
+        chosen.append(best)
+        own -= np.outer(own @ own[best] / lengths[best], own[best])
+        coefs = _fit(terms[chosen], sizes, np.append(coefs, 0.0))
+    return chosen, coefs
+
+
+def _fit(terms: Matrix, sizes: Vector, coefs: Vector) -> Vector:
+    """A gamma regression, whose working weights are constant."""
+    scale = np.linalg.norm(terms, axis=1)
+    inverse = np.linalg.pinv(terms.T / scale) / scale[:, None]
+    for _ in range(SCORING_STEPS):
+        coefs = coefs + inverse @ _pull(sizes, np.exp(coefs @ terms))
+    return coefs
+
+
+def _pull(sizes: Vector, fitted: Vector) -> Vector:
+    return np.minimum(sizes / fitted - 1, MOST_STEP)
