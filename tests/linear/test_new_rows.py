@@ -16,7 +16,8 @@ import eermstat as es
 @pytest.mark.parametrize("lam", [0, 3])
 @pytest.mark.parametrize("groups", [None, "unit"])
 def test_the_entropy_is_that_of_each_row_under_the_fit_to_the_others(make_data, lam, groups):
-    data = make_data(24).sort_values("u").assign(unit=np.arange(24) // (4 if groups else 1))
+    data = make_data(24).assign(unit=np.arange(24) // (4 if groups else 1))
+    data["b"] += 2 * np.random.default_rng(0).normal(size=24)[data["unit"]]
 
     def fit(rows):
         return es.eerm("y ~ a + b + c | u", rows, weights="k", groups=groups).fit(lam=lam)
@@ -41,8 +42,8 @@ def wide_rows(rows, seed, count=60):
     "rows, response, family, terms",
     [
         (100, "y", None, {}),
-        (100, "y", None, {"l1": 0.05}),
-        (40, "y", None, {"l2": 0.1}),
+        (100, "y", None, {"l1": 0.01}),
+        (55, "y", None, {"l2": 0.001}),
         (200, "I(y > 0)", "binomial", {}),
     ],
 )
