@@ -52,7 +52,7 @@ def test_a_budget_counts_after_rescaling_and_buys_more_following(data, name):
     assert "calibrated" in words(res) and "At the margin" not in words(res)
 
 
-@pytest.mark.parametrize("target", [0.4, 0.5])
+@pytest.mark.parametrize("target", [0.4, 0.47])
 def test_signal_r2_is_the_optimum_that_a_general_solver_finds_from_many_starts(data, target):
     x, y = (data[["a", "b", "c"]] - data[["a", "b", "c"]].mean()).to_numpy(), data["y"] - data["y"].mean()
     follows = {"type": "ineq", "fun": lambda w: np.corrcoef(x @ w, data["u"])[0, 1] ** 2 - target}

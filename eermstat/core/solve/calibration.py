@@ -277,7 +277,7 @@ class SignalR2(Form):
         highest = max(r2(optimiser.limit or optimiser.at(np.inf)), r2(last))
         if highest < self.share:
             raise InfeasibleError(
-                f"signal_r2 = {self.share:g} cannot be reached: the highest that a calibrated fit reaches is "
+                f"signal_r2 = {self.share:g} cannot be reached: the highest that the calibrated path reaches is "
                 f"{np.floor(highest * 1e4) / 1e4:g}. Ask for less, or give the user a richer signal."
             )
         if highest == self.share:
