@@ -75,6 +75,16 @@ def test_the_path_cv_and_the_bootstrap_follow(rare, signal):
     assert_allclose(drawn.bse[["a", "b"]], model.fit().bse[["a", "b"]], 0.35)
 
 
+@pytest.mark.parametrize("signal", ["u", "u + g"])
+def test_calibration_leaves_the_separated_rows_where_they_are(rare, signal):
+    model = es.eerm(f"yes ~ a + b + g | {signal}", rare, family="binomial")
+    res, without = (each.fit(lam=1, calibrate=True) for each in (model, model.update(". ~ .", rare[2:])))
+    assert_allclose(
+        [res.params[["a", "b"]], res.bse[["a", "b"]]], [without.params[-2:], without.bse[-2:]], 0.03
+    )
+    assert_allclose([res.calibration_slope, model.fit(lam=0).calibration_slope], 1)
+
+
 def test_a_separated_reference_level_is_the_one_that_is_named(data):
     data = data.assign(yes=data["yes"] & (data["g"] != "p"))
     res = es.eerm("yes ~ a + g | u", data, family="binomial").fit(lam=0)

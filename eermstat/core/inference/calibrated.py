@@ -10,19 +10,20 @@ where H is half the risk's Hessian at v_c, and g half its gradient over the leng
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Matrix
 from eermstat.core.geometry.matrices import invert
 from eermstat.core.inference.stack import Equation, mean_of
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.solve.calibration import Rescaled, effect
+from eermstat.core.solve.certificate import Solution
 
 
-def scale(objective: Objective, point: Vector, rescaled: Rescaled, v: Vector, model: Quadratic) -> Equation:
-    """For the path's ``point``, which is rescaled to ``v``, where the risk has that ``model``."""
-    slope, directions, _ = rescaled
+def scale(objective: Objective, point: Solution, rescaled: Rescaled, model: Quadratic) -> Equation:
+    """For the path's ``point``, with the risk's ``model`` at the rescaled fit."""
+    slope, directions, v, _ = rescaled
     across = slope * directions.T @ model.curvature
-    length = np.linalg.norm(effect(objective.geometry, point))
+    length = np.linalg.norm(effect(objective.geometry, point.v, point.endless))
     across[-1] += model.gradient(v) / (2 * length)
     along = objective.scores_along(v, directions)
     found = mean_of("scale", lambda evaluate: evaluate(along), np.zeros(directions.shape[1]))
@@ -32,7 +33,7 @@ def scale(objective: Objective, point: Vector, rescaled: Rescaled, v: Vector, mo
 
 def response(rescaled: Rescaled, model: Quadratic, inverse: Matrix) -> Matrix:
     """What stands for J^-1 in leverages: the refit's own inverse, plus c times the path's ``inverse`` away from B."""
-    slope, directions, _ = rescaled
+    slope, directions = rescaled.slope, rescaled.directions
     own = directions @ invert(directions.T @ model.curvature @ directions) @ directions.T
     away = np.eye(len(own)) - own @ model.curvature
     return own + slope * away @ inverse @ away.T

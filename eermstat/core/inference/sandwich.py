@@ -154,8 +154,7 @@ class Sandwich:
         if not self.kind or self.obstacle:
             return Stack(statistics)
         if fit.rescaled is not None and (model := fit.shown.model) is not None:
-            objective, point, v = fit.optimiser.objective, fit.solution.v, fit.shown.solution.v
-            statistics.append(calibrated.scale(objective, point, fit.rescaled, v, model))
+            statistics.append(calibrated.scale(fit.optimiser.objective, fit.solution, fit.rescaled, model))
         if condition is not None:
             needed = (name for name in condition.slopes if name not in ("cond_var", "lam"))
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]

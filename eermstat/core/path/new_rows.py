@@ -71,7 +71,9 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
         if new > 0:
             variance = max(variance, 0) / new**2 + _dependence(new, shared, training[at], leverage) / units
             half = stdtrit(max(units - 1, 1), (1 + LEVEL) / 2) * np.sqrt(variance) / 2
-        entropies.append(NewRowEntropy(*(entropy(new * fit.stretch**2) + np.array([0, -half, half])).tolist()))
+        entropies.append(
+            NewRowEntropy(*(entropy(new * fit.stretch**2) + np.array([0, -half, half])).tolist())
+        )
     return entropies
 
 

@@ -26,7 +26,7 @@ from eermstat.core.solve.exact_path import rising_root
 from eermstat.core.solve.forms import Form, LamCondition
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.search import meet
-from eermstat.core.solve.separation import Separation, held
+from eermstat.core.solve.separation import NO_PART, Separation, held
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import InfeasibleError
 
@@ -38,20 +38,22 @@ SOME_EFFECT = 1e-7  # at lam = inf, a smaller one is a solver's error
 
 
 class Rescaled(NamedTuple):
-    """The best fit in the span of ``directions``: those of the null model, and last the rest of v, if it has any."""
+    """The best fit along ``directions``: those of the null model, and last v's effect, of length 1."""
 
     slope: float
     directions: Matrix
-    solution: Solution  # in the coordinates of ``directions``
+    v: Vector
+    refit: Solution  # in the coordinates of ``directions``
 
 
 @dataclass(frozen=True)
 class Restricted(SmoothObjective):
-    """A smooth risk as a function of t, where v = directions @ t. The search starts from ``origin``."""
+    """A smooth risk as a function of t, where v = anchor + directions @ t. The search starts nearest to ``origin``."""
 
     whole: Objective
+    anchor: Vector
     directions: Matrix
-    origin: Solution
+    origin: Vector
 
     @property
     def exact(self) -> Quadratic | None:
@@ -59,7 +61,7 @@ class Restricted(SmoothObjective):
 
     @cached_property
     def start(self) -> Quadratic:
-        return self.model_at(self.directions.T @ self.origin.v)
+        return self.model_at(self.directions.T @ self.origin)
 
     @cached_property
     def units(self) -> Units:
@@ -70,48 +72,58 @@ class Restricted(SmoothObjective):
         return None
 
     def rows_at(self, v: Vector) -> RowLoss:
-        return self.whole.rows_at(self.directions @ v)
+        return self.whole.rows_at(self.anchor + self.directions @ v)
 
     def model_at(self, v: Vector) -> Quadratic:
-        model = self.whole.model_at(self.directions @ v)
-        return self._projected(held(model, self.origin.endless, self.units.curvature))
+        return self._projected(self.whole.model_at(self.anchor + self.directions @ v))
 
     def _projected(self, model: Quadratic) -> Quadratic:
-        """The model within the directions, around the nearest point to its own."""
-        along = self.directions
-        v = along @ (along.T @ model.point)
-        return Quadratic(
-            along.T @ v, model(v), along.T @ model.gradient(v), along.T @ model.curvature @ along
-        )
+        """The model along the directions, around the nearest point to its own."""
+        along, t = self.directions, self.directions.T @ model.point
+        v = self.anchor + along @ t
+        return Quadratic(t, model(v), along.T @ model.gradient(v), along.T @ model.curvature @ along)
 
 
 def rescale(optimiser: Optimiser, solution: Solution) -> Rescaled | None:
     """The refit of a solution's scale, with no penalty. None for a solution that is a null model already."""
-    objective, null = optimiser.objective, optimiser.geometry.null_directions
-    rest = effect(optimiser.geometry, solution.v)
+    objective, endless = optimiser.objective, solution.endless
+    rest = effect(optimiser.geometry, solution.v, endless)
     length = float(np.linalg.norm(rest))
     if length <= NO_EFFECT * objective.units.predictor:
         return None
-    directions = np.column_stack([null, rest / length])
+    directions = np.column_stack([_finite_null(optimiser.geometry, endless), rest / length])
+    # Rows that are predicted exactly stay so: twice as far out, the refit cannot bring them back.
+    anchor = np.zeros(len(rest)) if endless is None else 2 * endless @ (endless.T @ solution.v)
     geometry = _within(optimiser.geometry, directions)
     if objective.loss.smooth:
-        restricted: Objective = Restricted(
-            objective.loss, objective.sample, geometry, objective, directions, solution
-        )
+        parts = objective, anchor, directions, solution.v
+        restricted: Objective = Restricted(objective.loss, objective.sample, geometry, *parts)
     else:
         restricted = replace(objective, geometry=geometry)
-    found = Optimiser(replace(optimiser.setting, terms=()), optimiser.moments, restricted).at(0.0)
-    return Rescaled(float(found.v[-1] / length), directions, found)
+    refit = Optimiser(replace(optimiser.setting, terms=()), optimiser.moments, restricted).at(0.0)
+    if refit.endless is not None:
+        raise Separation("the fit predicts some responses without error")
+    return Rescaled(float(refit.v[-1] / length), directions, anchor + directions @ refit.v, refit)
 
 
-def effect(geometry: Geometry, v: Matrix) -> Matrix:
+def effect(geometry: Geometry, v: Matrix, endless: Matrix | None = None) -> Matrix:
     """What v, or each of its columns, adds to a null model; without that model's rounding, as it may be tiny."""
-    null, free = geometry.null_directions, geometry.opacity == 0
-    if np.abs(null[~free]).max(initial=0) < SOME_EFFECT:  # as it is, unless a signal has no constant
-        null = null * free[:, None]
-    rest = (v.T * geometry.gram).T - null @ (null.T @ v)
+    fixed, free = _finite_null(geometry, endless), geometry.opacity == 0
+    fixed = fixed if endless is None else np.hstack([fixed, endless])
+    if np.abs(fixed[~free]).max(initial=0) < SOME_EFFECT:  # as it is, unless a signal has no constant
+        fixed = fixed * free[:, None]
+    rest = (v.T * geometry.gram).T - fixed @ (fixed.T @ v)
     rest[free] *= np.linalg.norm(rest[free], axis=0) > SOME_EFFECT * np.linalg.norm(v[free], axis=0)
     return rest
+
+
+def _finite_null(geometry: Geometry, endless: Matrix | None) -> Matrix:
+    """The null model's directions, at right angles to the endless ones."""
+    null = geometry.null_directions
+    if endless is None:
+        return null
+    left, singular, _ = np.linalg.svd(null - endless @ (endless.T @ null), full_matrices=False)
+    return left[:, singular > NO_PART]
 
 
 def _within(geometry: Geometry, directions: Matrix) -> Geometry:
@@ -208,14 +220,14 @@ class CalibratedOptimiser(Optimiser):
             rescaled = rescale(self.plain, point)
         except Separation:
             raise Separation(
-                "perfect separation: the fit predicts every response without error, so no finite scale calibrates "
+                "perfect separation: the fit predicts responses without error, so no finite scale calibrates "
                 "it. Leave out calibrate and signal_r2."
             ) from None
         kkt = replace(point.kkt, multiplier=lam.item() if len(lam) == 1 else lam)
         figures = vars(point) | {"lam": lam, "penalty": 0.0, "kkt": kkt}
         if rescaled is not None:
-            refit, geometry = rescaled.solution, self.geometry
-            v = rescaled.directions @ refit.v + rescaled.slope * point.v * (geometry.gram == 0)
+            refit, geometry = rescaled.refit, self.geometry
+            v = rescaled.v + rescaled.slope * point.v * (geometry.gram == 0)
             params = self._params(point, rescaled.slope, v)
             self._demand_allowed(v, params)
             kkt = kkt.widened(**{name: getattr(refit.kkt, name) for name in CONDITIONS})
@@ -225,7 +237,7 @@ class CalibratedOptimiser(Optimiser):
 
     def _vanishes(self, limit: Solution) -> bool:
         """Whether the far end is a null model, so that only the direction in which the path arrives there is left."""
-        left = np.linalg.norm(effect(self.geometry, limit.v))
+        left = np.linalg.norm(effect(self.geometry, limit.v, limit.endless))
         return bool(self.geometry.opacity.any() and left <= SOME_EFFECT * self.objective.units.predictor)
 
     @property
