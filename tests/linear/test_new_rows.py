@@ -17,7 +17,7 @@ import eermstat as es
 @pytest.mark.parametrize("groups", [None, "unit"])
 def test_the_entropy_is_that_of_each_row_under_the_fit_to_the_others(make_data, lam, groups):
     data = make_data(24).assign(unit=np.arange(24) // (4 if groups else 1))
-    data["b"] += 2 * np.random.default_rng(0).normal(size=24)[data["unit"]]
+    data[["b", "u"]] += 2 * np.random.default_rng(1).normal(size=(24, 2))[data["unit"]]
 
     def fit(rows):
         return es.eerm("y ~ a + b + c | u", rows, weights="k", groups=groups).fit(lam=lam)
