@@ -78,7 +78,8 @@ def _connect(decisive: bool, left: Any, right: Any) -> Factor:
 def _member(x: Any, table: Any) -> Factor:
     """``x %in% table``. As in R it is never a gap, and a gap is a member only if the table has one."""
     if is_time(table) and is_time(x):
-        return logical(np.isin(*dates.aligned(x, table)))
+        times, members = dates.aligned(x, table)
+        return logical(np.isin(times, members))
     if is_time(table):
         raise DataError("only dates can be among dates; write as.Date(...) round the text on the left")
     table = table if isinstance(table, list) else [table]

@@ -30,7 +30,7 @@ def learn_event(x: TrainingValues) -> Transform:
             return Transform("event", {"coding": coding})
     raise DataError(
         f"an event is TRUE, or 1 beside 0, or 2 beside 1, but this holds {listing(found)}. Say which value is the "
-        f"event, as in {x.text} == {found[-1]!r}"
+        f"event, as in {x.name} == {found[-1]!r}"
     )
 
 

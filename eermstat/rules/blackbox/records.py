@@ -83,7 +83,8 @@ def _row_hashes(cells: Cells) -> np.ndarray:
 
     A level goes by its count, so that its label does not matter, unless rows could then not be told apart.
     """
-    by_label, by_count = {}, {}
+    by_label: dict[str, np.ndarray] = {}
+    by_count: dict[str, np.ndarray] = {}
     for name in map(str, cells.frame.columns):
         if pd.api.types.infer_dtype(cells.column(name)) in (*NUMERIC, "boolean") or cells.is_date(name):
             by_label[name] = by_count[name] = np.nan_to_num(cells.numbers(name) + 0.0, nan=np.inf)
