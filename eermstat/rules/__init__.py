@@ -1,8 +1,9 @@
 """Explain any black box by rules: for single decisions, and merged into a few for the whole."""
 
-from eermstat.rules.audit.findings import Audit
+from eermstat.rules.audit.result import Audit
 from eermstat.rules.blackbox.black_box import BlackBoxError
 from eermstat.rules.causal.background import infer
+from eermstat.rules.causal.network import CausalNetwork, causes
 from eermstat.rules.causal.reweighting import CausalEffect, NoOverlapError
 from eermstat.rules.causal.what_if import WhatIf
 from eermstat.rules.comparison import compare
@@ -30,6 +31,7 @@ __all__ = [
     "Band",
     "BlackBoxError",
     "CausalEffect",
+    "CausalNetwork",
     "Condition",
     "Counterfactual",
     "DateThreshold",
@@ -49,6 +51,7 @@ __all__ = [
     "RuleSummary",
     "Threshold",
     "WhatIf",
+    "causes",
     "compare",
     "from_json",
     "generalize",

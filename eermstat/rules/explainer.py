@@ -111,6 +111,7 @@ class Explainer:
         self._seed = run_seed(random_state)
         space = query_space(space_of(data, concepts, remove), derived, feasible, learn_relations)
         self.black_box = BlackBox(black_box, data if space.reader is None else None, threshold)
+        self.black_box.derived = space.derived if isinstance(space, PossibleSpace) else None
         reading, budget = (
             Reading(task, order, linear, holdout, groups),
             self.max_queries and self.max_queries // 2,

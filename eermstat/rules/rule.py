@@ -103,6 +103,7 @@ class Rule(Clause):
         confounders: Names | None = None,
         *,
         target: str = "all",
+        groups: Any = None,
         random_state: Seed = 0,
     ) -> CausalEffect:
         """The effect of meeting the rule on its outcome, by propensity reweighting. It needs records only.
@@ -116,6 +117,8 @@ class Rule(Clause):
         target : {"all", "covered", "overlap"}
             Whom the effect is averaged over: everyone, those who meet the rule, or most of all those who
             might have gone either way. Rows with no counterpart on the other side are always left out.
+        groups : column name or array-like, optional
+            Whose record each row is, where people appear more than once.
 
         Examples
         --------
@@ -124,7 +127,7 @@ class Rule(Clause):
         >>> round(parse("debt > 0.5 -> True").effect(people, people["debt"] > 0.5).effect, 3)
         1.0
         """
-        return effect(self, data, decisions, confounders, target, random_state)
+        return effect(self, data, decisions, confounders, target, random_state, groups=groups)
 
     def intervene(
         self, black_box: Any, data: Any, *, samples: int = 2_000, random_state: Seed = 0

@@ -12,16 +12,17 @@ from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed
 from eermstat.inputs.levels import Level
 from eermstat.report import Summary
-from eermstat.rules.audit.audit import audit
-from eermstat.rules.audit.findings import Audit
+from eermstat.rules.audit.audit import AuditOptions, audit
+from eermstat.rules.audit.result import Audit
 from eermstat.rules.blackbox.concept_space import Concepts
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Mask
 from eermstat.rules.language.decisions import as_decisions, ordered_levels
 from eermstat.rules.language.typos import check_levels, check_outcome
+from eermstat.rules.questions.about import about
 from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
-from eermstat.rules.questions.why import about, why
+from eermstat.rules.questions.why import why
 from eermstat.rules.rule import Names, Rule, as_rule
 from eermstat.rules.summary import display, json_format, sql
 from eermstat.rules.summary.estimator import FittedRules
@@ -162,7 +163,9 @@ class RuleSummary(FittedRules):
         return display.write_page(self, file)
 
     def why(self, row: Any, nearest: int | None = None) -> pd.DataFrame:
-        """The rules that apply to one row, and the part that each plays. Rule 0 is the default.
+        """The rules that apply to a row, and the part that each plays. Rule 0 is the default.
+
+        For a frame or a list of texts, the index has each row's label and then the rule's number.
 
         ``nearest`` adds that many rules for other outcomes, which the row comes closest to meeting; by
         default three, if no rule applies. The black box's own decision is shown where it can be asked.
@@ -248,6 +251,10 @@ class RuleSummary(FittedRules):
         *,
         decisions: Any = None,
         outcome: Any = None,
+        reference: Any = None,
+        favourable: Any = None,
+        truth: Any = None,
+        groups: Any = None,
         legitimate: Names = (),
         contexts: Iterable[Rule | str] | str = (),
         alpha: float = 0.05,
@@ -268,6 +275,14 @@ class RuleSummary(FittedRules):
         decisions : array-like, optional
         outcome : optional
             As for `drivers`.
+        reference : level, condition or mapping of columns to levels, optional
+            The group that each other one is compared with. By default, each is compared with the rest.
+        favourable : optional
+            The outcome that people want, for the four-fifths rule.
+        truth : column name or array-like, optional
+            The decision that would have been right, for error rates. It may have gaps.
+        groups : column name or array-like, optional
+            Whose record each row is, where people appear more than once.
         legitimate : column names
             Accepted reasons for a gap. Only rows alike in them are compared, and they are no proxies.
         contexts : conditions as text
@@ -283,9 +298,23 @@ class RuleSummary(FittedRules):
         >>> audit.findings[["kind", "group", "through"]].iloc[0].tolist()
         ['indirect', 'minority = True', 'zip = north']
         """
-        options = {"decisions": decisions, "outcome": outcome, "legitimate": legitimate, "contexts": contexts}
         return audit(
-            self, data, protected, **options, alpha=alpha, random_state=random_state, progress=progress
+            self,
+            data,
+            AuditOptions(
+                protected,
+                decisions,
+                outcome,
+                reference,
+                favourable,
+                truth,
+                groups,
+                legitimate,
+                contexts,
+                alpha,
+                random_state,
+                progress,
+            ),
         )
 
     def generalize(self) -> "RuleSummary":

@@ -1,6 +1,12 @@
-"""An audit of decisions for discrimination: by a protected column itself, or through its proxies."""
+"""An audit of decisions for discrimination, in which each claim rests on evidence that can show it.
 
-from collections.abc import Iterable, Sequence
+A *disparity* is a gap in rates. It is *direct* only if the black box decides otherwise when the protected
+column alone is switched. Where there is a disparity, proxies are sought that carry it, and with records alone
+the part that the other columns leave *unexplained* is measured.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,35 +15,77 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, generator, share
 from eermstat.progress import track
-from eermstat.rules.audit.findings import Audit, findings
-from eermstat.rules.audit.groups import Group, Stratifier, compare, protected_groups
-from eermstat.rules.audit.proxies import COLUMNS, proxies
-from eermstat.rules.causal.arguments import columns_of, listed, names, select
-from eermstat.rules.causal.intervention import sign_test, switched
+from eermstat.rules.audit.comparison import TwoSamples
+from eermstat.rules.audit.findings import KEYS, findings
+from eermstat.rules.audit.groups import Group, protected_attributes
+from eermstat.rules.audit.proxies import Proxy, ProxySearch
+from eermstat.rules.audit.rates import Truth, error_tables, selection_rates
+from eermstat.rules.audit.result import Audit
+from eermstat.rules.audit.strata import Stratifier
+from eermstat.rules.audit.unexplained import Remainder, remainder
+from eermstat.rules.causal.arguments import listed, names, select
+from eermstat.rules.causal.confounders import Confounders
+from eermstat.rules.causal.intervention import Experiment, sign_test
 from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
-from eermstat.rules.language.measures import holm, wilson
+from eermstat.rules.language.measures import holm
 from eermstat.rules.language.outcomes import Outcome
+from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
 from eermstat.rules.questions.evidence import Evidence, gather, outcomes
-from eermstat.rules.rule import Rule, as_rule
 from eermstat.rules.summary.rule_set import RuleSet
 
 SWITCHED_ROWS = 10_000
 MAX_CONTEXTS = 100
+EVERYONE = Clause(())
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The arguments of `RuleSummary.audit`, which describes them."""
+
+    protected: Any
+    decisions: Any
+    outcome: Any
+    reference: Any
+    favourable: Any
+    truth: Any
+    groups: Any
+    legitimate: Iterable[str] | str
+    contexts: Iterable[Clause | str] | str
+    alpha: float
+    random_state: Seed
+    progress: bool
 
 
 class Case(NamedTuple):
-    """One comparison: a group against the others, ``within`` a context."""
+    """A group against its others ``within`` a context. The gap is tested on the rows of ``tested``."""
 
     group: Group
     outcome: Outcome
+    context: str
+    comparison: TwoSamples
     within: Mask
-    strata: Ints
+    tested: Mask
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        return self.group.members.name, self.outcome, self.context, self.group.others.name
 
 
-def _contexts(rules: Sequence[Rule], given: Sequence[Rule], protected: set[str]) -> dict[Rule, bool]:
+class Switch(NamedTuple):
+    """Of ``n`` rows in which a ``column`` was switched, those ``changed``, and the net change in risk."""
+
+    column: str
+    n: int
+    changed: int
+    switch: float
+    p_value: float
+
+
+def _contexts(rules: Sequence[Clause], given: Sequence[Clause], protected: set[str]) -> dict[Clause, bool]:
     """Everyone, the rules without their protected conditions, and each condition alone.
 
     A context maps to whether the protected column had a hand in choosing it.
@@ -47,123 +95,165 @@ def _contexts(rules: Sequence[Rule], given: Sequence[Rule], protected: set[str])
         neutral = tuple(c for c in rule.conditions if protected.isdisjoint(c.columns))
         wholes.append((neutral, len(neutral) < len(rule.conditions)))
     singles = [((condition,), chosen) for neutral, chosen in wholes for condition in neutral]
-    contexts = {Rule(()): False} | {Rule(rule.conditions): False for rule in given}
+    contexts = dict.fromkeys([EVERYONE, *given], False)
     for conditions, chosen in [*wholes, *singles][:MAX_CONTEXTS]:
-        contexts[Rule(conditions)] = contexts.get(Rule(conditions), True) and chosen
+        contexts[Clause(conditions)] = contexts.get(Clause(conditions), True) and chosen
     return contexts
 
 
-def _risks(inside: Mask, outside: Mask) -> dict[str, float]:
-    """The outcome among a group and among the others; the difference has Newcombe's interval."""
-    hits, n = np.array([inside.sum(), outside.sum()]), np.array([len(inside), len(outside)])
-    (risk, others), (low, high) = hits / n, wilson(hits, n)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return {
-            "n": len(inside),
-            "n_others": len(outside),
-            "risk": risk,
-            "risk_others": others,
-            "extended_lift": risk * n.sum() / hits.sum(),
-            "risk_ratio": risk / others,
-            "risk_difference": risk - others,
-            "difference_low": risk - others - np.hypot(risk - low[0], high[1] - others),
-            "difference_high": risk - others + np.hypot(high[0] - risk, others - low[1]),
-        }
+def _table(lines: Iterable[tuple[Case, Any]], fields: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame([(*case.keys, *line) for case, line in lines], columns=[*KEYS, *fields])
 
 
-def _switches(
-    evidence: Evidence, group: Group, targets: Sequence[Outcome], rng: np.random.Generator
-) -> list[Floats | None]:
-    """For each outcome and row: 1 if it comes only as a member, -1 if only as another, NaN if not asked."""
-    read = [name for name in group.columns if name in names(evidence.inputs.frame)]
-    if evidence.ask is None or not read:
-        return [None] * len(targets)
-    rows = rng.permutation(np.flatnonzero(group.members | group.others))[:SWITCHED_ROWS]
-    inside, outside = switched(evidence.ask, evidence.inputs, rows, read, (group.members, group.others), rng)
-    changes = np.full((len(targets), len(evidence.cells)), np.nan)
-    changes[:, rows] = [agree(inside, target).astype(float) - agree(outside, target) for target in targets]
-    return list(changes)
+class Auditor:
+    """The steps of one audit, and what they share."""
+
+    def __init__(self, summary: RuleSet, evidence: Evidence, people: Ints, options: AuditOptions) -> None:
+        self.summary, self.evidence, self.people = summary, evidence, people
+        self.rng, self.legitimate = generator(options.random_state), names(options.legitimate)
+        self.stratifier = Stratifier(evidence.cells, self.legitimate, people, self.rng)
+        self.given = [Clause(as_clause(one).conditions) for one in listed(options.contexts)]
+        check_levels([c for context in self.given for c in context.conditions], evidence.cells)
+        self.experiment = Experiment(evidence.ask, evidence.inputs)
+        self.label = options.groups if isinstance(options.groups, str) else None
+
+    def inputs(self, columns: Iterable[str]) -> list[str]:
+        """The black box's columns that hold these, which may be the dummies of a one-hot group."""
+        return self.experiment.holding(columns)
+
+    def inputs_but(self, protected: Iterable[str], others: Iterable[str] = ()) -> list[str]:
+        """The black box's columns, without the ``protected`` ones, those derived from them, and any ``others``."""
+        left_out = set(self.inputs(protected))
+        for one in self.experiment.derived:
+            left_out |= {one.column} if left_out.intersection(one.sources) else set()
+        return [
+            name
+            for name in self.experiment.columns
+            if name not in {*left_out, *self.inputs(others), self.label}
+        ]
+
+    def cases(self, named: Group, outcome: Outcome) -> Iterator[Case]:
+        """The group in each context that has both sides, and decisions that vary."""
+        agrees = agree(self.evidence.decisions, outcome)
+        group = named.facing(agrees)
+        members, others = group.members.rows, group.others.rows
+        comparison = TwoSamples(members, agrees, self.stratifier.strata(members, agrees), self.people)
+        guarded = {*group.columns, *self.inputs(group.columns)}
+        for context, chosen in _contexts(self.summary.rules, self.given, guarded).items():
+            within = context.holds(self.evidence.cells) & (members | others)
+            mixed = (within & members).any() and (within & others).any()
+            if mixed and (np.ptp(agrees[within].view(np.int8)) or context in [EVERYONE, *self.given]):
+                tested = within & self.evidence.fresh if chosen else within
+                yield Case(group, outcome, context.premise, comparison, within, tested)
+
+    def switches(self, named: Group, cases: Sequence[Case]) -> Iterator[tuple[Case, Switch]]:
+        """Each of the group's columns on its own: the same people with the trait, and without it."""
+        for trait in named.traits if self.evidence.ask is not None else ():
+            if not (columns := self.inputs(trait.columns)) or not trait.lacks.any():
+                continue
+            rows = self.rng.permutation(np.flatnonzero(trait.decisive))[:SWITCHED_ROWS]
+            inside, outside = self.experiment.switched(rows, columns, (trait.has, trait.lacks), self.rng)
+            read = ", ".join(name for name in trait.columns if self.inputs([name]))
+            for case in cases:
+                sign = 1.0 if case.group.members is named.members else -1.0
+                changes: Floats = sign * (1.0 * agree(inside, case.outcome) - agree(outside, case.outcome))
+                # For a group of several traits, those who lack one are on the other side whoever that is.
+                if (here := (case.within | (case.context == EVERYONE.premise))[rows]).any():
+                    p_value = sign_test(changes[here], self.people[rows[here]])
+                    mean = changes[here].mean() + 0.0
+                    yield (
+                        case,
+                        Switch(read, int(here.sum()), int(np.count_nonzero(changes[here])), mean, p_value),
+                    )
+
+    def remainder(self, case: Case) -> Remainder:
+        """What the recorded columns leave of a disparity. If that points the other way, it is no finding."""
+        model = Confounders(self.evidence.inputs, self.inputs_but(case.group.columns), self.people, self.rng)
+        found = remainder(
+            model, case.comparison, case.group.members.rows | case.group.others.rows, case.within
+        )
+        same_way = found.difference * case.comparison[case.within].gap().difference > 0
+        return found if same_way else found._replace(p_value=1.0)
 
 
-def _direct(case: Case, agrees: Mask, tested: Mask, changes: Floats | None, adjust: bool) -> dict[str, Any]:
-    group, _, within, strata = case
-    row = _risks(agrees[within & group.members], agrees[within & group.others])
+def _gaps(cases: Sequence[Case], adjust: bool) -> pd.DataFrame:
+    risks = [case.comparison[case.within].risks() for case in cases]
+    table = _table(zip(cases, risks), risks[0]._fields)
     if adjust:
-        row["adjusted_difference"] = compare(group.members[within], agrees[within], strata[within])[0]
-    row["p_value"] = compare(group.members[tested], agrees[tested], strata[tested])[1]
-    if changes is not None and (asked := changes[within & ~np.isnan(changes)]).size:
-        row |= {"switch": asked.mean(), "switch_p_value": sign_test(asked)}
-    return row
+        table["adjusted_difference"] = [case.comparison[case.within].gap().difference for case in cases]
+    return table.assign(p_value=[case.comparison[case.tested].gap().p_value for case in cases])
 
 
-def _adjusted(direct: pd.DataFrame) -> pd.DataFrame:
-    """Every test is in one family, so that a fair black box raises any finding at most as often as alpha."""
-    for_tests = direct.filter(["p_value", "switch_p_value"])
-    raw = for_tests.to_numpy(dtype=float, copy=True)
-    raw[~np.isnan(raw)] = holm(raw[~np.isnan(raw)])
-    return direct.assign(**{name.replace("value", "adjusted"): p for name, p in zip(for_tests, raw.T)})
+def _with_switches(direct: pd.DataFrame, switches: pd.DataFrame) -> pd.DataFrame:
+    """The gaps beside the switch of each case's clearest column."""
+    clearest = switches.sort_values("p_value", kind="stable").drop_duplicates(KEYS)
+    renamed = {"column": "switched", "p_value": "switch_p_value", "p_adjusted": "switch_p_adjusted"}
+    return direct.merge(clearest.drop(columns=["n", "changed"]).rename(columns=renamed), "left", KEYS)
 
 
-def audit(
-    summary: RuleSet,
-    data: Any,
-    protected: Any,
-    *,
-    decisions: Any,
-    outcome: Any,
-    legitimate: Iterable[str] | str,
-    contexts: Iterable[Rule | str] | str,
-    alpha: float,
-    random_state: Seed,
-    progress: bool,
-) -> Audit:
-    alpha = share("alpha", alpha)
-    if protected is None:
-        raise EERMError('an audit needs protected=, such as "race" or "age > 60".')
-    evidence, rng = gather(summary, data, decisions), generator(random_state)
-    cells, allowed = evidence.cells, names(legitimate)
-    groups = list({group.name: group for group in protected_groups(protected, cells)}.values())
-    guarded = {name for group in groups for name in group.columns}
-    if both := guarded.intersection(allowed):
+def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
+    alpha, evidence = share("alpha", options.alpha), gather(summary, data, options.decisions)
+    cells, decisions = evidence.cells, evidence.decisions
+    attributes = protected_attributes(options.protected, options.reference, cells)
+    groups = list({group.members.name: group for one in attributes for group in one.groups}.values())
+    guarded = names(name for group in groups for name in group.columns)
+    if both := set(guarded).intersection(names(options.legitimate)):
         raise EERMError(f"column {min(both)!r} cannot be both protected and legitimate.")
-    targets, stratifier = outcomes(summary, evidence.decisions, outcome), Stratifier(cells, allowed, rng)
-    given = [as_rule(one) for one in listed(contexts)]
-    check_levels([c for context in given for c in context.conditions], cells)
+    targets = outcomes(summary, decisions, options.outcome)
+    favourable = None if options.favourable is None else outcomes(summary, decisions, options.favourable)[0]
+    numeric = summary.task == "regression"
+    truth = None if options.truth is None else Truth.of(options.truth, cells, decisions, favourable, numeric)
+    people = evidence.people(options.groups)
+    auditor = Auditor(summary, evidence, people, options)
 
-    cases, rows = [], []
-    for named in track(groups, "auditing", progress):
-        settings = _contexts(summary.rules, given, set(named.columns))
-        covers = {context: context.holds(cells) & (named.members | named.others) for context in settings}
-        for target, changes in zip(targets, _switches(evidence, named, targets, rng)):
-            agrees = agree(evidence.decisions, target)
-            group = named.facing(agrees)
-            changes = changes if changes is None or group is named else 0.0 - changes
-            strata = stratifier.strata(group, agrees)
-            for context, within in covers.items():
-                mixed = (within & group.members).any() and (within & group.others).any()
-                if mixed and (np.ptp(agrees[within].view(np.int8)) or context in [Rule(()), *given]):
-                    cases.append(Case(group, target, within, strata))
-                    tested = within & evidence.fresh if settings[context] else within
-                    labels = {"group": group.name, "outcome": target, "context": context.premise}
-                    rows.append(labels | _direct(cases[-1], agrees, tested, changes, bool(allowed)))
-    direct = _adjusted(pd.DataFrame(rows))
+    cases: list[Case] = []
+    switched: list[tuple[Case, Switch]] = []
+    for group in track(groups, "auditing", options.progress):
+        own = [case for target in targets for case in auditor.cases(group, target)]
+        cases += own
+        switched += auditor.switches(group, own)
+    direct, switches = _gaps(cases, bool(auditor.legitimate)), _table(switched, Switch._fields)
+    # All these tests are one family, and later ones follow only from a finding. So a fair black box raises
+    # any finding at most as often as alpha.
+    adjusted = holm([*direct["p_value"], *switches["p_value"]])
+    direct["p_adjusted"], switches["p_adjusted"] = np.split(adjusted, [len(direct)])
 
-    open_to = select(
-        evidence.inputs, [n for n in names(evidence.inputs.frame) if n not in [*guarded, *allowed]]
+    gaps = direct[direct["p_adjusted"] <= alpha].assign(
+        narrow=lambda table: table["context"] != EVERYONE.premise
     )
-    gaps = direct[direct["p_adjusted"] <= alpha].assign(narrow=lambda table: table["context"] != "always")
     widest = gaps.sort_values(["narrow", "p_value"], kind="stable").drop_duplicates(["group", "outcome"])
-    suspects = [
-        {name: rows[i][name] for name in COLUMNS[:3]} | found
-        for i in track(widest.index, "seeking proxies", progress)
-        for found in proxies(evidence, open_to, *cases[i], concepts=summary.reader is not None, rng=rng)
-    ]
-    indirect = pd.DataFrame(suspects, columns=COLUMNS)
-    indirect["p_adjusted"] = holm(indirect["p_value"])
-    # With records alone, a gap is direct if the summary needed the protected column to match the decisions.
-    used = set() if evidence.ask else set(columns_of(summary.rules))
-    blamed = {case.group.name for case in cases if used.intersection(case.group.columns)}
-    found = findings(direct, indirect, blamed, alpha)
+    open_to = select(evidence.inputs, auditor.inputs_but(guarded, auditor.legitimate))
+    search = ProxySearch(open_to, auditor.experiment, summary.reader is not None, auditor.rng)
+    suspects: list[tuple[Case, Proxy]] = []
+    remainders = []
+    for case in track([cases[i] for i in widest.index], "explaining gaps", options.progress):
+        suspects += [(case, proxy) for proxy in search.proxies(case.comparison, case.outcome, case.within)]
+        if evidence.ask is None and summary.reader is None:
+            remainders.append((case, auditor.remainder(case)))
+    indirect, unexplained = _table(suspects, Proxy._fields), _table(remainders, Remainder._fields)
+    for table in (indirect, unexplained):
+        table["p_adjusted"] = holm(table["p_value"])
+
+    both_ways = [*targets, summary.default] if not numeric and decisions.nunique() == 2 else targets
+    selected = [favourable] if favourable is not None else list(dict.fromkeys(both_ways))
+    errors = (None, None) if truth is None else error_tables(attributes, targets, decisions, truth, people)
     return Audit(
-        found, direct, indirect, alpha, len(cells), evidence.source, evidence.ask is not None, allowed
+        findings=findings(direct, switches, indirect, unexplained, alpha),
+        direct=_with_switches(direct, switches) if len(switches) else direct,
+        switches=switches,
+        indirect=indirect,
+        unexplained=unexplained,
+        rates=selection_rates(attributes, selected, decisions, people),
+        error_rates=errors[0],
+        error_differences=errors[1],
+        alpha=alpha,
+        n_rows=len(cells),
+        n_people=int(people.max()) + 1,
+        people_given=options.groups is not None,
+        source=evidence.source,
+        decider=evidence.decider,
+        not_inputs=[name for name in guarded if not auditor.inputs([name])],
+        legitimate=auditor.legitimate,
+        favourable=favourable,
+        truth_note=truth and truth.note,
     )

@@ -1,89 +1,151 @@
-"""The protected groups of an audit, and fair comparisons between them and everyone else."""
+"""The protected groups of an audit, and whom each is compared with.
 
-import math
+What the user passed as ``protected`` and ``reference`` goes in. For each column or condition named, the ways
+in which it sorts the rows come out.
+"""
+
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError, EERMError
-from eermstat.rules.causal.arguments import columns_of, is_condition, names, select
-from eermstat.rules.causal.confounders import Confounders
-from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Ints, Mask
-from eermstat.rules.language.conditions import Levels, Threshold
+from eermstat.inputs.frames import to_pandas
+from eermstat.rules.causal.arguments import columns_of, is_condition, listed, names, ranges_or_levels
+from eermstat.rules.causal.intervention import pieces
+from eermstat.rules.language.cells import Cells, Mask
+from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.conditions import Levels
 from eermstat.rules.language.decisions import as_decisions
-from eermstat.rules.language.measures import fisher
-from eermstat.rules.language.rounding import roundest
+from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
-from eermstat.rules.rule import Rule, as_rule
 
 MAX_GROUPS = 100
-FEW_NUMBERS = 12
-STRATUM = 40  # rows with about the same legitimate risk
+OTHERS = "the others"
+
+
+class Cohort(NamedTuple):
+    """Some rows, and what they are called."""
+
+    name: str
+    rows: Mask
+
+
+class Trait(NamedTuple):
+    """One part of what makes a group: its ``columns``, who ``has`` it and who ``lacks`` it.
+
+    It is switched in the rows where that alone moves a person in or out of the group: those of ``decisive``.
+    """
+
+    columns: list[str]
+    has: Mask
+    lacks: Mask
+    decisive: Mask
 
 
 class Group(NamedTuple):
-    """A row whose protected value is missing is neither among the ``members`` nor among the ``others``.
+    """The ``members`` and the ``others`` that they are compared with. A row with a gap may be neither.
 
-    ``mirror`` names the others, where they are the column's one other level.
+    If it is ``reversible``, these are a column's only two levels, and either may be shown as the group.
     """
 
-    name: str
-    columns: list[str]
-    members: Mask
-    others: Mask
-    mirror: str | None = None
+    members: Cohort
+    others: Cohort
+    traits: list[Trait]
+    reversible: bool = False
 
-    @classmethod
-    def of(cls, rule: Rule, cells: Cells) -> "Group":
-        members, columns = rule.holds(cells), columns_of([rule])
-        known = np.all([np.ones(len(cells), dtype=bool), *(~cells.missing(name) for name in columns)], axis=0)
-        if not members.any() or not (known & ~members).any():
-            raise DataError(
-                f"{members.sum()} of {known.sum()} rows are in the protected group '{rule.premise}'; "
-                "an audit needs rows inside it and outside it."
-            )
-        check_levels(rule.conditions, cells)
-        return cls(rule.premise, columns, members, known & ~members)
+    @property
+    def columns(self) -> list[str]:
+        return [name for trait in self.traits for name in trait.columns]
 
     def facing(self, agrees: Mask) -> "Group":
         """Of two levels, the one that gets the outcome more often. Their tests are one and the same."""
-        if self.mirror is None or agrees[self.members].mean() >= agrees[self.others].mean():
+        if not self.reversible or agrees[self.members.rows].mean() >= agrees[self.others.rows].mean():
             return self
-        return Group(self.mirror, self.columns, self.others, self.members, self.name)
+        return self._replace(members=self.others, others=self.members)
 
 
-def _quarters(name: str, values: Floats) -> list[Rule]:
-    finite = values[np.isfinite(values)]
-    windows = np.quantile(finite, np.arange(1, 4)[:, None] / 4 + [-0.02, 0.02], method="nearest")
-    edges = sorted({roundest(*ends) for ends in windows} - {finite.max()}) or [
-        finite[finite < finite.max()].max()
-    ]
-    return [
-        Rule(tuple(Threshold(name, op, end) for op, end in zip((">", "<="), ends) if math.isfinite(end)))
-        for ends in pairwise([-math.inf, *edges, math.inf])
-    ]
+class Attribute(NamedTuple):
+    """A protected column or condition: all its ``sides``, the ``reference`` among them, and the groups to test."""
+
+    sides: list[Cohort]
+    reference: Cohort | None
+    groups: list[Group]
 
 
-def _of_column(name: str, cells: Cells) -> list[Group]:
-    levels = cells.codes(name)[1]
-    if len(levels) > FEW_NUMBERS and pd.api.types.infer_dtype(cells.column(name)) in NUMERIC:
-        rules = [rule for rule in _quarters(name, cells.numbers(name)) if rule.holds(cells).any()]
-    elif 1 < len(levels) <= MAX_GROUPS:
-        rules = [Rule((Levels(name, (level,)),)) for level in sorted(levels, key=str)]
+def _reference(given: Any, columns: list[str], cells: Cells) -> Cohort | None:
+    """The reference group for these columns, if ``given`` names one: by a level, a mapping or a condition."""
+    if isinstance(given, Mapping):
+        conditions = [
+            Levels(str(name), tuple(listed(v))) for name, v in given.items() if str(name) in columns
+        ]
     else:
+        conditions = [Levels(name, tuple(listed(given))) for name in columns]
+        conditions = [condition for condition in conditions if condition.holds(cells).any()]
+    rule = Clause(tuple(conditions))
+    if not conditions and isinstance(given, str) and is_condition(given):
+        rule = Clause(tuple(c for c in as_clause(given).conditions if set(c.columns) <= set(columns)))
+    if not rule.conditions:
+        return None
+    check_levels(rule.conditions, cells, strict=True)
+    return Cohort(rule.premise, rule.holds(cells))
+
+
+def _group(rule: Clause, reference: Cohort | None, cells: Cells) -> Group:
+    members, columns = rule.holds(cells), columns_of([rule])
+    known = np.all([np.ones(len(cells), dtype=bool), *(~cells.missing(name) for name in columns)], axis=0)
+    others = (
+        Cohort(OTHERS, known & ~members)
+        if reference is None
+        else Cohort(reference.name, reference.rows & ~members)
+    )
+    if not members.any() or not others.rows.any():
         raise DataError(
-            f"the protected column {name!r} has {len(levels)} levels; an audit takes 2 to {MAX_GROUPS}."
+            f"{members.sum()} of {known.sum()} rows are in the protected group '{rule.premise}', and "
+            f"{others.rows.sum()} in {others.name}; an audit needs rows on both sides."
         )
-    groups = [Group.of(rule, cells) for rule in rules]
-    return [groups[0]._replace(mirror=groups[1].name)] if len(groups) == 2 else groups
+    check_levels(rule.conditions, cells)
+    parts = pieces(rule)
+    if len(parts) == 1:
+        traits = [Trait(columns, members, others.rows, members | others.rows)]
+    else:
+        met = np.array([part.holds(cells) for part in parts])
+        traits = [
+            Trait(columns_of([part]), has, known & ~has, known & np.delete(met, i, axis=0).all(axis=0))
+            for i, (part, has) in enumerate(zip(parts, met))
+        ]
+    return Group(Cohort(rule.premise, members), others, traits)
 
 
-def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
-    """The groups named by columns, conditions, a mapping of columns to levels, or values beside the data."""
-    protected = protected.to_pandas() if hasattr(protected, "to_pandas") else protected
+def _of_column(name: str, given: Any, cells: Cells) -> Attribute:
+    rules, reference = ranges_or_levels(name, cells), _reference(given, [name], cells)
+    if not 1 < len(rules) <= MAX_GROUPS:
+        raise DataError(
+            f"the protected column {name!r} has {len(rules)} levels; an audit takes 2 to {MAX_GROUPS}."
+        )
+    if reference is not None:
+        groups = [
+            _group(rule, reference, cells) for rule in rules if (rule.holds(cells) & ~reference.rows).any()
+        ]
+        if not groups:
+            raise DataError(f"the reference '{reference.name}' leaves no other group of {name!r} to compare.")
+        return Attribute([*(group.members for group in groups), reference], reference, groups)
+    groups = [_group(rule, None, cells) for rule in rules]
+    sides = [group.members for group in groups]
+    return Attribute(
+        sides, None, [groups[0]._replace(others=sides[1], reversible=True)] if len(sides) == 2 else groups
+    )
+
+
+def _of_rule(rule: Clause, given: Any, cells: Cells) -> Attribute:
+    reference = _reference(given, columns_of([rule]), cells)
+    group = _group(rule, reference, cells)
+    return Attribute([group.members, group.others], reference and group.others, [group])
+
+
+def _attributes(protected: Any, reference: Any, cells: Cells) -> Iterator[Attribute]:
+    protected = to_pandas(protected)
     if isinstance(protected, pd.Series | pd.DataFrame | np.ndarray | pd.Categorical):
         unnamed = getattr(protected, "ndim", 1) == 1 and getattr(protected, "name", None) is None
         beside = Cells(pd.DataFrame({"protected": protected} if unnamed else protected))
@@ -93,11 +155,10 @@ def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
             )
         if isinstance(protected, pd.Series | pd.DataFrame):  # refuses the rows' index in another order
             as_decisions(pd.Series(0, beside.frame.index), cells.frame.index, "protected")
-        yield from protected_groups(names(beside.frame), beside)
+        yield from _attributes(names(beside.frame), reference, beside)
     elif isinstance(protected, Mapping):
         for name, levels in protected.items():
-            listed = tuple(levels) if pd.api.types.is_list_like(levels) else (levels,)
-            yield Group.of(Rule((Levels(str(name), listed),)), cells)
+            yield _of_rule(Clause((Levels(str(name), tuple(listed(levels))),)), reference, cells)
     elif pd.api.types.is_list_like(protected):
         if not 0 < len(protected) <= MAX_GROUPS:
             raise EERMError(
@@ -105,53 +166,22 @@ def protected_groups(protected: Any, cells: Cells) -> Iterator[Group]:
                 "Pass a value for each row as a Series."
             )
         for one in protected:
-            yield from protected_groups(one, cells)
+            yield from _attributes(one, reference, cells)
     elif str(protected) in names(cells.frame) or not is_condition(str(protected)):
-        yield from _of_column(str(protected), cells)
+        yield _of_column(str(protected), reference, cells)
     else:
-        yield Group.of(as_rule(protected), cells)
+        yield _of_rule(as_clause(protected), reference, cells)
 
 
-class Stratifier:
-    """Sorts rows into strata that are alike in the legitimate columns; with none, all rows are one."""
-
-    def __init__(self, cells: Cells, legitimate: list[str], rng: np.random.Generator) -> None:
-        self.exact = np.zeros(len(cells), dtype=np.intp)
-        for name in names(select(cells, legitimate).frame):
-            self.exact = crossed(self.exact, cells.codes(name)[0] + 1)
-        coarse = self.exact.max() > len(cells) / 10
-        self.model = Confounders(cells, legitimate, rng) if coarse else None
-        self._bins: dict[tuple[bytes, int], Ints] = {}
-
-    def _binned(self, marked: Mask, bins: int) -> Ints:
-        if self.model is not None and (key := (marked.tobytes(), bins)) not in self._bins:
-            score = self.model.predict(marked.astype(float), np.ones(len(marked), dtype=bool))
-            self._bins[key] = np.searchsorted(np.quantile(score, np.arange(1, bins) / bins), score)
-        return self._bins[marked.tobytes(), bins]
-
-    def strata(self, group: Group, agrees: Mask) -> Ints:
-        """The columns' own values if these repeat; or else what they foretell of outcome and membership."""
-        if self.model is None:
-            return self.exact
-        return crossed(self._binned(agrees, max(len(agrees) // STRATUM, 2)), self._binned(group.members, 5))
-
-
-def crossed(strata: Ints, codes: Ints | Mask) -> Ints:
-    return np.unique(strata * (codes.max() + 1) + codes, return_inverse=True)[1]
-
-
-def compare(marked: Mask, agrees: Mask, strata: Ints) -> tuple[float, float]:
-    """Mantel and Haenszel's difference in risk within strata, and a two-sided test of it.
-
-    The test is Fisher's for one stratum. Where no stratum holds both sides there is no difference to give.
-    """
-    n, a, b, both = (np.bincount(strata, x) for x in (np.ones(len(strata)), marked, agrees, marked & agrees))
-    n = np.maximum(n, 1)
-    excess, weights = (both - a * b / n).sum(), a * (n - a) / n
-    if not weights.any():
-        return np.nan, 1.0
-    if np.ptp(strata) == 0:
-        return excess / weights.sum(), fisher(marked, agrees)
-    variance = (weights * b * (n - b) / n / np.maximum(n - 1, 1)).sum()
-    z = max(abs(excess) - 0.5, 0) / math.sqrt(variance) if variance else 0.0
-    return excess / weights.sum(), math.erfc(z / math.sqrt(2))
+def protected_attributes(protected: Any, reference: Any, cells: Cells) -> list[Attribute]:
+    """From columns, conditions, a mapping of columns to levels, or values beside the data."""
+    if protected is None:
+        raise EERMError('an audit needs protected=, such as "race" or "age > 60".')
+    named = _attributes(protected, reference, cells)
+    found = list({tuple(side.name for side in one.sides): one for one in named}.values())
+    if reference is not None and all(one.reference is None for one in found):
+        raise DataError(
+            f"reference={reference!r} is no level of a protected column, nor a condition on one. The groups are "
+            f"{[side.name for one in found for side in one.sides][:10]}."
+        )
+    return found

@@ -5,30 +5,40 @@ that did not choose it.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from eermstat.rules.audit.groups import Group, compare, crossed
+from eermstat.rules.audit.comparison import Gap, TwoSamples, crossed, residual
 from eermstat.rules.blackbox.candidates import split_gains, totals
 from eermstat.rules.causal.arguments import names
-from eermstat.rules.causal.intervention import SAMPLES, sign_test, switched
+from eermstat.rules.causal.intervention import SAMPLES, Experiment, sign_test
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Levels
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Outcome
-from eermstat.rules.questions.evidence import Evidence, candidates
+from eermstat.rules.questions.evidence import candidates
 
 MAX_PROXIES = 5
 SEARCH_ROWS = 20_000
 MAX_CODES = 5_000
 CHARGE = 2.0  # for each level that a proxy lists, on the scale of a chi-squared statistic
 LEAST_SCORE = 4  # on that scale, about the 5% point
-COLUMNS = [
-    *("group", "outcome", "context", "proxy", "n", "in_group", "in_others", "group_share", "confidence"),
-    *("effect", "explained", "p_value"),
-]
+
+
+class Proxy(NamedTuple):
+    """A line of `Audit.indirect`."""
+
+    proxy: str
+    n: int
+    in_group: float
+    in_others: float
+    group_share: float
+    confidence: float
+    effect: float
+    explained: float
+    p_value: float
 
 
 def _level_sets(cells: Cells, target: Floats) -> Iterator[Condition]:
@@ -45,8 +55,8 @@ def _level_sets(cells: Cells, target: Floats) -> Iterator[Condition]:
 
 def _residual(marked: Mask, strata: Ints) -> Floats:
     """What the strata leave of ``marked``, with unit variance."""
-    residual = marked - (np.bincount(strata, marked) / np.maximum(np.bincount(strata), 1))[strata]
-    return residual / (residual.std() or 1)
+    left = residual(marked, strata)
+    return left / (left.std() or 1)
 
 
 def _suspects(
@@ -76,58 +86,60 @@ def _suspects(
         strata = crossed(strata, best.holds(cells)) if in_turn else strata
 
 
-def proxies(
-    evidence: Evidence,
-    open_to: Cells,
-    group: Group,
-    outcome: Outcome,
-    within: Mask,
-    strata: Ints,
-    concepts: bool,
-    rng: np.random.Generator,
-) -> list[dict[str, Any]]:
-    """Proxies among the columns ``open_to`` suspicion, chosen on half the rows and tested on the rest.
+@dataclass(frozen=True)
+class ProxySearch:
+    """The search among the columns that are ``open_to`` suspicion, which for texts or objects hold ``concepts``."""
 
-    A proxy must go with the group, and must move the decision the way that the group's gap points: under
-    intervention if the black box can be asked, and otherwise among rows of the same group.
-    """
-    agrees, members = agree(evidence.decisions, outcome), group.members
-    rows = rng.permutation(np.flatnonzero(within))
-    search, test = np.split(rows, [min(len(rows) // 2, SEARCH_ROWS)])
-    gap = compare(members[rows], agrees[rows], strata[rows])[0]
-    if len(search) < 2 or not open_to.frame.shape[1] or not abs(gap) > 0:
-        return []
-    worse = agrees if gap > 0 else ~agrees
-    searched, ask = Cells(open_to.frame.iloc[search]), evidence.ask
-    found = []
-    for proxy in _suspects(searched, members[search], worse[search], strata[search], concepts, ask is None):
-        meets = proxy.holds(open_to)
-        spread = compare(members[rows], meets[rows], strata[rows])[0]
-        tie, p_tie = compare(members[test], meets[test], strata[test])
-        if ask is None:
-            alike = crossed(strata, members)
-            if np.isnan(compare(meets[rows], agrees[rows], alike[rows])[0]):  # it picks out the group exactly
-                alike = strata
-            effect = compare(meets[rows], agrees[rows], alike[rows])[0]
-            push, p_push = compare(meets[test], agrees[test], alike[test])
-            strata = crossed(strata, meets)
-        else:
-            sides = within & meets, within & ~meets
-            met, failed = switched(ask, evidence.inputs, test[:SAMPLES], proxy.columns, sides, rng)
-            changes = agree(met, outcome).astype(float) - agree(failed, outcome)
-            effect, push, p_push = changes.mean(), changes.mean(), sign_test(changes)
-        shares = pd.Series(meets[rows]).groupby(members[rows]).mean()
-        found.append(
-            {
-                "proxy": str(proxy),
-                "n": int(meets[rows].sum()),
-                "in_group": shares[True],
-                "in_others": shares[False],
-                "group_share": members[within & meets].mean(),
-                "confidence": agrees[within & meets].mean(),
-                "effect": effect,
-                "explained": spread * effect / gap + 0.0,
-                "p_value": max(p_tie, p_push) if tie > 0 and push * gap > 0 else 1.0,
-            }
-        )
-    return found
+    open_to: Cells
+    experiment: Experiment
+    concepts: bool
+    rng: np.random.Generator
+
+    def proxies(self, comparison: TwoSamples, outcome: Outcome, within: Mask) -> Iterator[Proxy]:
+        """Proxies that are chosen on half of the people, and tested on the rest.
+
+        A proxy must go with the group, and must move the decision the way that the group's gap points: under
+        intervention if the black box can be asked, and otherwise among rows of the same group.
+        """
+        members, agrees, people = comparison.marked, comparison.agrees, comparison.people
+        rows = np.flatnonzero(within)
+        turns = self.rng.permutation(people.max() + 1)[people[rows]]
+        rows, turns = rows[np.argsort(turns, kind="stable")], np.sort(turns)
+        search, test = np.split(rows, [np.searchsorted(turns, turns[min(len(rows) // 2, SEARCH_ROWS)])])
+        gap, records = comparison[rows].gap().difference, self.experiment.ask is None
+        if len(search) < 2 or not self.open_to.frame.shape[1] or not abs(gap) > 0:
+            return
+        worse, strata = agrees if gap > 0 else ~agrees, comparison.strata
+        searched = Cells(self.open_to.frame.iloc[search])
+        for proxy in _suspects(
+            searched, members[search], worse[search], strata[search], self.concepts, records
+        ):
+            meets = proxy.holds(self.open_to)
+            with_group = TwoSamples(members, meets, strata, people)
+            tie = with_group[test].gap()
+            if records:
+                alike = TwoSamples(meets, agrees, crossed(strata, members), people)
+                if np.isnan(alike[rows].gap().difference):  # it picks out the group exactly
+                    alike = replace(alike, strata=strata)
+                effect, push = alike[rows].gap().difference, alike[test].gap()
+                strata = crossed(strata, meets)
+            else:
+                tried, sides = test[:SAMPLES], (within & meets, within & ~meets)
+                met, failed = self.experiment.switched(
+                    tried, self.experiment.with_sources(proxy.columns), sides, self.rng
+                )
+                changes = 1.0 * agree(met, outcome) - agree(failed, outcome)
+                effect, push = changes.mean(), Gap(changes.mean(), sign_test(changes, people[tried]))
+            yield Proxy(
+                str(proxy),
+                int(meets[rows].sum()),
+                in_group=meets[within & members].mean(),
+                in_others=meets[within & ~members].mean(),
+                group_share=members[within & meets].mean(),
+                confidence=agrees[within & meets].mean(),
+                effect=effect,
+                explained=with_group[rows].gap().difference * effect / gap + 0.0,
+                p_value=max(tie.p_value, push.p_value)
+                if tie.difference > 0 and push.difference * gap > 0
+                else 1.0,
+            )

@@ -13,6 +13,7 @@ from eermstat.inputs.arguments import number
 from eermstat.inputs.frames import to_pandas
 from eermstat.inputs.levels import Level
 from eermstat.progress import track
+from eermstat.rules.blackbox.derived import Derived
 from eermstat.rules.blackbox.scorers import classes_of, is_booster, predictor, scorer
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Floats, Ints, is_sparse, to_numbers
@@ -46,6 +47,7 @@ class BlackBox:
         self.model, self.queries, self._form = model, 0, _form_of(like)
         self.threshold = None if threshold is None else number("threshold", threshold)
         self.classes = classes_of(model)
+        self.derived: list[Derived] | None = None  # the columns that an explainer recomputes in every query
         self._answer = predictor(model) if threshold is None else scorer(model)
         if not callable(self._answer):
             raise BlackBoxError(

@@ -15,6 +15,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.frames import Header
+from eermstat.rules.blackbox.one_hot import is_flag
 from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Mask, to_numbers
 from eermstat.rules.language.rounding import roundest
 from eermstat.rules.language.spelling import spell_name, spell_number
@@ -70,8 +71,11 @@ class Derived:
         finite = (numbers := to_numbers(self.seen))[np.isfinite(numbers)]
         return finite.min(), finite.max()
 
-    def values(self, frame: pd.DataFrame) -> tuple[pd.Series, Mask]:
-        """Where the result is like the data's (within its span, or one of its levels), and the values there."""
+    def values(self, frame: pd.DataFrame) -> tuple[pd.Series, Mask, Mask]:
+        """The results that the column can hold, their rows, and the rows whose result is like the data's.
+
+        That means within its span, or one of its levels.
+        """
         values, whole = pd.Series(self.compute(frame)), self.seen.dtype.kind in "iu"
         if self.span is None:
             usual = np.where(values.isna(), self.gaps, values.isin(self.seen.unique()))
@@ -79,14 +83,15 @@ class Derived:
             values = values.astype(float).round() if whole else values.astype(float)
             odd = self.gaps & (values.isna() | (not whole))
             usual = np.where(np.isfinite(values), values.between(*self.span), odd)
-        return values[usual].astype(self.seen.dtype), usual
+        held = usual | (self.seen.dtype.kind == "f")
+        return values[held].astype(self.seen.dtype), held, usual
 
 
 def recompute(derived: Sequence[Derived], frame: pd.DataFrame, moved: Mapping[str, Mask]) -> Mask:
     """Bring the derived columns of ``frame`` up to date, in the rows where one of their sources has ``moved``.
 
     The other rows keep the data's own values, to the last digit. Returns the rows in which every result is
-    like the data's; in the rest, the column is left as it was.
+    like the data's.
     """
     moved, header, usual = dict(moved), Header(frame), np.ones(len(frame), dtype=bool)
     for one in derived:
@@ -94,9 +99,9 @@ def recompute(derived: Sequence[Derived], frame: pd.DataFrame, moved: Mapping[st
             [np.zeros(len(frame), bool), *(moved[name] for name in one.sources if name in moved)], 0
         )
         if len(rows := np.flatnonzero(stale)):
-            values, like = one.values(frame.iloc[rows])
+            values, held, like = one.values(frame.iloc[rows])
             column = frame[label := header.label(one.column)].array.copy()
-            column[rows[like]] = values.array
+            column[rows[held]] = values.array
             frame[label] = pd.Series(column, frame.index, frame[label].dtype)
             usual[rows[~like]], moved[one.column] = False, stale
     return usual
@@ -167,7 +172,7 @@ def _fitted(name: str, form: str, sources: tuple[str, ...], y: Rounded, cells: C
     factor = roundest(low, high)
     rounding: Callable[[Floats], Floats] = np.positive
     if y.decimals is not None:
-        if np.allclose(factor * f, target, NOISE, 0):
+        if np.allclose(factor * f, target, NOISE, 0) and y.step > NOISE * np.abs(target).max():
             # Nothing was rounded, so it must stay so for other pairs: amount = ltv * price does not.
             mixed = factor * FORMS[form](*(np.roll(cells.numbers(s), i) for i, s in enumerate(sources)))
             if Rounded.of(mixed.round(MAX_DECIMALS + 2)).step < y.step:
@@ -212,13 +217,13 @@ def in_order(derived: Sequence[Derived]) -> list[Derived]:
 
 
 @np.errstate(all="ignore")
-def learn_derived(cells: Cells, names: Sequence[str], known: list[Derived]) -> list[Derived]:
-    """The ``known`` derived columns, and those found among ``names``.
+def learn_derived(cells: Cells, known: list[Derived]) -> list[Derived]:
+    """The ``known`` derived columns, and those that are found.
 
     A formula can be solved for any of its columns. The derived one is taken to be that with most decimals,
     and then the last, since new columns are added at the end of a table.
     """
-    names = [name for name in names if _is_numeric(cells.column(name))][:MAX_COLUMNS]
+    names = [str(name) for name, c in cells.frame.items() if _is_numeric(c) and not is_flag(c)][:MAX_COLUMNS]
     if len(names) < 2:
         return known
     spaced = cells.frame.iloc[:: max(len(cells) // SAMPLE, 1)]

@@ -176,7 +176,7 @@ class ExclusionTable:
     def __init__(self, binnings: list[Binning], exclusions: list[Exclusion], features: Sequence[Feature]):
         self.binnings, self.exclusions, self.features = binnings, exclusions, features
         self.bins = [binning.bins(feature) for binning, feature in zip(binnings, features)]
-        self._flat_bins = np.concatenate(self.bins).astype(np.int32)
+        self._flat_bins = np.concatenate([[], *self.bins]).astype(np.int32)
         self._offsets = np.cumsum([0, *map(len, self.bins[:-1])])
         self._first, self._second, self._widths, sizes = (
             np.array(
@@ -219,6 +219,8 @@ class ExclusionTable:
 
         To gain voice mail, a customer must also gain a message or more.
         """
+        if not self.exclusions:
+            return rows
         at, which = self._clashes(rows, home)
         followed = rows.copy()
         for number in np.unique(which):

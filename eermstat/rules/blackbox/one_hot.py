@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.inputs.names import unused
-from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.cells import NUMERIC, Cells, Floats, Mask
 
 SEPARATORS = "_=.:[ -"
 OTHER = "(other)"  # the level of a row in which no column is 1, as after ``drop_first=True``
+SEVERAL = "(several)"  # and of a new row in which more than one is
 LEAST_OVERLAP = 3  # rows in which chance would have set two of a group's columns, where some rows have none
 
 
@@ -29,14 +29,12 @@ class OneHot:
     columns: tuple[str, ...]
     levels: tuple[str, ...]
 
-    def read(self, cells: Cells) -> np.ndarray:
-        """Each row's level. A new row in which several columns are 1 has all their levels, joined."""
-        hot = np.column_stack([cells.numbers(name) == 1 for name in self.columns])
-        levels = np.array(self.levels, dtype=object)
-        found = np.where(hot.any(axis=1), levels[hot.argmax(axis=1)], OTHER)
-        for row in np.flatnonzero(hot.sum(axis=1) > 1):
-            found[row] = " + ".join(levels[hot[row]])
-        return found
+    def read(self, cells: Cells) -> pd.Series:
+        """Each row's level."""
+        hot, n = np.column_stack([cells.numbers(name) == 1 for name in self.columns]), len(self.columns)
+        codes = np.select([hot.sum(axis=1) == 0, hot.sum(axis=1) > 1], [n, n + 1], hot.argmax(axis=1))
+        levels = [*self.levels, unused(OTHER, self.levels), unused(SEVERAL, self.levels)]
+        return pd.Series(pd.Categorical.from_codes(codes, levels), name=self.name)
 
     def answers_to(self, name: str) -> bool:
         """Whether a user who names this means the group: by its name, a column's, or the columns' prefix."""
@@ -84,24 +82,29 @@ def _named(columns: list[str], taken: set[str]) -> OneHot:
     if doubled := re.fullmatch(r"(.+)_\1", stem):  # the levels repeat the name, as in term_term_36
         stem = doubled[1]
     levels = [name[len(stem) + bool(shared) :] for name in columns]
-    if not (shared or len(stem) > 2) or not all(levels):
+    if not (shared or len(stem) > 2) or not all(levels) or len(set(levels)) < len(levels):
         stem, levels = "/".join(columns), columns
     return OneHot(unused(stem, taken), tuple(columns), tuple(levels))
 
 
-def one_hot_groups(table: TableSpace, skipped: set[str]) -> list[OneHot]:
+def is_flag(column: pd.Series) -> bool:
+    """Whether a column holds nothing but 0 and 1, or False and True."""
+    return pd.api.types.infer_dtype(column) in (*NUMERIC, "boolean") and bool(
+        column.isin([0, 1, False, True]).all()
+    )
+
+
+def one_hot_groups(cells: Cells, skipped: set[str]) -> list[OneHot]:
     """The groups among the columns that are not ``skipped``, found by their names and then by their values."""
-    binary = [
-        (j, feature)
-        for j, feature in enumerate(table.features)
-        if feature.name not in skipped
-        and not isinstance(feature.values.dtype, pd.CategoricalDtype)
-        and np.isin(feature.numbers, (0, 1)).all()
+    taken, n = set(map(str, cells.frame.columns)), len(cells)
+    names = [
+        str(name) for name, column in cells.frame.items() if str(name) not in skipped and is_flag(column)
     ]
-    names, n = [feature.name for _, feature in binary], len(table.rows)
-    hot = np.array([(f.numbers == 1)[table.rows[:, j]] for j, f in binary], dtype=np.float32).reshape(-1, n)
+    hot = np.array([cells.column(name).to_numpy(dtype=bool) for name in names], dtype=np.float32).reshape(
+        -1, n
+    )
     together = (hot @ hot.T).astype(float)
-    free, taken = np.diag(together) < n, {feature.name for feature in table.features}
+    free = np.diag(together) < n
     groups = []
     for search in (_by_name(names, together, n), _by_values(free, together, n)):
         for members in search:

@@ -37,9 +37,12 @@ class PossibleSpace(Space):
             raise EERMError("feasible must be a function of a frame, as lambda d: d.tenure <= d.age - 14.")
         self.table, self.feasible, cells = table, feasible, Cells(table.data)
         self.data, self.numeric, self.generations = table.data, table.numeric, table.generations
+        distinct = np.unique(repeated_rows(cells), return_index=True)[1]  # copies are no further evidence
         self.derived = declare_derived(derived, cells)
-        self.groups = one_hot_groups(table, {one.column for one in self.derived}) if learn else []
-        self.derived = learn_derived(cells, table.numeric, self.derived) if learn else self.derived
+        self.groups = (
+            one_hot_groups(cells.take(distinct), {one.column for one in self.derived}) if learn else []
+        )
+        self.derived = learn_derived(cells, self.derived) if learn else self.derived
 
         self.places = {feature.name: j for j, feature in enumerate(table.features)}
         grouped = {name: group for group in self.groups for name in group.columns}
@@ -55,7 +58,7 @@ class PossibleSpace(Space):
             table.rows[np.unique(codes, return_index=True)[1][:, None], self.members(part)]
             for part, codes in zip(self.parts, self.homes.T)
         ]
-        independent = self.homes[np.unique(repeated_rows(cells), return_index=True)[1]]
+        independent = self.homes[distinct]
         binnings, exclusions = learn_exclusions(self.free.features, independent) if learn else ([], [])
         self.exclusions = ExclusionTable(binnings, exclusions, self.free.features)
         self.inequalities = [
@@ -70,7 +73,7 @@ class PossibleSpace(Space):
         columns = [
             cells.column(part).reset_index(drop=True).rename(part)
             if isinstance(part, str)
-            else pd.Series(part.read(cells), dtype=object, name=part.name)
+            else part.read(cells)
             for part in self.parts
         ]
         return pd.concat(columns, axis=1)

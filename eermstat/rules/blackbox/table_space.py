@@ -146,7 +146,8 @@ class Feature:
         return np.nan_to_num(self.numbers / (3 * self.scale), nan=FAR, posinf=2 * FAR, neginf=-FAR)
 
     def value(self, code: int) -> Any:
-        return self.values.array[code : code + 1].tolist()[0]
+        (value,) = self.values.array[code : code + 1].tolist()
+        return plain_scalar(value) if isinstance(value, np.generic) else value
 
 
 class TableSpace(Space):

@@ -1,7 +1,9 @@
-"""What every question starts from: lists of columns, and a rule's outcome as a number for each row."""
+"""What every question starts from: lists of columns, a column's levels or ranges, and the outcome asked about."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,15 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import number
 from eermstat.rules.blackbox.candidates import plateau
-from eermstat.rules.language.cells import Cells, Floats, to_numbers
+from eermstat.rules.language.cells import NUMERIC, Cells, Floats, to_numbers
 from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.conditions import Levels, upper_bound
+from eermstat.rules.language.dates import roundest_time
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.language.rounding import roundest
+
+FEW_NUMBERS = 12  # a column with more is cut into quarters
 
 Ask = Callable[[pd.DataFrame], Any]
 
@@ -72,3 +78,26 @@ def numeric_outcome(asked: Any, decisions: pd.Series) -> Band:
     if asked not in ("high", "low"):
         raise EERMError(f'a numeric outcome is "high", "low" or a range (low, high), but got {asked}.')
     return _quarter(decisions, asked)
+
+
+def _quarter_ranges(name: str, cells: Cells) -> list[Clause]:
+    finite = (values := cells.numbers(name))[np.isfinite(values)]
+    windows = np.quantile(finite, np.arange(1, 4)[:, None] / 4 + [-0.02, 0.02], method="nearest")
+    rounded = roundest_time if cells.is_date(name) else roundest
+    edges = sorted({rounded(*ends) for ends in windows} - {finite.max()}) or [
+        finite[finite < finite.max()].max()
+    ]
+    bound = upper_bound(name, cells)
+    return [
+        Clause(tuple(bound.but(op=op, value=end) for op, end in zip((">", "<="), ends) if math.isfinite(end)))
+        for ends in pairwise([-math.inf, *edges, math.inf])
+    ]
+
+
+def ranges_or_levels(name: str, cells: Cells) -> list[Clause]:
+    """A column's values as conditions that do not overlap: its levels, or about the quarters of numbers or dates."""
+    levels = cells.codes(name)[1]
+    graded = cells.is_date(name) or pd.api.types.infer_dtype(cells.column(name)) in NUMERIC
+    if len(levels) > FEW_NUMBERS and graded:
+        return [rule for rule in _quarter_ranges(name, cells) if rule.holds(cells).any()]
+    return [Clause((Levels(name, (level,)),)) for level in sorted(levels, key=str)]

@@ -53,7 +53,7 @@ class Confounders:
     Neither finds two columns that matter only together, so both are also given a few screened products.
     """
 
-    def __init__(self, cells: Cells, names: Iterable[str], rng: np.random.Generator) -> None:
+    def __init__(self, cells: Cells, names: Iterable[str], people: Ints, rng: np.random.Generator) -> None:
         from scipy import sparse
 
         n = len(cells)
@@ -74,7 +74,11 @@ class Confounders:
                 blocks.append(sparse.csr_array(basis))
                 factors.append(basis[:, 0].copy())
         self.plain, self.basis = np.column_stack(plain), sparse.hstack(blocks, format="csr")
-        self.factors, self.order = np.column_stack(factors), rng.permutation(n)
+        self.factors, self.people, self.order = (
+            np.column_stack(factors),
+            people,
+            rng.permutation(people.max() + 1),
+        )
 
     def _fitted(self, y: Floats, binary: bool, train: Ints, test: Ints) -> list[Any]:
         """The predictions for ``test`` of the additive model and of the trees, both fitted on ``train``."""
@@ -108,16 +112,19 @@ class Confounders:
         return [mean(additive, bases[1]), mean(trees.fit(tables[0], y[train]), tables[1])]
 
     def predict(self, y: Floats, learn_from: Mask) -> Floats:
-        """The mean of ``y`` in every row, from a fit that did not see that row.
+        """The mean of ``y`` in every row, from a fit that did not see that row's person.
 
         The two learners are mixed in the proportion that predicts the ``learn_from`` rows best.
         """
         binary = bool(np.isin(y, (0, 1)).all())
-        order = self.order[np.argsort(~learn_from[self.order], kind="stable")]
+        # People who can be learned from come first, so that the folds share them evenly.
+        unused = np.bincount(self.people, learn_from)[self.order] == 0
+        turns = np.argsort(self.order[np.argsort(unused, kind="stable")])[self.people]
+        order = np.argsort(turns, kind="stable")
         additive, trees = np.empty((2, len(y)))
-        for fold in range(FOLDS):
-            test, rest = order[fold::FOLDS], np.delete(order, slice(fold, None, FOLDS))
-            train = rest[learn_from[rest]][:TRAINING_ROWS]
+        for fold in range(min(FOLDS, len(self.order))):
+            held = turns[order] % FOLDS == fold
+            test, train = order[held], order[~held & learn_from[order]][:TRAINING_ROWS]
             additive[test], trees[test] = self._fitted(y, binary, train, test)
         step = (trees - additive)[learn_from]
         share = np.clip(step @ (y - additive)[learn_from] / (step @ step or 1), 0, 1)

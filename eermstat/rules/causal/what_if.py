@@ -12,7 +12,8 @@ from eermstat.rules.causal.arguments import columns_of, is_condition, listed, na
 from eermstat.rules.causal.reweighting import NoOverlapError, effect
 from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.clause import Clause, tidy
-from eermstat.rules.language.conditions import Condition, Inequality
+from eermstat.rules.language.conditions import Condition, DateThreshold, Inequality
+from eermstat.rules.language.dates import roundest_time, seconds_of
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.rounding import roundest
@@ -110,8 +111,9 @@ def _grid(rule: Clause, condition: Inequality, cells: Cells, steps: int) -> list
     values = values[np.isfinite(values)]
     places = np.unique(values)
     if len(places) > steps:
+        rounded = roundest_time if isinstance(condition, DateThreshold) else roundest
         shares = (np.arange(1, steps + 1)[:, None] + [-0.25, 0.25]) / (steps + 1)
-        places = np.array([roundest(*ends) for ends in np.quantile(values, shares, method="nearest")])
+        places = np.array([rounded(*ends) for ends in np.quantile(values, shares, method="nearest")])
     return sorted({*places.tolist(), condition.value})
 
 
@@ -129,6 +131,8 @@ def _variants(rule: Clause, cells: Cells, move: Any, drop: Any, add: Any) -> Ite
     for choice in listed(move):
         moved = _threshold(own, choice)
         values = np.ravel(move[choice]) if isinstance(move, Mapping) else _grid(rule, moved, cells, steps)
+        if isinstance(move, Mapping) and isinstance(moved, DateThreshold):
+            values = [seconds_of(f"move[{choice!r}]", date) for date in values]
         if np.asarray(values).dtype.kind not in "iuf":
             raise EERMError(f"the thresholds for {choice!r} must be numbers, but got {values!r}.")
         for value in map(float, values):

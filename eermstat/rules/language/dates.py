@@ -1,8 +1,12 @@
 """Dates and times in rules. They are compared as seconds since 1970, and written as in ISO 8601."""
 
+from numbers import Real
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from eermstat.errors import EERMError
 from eermstat.inputs.refusals import blame
 from eermstat.inputs.times import instants, wall_clock
 from eermstat.inputs.values import read
@@ -59,3 +63,13 @@ def roundest_time(low: float, high: float) -> float:
             if low < (seconds := float(to_seconds(time))) <= high:
                 return seconds
     return high
+
+
+def seconds_of(name: str, date: Any) -> float:
+    """An argument that is a date or its text, as seconds."""
+    try:
+        if isinstance(date, Real) or pd.isna(time := pd.Timestamp(str(date))):
+            raise ValueError
+    except ValueError:
+        raise EERMError(f"{name} must hold dates, such as '2021-03-01'; got {date!r}.") from None
+    return time.timestamp()

@@ -11,6 +11,8 @@ from eermstat.rules.language.cells import Floats
 from eermstat.rules.language.outcomes import Band
 from eermstat.rules.local.target import Target
 
+TIE = 1e-6  # between two probabilities
+
 
 def _has_chances(black_box: BlackBox) -> bool:
     return hasattr(black_box.model, "predict_proba") and hasattr(black_box.model, "classes_")
@@ -31,9 +33,16 @@ def leads(black_box: BlackBox, inputs: Any) -> tuple[pd.Series, Floats]:
             "margin needs a score, and this black box gives decisions alone. Pass a model with predict_proba, "
             "or a scoring function and threshold=."
         )
-    chances = np.sort(_chances(black_box, inputs), axis=1)
+    chances = _chances(black_box, inputs)
     black_box.queries -= len(inputs)  # the same rows are counted when they are decided
-    return black_box(inputs), (chances[:, -1] - chances[:, -2]) / 2
+    decisions, (second, first) = black_box(inputs), np.sort(chances, axis=1)[:, -2:].T
+    likeliest = np.asarray(black_box.model.classes_)[chances.argmax(axis=1)]
+    if ((decisions.to_numpy() != likeliest) & (first - second > TIE)).any():
+        raise EERMError(
+            "margin needs to know the threshold, as this model does not decide for the likeliest class. "
+            "Pass threshold=."
+        )
+    return decisions, (first - second) / 2
 
 
 def support(black_box: BlackBox, inputs: Any, target: Target, own: float) -> Floats:
@@ -46,7 +55,7 @@ def support(black_box: BlackBox, inputs: Any, target: Target, own: float) -> Flo
     if black_box.threshold is not None:
         above = black_box.decide(np.array([np.inf]))
         rises = target.reached(own, target.scale.including(above).values(above))[0]
-        return black_box.scores(inputs) * (1 if rises else -1)
+        return black_box.scores(inputs) if rises else 1 - black_box.scores(inputs)  # a probability stays one
     if not _has_chances(black_box):
         decisions = black_box(inputs)
         return target.reached(own, target.scale.including(decisions).values(decisions)).astype(float)

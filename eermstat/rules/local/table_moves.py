@@ -1,6 +1,7 @@
 """The moves from a row of a table: give its free columns other values that the data has."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.table_space import Feature
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Levels, Missing, Threshold, upper_bound
+from eermstat.rules.language.dates import seconds_of
 from eermstat.rules.language.rounding import roundest
 from eermstat.rules.language.spelling import spell_cell, spell_name
 from eermstat.rules.language.typos import check_labels
@@ -44,10 +46,9 @@ def _places(feature: Feature) -> Floats:
 def _bounds(name: str, given: Any, feature: Feature) -> tuple[float, float]:
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise EERMError(f"ranges[{name!r}] must be (low, high), with None for no bound; got {given!r}.")
-    low, high = (
-        default if end is None else number(f"each end of ranges[{name!r}]", end, finite=False)
-        for end, default in zip(given, (-np.inf, np.inf))
-    )
+    read = seconds_of if feature.dated else partial(number, finite=False)
+    ends = zip(given, (-np.inf, np.inf))
+    low, high = (default if end is None else read(f"ranges[{name!r}]", end) for end, default in ends)
     if low > high:
         raise EERMError(f"ranges[{name!r}] must be (low, high), but {given[0]} is above {given[1]}.")
     return low, high

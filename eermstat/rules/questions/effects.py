@@ -25,6 +25,7 @@ def effects(
     evidence = gather(summary, data, decisions)
     default = evidence.cells if summary.data is None else evidence.inputs
     columns, rows = names(default.frame if confounders is None else confounders), []
+    people = evidence.people()
     for listed in track(summary.rules, "effects", progress):
         rule = Clause(listed.conditions, Effect(0.0) if summary.task == "regression" else listed.outcome)
         y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
@@ -36,7 +37,9 @@ def effects(
         others = [name for name in columns if name not in columns_of([rule])]
         try:
             decided = evidence.decisions.array
-            found = effect(rule, evidence.cells, decided, others, "all", random_state, strict=False)
+            found = effect(
+                rule, evidence.cells, decided, others, "all", random_state, strict=False, groups=people
+            )
             row.update(effect=found.effect, effect_low=found.low, effect_high=found.high, kept=found.kept)
         except NoOverlapError:
             row["kept"] = 0.0

@@ -11,6 +11,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.levels import plain_scalar
+from eermstat.rules.blackbox.people import people_of
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.causal.arguments import Ask, columns_of, names, numeric_outcome, select
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
@@ -20,6 +21,7 @@ from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.summary.rule_set import RuleSet
 
 CONCEPTS = 1_000
+OWN_PREDICTIONS = "the rules' own predictions"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,21 @@ class Evidence:
     source: str
     fresh: Mask
     ask: Ask | None
+    own_people: Ints | None
+
+    def people(self, groups: Any = None) -> Ints:
+        """Each row's person: by ``groups``, or else by the summary's own or by identical rows, whichever joins more."""
+        found = [people_of(groups, self.cells)]
+        if groups is None and self.own_people is not None:
+            found.append(pd.factorize(self.own_people)[0])
+        return min(found, key=np.max)
+
+    @property
+    def decider(self) -> str | None:
+        """What ``ask`` puts rows to, in words."""
+        return (
+            None if self.ask is None else "the summary" if self.source == OWN_PREDICTIONS else "the black box"
+        )
 
 
 def inputs_of(summary: RuleSet, cells: Cells) -> Cells:
@@ -69,9 +86,10 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     elif summary.black_box is not None:
         decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the black box's"
     else:
-        decisions, source = summary.predict(cells), "the rules' own predictions"
+        decisions, source = summary.predict(cells), OWN_PREDICTIONS
         ask = None if summary.reader else summary.predict
-    return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask)
+    people = None if own is None or summary.people is None else summary.people[own]
+    return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask, people)
 
 
 def _own_rows(frame: pd.DataFrame, own: pd.DataFrame) -> Ints | None:

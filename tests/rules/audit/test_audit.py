@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 
 from eermstat import rules
 from eermstat.errors import EERMError
-from eermstat.rules.audit.groups import compare
+from eermstat.rules.audit.comparison import TwoSamples
 
 FEATURES = ["income", "postcode", "distance"]
 REDLINED = ["P0", "P1"]
@@ -96,7 +96,9 @@ def test_direct_discrimination_is_not_blamed_on_the_postcode(queried):
         explained(prejudiced, data) if queried else rules.summarize(data, prejudiced(data), 3, n_local=20)
     )
     audit = summary.audit(protected="group")
-    assert set(of_kind(audit, "direct")["group"]) == {"group = minority"} and of_kind(audit, "indirect").empty
+    shown, unshown = ("direct", "unexplained") if queried else ("unexplained", "direct")
+    assert set(of_kind(audit, shown)["group"]) == {"group = minority"}
+    assert of_kind(audit, unshown).empty and of_kind(audit, "indirect").empty
     if queried:
         assert audit.direct["switch"][0] == pytest.approx(data["income"].between(20, 44).mean())
 
@@ -140,7 +142,7 @@ def test_the_stratified_test_is_mantel_and_haenszels():
     marked, strata = rng.random(300) < 0.4, rng.integers(4, size=300)
     agrees = rng.random(300) < 0.1 + 0.2 * marked + 0.1 * strata
     tables = [pd.crosstab(marked[strata == s], agrees[strata == s]).to_numpy() for s in range(4)]
-    assert compare(marked, agrees, strata)[1] == pytest.approx(
+    assert TwoSamples(marked, agrees, strata, np.arange(300)).gap().p_value == pytest.approx(
         StratifiedTable(tables).test_null_odds(True).pvalue
     )
 

@@ -111,3 +111,46 @@ def test_a_summary_sets_the_three_measures_side_by_side():
     spurious, empty = (row for _, row in summary.effects().iterrows())
     assert spurious["raw"] > 0.3 and abs(spurious["effect"]) < 0.03 and spurious["intervention"] == 0
     assert empty.drop(["rule", "outcome"]).isna().all()
+
+
+def test_an_effect_names_the_rows_that_it_averages_over_and_bounds_the_rest():
+    """Nobody over 60 rents, and renting would add 0.2 for the young and 0.6 for them."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"age": rng.integers(18, 98, 2000)})
+    data["rents"] = (data["age"] <= 60) & (rng.random(2000) < 0.5)
+    effect = RULE.effect(data, rng.random(2000) < 0.3 + 0.2 * data["rents"])
+    old, kept = (data["age"] > 60).mean(), (effect.weights > 0).sum()
+    assert effect.averaged_over == f"{kept:,} of 2,000 rows" and kept / 2000 == pytest.approx(
+        1 - old, abs=0.02
+    )
+    assert (
+        "meet age > 60" in effect.left_out
+        and effect.averaged_over in str(effect)
+        and "all rows" not in str(effect)
+    )
+    expected = [(1 - old) * 0.2 - old * 0.3, (1 - old) * 0.2 + old * 0.7]
+    assert effect.bounds == pytest.approx(expected, abs=0.05)
+    treated = RULE.effect(data, rng.random(2000) < 0.3, target="covered")
+    assert treated.averaged_over.startswith("all ") and treated.bounds == pytest.approx([treated.effect] * 2)
+
+
+def test_copies_of_people_do_not_narrow_an_effect():
+    data, decisions = confounded(400)
+    person = np.arange(400).repeat(5)
+    again = RULE.effect(data.iloc[person], decisions.to_numpy()[person], groups=person)
+    assert again.se == pytest.approx(RULE.effect(data, decisions).se, rel=0.4)
+
+
+def test_an_intervention_keeps_groups_and_ratios_whole():
+    data = pd.get_dummies(confounded(400)[0]).assign(
+        debt=np.arange(400) % 90 + 10.0, ratio=lambda d: d.debt / d.age
+    )
+
+    def black_box(rows):
+        assert (rows.filter(like="town").sum(axis=1) == 1).all() and np.allclose(
+            rows.ratio, rows.debt / rows.age
+        )
+        return rows["ratio"] > 1
+
+    table = rules.parse("ratio > 1 and age < 45 and town_a = True -> True").intervene(black_box, data)
+    assert table["effect"]["town_a = True"] == 0 and table["met"].min() == 1

@@ -145,7 +145,7 @@ def test_questions_about_texts():
 @pytest.mark.parametrize(
     "question, message",
     [
-        (lambda: SUMMARY.why(DATA), "one row"),
+        (lambda: SUMMARY.why(DATA[:0]), "one row"),
         (lambda: SUMMARY.about("age < 20 and age > 30"), "no row can meet"),
         (lambda: SUMMARY.about("agee < 20"), "nearest are"),
         (lambda: SUMMARY.drivers("deny"), "none of the decisions"),
@@ -158,3 +158,42 @@ def test_questions_about_texts():
 def test_bad_questions_name_their_cause(question, message):
     with pytest.raises(EERMError, match=message):
         question()
+
+
+LIST = rules.RuleSummary.from_rules(
+    ["age > 70 -> grant", "debt > 8 -> refuse", "sex = F and debt > 5 -> review", "age > 75 -> refuse"],
+    "grant",
+    DATA,
+    DECISIONS,
+)
+
+
+def test_in_an_ordered_list_the_first_rule_decides_and_later_ones_are_not_reached():
+    table = LIST.why({"age": 30, "debt": 9, "sex": "F"}, nearest=3)
+    assert table["role"].to_dict() == {2: "decides", 3: "not reached", 1: "not met"}
+
+
+def test_about_an_ordered_list_leaves_out_rules_that_are_never_reached():
+    table = LIST.about("sex = F and debt > 6")
+    assert table["provided"].to_dict() == {
+        1: "age > 70",
+        2: "debt > 8 and no rule above applies",
+        3: "no rule above applies",
+    }
+    rows = DATA.query("sex == 'F' and debt > 6")
+    assert table["n"].sum() == len(rows) and table["n"][3] == len(rows.query("age <= 70 and debt <= 8"))
+
+
+@pytest.mark.parametrize("summary", [SUMMARY, LIST])
+def test_why_gives_one_table_for_a_batch(summary):
+    table = summary.why(DATA[10:40])
+    for label in range(10, 40):
+        pd.testing.assert_frame_equal(table.loc[label], summary.why(DATA.loc[[label]]), check_names=False)
+
+
+def test_thresholds_and_groups_may_be_dates():
+    data = DATA.assign(day=pd.Timestamp("2021-01-01") + pd.to_timedelta(np.arange(3000) % 365, "D"))
+    rule, late = rules.parse("day >= 2021-07-01 -> True"), data["day"] >= "2021-07-01"
+    assert rule.what_if(data, late, move={"day": ["2021-10-01"]})["rule"][1] == "day >= 2021-10-01"
+    assert rule.what_if(data, late, move="day")["rule"].str.fullmatch(r"day >= 2021-\d\d-\d\d").all()
+    assert rules.RuleSummary([rule], False).audit(data, "day").direct["group"].nunique() == 4
