@@ -52,7 +52,7 @@ class Lifted(Geometry):
     def null_directions(self) -> Matrix:
         null = self.single.null_directions
         beyond = self.maps - np.tensordot(null @ null.T, self.maps, 1)
-        return _allowed_by(beyond.reshape(-1, self.size))
+        return _allowed_by(beyond.reshape(int(np.prod(beyond.shape[:-1])), self.size))
 
     def predictor_of(self, v: Matrix, params: Matrix) -> Matrix:
         predictor = self.predictor @ v
@@ -97,8 +97,9 @@ def for_classes(single: Geometry, classes: int) -> Lifted:
     With orthonormal contrasts of the logits, every coordinate of ``single`` simply appears ``classes - 1`` times.
     """
     contrasts, others, features = helmert(classes).T, np.eye(classes - 1), len(single.coefs)
+    size = single.size * (classes - 1)
     coordinates = LiftedCoordinates(
-        np.einsum("ij,kc->ikjc", np.eye(single.size), contrasts).reshape(single.size, classes, -1),
+        np.einsum("ij,kc->ikjc", np.eye(single.size), contrasts).reshape(single.size, classes, size),
         np.repeat(single.gram, classes - 1),
         np.repeat(single.opacity, classes - 1),
         [np.kron(user.root, others) for user in single.signals],

@@ -23,12 +23,14 @@ from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference import calibrated
 from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
+from eermstat.core.objective.counts import ExpectedCounts, NegativeBinomial
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risks import RowLoss
+from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective
 from eermstat.core.solve.calibration import CalibratedOptimiser, CalibratedSolution, Rescaled
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.forms import LamCondition
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.separation import held
 
 
 def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
@@ -89,8 +91,23 @@ class LocalFit:
         )
 
     @cached_property
+    def objective(self) -> Objective:
+        """The optimiser's; but an unpenalised negative binomial takes the expected curvature, as R does."""
+        optimiser, own = self.optimiser, self.optimiser.objective
+        if (
+            not isinstance(own.loss, NegativeBinomial)
+            or type(own) is not SmoothObjective
+            or optimiser.setting.terms
+        ):
+            return own
+        return ExpectedCounts(own.loss, own.sample, own.geometry, own.rows_at(optimiser.require_erm().v))
+
+    @cached_property
     def model(self) -> Quadratic | None:
-        return self.optimiser.model_of(self.solution)
+        own, solution = self.optimiser.objective, self.solution
+        if self.objective is own:
+            return self.optimiser.model_of(solution)
+        return held(self.objective.model_at(solution.v), solution.endless, own.units.curvature)
 
     @cached_property
     def bread(self) -> Bread | str:
@@ -103,7 +120,7 @@ class LocalFit:
 
     @cached_property
     def rows(self) -> RowLoss:
-        return self.optimiser.objective.rows_at(self.solution.v)
+        return self.objective.rows_at(self.solution.v)
 
     @cached_property
     def surprises(self) -> Callable[[Batch], Matrix]:

@@ -84,10 +84,6 @@ class ClassObjective(SmoothObjective):
             slope = -2 * projection.vector(scores).ravel() @ maps
             return Quadratic(v, float(value), slope, (curvature + curvature.T) / 2)
 
-    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
-        rows = self.rows_at(v)
-        return -mean_weight / 2 * float(self.sample.sum(lambda batch: batch.weigh(rows(batch).value).sum()))
-
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         rows, coefs = self.rows_at(v), (self.geometry.predictor @ directions).swapaxes(0, 1)
         return lambda batch: sum(e * batch.z.dot(each) for e, each in zip(rows(batch).score, coefs))  # type: ignore[return-value]

@@ -69,6 +69,9 @@ class ClassLoss(Loss):
         """The derivative of `mean`, by class, predictor and row."""
         raise NotImplementedError
 
+    def saturated(self, y: Vector) -> float:
+        return 0.0
+
     def arguments(self, batch: Batch, predictor: Matrix, origin: float) -> tuple[Vector, Matrix]:
         return batch.response.astype(np.intp), self.shifted(predictor, batch.offset)
 

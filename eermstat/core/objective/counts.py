@@ -7,10 +7,13 @@ import numpy as np
 from scipy.special import betaln, digamma, expit, gammaln, polygamma, xlogy
 
 from eermstat.core.data.columns import Vector
+from eermstat.core.data.sample import Batch
 from eermstat.core.objective.families import Poisson
 from eermstat.core.objective.links import negative_binomial
 from eermstat.core.objective.losses import Expansion
-from eermstat.core.objective.risks import SmoothObjective, objective_of
+from eermstat.core.objective.risks import RowLoss, SmoothObjective
+
+SERIES_FROM = 100  # from here, four terms of Stirling's series are exact to rounding
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,12 @@ class NegativeBinomial(Poisson):
         """The derivative of each row's log-likelihood in ln(theta); and minus the second in theta, times theta^2."""
         theta, mean = self.theta, np.exp(eta)
         counts, which = np.unique(y, return_inverse=True)  # the gamma function's derivatives are slow
-        first, second = (
-            digamma(counts + theta) - digamma(theta),
-            polygamma(1, theta) - polygamma(1, counts + theta),
+        first, second = (each[1:] - each[0] for each in _past_stirling(np.append(0, counts) + theta))
+        gap = (y - mean) / (mean + theta)
+        log_ratio = np.where(
+            gap > -0.5, np.log1p(np.maximum(gap, -0.5)), np.log((y + theta) / (mean + theta))
         )
-        score = first[which] - np.log1p(mean / theta) + (mean - y) / (mean + theta)
-        information = second[which] - (mean**2 / theta + y) / (mean + theta) ** 2
-        return theta * score, theta**2 * information
+        return theta * (first[which] + log_ratio - gap), -(theta**2) * (second[which] + gap**2 / (y + theta))
 
     def drift(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
         """The derivatives in ln(theta) of each row's deviance and score."""
@@ -69,13 +71,32 @@ class NegativeBinomial(Poisson):
         return 2 * (score + theta * (np.logaddexp(0, odds) - np.log1p(y / theta))), score * expit(odds)
 
 
-@objective_of.register(NegativeBinomial)
-class CountObjective(SmoothObjective):
-    loss: NegativeBinomial
+def _past_stirling(x: Vector) -> tuple[Vector, Vector]:
+    """digamma(x) - ln(x), and its derivative. Near Poisson's limit theta's score is all in these small remainders."""
+    r = 1 / np.maximum(x, SERIES_FROM)
+    first = -r / 2 - r**2 / 12 + r**4 / 120 - r**6 / 252
+    second = r**2 / 2 + r**3 / 6 - r**5 / 30 + r**7 / 42
+    near = x < SERIES_FROM
+    return np.where(near, digamma(x) - np.log(x), first), np.where(near, polygamma(1, x) - 1 / x, second)
 
-    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
-        rows, loss = self.rows_at(v), self.loss
-        total = self.sample.sum(
-            lambda batch: batch.weigh(loss.saturated(batch.response) - rows(batch).value / 2).sum()
-        )
-        return mean_weight * float(total)
+
+@dataclass(frozen=True, eq=False)
+class ExpectedRows(RowLoss):
+    """Each row's curvature is its expectation, if the counts have the means of the fit ``plain``."""
+
+    plain: RowLoss
+
+    def __call__(self, batch: Batch) -> Expansion:
+        y, eta = self.arguments(batch)
+        expected = self.loss.expand(np.exp(self.plain.arguments(batch)[1]), eta).curvature
+        return self.loss.expand(y, eta)._replace(curvature=expected)
+
+
+@dataclass(frozen=True)
+class ExpectedCounts(SmoothObjective):
+    """The negative binomial's risk as R's standard errors see it: with the expected curvature, not the observed."""
+
+    plain: RowLoss
+
+    def rows_at(self, v: Vector) -> RowLoss:
+        return ExpectedRows(**vars(super().rows_at(v)), plain=self.plain)

@@ -74,10 +74,11 @@ class Cox(Loss):
         return np.arange(1, features)
 
     def mean(self, eta: Vector) -> Vector:
-        return np.exp(eta)
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
 
     def slope(self, eta: Vector) -> Vector:
-        return np.exp(eta)
+        return self.mean(eta)
 
     def assess(self, sample: Sample, predictors: Matrix, trained_on: Sample | None = None) -> Vector:
         """The risk of each column of ``predictors``, with the rows' own risk sets.
@@ -145,7 +146,14 @@ class CoxObjective(SmoothObjective):
         return vectors[:, values < NO_INFORMATION * self._held[0].deaths.sum() / self.sample.weight]
 
     def identified(self) -> "CoxObjective":
-        if not self.geometry.size or not self.flat.size:
+        if not len(self.geometry.coefs):  # the null model
+            return self
+        if not self.geometry.size or self.flat.shape[1] == self.geometry.size:
+            raise DataError(
+                "no feature differs among the rows that are at risk together, so Cox's model has nothing to estimate. "
+                "Each is constant, or the strata decide it."
+            )
+        if not self.flat.size:
             return self
         aliased = last_columns(self.geometry, self.flat)
         return replace(self, geometry=without_intercept(self.geometry.single, aliased))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import erfcx, expit, exprel, log_ndtr, ndtri, xlogy
+from scipy.special import erfcx, exprel, log_ndtr, ndtri, xlogy
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.families import Binomial, Gamma, GLMFamily, Poisson
@@ -92,8 +92,12 @@ def power_deviance(y: Vector, log_mean: Vector, power: float) -> Expansion:
 def negative_binomial(y: Vector, eta: Vector, theta: float) -> Expansion:
     """2 * (y * ln(y / mu) - (y + theta) * ln((y + theta) / (mu + theta))), with mu = exp(eta)."""
     odds = eta - np.log(theta)
-    share, rest = expit(odds), expit(-odds)
-    value = xlogy(y, y) - y * eta - (y + theta) * (np.log1p(y / theta) - np.logaddexp(0, odds))
+    # Arranged so that no large terms cancel, however large the counts or theta.
+    above, small = np.maximum(odds, 0), np.exp(-np.abs(odds))
+    soft, lesser = np.log1p(small), small / (1 + small)
+    share, rest = np.where(odds > 0, 1 - lesser, lesser), np.where(odds > 0, lesser, 1 - lesser)
+    value = y * (soft + (above - odds) - np.log1p(theta / (y + (y == 0))))
+    value += theta * (soft + above - np.log1p(y / theta))
     return Expansion(2 * value, y * rest - theta * share, (y + theta) * share * rest)
 
 

@@ -58,6 +58,10 @@ class Loss:
     def weight_names(self, features: Sequence[str]) -> list[str]:
         return [features[at] for at in self.sources(len(features))]
 
+    def saturated(self, y: Vector) -> Any:
+        """Each row's log-likelihood where its deviance is zero; NaN where none is defined."""
+        return np.nan
+
     def allows(self, y: Vector) -> Vector:
         return np.ones(len(y), dtype=bool)
 

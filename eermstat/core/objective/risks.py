@@ -105,7 +105,11 @@ class Objective:
 
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
         """With the weights as the user gave them. NaN for a loss that has none."""
-        return np.nan
+        rows, saturated = self.rows_at(v), self.loss.saturated
+        total = self.sample.sum(
+            lambda batch: batch.weigh(saturated(batch.response) - rows(batch).value / 2).sum()
+        )
+        return mean_weight * float(total)
 
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""

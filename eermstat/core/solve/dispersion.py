@@ -4,7 +4,9 @@ It is then held fixed along the path. Estimated afresh at each point it would co
 points' risks would be on one scale, and the program would not be convex.
 """
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +14,16 @@ from eermstat.core.data.columns import Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.objective.counts import NegativeBinomial
 from eermstat.core.objective.risks import RowLoss
+from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.errors import SolverError
+from eermstat.errors import EERMError, SolverError
 
-# Both are shares of the variance of a typical row.
-PRECISION = 1e-9
-NO_EXCESS = 1e-6  # a smaller excess over Poisson's variance is lost in the rounding of theta's score
+# These three are shares of the variance of a typical row.
+PRECISION, PILOT_PRECISION = 1e-9, 1e-3
+NO_EXCESS = 1e-6  # a smaller excess over Poisson's variance is none
+CLEAR_EXCESS = (
+    10  # where theta is under this many typical means, a pilot cannot have found the excess by chance
+)
 MOST_ROUNDS = 200
 LONGEST_STEP = 1.0  # in ln(theta), where the likelihood need not be concave
 
@@ -29,21 +35,38 @@ def with_dispersion(optimiser: Optimiser) -> Optimiser:
     """
     if not isinstance(optimiser.setting.loss, NegativeBinomial):
         return optimiser
-    poisson = _under(optimiser, np.inf)
-    sample, erm = poisson.objective.sample, poisson.require_erm()
-    rows = poisson.objective.rows_at(erm.v)
-    excess, squares, total = sample.sum(lambda batch: _excess(rows, batch))
-    level, theta = squares / total, squares / excess if excess > 0 else np.inf
+    return _estimate(optimiser, PRECISION)[0]
+
+
+def _estimate(optimiser: Optimiser, precision: float) -> tuple[Optimiser, Solution]:
+    """Plain ERM at the present theta, then a Newton step in theta, and so on. The two hardly interact."""
+    erm, theta, level = _start(optimiser)
     for _ in range(MOST_ROUNDS):
         if level / theta < NO_EXCESS:
-            return poisson
-        step, fitted = _step(sample, rows, theta), _under(optimiser, theta)
-        if rows.loss == fitted.setting.loss and abs(step) * level / (level + theta) < PRECISION:
-            return fitted
-        fitted = _under(optimiser, theta := float(theta * np.exp(step)))
+            fitted = _under(optimiser, np.inf)
+            return fitted, fitted.require_erm()
+        fitted = _under(optimiser, theta)
         erm = fitted.at(0.0, near=replace(erm, model=fitted.objective.model_at(erm.v)))
-        rows = fitted.objective.rows_at(erm.v)
+        step = _step(fitted.objective.sample, fitted.objective.rows_at(erm.v), theta)
+        if abs(step) * level / (level + theta) < precision:
+            vars(fitted)["erm"] = erm  # which spares it finding that again
+            return fitted, erm
+        theta = float(theta * np.exp(step))
     raise SolverError("the negative binomial's dispersion did not settle. Use family='quasipoisson'.")
+
+
+def _start(optimiser: Optimiser) -> tuple[Solution, float, float]:
+    """Weights, theta and a typical mean: a pilot's if it shows overdispersion, and else from Poisson's residuals."""
+    pilot, fitted = getattr(optimiser.objective, "pilot", None), _under(optimiser, np.inf)
+    if pilot is not None:
+        with suppress(EERMError):  # a rare level may separate a share of the rows
+            found, erm = _estimate(replace(optimiser, objective=pilot), PILOT_PRECISION)
+            _, squares, total = pilot.sample.sum(partial(_excess, found.objective.rows_at(erm.v)))
+            if (theta := vars(found.setting.loss)["theta"]) < CLEAR_EXCESS * squares / total:
+                return erm, theta, squares / total
+    erm = fitted.require_erm()
+    excess, squares, total = fitted.objective.sample.sum(partial(_excess, fitted.objective.rows_at(erm.v)))
+    return erm, squares / excess if excess > 0 else np.inf, squares / total
 
 
 def _under(optimiser: Optimiser, theta: float) -> Optimiser:

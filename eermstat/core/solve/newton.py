@@ -14,7 +14,7 @@ from eermstat.core.objective.goals import Goal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
-from eermstat.core.solve.separation import Escape, held
+from eermstat.core.solve.separation import Escape, held, separation_along
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, SolverError
 
@@ -28,6 +28,8 @@ CONVERGED_STEP = 30
 LONG_STEP, FLAT = 1e-4, 1e-7  # a step this long, with this little curvature, may be one of an endless series
 MOST_BEND = 1.8  # Armijo's condition, asking for a tenth of the fall that the gradient promises
 MOST_HALVINGS = 100
+# Where a feature orders all survival times, the gaps between rows are so small that steps stall above a risk of 0.
+NEARLY_NONE = 0.01
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,14 @@ class Newton(Engine):
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
                 model = better
             else:
-                raise self._failure("no Newton step lowers the risk.")
-        raise self._failure(f"the fit did not converge in {steps} Newton steps.")
+                raise self._failure("no Newton step lowers the risk.", model)
+        raise self._failure(f"the fit did not converge in {steps} Newton steps.", model)
 
-    def _failure(self, message: str) -> EERMError:
+    def _failure(self, message: str, model: Quadratic) -> EERMError:
         """Where a link gives no mean for some predictors, steps stall at that edge."""
         loss = self.setting.loss
+        if not loss.ordinary and model.value < NEARLY_NONE * self.objective.units.risk:
+            return separation_along(self.setting, self.objective.geometry, model.point)
         if np.isinf(loss.lowest):
             return SolverError(message)
         return DataError(

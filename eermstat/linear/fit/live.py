@@ -69,7 +69,7 @@ class LiveFit(Fit):
         return Training(self._rows, self._optimiser, self._covariance.progress)
 
     def column(self, name: str) -> Any:
-        loss, objective = self.setup.loss, self._optimiser.objective
+        loss, objective = self.setup.loss, self._local.objective
         if name == "leverage":
             response, leverage = None if self._is_own else self._local.response, None
             if response is not None:

@@ -85,16 +85,8 @@ def test_weights_errors_likelihood_and_predictions(case):
         assert_allclose(res.predict(data.iloc[ROWS], "linear"), r["linear"], atol=1e-7)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("negbin")])
+@pytest.mark.parametrize("case", CASES)
 def test_robust_errors(case):
-    res = model_of(case)[0].fit(lam=0, cov_type="HC1")
-    assert_allclose(
-        in_r_order(res, case)["std_error"] * np.sqrt(res.df_resid / res.nobs), R[case]["robust"], rtol=1e-6
-    )
-
-
-@pytest.mark.parametrize("case", ["negbin", "negbin_weighted"])
-def test_robust_errors_nb(case):
     res = model_of(case)[0].fit(lam=0, cov_type="HC1")
     assert_allclose(
         in_r_order(res, case)["std_error"] * np.sqrt(res.df_resid / res.nobs), R[case]["robust"], rtol=1e-6
