@@ -113,14 +113,20 @@ def _splits(optimiser: Optimiser, folds: Any, seed: int) -> tuple[Iterator[Fold]
     if arguments.whole_number("folds", folds, 2) > units:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
-    np.random.default_rng(seed).shuffle(fold)
+    rng = np.random.default_rng(seed)
+    if optimiser.objective.ordinary or sample.n_groups is not None:
+        rng.shuffle(fold)
+    else:  # each class, or the events, are dealt out in turn, so that no fit lacks any that has two rows
+        fold[np.lexsort([rng.permutation(units), _response_and_groups(sample)[0]])] = fold.copy()
     return folds_of(
         optimiser, fold[sample.ways[0]] if sample.ways else fold, sample.n_groups is not None
     ), int(folds)
 
 
 def _response_and_groups(sample: Sample) -> tuple[Any, Any]:
+    """Of a survival response, the event."""
     response, groups = zip(*sample.sum(lambda batch: [(batch.response.copy(), batch.groups)]))
+    response = tuple(each if each.ndim == 1 else each[:, 1] for each in response)
     if sample.n_groups is None:
         return np.concatenate(response), None
     return np.concatenate(response), sample.ways[0][

@@ -27,7 +27,7 @@ def predictions(
     >>> predictions(pd.Series(["a", "b", "a"], name="ward"), [1.0, 2.0, 1.1]).get_xlabel()
     'ward'
     """
-    ax = style.axes(ax, style.name_of(signal, "signal"), "prediction")
+    ax = style.axes(ax, style.name_of(signal, "signal"), style.name_of(fitted, "prediction"))
     values = pd.Series(signal)
     if values.dtype.kind in "iuf":
         x, shift = values.to_numpy(dtype=float, na_value=np.nan), 0.0

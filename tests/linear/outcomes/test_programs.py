@@ -62,7 +62,7 @@ def test_every_form_lies_on_the_primal_path(outcome, data, form):
 
 
 def test_the_lasso_and_ones_own_program_agree(outcome, data):
-    model = outcome.model(data, "a + b + c + I(k / 5) | u")
+    model = outcome.model(data, "a + b + c + I(k / 50) | u")
     res = model.fit(lam=0.5, l1=0.1)
     assert 0 in weights_of(res)
     own = model.fit(lam=0.5, penalty=lambda w: 0.1 * cp.norm1(w.slopes))
@@ -96,7 +96,10 @@ def test_a_wide_fit_is_that_of_the_same_rows_repeated(outcome, make, penalty):
     assert_allclose(wide.evaluate(data.iloc[new]), tall.evaluate(data.iloc[new]), rtol=1e-5)
 
 
-@pytest.mark.parametrize("form", [{"lam": 1}, {"keep": 0.8}, {"eta": -1.5}, {"explainability": 0.5}])
+@pytest.mark.parametrize(
+    "form",
+    [{"lam": 1}, {"keep": 0.8}, {"eta": -1.5}, {"explainability": 0.5}, {"keep": 0.97, "calibrate": True}],
+)
 def test_errors_are_the_fits_response_to_each_clusters_weight(outcome, make, form):
     """The infinitesimal jackknife, by finite differences. Theta's share, and Efron's, are right only in the limit."""
     data = make(1200).assign(
