@@ -14,7 +14,6 @@ from eermstat.inputs.levels import listing
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.survival import strata_of
-from eermstat.report import plots
 
 MOST_RANKS_SHOWN = 8
 MOST_CURVES = 12  # as many as a legend can name
@@ -63,6 +62,8 @@ def of_class(fit: Fit, values: Any, level: Any) -> Any:
 
 def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
     """The curves of the rows of ``new``; or of three typical training rows, in the largest stratum."""
+    from eermstat.report import plots
+
     if fit.survival is None:
         raise EERMError("survival curves are for Cox's model, whose response is Surv(time, event).")
     if new is None:
