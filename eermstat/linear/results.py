@@ -1,6 +1,7 @@
 """What ``model.fit()`` returns. It labels the figures of a `Fit`, under statsmodels' names where they exist."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from eermstat.core.inference.entropy import EntropyBounds
 from eermstat.core.solve.certificate import KKT
+from eermstat.errors import EERMError
 from eermstat.inputs import arguments
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients
@@ -371,7 +373,13 @@ class Results:
         """Write one self-contained HTML page for a reader who does not code, and return its path."""
         from eermstat.linear.present.page import write_page
 
-        return write_page(self.record, file)
+        free_risk = np.nan
+        if self.record.setup.terms and self._model is not None:
+            with suppress(
+                EERMError
+            ):  # with more columns than rows, or separated classes, there is no such fit
+                free_risk = self._model.fit(lam=0, progress=False).risk
+        return write_page(self.record, file, free_risk)
 
     def rules(self, data: Any = None, max_rules: int | None = None, **options: Any) -> Any:
         """A few rules, in the data's own columns, that describe the predictions.

@@ -158,9 +158,14 @@ class RuleSummary(FittedRules):
             raise EERMError("this summary merged no rules, so it has no dendrogram.")
         return self.dendrogram.plot(ax)
 
-    def report(self, file: str | Path) -> Path:
-        """Write one self-contained HTML page, on which a reader sorts the rules and moves the cut."""
-        return display.write_page(self, file)
+    def report(self, file: str | Path, *, decision: str | None = None, model: str | None = None) -> Path:
+        """Write one self-contained HTML page for a reader who does not code, and return its path.
+
+        ``decision`` and ``model`` name what is decided and what decides it, such as "the loan decision".
+        """
+        from eermstat.rules.summary.page import write_page
+
+        return write_page(self, file, decision, model)
 
     def why(self, row: Any, nearest: int | None = None) -> pd.DataFrame:
         """The rules that apply to a row, and the part that each plays. Rule 0 is the default.

@@ -34,7 +34,7 @@ def test_every_fit_has_its_plots_and_its_page(data, name, tmp_path):
     res = es.eerm(formula, data, **model).fit(**fit)
     _, axes = plt.subplots(len(KINDS))
     assert [res.plot(kind, ax=ax) for kind, ax in zip(KINDS, axes)] == list(axes)
-    assert f"fitted to {len(data)} rows" in res.report(tmp_path / "fit.html").read_text()
+    assert f"On the {len(data)} rows" in res.report(tmp_path / "fit.html").read_text()
 
 
 def test_plots_show_the_fits_own_numbers(data, make_data):

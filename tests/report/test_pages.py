@@ -1,4 +1,7 @@
+"""What every page can do, tried in a browser on made-up blocks."""
+
 import io
+import subprocess
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -6,136 +9,117 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import eermstat as es
-from eermstat.report import pages, plots
+from eermstat.report import Facts, Table, plots
+from eermstat.report.pages import Findings, Listing, Plot, Slider, Stop, write_page
+
+RULES = pd.DataFrame(
+    {
+        "Rule": ["1", "2", "3", "4"],
+        "If": [
+            ["job is “management”"],
+            ["age is under 25", "and job is “clerk”"],
+            ["owner_age is 9"],
+            ["agent is X"],
+        ],
+        "Add": ["add 9", "", "add 10", "subtract 2"],
+    }
+)
+AMOUNTS = {"Rule": [1, 2, 3, 4], "Add": [9, np.nan, 10, -2]}
 
 
-def cells(page, table, column):
-    return page.locator(f"#{table} tbody td:nth-child({column})").all_text_contents()
-
-
-def measures(page):
-    return page.locator("#measures dd span").all_text_contents()
-
-
-def colour_under(page, selector):
-    """The colour on screen at the middle of an element."""
-    image = plt.imread(io.BytesIO(page.locator(selector).screenshot()))
-    return image[image.shape[0] // 2, image.shape[1] // 2, :3]
-
-
-@pytest.fixture
-def fit_file(tmp_path, odd_summary, names):
-    path = pd.DataFrame({"lam": [0, 1, np.inf], "entropy": [1.5, 0.5, -np.inf], "risk": [2.0, 3.0, 7.0]})
-    weights = pd.DataFrame(np.outer([4, 2, 0], np.arange(len(names)) - 1.0), columns=names)
-    figures = {names[1]: lambda ax: plots.weights(weights.iloc[1], ax=ax)}
-    parts = {"summary": odd_summary, "findings": names, "path": path, "weights": weights, "plots": figures}
-    return pages.fit_page(tmp_path / "fit.html", fitted=1, **parts)
+def numbers(page):
+    return "".join(page.locator("table.sortable tbody tr:visible td:first-child").all_text_contents())
 
 
 @pytest.fixture
-def rules_file(tmp_path, odd_summary, names):
-    rules = pd.DataFrame(
-        {"rule": names[:4], "outcome": ["<b>", "low", "<b>", "low"], "lift": [9.0, np.nan, 10.01, 10.02]}
-    )
-    cuts = [pages.Cut(rules[:n], [("Rules", n)], height) for n, height in [(0, None), (3, 0.6), (4, 0.2)]]
-    return pages.rules_page(
-        tmp_path / "rules.html",
-        summary=odd_summary,
-        findings=names,
-        cuts=cuts,
-        chosen=2,
-        title=names[1],
-        formats={"lift": ".1f"},
-        dendrogram=lambda ax: plots.dendrogram([(0, 2, 0.4), (1, 3, 0.8)], names[:4], ax=ax),
-    )
+def file(tmp_path, odd_summary, names):
+    def draw(ax):
+        plots.trade_off([1.5, 0.5], [2.0, 3.0], erm=(1.5, 2.0), fit=(0.5, 3.0), ax=ax)
+
+    def stop(rows, mark):
+        amounts = {name: values[:rows] for name, values in AMOUNTS.items()}
+        listing = Listing(RULES[:rows], amounts, outcomes=["<b>", "low", "<b>", "low"][:rows])
+        return Stop(f"{rows} rules", [Facts("", [("Rules", rows)]), listing], mark)
+
+    wide = pd.DataFrame(np.random.default_rng(0).normal(0, 30, (3, 14)), names[:3]).add_prefix("column ")
+    bars = Listing(pd.DataFrame({"Input": ["a", "b" * 200], "Size": ["2", "1"]}), bars={"Size": [1, 0.5]})
+    slider = Slider(("fewer", "more"), [stop(2, (1.5, 2.0)), stop(4, (0.5, 3.0))], 1, Plot(names[1], draw))
+    chapters = {names[0]: [Findings(names)], "None": [], "Rules": [slider], "More": [bars, Table("", wide)]}
+    return write_page(tmp_path / "page.html", names[3], chapters | {"Odd": odd_summary.sections})
 
 
-def test_the_slider_changes_weights_risk_and_entropy(visit, fit_file):
-    page = visit(fit_file)
-    assert measures(page) == ["3.000", "0.5000", "1.000"]
-    assert cells(page, "weights", 2)[0] == "-2.000"
-    page.locator("#slider").press("ArrowLeft")
-    assert measures(page) == ["7.000", "−∞", "∞"]
-    assert cells(page, "weights", 2)[0] == "0"
-    page.click("#reset")
-    assert measures(page)[0] == "3.000"
+def test_a_page_is_whole_on_a_phone_on_a_desk_and_on_paper(visit, file, check_layout, tmp_path):
+    page = visit(file)
+    check_layout(page)
+    widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
+    assert widths[0] == pytest.approx(2 * widths[1], rel=0.01)
+    subprocess.run(["pdftoppm", "-png", "-r", "40", tmp_path / "page.pdf", tmp_path / "sheet"], check=True)
+    blue = [
+        np.abs(plt.imread(sheet) - mpl.colors.to_rgb(plots.style.BLUE)).max(axis=2) < 0.02
+        for sheet in tmp_path.glob("sheet*")
+    ]
+    assert max(sheet.sum(axis=1).max() for sheet in blue) > 30  # a bar's row of pixels
 
 
-def test_the_ring_stands_on_the_point_that_is_shown(visit, fit_file):
-    page = visit(fit_file)
-    for position, colour in [("1", plots.style.VERMILION), ("0", plots.style.INK)]:
-        page.fill("#slider", position)
-        np.testing.assert_allclose(colour_under(page, "#marker"), mpl.colors.to_rgb(colour), atol=0.02)
+def test_names_are_shown_as_typed_and_images_load(visit, file, names):
+    page = visit(file)
+    assert page.locator(".findings li").all_text_contents() == names
+    assert page.title() == page.text_content("h1") == names[3]
+    assert page.locator("h2").all_text_contents() == [names[0], "Rules", "More", "Odd"]
+    assert page.evaluate("[...document.images].map(image => [image.naturalWidth > 0, image.alt])") == [
+        [True, names[1]]
+    ]
 
 
-def test_names_are_shown_as_typed_and_images_load(visit, fit_file, names):
-    page = visit(fit_file)
-    assert cells(page, "weights", 1) == page.locator("#findings li").all_text_contents() == names
-    assert page.title() == names[3]
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+def test_the_slider_shows_one_stop_and_its_ring_stands_on_that_point(visit, file):
+    page = visit(file)
+    for position, rules, colour in [("0", "12", plots.style.INK), ("1", "1234", plots.style.VERMILION)]:
+        page.fill("[type=range]", position)
+        image = plt.imread(io.BytesIO(page.locator(".ring:visible").screenshot()))
+        np.testing.assert_allclose(
+            image[len(image) // 2, len(image) // 2, :3], mpl.colors.to_rgb(colour), atol=0.02
+        )
+        assert numbers(page) == rules
+    page.locator("[type=range]").press("ArrowLeft")
+    page.click(".control button")
+    assert numbers(page) == "1234" and page.is_disabled(".control button")
 
 
-def test_rules_sort_by_their_unrounded_numbers_with_gaps_last(visit, rules_file, names):
-    page = visit(rules_file)
-    for order in ([3, 2, 0, 1], [0, 2, 3, 1]):
-        page.click("#rules th:has-text('lift') button")
-        assert cells(page, "rules", 1) == [names[i] for i in order]
+def test_amounts_sort_as_numbers_with_gaps_last(visit, file):
+    page = visit(file)
+    for heading, order in [("Add", "3142"), ("Add", "4132"), ("Rule", "1234")]:
+        page.click(f"th:visible button:text-is('{heading}')")
+        assert numbers(page) == order
 
 
-def test_rules_filter_by_words_and_outcome(visit, rules_file, names):
-    page = visit(rules_file)
-    assert page.title() == page.text_content("h1") == names[1]
-    page.fill("#search", "SCRIPT")
-    assert cells(page, "rules", 1) == names[:2]
-    page.select_option("#outcome", "<b>")
-    assert cells(page, "rules", 1) == names[:1]
-    assert page.text_content("#count") == "1 of 4 shown"
+def test_the_filter_finds_whole_words_and_a_print_says_so(visit, file, printed):
+    page = visit(file)
+    for words, found in [("age", "23"), ("AG", "234"), ("manag", "1"), ("job 25", "2"), ("job", "12")]:
+        page.fill("[type=search]", words)
+        assert numbers(page) == found
+    page.select_option("select", "<b>")
+    assert numbers(page) == "1"
+    assert "Showing 1 of 4 rules: those with the words “job” and the outcome <b>." in printed(page)
 
 
-def test_moving_the_cut_changes_the_rules_and_the_line(visit, rules_file, names):
-    page = visit(rules_file)
-    before = page.locator("#line").bounding_box()["x"]
-    page.fill("#slider", "1")
-    assert (cells(page, "rules", 1), page.text_content("#facts dd")) == (names[:3], "3")
-    assert page.locator("#line").bounding_box()["x"] > before + 100
-    page.fill("#slider", "0")
-    assert cells(page, "rules", 1) == [] and page.is_hidden("#line")
+def test_after_back_controls_and_content_agree(visit, file):
+    page = visit(file)
+    page.fill("[type=range]", "0")
+    page.fill("[type=search]", "clerk")
+    file.with_name("other.html").write_text("<link rel=icon href=data:,>")
+    page.goto(file.with_name("other.html").as_uri())
+    page.go_back()
+    page.wait_for_timeout(100)  # a browser restores controls after the page has loaded
+    state = page.input_value("[type=range]"), page.input_value("[type=search]"), numbers(page)
+    assert state in [("0", "clerk", "2"), ("1", "", "1234")]
 
 
-def test_writing_a_page_opens_no_figure_and_leaves_settings_alone(fit_file):
+def test_with_scripts_off_the_chosen_stop_shows_and_no_control_does(visit, file):
+    page = visit(file, java_script_enabled=False)
+    assert numbers(page) == "1234" and page.locator("input:visible, button:enabled:visible").count() == 0
+
+
+def test_writing_a_page_opens_no_figure_and_leaves_settings_alone(file):
     assert plt.get_fignums() == []
     assert mpl.rcParams["svg.fonttype"] == mpl.rcParamsDefault["svg.fonttype"]
-    assert "http://" not in fit_file.read_text(encoding="utf-8")
-
-
-@pytest.fixture
-def odd_data():
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(400, 3)), columns=["<script>", "a_b & 50%", "最高気温"])
-    return data.assign(**{"a|b": rng.choice(["$x$", "Sademäärä"], 400)})
-
-
-def test_the_page_of_a_real_fit_runs_from_least_squares_to_the_fit(visit, tmp_path, odd_data):
-    x = odd_data.iloc[:, :3]
-    y = x @ [1, 2, 3] + np.random.default_rng(1).normal(size=len(x))
-    res = es.eerm("y ~ `<script>` + `a_b & 50%` + 最高気温 | `a|b`", odd_data.assign(y=y)).fit(lam=1)
-    page = visit(res.report(tmp_path / "fit.html"))
-    assert cells(page, "weights", 1) == ["Intercept", *x]
-    np.testing.assert_allclose(np.float64(cells(page, "weights", 2)), res.params, rtol=5e-3)
-    np.testing.assert_allclose(np.float64(measures(page)[:2]), [res.risk, res.entropy], rtol=5e-3)
-    page.locator("#slider").press("Home")
-    least_squares = np.linalg.lstsq(np.c_[np.ones(len(x)), x], y)[0]
-    np.testing.assert_allclose(np.float64(cells(page, "weights", 2)), least_squares, rtol=5e-3)
-
-
-def test_the_page_of_a_real_rule_summary_starts_at_its_rules(visit, tmp_path, odd_data):
-    high = (odd_data["<script>"] > 0.5) & (odd_data["a|b"] == "$x$") | (odd_data["最高気温"] > 1)
-    summary = es.rules.summarize(odd_data, np.where(high, "high", "low"), random_state=0)
-    page = visit(summary.report(tmp_path / "rules.html"))
-    assert cells(page, "rules", 1) == summary.table()["rule"].tolist()
-    page.fill("#search", "<script>")
-    assert 0 < len(cells(page, "rules", 1)) < len(summary.rules)
-    page.fill("#search", "")
-    page.locator("#slider").press("ArrowRight")
-    assert cells(page, "rules", 1) == summary.at(len(summary) - 1).table()["rule"].tolist()
+    assert "http://" not in file.read_text(encoding="utf-8")

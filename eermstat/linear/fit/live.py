@@ -239,8 +239,13 @@ class LiveFit(Fit):
     def erm(self) -> Fit | None:
         if self.is_plain_erm:
             return self
-        if (solution := self._optimiser.erm) is None:
-            return None
+        return None if (solution := self._optimiser.erm) is None else self._sibling(solution)
+
+    def at(self, lam: float) -> Fit:
+        solution = self._optimiser.require_erm() if lam == 0 else self._optimiser.at(lam, near=self._solution)
+        return self._sibling(solution)
+
+    def _sibling(self, solution: Solution) -> Fit:
         chosen = ChosenForm(Lam(solution.lam), "lam", solution.lam)
         return LiveFit(self._design, self._rows, self._optimiser, chosen, solution, self._covariance)
 

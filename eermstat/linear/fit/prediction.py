@@ -63,10 +63,11 @@ def predictions(fit: Fit, new: Any, linear: bool = False) -> Any:
     """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``."""
     if new is None:
         return fit.column("linear" if linear else "fitted")
+    rows = new if isinstance(new, Rows) else fit.design.rows(new)
     if isinstance(fit.setup.loss, ClassLoss):
-        return collect(fit.design.rows(new), class_predictor(fit), "linear" if linear else "fitted", pad=True)
+        return collect(rows, class_predictor(fit), "linear" if linear else "fitted", pad=True)
     predictor = Predictor(fit.point.origin, fit.point.predictor)
-    return predictor.predict(fit.design.rows(new), None if linear else fit.setup.loss)
+    return predictor.predict(rows, None if linear else fit.setup.loss)
 
 
 def class_predictor(fit: Fit) -> ClassPredictor:

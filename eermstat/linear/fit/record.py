@@ -29,6 +29,7 @@ from eermstat.linear.fit.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
 FEW_ROWS = 60  # on fewer degrees of freedom, t's 95% point is above 2
+_NO_ROWS = "this needs the training rows, which stored results do not hold. Fit the model again."
 
 
 def unknown_cov(size: int) -> Matrix:
@@ -141,9 +142,11 @@ class Fit:
     calibration_slope: float = np.nan
 
     def training(self) -> Training:
-        raise EERMError(
-            "this needs the training rows, which stored results do not hold. Fit the model again."
-        )
+        raise EERMError(_NO_ROWS)
+
+    def at(self, lam: float) -> "Fit":
+        """The fit of the same program, on the same rows, at which every user has this lam."""
+        raise EERMError(_NO_ROWS)
 
     def column(self, name: str) -> Any:
         """One of `residuals.COLUMNS`, for the used rows."""

@@ -1,50 +1,165 @@
-"""What the report page of a fit holds."""
+"""The page of a fit: its findings, the trade-off to move along, a few plots, and the full summary."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.inference.entropy import entropy
-from eermstat.linear.fit.record import Fit
-from eermstat.linear.present import wording
-from eermstat.linear.present.figures import FIGURES, path_through
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.path import lams_of
+from eermstat.linear.present.figures import FIGURES
+from eermstat.linear.present.input_effects import (
+    MOST_INPUTS,
+    InputEffects,
+    sample_of_inputs,
+    variations,
+    weight_sizes,
+)
+from eermstat.linear.present.scales import AmountScale, scale_of
+from eermstat.linear.present.story import Standpoint, knowledge, miss, ordinary_name, story
 from eermstat.linear.present.summary import summarise
-from eermstat.report import pages
+from eermstat.progress import track
+from eermstat.report import Facts, Note, pages, plots
+from eermstat.report.prose import counted, percent
 
-CAPTIONS = {
-    "weights": "How much each feature moves the prediction, with 95% intervals, beside the ordinary fit (ERM).",
-    "predictions": "Predictions against the user's signal: the tighter the band, the easier they are to anticipate.",
-    "residuals": "What the predictions miss. A slope here is the price of staying close to the signal.",
-}
+_STOPS = 14
+_SHOWN_CHANGES = 4  # of a category with more levels, the largest
+_GLOSSARY = (
+    "Risk is the mean loss. Plain ERM is the ordinary fit, which has the least risk. The signal is what the user "
+    "knows. Entropy, in nats, is the logarithm of the typical error of the user's guess, on the scale of the weights, "
+    "and explainability is how far it lies below plain ERM's. E* joins risk and entropy in one score, "
+    "of which 1 is best."
+)
 
 
-def write_page(fit: Fit, file: Any) -> Any:
-    path, own = path_through(fit)
-    table = path.table.drop(columns=["eta"]).dropna(axis=1, how="all")
-    weights, cond_var = path.params, float(np.sum(fit.point.cond_var))
-    if own is None:  # the fit is off the path, so it gets a stop of its own, in order of entropy
-        fitted = max(int(np.count_nonzero(table["cond_var"] > cond_var)), 1)
-        row = {
-            "risk": fit.point.risk,
-            "cond_var": cond_var,
-            "entropy": entropy(cond_var),
-            "e_star": fit.e_star,
-        }
-        table, weights = (
-            pd.concat([frame[:fitted], pd.DataFrame([extra]), frame[fitted:]], ignore_index=True)
-            for frame, extra in ((table, row), (weights, fit.named(fit.point.params)))
-        )
-    else:
-        fitted = int(np.searchsorted(table["lam"], own))
-    return pages.fit_page(
-        file,
-        summary=summarise(fit),
-        title=f"Predicting {fit.design.response.name}, for a user who knows {' or '.join(fit.user_names)}",
-        findings=list(wording.story(fit)),
-        path=table,
-        weights=weights,
-        fitted=fitted,
-        plots={caption: partial(FIGURES[kind], fit) for kind, caption in CAPTIONS.items()},
+def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
+    """``free_risk`` is that of plain ERM with no penalty or constraint, or NaN."""
+    scale, fits = scale_of(fit), _along_the_path(fit)
+    sizes = pd.concat([weight_sizes(each) for each in (fit, fit.erm or fit)], axis=1, keys=["own", "erm"])
+    largest = sizes.sort_values(["own", "erm"], ascending=False).index[:MOST_INPUTS]
+    sample = sample_of_inputs(fit)
+    varied, rows = list(variations(fit, sample, largest)), fit.design.rows(sample)
+
+    def standpoint(each: Fit) -> Standpoint:
+        errors = [scale.guess_error(each, rows, user) for user in range(len(each.users))]
+        effects = [variation.effects(partial(scale.predict, each)) for variation in varied]
+        return Standpoint(each, errors, sorted(effects, key=lambda found: -found.importance))
+
+    points = [standpoint(each) for each in track(fits, "Stops of the page", fit.training().progress)]
+    chosen = [each is fit for each in fits].index(True)
+    findings = story(scale, points[chosen], None if fit.erm is None else points[0], free_risk)
+    explanation = (
+        "Each effect is the change in the prediction, on average, when that input alone changes. It describes the "
+        "model, and need not be a cause in the world. A bar shows how far its input typically moves a prediction, "
+        "and all bars are on one scale."
     )
+    if others := len(sizes) - len(varied):
+        explanation += (
+            f" Not shown: {counted(others, 'input')} with less weight, or that cannot change alone."
+        )
+    users = " or ".join(knowledge(fit.design))
+    chapters: dict[str, list[pages.Block]] = {
+        "In short": [pages.Findings(list(findings))],
+        "What moves the prediction": [Note(explanation), _slider(scale, points, chosen)],
+        "For the statistician": [
+            Note(_GLOSSARY),
+            *summarise(fit).sections,
+            *_reference_levels(fit),
+            *_plots(fit),
+        ],
+    }
+    return pages.write_page(file, f"Predicting {scale.subject()}, for someone who knows {users}", chapters)
+
+
+def _along_the_path(fit: Fit) -> list[Fit]:
+    """Fits from plain ERM to the far end, with this one among them in its place."""
+    lam, total = fit.point.lam, fit.point.cond_var.sum()
+    own = lam[0] if (lam == lam[0]).all() and fit.setup.form != OWN_PROGRAM else np.nan
+    if fit.erm is not None and not fit.knee.any():
+        return [fit] if fit.is_plain_erm else [fit.erm, fit]  # there is nothing to trade
+    lams = lams_of(fit.training().optimiser, None, _STOPS)
+    others = [fit.at(each) for each in lams[lams != own]]
+    before = sum(each.is_plain_erm or each.point.cond_var.sum() > total for each in others)
+    return [fit, *others] if fit.is_plain_erm else [*others[:before], fit, *others[before:]]
+
+
+def _slider(scale: AmountScale, points: list[Standpoint], chosen: int) -> pages.Slider:
+    users = knowledge(scale.fit.design)
+    ordinary = ordinary_name(scale.fit) if scale.fit.erm else "most accurate fit"
+    longest = max((each.importance for point in points for each in point.effects), default=0) or 1
+    given_up = 100 * (1 - np.array([point.fit.kept for point in points]))
+
+    def stop(at: int, point: Standpoint) -> pages.Stop:
+        title = f"The {ordinary}" if point.fit.is_plain_erm else "Another balance that could be struck"
+        facts = (
+            []
+            if np.isnan(point.fit.kept)
+            else [(f"Share kept of the {ordinary}'s gain", percent(point.fit.kept))]
+        )
+        facts += [
+            (f"Knowing {user}, a guess is typically", miss(scale, error))
+            for user, error in zip(users, point.errors)
+        ]
+        blocks: list[pages.Block] = [Facts("", facts)]
+        if point.effects:
+            blocks.append(_listing(scale, point.effects, longest))
+        return pages.Stop("This model" if at == chosen else title, blocks, (given_up[at], None))
+
+    def draw(ax: Any) -> None:
+        errors = scale.per_unit * np.array([point.errors for point in points])
+        along = pd.Series(given_up, name="share of the gain given up (%)")
+        plots.lines(
+            along, pd.DataFrame(errors, columns=users), ylabel=f"typical error of a guess{scale.unit}", ax=ax
+        )
+
+    plot = None
+    if len(points) > 1 and np.isfinite(given_up).all():
+        plot = pages.Plot("What accuracy buys. The upright line is the balance that is shown.", draw)
+    stops = [stop(at, point) for at, point in enumerate(points)]
+    return pages.Slider(("more accurate", "easier to anticipate"), stops, chosen, plot)
+
+
+def _listing(scale: AmountScale, effects: list[InputEffects], longest: float) -> pages.Listing:
+    def lines(each: InputEffects) -> list[str]:
+        if not each.importance and not any(difference.any() for _, difference in each.changes):
+            return ["no effect"]
+        shown = each.changes
+        if len(shown) > _SHOWN_CHANGES + 1:
+            shown = sorted(shown, key=lambda change: -np.abs(change[1]).max())[:_SHOWN_CHANGES]
+        rest = ["… and more values"] if len(shown) < len(each.changes) else []
+        heading = [f"Compared with {each.reference},"] if each.reference else []
+        said = [(words, scale.change(by) if by.any() else "no change") for words, by in shown]
+        return [*heading, *map(": ".join, said), *rest]
+
+    table = {
+        "Input": [each.name for each in effects],
+        "How much it matters": [scale.amount(each.importance) for each in effects],
+        f"Effect on {scale.moved()}": list(map(lines, effects)),
+    }
+    bars = [each.importance / longest for each in effects]
+    return pages.Listing(pd.DataFrame(table), bars={"How much it matters": bars})
+
+
+def _reference_levels(fit: Fit) -> list[Facts]:
+    """The level against which each weight named ``name[T.level]`` is measured."""
+    variables = (fit.design.evaluated[number] for number in fit.design.features.evaluated)
+    names = " ".join(fit.names)
+    found = [
+        (each.name, str(left[0]))
+        for each in variables
+        if len(left := [level for level in each.levels or () if f"{each.name}[T.{level}]" not in names]) == 1
+    ]
+    return [Facts("Reference levels of the weights", found)] if found else []
+
+
+def _plots(fit: Fit) -> list[pages.Plot]:
+    beside = "" if fit.erm is None or fit.is_plain_erm else ", beside plain ERM's"
+    captions = {
+        "predictions": f"Predictions against what the user knows{beside}. A narrow band is easy to anticipate.",
+        "residuals": "What the predictions miss.",
+    }
+    if not fit.design.signals[0].variables:
+        del captions["predictions"]
+    return [pages.Plot(caption, partial(FIGURES[kind], fit)) for kind, caption in captions.items()]

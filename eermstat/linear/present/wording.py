@@ -69,34 +69,6 @@ def covariance(fit: Fit) -> str:
     return ", ".join([fit.setup.cov_type, *details])
 
 
-def story(fit: Fit) -> Iterator[str]:
-    """The findings, for a reader who knows no statistics."""
-    point, erm = fit.point, fit.erm
-    features = [str(name) for name in fit.design.features.variables]
-    named = ", ".join(features) if 0 < len(features) <= 6 else f"{len(features)} features"
-    yield f"This model predicts {fit.design.response.name} from {named}. It was fitted to {fit.setup.nobs:,} rows."
-    what = "a prediction" if fit.setup.loss.shifts else "the score behind a prediction"
-    traded = erm is not None and not fit.is_plain_erm
-    for user, cond_var, knee in zip(fit.user_names, point.cond_var, fit.knee):
-        guess = (
-            f"typically guess {what} to within {rounded(np.sqrt(cond_var))}"
-            if cond_var
-            else f"work out {what} exactly"
-        )
-        ordinary = f" With an ordinary fit they would be off by {rounded(np.sqrt(knee))}." if traded else ""
-        yield f"Someone who knows {'nothing' if user == '1' else user} can {guess}.{ordinary}"
-    if erm is not None and traded and erm.point.risk:
-        price = fit.point.risk / erm.point.risk - 1
-        yield f"The price is accuracy: the model's average loss is {price:.1%} above the ordinary fit's."
-        if np.nanmax(change := np.abs(point.params - erm.point.params) * point.sd) > 0:
-            at = np.nanargmax(change)
-            before, after = (rounded(each.params[at]) for each in (erm.point, point))
-            yield f"The weight that changed most is that of {fit.names[at]}, from {before} to {after}."
-    elif erm is not None and not traded:
-        yield "This is the ordinary fit: no accuracy was given up."
-    yield "The solution was checked: no other weights strike this balance better on these rows."
-
-
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more

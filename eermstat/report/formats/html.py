@@ -29,6 +29,11 @@ def escape(text: object) -> str:
     return html.escape(one_line(text), quote=False)
 
 
+def attribute(text: object) -> str:
+    """The value of an attribute, with its quotes."""
+    return f'"{html.escape(one_line(text))}"'
+
+
 def render(title: str, sections: Sequence[Section]) -> str:
     # The two "ignore" classes keep a notebook from reading $x$ as mathematics.
     parts = ['<div class="eermstat tex2jax_ignore mathjax_ignore">', _STYLE, f"<h3>{escape(title)}</h3>"]

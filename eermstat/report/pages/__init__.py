@@ -1,9 +1,10 @@
 """Self-contained HTML pages for a reader who does not code.
 
-Every number on a page is written out here, in Python. Its script only chooses which of them to show.
+A page is chapters of blocks. All that it can show is written out here, in Python, so it reads the same with scripts
+off and on paper. Its script only chooses which stop of a slider, and which rows of a list, are in view.
 """
 
-from eermstat.report.pages.fit import fit_page
-from eermstat.report.pages.rules import Cut, rules_page
+from eermstat.report.pages.blocks import Block, Findings, Listing, Plot, Slider, Stop
+from eermstat.report.pages.document import write_page
 
-__all__ = ["Cut", "fit_page", "rules_page"]
+__all__ = ["Block", "Findings", "Listing", "Plot", "Slider", "Stop", "write_page"]

@@ -1,48 +1,135 @@
-"""What both pages have: findings, controls, plots, and the full summary."""
+"""Writes titled chapters of blocks as one HTML file that needs no network."""
 
-import html
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
 from string import Template
 
-from eermstat.report.cells import one_line
-from eermstat.report.formats.html import escape
-from eermstat.report.pages.pictures import Draw, picture
-from eermstat.report.summary import Summary
+from eermstat.report.formats.html import attribute, escape
+from eermstat.report.pages.blocks import Block, Findings, Listing, Plot, Slider
+from eermstat.report.pages.pictures import picture
+from eermstat.report.pages.tables import render_table, stacking_style
+from eermstat.report.sections import Facts, Note, Table
 
 
-def write(
-    file: str | Path,
-    kind: str,
-    *,
-    title: str,
-    summary: Summary,
-    findings: Sequence[str],
-    plots: Mapping[str, Draw] | None,
-    image: str,
-    data: Mapping[str, object],
-) -> Path:
-    """Write the page whose controls are in ``<kind>.html`` and ``<kind>.js``, and which shows ``data``."""
-    figures = [
-        f"<figure>{picture(draw).tag(caption)}<figcaption>{escape(caption)}</figcaption></figure>"
-        for caption, draw in (plots or {}).items()
-    ]
+def write_page(file: str | Path, title: str, chapters: Mapping[str, Sequence[Block]]) -> Path:
+    """Write a page, and return its path.
+
+    Parameters
+    ----------
+    file : str or path
+    title : str
+    chapters : mapping
+        Headings, each with the blocks below it. A chapter with no blocks is left out.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_page(f"{folder}/page.html", "A fit", {"In short": [Findings(["Age matters most."])]}).name
+    'page.html'
+    """
+    writer = _Writer()
+    body = "\n".join(writer.chapter(heading, blocks) for heading, blocks in chapters.items() if blocks)
+    style = _asset("page.css") + stacking_style(writer.rooms)
     page = Template(_asset("page.html")).substitute(
-        title=html.escape(one_line(title or summary.title)),
-        style=_asset("page.css"),
-        findings="".join(f"<li>{escape(finding)}</li>" for finding in findings),
-        controls=Template(_asset(f"{kind}.html")).substitute(image=image),
-        figures="".join(figures),
-        summary=summary.as_html(),
-        # With no "<" left in it, no name can end the script element.
-        data=json.dumps(data, ensure_ascii=False, allow_nan=False).replace("<", "\\u003c"),
-        script=_asset("page.js") + _asset(f"{kind}.js"),
+        title=escape(title), style=style, body=body, script=_asset("page.js")
     )
     path = Path(file).expanduser()
     path.write_text(page, encoding="utf-8")
     return path
+
+
+class _Writer:
+    """Turns blocks into HTML, and notes the ``rooms`` that their tables need."""
+
+    def __init__(self) -> None:
+        self.rooms: set[int] = set()
+
+    def chapter(self, heading: str, blocks: Sequence[Block]) -> str:
+        return f"<section><h2>{escape(heading)}</h2>\n{self.blocks(blocks)}\n</section>"
+
+    def blocks(self, blocks: Sequence[Block], filtered: bool = False) -> str:
+        """``filtered`` says that an enclosing slider already has the controls for any listing among them."""
+        parts = []
+        for are_plots, run in groupby(blocks, lambda block: isinstance(block, Plot)):
+            written = "\n".join(self.block(block, filtered) for block in run)
+            parts.append(f'<div class="plots">{written}</div>' if are_plots else written)
+        return "\n".join(parts)
+
+    def block(self, block: Block, filtered: bool) -> str:
+        heading = (
+            f"<h3>{escape(block.title)}</h3>" if isinstance(block, Facts | Table) and block.title else ""
+        )
+        match block:
+            case Note():
+                return f"<p>{escape(block.text)}</p>"
+            case Findings():
+                return (
+                    '<ul class="findings">'
+                    + "".join(f"<li>{escape(s)}</li>" for s in block.sentences)
+                    + "</ul>"
+                )
+            case Facts():
+                pairs = (
+                    f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>"
+                    for name, value in block.pairs()
+                )
+                return f"{heading}<dl>{''.join(pairs)}</dl>"
+            case Plot():
+                return _figure(block, picture(block.draw).source)
+            case Slider():
+                return self.slider(block)
+        table, room = render_table(block)
+        self.rooms.add(room)
+        return heading + ("" if filtered else _filters([block])) + table
+
+    def slider(self, slider: Slider) -> str:
+        def shown(position: int) -> str:
+            return f'data-stop="{position}"' + ("" if position == slider.chosen else " hidden")
+
+        figure = ""
+        if slider.plot is not None:
+            drawn = picture(slider.plot.draw)
+            marks = []
+            for at, mark in enumerate(stop.mark for stop in slider.stops):
+                if mark is not None:
+                    shape = "line" if mark[1] is None else "ring"
+                    marks.append(f'<div class="{shape}" style="{drawn.place(*mark)}" {shown(at)}></div>')
+            figure = _figure(slider.plot, drawn.source, "".join(marks))
+        left, right = map(escape, slider.ends)
+        control = Template(_asset("slider.html")).substitute(
+            left=left,
+            right=right,
+            label=attribute(" to ".join(slider.ends)),
+            last=len(slider.stops) - 1,
+            chosen=slider.chosen,
+        )
+        filters = _filters([block for stop in slider.stops for block in stop.blocks])
+        stops = "\n".join(
+            f'<div class="stop" {shown(at)}><h3>{escape(stop.title)}</h3>\n{self.blocks(stop.blocks, True)}</div>'
+            for at, stop in enumerate(slider.stops)
+        )
+        control = control if len(slider.stops) > 1 else ""
+        return f'<div class="slider">{control}{figure}{filters}{stops}</div>'
+
+
+def _figure(plot: Plot, source: str, marks: str = "") -> str:
+    image = f'<div class="plot"><img src="{source}" alt={attribute(plot.caption)}>{marks}</div>'
+    return f"<figure>{image}<figcaption>{escape(plot.caption)}</figcaption></figure>"
+
+
+def _filters(blocks: Sequence[Block]) -> str:
+    outcomes = dict.fromkeys(_outcomes(blocks))
+    options = "".join(f"<option value={attribute(each)}>{escape(each)}</option>" for each in outcomes)
+    return Template(_asset("filters.html")).substitute(options=options) if outcomes else ""
+
+
+def _outcomes(blocks: Sequence[Block]) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Listing):
+            yield from block.outcomes or ()
 
 
 def _asset(name: str) -> str:

@@ -1,7 +1,6 @@
-"""Plots as images inside a page."""
+"""Turns a plot into an image inside a page, and finds where a point of its data lies in that image."""
 
 import base64
-import html
 import io
 import warnings
 from collections.abc import Callable
@@ -11,39 +10,35 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eermstat.report.cells import one_line
-from eermstat.report.plots.style import SIZE
-
-Draw = Callable[[Axes], object]
-# Text stays text, so the reader's browser finds a font for any script; the salt makes files repeatable.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "eermstat"}
+SIZE = (3.9, 3.0)  # inches: about a phone's width, so that the text is never scaled down by much
+_SETTINGS = {
+    "svg.fonttype": "none",  # text stays text, so the reader's browser finds a font for any script
+    "svg.hashsalt": "eermstat",  # the same file every time
+    "axes.labelsize": 9,
+}
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A drawn plot, and the axes that say where its values lie."""
+    """A drawn plot, as the source of an image, and the axes that it was drawn on."""
 
-    svg: bytes
+    source: str
     ax: Axes
 
-    def tag(self, description: str) -> str:
-        source = "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
-        return f'<img src="{source}" alt="{html.escape(one_line(description))}">'
-
-    def position(self, x: float, y: float) -> dict[str, str]:
-        """Where a point of the data lies in the image, as CSS."""
-        across, up = (self.ax.transData - self.ax.figure.transFigure).transform((x, y))
-        return {"left": f"{across:.2%}", "top": f"{1 - up:.2%}"}
+    def place(self, x: float, y: float | None) -> str:
+        """The CSS that puts an element at a point of the data or, without ``y``, along the upright at ``x``."""
+        to_image = self.ax.transData - self.ax.figure.transFigure
+        heights = self.ax.get_ylim() if y is None else (y, y)
+        (left, bottom), (_, top) = to_image.transform([(x, height) for height in heights])
+        return f"left: {left:.2%}; top: {1 - top:.2%}" + (f"; bottom: {bottom:.2%}" if y is None else "")
 
 
-def picture(draw: Draw, size: tuple[float, float] = SIZE) -> Picture:
+def picture(draw: Callable[[Axes], object]) -> Picture:
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(size, layout="constrained")
+        figure = Figure(SIZE, layout="constrained")
         ax = figure.add_subplot()
         draw(ax)
-        # A plot that names many rows needs a line for each.
-        figure.set_figheight(max(size[1], 1 + 0.2 * len(ax.get_yticks())))
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=144, bbox_inches=figure.bbox_inches, metadata={"Date": None})
-    return Picture(image.getvalue(), ax)
+    return Picture("data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode(), ax)

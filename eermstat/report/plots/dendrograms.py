@@ -55,7 +55,7 @@ def dendrogram(
         rows.append((rows[a] + rows[b]) / 2)
         colours.append(colours[a] if colours[a] == colours[b] else style.GREY)
 
-    named = n <= NAMED_LEAVES
+    named = n <= NAMED_LEAVES and any(labels)
     size = (8.0, max(2.5, 1 + 0.22 * n)) if named else style.SIZE
     ax = style.axes(ax, "distance at which rules merge", "" if named else f"{n:,} rules", size)
     ax.add_collection(LineCollection(brackets, colors=colours[n:], linewidths=1.4 if named else 0.6))

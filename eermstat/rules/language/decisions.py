@@ -41,7 +41,8 @@ def as_decisions(values: Any, rows: int | pd.Index, source: str = "decisions") -
             )
     if len(values) != n:
         raise DataError(f"{source} has {len(values)} decisions for {n} rows; give one for each row.")
-    series = pd.Series(values).reset_index(drop=True).infer_objects().rename("decision")
+    series = pd.Series(values).reset_index(drop=True).infer_objects()
+    series = series.rename(series.name if isinstance(series.name, str) else "decision")
     bad = series.isna() | series.isin([np.inf, -np.inf]) if series.dtype.kind == "f" else series.isna()
     if bad.any():
         raise DataError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -141,6 +142,19 @@ class Explanation:
                 "a loaded explanation has no black box to ask; read .reasons before you store it."
             )
         return self.find_reasons()
+
+    def report(self, file: str | Path, *, decision: str | None = None) -> Path:
+        """Write one HTML page for the person concerned, with the outcome, the reasons and the advice.
+
+        ``decision`` names what was decided, such as "Your loan application". Returns the page's path.
+        """
+        from eermstat.rules.local.page import Letter, write_page
+
+        try:
+            reasons = self.reasons
+        except EERMError:  # a text has none, nor has a number with no ``toward``
+            reasons = None
+        return write_page(Letter(*(getattr(self, name) for name in Letter._fields)), reasons, file, decision)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"find_reasons": None}

@@ -1,7 +1,5 @@
 """A summary as labelled tables and numbers, for the report package to lay out."""
 
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -144,58 +142,3 @@ def plot_frontier(summary: RuleSet, ax: Any) -> Any:
         )
     fidelity = summary.frontier["fidelity"].rename(f"held-out {summary.fidelity_name}")
     return plots.fidelity_frontier(summary.frontier["rules"], fidelity, chosen=len(summary), ax=ax)
-
-
-def _findings(summary: RuleSet) -> list[str]:
-    score, rows = (
-        summary.held_out_fidelity,
-        f"On {summary.n_held_out} rows that took no part in choosing them",
-    )
-    agreement = {
-        "classification": f"{rows}, the rules give the black box's decision {score:.1%} of the time.",
-        "ordinal": f"{rows}, the rules are on average {score:.2f} steps from the black box's decision.",
-        "regression": f"{rows}, the rules account for {score:.1%} of the variation in the output.",
-    }
-    findings = [f"Number of rules: {len(summary)}. {summary.combination.reading()}"]
-    findings += [agreement[summary.task]] if summary.n_held_out else []
-    if summary.rules and summary.n_rows:
-        coverage = summary.measures["coverage"].to_numpy()
-        widest = summary.rules[coverage.argmax()]
-        findings.append(f"The widest rule applies to {coverage.max():.1%} of the rows: {widest}.")
-    return findings
-
-
-def write_page(summary: RuleSet, file: str | Path) -> Path:
-    from eermstat.report import pages
-
-    def cut(kind: str, rules: pd.DataFrame, fidelity: float, height: float | None) -> pages.Cut:
-        facts = [
-            ("Shown", kind),
-            ("Rules", len(rules)),
-            (f"Held-out {summary.fidelity_name}", fidelity),
-        ]
-        return pages.Cut(rules, facts, height)
-
-    stops, tree = [summary.at(len(other)) for other in summary.alternatives] or [summary], summary.dendrogram
-    cuts = [
-        cut(
-            "The summary" if stop is summary else "Another number of rules",
-            _rules(stop),
-            stop.held_out_fidelity,
-            None,
-        )
-        for stop in stops
-    ]
-    caption = "How closely the best rules of each number follow the black box, on held-out rows."
-    return pages.rules_page(
-        file,
-        summary=describe(summary),
-        findings=_findings(summary),
-        cuts=cuts,
-        chosen=[stop is summary for stop in stops].index(True),
-        formats=FORMATS,
-        dendrogram=None if tree is None or not tree.rules else partial(tree.plot, with_cut=False),
-        plots={caption: partial(plot_frontier, summary)}
-        if summary.n_held_out and len(summary.frontier)
-        else {},
-    )

@@ -190,7 +190,7 @@ def test_plots_and_the_page_show_the_summary(summary, tmp_path):
     assert summary.plot_dendrogram().has_data()
     plt.close("all")
     page = summary.report(tmp_path / "rules.html").read_text()
-    assert "job in {driver, none}" in page and "Another number of rules" in page
+    assert "job is “driver” or “none”" in page and "a shorter list" in page
     assert "&lt;script&gt;" in RuleSummary(["`<script>` < 1 -> a"], "b").as_html()
 
 

@@ -1,0 +1,177 @@
+"""What each column of the data does to a fit's predictions, whatever terms it enters by.
+
+A column is set to one value in every row of a sample, the other columns stay as they are, and the predictions are
+averaged: its partial dependence. An *effect* is the difference between two such averages. A column's *importance* is
+their standard deviation over its own values, so all columns are on one scale. For a plain linear term it is
+|weight| times the column's standard deviation.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.errors import DataError
+from eermstat.formula import Rows
+from eermstat.inputs.levels import plain_level, positions
+from eermstat.linear.fit.record import Fit
+from eermstat.report.prose import rounded, value_in_words
+
+MOST_INPUTS = 15
+SAMPLE = 5_000  # rows, from which a column's values are taken
+_AVERAGED = (20, 1_000)  # the fewest and the most rows over which predictions are averaged
+_CELLS = 1_000_000  # of the design, for each input; it sets the number between those two
+_MOST_LEVELS = 50
+_QUANTILES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
+_ROUNDING = 1e-9  # of the predictions' size: a smaller difference is none
+
+
+class InputEffects(NamedTuple):
+    """``changes`` has each change of the input in words, and the difference that it makes.
+
+    For a category, each change is a level, in place of the ``reference`` level.
+    """
+
+    name: str
+    importance: float
+    changes: list[tuple[str, Vector]]
+    reference: str
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """Copies of the sample that differ in one column.
+
+    Attributes
+    ----------
+    rows : Rows
+        The copies, one below another.
+    mixture : ndarray of shape (values, copies)
+        For each of the column's own values, how to interpolate between the copies' averages.
+    contrasts : list of (words, before, after)
+        The changes to report, with the positions of their two copies.
+    """
+
+    name: str
+    rows: Rows
+    mixture: np.ndarray
+    contrasts: list[tuple[str, int, int]]
+    reference: str
+
+    def effects(self, predict: Callable[[Rows], Matrix]) -> InputEffects:
+        predicted = predict(self.rows)
+        averages = np.nanmean(predicted.reshape(self.mixture.shape[1], -1, predicted.shape[1]), axis=1)
+
+        def cleared(sizes: Vector) -> Vector:
+            return np.where(np.abs(sizes) > _ROUNDING * np.nanmax(np.abs(predicted)), sizes, 0.0)
+
+        changes = [
+            (words, cleared(averages[after] - averages[before])) for words, before, after in self.contrasts
+        ]
+        importance = cleared((self.mixture @ averages).std(axis=0)).max()
+        return InputEffects(self.name, float(importance), changes, self.reference)
+
+
+def sample_of_inputs(fit: Fit) -> pd.DataFrame:
+    """Training rows in a fixed random order, with the columns that a prediction reads."""
+    frame = fit.training().rows.frame(fit.design.inputs)
+    if fit.training().rows.lazy:
+        frame = frame.sample(frac=min(SAMPLE / fit.setup.nobs, 1), random_state=0).compute()
+    return frame.sample(min(SAMPLE, len(frame)), random_state=0).reset_index(drop=True)
+
+
+def weight_sizes(fit: Fit) -> pd.Series:
+    """For each input, the sum of |weight| x standard deviation over its terms' columns: a ceiling on its importance."""
+    features, sizes = fit.design.features, np.nan_to_num(np.abs(fit.point.params) * fit.point.sd)
+    weights = fit.terms
+    found = dict.fromkeys(map(str, features.variables), 0.0)
+    products = [term for term in weights if ":" in term]
+    for variable in (fit.design.evaluated[number] for number in features.evaluated):
+        terms = {variable.name, *(term for term in products if f":{variable.name}:" in f":{term}:")}
+        for column in variable.expression.columns():
+            found[column] += sum(sizes[weights.get(term, [])].sum() for term in terms)
+    return pd.Series(found.values(), features.variables, float)
+
+
+def variations(fit: Fit, sample: pd.DataFrame, columns: Sequence[Hashable]) -> Iterator[Variation]:
+    """One for each column that can be changed alone: inside ``log(a - b)``, say, some values give no prediction."""
+    for column in columns:
+        with suppress(DataError):
+            yield _variation(fit, sample, column)
+
+
+def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
+    values = sample[column].dropna()
+    every = (fit.design.evaluated[number] for number in fit.design.features.evaluated)
+    variables = [variable for variable in every if str(column) in variable.expression.columns()]
+    levels = next((variable.levels for variable in variables if variable.levels is not None), None)
+    distinct, reference = values.nunique(), ""
+    if values.dtype.kind not in "fiuMm" or distinct <= max(2, len(levels or ())):
+        settings, mixture, contrasts = _by_level(values, levels or ())
+        reference = _level_in_words(column, settings.iloc[0])
+    else:
+        settings, mixture, contrasts = _by_quantile(values)
+    rows = sample[: int(np.clip(_CELLS / (len(settings) * sample.shape[1]), *_AVERAGED))]
+    columns = [settings.repeat(len(rows))]
+    if not reference and all(v.expression.kind == "column" and v.levels is None for v in variables):
+        # The column enters as a straight line, so one round step says all.
+        step, start = _round_step(values), rows[column].astype(float)
+        columns = [columns[0].astype(float), start, start + step]
+        contrasts = [(f"{rounded(step)} more", len(settings), len(settings) + 1)]
+        mixture = np.pad(mixture, ((0, 0), (0, 2)))
+    frame = rows.iloc[np.tile(np.arange(len(rows)), mixture.shape[1])].reset_index(drop=True)
+    frame[column] = pd.concat(columns, ignore_index=True)
+    return Variation(str(column), fit.design.rows(frame), mixture, contrasts, reference)
+
+
+def _by_level(
+    values: pd.Series, levels: Sequence[Any]
+) -> tuple[pd.Series, np.ndarray, list[tuple[str, int, int]]]:
+    """The commonest levels, each against the model's reference level, or else against the commonest."""
+    codes, distinct = pd.factorize(values, sort=values.dtype.kind in "fiub")
+    places = positions(map(plain_level, distinct), levels)
+    common = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_LEVELS].tolist()
+    default = 0 if values.dtype.kind in "fiub" else common[0]
+    order = list(dict.fromkeys([*np.flatnonzero(places == 0)[:1].tolist(), default][:1] + common))
+    settings = values.iloc[[np.argmax(codes == code) for code in order]]
+    words = [_level_in_words(values.name, level) for level in settings]
+    mixture = codes[np.isin(codes, order), None] == order
+    return (
+        settings,
+        mixture,
+        [(word, 0, at) for at, word in enumerate(words) if at],
+    )
+
+
+def _level_in_words(column: Hashable, level: Any) -> str:
+    """A number needs its column's name, or it would read as an amount."""
+    return value_in_words(level) if isinstance(level, str) else f"{column} = {value_in_words(level)}"
+
+
+def _by_quantile(values: pd.Series) -> tuple[pd.Series, np.ndarray, list[tuple[str, int, int]]]:
+    """Values that occur in the data. The changes run from a low one to the median, and on to a high one."""
+    ordered = values.sort_values(ignore_index=True)
+    marks = ordered.iloc[np.round(np.multiply(_QUANTILES, len(ordered) - 1)).astype(int)]
+    places, settings = pd.factorize(marks)[0], marks.drop_duplicates()
+    x, grid = (pd.to_numeric(each).to_numpy(float) for each in (values, settings))
+    mixture = np.column_stack([np.interp(x, grid, unit) for unit in np.eye(len(grid))])
+    shown = np.unique(places[1::2] if places[1] != places[-2] else places[::3])
+    words = [rounded(value, 4) if values.dtype.kind == "f" else value_in_words(value) for value in settings]
+    return (
+        settings,
+        mixture,
+        [(f"from {words[low]} to {words[high]}", low, high) for low, high in pairwise(shown)],
+    )
+
+
+def _round_step(values: pd.Series) -> float:
+    """The largest of 1, 2 and 5 times a power of ten that is within a standard deviation; for counts, at least 1."""
+    x = values.to_numpy(float)
+    power = 10.0 ** np.floor(np.log10(x.std()))
+    step = max(each * power for each in (1, 2, 5) if each == 1 or each * power <= x.std())
+    return float(step if (x % 1).any() else max(step, 1))

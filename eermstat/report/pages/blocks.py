@@ -1,0 +1,100 @@
+"""What a page is made of, besides the `Facts`, `Table` and `Note` of a summary."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from eermstat.report.sections import Section
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Sentences, as a list that stands out.
+
+    Examples
+    --------
+    >>> Findings(["Age matters most."]).sentences
+    ['Age matters most.']
+    """
+
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A plot with its caption. ``draw`` draws on the axes that it is given.
+
+    Examples
+    --------
+    >>> Plot("A line", lambda ax: ax.plot([0, 1])).caption
+    'A line'
+    """
+
+    caption: str
+    draw: Callable[[Axes], object]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Listing:
+    """A table for a lay reader.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        The cells, as text. A cell that is a list has a line for each item. The index is not shown.
+    amounts : mapping
+        For a column of figures, the numbers behind them. It is aligned right, and sorts by these.
+    bars : mapping
+        For a column, the length of a bar in each row, from 0 to 1.
+    outcomes : sequence of str, optional
+        Each row's outcome. With these the reader can sort the rows, and filter them by words and by outcome.
+
+    Examples
+    --------
+    >>> len(Listing(pd.DataFrame({"Input": ["age"], "Size": ["3%"]}), bars={"Size": [1.0]}).frame)
+    1
+    """
+
+    frame: pd.DataFrame
+    amounts: Mapping[str, ArrayLike] = field(default_factory=dict)
+    bars: Mapping[str, ArrayLike] = field(default_factory=dict)
+    outcomes: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """What a `Slider` shows at one position.
+
+    ``mark`` is its place on the slider's plot: ``(x, y)`` for a ring, or ``(x, None)`` for an upright line.
+
+    Examples
+    --------
+    >>> Stop("Two rules", [], mark=(2, 0.9)).title
+    'Two rules'
+    """
+
+    title: str
+    blocks: Sequence["Block"]
+    mark: tuple[float, float | None] | None = None
+
+
+@dataclass(frozen=True)
+class Slider:
+    """Stops from left to right, of which the reader sees one at a time, beginning with ``chosen``.
+
+    Examples
+    --------
+    >>> Slider(("fewer", "more"), [Stop("One", []), Stop("Two", [])], chosen=1).ends
+    ('fewer', 'more')
+    """
+
+    ends: tuple[str, str]
+    stops: Sequence[Stop]
+    chosen: int
+    plot: Plot | None = None
+
+
+Block = Section | Findings | Plot | Listing | Slider

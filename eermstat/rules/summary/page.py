@@ -1,0 +1,216 @@
+"""The page of a rule summary: the list in words, how far it can be trusted, and lists of other lengths."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.report import Facts, Note, pages, plots
+from eermstat.report.prose import counted, joined, percent, rounded, value_in_words
+from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.language.prose import outcome_in_words, premise_in_words
+from eermstat.rules.language.spelling import spell_number
+from eermstat.rules.rule import Rule
+from eermstat.rules.summary.dendrogram import Dendrogram
+from eermstat.rules.summary.display import describe
+from eermstat.rules.summary.rule_set import RuleSet
+
+_EVERY_CUT = 20  # so many of the shortest cuts are stops; after those, the number of rules doubles
+_LONGEST_CUT = 640
+_NAMED = 4  # outcomes, at most, in the title
+_RECURS = 0.5  # a rule that fewer resamples give may not come back in another run
+_SHARES = {"coverage": "Share of cases", "confidence": "Right for", "recurrence": "Found again"}
+
+
+def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: str | None) -> Path:
+    """``decision`` and ``model`` are names for the reader, in place of those that the summary knows."""
+    name, named = model or summary.model_name, decision or getattr(summary.decisions, "name", None)
+    source = "the model" if name or summary.queries else "the record"
+    outcomes = (
+        joined(list(map(value_in_words, summary.levels)), "or") if 1 < len(summary.levels) <= _NAMED else ""
+    )
+    decided = outcomes or ("a number" if summary.task == "regression" else "an outcome")
+    if named not in (None, "decision"):
+        decided = f"{named} ({outcomes})" if outcomes else str(named)
+    title = f"Rules for {decided}"
+    if source == "the model":
+        title = f"How {model or ' '.join(filter(None, [source, name]))} arrives at {decided}"
+    chapters: dict[str, Sequence[pages.Block]] = {
+        "In short": [pages.Findings(list(_findings(summary, source)))],
+        "The rules": [_frontier(summary), *map(Note, _meanings(summary, source))],
+        "How similar rules were grouped": _cuts(summary.dendrogram, len(summary)),
+        "For the statistician": [s for s in describe(summary).sections if getattr(s, "title", "") != "Rules"],
+    }
+    return pages.write_page(file, title, chapters)
+
+
+def _findings(summary: RuleSet, source: str) -> Iterator[str]:
+    if not summary.rules:
+        searched = "No rule was found that does better than giving every case the same outcome. "
+        yield f"{searched if len(summary.frontier) else ''}The outcome is always {value_in_words(summary.default)}."
+        return
+    rules = counted(len(summary), "rule")
+    if not summary.n_rows:
+        yield f"This page shows {rules}, as given. Nothing was checked against any cases."
+        return
+    yield f"This page sums up {source} in {rules}. That describes what is decided, and not whether it is right."
+    if not summary.n_held_out:
+        yield "No cases were kept aside, so there is no fair test of how well the rules agree with it."
+    else:
+        yield _agreement(summary, source)
+        yield from _doubts(summary, source)
+    if recurrence := list(summary.recurrence):
+        steady = sum(share >= _RECURS for share in recurrence)
+        found = f"{steady} of the {rules}" if steady < len(recurrence) else "every rule"
+        warning = (
+            " Another run may give other rules in place of the rest." if steady < len(recurrence) else ""
+        )
+        yield f"When the search was repeated on resamples, {found} came back at least half the time.{warning}"
+
+
+def _score(summary: RuleSet, value: float) -> str:
+    return rounded(value, 2) if summary.task == "ordinal" else percent(value)
+
+
+def _agreement(summary: RuleSet, source: str) -> str:
+    ours, constant = (_score(summary, value) for value in (summary.held_out_fidelity, summary.baseline))
+    sentence = {
+        "classification": f"the rules agree with {source} in {ours}",
+        "ordinal": f"the rules are on average {ours} steps from {source}",
+        "regression": f"the rules account for {ours} of the variation in the number",
+    }[summary.task]
+    if summary.task == "regression" and not summary.held_out_fidelity > 0:
+        sentence = "the rules account for none of the variation in the number"
+    if summary.class_weight is not None:
+        equally = summary.class_weight == "balanced"
+        sentence += ", with every outcome counting equally" if equally else ", with the outcomes weighted"
+    sentence = f"On {counted(summary.n_held_out, 'case')} that took no part in finding them, {sentence}."
+    if summary.task == "regression" or np.isnan(summary.baseline):
+        return sentence
+    reach = f"be {constant} steps off" if summary.task == "ordinal" else f"reach {constant}"
+    return f"{sentence} Giving every case the same outcome would {reach}."
+
+
+def _doubts(summary: RuleSet, source: str) -> Iterator[str]:
+    """What a good overall figure can hide."""
+    classes = summary.class_fidelity
+    seen = classes[classes["n"] > 0] if len(classes) else classes
+    if len(seen) == 1:
+        yield "Those cases all had one outcome, so they cannot show whether the rules are of any use."
+        return
+    if summary.improvement <= 0:
+        yield "So the rules do no better than giving every case the same outcome."
+    elif summary.improvement_interval[0] <= 0:
+        yield "With so few cases, the rules' lead over one outcome for all may be chance."
+    if len(seen) and (worst := seen.iloc[seen["fidelity"].argmin()])["fidelity"] < 1:
+        outcome, cases = value_in_words(worst["outcome"]), counted(worst["n"], "case")
+        yield f"Of the {cases} to which {source} gives {outcome}, the rules find {percent(worst['fidelity'])}."
+
+
+def _frontier(summary: RuleSet) -> pages.Slider:
+    stops = [summary.at(size) for size in sorted({len(summary), *map(len, summary.alternatives)})]
+    percentages = summary.task != "ordinal"
+    scores = np.array([each.held_out_fidelity for each in stops]) * (100 if percentages else 1)
+    measure = {"classification": "Agreement", "ordinal": "Steps off", "regression": "Variation accounted for"}
+
+    def stop(each: RuleSet, score: float) -> pages.Stop:
+        facts = {f"{measure[each.task]}, on cases kept aside": each.held_out_fidelity}
+        facts["With one outcome for all"] = each.baseline
+        blocks: list[pages.Block] = [
+            Facts("", [(k, _score(each, v)) for k, v in facts.items() if not np.isnan(v)])
+        ]
+        if each.rules:
+            blocks += [Note(each.combination.reading()), _listing(each.rules, each.table(), filtered=True)]
+        else:
+            blocks.append(Note(f"The outcome is always {value_in_words(each.default)}."))
+        role = (
+            "the summary"
+            if each is summary
+            else "a shorter list"
+            if len(each) < len(summary)
+            else "a longer list"
+        )
+        return pages.Stop(f"{counted(len(each), 'rule')}: {role}", blocks, (len(each), score))
+
+    def draw(ax: Any) -> None:
+        label = measure[summary.task].lower() + (" (%)" if percentages else "")
+        plots.fidelity_frontier(list(map(len, stops)), pd.Series(scores, name=label), ax=ax).set_ylabel(label)
+        ax.get_legend().remove()
+
+    plot = None
+    if len(stops) > 1 and np.isfinite(scores).all():
+        plot = pages.Plot(
+            "What more rules buy, on cases kept aside. The ring is the list that is shown.", draw
+        )
+    chosen = [each is summary for each in stops].index(True)
+    return pages.Slider(("fewer rules", "more rules"), list(map(stop, stops, scores)), chosen, plot)
+
+
+def _listing(rules: Sequence[Rule], measures: pd.DataFrame, filtered: bool) -> pages.Listing:
+    numbers, outcomes = range(1, len(rules) + 1), [outcome_in_words(rule.outcome) for rule in rules]
+    table: dict[str, Any] = {
+        "Rule": numbers,
+        "If": [premise_in_words(r.conditions) for r in rules],
+        "Then": outcomes,
+    }
+    amounts: dict[str, Any] = {"Rule": numbers}
+    if all(isinstance(rule.outcome, Effect | int | float) for rule in rules):
+        amounts["Then"] = [float(rule.outcome) for rule in rules]  # type: ignore[arg-type]
+    if any(rule.weight is not None for rule in rules):
+        amounts["Weight"] = [1.0 if rule.weight is None else rule.weight for rule in rules]
+        table["Weight"] = list(map(spell_number, amounts["Weight"]))
+    for column, heading in _SHARES.items():
+        if column in measures and measures[column].notna().any():
+            amounts[heading] = measures[column].to_numpy()
+            table[heading] = ["" if np.isnan(share) else percent(share) for share in amounts[heading]]
+    kinds = [text.split()[0] if isinstance(r.outcome, Effect) else text for r, text in zip(rules, outcomes)]
+    return pages.Listing(pd.DataFrame(table), amounts, outcomes=kinds if filtered else None)
+
+
+def _meanings(summary: RuleSet, source: str) -> Iterator[str]:
+    if not (summary.rules and summary.n_rows):
+        return
+    counts = (
+        "decides, once the rules above it have taken theirs" if summary.combine == "first" else "applies to"
+    )
+    yield f"“Share of cases” is the share of all {summary.n_rows:,} that a rule {counts}."
+    if "confidence" in summary.measures:
+        yield f"“Right for” is the share of those to which {source} gives the rule's outcome."
+    if summary.recurrence:
+        yield "“Found again” is the share of resamples in which the search came to the same rule."
+
+
+def _cuts(tree: Dendrogram | None, n_rules: int) -> list[pages.Block]:
+    """A slider whose stops are `Dendrogram.cut`, from the most rules to the fewest."""
+    if tree is None or not len(tree.merges):
+        return []
+    fewest = tree.n_local - len(tree.merges)
+    wanted = [*range(fewest, fewest + _EVERY_CUT), *((fewest + _EVERY_CUT) * 2 ** np.arange(1, 10)).tolist()]
+    sizes = sorted(
+        {min(size, tree.n_local) for size in wanted if size <= max(_LONGEST_CUT, fewest)}, reverse=True
+    )
+    # The plot draws each merge at the greatest height so far, and a cut lies between two merges.
+    heights = np.maximum.accumulate(np.append(0, tree.merges[:, 2]))
+    places = np.append((heights[:-1] + heights[1:]) / 2, 1.02 * heights[-1])
+
+    def stop(size: int) -> pages.Stop:
+        steps = tree.n_local - size
+        listing = _listing(tree.cut(size), tree.measures.iloc[tree.members(steps)], filtered=False)
+        return pages.Stop(f"The cut with {counted(size, 'rule')}", [listing], (places[steps], None))
+
+    def draw(ax: Any) -> None:
+        outcomes = [outcome_in_words(rule.outcome) for rule in tree.rules[: tree.n_local]]
+        plots.dendrogram(tree.merges, [""] * tree.n_local, groups=outcomes, ax=ax)
+
+    note = Note(
+        f"The search found {counted(tree.n_local, 'rule')}. The two that cover the most similar cases were merged "
+        "into one that covers both, again and again. This shows which rules say much the same. The rules of a cut "
+        "are in no order, and are not the summary."
+    )
+    plot = pages.Plot(
+        "Each line is a rule, and lines join where rules merge. The upright line is the cut.", draw
+    )
+    nearest = int(np.abs(np.array(sizes) - n_rules).argmin())
+    return [note, pages.Slider(("more rules", "fewer rules"), list(map(stop, sizes)), nearest, plot)]
