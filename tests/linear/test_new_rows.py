@@ -26,7 +26,7 @@ def test_the_entropy_is_that_of_each_row_under_the_fit_to_the_others(make_data, 
     squares = [fit(data.drop(part.index)).evaluate(part)["cond_var"] for part in parts]
     want = np.average(squares, weights=[part["k"].sum() for part in parts])
     bounds = fit(data).entropy_bounds
-    assert_allclose(bounds.corrected, np.log(want) / 2, atol=1e-6)
+    assert_allclose(bounds.corrected, np.log(want) / 2, atol=1e-5)
     assert_allclose(bounds.differential, np.log(2 * np.pi * np.e * fit(data).cond_var) / 2)
 
 

@@ -20,7 +20,8 @@ from eermstat.core.inference.leave_out import FULL_LEVERAGE
 from eermstat.core.inference.stack import Evaluate, evaluator
 from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
 
-PRECISION = 1e-8  # of a cluster's move, as a share of a typical one
+# Of a cluster's move, as a share of a typical one. On many rows a pass is dear, and five digits of an error are ample.
+PRECISION, LARGE_PRECISION, LARGE = 1e-9, 1e-5, 200_000
 MOST_STEPS = 200  # a safeguard: a cluster needs no more steps than it has rows
 
 
@@ -95,11 +96,11 @@ def surprises_without_cluster(system: StackedSystem, labels: Index, count: int) 
     clusters = ClusteredRows(system.rows, system.fit.optimiser.objective.sample, labels, count)
     residuals, surprises = system.residuals, system.fit.surprises
     psi = clusters.sums(lambda batch, evaluate: residuals(evaluate))
-    along = clusters.along(system.inverse @ without_each(psi, system.inverse, clusters.hessians_times))
+    along = clusters.along(system.inverse @ without_each(psi, system.inverse, clusters))
     return lambda batch: surprises(batch) - along(batch, evaluator(batch))[1:]
 
 
-def without_each(psi: Matrix, inverse: Matrix, hessians: Callable[[Matrix], Matrix]) -> Matrix:
+def without_each(psi: Matrix, inverse: Matrix, clusters: ClusteredRows) -> Matrix:
     """J d for each cluster's move d. ``psi`` and the result have a column for each cluster.
 
     A direction that one cluster alone decides, such as its own fixed effect, does not move.
@@ -107,24 +108,24 @@ def without_each(psi: Matrix, inverse: Matrix, hessians: Callable[[Matrix], Matr
     found, residual = np.zeros_like(psi), psi.copy()
     move, force = times(inverse, psi), psi.copy()  # force = J @ move
     squares = _inner(residual, move)
-    enough = PRECISION**2 * squares.mean()
-    active = squares > enough
+    enough = (LARGE_PRECISION if clusters.sample.count > LARGE else PRECISION) ** 2 * squares.mean()
+    active, usual = squares > enough, np.ones(len(squares))
     for _ in range(MOST_STEPS):
         if not active.any():
             break
-        left = force - hessians(move)
+        left = force - clusters.hessians_times(move)
         bend = _inner(move, left)
         active &= bend > FULL_LEVERAGE * _inner(move, force)
         length = active * squares / np.where(active, bend, 1.0)
-        found += length * force
+        found, usual = found + length * force, np.where(active, np.clip(length, 1, 2), usual)
         residual -= length * left
         step, before = times(inverse, residual), squares
         squares = _inner(residual, step)
         shrinkage = active * squares / np.where(active, before, 1.0)
-        # The last residual is added to the result, which shrinks its error about as much as a step does.
+        # The last residual gets a step of the usual length, which shrinks the error about as much as a true one.
         active &= squares * np.minimum(shrinkage, 1) > enough
         move, force = step + shrinkage * move, residual + shrinkage * force
-    return found + residual
+    return found + usual * residual
 
 
 def _inner(left: Matrix, right: Matrix) -> Vector:

@@ -22,7 +22,8 @@ from eermstat.core.inference.stack import Evaluate, evaluator
 from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
-MAY_BE_ALONE = 1e-3  # under any lam, a row whose own leverage is 1 leaves a smaller pivot than this
+# A residual below this share of a typical one, over the number of rows, may be 0: few samples have one by chance.
+MAY_BE_ZERO = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,11 @@ class HatBlocks:
         return block
 
 
-def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> tuple[list[Vector], float]:
-    """Solve every row's system at once, by elimination, and give the least pivot. A pivot of 0 gives 0."""
-    sides, inverses, least = list(sides), [], np.inf
+def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> list[Vector]:
+    """Solve every row's system at once, by elimination. A pivot of 0 gives 0."""
+    sides, inverses = list(sides), []
     for at, row in enumerate(block):
-        pivot = row[at]
-        least = min(least, pivot.min(initial=np.inf))
-        inverses.append(
-            1 / (pivot if least > FULL_LEVERAGE else np.where(pivot > FULL_LEVERAGE, pivot, np.inf))
-        )
+        inverses.append(1 / np.where(row[at] > FULL_LEVERAGE, row[at], np.inf))
         for below in range(at + 1, len(block)):
             share = block[below][at] * inverses[at]
             sides[below] = sides[below] - share * sides[at]
@@ -69,23 +66,40 @@ def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> tuple[list
     for at in reversed(range(len(block))):
         known = (-block[at][right] * sides[right] for right in range(at + 1, len(block)))
         sides[at] = reduce(add, known, sides[at]) * inverses[at]
-    return sides, least
+    return sides
 
 
-def left_out(system: StackedSystem) -> Callable[[Batch, Evaluate], tuple[Evaluate, float]]:
-    """For a batch: its ``evaluate`` with the scores and surprises of leaving each row out, and the least pivot."""
+def left_out(system: StackedSystem) -> Callable[[Batch, Evaluate], Evaluate]:
+    """For a batch: its ``evaluate`` with the scores and surprises of leaving each row out."""
     blocks, priced, residuals = HatBlocks.of(system), system.priced, system.residuals
     rows, surprises, lam = system.fit.rows, system.fit.surprises, np.maximum(system.fit.lam, system.lam)
 
-    def adjust(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, float]:
+    def adjust(batch: Batch, evaluate: Evaluate) -> Evaluate:
         own, r = evaluate(rows), evaluate(surprises).copy()
-        (score, *pulls), least = solve_rows(blocks(batch, evaluate), residuals(evaluate))
+        score, *pulls = solve_rows(blocks(batch, evaluate), residuals(evaluate))
         for at, pull in zip(priced, pulls):
             np.multiply(pull, -1 / lam[at], out=r[at])
         changed: dict[Any, Any] = {rows: own._replace(score=score), surprises: r}
-        return lambda function: changed[function] if function in changed else evaluate(function), least
+        return lambda function: changed[function] if function in changed else evaluate(function)
 
     return adjust
+
+
+def may_be_alone(fit: LocalFit) -> Callable[[Batch, Evaluate], bool]:
+    """Whether a batch may have a row of leverage 1. Its e - lam * r is then 0, which is cheap to look for."""
+    objective, rows, surprises = fit.optimiser.objective, fit.rows, fit.surprises
+    least = MAY_BE_ZERO * objective.units.predictor / objective.sample.count
+    priced = [(at, lam, view) for at, (lam, view) in enumerate(zip(fit.lam, fit.views)) if lam]
+
+    def read(batch: Batch, evaluate: Evaluate) -> bool:
+        pulls = (
+            -lam * np.sqrt(evaluate(view.emphasis)) * evaluate(surprises)[at] for at, lam, view in priced
+        )
+        return bool(
+            np.any(np.abs(reduce(add, pulls, evaluate(rows).score)) < least * evaluate(rows).curvature)
+        )
+
+    return read
 
 
 def lone_rows(fit: LocalFit) -> Matrix:

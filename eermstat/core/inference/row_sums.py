@@ -12,7 +12,7 @@ from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.jackknife import ClusteredRows, without_each
-from eermstat.core.inference.leave_out import FULL_LEVERAGE, MAY_BE_ALONE, left_out, lone_rows
+from eermstat.core.inference.leave_out import FULL_LEVERAGE, left_out, lone_rows, may_be_alone
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
 from eermstat.core.inference.stacked import StackedSystem
@@ -58,10 +58,11 @@ class RowPass:
         features, projection = (
             (None, None) if objective.exact is None else feature_projection(objective.geometry)
         )
+        suspect = may_be_alone(self.fit) if self.kind.jackknife and objective.ordinary else None
 
         def read(batch: Batch) -> Sums:
             plain, weight = evaluator(batch), batch.weigh(np.ones(len(batch)))
-            evaluate, scale, least = adjust(batch, plain)
+            evaluate, scale = adjust(batch, plain)
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
             return Sums(
@@ -69,14 +70,14 @@ class RowPass:
                     meat.of(stack.terms(batch, evaluate, scale * weight), batch),
                     0.0 if features is None else batch.z.take(features).sums(weight * plain(rows).score),
                     np.array([np.sum(weight * each) for each in values(plain)]),
-                    least < MAY_BE_ALONE,
+                    bool(suspect and suspect(batch, plain)),
                 )
             )
 
         shares, scores, totals, suspects = sample.sum(read)
         total = self._over_clusters(shares) if clustered else meat.total(shares) * self.kind.factor(self.fit)
         total = total / sample.weight**2
-        if self.kind.jackknife and objective.ordinary and (suspects or clustered):
+        if suspects:
             total[self.stack.places["weights"], self.stack.places["weights"]] += lone_rows(self.fit)
         gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
         return RowSums(total, gradient, totals)
@@ -102,24 +103,19 @@ class RowPass:
         return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)
 
     @cached_property
-    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[Evaluate, Any, float]]:
-        """For a batch: the residuals that make psi, a factor for each row, and 1 less the greatest leverage."""
+    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[Evaluate, Any]]:
+        """For a batch: the residuals that make psi, and a factor for each row."""
         objective = self.fit.optimiser.objective
         if self.kind.clustered or not self.kind.jackknife:
-            return lambda batch, evaluate: (evaluate, 1.0, 1.0)
+            return lambda batch, evaluate: (evaluate, 1.0)
         if objective.ordinary:
             residuals = left_out(self._system)
-
-            def exactly(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any, float]:
-                adjusted, least = residuals(batch, evaluate)
-                return adjusted, 1.0, least
-
-            return exactly
+            return lambda batch, evaluate: (residuals(batch, evaluate), 1.0)
         leverage, rank = objective.leverage(self.fit.solution.v, self.fit.hat_root), objective.rank
 
-        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any, float]:
+        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any]:
             copies = 1 if batch.frequencies is None else batch.frequencies
-            return evaluate, 1 / np.maximum(1 - leverage(batch) / (rank * copies), FULL_LEVERAGE**0.5), 1.0
+            return evaluate, 1 / np.maximum(1 - leverage(batch) / (rank * copies), FULL_LEVERAGE**0.5)
 
         return on_average
 
@@ -136,9 +132,7 @@ class RowPass:
         """Each cluster's psi, enlarged to what leaving the cluster out would change."""
         system, sample, places = self._system, self.fit.optimiser.objective.sample, self._summed.places
         own, rows = places["weights"], ClusteredRows(system.rows, sample, some.labels, some.count)
-        forces = without_each(
-            np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, rows.hessians_times
-        )
+        forces = without_each(np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, rows)
         statistics = psi[own.stop : self.stack.size] / (1 - psi[places["weight"]] / sample.weight)
         return np.vstack([forces[own], statistics])
 

@@ -150,13 +150,13 @@ class Sandwich:
     def _stack(self) -> Stack:
         """The weights come first, and lam last."""
         fit, condition = self.fit, self._condition
-        statistics = [equations.cond_var(fit), *([self._test.noise] if self._test else [])]
+        statistics = [self._test.noise] if self._test else []
         if not self.kind or self.obstacle:
-            return Stack(statistics)
+            return Stack([equations.cond_var(fit), *statistics])
         if fit.rescaled is not None and (model := fit.shown.model) is not None:
             statistics.append(calibrated.scale(fit.optimiser.objective, fit.solution, fit.rescaled, model))
         if condition is not None:
-            needed = (name for name in condition.slopes if name not in ("cond_var", "lam"))
+            needed = (name for name in condition.slopes if name != "lam")
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
         return Stack(with_theta(fit, [equations.weights(fit, condition), *statistics]))
 

@@ -158,7 +158,7 @@ class Stack:
         for each, row in zip(equations, rows):
             for name in each.jacobian.keys() & self.places.keys():
                 row[:, self.places[name]] = each.jacobian[name]
-        return np.vstack(rows)
+        return np.vstack([np.zeros((0, self.size)), *rows])
 
 
 def _eliminate(system: Matrix, place: slice) -> None:

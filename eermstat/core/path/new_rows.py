@@ -29,7 +29,7 @@ from eermstat.core.objective.goals import Primal
 from eermstat.core.path.folds import folds_of
 from eermstat.errors import EERMError
 
-FAINT_LAM = 1e-9  # stands in for a lam of 0, so that the user's own weights are in the stacked system
+FAINT_LAM = 1e-6  # stands in for a lam of 0, so that the user's own weights are in the stacked system
 FOLDS = 10
 AMPLE = (
     100  # with this many rows for each weight, the flattery is about 2%, and its average over rows will do
@@ -94,9 +94,9 @@ def _ways_to_leave_out(fit: LocalFit, clustered: bool, clusters: float) -> list[
     return []
 
 
-def _without_row(adjust: Callable[..., tuple[Evaluate, float]], surprises: Surprises, batch: Batch) -> Matrix:
+def _without_row(adjust: Callable[..., Evaluate], surprises: Surprises, batch: Batch) -> Matrix:
     evaluate = evaluator(batch)
-    r = adjust(batch, evaluate)[0](surprises)
+    r = adjust(batch, evaluate)(surprises)
     return np.where(r == 0, np.nan, r)
 
 
