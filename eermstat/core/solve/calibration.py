@@ -57,7 +57,8 @@ class Restricted(SmoothObjective):
 
     @property
     def exact(self) -> Quadratic | None:
-        return None if self.whole.exact is None else self._projected(self.whole.exact)
+        exact = self.whole.exact
+        return None if exact is None else self._projected(exact, self.directions.T @ exact.point)
 
     @cached_property
     def start(self) -> Quadratic:
@@ -75,11 +76,11 @@ class Restricted(SmoothObjective):
         return self.whole.rows_at(self.anchor + self.directions @ v)
 
     def model_at(self, v: Vector) -> Quadratic:
-        return self._projected(self.whole.model_at(self.anchor + self.directions @ v))
+        return self._projected(self.whole.model_at(self.anchor + self.directions @ v), v)
 
-    def _projected(self, model: Quadratic) -> Quadratic:
-        """The model along the directions, around the nearest point to its own."""
-        along, t = self.directions, self.directions.T @ model.point
+    def _projected(self, model: Quadratic, t: Vector) -> Quadratic:
+        """The model along the directions, around t."""
+        along = self.directions
         v = self.anchor + along @ t
         return Quadratic(t, model(v), along.T @ model.gradient(v), along.T @ model.curvature @ along)
 
