@@ -9,6 +9,7 @@
 ``design``    the columns of the design matrix, and its rows in blocks
 """
 
+from eermstat.formula.design.absorbing import AbsorbedTerm
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response
 from eermstat.formula.design.learning import learn
@@ -16,4 +17,15 @@ from eermstat.formula.design.rows import Rows
 from eermstat.formula.design.updating import update
 from eermstat.formula.evaluate.scope import Scope, caller_scope
 
-__all__ = ["Block", "Design", "Part", "Response", "Rows", "Scope", "caller_scope", "learn", "update"]
+__all__ = [
+    "AbsorbedTerm",
+    "Block",
+    "Design",
+    "Part",
+    "Response",
+    "Rows",
+    "Scope",
+    "caller_scope",
+    "learn",
+    "update",
+]

@@ -48,10 +48,10 @@ _IDENTIFYING = 0.8  # levels for each row, above which a text identifies the row
 _TOTAL_SLACK = 1e-6  # relative; a spreadsheet rounds the total that it saves
 
 
-def check_level_count(name: str, levels: Sequence[Level]) -> None:
-    if len(levels) > MAX_LEVELS:
+def check_level_count(name: str, levels: Sequence[Level], most: int = MAX_LEVELS) -> None:
+    if len(levels) > most:
         raise DataError(
-            f"{name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+            f"{name!r} has more than {most:,} levels, which is the limit. "
             "If it identifies rows, leave it out; otherwise merge its rare levels"
         )
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.moments import Moments, reduce_rows
+from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Layout, canonical
-from eermstat.core.geometry.span import ROUNDING, span
+from eermstat.core.geometry.span import ROUNDING
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
@@ -24,6 +25,7 @@ from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
+from eermstat.linear.options.absorbing import absorbable, absorbed_layout, absorbed_sample
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import form_of
 from eermstat.linear.options.outcomes import CLASS_FAMILIES, check_model, completed
@@ -106,22 +108,24 @@ class Model:
     """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
 
     def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
-        self.design, self.rows = learn(formula, data, **options, classes=loss["kind"] in CLASS_FAMILIES)
-        self._sample, self._loss, self._options = sample_of(self.rows), loss, options
+        self._loss, self._options, classes = loss, options, loss["kind"] in CLASS_FAMILIES
+        absorb = "signals" if classes or self._huber else absorbable(losses.build(loss))
+        self.design, self.rows = learn(formula, data, **options, classes=classes, absorb=absorb)
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
         self.exog_names: list[str] = list(self.design.features.names)
         unfitted = losses.build({"delta": 1.0, **loss} if self._huber else completed(loss, self.design))
-        losses.check_response(unfitted, self.design, self._sample)
-        check_model(unfitted, self.design, self.rows, self._sample)
+        losses.check_response(unfitted, self.design, sample_of(self.rows))
+        check_model(unfitted, self.design, self.rows, sample_of(self.rows))
+        self._shifts = unfitted.shifts
 
     def __repr__(self) -> str:
         return f"<EERM model: {self.formula}, {self.nobs:,} rows>"
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caller's names, which the design no longer needs, or any solver's objects."""
-        state = {name: value for name, value in vars(self).items() if name != "_plain"}
+        state = {name: value for name, value in vars(self).items() if name not in ("_plain", "_sample")}
         return state | {"_options": self._options | {"scope": Scope()}}
 
     def fit(
@@ -313,10 +317,14 @@ class Model:
         return [signal.text for signal in self.design.signals]
 
     @cached_property
+    def _sample(self) -> Sample:
+        return absorbed_sample(sample_of(self.rows), self.design, self.rows, self._shifts)
+
+    @cached_property
     def _layout(self) -> Layout:
         design = self.design
         signals = tuple(signal.columns for signal in design.signals)
-        return Layout(
+        layout = Layout(
             design.centre,
             design.dense,
             design.features.columns,
@@ -326,6 +334,7 @@ class Model:
             tuple(column for column in design.known.columns.tolist() if column) if design.known else (),
             design.exposure is not None,
         )
+        return absorbed_layout(layout, self._sample)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -333,6 +342,14 @@ class Model:
         floats = SQUARE_MATRICES * width * (self._sample.count if self._is_wide else width)
         check_memory(floats, f"a design of {width:,} columns", "Drop terms, or merge rare levels")
         moments, layout = reduce_rows(self._sample, self.design.dense, self._is_wide), self._layout
+        if (
+            self.design.fixed
+            and self._shifts
+            and not layout.span(moments.factor, [layout.response]).kept.size
+        ):
+            raise DataError(
+                f"the known terms account for the response {self.endog_names}, so there is nothing to predict."
+            )
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
         if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:
@@ -340,22 +357,22 @@ class Model:
                 f"the response {self.endog_names} is constant in the {self.nobs} rows that are used, so there is "
                 "nothing to predict."
             )
-        for user, columns, rows in zip(self._users, layout.signals, moments.seen_by(len(self._users))):
-            if self._saturated(rows, columns):
+        for at, (user, rows) in enumerate(zip(self._users, moments.seen_by(len(self._users)))):
+            columns, levels = layout.signals[at], layout.swept.levels[at][0] if layout.swept else 0
+            if self._saturated(rows, columns, levels):
                 rated, remedy = (
                     ("rows", "") if rows.count == self.nobs else ("rated rows", ", or rate more rows")
                 )
                 raise DataError(
-                    f"the signal {user} has {len(columns)} columns for {rows.count} {rated}, so it would account for "
-                    f"any prediction. Use a coarser signal{remedy}."
+                    f"the signal {user} has {len(columns) + levels} columns for {rows.count} {rated}, so it would "
+                    f"account for any prediction. Use a coarser signal{remedy}."
                 )
         return moments
 
-    def _saturated(self, moments: Moments, columns: Any) -> bool:
-        return (
-            len(columns) >= moments.count
-            and len(span(moments.factor, columns, self._layout.centre).kept) >= moments.count
-        )
+    def _saturated(self, moments: Moments, columns: Any, levels: int) -> bool:
+        """Whether these columns, with that many absorbed effects, can fit any values in the rows."""
+        rest = moments.count - levels
+        return len(columns) >= rest and len(self._layout.span(moments.factor, columns).kept) >= rest
 
     def _check_size(self) -> None:
         if not isinstance(self.loss, Squared) and self.rows.count * len(self.exog_names) > MOST_CELLS:
@@ -381,11 +398,13 @@ class Model:
 
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
         if not any(term.penalises for term in terms) and (
-            (terms and self._is_wide) or self._saturated(self._moments, self._layout.features)
+            (terms and self._is_wide)
+            or self._saturated(self._moments, self._layout.features, self._sample.absorbed)
         ):
+            count = len(self.exog_names) + self._sample.absorbed
             raise DataError(
-                f"there are {self.nobs} rows for {len(self.exog_names)} coefficients, and a fit needs more rows "
-                "than coefficients. Drop terms, or add a penalty with l1 or l2."
+                f"there are {self.nobs} rows for {count} coefficients, and a fit needs more rows than "
+                "coefficients. Drop terms, or add a penalty with l1 or l2."
             )
         setting = replace(self._setting, terms=terms)
         return with_dispersion(Optimiser.of(setting, self._sample, self._moments, solver))

@@ -10,6 +10,7 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import entropy, gains
 from eermstat.core.objective.losses import Loss
+from eermstat.core.objective.unabsorbed import on_plain_rows
 from eermstat.core.path.points import PathPoints, grid, points_of
 from eermstat.core.solve.forms import Eta
 from eermstat.core.solve.optimiser import Optimiser
@@ -121,11 +122,14 @@ def path_of(
         lam = [optimiser.solve(Eta(np.array([each])).goal(optimiser)).lam[0] for each in watch(eta)]
     points, geometry = points_of(optimiser, lams_of(optimiser, lam, n), watch), optimiser.geometry
     params = np.where(geometry.aliased, np.nan, points.params)
+    predictors, guesses = on_plain_rows(
+        optimiser.objective, points.v, geometry.predictor_of(points.v, points.params)
+    )
     models = PathModels(
         design,
         optimiser.setting.loss,
-        Predictor(geometry.origin, geometry.predictor_of(points.v, points.params)),
-        np.concatenate([user.guess @ points.v for user in geometry.signals], axis=-1),
+        Predictor(geometry.origin, predictors),
+        np.concatenate(guesses, axis=-1),
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant),
     )

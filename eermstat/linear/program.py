@@ -75,7 +75,7 @@ class Program:
 
     @cached_property
     def design(self) -> pd.DataFrame:
-        return matrices.design_of(self._model.design, self._model.rows, self._optimiser)
+        return matrices.design_of(self._model.design, self._model.rows)
 
     @cached_property
     def residuals(self) -> Any:

@@ -13,6 +13,7 @@ from eermstat.errors import EERMError
 from eermstat.inputs import arguments
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients
+from eermstat.linear.fit.effects import fixed_effects
 from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
 
@@ -79,6 +80,16 @@ class Results:
     def params(self) -> pd.Series:
         """The weights. An aliased column has NaN."""
         return self._by_weight(self.record.point.params)
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """The effects of the large factors in ``known``, by term and level. Those of small ones are in `params`.
+
+        The largest factor stands for the intercept, and any other has the effect 0 at its first level. The effect is
+        infinite in a level whose responses are all 0, or are all of one class.
+        """
+        design, point = self.record.design, self.record.point
+        return fixed_effects(design, point.predictor, point.endless_levels) if design.fixed else {}
 
     @property
     def nobs(self) -> int:

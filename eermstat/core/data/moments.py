@@ -51,8 +51,8 @@ class Moments:
     @classmethod
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "Moments":
         users = tuple(
-            None if rated is None else cls.of(batch.seen_by(user), user_bases[user] if user_bases else None)
-            for user, rated in enumerate(batch.rated)
+            cls.of(batch.seen_by(user), user_bases[user] if user_bases else None) if apart else None
+            for user, apart in enumerate(batch.users_apart())
         )
         z, weights = batch.z, batch.unit_weights
         weight = len(batch) if weights is None else float(weights.sum())
@@ -122,9 +122,9 @@ class FewRows(Moments):
     @classmethod
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "FewRows":
         users = tuple(
-            None if rated is None else cls.of(batch.seen_by(user)) for user, rated in enumerate(batch.rated)
+            cls.of(batch.seen_by(user)) if apart else None for user, apart in enumerate(batch.users_apart())
         )
-        weights = batch.weigh(np.ones(len(batch)))
+        weights = batch.weigh(np.ones(len(batch)) * batch.units())
         rows = batch.z.expanded().T * np.sqrt(weights)[:, None]
         return cls(np.zeros((0, 0)), float(weights.sum()), None, len(batch), users, rows=rows)
 

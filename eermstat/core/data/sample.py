@@ -7,8 +7,9 @@ folds are all such sums, so each works alike on a frame in memory and on the par
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import zip_longest
 from operator import add
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Batch:
 
     With an ``exposure``, every mean is over its units: a row's loss counts once, but the row adds its exposure to the
     total weight, and has that much say in a conditional variance.
+
+    ``levels`` are the factors to be absorbed. Once they are, ``seen`` has each user's own columns, or None for ``z``.
     """
 
     z: Columns
@@ -45,6 +48,9 @@ class Batch:
     rated: tuple[Vector | None, ...] = ()
     frequencies: Vector | None = None  # how many cases each row stands for; its weight is that of them all
     exposure: Vector | None = None
+    levels: tuple[Indicator, ...] = ()
+    seen: tuple[Columns | None, ...] = ()
+    unswept: Columns | None = None  # what ``z`` was, where a family's errors have changed it
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -62,6 +68,7 @@ class Batch:
             rated=block.rated,
             frequencies=block.frequencies,
             exposure=block.exposure,
+            levels=tuple(Indicator(*part) for part in block.levels),
         )
 
     def __len__(self) -> int:
@@ -107,15 +114,39 @@ class Batch:
             z=self.z.rows(which),
             chosen=which if self.chosen is None else self.chosen[which],
             rated=tuple(map(some, self.rated)),
+            levels=tuple(part._replace(codes=part.codes[which]) for part in self.levels),
+            seen=tuple(z and z.rows(which) for z in self.seen),
+            unswept=self.unswept and self.unswept.rows(which),
             **{name: some(getattr(self, name)) for name in vectors},
         )
 
     def rated_by(self, user: int) -> Vector | None:
         return self.rated[user] if self.rated else None
 
+    def columns_of(self, user: int) -> Columns:
+        """In plain rows, the levels of all absorbed factors follow the columns."""
+        if self.seen:
+            return self.seen[user] or self.z
+        return Columns(self.z.dense, self.levels) if self.levels else self.z
+
+    def users_apart(self) -> list[bool]:
+        """For each user, whether they have rows or columns of their own; empty if that cannot be."""
+        return [rated is not None or z is not None for rated, z in zip_longest(self.rated, self.seen)]
+
     def seen_by(self, user: int) -> "Batch":
         """The rows that make one user's conditional variance."""
-        rated, rows = self.rated_by(user), replace(self, rated=(), weights=self.unit_weights, exposure=None)
+        rated, rows = (
+            self.rated_by(user),
+            replace(
+                self,
+                z=self.columns_of(user),
+                rated=(),
+                seen=(),
+                unswept=None,
+                weights=self.unit_weights,
+                exposure=None,
+            ),
+        )
         return rows if rated is None else rows.rows(np.flatnonzero(rated))
 
 
@@ -135,6 +166,13 @@ class InMemory:
         return reduce(add, map(fn, self.batches))
 
 
+class Nesting(NamedTuple):
+    """The known effects that lie within clusters: how many absorbed ``levels``, and which ``columns`` of Z."""
+
+    levels: int = 0
+    columns: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True)
 class Sample:
     """``count`` rows of a source, whose weights sum to ``weight``.
@@ -149,6 +187,18 @@ class Sample:
     emphasis: Callable[[Batch], Vector] | None = None
     ways: tuple[Index, ...] = ()  # with two-way clusters: each group's cluster, in each way
     copies: int = 0  # the cases beyond the first that rows with frequencies stand for
+    absorption: Any = None  # an `Absorption`, if large factors were taken out of the source's columns
+    nesting: Nesting = Nesting()
+
+    @property
+    def plain(self) -> "Sample":
+        """The rows before any factor was absorbed."""
+        return self.absorption.plain if self.absorption else self
+
+    @property
+    def absorbed(self) -> int:
+        """The number of known effects that have no column."""
+        return self.absorption.rank if self.absorption else 0
 
     @property
     def cases(self) -> int:
@@ -170,6 +220,8 @@ class Sample:
 
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
         """The same rows under other weights: a fold, or a bootstrap draw."""
+        if self.absorption:
+            return self.absorption.of(self.plain.emphasised(emphasis))
         sample = replace(self, emphasis=emphasis)
         count, weight, cases = sample.sum(_size)
         return replace(sample, count=count, weight=weight, copies=cases - count)

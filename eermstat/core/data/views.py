@@ -38,12 +38,15 @@ class View:
 
     def __call__(self, batch: Batch) -> Columns:
         """The columns of Z, with each row times the square root of its emphasis."""
-        emphasis = self.emphasis(batch)
-        return stack([(batch.z, np.sqrt(emphasis))]) if np.ndim(emphasis) else batch.z
+        z, emphasis = self._columns(batch), self.emphasis(batch)
+        return stack([(z, np.sqrt(emphasis))]) if np.ndim(emphasis) else z
 
     def dot(self, batch: Batch, coefs: Matrix) -> Matrix:
         """``self(batch).dot(coefs)``, without a copy of the columns."""
-        return batch.z.dot(coefs) * np.sqrt(self.emphasis(batch))
+        return self._columns(batch).dot(coefs) * np.sqrt(self.emphasis(batch))
+
+    def _columns(self, batch: Batch) -> Columns:
+        return batch.z if self.user is None else batch.columns_of(self.user)
 
 
 ORDINARY = View()

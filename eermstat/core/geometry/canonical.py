@@ -12,6 +12,7 @@ opacity come first. Every program is posed in v, whatever the loss.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,6 +28,16 @@ NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding f
 MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
 
 
+class Swept(NamedTuple):
+    """What a geometry must know of absorbed factors."""
+
+    sizes: Vector  # of each column: what is left of it within rounding of this is nothing
+    levels: Sequence[
+        tuple[int, int]
+    ]  # for each user, the absorbed effects in their rows, and the known among them
+    own: Sequence[bool]  # for each user, whether their signal has such a factor of its own
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where each part lies among the columns of Z, from which ``centre`` has been subtracted. Column 0 is 1."""
@@ -38,7 +49,12 @@ class Layout:
     response: int
     offset: int | None = None
     known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
-    exposed: bool = False  # whether rows have an exposure
+    own_views: bool = False  # whether no user sees the rows as the risk does, as under an exposure
+    swept: Swept | None = None
+
+    def span(self, factor: Matrix, columns: Any, wide: bool = False) -> Span:
+        sizes = self.swept.sizes if self.swept else None
+        return span(factor, np.asarray(columns, dtype=int), self.centre, wide, sizes)
 
     @property
     def is_slope(self) -> Vector:
@@ -71,10 +87,11 @@ class UserGeometry:
     basis: Matrix  # the predictions that each coordinate makes
     factor: Matrix
     view: View
-    null: (
-        Matrix  # an orthonormal basis for what they know of the null model: the constant and the known terms
-    )
+    whole: Matrix  # like ``basis``, but before any factor of their signal was absorbed
+    null: Matrix  # beside it, an orthonormal basis for the constant and the known terms
     count: int  # of the rows that they rated
+    levels: int  # the absorbed effects in those rows, beyond the constant
+    known_levels: int  # of these, the known
 
     @property
     def constant(self) -> Vector:
@@ -82,7 +99,12 @@ class UserGeometry:
 
     @property
     def rank(self) -> int:
-        return len(self.span.kept)
+        return len(self.span.kept) + self.levels
+
+    @property
+    def own_rank(self) -> int:
+        """What the signal adds to the constant and the known terms."""
+        return max(self.rank - self.null.shape[1] - self.known_levels, 0)
 
 
 @dataclass(frozen=True)
@@ -149,7 +171,7 @@ class Geometry:
     @property
     def null_directions(self) -> Matrix:
         """Orthonormal columns that span the null model's share of v."""
-        return self.basis.T @ span(self.factor, self.null_columns, self.layout.centre).basis
+        return self.basis.T @ self.layout.span(self.factor, self.null_columns).basis
 
     @property
     def null_columns(self) -> Index:
@@ -167,7 +189,7 @@ class Geometry:
 
         It is taken about zero if their signal has no constant.
         """
-        predictions = user.basis @ v
+        predictions = user.whole @ v
         predictions = predictions - user.null @ (user.null.T @ predictions)
         variance = np.square(predictions).sum(axis=0)
         return np.where(variance > np.square(FACTOR_ERROR * v).sum(axis=0), variance, 0.0)
@@ -218,11 +240,11 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     """
     width, factor = len(layout.centre), moments.factor
     wide = len(unaliased) > len(factor) and isinstance(moments, FewRows)
-    features = span(factor, layout.features, layout.centre, wide)
+    features = layout.span(factor, layout.features, wide)
     seen = moments.seen_by(len(layout.signals))
     if not all(rows.weight > 0 for rows in seen):
         raise DataError("a user rated none of the rows that the fit is made from. Use fewer, larger folds.")
-    users = [span(rows.factor, columns, layout.centre) for rows, columns in zip(seen, layout.signals)]
+    users = [layout.span(rows.factor, columns) for rows, columns in zip(seen, layout.signals)]
     apart = any(rows is not moments for rows in seen)
     basis, coefs, opacity = _rotate_apart(features, users, seen) if apart else _rotate(features, users)
 
@@ -246,12 +268,18 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
             root = np.asarray(np.linalg.qr((own - user.basis @ shared) * (opacity > 0), mode="r"))
             root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
         shown = [*([0] if user.holds(rows.factor[:, 0]) else []), *layout.known]
-        null = span(rows.factor, np.array(shown, dtype=int), layout.centre).basis
-        view = ORDINARY if rows is moments and not layout.exposed else View(at, rows.weight / moments.weight)
+        # A user's own factor has taken its part of the variance out of their columns, so that comes from all rows.
+        levels, pooled = (layout.swept.levels[at], layout.swept.own[at]) if layout.swept else ((0, 0), False)
+        whole, null = basis if pooled else own, layout.span(factor if pooled else rows.factor, shown).basis
+        view = (
+            ORDINARY if rows is moments and not layout.own_views else View(at, rows.weight / moments.weight)
+        )
         guess = user.in_design(alpha, width)
         if layout.known and rows is not moments:
             guess += _unrated_known(features, coefs, user, rows, layout)
-        signals.append(UserGeometry(user, alpha, guess, root, own, rows.factor, view, null, rows.count))
+        signals.append(
+            UserGeometry(user, alpha, guess, root, own, rows.factor, view, whole, null, rows.count, *levels)
+        )
 
     centred = shifts and all(part.has_intercept for part in [features, *users])
     origin = float(layout.target(0.0)[0]) if centred else 0.0

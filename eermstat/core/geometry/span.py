@@ -65,7 +65,9 @@ class Span:
         return coefs - np.outer(self.columns == 0, self.centre @ coefs)
 
 
-def span(factor: Matrix, columns: Index, centre: Vector, wide: bool = False) -> Span:
+def span(
+    factor: Matrix, columns: Index, centre: Vector, wide: bool = False, sizes: Vector | None = None
+) -> Span:
     """As in R, a column is aliased when the columns before it reproduce it; here, to rounding level.
 
     In a ``wide`` span only an empty column is. Each basis vector is then the shortest combination of all the others.
@@ -75,6 +77,7 @@ def span(factor: Matrix, columns: Index, centre: Vector, wide: bool = False) -> 
     vectors = factor[:, columns] if 0 in columns else plain
     lengths = np.linalg.norm(factor[:, columns], axis=0)
     size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
+    size = size if sizes is None else np.maximum(size, sizes[columns])  # from before factors were absorbed
     kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
     if wide:
         spread = np.linalg.norm(vectors, axis=0)[kept]

@@ -50,10 +50,13 @@ class LocalFit:
     calibrated: "LocalFit | None" = None
 
     @classmethod
-    def of(cls, optimiser: Optimiser, solution: Solution) -> "LocalFit":
+    def of(cls, optimiser: Optimiser, solution: Solution, expected: bool = False) -> "LocalFit":
+        """``expected`` asks for errors from the expected curvature."""
         if isinstance(optimiser, CalibratedOptimiser) and isinstance(solution, CalibratedSolution):
-            return cls(optimiser.plain, solution.point, cls(optimiser, solution))
-        return cls(optimiser, solution)
+            return cls(
+                optimiser.plain.around(solution.point, expected), solution.point, cls(optimiser, solution)
+            )
+        return cls(optimiser.around(solution, expected), solution)
 
     @property
     def shown(self) -> "LocalFit":
@@ -87,7 +90,7 @@ class LocalFit:
         return (
             np.nan
             if self.response is None or model is None
-            else float(np.sum(self.response * model.curvature))
+            else float(np.sum(self.response * model.curvature)) + self.optimiser.objective.sample.absorbed
         )
 
     @cached_property
@@ -155,7 +158,9 @@ class LocalFit:
     @property
     def estimated(self) -> int:
         """k, the number of weights that the rows decide."""
-        return 0 if isinstance(self.bread, str) else self.bread.size
+        return (
+            0 if isinstance(self.bread, str) else self.bread.size + self.optimiser.objective.sample.absorbed
+        )
 
     @cached_property
     def hat_root(self) -> Matrix:

@@ -50,6 +50,9 @@ class HatBlocks:
             product = signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in pairs])
             block[s][t] = weights[s] * product
             block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
+        for s, strand in enumerate(strands):
+            if strand.absorbed:
+                block[s][s] = block[s][s] - strand.absorbed(batch, evaluate)
         return block
 
 

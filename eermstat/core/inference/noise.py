@@ -79,7 +79,9 @@ def noise_model(erm: LocalFit) -> NoiseModel | None:
         int
     )
     shapes = bends.shapes[np.array(chosen[1:], dtype=int) - 1]
-    return NoiseModel(bends.inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
+    absorption = erm.optimiser.objective.sample.absorption
+    inputs = absorption.sweeps.unabsorbed(bends.inputs) if absorption else bends.inputs
+    return NoiseModel(inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
 
 
 def _residuals(erm: LocalFit) -> tuple[Columns, Vector]:

@@ -32,9 +32,18 @@ class ErrorKind:
     of_weights: bool = True  # if not, of a plain mean, which uses up one row
 
     def factor(self, fit: LocalFit, clusters: int | None = None) -> float:
-        rows, k = fit.optimiser.objective.sample.cases, fit.estimated if self.of_weights else 1
-        if self.jackknife or self.lags is not None or rows <= k:
+        """As in fixest, known effects that lie within clusters use up no rows."""
+        sample, geometry = fit.optimiser.objective.sample, fit.optimiser.geometry
+        rows, nesting = sample.cases, sample.nesting
+        k, absorbed = (fit.estimated, sample.absorbed) if self.of_weights else (1, 0)
+        if rows <= k or (self.jackknife and not clusters):
             return 1.0
+        if self.lags is not None:
+            return rows / (rows - absorbed)
+        if self.jackknife:  # absorbed effects are not refitted without a cluster
+            return rows / (rows - max(absorbed - 1 - nesting.levels, 0))
+        if clusters and self.of_weights:
+            k -= nesting.levels + np.isin(geometry.layout.features[~geometry.aliased], nesting.columns).sum()
         return clusters / (clusters - 1) * (rows - 1) / (rows - k) if clusters else rows / (rows - k)
 
 

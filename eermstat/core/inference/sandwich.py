@@ -52,7 +52,7 @@ class Sandwich:
         fit = self.fit
         if isinstance(fit.bread, str):
             return fit.bread
-        if fit.bread.size >= fit.optimiser.objective.sample.cases:
+        if fit.estimated >= fit.optimiser.objective.sample.cases:
             return "there are no more rows than coefficients"
         if self._condition and "erm_cond_var" in self._condition.slopes and isinstance(fit.erm.bread, str):
             return f"the bound is set from plain ERM, where {fit.erm.bread}"
@@ -96,7 +96,7 @@ class Sandwich:
         meat, curvature = self._sums.meat.copy(), fit.model.curvature
         if self.kind == "nonrobust":
             noise = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
-            change, curvature = noise(fit, fit.bread.size)
+            change, curvature = noise(fit, fit.estimated)
             meat[stack.places["weights"], stack.places["weights"]] += change
         shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
         inverse = fit.bread.inverse(curvature, fit.solution.lam)

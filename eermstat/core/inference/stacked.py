@@ -8,13 +8,15 @@ loss and is one Newton step for any other. This file describes the system, and `
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from eermstat.core.data.absorption import Sweeps
 from eermstat.core.data.columns import Columns, Matrix, Vector
+from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY
 from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread
@@ -30,6 +32,7 @@ class Strand(NamedTuple):
 
     signs: Mapping[int, float]
     weight: Callable[[Evaluate], Any]
+    absorbed: Callable[[Batch, Evaluate], Any] | None = None  # the leverage that absorbed factors add
 
     def of(self, pieces: Sequence[Any]) -> Any:
         """The strand's value, from those of all pieces."""
@@ -112,7 +115,13 @@ class StackedSystem:
         geometry, rows, width = objective.geometry, fit.rows, len(self.inverse)
         features = by_output(geometry.layout.features, geometry.predictor)
         loadings = [each._replace(matrix=_widened(each.matrix, width)) for each in features]
-        strands = [Strand({0: 1.0}, lambda evaluate: evaluate(rows).curvature)] if objective.ordinary else []
+        sweeps = objective.sample.absorption and objective.sample.absorption.sweeps
+        absorbed = sweeps and (lambda batch, evaluate: sweeps.leverage(batch, evaluate(rows).curvature))
+        strands = (
+            [Strand({0: 1.0}, lambda evaluate: evaluate(rows).curvature, absorbed)]
+            if objective.ordinary
+            else []
+        )
         for at, alphas in zip(self.priced, self._alphas):
             user, weight = geometry.signals[at], _constant(self.lam[at])
             for output, (columns, alpha, view) in enumerate(alphas):
@@ -120,7 +129,7 @@ class StackedSystem:
                 signs = {output: 1.0, len(loadings): -1.0}
                 if not view.is_ordinary:  # their x~ is made from their own view of x
                     guess, signs = guess - _output(geometry.predictor, output)[columns], {len(loadings): -1.0}
-                strands.append(Strand(signs, weight))
+                strands.append(Strand(signs, weight, sweeps and partial(_user_leverage, sweeps, at)))
                 loadings.append(Loading(columns, alpha + _widened(guess, width), view))
         return self._of(loadings, strands)
 
@@ -140,7 +149,7 @@ class StackedSystem:
 
         if objective.geometry.amplification**2 * stiffness < MOST_CANCELLATION or not strands:
             return StackedRows(pieces, maps, strands, roots)
-        whole = [Strand({at: 1.0}, strand.weight) for at, strand in enumerate(strands)]
+        whole = [strand._replace(signs={at: 1.0}) for at, strand in enumerate(strands)]
         return StackedRows(by_row, [np.eye(len(self.inverse))] * len(whole), whole, roots)
 
     @cached_property
@@ -173,6 +182,10 @@ def _widened(matrix: Matrix, width: int, start: int = 0) -> Matrix:
 
 def _output(coefs: Matrix, output: int) -> Matrix:
     return coefs if coefs.ndim == 2 else coefs[:, output]
+
+
+def _user_leverage(sweeps: Sweeps, user: int, batch: Batch, evaluate: Evaluate) -> Any:
+    return sweeps.user_leverage(user, batch)
 
 
 def _constant(value: float) -> Callable[[Evaluate], float]:

@@ -93,7 +93,18 @@ class Objective:
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
         """How far each row's prediction follows its own response, where ``root @ root.T`` is J^-1 / m."""
         rows, hat = self.rows_at(v), self.geometry.predictor @ root
-        return lambda batch: batch.weigh(rows(batch).curvature * batch.z.lengths(hat))
+        sweeps = self.sample.absorption.sweeps if self.sample.absorption else None
+
+        def read(batch: Batch) -> Vector:
+            curvature, copies = rows(batch).curvature, 1 if batch.frequencies is None else batch.frequencies
+            own = batch.weigh(curvature * batch.z.lengths(hat))
+            return own + copies * sweeps.leverage(batch, curvature) if sweeps else own
+
+        return read
+
+    def around(self, v: Vector, expected: bool = False) -> "Objective":
+        """The same risk, on rows whose columns give its errors at v, by the ``expected`` curvature or the observed."""
+        return self
 
     def coupling(self, v: Vector) -> Callable[[Batch], Matrix] | None:
         """What a row adds to x * e, in each coordinate, through the losses of other rows."""

@@ -7,14 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.levels import spread
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.data.views import Surprise, surprise_on
 from eermstat.core.inference.bootstrap import share_of
+from eermstat.core.objective.profiled import ProfiledObjective, profiled
+from eermstat.core.objective.risks import Objective, objective_of
+from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
 from eermstat.core.path.points import assess, points_of
 from eermstat.core.solve.optimiser import Optimiser
 
@@ -30,14 +35,14 @@ class Fold:
 
 def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) -> Fold:
     """``train`` and ``test`` count how often each row, or each cluster, is used."""
-    training, testing = (sample.emphasised(partial(share_of, used, clustered)) for used in (train, test))
-    return Fold(training, testing)
+    training, testing = (partial(share_of, used, clustered) for used in (train, test))
+    return Fold(sample.emphasised(training), sample.plain.emphasised(testing))
 
 
 def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fold]:
     """The splits that hold out each value of ``fold`` in turn."""
     sample, moments_of, count = optimiser.objective.sample, optimiser.moments.like, int(fold.max()) + 1
-    if optimiser.objective.exact is None:
+    if optimiser.objective.exact is None or sample.absorption:
         yield from (split(sample, fold != each, fold == each, clustered) for each in range(count))
         return
 
@@ -61,11 +66,13 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
     exists = (lams > 0) | (trained.setting.loss.shifts or trained.erm is not None)
     geometry, points = trained.geometry, points_of(trained, lams[exists])
     v, predictors = points.v, geometry.predictor_of(points.v, points.params)
-    surprises = [predictors - user.guess @ v for user in geometry.signals]
+    objective, test = _with_effects(trained.objective, rows.test)
+    predictors, guesses = on_plain_rows(objective, v, predictors)
+    surprises = surprises_of(predictors, guesses)
     if rows.moments is None:
-        weight = rows.test.weight
-        risks = assess(rows.test, optimiser.setting.loss, geometry.origin, predictors, rows.train)
-        surprise = surprise_on(rows.test, surprises)
+        weight = test.weight
+        risks = assess(test, optimiser.setting.loss, geometry.origin, predictors, rows.train)
+        surprise = surprise_on(test, surprises)
     else:
         errors = geometry.layout.target(geometry.origin)[:, None] - predictors
         weight = rows.moments[1].weight
@@ -74,6 +81,27 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
     found = np.full((1 + len(geometry.signals), len(lams)), np.inf)
     found[:, exists] = np.vstack([risks, surprise.cond_var])
     return weight, found[0], surprise._replace(cond_var=found[1:])
+
+
+def _with_effects(trained: Objective, test: Sample) -> tuple[Objective, Sample]:
+    """The objective whose known effects are to predict the test rows, and those of them that it can predict.
+
+    A level that the training rows lack, or predict exactly, has no effect to go by, so its rows are left out. Where
+    that is most rows, as when folds keep each person together, the test rows give their own effects.
+    """
+    if not trained.sample.absorbed:
+        return trained, test
+    absorption = trained.sample.absorption
+    unknown = absorption.sweeps.known.regression.totals == 0
+    unknown = unknown | (trained.endless != 0) if isinstance(trained, ProfiledObjective) else unknown
+    seen = test.emphasised(partial(_seen, test.emphasis, 1.0 * unknown, absorption.sweeps.plan.known))
+    if 2 * seen.count >= test.count:
+        return trained, seen
+    return profiled(objective_of(trained.loss, absorption.of(test), trained.geometry)), test
+
+
+def _seen(emphasis: Any, unknown: Vector, factors: int, batch: Batch) -> Vector:
+    return emphasis(batch) * (spread(batch.levels[:factors], unknown) == 0)
 
 
 def _surprise_in(moments: Moments, surprises: list[Matrix]) -> Surprise:

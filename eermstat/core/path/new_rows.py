@@ -20,7 +20,7 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.jackknife import surprises_without_cluster
-from eermstat.core.inference.leave_out import left_out
+from eermstat.core.inference.leave_out import FULL_LEVERAGE, left_out
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.row_sums import ErrorKind, RowPass
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
@@ -104,7 +104,7 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
     optimiser, sample, views = fit.optimiser, fit.optimiser.objective.sample, fit.views
     units = clusterings(sample)[0].labels if clustered else np.arange(sample.count)
     fold: Index = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
-    coefs = []
+    coefs, sweeps = [], sample.absorption and sample.absorption.sweeps
     for rows in folds_of(optimiser, fold, clustered):
         trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
         solution = trained.solve(Primal(fit.solution.lam))
@@ -122,6 +122,9 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
         for at, users in enumerate(coefs):
             held = batch.rows(which := np.flatnonzero(mine == at))
             found[..., which] = [view.dot(held, each) for view, each in zip(views, users)]
+        for user in range(len(views)) if sweeps else ():  # a row is still part of its own level's mean
+            rest = 1 - sweeps.user_leverage(user, batch)
+            found[user] /= np.where(rest > FULL_LEVERAGE, rest, np.inf)
         return found
 
     return surprises

@@ -54,7 +54,7 @@ def points_of(
     if optimiser.has_closed_form:
         path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
-        df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1)
+        df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.absorbed
         slopes = partial(quadratic_slopes, geometry, v)
         return PathPoints(
             lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective, slopes

@@ -6,6 +6,7 @@ remembers the fits that others are measured against: plain ERM, the far end of t
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, canonical, last_columns
 from eermstat.core.objective.goals import Goal, Primal
+from eermstat.core.objective.profiled import profiled
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
 from eermstat.core.objective.robust import KinkedObjective
@@ -55,7 +57,7 @@ class Optimiser:
 
         def keeping(unaliased: Collection[int]) -> Optimiser:
             geometry = canonical(moments, setting.layout, setting.loss.shifts, unaliased)
-            objective = objective_of(setting.loss, sample, geometry)
+            objective = profiled(objective_of(setting.loss, sample, geometry))
             penalised = any(term.penalises for term in setting.terms)
             return cls(setting, moments, objective if penalised else objective.identified(), solver)
 
@@ -81,6 +83,14 @@ class Optimiser:
         """The same programs on other rows of the same design."""
         moments = moments or sample.sum(self.moments.like)
         return Optimiser.of(self.setting, sample, moments, self.solver)
+
+    def around(self, solution: Solution, expected: bool = False) -> "Optimiser":
+        """With `Objective.around`, and the fits that are known so far."""
+        if (objective := self.objective.around(solution.v, expected)) is self.objective:
+            return self
+        near = copy(self)
+        object.__setattr__(near, "objective", objective)
+        return near
 
     def bare(self) -> "Optimiser":
         """Without the fits and cvxpy objects that it has made so far, to be sent to another process."""

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from eermstat.errors import FormulaError
+from eermstat.formula.design.absorbing import AbsorbedTerm, absorbed_terms
 from eermstat.formula.design.blocks import first_means
 from eermstat.formula.design.design import Design, Part, Response
 from eermstat.formula.design.layout import DesignColumn, Recipe, arrange, code_terms, repeated_names
@@ -19,15 +20,19 @@ from eermstat.inputs.frames import Header
 from eermstat.inputs.names import quote
 
 
-def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, head: ModelFrame) -> Design:
+def assemble(
+    catalogue: Catalogue, variables: list[Variable], header: Header, head: ModelFrame, absorb: str | None
+) -> Design:
     """The design of the settled ``variables``. Its columns are centred on their means in the rows ``head``."""
     formula = catalogue.formula
-    sides = formula.sides
-    coded = [_code(catalogue.terms(side), variables) for side in sides]
+    sides, absorbed = formula.sides, absorbed_terms(catalogue, variables, absorb)
+    coded = [_code_rest(catalogue, side, variables, absorbed) for side in sides]
     outcome = _single_column(catalogue.response, variables, formula.response)
     offset = [] if catalogue.offset is None else [_offset_column(catalogue.offset, variables, formula)]
     recipes = [column.recipe for columns in coded for column in columns]
-    dense, indicators, places = arrange(recipes, [outcome, *offset], variables)
+    dense, indicators, places = arrange(
+        recipes, dict.fromkeys([outcome, *offset, *(recipes if absorbed else ())]), variables
+    )
     check_width(len(places), "the signal and the response")
 
     centre = np.zeros(len(places))
@@ -75,8 +80,21 @@ def assemble(catalogue: Catalogue, variables: list[Variable], header: Header, he
         recipes=dense,
         indicators=indicators,
         known=known,
+        absorbed=absorbed,
         exposed=catalogue.exposure,
     )
+
+
+def _code_rest(
+    catalogue: Catalogue, side: Side, variables: list[Variable], absorbed: list[AbsorbedTerm]
+) -> list[DesignColumn]:
+    """A side's columns beside the ``absorbed`` terms. A known one stands for the features' intercept."""
+    gone = {term.factors for term in absorbed}
+    terms = [term for term in catalogue.terms(side) if term not in gone]
+    if all(term.users for term in absorbed):
+        return _code(terms, variables)
+    columns = _code([(), *filter(None, terms)], variables)
+    return columns if side in catalogue.formula.signals else columns[1:]
 
 
 def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[DesignColumn]:

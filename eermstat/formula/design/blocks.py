@@ -3,7 +3,7 @@
 The whole matrix is never held. One buffer, small enough for the processor's cache, is filled again for each block.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
@@ -44,6 +44,8 @@ class Block:
         Empty if all users rated every row of the table. Otherwise each user's mask, or None if they rated all.
         In the rows that a user did not rate, their signal's columns hold finite numbers of no meaning.
     exposure : ndarray or None
+    levels : tuple
+        The absorbed factors, in the form of ``indicators``. The known ones are then the ``indicators`` too.
     """
 
     dense: np.ndarray
@@ -56,6 +58,7 @@ class Block:
     rated: tuple[np.ndarray | None, ...] = ()
     frequencies: np.ndarray | None = None
     exposure: np.ndarray | None = None
+    levels: tuple[tuple[np.ndarray, None, int], ...] = ()
 
     def checksum(self) -> int:
         """A number that changes if any cell does, or if rows are shuffled."""
@@ -124,11 +127,17 @@ class BlockBuilder:
     survival: tuple[int, ...] = ()  # as in `Response`
     partly: tuple[bool, ...] = ()  # for each user, whether they left any row of the table unrated
     gappy: frozenset[int] = frozenset()  # the variables that may then have gaps
+    levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first are ``fixed``
+    fixed: int = 0
 
     @property
     def block_rows(self) -> int:
-        """The rows in a block: an odd multiple of 8, for the same reason as the two limits."""
-        return min(max(_BLOCK_CELLS // len(self.dense) // 16 * 16 + 8, _FEWEST_ROWS), _MOST_ROWS)
+        """The rows in a block: an odd multiple of 8, for the same reason as the two limits.
+
+        A sum over absorbed levels costs as much as the levels are many, so a block has no fewer rows.
+        """
+        usual = min(max(_BLOCK_CELLS // len(self.dense) // 16 * 16 + 8, _FEWEST_ROWS), _MOST_ROWS)
+        return max(usual, sum(spec.width for spec in self.levels) // 16 * 16 + 8)
 
     def blocks(self, frame: ModelFrame) -> Iterator[Block]:
         count, step = frame.count, self.block_rows
@@ -149,9 +158,10 @@ class BlockBuilder:
                 np.subtract(window.product(self.dense[j]), centres[j], out=dense[j])
                 if self.gappy and any(variable in self.gappy for variable, _ in self.dense[j]):
                     np.nan_to_num(dense[j], copy=False)
+            levels: Any = tuple(window.indicators(spec, size) for spec in self.levels)
             yield Block(
                 dense,
-                tuple(window.indicators(spec, size) for spec in self.indicators),
+                tuple(window.indicators(spec, size) for spec in self.indicators) + levels[: self.fixed],
                 self._response(window),
                 None if self.offset is None else window.product(self.dense[self.offset]),
                 self._weights(frame, span, size),
@@ -160,6 +170,7 @@ class BlockBuilder:
                 frequencies=None if frame.frequencies is None else frame.frequencies[span],
                 rated=self._rated(frame, span, size),
                 exposure=None if frame.exposure is None else frame.exposure[span],
+                levels=levels,
             )
 
     def _weights(self, frame: ModelFrame, span: slice, size: int) -> np.ndarray | None:

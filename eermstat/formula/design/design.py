@@ -1,6 +1,6 @@
 """What a formula learned from its data: enough to turn any rows into blocks of numbers."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.formula.design.absorbing import AbsorbedTerm
 from eermstat.formula.design.blocks import BlockBuilder
 from eermstat.formula.design.layout import Indicators, Recipe
 from eermstat.formula.design.migrations import DESIGN_FORMAT
@@ -90,6 +91,8 @@ class Design:
         How the dense columns and the others are made from the variables; see `layout`.
     known : Part or None
         The terms that users are shown, which the features and every signal include.
+    absorbed : sequence of AbsorbedTerm
+        The large factors that have no columns, the known ones first. If there are any, all columns are dense.
     exposure, exposed
         The exposure's column in the data and its place in ``evaluated``, or None.
 
@@ -124,6 +127,7 @@ class Design:
     known: Part | None = None
     exposure: Hashable | None = None
     exposed: int | None = None
+    absorbed: Sequence[AbsorbedTerm] = ()
 
     def __repr__(self) -> str:
         return f"<Design {self.text!r}: {self.width} columns>"
@@ -135,6 +139,11 @@ class Design:
     @property
     def width(self) -> int:
         return len(self.centre)
+
+    @property
+    def fixed(self) -> list[AbsorbedTerm]:
+        """The absorbed terms that are known."""
+        return [term for term in self.absorbed if term.users is None]
 
     def rows(self, new: Any, need: str = "features") -> Rows:
         """Rows of other data, read for the "features" alone, or with the "response", the "signals" or "all".
@@ -202,6 +211,9 @@ class Design:
         scaling = (counts.mean_weight, counts.starts) if counts else (1.0, None)
         builder = BlockBuilder(self.recipes, self.indicators, self.centre, response, self.offset, *scaling)
         builder = replace(builder, survival=self.response.survival)
+        if self.absorbed:
+            levels = [term.indicators() for term in self.absorbed]
+            builder = replace(builder, levels=levels, fixed=len(self.fixed))
         if counts and any(partly := tuple(rated < counts.count for rated in counts.rated)):
             builder = replace(builder, partly=partly, gappy=frozenset().union(*spec.signals))
         conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)
@@ -213,6 +225,7 @@ class Design:
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
             "known": self.known and dict(vars(self.known)),
+            "absorbed": [term._asdict() for term in self.absorbed],
             "response": dict(vars(self.response)),
             "evaluated": [variable.state() for variable in self.evaluated],
             "indicators": [spec._asdict() for spec in self.indicators],
@@ -225,6 +238,7 @@ class Design:
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
         fields["known"] = fields.get("known") and Part(**fields["known"])
+        fields["absorbed"] = [AbsorbedTerm(**term) for term in fields.get("absorbed", ())]
         fields["response"] = Response(**fields["response"])
         fields["evaluated"] = [Variable.restore(variable) for variable in fields["evaluated"]]
         fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]

@@ -7,7 +7,7 @@ A *recipe* is a tuple of pieces, and stands for their product; the empty recipe 
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -138,7 +138,7 @@ def repeated_names(columns: Sequence[DesignColumn]) -> list[str]:
 
 
 def arrange(
-    recipes: Sequence[Recipe], always_dense: Sequence[Recipe], variables: Sequence[Variable]
+    recipes: Sequence[Recipe], always_dense: Collection[Recipe], variables: Sequence[Variable]
 ) -> tuple[list[Recipe], list[Indicators], dict[Recipe, int]]:
     """Split the distinct recipes into dense columns and sets of indicators, and give each its place."""
     distinct = dict.fromkeys([(), *recipes, *always_dense])

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from eermstat.errors import DataError, EERMError
+from eermstat.formula.design.absorbing import candidates
 from eermstat.formula.design.assembly import assemble
 from eermstat.formula.design.design import Design
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
@@ -13,11 +14,13 @@ from eermstat.formula.evaluate.catalogue import Catalogue, Roles
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.scope import Scope
 from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.limits import MAX_ABSORBED_LEVELS
 from eermstat.formula.parse.formula import read_formula
 from eermstat.formula.table.partitions import Partitions
 from eermstat.formula.table.survey import Survey
 from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
 from eermstat.inputs.refusals import Refusals
+from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.values import gaps
 
 _CENTRING_ROWS = 1024  # centring only protects digits, so a rough mean will do
@@ -34,6 +37,7 @@ def learn(
     freq_weights: Hashable | None = None,
     known: Any = None,
     exposure: Hashable | None = None,
+    absorb: str | None = None,
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -51,6 +55,8 @@ def learn(
         None keeps a row whose only gaps are in signals, as one that those users did not rate.
     known : str, optional
         Terms that join the features and every signal.
+    absorb : {"all", "signals"}, optional
+        Where large factors stay codes and make no columns: in the signals, or among the known terms too.
     classes : bool
         Whether the response's values are classes, even if they are numbers.
 
@@ -88,7 +94,8 @@ def learn(
     )
     frames = partitions.then(spec.evaluate)
 
-    parts, surveys, found = zip(*frames.gather(_survey))
+    most = {number: MAX_ABSORBED_LEVELS for term in candidates(catalogue, absorb) for number in term}
+    parts, surveys, found = zip(*frames.gather(partial(_survey, most)))
     counts, refusals = RowCounts.of(parts), Refusals.joined([catalogue.refusals, *found])
     if not counts.count:
         refusals.raise_any()
@@ -100,25 +107,29 @@ def learn(
                 f"the signal {side.node.text} is missing in all {counts.count:,} rows that are used"
             )
     filled = [number for number, part in enumerate(parts) if part.used]
-    variables = _settle(catalogue, [surveys[i] for i in filled], counts.count, refusals)
+    variables = _settle(catalogue, [surveys[i] for i in filled], counts.count, most, refusals)
     refusals.raise_any()
 
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
-    design = assemble(catalogue, variables, header, head)
+    design = assemble(catalogue, variables, header, head, absorb)
     return design, design.rows_of(data, spec, frames, counts)
 
 
-def _survey(frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:
+def _survey(most: dict[int, int], frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:
     values = list(frame.values.items()) if frame.count else []
     if any(mask is not None for mask in frame.rated):  # nothing but gaps says nothing of a variable's kind
         rows = slice(None) if frame.used is None else frame.used
         values = [(number, value) for number, value in values if not gaps(value)[rows].all()]
-    surveys = {number: Survey.of(value, frame.used) for number, value in values}
+    surveys = {number: Survey.of(value, frame.used, most.get(number, MAX_LEVELS)) for number, value in values}
     return PartitionCounts.of(frame), surveys, frame.refusals
 
 
 def _settle(
-    catalogue: Catalogue, surveys: list[dict[int, Survey]], rows: int, refusals: Refusals
+    catalogue: Catalogue,
+    surveys: list[dict[int, Survey]],
+    rows: int,
+    most: dict[int, int],
+    refusals: Refusals,
 ) -> list[Variable]:
     """The variables with their levels or widths. What is wrong with any of them joins the ``refusals``."""
     variables, constant = list(catalogue.variables), Refusals()
@@ -130,7 +141,7 @@ def _settle(
             # Partitions that disagree declare no order, and their own must not choose which class counts as 1.
             found = [survey._replace(declared=()) for survey in found]
         with refusals.about(variable.name):
-            variables[number] = variable = variable.settled(found, rows)
+            variables[number] = variable = variable.settled(found, rows, most.get(number, MAX_LEVELS))
             if number != catalogue.response and len(variable.levels or ()) == 1:
                 constant[variable.name] = variable.one_level_error()
     if refusals or len(constant) > 1:  # a lone one may stand in for the intercept, which the layout decides

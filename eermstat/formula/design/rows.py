@@ -13,6 +13,7 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.formula.design.blocks import Block, BlockBuilder
+from eermstat.formula.design.nesting import ClusterRanges
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.table.partitions import Partition, Partitions, add_up
 from eermstat.inputs.frames import Header
@@ -82,6 +83,8 @@ class Rows:
     n_groups : int or None
     ways : tuple of ndarray
         For two-way clusters, whose groups are the pairs of labels that occur: each group's cluster, in each way.
+    partly : tuple of bool
+        For each user, whether they left any row unrated; empty if none did.
     lazy : bool
         Whether the table is a Dask frame.
     data : DataFrame
@@ -95,7 +98,7 @@ class Rows:
         self.lazy = frames.lazy is not None
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
         self.ways = tuple(pd.factorize(codes)[0] for codes in getattr(counts and counts.groups, "codes", ()))
-        self.mean_weight = builder.mean_weight
+        self.mean_weight, self.partly = builder.mean_weight, builder.partly
         self._blocks: BlocksOf = builder.blocks
         if self.lazy:
             return
@@ -138,6 +141,10 @@ class Rows:
         With ``pad`` it has all rows, and NaN in the dropped ones. It is lazy if the table is.
         """
         return self._frames.table(partial(_collect, self._blocks, function, columns, pad), columns)
+
+    def levels_within_groups(self, factors: Sequence[int], shape: Sequence[int]) -> int:
+        """The number of levels of these crossed variables, if they are nested in the clusters; and otherwise 0."""
+        return self._frames.total(partial(ClusterRanges.of, factors, shape, self.ways)).nested_levels()
 
     def frame(self, columns: Sequence[Hashable]) -> Any:
         """The user's own columns, in the used rows."""

@@ -1,6 +1,5 @@
 """A variable of a formula, and how its width or its levels are settled once all partitions are surveyed."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from eermstat.formula.table.survey import Survey, merge_levels
 from eermstat.inputs.levels import Level, listing
 from eermstat.inputs.names import quote
 from eermstat.inputs.refusals import blame
-from eermstat.inputs.screening import check_level_count, screen_labels, screen_text
+from eermstat.inputs.screening import MAX_LEVELS, check_level_count, screen_labels, screen_text
 from eermstat.inputs.values import Factor, Value, numeric, recode
 
 
@@ -29,7 +28,7 @@ class Variable(NamedTuple):
     width: int = 1
     coding: Any = None
 
-    def settled(self, surveys: Sequence[Survey], rows: int) -> "Variable":
+    def settled(self, surveys: Sequence[Survey], rows: int, most: int = MAX_LEVELS) -> "Variable":
         """The variable with its width or its levels, given its survey in each partition that has used rows."""
         kinds, name = {survey.kind for survey in surveys}, self.name
         if kinds == {"numeric"}:
@@ -38,15 +37,20 @@ class Variable(NamedTuple):
         if "numeric" in kinds:
             raise DataError(f"{name!r} holds numbers in some partitions, and {listing(levels)} in others")
         if "text" in kinds:
-            counts: Counter[Level] = Counter(dict.fromkeys(levels, 0))
+            some = levels[
+                :: len(levels) // (MAX_LEVELS + 2) + 1
+            ]  # of very many, a share shows any misreading
+            counts, rows = dict.fromkeys(some, 0), rows * len(some) // max(len(levels), 1)
             for survey in surveys:
-                counts.update(dict(zip(survey.present, survey.counts)))
+                for level, count in zip(survey.present, survey.counts):
+                    if level in counts:
+                        counts[level] += count
             if self.expression.kind == "column":
                 screen_text(f"column {name!r}", counts, rows, quote(name))
             else:
                 screen_text(repr(name), counts, rows, name)
         screen_labels(name, levels)
-        check_level_count(name, levels)
+        check_level_count(name, levels, most)
         return self._replace(levels=tuple(levels), coding=surveys[0].coding)
 
     def one_level_error(self) -> DataError:

@@ -22,16 +22,16 @@ class Survey(NamedTuple):
     counts: Sequence[int] = ()  # of the levels that are present, for text
 
     @classmethod
-    def of(cls, value: Value, used: np.ndarray | None) -> "Survey":
+    def of(cls, value: Value, used: np.ndarray | None, most: int = MAX_LEVELS) -> "Survey":
         if not isinstance(value, Factor):
             return cls("numeric", len(value) if value.ndim > 1 else 1)
         # One level past the limit is enough to refuse the variable.
         if value.kind == "text":
-            counts = dict(islice(value.counts(used).items(), MAX_LEVELS + 1))
+            counts = dict(islice(value.counts(used).items(), most + 1))
             return cls("text", present=list(counts), counts=list(counts.values()))
         present = value.levels if value.kind == "logical" else value.present(used)  # as in R, both truths
         declared = value.levels if value.kind == "declared" else ()
-        return cls(value.kind, 1, declared, present[: MAX_LEVELS + 1], value.coding)
+        return cls(value.kind, 1, declared, present[: most + 1], value.coding)
 
 
 def merge_levels(surveys: Sequence[Survey]) -> list[Level]:

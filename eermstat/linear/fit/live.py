@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import gains
 from eermstat.core.inference.bread import Bread
@@ -14,6 +15,9 @@ from eermstat.core.inference.noise import NoiseModel, noise_model
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.cox import CoxObjective
 from eermstat.core.objective.losses import Squared
+from eermstat.core.objective.profiled import ProfiledObjective
+from eermstat.core.objective.risks import RowLoss
+from eermstat.core.objective.unabsorbed import on_plain_rows
 from eermstat.core.path.new_rows import NewRowEntropy, new_row_entropies
 from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
@@ -23,6 +27,7 @@ from eermstat.core.solve.separation import endless_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit import classes, residuals
+from eermstat.linear.fit.effects import plain_spread
 from eermstat.linear.fit.prediction import class_predictor
 from eermstat.linear.fit.record import (
     OWN_PROGRAM,
@@ -55,7 +60,8 @@ class LiveFit(Fit):
     ) -> None:
         self._design, self._rows, self._chosen, self._covariance = design, rows, chosen, covariance
         self._optimiser, self._geometry, self._solution = optimiser, optimiser.geometry, solution
-        self._local, self._is_own = LocalFit.of(optimiser, solution), chosen.name == OWN_PROGRAM
+        self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
+        self._is_own = chosen.name == OWN_PROGRAM
         self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
 
     def certified(self) -> "LiveFit":
@@ -70,15 +76,17 @@ class LiveFit(Fit):
 
     def column(self, name: str) -> Any:
         loss, objective = self.setup.loss, self._local.objective
+        absorption = objective.sample.absorption
         if name == "leverage":
             response, leverage = None if self._is_own else self._local.response, None
             if response is not None:
                 leverage = objective.leverage(self._solution.v, root_of(response / objective.sample.weight))
-            of_block = partial(residuals.leverages, leverage)
+            of_block = partial(residuals.leverages, leverage, absorption.sweeps if absorption else Batch.of)
         elif isinstance(loss, ClassLoss):
             return classes.collect(self._rows, class_predictor(self), name)
         else:
-            of_block = partial(residuals.of_block, name, self._local.shown.rows, self._rows.mean_weight)
+            rows = RowLoss(loss, 0.0, self.point.predictor) if self._design.fixed else self._local.shown.rows
+            of_block = partial(residuals.of_block, name, rows, self._rows.mean_weight)
         return self._rows.collect(of_block, [name])[name]
 
     @cached_property
@@ -95,7 +103,6 @@ class LiveFit(Fit):
     @cached_property
     def setup(self) -> Setup:
         geometry, rows, bread = self._geometry, self._rows, self._local.bread
-        response = geometry.factor @ geometry.layout.plain(geometry.layout.response)
         return Setup(
             form=self._chosen.name,
             value=self._chosen.value,
@@ -113,13 +120,24 @@ class LiveFit(Fit):
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
             df_resid=rows.cases
+            - self._optimiser.objective.sample.absorbed
             - (bread.size if isinstance(bread, Bread) else int(np.sum(~geometry.aliased))),
-            response_moments=(float(geometry.constant @ response), float(np.linalg.norm(response))),
+            response_moments=self._response_moments(),
         )
+
+    def _response_moments(self) -> tuple[float, float]:
+        geometry, at = self._geometry, self._design.response.column
+        if absorption := self._optimiser.objective.sample.absorption:
+            centre, mean = self._design.centre[at], absorption.means[at]
+            return float(centre + mean), float(np.sqrt(absorption.squares[at] + centre * (centre + 2 * mean)))
+        response = geometry.factor @ geometry.layout.plain(at)
+        return float(geometry.constant @ response), float(np.linalg.norm(response))
 
     @cached_property
     def point(self) -> Point:
         geometry, solution = self._geometry, self._solution
+        objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
+        predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
         return Point(
             params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
             lam=solution.lam,
@@ -127,10 +145,13 @@ class LiveFit(Fit):
             penalty=solution.penalty,
             cond_var=solution.cond_var,
             origin=geometry.origin,
-            predictor=self._optimiser.predictor(solution),
-            guesses=np.stack([user.guess @ solution.v for user in geometry.signals], axis=-1),
+            predictor=predictor[..., 0],
+            guesses=np.concatenate(guesses, axis=-1),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
+            endless_levels=objective.endless.astype(np.int8)
+            if isinstance(objective, ProfiledObjective)
+            else None,
         )
 
     @cached_property
@@ -177,7 +198,8 @@ class LiveFit(Fit):
         if self.obstacle:
             return None
         cov = self._canonical_cov
-        return self._geometry.predictor @ root_of(made_positive(cov) if self._covariance.ways else cov)
+        root = root_of(made_positive(cov) if self._covariance.ways else cov)
+        return plain_spread(self._local, self._geometry.predictor @ root, self.setup.cov_type == "nonrobust")
 
     @cached_property
     def lam_is_estimated(self) -> bool:
@@ -209,7 +231,7 @@ class LiveFit(Fit):
             r2=r2,
             n_rated=count,
             variance=float(geometry.variance(user, settled)[0]),
-            noise_p=gains.noise_p_value(r2, user.rank - user.null.shape[1], count - user.rank),
+            noise_p=gains.noise_p_value(r2, user.own_rank, count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
         )
 

@@ -6,32 +6,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.data.columns import Matrix
+from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
 
 
-def design_of(design: Design, rows: Rows, optimiser: Optimiser) -> pd.DataFrame:
-    return _table(design, rows, _columns(design), None)
+def design_of(design: Design, rows: Rows) -> pd.DataFrame:
+    return _table(design, rows, _columns(design, design.centre), None)
 
 
 def residuals_of(design: Design, rows: Rows, optimiser: Optimiser) -> list[pd.DataFrame]:
-    x, found = _columns(design), []
+    x, found = _columns(design, optimiser.geometry.layout.centre), []
+    absorption = optimiser.objective.sample.absorption
     for at, user in enumerate(optimiser.geometry.signals):
         span = user.span
         guess = span.in_design(span.coefs @ (span.basis.T @ (user.factor @ x)), len(x))
-        found.append(_table(design, rows, x - guess, at).dropna())
+        coefs = absorption.sweeps.surprises(at, x - guess) if absorption else x - guess
+        found.append(_table(design, rows, coefs, at).dropna())
     return found
 
 
-def _columns(design: Design) -> Matrix:
+def _columns(design: Design, centre: Vector) -> Matrix:
     """The coefficients on Z of each feature as the user holds it."""
     columns = design.features.columns
     coefs = np.zeros((design.width, len(columns)))
     coefs[columns, np.arange(len(columns))] = 1.0
-    coefs[0] += design.centre[columns]
+    coefs[0] += centre[columns]
     return coefs
 
 
@@ -47,5 +49,7 @@ def _table(design: Design, rows: Rows, coefs: Matrix, user: int | None) -> pd.Da
 
 def _product(coefs: Matrix, user: int | None, block: Any) -> Matrix:
     batch = Batch.of(block)
-    rated = None if user is None else batch.rated_by(user)
-    return np.where(True if rated is None else rated, batch.z.dot(coefs), np.nan).T
+    if user is None:
+        return (Columns(batch.z.dense) if batch.levels else batch.z).dot(coefs).T
+    rated = batch.rated_by(user)
+    return np.where(True if rated is None else rated, batch.columns_of(user).dot(coefs), np.nan).T

@@ -14,6 +14,7 @@ from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.losses import Loss, Squared
+from eermstat.core.objective.unabsorbed import surprises_of
 from eermstat.core.path.points import assess
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Rows
@@ -190,7 +191,7 @@ def evaluate(
         nobs, risk = rows.cases, assess(sample, loss, fits.origin, fits.coefs)
         ranking = {name: concordance_on(sample, fits.coefs) for name in ranking}
     rows = design.rows(new, need="signals")
-    surprises = [fits.coefs - each for each in np.split(guesses, len(users), axis=-1)]
+    surprises = surprises_of(fits.coefs, np.split(guesses, len(users), axis=-1))
     found = surprise_on(sample_of(rows), surprises) if rows.count else None
     if found is None or not (nobs or found.count.any()):
         raise DataError(

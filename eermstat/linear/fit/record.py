@@ -25,6 +25,7 @@ from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
 from eermstat.linear.fit import classes
+from eermstat.linear.fit.effects import with_levels
 from eermstat.linear.fit.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
@@ -75,6 +76,9 @@ class Point:
     guesses: Matrix
     unit: float  # a typical size of the linear predictor
     sd: Vector  # of each feature
+    endless_levels: Vector | None = (
+        None  # for each known, absorbed level: the sign of its effect if that is infinite
+    )
 
 
 @dataclass(frozen=True)
@@ -261,7 +265,12 @@ class Fit:
     def signal_params(self) -> dict[Hashable, pd.Series]:
         pairs = zip(self.users, self.design.signals)
         named = partial(classes.signal_names, self.setup.loss)
-        return {signal.text: pd.Series(user.params, named(signal.names), copy=True) for user, signal in pairs}
+        found = [pd.Series(user.params, named(signal.names), copy=True) for user, signal in pairs]
+        if self.design.absorbed and self.point.guesses.ndim == 2:
+            found = [
+                with_levels(self.design, at, each, self.point.guesses[:, at]) for at, each in enumerate(found)
+            ]
+        return dict(zip(self.user_names, found))
 
     @property
     def entropy_bounds(self) -> EntropyBounds:

@@ -31,7 +31,9 @@ def of_block(name: str, rows: RowLoss, mean_weight: float, block: Any) -> Matrix
     return values[:, None]
 
 
-def leverages(leverage: Callable[[Batch], Vector] | None, block: Any) -> Matrix:
+def leverages(
+    leverage: Callable[[Batch], Vector] | None, batch_of: Callable[[Any], Batch], block: Any
+) -> Matrix:
     """NaN for a fit that has no ``leverage``."""
-    batch = Batch.of(block)
+    batch = batch_of(block)
     return (np.full(len(batch), np.nan) if leverage is None else leverage(batch))[:, None]

@@ -74,7 +74,9 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
         def guessed(block: Any) -> Any:
             batch = Batch.of(block)
             rated = batch.rated_by(at)
-            return np.where(True if rated is None else rated, origin + batch.z.dot(guess), np.nan)[:, None]
+            return np.where(
+                True if rated is None else rated, origin + batch.columns_of(at).dot(guess), np.nan
+            )[:, None]
 
         signal = in_memory(rows.collect(guessed, [name]))[name]
     rated = signal.notna().to_numpy()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from eermstat.linear.fit.record import Fit
 
 MOST_KNOWN_ROWS = 5  # a known term of more columns is counted in the header, and left out of the table
@@ -16,6 +18,10 @@ def facts(fit: Fit) -> Iterator[tuple[str, Any]]:
     if design.known:
         long = "".join(f"; {term} has {len(at):,} more weights in params" for term, at in _long(fit).items())
         yield "Known", design.known.text + long
+    if design.absorbed:
+        yield "Absorbed", ", ".join(f"{term.name} ({term.size:,} levels)" for term in design.absorbed)
+    if (endless := fit.point.endless_levels) is not None and (count := np.count_nonzero(endless)):
+        yield "Predicted exactly", f"{count:,} of those levels, whose responses leave their effects infinite"
     if design.exposure is not None:
         yield "Exposure", str(design.exposure)
 

@@ -83,14 +83,17 @@ def _weights(fit: Fit, alpha: float) -> Table:
 
 def _signal_weights(fit: Fit) -> Facts:
     several = len(fit.users) > 1
+    listed = {
+        user: params.drop(shown.unlisted(fit), errors="ignore") for user, params in fit.signal_params.items()
+    }
     items: list[tuple[str, Any]] = [
         (f"{name} | {user}" if several else name, weight)
-        for user, params in fit.signal_params.items()
-        for name, weight in params.drop(shown.unlisted(fit), errors="ignore").items()
+        for user, params in listed.items()
+        for name, weight in params.head(MOST_SIGNAL_WEIGHTS).items()
     ]
-    if len(items) > MOST_SIGNAL_WEIGHTS:
+    if (count := sum(map(len, listed.values()))) > MOST_SIGNAL_WEIGHTS:
         items[MOST_SIGNAL_WEIGHTS - 1 :] = [
-            (f"{len(items) - MOST_SIGNAL_WEIGHTS + 1} more", "see signal_params")
+            (f"{count - MOST_SIGNAL_WEIGHTS + 1:,} more", "see signal_params")
         ]
     return Facts("The user's best guess at a prediction (signal weights)", items)
 

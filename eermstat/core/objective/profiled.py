@@ -1,0 +1,252 @@
+"""A family's risk with known factors absorbed: L(v) is the least risk over the effects of their levels.
+
+At each v, Newton's method finds those effects. By the envelope theorem the gradient is then the usual one, and the
+curvature is that of the features less their regression on the levels, under the rows' own curvatures. That regression
+also says how the effects move with v, so from one v to the next they start almost right.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.absorption import Sweep, localised, sweep_under
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, level_sums, spread
+from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.geometry.projection import feature_projection
+from eermstat.core.objective.losses import Loss
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import DAMPING, Objective, RowLoss, SmoothObjective
+from eermstat.errors import SolverError
+
+ENDLESS = 200.0  # stands for the infinite effect of a level whose responses are all 0, or all 1
+# Both are falls in the risk that a further step would bring, as shares of the risk.
+SETTLED = 1e-15  # the model allows for that step, so its slope is wrong by about as much
+NEARLY = 1e-7  # the next step will settle it
+ROUNDING = 1e-12  # in a sum of losses
+MOST_STEPS, MOST_REMEMBERED = 200, 16
+LINKS = np.linspace(-30, 30, 601)  # a grid on which to invert any family's mean
+
+
+@dataclass(frozen=True, eq=False)
+class LevelRows(RowLoss):
+    """Each row's loss, with the ``effects`` of its first ``factors``' levels added to the predictor."""
+
+    effects: Vector
+    factors: int
+
+    def predictor(self, batch: Batch) -> Vector:
+        return (batch.unswept or batch.z).dot(self.coefs) + spread(batch.levels[: self.factors], self.effects)
+
+    def arguments(self, batch: Batch) -> tuple[Vector, Vector]:
+        return self.loss.arguments(batch, self.predictor(batch), self.origin)
+
+
+class Profile(NamedTuple):
+    """At one v: the best effects, the model there, and the features' regression on the levels."""
+
+    loss: Loss
+    effects: Vector
+    model: Quadratic
+    sweep: Sweep
+
+
+@dataclass
+class Profiles:
+    """The last profile, from which the next starts, and the effects at some earlier v."""
+
+    last: Profile | None = None
+    effects: dict[tuple[str, bytes], Vector] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ProfiledObjective(SmoothObjective):
+    """``whole`` is the same risk with no effects, which still answers for what is particular to its family."""
+
+    whole: type[Objective] = SmoothObjective
+    base: Sample | None = None  # the sample as it was before `around`
+    found: Profiles = field(default_factory=Profiles)
+
+    @cached_property
+    def start(self) -> Quadratic:
+        return self.model_at(np.zeros(self.geometry.size))
+
+    @cached_property
+    def pilot(self) -> None:  # type: ignore[override]
+        return None  # a share of the rows would leave few in each level
+
+    def rows_at(self, v: Vector) -> LevelRows:
+        return self._rows(v, self.effects_at(v))
+
+    def effects_at(self, v: Vector) -> Vector:
+        known = self.found.effects.get(self._key(v))
+        return self._profile(v).effects if known is None else known
+
+    def model_at(self, v: Vector) -> Quadratic:
+        return self._profile(v).model
+
+    def around(self, v: Vector, expected: bool = False) -> "ProfiledObjective":
+        profile, rows, base = self._profile(v), self.rows_at(v), self._base
+
+        def information(batch: Batch) -> Vector:
+            return batch.weigh(rows.loss.information(rows.arguments(batch)[1]))
+
+        sweep = sweep_under(base, information) if expected else profile.sweep
+        return replace(self, sample=localised(base, sweep), base=base)
+
+    def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
+        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        effects = -coefs.T @ self._profile(v).sweep.effects
+        return lambda batch: rows(batch).score * replace(rows, coefs=coefs, effects=effects).predictor(batch)
+
+    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
+        return self.whole.log_likelihood(self, v, mean_weight)
+
+    def expression(self, v: Any) -> Any:
+        import cvxpy as cp
+
+        predictor, count, effects = self.geometry.predictor, self._factors, cp.Variable(len(self.endless))
+        starts = [at.start for at in self.sample.absorption.sweeps.known.regression.places]
+
+        def read(batch: Batch) -> list[Matrix]:
+            zeros = np.zeros(len(batch))
+            codes = [each.codes + start for each, start in zip(batch.levels, starts)]
+            vectors = [*self.loss.arguments(batch, zeros, 0.0), batch.weigh(zeros + 1), *codes]
+            return [np.vstack([*vectors, batch.z.dot(predictor)])]
+
+        rows = np.hstack(self._base.sum(read))
+        rows = rows[:, ~self.endless[rows[3 : 3 + count].astype(int)].any(axis=0)]
+        (y, offset, weights), codes, x = rows[:3], rows[3 : 3 + count].astype(int), rows[3 + count :]
+        eta = x.T @ v + offset + sum(effects[each] for each in codes)
+        return (weights / self.sample.weight) @ self.loss.expression(y, eta)
+
+    @cached_property
+    def endless(self) -> Vector:
+        """For each level: -1 if all its responses are 0, 1 if they are all 1 and are classes, and else 0."""
+        weight, response, _, short = self._level_totals
+        return (weight > 0) * (1 * (self.loss.classifies & (short == 0)) - (response == 0))
+
+    @property
+    def _factors(self) -> int:
+        return self.sample.absorption.sweeps.plan.known
+
+    @property
+    def _base(self) -> Sample:
+        return self.base or self.sample
+
+    @cached_property
+    def _level_totals(self) -> Matrix:
+        """The weighted sums of 1, of y, of the offset, and of 1 - y."""
+        count = self._factors
+
+        def read(batch: Batch) -> Matrix:
+            y = batch.response
+            values = np.array([np.ones(len(y)), y, 0 * y if batch.offset is None else batch.offset, 1 - y])
+            return level_sums(batch.levels[:count], batch.weigh(values))
+
+        return self.sample.sum(read)
+
+    @cached_property
+    def _first_effects(self) -> Vector:
+        """The link of the mean response in each level of the largest factor, drawn a little towards the whole's."""
+        first = self.sample.absorption.sweeps.known.regression.places[0]
+        weight, response, offset, _ = self._level_totals[:, first]
+        prior = weight.sum() / self.sample.count / 4
+        means = (response + prior * response.sum() / weight.sum()) / (weight + prior)
+        effects = ENDLESS * self.endless
+        effects[first] += np.interp(means, self.loss.mean(LINKS), LINKS) - offset / np.where(
+            weight, weight, 1
+        )
+        return effects
+
+    def _key(self, v: Vector) -> tuple[str, bytes]:
+        return repr(self.loss), v.tobytes()
+
+    def _rows(self, v: Vector, effects: Vector) -> LevelRows:
+        return LevelRows(self.loss, 0.0, self.geometry.predictor @ v, effects, self._factors)
+
+    def _profile(self, v: Vector) -> Profile:
+        last, effects, near = self.found.last, self.found.effects.get(self._key(v)), True
+        if last and last.loss == self.loss and np.array_equal(last.model.point, v):
+            return last
+        if effects is None and last:
+            step = v - last.model.point
+            effects = last.effects - (self.geometry.predictor @ step) @ last.sweep.effects
+            near = bool((step @ last.model.curvature @ step) ** 2 < SETTLED * last.model.value**2)
+        with np.errstate(all="ignore"):
+            profile = self._search(
+                v, self._first_effects if effects is None else effects, near and bool(last)
+            )
+        if np.isfinite(profile.model.value):
+            recent = list(self.found.effects.items())[-MOST_REMEMBERED:]
+            self.found.last, self.found.effects = profile, dict([*recent, (self._key(v), profile.effects)])
+        return profile
+
+    def _search(self, v: Vector, effects: Vector, whole: bool) -> Profile:
+        """Newton's method on the effects. A pass is ``whole``, with the features' sums, if it may be the last."""
+        best, base, step = np.inf, effects, np.zeros(len(effects))
+        for _ in range(MOST_STEPS):
+            value, scores, weights, *sums = self._base.sum(self._reader(self._rows(v, effects), whole))
+            if not value <= best + ROUNDING * (best + self.sample.weight):
+                if not step.any():
+                    return self._outside(v, effects)
+                step, whole = step / 2, False
+                effects = base + np.arcsinh(step)
+                continue
+            if np.isinf(value):
+                return self._outside(v, effects)
+            regression = LevelRegression(weights)
+            step, best, base = regression.solve(scores, value + NEARLY * self.sample.weight), value, effects
+            fall, unit = step @ scores, max(value, NEARLY * self.sample.weight)
+            step = step * (self.endless == 0)
+            effects = base + np.arcsinh(step)  # which is the step itself, unless that is long
+            if whole and fall < SETTLED * unit:
+                return self._finished(v, effects, value - fall, step, regression, *sums)
+            whole = fall < NEARLY * unit
+        raise SolverError(f"the effects of the known factors did not settle in {MOST_STEPS} Newton steps.")
+
+    def _reader(self, rows: LevelRows, whole: bool) -> Callable[[Batch], Sums]:
+        index, projection = feature_projection(self.geometry)
+
+        def read(batch: Batch) -> Sums:
+            with np.errstate(all="ignore"):
+                value, score, curvature = map(batch.weigh, rows(batch))
+                levels = batch.levels[: rows.factors]
+                sums = [value.sum(), level_sums(levels, score), LevelWeights.of(levels, curvature)]
+                if whole:
+                    z = batch.z.take(index)
+                    x = projection.rows(z)
+                    sums += [x.sums(score), x.gram(curvature), *column_sums(levels, z, curvature)]
+                return Sums(sums)
+
+        return read
+
+    def _finished(
+        self, v: Vector, effects: Vector, value: float, step: Vector, regression: LevelRegression, *sums: Any
+    ) -> Profile:
+        (score, gram, across, squares), geometry, weight = sums, self.geometry, self.sample.weight
+        index, projection = feature_projection(geometry)
+        table, to_v = np.zeros((len(geometry.predictor), len(effects))), projection.matrix[1:]
+        table[index[1:]] = slopes = regression.solve(across, squares)
+        gradient = -2 * (projection.vector(score) - across @ step @ to_v) / weight
+        shared = to_v.T @ (across @ slopes.T) @ to_v
+        curvature = (projection.gram(gram) - (shared + shared.T) / 2) / weight
+        curvature += np.diag(DAMPING * np.trace(curvature) / max(len(v), 1) * geometry.gram)
+        sweep = Sweep(tuple(range(self._factors)), regression, table)
+        return Profile(self.loss, effects, Quadratic(v.copy(), value / weight, gradient, curvature), sweep)
+
+    def _outside(self, v: Vector, effects: Vector) -> Profile:
+        """Where the loss overflows, so that a line search turns back."""
+        unknown = Quadratic(v, np.inf, np.full(len(v), np.nan), np.full((len(v), len(v)), np.nan))
+        return Profile(self.loss, effects, unknown, self.sample.absorption.sweeps.known)
+
+
+def profiled(objective: Objective) -> Objective:
+    """The objective, with the effects of its sample's known factors minimised out if they do not simply subtract."""
+    absorption = objective.sample.absorption
+    if absorption is None or absorption.sweeps.known is None or objective.loss.shifts:
+        return objective
+    return ProfiledObjective(objective.loss, objective.sample, objective.geometry, type(objective))
