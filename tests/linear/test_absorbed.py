@@ -104,9 +104,10 @@ def test_every_option_gives_the_fit_of_columns(panel, response, family, options,
 def test_other_families(panel, response, options):
     models = both(panel, response, "factor(person)", **options)
     assert_same(*(model.fit(lam=0, cov_type="nonrobust") for model in models), panel, rtol=1e-6)
-    assert_same(
-        *(model.fit(lam=1) for model in models), panel, errors=options["family"] != "negbin", rtol=1e-6
-    )
+    ours, theirs = (model.fit(lam=1) for model in models)
+    assert_allclose(ours.params, theirs.params[SLOPES], rtol=1e-6)
+    # As columns, the negative binomial's errors take the expected curvature.
+    assert_allclose(ours.bse, theirs.bse[SLOPES], rtol=0.05 if options["family"] == "negbin" else 1e-6)
 
 
 def test_an_offset_and_the_jackknife_of_clusters_that_hold_the_levels(panel):

@@ -64,9 +64,6 @@ class Profiles:
 
 @dataclass(frozen=True)
 class ProfiledObjective(SmoothObjective):
-    """``whole`` is the same risk with no effects, which still answers for what is particular to its family."""
-
-    whole: type[Objective] = SmoothObjective
     base: Sample | None = None  # the sample as it was before `around`
     found: Profiles = field(default_factory=Profiles)
 
@@ -101,9 +98,6 @@ class ProfiledObjective(SmoothObjective):
         rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
         effects = -coefs.T @ self._profile(v).sweep.effects
         return lambda batch: rows(batch).score * replace(rows, coefs=coefs, effects=effects).predictor(batch)
-
-    def log_likelihood(self, v: Vector, mean_weight: float) -> float:
-        return self.whole.log_likelihood(self, v, mean_weight)
 
     def expression(self, v: Any) -> Any:
         import cvxpy as cp
@@ -249,4 +243,4 @@ def profiled(objective: Objective) -> Objective:
     absorption = objective.sample.absorption
     if absorption is None or absorption.sweeps.known is None or objective.loss.shifts:
         return objective
-    return ProfiledObjective(objective.loss, objective.sample, objective.geometry, type(objective))
+    return ProfiledObjective(objective.loss, objective.sample, objective.geometry)
