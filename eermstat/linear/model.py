@@ -29,6 +29,7 @@ from eermstat.linear.options.absorbing import absorbable, absorbed_layout, absor
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import form_of
 from eermstat.linear.options.outcomes import CLASS_FAMILIES, check_model, completed
+from eermstat.linear.options.stops import stops_of
 from eermstat.linear.options.terms import terms_of
 from eermstat.linear.outcomes import results_of
 from eermstat.linear.path import Path, path_of
@@ -242,8 +243,10 @@ class Model:
             and otherwise 30.
         **terms
             ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty``, ``calibrate`` and ``solver``, as for `fit`.
+            ``l1`` or ``l2`` may also be a list, or "auto" for a range from no slopes to nearly no penalty: 100 sizes
+            at one lam, and otherwise 30. Every size is then fitted at every lam, and the default ``n`` is 10.
         """
-        return path_of(self.design, self._optimiser(**terms), lam, eta, n, progress)
+        return path_of(self.design, *stops_of(self._optimiser, lam, eta, n, terms), progress)
 
     def cv(
         self,
@@ -251,6 +254,7 @@ class Model:
         *,
         random_state: Any = None,
         lam: Any = None,
+        eta: Any = None,
         n: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
@@ -262,10 +266,12 @@ class Model:
         ----------
         folds : int, scikit-learn splitter, or iterable of (train, test) positions among the used rows
             A number of folds keeps the model's ``groups`` together. The default is 10, if there are that many.
-        lam, n, **terms
-            As for `path`.
+        lam, eta, n, **terms
+            As for `path`. Each fold meets a bound ``eta`` on its own rows; the table's ``lam`` meets it on all.
         """
-        return cross_validate(self._optimiser(**terms), folds, random_state, lam, n, n_jobs, progress)
+        return cross_validate(
+            *stops_of(self._optimiser, lam, eta, n, terms), folds, random_state, n_jobs, progress
+        )
 
     def program(
         self,

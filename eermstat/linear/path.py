@@ -11,8 +11,8 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import entropy, gains
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.unabsorbed import on_plain_rows
-from eermstat.core.path.points import PathPoints, grid, points_of
-from eermstat.core.solve.forms import Eta
+from eermstat.core.path.points import PathPoints
+from eermstat.core.path.stops import TERMS, Stops, points_over
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design
@@ -20,7 +20,7 @@ from eermstat.inputs import arguments
 from eermstat.linear.fit.prediction import Predictor, by_user, evaluate
 from eermstat.progress import track
 
-MOST_POINTS = 10_000
+PRINTED = 1e-3  # how far a number that is printed to four digits may be from itself
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Path:
     table : DataFrame
         A row for each point: ``lam``, ``eta``, ``risk``, ``kept``, ``cond_var``, ``entropy``, ``explainability``,
         ``e_star``, ``following``, ``flattening``, ``signal_r2`` and ``df_effective``. Several users share one lam,
-        ``cond_var`` is their sum, and each has columns of their own.
+        ``cond_var`` is their sum, and each has columns of their own. A path over ``l1`` or ``l2`` also has that,
+        the ``penalty`` and the number of ``nonzero`` slopes.
     params : DataFrame
         The weights, in the same rows.
     """
@@ -61,29 +62,56 @@ class Path:
         """Each point's risk, conditional variance and entropy on other rows."""
         models = self._models
         found = evaluate(models.design, models.loss, new, models.fits, models.guesses, models.unit)
-        return self.table[["lam", "eta"]].assign(**found)
+        return self.table[list(dict.fromkeys([varied(self.table), "lam", "eta"]))].assign(**found)
 
     def plot(
-        self, kind: str = "trade_off", *, ax: Any = None, mark: float | None = None, standardise: bool = True
+        self,
+        kind: str | None = None,
+        *,
+        ax: Any = None,
+        mark: float | None = None,
+        standardise: bool = True,
+        lam: float | None = None,
     ) -> Any:
         """Draw "trade_off" (risk against entropy), "weights" or "e_star". ``mark`` is a lam to point out.
 
         Weights are drawn for one standard deviation of their column, unless ``standardise`` is false.
+        A path over ``l1`` or ``l2`` is drawn along that, at its first ``lam`` or the one given; ``mark`` is then a
+        size of the penalty, and the default is "weights".
         """
         from eermstat.report import plots
 
-        table = self.table
-        match arguments.choice("kind", kind, ("trade_off", "weights", "e_star")):
+        along = varied(self.table)
+        table = self.table if along == "lam" else at_lam(self.table, lam)
+        kinds = ("trade_off", "weights", "e_star") if "e_star" in table else ("trade_off", "weights")
+        match arguments.choice("kind", kind or ("trade_off" if along == "lam" else "weights"), kinds):
             case "weights":
                 scale, label = slope_scale(self.params.columns, self._models.sd, standardise)
-                return plots.weight_path(
-                    table["lam"], self.params[scale.index] * scale, mark=mark, label=label, ax=ax
-                )
+                weights = self.params.loc[table.index, scale.index] * scale
+                return plots.weight_path(table[along], weights, mark=mark, label=label, ax=ax)
             case "e_star":
-                return plots.e_star(table["lam"], table["e_star"], mark=mark, ax=ax)
-        points = table.drop_duplicates("lam").set_index("lam")[["entropy", "risk"]]
-        erm, fit = (tuple(points.loc[lam]) if lam in points.index else None for lam in (0.0, mark))
-        return plots.trade_off(table["entropy"], table["risk"], fit=fit, erm=erm, ax=ax)
+                return plots.e_star(table[along], table["e_star"], mark=mark, ax=ax)
+        points = table.drop_duplicates(along).set_index(along)[["entropy", "risk"]]
+        erm, fit = (tuple(points.loc[each]) if each in points.index else None for each in (0.0, mark))
+        return plots.trade_off(
+            table["entropy"], table["risk"], fit=fit, erm=erm if along == "lam" else None, ax=ax
+        )
+
+
+def varied(table: pd.DataFrame) -> str:
+    """The penalty that a table runs over; or "lam", if it runs over none."""
+    return next((name for name in TERMS if name in table), "lam")
+
+
+def at_lam(table: pd.DataFrame, lam: float | None) -> pd.DataFrame:
+    """The rows at one lam, which may be given as it prints; by default, the first."""
+    lams = table["lam"].unique()
+    near = lams[
+        np.isclose(lams, lams[0] if lam is None else arguments.number("lam", lam, 0, False), PRINTED, 0)
+    ]
+    if not len(near):
+        raise EERMError(f"lam must be one of {', '.join(f'{each:.4g}' for each in lams)}; got {lam!r}.")
+    return table[table["lam"] == near[0]]
 
 
 def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Series, str]:
@@ -95,32 +123,9 @@ def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Seri
     return scale[drawn] if drawn.any() else scale, label
 
 
-def lams_of(optimiser: Optimiser, lam: Any, n: int | None) -> Vector:
-    if lam is not None:
-        return np.atleast_1d(arguments.numbers("lam", lam, 0))
-    return grid(
-        optimiser,
-        (100 if optimiser.has_closed_form else 30)
-        if n is None
-        else arguments.whole_number("n", n, 3, MOST_POINTS),
-    )
-
-
-def path_of(
-    design: Design,
-    optimiser: Optimiser,
-    lam: Any = None,
-    eta: Any = None,
-    n: int | None = None,
-    progress: bool = True,
-) -> Path:
-    watch = partial(track, label="path", show=progress)
-    if eta is not None:
-        if lam is not None or len(design.signals) > 1:
-            raise EERMError("a path takes values of lam or, where there is one user, of eta; not both.")
-        eta = np.atleast_1d(arguments.numbers("eta", eta))
-        lam = [optimiser.solve(Eta(np.array([each])).goal(optimiser)).lam[0] for each in watch(eta)]
-    points, geometry = points_of(optimiser, lams_of(optimiser, lam, n), watch), optimiser.geometry
+def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool = True) -> Path:
+    geometry = optimiser.geometry
+    points = stops.points(optimiser, partial(track, label="path", show=progress))
     params = np.where(geometry.aliased, np.nan, points.params)
     predictors, guesses = on_plain_rows(
         optimiser.objective, points.v, geometry.predictor_of(points.v, points.params)
@@ -133,31 +138,59 @@ def path_of(
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant),
     )
-    return Path(_table(optimiser, points, eta), pd.DataFrame(params, columns=optimiser.setting.names), models)
+    return Path(
+        _table(optimiser, stops, points), pd.DataFrame(params, columns=optimiser.setting.names), models
+    )
 
 
-def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.DataFrame:
-    erm, limit, geometry = optimiser.erm, optimiser.limit, optimiser.geometry
-    least, users, settled = optimiser.least_cost, geometry.signals, geometry.cond_var(points.settled)
-    variance = np.array([geometry.variance(user, points.settled) for user in users])
-    knee = erm_variance = optimiser.knee[:, None]
-    if 0 in points.lam:  # so that rounding leaves no trace in plain ERM's own row
-        at = [np.argmin(points.lam)]
-        least, knee, erm_variance = points.cost[at[0]], settled[:, at], variance[:, at]
-    elif erm is not None:
-        erm_variance = np.array([geometry.variance(user, optimiser.settled(erm)[:, None]) for user in users])
-    cond_var, far = points.cond_var.sum(axis=0), np.nan if limit is None else limit.cost
-    columns = {
-        "lam": points.lam,
-        "eta": entropy.entropy(cond_var) if eta is None else eta,
-        "risk": points.risk,
+def _ends(optimiser: Optimiser, stops: Stops, points: PathPoints) -> tuple[Vector, Matrix, Vector | None]:
+    """For each point, under its own penalty: plain ERM's cost and v, and the far end's cost.
+
+    They come from the points themselves where they can, so that rounding leaves no trace in those rows.
+    """
+    lams, count = stops.lams.tolist(), 1 if stops.penalty is None else len(stops.penalty.sizes)
+
+    def rows_at(lam: float) -> Vector:
+        return lams.index(lam) * count + np.arange(len(points.lam)) % count
+
+    if stops.penalty is not None:
+        far = points.cost[rows_at(np.inf)] if np.inf in lams else None
+    else:
+        far = np.array([np.nan if optimiser.limit is None else optimiser.limit.cost])
+    if 0 in lams:
+        return points.cost[rows_at(0)], points.settled[:, rows_at(0)], far
+    if stops.penalty is not None:
+        erm = points_over(optimiser, stops.penalty, np.zeros(1))
+        return np.tile(erm.cost, len(lams)), np.tile(erm.settled, len(lams)), far
+    v = (
+        np.full(optimiser.geometry.size, np.nan)
+        if optimiser.erm is None
+        else optimiser.settled(optimiser.erm)
+    )
+    return np.array([optimiser.least_cost]), v[:, None], far
+
+
+def _table(optimiser: Optimiser, stops: Stops, points: PathPoints) -> pd.DataFrame:
+    geometry, users, figures = optimiser.geometry, optimiser.geometry.signals, points.figures()
+    least, erm, far = _ends(optimiser, stops, points)
+    settled, knee = geometry.cond_var(points.settled), geometry.cond_var(erm)
+    variance, erm_variance = (
+        np.array([geometry.variance(user, v) for user in users]) for v in (points.settled, erm)
+    )
+    cond_var = points.cond_var.sum(axis=0)
+    columns = stops.columns | {"eta": entropy.entropy(cond_var) if stops.etas is None else stops.etas}
+    columns["risk"] = points.risk
+    if stops.penalty is not None:
+        slopes = points.params[:, optimiser.setting.is_slope]
+        columns |= {"penalty": points.cost - points.risk, "nonzero": np.count_nonzero(slopes, axis=1)}
+    columns |= {
         "kept": gains.kept(points.cost, least, optimiser.null_risk),
-        "calibration_slope": points.slopes(),
         "cond_var": cond_var,
         "entropy": entropy.entropy(cond_var),
-        "explainability": entropy.explainability(settled.sum(axis=0), knee.sum()),
-        "e_star": entropy.path_e_star(points.cost, cond_var, least, knee.sum(), far),
+        "explainability": entropy.explainability(settled.sum(axis=0), knee.sum(axis=0)),
     }
+    if far is not None:
+        columns["e_star"] = entropy.path_e_star(points.cost, cond_var, least, knee.sum(axis=0), far)
     columns |= by_user(
         list(optimiser.setting.users),
         cond_var=points.cond_var,
@@ -166,4 +199,4 @@ def _table(optimiser: Optimiser, points: PathPoints, eta: Vector | None) -> pd.D
         flattening=gains.flattening(variance, erm_variance),
         signal_r2=[geometry.signal_r2(user, points.settled, each) for user, each in zip(users, settled)],
     )
-    return pd.DataFrame(columns | {"df_effective": points.df_effective})
+    return pd.DataFrame(columns | figures)

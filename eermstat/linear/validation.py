@@ -12,11 +12,12 @@ from eermstat.core.data.sample import Sample
 from eermstat.core.data.views import pooled
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.path.folds import Fold, folds_of, held_out, split
+from eermstat.core.path.stops import Stops
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.inputs import arguments
 from eermstat.linear.fit.prediction import by_user
-from eermstat.linear.path import lams_of
+from eermstat.linear.path import at_lam, varied
 from eermstat.progress import track
 
 
@@ -36,6 +37,9 @@ class CrossValidation:
         taken within each fold, so that folds which are hard for every lam do not hide it.
     fold_risks : DataFrame
         The held-out risk in each fold, with a row for each row of ``table``.
+    l1_min, l1_1se, l2_min, l2_1se : float or None
+        The same for the penalty that has several values, if one has. ``lam_min`` and that penalty's minimum are
+        chosen together, and each ``1se`` is taken at the other's minimum.
     """
 
     table: pd.DataFrame
@@ -43,35 +47,45 @@ class CrossValidation:
     lam_1se: float
     n_splits: int
     fold_risks: pd.DataFrame
+    l1_min: float | None = None
+    l1_1se: float | None = None
+    l2_min: float | None = None
+    l2_1se: float | None = None
 
     def __repr__(self) -> str:
-        return f"<EERM cv: {self.n_splits} splits, lam_min {self.lam_min:.4g}, lam_1se {self.lam_1se:.4g}>"
+        names = (
+            f"{name}_{rule}" for name in dict.fromkeys(["lam", varied(self.table)]) for rule in ("min", "1se")
+        )
+        return f"<EERM cv: {self.n_splits} splits, {', '.join(f'{name} {getattr(self, name):.4g}' for name in names)}>"
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """The held-out risk against lam."""
+    def plot(self, along: str | None = None, *, ax: Any = None) -> Any:
+        """The held-out risk against "lam", or against the penalty if that has several values, at the other's best."""
         from eermstat.report import plots
 
-        table = self.table
+        table, penalty = self.table, varied(self.table)
+        along = arguments.choice("along", along or penalty, list(dict.fromkeys(["lam", penalty])))
+        if along != "lam":
+            table = at_lam(table, self.lam_min)
+        elif penalty != "lam":
+            table = table[table[penalty] == getattr(self, f"{penalty}_min")]
+        best, within = getattr(self, f"{along}_min"), getattr(self, f"{along}_1se")
         risk = table["risk"].rename("held-out risk")
-        return plots.cv(
-            table["lam"], risk, table["risk_se"], lam_min=self.lam_min, lam_1se=self.lam_1se, ax=ax
-        )
+        return plots.cv(table[along], risk, table["risk_se"], lam_min=best, lam_1se=within, ax=ax)
 
 
 def cross_validate(
     optimiser: Optimiser,
+    stops: Stops,
     folds: Any,
     random_state: Any,
-    lam: Any,
-    n: int | None,
     n_jobs: int | None,
     progress: bool,
 ) -> CrossValidation:
     from joblib import Parallel, delayed
 
-    lams, bare = lams_of(optimiser, lam, n), optimiser.bare()
+    bare = optimiser.bare()
     splits, total = _splits(optimiser, folds, arguments.seed(random_state))
-    jobs = (delayed(held_out)(bare, lams, rows) for rows in splits)
+    jobs = (delayed(held_out)(bare, stops, rows) for rows in splits)
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
@@ -80,16 +94,17 @@ def cross_validate(
     risk, cond_var = np.average(risks, 0, weights), pooled(surprises)
     best = int(np.nanargmin(risk))
     with np.errstate(invalid="ignore"):
-        near = lams[risk <= risk[best] + np.nan_to_num(_standard_error(risks - risks[:, [best]], weights))]
+        near = risk <= risk[best] + np.nan_to_num(_standard_error(risks - risks[:, [best]], weights))
     measures = by_user(list(optimiser.setting.users), cond_var=cond_var, entropy=entropy(cond_var))
-    table = pd.DataFrame({"lam": lams, "risk": risk, "risk_se": _standard_error(risks, weights), **measures})
-    return CrossValidation(
-        table,
-        float(lams[best]),
-        float(near.max()),
-        len(found),
-        pd.DataFrame(risks.T).rename_axis(columns="fold"),
-    )
+    places = stops.columns
+    table = pd.DataFrame({**places, "risk": risk, "risk_se": _standard_error(risks, weights), **measures})
+    names = {"lam", varied(table)}
+    chosen: dict[str, float] = {}
+    for name in names:
+        beside = np.all([near, *(places[other] == places[other][best] for other in names - {name})], axis=0)
+        chosen |= {f"{name}_min": float(places[name][best]), f"{name}_1se": float(places[name][beside].max())}
+    fold_risks = pd.DataFrame(risks.T).rename_axis(columns="fold")
+    return CrossValidation(table, n_splits=len(found), fold_risks=fold_risks, **chosen)
 
 
 def _standard_error(values: Matrix, weights: Vector) -> Vector:

@@ -16,6 +16,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Index, Indicator, Vector
 
 T = TypeVar("T")
+MOST_CELLS_AT_HAND = 4_000_000  # 32 MB
 
 
 class Sums(tuple):
@@ -225,6 +226,12 @@ class Sample:
         sample = replace(self, emphasis=emphasis)
         count, weight, cases = sample.sum(_size)
         return replace(sample, count=count, weight=weight, copies=cases - count)
+
+    def at_hand(self, columns: int) -> "Sample":
+        """For many passes: rows that are in memory, and not too many, are built into batches once and for all."""
+        built = isinstance(self.source, InMemory) and self.emphasis is None
+        lazy = self.absorption or getattr(self.source, "lazy", False)
+        return self if built or lazy or self.count * columns > MOST_CELLS_AT_HAND else self.held()
 
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""

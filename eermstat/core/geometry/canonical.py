@@ -56,7 +56,7 @@ class Layout:
         sizes = self.swept.sizes if self.swept else None
         return span(factor, np.asarray(columns, dtype=int), self.centre, wide, sizes)
 
-    @property
+    @cached_property
     def is_slope(self) -> Vector:
         """Which features are neither the intercept nor known."""
         return ~np.isin(self.features, [0, *self.known])

@@ -47,11 +47,10 @@ def e_star(risk_normalised: Any, entropy_normalised: Any) -> Any:
     return 2 * accuracy * clarity / np.maximum(accuracy + clarity, np.finfo(float).tiny)
 
 
-def path_e_star(risk: Any, cond_var: Any, erm_risk: float, erm_cond_var: float, limit_risk: float) -> Any:
+def path_e_star(risk: Any, cond_var: Any, erm_risk: Any, erm_cond_var: Any, limit_risk: Any) -> Any:
     """E* with each measure normalised by the ends of the path; NaN where the two ends are one."""
-    if not (limit_risk > erm_risk and erm_cond_var > 0):
-        return np.full(np.shape(risk), np.nan)
-    normalised = ((risk - erm_risk) / (limit_risk - erm_risk), cond_var / erm_cond_var)
+    apart = np.where((limit_risk > erm_risk) & (erm_cond_var > 0), 1.0, np.nan)
+    normalised = ((risk - erm_risk) / (apart * (limit_risk - erm_risk)), cond_var / (apart * erm_cond_var))
     return e_star(*np.clip(normalised, 0, 1))
 
 

@@ -15,11 +15,11 @@ from eermstat.core.inference.entropy import explainability
 NO_GAIN = 1e-11  # a smaller share of the null model's risk is within an engine's error
 
 
-def kept(cost: Any, erm_cost: float, null_risk: float) -> Any:
+def kept(cost: Any, erm_cost: Any, null_risk: float) -> Any:
     """(Lnull - L) / (Lnull - L0); NaN where plain ERM gains nothing over the null model."""
     gain = null_risk - erm_cost
     left = np.where(np.abs(null_risk - cost) > NO_GAIN * gain, null_risk - cost, 0.0)
-    return left / (gain if gain > NO_GAIN * null_risk else np.nan)
+    return left / np.where(gain > NO_GAIN * null_risk, gain, np.nan)
 
 
 def flattening(variance: Any, erm_variance: Any) -> Any:

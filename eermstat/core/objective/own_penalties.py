@@ -78,13 +78,29 @@ def _call(name: str, function: Any, names: Sequence[str], is_slope: Vector) -> t
 
 def _frozen(name: str, found: Any) -> Any:
     """A copy in which parameters and arrays are fixed at their present values."""
+    refuse_perspective(found)
     leaves = [*found.parameters(), *found.constants()]
     if not all(
         leaf.value is not None and np.isfinite(leaf.value.sum() if leaf.ndim else leaf.value)
         for leaf in leaves
     ):
         raise EERMError(f"{name} holds a number that is infinite or NaN, or a parameter with no value.")
-    return found.tree_copy({id(leaf): cp.Constant(1 * leaf.value) for leaf in leaves})
+    values = {id(leaf): cp.Constant(1 * leaf.value) for leaf in leaves}
+    nodes = [copy := found.tree_copy(values)]
+    for node in nodes:  # an atom may also hold a parameter beside its arguments, as cp.huber holds M
+        nodes += node.args
+        for attribute, part in list(vars(node).items()):
+            if isinstance(part, cp.Expression) and part.parameters():
+                setattr(node, attribute, cp.Constant(1 * part.value))
+    return copy
+
+
+def refuse_perspective(found: Any) -> None:
+    if any(atom.__module__ == "cvxpy.atoms.perspective" for atom in found.atoms()):
+        raise EERMError(
+            "cp.perspective cannot be used: cvxpy gives it no value where its scale is 0, as it is at the far end of "
+            "the path. Write it with cp.quad_over_lin, cp.rel_entr or cp.kl_div, which are perspectives themselves."
+        )
 
 
 def numbered(constraints: Sequence[Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """A quadratic model of the risk, which is all that most engines see of it, and the units that make it near 1."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 
@@ -30,9 +32,10 @@ class Quadratic:
     slope: Vector
     curvature: Matrix
 
-    def __call__(self, v: Vector) -> float:
+    def __call__(self, v: Matrix) -> Any:
+        """At v, or at each of its rows."""
         step = v - self.point
-        return float(self.value + step @ (self.slope + self.curvature @ step))
+        return self.value + np.vecdot(step, self.slope + step @ self.curvature)
 
     def gradient(self, v: Vector) -> Vector:
         return self.slope + 2 * self.curvature @ (v - self.point)

@@ -126,6 +126,21 @@ class Objective:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
         return self.model_of(v, self.rows_at(v))
 
+    def slope_at(self, v: Vector) -> tuple[float, Vector]:
+        """The value and the slope of `model_at`, which cost far less than its curvature."""
+        if not self.ordinary:
+            model = self.model_at(v)
+            return model.value, model.slope
+        rows = self.rows_at(v)
+
+        def read(batch: Batch) -> Sums:
+            with np.errstate(all="ignore"):
+                value, score, _ = rows(batch)
+                return Sums((batch.weigh(value).sum(), batch.z.sums(batch.weigh(score))))
+
+        value, score = self.sample.sum(read)
+        return float(value / self.sample.weight), score @ self.geometry.predictor * (-2 / self.sample.weight)
+
     def model_of(self, v: Vector, rows: RowLoss) -> Quadratic:
         """The sum of the expansions that ``rows`` gives at v."""
         index, projection = feature_projection(self.geometry)

@@ -4,7 +4,7 @@ For squared loss one pass gives the moments of every fold, and all else is algeb
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any
@@ -20,7 +20,8 @@ from eermstat.core.inference.bootstrap import share_of
 from eermstat.core.objective.profiled import ProfiledObjective, profiled
 from eermstat.core.objective.risks import Objective, objective_of
 from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
-from eermstat.core.path.points import assess, points_of
+from eermstat.core.path.points import assess
+from eermstat.core.path.stops import Stops
 from eermstat.core.solve.optimiser import Optimiser
 
 
@@ -57,14 +58,19 @@ def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fo
         yield Fold(sample, sample, (rest, part))
 
 
-def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vector, Surprise]:
+def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, Surprise]:
     """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
 
     Both are inf at lam = 0 if the training rows are separated.
     """
     trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
-    exists = (lams > 0) | (trained.setting.loss.shifts or trained.erm is not None)
-    geometry, points = trained.geometry, points_of(trained, lams[exists])
+    stops = stops.on(trained)
+    exists = stops.columns["lam"] > 0
+    if stops.penalty is not None or trained.setting.loss.shifts or exists.all() or trained.erm is not None:
+        exists[:] = True
+    else:
+        stops = replace(stops, lams=stops.lams[exists])
+    geometry, points = trained.geometry, stops.points(trained)
     v, predictors = points.v, geometry.predictor_of(points.v, points.params)
     objective, test = _with_effects(trained.objective, rows.test)
     predictors, guesses = on_plain_rows(objective, v, predictors)
@@ -78,7 +84,7 @@ def held_out(optimiser: Optimiser, lams: Vector, rows: Fold) -> tuple[float, Vec
         weight = rows.moments[1].weight
         risks = np.square(rows.moments[1].factor @ errors).sum(axis=0)
         surprise = _surprise_in(rows.moments[1], surprises)
-    found = np.full((1 + len(geometry.signals), len(lams)), np.inf)
+    found = np.full((1 + len(geometry.signals), len(exists)), np.inf)
     found[:, exists] = np.vstack([risks, surprise.cond_var])
     return weight, found[0], surprise._replace(cond_var=found[1:])
 

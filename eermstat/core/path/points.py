@@ -1,8 +1,8 @@
 """Many points of one path, and their risk on rows that they were not fitted to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.calibration import calibration_slope, quadratic_slopes
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
+from eermstat.core.solve.forms import Eta
 from eermstat.core.solve.optimiser import Optimiser
 
 REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
@@ -31,10 +32,37 @@ class PathPoints:
     risk: Vector
     cost: Vector
     cond_var: Matrix
-    df_effective: Vector
-    slopes: Callable[
-        [], Vector
-    ]  # the calibration slopes, which cost as much again, and which `folds` never needs
+    # Further columns for a table, which cost as much again as the points, and which `folds` never needs.
+    figures: Callable[[], dict[str, Vector]] = dict
+
+    @classmethod
+    def of(cls, optimiser: Optimiser, found: Sequence[Solution]) -> "PathPoints":
+        v, risk, cost, cond_var = (
+            np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
+        )
+
+        def figures() -> dict[str, Vector]:
+            return {
+                "calibration_slope": np.array([calibration_slope(optimiser, each) for each in found]),
+                "df_effective": np.array([LocalFit.of(optimiser, each).df_effective for each in found]),
+            }
+
+        lam = np.array([each.lam[0] for each in found])
+        settled = np.transpose([optimiser.settled(each) for each in found])
+        params = np.array([optimiser.params(each) for each in found])
+        return cls(lam, v, settled, params, risk, cost, cond_var, figures)
+
+    @classmethod
+    def joined(cls, parts: Sequence["PathPoints"]) -> "PathPoints":
+        def figures() -> dict[str, Vector]:
+            each = [part.figures() for part in parts]
+            return {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts], axis=0 if name == "params" else -1)
+            for name in ("lam", "v", "settled", "params", "risk", "cost", "cond_var")
+        }
+        return cls(**arrays, figures=figures)
 
 
 def grid(optimiser: Optimiser, count: int) -> Vector:
@@ -54,30 +82,24 @@ def points_of(
     if optimiser.has_closed_form:
         path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
-        df_effective = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.absorbed
-        slopes = partial(quadratic_slopes, geometry, v)
-        return PathPoints(
-            lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), df_effective, slopes
-        )
+
+        def figures() -> dict[str, Vector]:
+            df = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.absorbed
+            return {"calibration_slope": quadratic_slopes(geometry, v), "df_effective": df}
+
+        return PathPoints(lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), figures)
     found: list[Solution] = []
-    df = []
     for lam in watch(lams):
         found.append(optimiser.at(lam, near=found[-1] if found else None))
-        df.append(LocalFit.of(optimiser, found[-1]).df_effective)
-    v, risk, cost, cond_var = (
-        np.array([getattr(each, name) for each in found]).T for name in ("v", "risk", "cost", "cond_var")
-    )
-    return PathPoints(
-        lams,
-        v,
-        np.transpose([optimiser.settled(each) for each in found]),
-        np.array([optimiser.params(each) for each in found]),
-        risk,
-        cost,
-        cond_var,
-        np.array(df),
-        lambda: np.array([calibration_slope(optimiser, each) for each in found]),
-    )
+    return PathPoints.of(optimiser, found)
+
+
+def lams_meeting(optimiser: Optimiser, etas: Iterable[float]) -> Vector:
+    """The lam at which each bound on one user's entropy is met."""
+    found: list[Solution] = []
+    for eta in etas:
+        found.append(optimiser.solve(Eta(np.array([eta])).goal(optimiser), found[-1] if found else None))
+    return np.array([each.lam[0] for each in found])
 
 
 def assess(

@@ -19,6 +19,7 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.objective.goals import Goal, Primal
+from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective
 from eermstat.core.solve.certificate import CONDITIONS, Solution, goal_constraints
@@ -177,6 +178,13 @@ class CalibratedOptimiser(Optimiser):
     def on(self, sample: Sample, moments: Moments | None = None) -> "CalibratedOptimiser":
         return self.over(self.plain.on(sample, moments))
 
+    def under(self, terms: tuple[WeightTerm, ...]) -> "CalibratedOptimiser":
+        return self.over(self.plain.under(terms))
+
+    @property
+    def uncalibrated(self) -> Optimiser:
+        return self.plain
+
     def bare(self) -> "CalibratedOptimiser":
         return self.over(self.plain.bare())
 
@@ -184,9 +192,8 @@ class CalibratedOptimiser(Optimiser):
     def has_closed_form(self) -> bool:
         return False
 
-    def model_of(self, solution: Solution) -> Quadratic | None:
-        model = super().model_of(solution)
-        return model and held(model, solution.endless, self.objective.units.curvature)
+    def model_of(self, solution: Solution) -> Quadratic:
+        return held(super().model_of(solution), solution.endless, self.objective.units.curvature)
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         if isinstance(goal, Primal):

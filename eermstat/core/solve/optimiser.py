@@ -18,6 +18,8 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, canonical, last_columns
 from eermstat.core.objective.goals import Goal, Primal
+from eermstat.core.objective.losses import Squared
+from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.profiled import profiled
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
@@ -54,6 +56,8 @@ class Optimiser:
     @classmethod
     def of(cls, setting: Setting, sample: Sample, moments: Moments, solver: str = EXACT) -> "Optimiser":
         """Judge aliasing on plain ERM: a column that others reproduce stays if the penalty decides its weight."""
+        if not isinstance(setting.loss, Squared):
+            sample = sample.at_hand(setting.layout.dense)
 
         def keeping(unaliased: Collection[int]) -> Optimiser:
             geometry = canonical(moments, setting.layout, setting.loss.shifts, unaliased)
@@ -91,6 +95,14 @@ class Optimiser:
         near = copy(self)
         object.__setattr__(near, "objective", objective)
         return near
+
+    def under(self, terms: tuple[WeightTerm, ...]) -> "Optimiser":
+        """The programs of other penalties and constraints, in the same coordinates."""
+        return replace(self, setting=replace(self.setting, terms=terms))
+
+    @property
+    def uncalibrated(self) -> "Optimiser":
+        return self
 
     def bare(self) -> "Optimiser":
         """Without the fits and cvxpy objects that it has made so far, to be sent to another process."""

@@ -15,6 +15,7 @@ AUTO = "auto"  # the same, but the default solver witnesses a fit that has no pe
 # Solvers stop at a gap of about 1e-8 in the objective, which leaves its square root, 1e-4, in the point.
 ACCURACY = 1e-3
 
+WITHOUT_CONES = {"OSQP", "HIGHS", "SCIPY", "GLPK", "PIQP", "PROXQP", "DAQP"}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "CLARABEL": {"max_threads": 1},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
@@ -76,5 +77,10 @@ def run(problem: Any, solver: str, strict: bool = False) -> SolverReport:
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             problem.solve(solver=solver, warm_start=False, **options)
     except cp.SolverError as error:
+        if solver in WITHOUT_CONES and not problem.is_qp():
+            raise EERMError(
+                f"{solver} cannot take the second-order or other cones that this fit needs, as does any bound on the "
+                f"entropy, risk budget or norm. Use {DEFAULT} or SCS."
+            ) from error
         raise SolverError(f"{solver} did not solve this program: {error}") from error
     return SolverReport(solver, problem.status, int(problem.solver_stats.num_iters or 0))

@@ -15,6 +15,7 @@ from eermstat.core.inference.noise import NoiseModel, noise_model
 from eermstat.core.objective.classes import ClassLoss
 from eermstat.core.objective.cox import CoxObjective
 from eermstat.core.objective.losses import Squared
+from eermstat.core.objective.penalties import Lasso
 from eermstat.core.objective.profiled import ProfiledObjective
 from eermstat.core.objective.risks import RowLoss
 from eermstat.core.objective.unabsorbed import on_plain_rows
@@ -103,12 +104,15 @@ class LiveFit(Fit):
     @cached_property
     def setup(self) -> Setup:
         geometry, rows, bread = self._geometry, self._rows, self._local.bread
+        setting = self._optimiser.setting
+        lasso = any(isinstance(term, Lasso) for term in setting.terms)
         return Setup(
             form=self._chosen.name,
             value=self._chosen.value,
             loss=self._optimiser.setting.loss,
             calibrated=self._local.calibrated is not None,
             terms=[str(term) for term in self._optimiser.setting.terms],
+            lasso_slopes=int(np.sum(setting.is_slope & ~geometry.aliased)) if lasso else 0,
             cov_type=self._covariance.cov_type,
             n_groups=self._covariance.n_groups,
             ways=self._covariance.ways,

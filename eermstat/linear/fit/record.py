@@ -60,6 +60,7 @@ class Setup:
     # False in results of 0.1.0, whose entropy was only corrected for the signal's columns, and whose families had no t.
     leaves_out: bool = False
     calibrated: bool = False
+    lasso_slopes: int = 0  # how many slopes ``l1`` could have set to zero
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,13 @@ import pandas as pd
 
 from eermstat.core.data.sample import Batch
 from eermstat.core.objective.classes import ClassLoss, Multinomial
+from eermstat.core.path.stops import Stops
 from eermstat.errors import EERMError
 from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import conf_int
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.path import Path, lams_of, path_of, slope_scale
+from eermstat.linear.options.stops import lams_of
+from eermstat.linear.path import Path, path_of, slope_scale
 from eermstat.linear.present.outcomes import of_class, survival_plot
 from eermstat.report import plots
 
@@ -27,7 +29,7 @@ def path_through(fit: Fit, n: int | None = None) -> tuple[Path, float | None]:
     training, lam = fit.training(), fit.point.lam
     own = float(lam[0]) if np.all(lam == lam[0]) and fit.setup.form != OWN_PROGRAM else None
     lams = np.union1d(lams_of(training.optimiser, None, n), [] if own is None else [own])
-    return path_of(fit.design, training.optimiser, lams, progress=training.progress), own
+    return path_of(fit.design, training.optimiser, Stops(lams), training.progress), own
 
 
 def _weights(fit: Fit, ax: Any, standardise: bool = True) -> Any:
@@ -53,7 +55,7 @@ def _risk_curve(fit: Fit, ax: Any, new: Any = None) -> Any:
     eta = curve.grid(reaching=fit.entropy[0])
     held_out = None
     if new is not None:
-        held_out = path_of(fit.design, fit.training().optimiser, curve.lam(eta)).evaluate(new)["risk"]
+        held_out = path_of(fit.design, fit.training().optimiser, Stops(curve.lam(eta))).evaluate(new)["risk"]
     return plots.risk_curve(
         eta, curve(eta), held_out=held_out, knee=curve.knee, fit=(fit.entropy[0], fit.point.risk), ax=ax
     )

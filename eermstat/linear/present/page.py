@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.path import lams_of
+from eermstat.linear.options.stops import lams_of
 from eermstat.linear.present.figures import FIGURES
 from eermstat.linear.present.input_effects import (
     MOST_INPUTS,

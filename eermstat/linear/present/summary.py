@@ -15,7 +15,7 @@ from eermstat.linear.present import outcomes, shown, wording
 from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
-MOST_SIGNAL_WEIGHTS = 12
+MOST_SIGNAL_WEIGHTS, LONGEST_FORMULA = 12, 600
 # The risk curve is shown this many nats below the knee, unless the fit itself is within the gap of that.
 CURVE_STEPS, CURVE_GAP = np.array([0.5, 2]), 0.1
 
@@ -39,9 +39,11 @@ def summarise(fit: Fit, alpha: float = 0.05) -> Summary:
 def _header(fit: Fit) -> Facts:
     setup, design = fit.setup, fit.design
     dropped = ", ".join(f"{count:,} ({reason})" for reason, count in setup.dropped.items() if count)
-    items: list[tuple[str, Any]] = [("Formula", design.text), ("Program", wording.program(fit))]
+    items: list[tuple[str, Any]] = [("Formula", _abridged(design.text)), ("Program", wording.program(fit))]
     if setup.terms:
         items.append(("With", ", ".join(setup.terms)))
+    if zeros := _zeros(fit):
+        items.append(("At zero", f"{len(zeros):,} of {setup.lasso_slopes:,} slopes, which are not listed"))
     items += outcomes.facts(fit)
     if design.left_out:
         items.append(("Left out of .", ", ".join(map(str, design.left_out))))
@@ -66,6 +68,20 @@ def _header(fit: Fit) -> Facts:
     return Facts("", [*items[:2], *figures, *items[2:]])
 
 
+def _abridged(formula: str) -> str:
+    if len(formula) <= LONGEST_FORMULA:
+        return formula
+    head, tail = formula[: LONGEST_FORMULA // 4], formula[-LONGEST_FORMULA // 4 :]
+    return f"{head.rpartition(' ')[0]} ... {tail.partition(' ')[2]}"
+
+
+def _zeros(fit: Fit) -> list[str]:
+    """The slopes that a lasso has removed."""
+    return [
+        name for name, weight in zip(fit.names, fit.point.params) if fit.setup.lasso_slopes and weight == 0
+    ]
+
+
 def _weights(fit: Fit, alpha: float) -> Table:
     letter = "t" if np.isfinite(fit.df_tests) else "z"
     names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
@@ -77,7 +93,7 @@ def _weights(fit: Fit, alpha: float) -> Table:
         if not fit.erm.obstacle:
             table["ERM P"] = tests(fit.erm)["p_value"].to_numpy()
     formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
-    table = table.drop(shown.unlisted(fit))
+    table = table.drop([*shown.unlisted(fit), *_zeros(fit)])
     return Table("", table, formats={name: spec for name, spec in formats.items() if name in table})
 
 

@@ -26,8 +26,8 @@ def lines(
 ) -> Axes:
     """Draw a line for each column of ``curves``, and an upright at ``mark``.
 
-    A Series named ``lam`` gets a logarithmic axis. Of many columns, the twelve that reach furthest from
-    zero are named.
+    A Series named ``lam``, ``l1`` or ``l2`` gets a logarithmic axis. Of many columns, the twelve that reach
+    furthest from zero are named.
 
     Examples
     --------
@@ -119,7 +119,7 @@ def cv(
     >>> cv([0, 1, 10], [2.0, 1.9, 3.0], [0.1, 0.1, 0.2], lam_min=1, lam_1se=1).get_ylabel()
     'held-out risk'
     """
-    along = pd.Series(floats(lam), name="lam")
+    along = pd.Series(floats(lam), name=style.name_of(lam, "lam"))
     ax, place = _axes(ax, along, style.name_of(risk, "held-out risk"), [lam_min, lam_1se])
     order = np.argsort(floats(lam))
     x, mean, error = place(lam)[order], floats(risk)[order], floats(se)[order]
@@ -127,7 +127,7 @@ def cv(
     band = ax.fill_between(x, mean - error, mean + error, color=style.BLUE, alpha=0.18, linewidth=0)
     marks = [
         (f"{name} = {format_value(value)}", style.upright(ax, float(place(value)), dashes))
-        for name, value, dashes in [("lam_min", lam_min, ":"), ("lam_1se", lam_1se, "--")]
+        for name, value, dashes in [(f"{along.name}_min", lam_min, ":"), (f"{along.name}_1se", lam_1se, "--")]
     ]
     style.legend(ax, [("± one standard error", band), *marks])
     return ax
@@ -187,4 +187,4 @@ def threshold(
 
 def _axes(ax: Axes | None, along: ArrayLike, ylabel: str, marks: ArrayLike | None) -> tuple[Axes, AxisScale]:
     ax = style.axes(ax, style.quantity(along, ""), ylabel)
-    return ax, horizontal(ax, along, marks, log=style.name_of(along, "") == "lam")
+    return ax, horizontal(ax, along, marks, log=style.name_of(along, "") in ("lam", "l1", "l2"))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.objective.own_penalties import refuse_perspective
 from eermstat.core.solve.certificate import TOLERANCE
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.conic.cvxpy_internals import Compilation
@@ -73,7 +74,13 @@ class Compiled:
 
 def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None) -> Compiled:
     """``anchor`` is the variable whose values are near 1, and ``unit`` the typical size of the objective."""
-    if not problem.is_dcp() or problem.is_mixed_integer():
+    refuse_perspective(problem)
+    if problem.is_mixed_integer():
+        raise EERMError(
+            "an integer or boolean variable makes the problem non-convex, so the KKT conditions would prove nothing. "
+            "Fit each of its values in turn, or use l1 to choose columns."
+        )
+    if not problem.is_dcp():
         raise EERMError(
             "the problem is not convex by cvxpy's rules, so the KKT conditions would prove nothing."
         )

@@ -19,6 +19,7 @@ from eermstat.core.solve.engine import Candidate, Constraint, Engine, Task
 from eermstat.core.solve.search import meet
 from eermstat.errors import InfeasibleError, SolverError
 
+INSIDE = 1e-13  # takes a variable off the edge of its domain
 NO_SURPRISE = 1e-9  # a smaller typical error, as a share of a typical prediction, is a solver's zero
 
 
@@ -51,7 +52,11 @@ class Conic(Engine):
         """Solve any problem in this engine's variable, whose objective is of size ``unit``. lam is left as NaN."""
         expressions, geometry = self.expressions, self.objective.geometry
         compiled = compile_problem(problem, expressions.variable, unit)
-        proof, report = compiled.solve(self.solver)
+        with np.errstate(all="ignore"):
+            proof, report = compiled.solve(self.solver)
+            if not np.isfinite(expressions.penalty.value):  # as x^2 / s is not, where both have reached 0
+                for own in set(expressions.penalty.variables()) - {expressions.variable}:
+                    own.value = own.value + INSIDE
         null = np.flatnonzero(geometry.gram == 0)
         return Candidate(
             expressions.v.value,

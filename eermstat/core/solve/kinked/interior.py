@@ -29,6 +29,7 @@ TO_BOUNDARY = 0.9995  # the share of the way to the boundary that a step may go
 LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or leaves no digits for the rest
 
 
+@np.errstate(all="ignore")  # the last steps can run out of digits, and the best point so far is then kept
 def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Vector, int]:
     """The optimum, each row's multiplier, and the number of steps. Residuals and the sum of slopes should be near 1."""
     x, v, width = rows.x, start, rows.above - rows.below

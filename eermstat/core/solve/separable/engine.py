@@ -48,12 +48,15 @@ class ActiveSet(Engine):
 
     def supports(self, task: Task) -> bool:
         return (
-            task.model is not None
-            and not is_named(task.solver)
-            and has_one_lam(task.goal)
-            and self.space.condition < WORST_CONDITION
-            and (self.space.geometry.images is None or self.setting.is_slope[self.space.touched].all())
+            task.model is not None and not is_named(task.solver) and has_one_lam(task.goal) and self.is_usable
         )
+
+    @property
+    def is_usable(self) -> bool:
+        """A wide design's intercept depends on every slope, so a bound on it is not on one coordinate."""
+        space = self.space
+        separable = space.geometry.images is None or self.setting.is_slope[space.touched].all()
+        return bool(separable and space.condition < WORST_CONDITION)
 
     def solve(self, task: Task) -> Candidate:
         model, guess, unit = task.model, task.guess, self.objective.units.predictor
@@ -63,10 +66,11 @@ class ActiveSet(Engine):
 
         def primal(lam: Vector) -> NetPoint:
             nonlocal x, steps
-            program, prices = self.program(model, np.nan_to_num(lam, posinf=0.0)), None
-            x, prices, count = (
-                self._limit(program, model, x) if np.isinf(lam).all() else self._minimise(program, x)
-            )
+            program, prices = self.program(model, lam), None
+            if np.isinf(lam).all() and self.pinned is None:
+                x, prices, count = self._limit(program, model, x)
+            else:
+                x, count = program.minimise(x)
             steps += count
             v = unit * x @ self.space.directions
             return NetPoint(lam, program, x, v, model(v), float(self.penalty(program, x)), prices)
@@ -78,12 +82,25 @@ class ActiveSet(Engine):
         return self._candidate(found, model, report)
 
     def program(self, model: Quadratic, lam: Vector) -> NetProgram:
-        """The primal at a finite lam."""
-        units, stiffness = self.objective.units, self.objective.geometry.stiffness(lam)
+        """The primal. At lam = inf it holds the `pinned` weights at zero, or else leaves V to `_limit`."""
+        units, (lasso, ridge, low, high) = self.objective.units, self._terms
+        stiffness = self.objective.geometry.stiffness(np.nan_to_num(lam, posinf=0.0))
         if stiffness.max(initial=0) > STIFFEST * units.curvature:
             raise Stalled
+        if np.isinf(lam).all() and self.pinned is not None:
+            low, high = np.where(self.pinned, 0.0, [low, high])
         linear = self.space.directions @ model.gradient(np.zeros(len(stiffness))) / units.gradient
-        return NetProgram(self._hessian(model.curvature + stiffness), linear, *self._terms)
+        return NetProgram(self._hessian(model.curvature + stiffness), linear, lasso, ridge, low, high)
+
+    @cached_property
+    def pinned(self) -> Vector | None:
+        """The coordinates that must be zero for V to be, if that is all it takes and the bounds allow it.
+
+        So it is when each feature is either in the signal or has a part of its own that the signal cannot give.
+        """
+        (_, _, low, high), moves = self._terms, np.abs(self._opaque).max(axis=0, initial=0) > ROUNDING
+        allowed = np.all((low[moves] <= 0) & (high[moves] >= 0))
+        return moves if allowed and np.count_nonzero(moves) == len(self._opaque) else None
 
     def penalty(self, program: NetProgram, x: Matrix) -> Vector:
         return self.objective.units.risk * np.sum(
@@ -150,11 +167,6 @@ class ActiveSet(Engine):
             return WideHessian(directions @ root_of(curvature))
         return WholeHessian(directions @ curvature @ directions.T)
 
-    @staticmethod
-    def _minimise(program: NetProgram, x: Vector) -> tuple[Vector, None, int]:
-        x, steps = program.minimise(x)
-        return x, None, steps
-
     @cached_property
     def _opaque(self) -> Matrix:
         """The map from x to the coordinates of v that the signals do not account for."""
@@ -164,8 +176,14 @@ class ActiveSet(Engine):
         """The least cost with V = 0, by the method of multipliers; its prices; and the number of steps."""
         held, units = self._opaque, self.objective.units
         is_opaque = np.diag(units.curvature / 2 * (self.objective.geometry.opacity > 0))
-        prices, steps, gap, last = np.zeros(len(held)), 0, np.inf, None
-        for spring in SPRINGS:
+        prices, steps, gap, last, springs = np.zeros(len(held)), 0, np.inf, None, SPRINGS
+        if (
+            np.abs(held @ x).max() < ROUNDING < np.abs(held * x).max()
+        ):  # an earlier limit, whose face gives the prices
+            free = program.is_free(x)
+            prices = np.linalg.lstsq(held.T[free], program.descent(x, program.gradient(x))[free])[0]
+            springs = SPRINGS[SPRINGS.index(SPRINGS[-1]) :]
+        for spring in springs:
             if spring != last:
                 hessian = self._hessian(model.curvature + spring * is_opaque)
             x, count = replace(program, hessian=hessian, linear=program.linear + prices @ held).minimise(x)
@@ -185,7 +203,9 @@ class ActiveSet(Engine):
             proof = proof_of(program, x)
         else:
             proof = proof_of(program, x, self._opaque, found.prices[None])
-            gradient, v = gradient + found.prices @ self._opaque, v * (self.objective.geometry.opacity == 0)
+            gradient = gradient + found.prices @ self._opaque
+        if np.isinf(found.lam).all():
+            v = v * (self.objective.geometry.opacity == 0)
         return Candidate(
             v,
             found.lam,
@@ -201,11 +221,11 @@ class ActiveSet(Engine):
 
     def _bounds(self, program: NetProgram, x: Vector, gradient: Vector, params: Vector) -> list[Constraint]:
         left, right = program.slopes(x, gradient)
-        rows = []
+        rows, is_open = [], program.low < program.high
         for name, label, side, end in self._net.bounds.ends():
             at, place = self._places[name]
             fall = {">=": left[place], "<=": -right[place], "==": -right[place]}[side]
-            active = side == "==" or bool(params[at] == end and fall > NO_PULL)
+            active = side == "==" or bool(params[at] == end and fall > NO_PULL and is_open[place])
             price = float(active * fall * self.space.scale[place] * self.objective.units.gradient) + 0.0
             kind = "equality" if side == "==" else "inequality"
             rows.append(Constraint(label, float(abs(params[at] - end)), price, active, kind))
