@@ -23,7 +23,7 @@ def rounded(value: float, digits: int = 3) -> str:
     return (f"{short:,.15g}" if 1 <= abs(short) < 1e15 else f"{short:.{digits}g}").replace("-", "−")
 
 
-def percent(share: float) -> str:
+def percent(share: float, decimals: int = 0) -> str:
     """A share, with a decimal where it is near none or all.
 
     Examples
@@ -36,7 +36,7 @@ def percent(share: float) -> str:
     share = round(share, 12) + 0.0
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
-    decimals = 1 if 0 < abs(share) < 0.1 or 0.99 < share < 1 else 0
+    decimals = 1 if 0 < abs(share) < 0.1 or 0.99 < share < 1 else decimals
     return f"{share:.{decimals}%}".replace("-", "−")
 
 

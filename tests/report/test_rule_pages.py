@@ -1,4 +1,4 @@
-"""The pages of a rule summary and of one decision."""
+"""The pages of a rule summary, of one decision and of an audit."""
 
 import re
 from dataclasses import replace
@@ -65,7 +65,7 @@ def test_a_summarys_page_is_whole_and_each_stop_is_the_packages_own(kind, visit,
         assert column(page, 2, frontier) == in_words(there.rules)
         assert not size or column(page, 4, frontier) == list(map(percent, there.table()["coverage"]))
         figures = page.locator(f"{frontier} dd:visible").all_text_contents()
-        assert figures == [percent(there.held_out_fidelity), percent(there.baseline)]
+        assert figures == [percent(there.held_out_fidelity, 1), percent(there.baseline, 1)]
     places, last = [], int(page.get_attribute(f"{cuts} [type=range]", "max"))
     for position in sorted({0, last // 2, last - 1, last}):
         page.fill(f"{cuts} [type=range]", str(position))
@@ -125,7 +125,7 @@ RANKS = pd.cut(DATA.age, [0, 30, 50, 99], labels=["young", "mid", "old"])
 CASES = {
     "good": (
         lambda: summary("class"),
-        ["sums up the model", "with the model in 100%", "every rule came"],
+        ["sums up the model", "with the model in 100", "every rule came"],
         ["find ", "no better"],
     ),
     "misses a class": (
@@ -183,7 +183,7 @@ def test_the_figures_of_the_findings_are_counts_on_the_rows_kept_aside(text_of):
     decided, young = credit_model(DATA)[:200] == "refuse", ((DATA.age < 30) & (DATA.savings < 300))[:200]
     text = text_of(measured(YOUNG))
     assert (
-        f"in {np.mean(decided == young):.0%}. Giving every case the same outcome would reach {1 - decided.mean():.0%}"
+        f"in {np.mean(decided == young):.1%}. Giving every case the same outcome would reach {1 - decided.mean():.1%}"
         in text
     )
     assert (
@@ -230,3 +230,28 @@ def test_a_decisions_page_promises_no_advice_and_no_reasons_that_it_lacks(text_o
     )
     words = text_of(reader.explain("A refund, please"))
     assert 'remove "refund"' in words and "reasons" not in words and "“A refund, please”" in words
+
+
+def test_an_audits_page_has_its_findings_and_each_groups_rates(visit, check_layout, tmp_path):
+    right = np.where(DATA.savings < 100, "refuse", "grant")
+    audit = summary("class").audit(DATA, protected="job", truth=right, favourable="grant")
+    page = visit(audit.report(tmp_path / "audit.html", decision="loans"))
+    check_layout(page)
+    assert page.title() == "Audit of loans"
+    said = page.locator(".findings li").all_text_contents()
+    assert len(said) == len(audit.findings) and not re.search("[<>=]=? ", " ".join(said))
+    for sentence, difference in zip(said, audit.findings["difference"]):
+        assert f"{100 * abs(difference):.1f} percentage points" in sentence
+    assert "the group where job is “management”" in " ".join(said)
+    decided = pd.DataFrame({"job": DATA.job, "granted": credit_model(DATA) == "grant"})
+    rates = decided.groupby("job")["granted"].mean()
+    assert sorted(column(page, 4, "section:nth-of-type(2)")) == sorted(map(percent, rates))
+    wrongly_refused = 1 - decided[right == "grant"].groupby("job")["granted"].mean()
+    assert sorted(column(page, 4, "section:nth-of-type(3)")) == sorted(map(percent, wrongly_refused))
+
+
+def test_an_audit_of_records_with_no_finding_claims_neither_fairness_nor_errors(text_of):
+    data = DATA.assign(side=np.resize(["left", "right"], len(DATA)))
+    text = text_of(rules.summarize(data, credit_model(data), progress=False).audit(data, protected="side"))
+    assert "No difference was beyond chance" in text and "may still go unseen" in text
+    assert "neither show nor rule out" in text and "wrong outcome" not in text

@@ -1,11 +1,13 @@
 """What an audit found, and how it is shown."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 
 from eermstat.report import Facts, Note, Summary, Table
+from eermstat.report.prose import counted
 from eermstat.rules.audit.findings import in_words, statement
 from eermstat.rules.language.outcomes import Outcome
 
@@ -188,6 +190,23 @@ class Audit:
                 _table("Differences in error rates", differences, list(differences.columns.drop("n"))),
             ]
         return Summary("Audit", [*sections, *map(Note, self.notes())])
+
+    def report(self, file: str | Path, *, decision: str | None = None) -> Path:
+        """Write one HTML page for a lay reader, and return its path. ``decision`` names what is decided."""
+        from eermstat.rules.audit.page import AuditText, in_words, write_page
+
+        people = f", of {counted(self.n_people, 'individual')}" if self.n_people < self.n_rows else ""
+        scope = (
+            f"This audit compares groups in {counted(self.n_rows, 'case')}{people}. The decisions are {self.source}. "
+            f"A finding is a difference that passes a test at the {100 * self.alpha:g}% level, adjusted for the number "
+            "of tests."
+        )
+        lay = replace(self, findings=in_words(self.findings), rates=in_words(self.rates))
+        errors = None if self.error_rates is None else in_words(self.error_rates)
+        text = AuditText(scope, lay.statements(), lay.four_fifths(), self.notes())
+        return write_page(
+            file, f"Audit of {decision or 'the decisions'}", text, lay.rates, errors, self.summary()
+        )
 
     def __repr__(self) -> str:
         return self.summary().as_text()

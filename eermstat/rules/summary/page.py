@@ -71,7 +71,7 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
 
 
 def _score(summary: RuleSet, value: float) -> str:
-    return rounded(value, 2) if summary.task == "ordinal" else percent(value)
+    return rounded(value, 2) if summary.task == "ordinal" else percent(value, 1)
 
 
 def _agreement(summary: RuleSet, source: str) -> str:
