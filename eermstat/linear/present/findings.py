@@ -80,9 +80,11 @@ def _anticipation(fit: Fit, at: int, user: str) -> str:
         if erm_risk
         else f"a risk of {rounded(fit.point.risk)}"
     )
+    # Most of Cox's risk comes from the size of the risk sets, so a ratio of two says nothing.
+    price = "" if fit.design.response.survival else f", at {cost}"
     if fit.erm.separated and fit.knee[at] <= fit.point.cond_var[at]:
-        return f"{sentence}, at {cost}."
-    return f"{sentence}, against {rounded(_typical_error(fit.erm, at))} for ERM, at {cost}."
+        return f"{sentence}{price}."
+    return f"{sentence}, against {rounded(_typical_error(fit.erm, at))} for ERM{price}."
 
 
 def _sources(fit: Fit, at: int) -> Iterator[str]:
