@@ -12,7 +12,8 @@ from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.jackknife import ClusteredRows, without_each
-from eermstat.core.inference.leave_out import FULL_LEVERAGE, left_out, lone_rows, may_be_alone
+from eermstat.core.inference.leave_out import left_out, lone_rows, may_be_alone
+from eermstat.core.inference.mean_leverage import Shares, enlarged, hidden_noise, may_hide_noise, shares_of
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
 from eermstat.core.inference.stacked import StackedSystem
@@ -67,7 +68,9 @@ class RowPass:
         features, projection = (
             (None, None) if objective.exact is None else feature_projection(objective.geometry)
         )
-        suspect = may_be_alone(self.fit) if self.kind.jackknife and objective.ordinary else None
+        suspect = None
+        if self.kind.jackknife:
+            suspect = may_be_alone(self.fit) if objective.ordinary else may_hide_noise(self._shares)
 
         def read(batch: Batch) -> Sums:
             plain, weight = evaluator(batch), batch.weigh(np.ones(len(batch)))
@@ -87,7 +90,8 @@ class RowPass:
         total = self._over_clusters(shares) if clustered else meat.total(shares) * self.kind.factor(self.fit)
         total = total / sample.weight**2
         if suspects:
-            total[self.stack.places["weights"], self.stack.places["weights"]] += lone_rows(self.fit)
+            hidden = lone_rows if objective.ordinary else hidden_noise
+            total[self.stack.places["weights"], self.stack.places["weights"]] += hidden(self.fit)
         gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
         return RowSums(total, gradient, totals)
 
@@ -120,13 +124,11 @@ class RowPass:
         if objective.ordinary:
             residuals = left_out(self._system)
             return lambda batch, evaluate: (residuals(batch, evaluate), 1.0)
-        leverage, rank = objective.leverage(self.fit.solution.v, self.fit.hat_root), objective.rank
+        return enlarged(self.fit, self._shares)
 
-        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[Evaluate, Any]:
-            copies = 1 if batch.frequencies is None else batch.frequencies
-            return evaluate, 1 / np.maximum(1 - leverage(batch) / (rank * copies), FULL_LEVERAGE**0.5)
-
-        return on_average
+    @cached_property
+    def _shares(self) -> Shares:
+        return shares_of(self.fit)
 
     def _over_clusters(self, shares: Any) -> Matrix:
         total, shares = np.zeros((self.stack.size, self.stack.size)), shares.complete()

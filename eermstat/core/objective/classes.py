@@ -49,7 +49,7 @@ class ClassLoss(Loss):
 
     @property
     def rank(self) -> int:
-        """Of a row's curvature."""
+        """The greatest leverage that a row can have."""
         raise NotImplementedError
 
     @property
@@ -142,7 +142,7 @@ class Ordinal(ClassLoss):
 
     @property
     def rank(self) -> int:
-        return min(len(self.classes) - 1, 2)
+        return 1  # the cuts are shared by whole classes, so a row can decide only its linear predictor
 
     def sources(self, features: int) -> Index:
         return np.append(np.arange(1, features), np.zeros(len(self.classes) - 1, dtype=int))

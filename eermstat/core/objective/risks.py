@@ -77,7 +77,7 @@ class Objective:
 
     @property
     def rank(self) -> int:
-        """Of a row's curvature: the greatest leverage that a row can have."""
+        """The greatest leverage that a row can have."""
         return 1
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:

@@ -178,3 +178,18 @@ def test_a_pickle_holds_every_figure(outcome, data):
     assert res.leverage.sum() == pytest.approx(
         res.df_effective, rel=0.05 if outcome.family == "cox" else 1e-6
     )
+
+
+def test_with_few_rated_rows_the_default_errors_are_near_the_jackknifes(outcome, make):
+    data = make(2000).assign(u=lambda d: d["u"][:25])
+    res, naive = (outcome.model(data, "a + b | u").fit(lam=1, cov_type=kind) for kind in (None, "HC1"))
+    moves = [
+        weights_of(outcome.model(data.drop(row), "a + b | u").fit(lam=1)) for row in range(25)
+    ] - weights_of(res)
+    name = outcome.name("a")
+    unrated = (
+        outcome.model(make(2000), "a + b | u").fit(lam=1).tidy().loc[name, "std_error"]
+    )  # about their share
+    expected = np.hypot(np.linalg.norm(moves[:, res.tidy().index.get_loc(name)]), unrated)
+    default, plain = (each.tidy().loc[name, "std_error"] / expected for each in (res, naive))
+    assert plain < default and 0.9 < default < 1.3

@@ -233,3 +233,13 @@ def test_the_classifier_takes_several_classes():
     weighted = EERMClassifier().fit(X, y, sample_weight=y != "a")
     assert_allclose(weighted.coef_, EERMClassifier().fit(X[y != "a"], y[y != "a"]).coef_)
     assert list(weighted.classes_) == ["b", "c"]
+
+
+@pytest.mark.parametrize(("family", "y"), [("ordinal", "rank"), (None, "Surv(t, e)")])
+def test_the_only_row_of_a_level_gets_the_models_own_noise(data, family, y):
+    data["alone"] = data.index == data.index[(data["rank"] == 1) & data["e"] & (data["t"] > 0.4)][0]
+    default, modelled, naive = (
+        fit(f"{y} ~ a + alone | u", data, family, lam=0, cov_type=kind).bse["alone[T.True]"]
+        for kind in (None, "nonrobust", "HC1")
+    )
+    assert naive < modelled / 3 and default == pytest.approx(modelled, rel=0.25)
