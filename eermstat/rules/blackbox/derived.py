@@ -186,27 +186,25 @@ def _fitted(name: str, form: str, sources: tuple[str, ...], y: Rounded, cells: C
     return Derived(name, sources, compute, text, False, cells.column(name), gaps)
 
 
-def _formulas(name: str, y: Rounded, others: list[str], sample: Cells, cells: Cells) -> Iterator[Derived]:
-    """Every formula for one column, from the simplest."""
+def _candidates(
+    name: str, y: Rounded, others: list[str], sample: Cells
+) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The forms and sources that give a column in a few rows, from the simplest."""
     numbers = sample.numbers(name)
     distinct, counts = np.unique(numbers, return_counts=True)
     telling = np.isfinite(numbers) & (numbers != 0) & (numbers != distinct[counts.argmax()])
-    if telling.sum() < LEAST_ROWS:
+    if telling.sum() < LEAST_ROWS or not others:
         return
     # Rows from the largest value to the smallest: a formula that only gives the column's size fails soon.
     ranked = np.flatnonzero(telling)[np.argsort(-np.abs(numbers[telling]))]
     x = np.array([sample.numbers(other) for other in others])
-    tolerance, tried = Rounded(numbers, y.decimals).tolerance(), set()
+    tolerance = Rounded(numbers, y.decimals).tolerance()
     # A gap in a source hides a formula from the rows that have it, so the rows with fewest gaps are used.
     gaps = np.isnan(x[:, ranked]).sum(axis=0)
     ranked = ranked[gaps <= np.sort(gaps)[LEAST_ROWS - 1]]
     rows = ranked[np.linspace(0, len(ranked) - 1, LEAST_ROWS).astype(int)]
     for form, picks in _proportional(x[:, rows], numbers[rows], tolerance[rows]):
-        sources = tuple(others[j] for j in picks)
-        repeats_unary = form == "({} + {})" and picks[0] == picks[1]
-        if not repeats_unary and (found := _fitted(name, form, sources, y, cells)) and sources not in tried:
-            tried.add(sources)
-            yield found
+        yield form, tuple(others[j] for j in picks)
 
 
 def in_order(derived: Sequence[Derived]) -> list[Derived]:
@@ -232,14 +230,15 @@ def learn_derived(cells: Cells, known: list[Derived]) -> list[Derived]:
     for name in sorted(names, key=lambda name: (columns[name].step, -names.index(name))):
         if any(one.column == name for one in known):
             continue
-        found = _formulas(name, columns[name], [other for other in names if other != name], sample, cells)
-        taken = {one.column for one in known}
-        for one in sorted(found, key=lambda one: (len(taken.intersection(one.sources)), len(one.formula))):
-            try:
-                known = in_order([*known, one])
-                break
-            except CycleError:
-                continue
+        # Free sources are preferred. A column that is made from this one cannot be its source.
+        taken, below = {one.column for one in known}, {name}
+        for one in known:
+            below |= {one.column} if below.intersection(one.sources) else set()
+        tried = _candidates(name, columns[name], [other for other in names if other not in below], sample)
+        ranked = sorted(tried, key=lambda candidate: len(taken.intersection(candidate[1])))
+        fits = (_fitted(name, form, sources, columns[name], cells) for form, sources in ranked)
+        if found := next(filter(None, fits), None):
+            known = in_order([*known, found])
     return known
 
 

@@ -89,9 +89,9 @@ def _named(columns: list[str], taken: set[str]) -> OneHot:
 
 def is_flag(column: pd.Series) -> bool:
     """Whether a column holds nothing but 0 and 1, or False and True."""
-    return pd.api.types.infer_dtype(column) in (*NUMERIC, "boolean") and bool(
-        column.isin([0, 1, False, True]).all()
-    )
+    if pd.api.types.infer_dtype(column) not in (*NUMERIC, "boolean"):
+        return False
+    return bool(np.isin(column.to_numpy(dtype=float, na_value=np.nan), (0, 1)).all())
 
 
 def one_hot_groups(cells: Cells, skipped: set[str]) -> list[OneHot]:

@@ -3,7 +3,8 @@
 Records and an order in time go in. There is a node for each level or range of a column, and for each outcome.
 An edge v -> w needs v to be earlier and to raise the chance of w, by its weight P(w | v) - P(w | not v). BIC
 then drops the edges that other earlier columns explain. With W the weights, each row scaled to sum to 1, the
-shares of random walks that end in each outcome solve s = W s, where an outcome's own share is 1.
+shares of random walks that end in each outcome solve s = W s, where an outcome's own share is 1. A walk
+that meets a dead end starts again, so a node's shares are then scaled to sum to 1.
 """
 
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ class CausalNetwork:
         ``cause``, ``effect``, and the ``weight`` P(effect | cause) - P(effect | not cause); and their columns.
     scores : DataFrame
         For each condition and outcome, the share of weighted random walks from the one that end in the other.
-        What a row lacks of 1 is walks that stop at a condition with no effects.
+        A walk that stops short of any outcome starts again, so a row sums to 1 unless no path leads to one.
     nodes : DataFrame
         Each condition and outcome, with its ``column``, its ``tier`` in the order, and its ``share`` of the rows.
     """
@@ -167,7 +168,8 @@ def _walks(edges: pd.DataFrame, nodes: pd.Index, n_outcomes: int) -> Floats:
     steps[nodes.get_indexer(edges["cause"]), nodes.get_indexer(edges["effect"])] = edges["weight"]
     steps /= np.maximum(steps.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     inner = len(nodes) - n_outcomes
-    return np.linalg.solve(np.eye(inner) - steps[:inner, :inner], steps[:inner, inner:]).astype(float)
+    shares = np.linalg.solve(np.eye(inner) - steps[:inner, :inner], steps[:inner, inner:])
+    return shares / np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def causes(

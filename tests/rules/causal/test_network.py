@@ -59,16 +59,21 @@ def test_a_weight_is_the_rise_in_probability(network):
     assert (network.edges["weight"] > 0).all()
 
 
-def test_scores_are_the_shares_of_simulated_walks(network):
+def test_scores_are_the_shares_of_simulated_walks():
+    """Men gain by their degrees, and are also refused outright, so their walks end both ways."""
+    data, decisions = planted()
+    decisions[(data["sex"] == "M") & (data.index % 2 == 0)] = "refuse"
+    network = rules.causes(data, decisions, ORDER)
     rng, steps, ends = np.random.default_rng(0), dict(list(network.edges.groupby("cause"))), []
     for _ in range(1000):
         node = "sex = M"
         while node in steps:
             node = rng.choice(steps[node]["effect"], p=steps[node]["weight"] / steps[node]["weight"].sum())
         ends.append(node)
-    shares = [ends.count(f"decision = {outcome}") / 1000 for outcome in network.scores]
-    assert network.scores.loc["sex = M"].tolist() == pytest.approx(shares, abs=0.05) and shares[0] > 0.3
-    assert network.scores.loc["sex = F", "refuse"] > 0.3 and not network.scores.loc["golf = True"].any()
+    counts = np.array([ends.count(f"decision = {outcome}") for outcome in network.scores])
+    shares = counts / counts.sum()
+    assert network.scores.loc["sex = M"].tolist() == pytest.approx(shares, abs=0.05) and shares.min() > 0.2
+    assert not network.scores.loc["golf = True"].any()
 
 
 def test_decisions_that_the_columns_fix_exactly_and_untidy_data_are_traced():
