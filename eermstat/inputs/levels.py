@@ -5,6 +5,7 @@ held it.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from numbers import Integral
 from typing import Any
 
@@ -39,10 +40,12 @@ def plain_level(value: Any) -> Level:
 
 def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.ndarray:
     """Where each label is among ``levels``, or -1. As in R, 6 matches the text "6", and True the text "TRUE"."""
-    places: dict[Any, int] = {_spelling(level): place for place, level in enumerate(levels)}
-    places |= {level: place for place, level in enumerate(levels)}
-    found = [-1 if label is None else places.get(label, places.get(_spelling(label), -1)) for label in labels]
-    return np.array(found, np.intp)
+    labels, places = list(labels), dict(zip(levels, range(len(levels))))
+    found = np.fromiter(map(places.get, labels, repeat(-1)), np.intp, len(labels))  # type: ignore[arg-type]
+    if unmatched := [at for at in np.flatnonzero(found < 0) if labels[at] is not None]:
+        places = {_spelling(level): place for place, level in enumerate(levels)} | places
+        found[unmatched] = [places.get(labels[at], places.get(_spelling(labels[at]), -1)) for at in unmatched]
+    return found
 
 
 def _spelling(level: Level) -> str:
@@ -57,7 +60,9 @@ def as_text(level: Level) -> str:
 
 def sort_levels(levels: Iterable[Level]) -> list[Level]:
     """The order of levels that have no declared one: numbers by size, then texts by their characters."""
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    levels = list(levels)
+    texts = [level for level in levels if isinstance(level, str)]
+    return [*sorted(level for level in levels if not isinstance(level, str)), *sorted(texts)]
 
 
 def listing(levels: Sequence[Any], most: int = 6) -> str:

@@ -97,7 +97,7 @@ resource.setrlimit(resource.RLIMIT_AS, (2 * 2**30, 2 * 2**30))
 import numpy as np, pandas as pd, eermstat as es
 k = np.arange(40_000)
 data = pd.DataFrame({"y": np.sin(k), "x": np.cos(k), "a": k % 9000, "b": k % 4000, "c": k % 70, "d": k % 71})
-for formula in ("y ~ factor(a) | x", "y ~ x | factor(a)", "y ~ factor(b) | x", "y ~ factor(c) * factor(d) | x"):
+for formula in ("y ~ factor(a) | x", "y ~ x | x:factor(a)", "y ~ factor(b) | x", "y ~ factor(c) * factor(d) | x"):
     for call in ("fit", "path", "cv"):
         try:
             getattr(es.eerm(formula, data), call)()

@@ -115,13 +115,18 @@ class Sweeps:
 
 @dataclass(frozen=True)
 class Mapped:
-    """The batches of a sample, each changed by a ``step``."""
+    """The batches of a sample, each changed by a ``step``: in every pass, or if they are ``kept``, in the first."""
 
     sample: Sample
     step: Callable[[Batch], Batch]
+    kept: bool
 
     def reduce(self, fn: Callable[[Batch], Any]) -> Any:
-        return self.sample.sum(partial(_after, self.step, fn))
+        return self._held.reduce(fn) if self.kept else self.sample.sum(partial(_after, self.step, fn))
+
+    @cached_property
+    def _held(self) -> InMemory:
+        return InMemory(self.sample.sum(lambda batch: [self.step(batch)]))
 
 
 def _after(step: Callable[[Batch], Batch], fn: Callable[[Batch], Any], batch: Batch) -> Any:
@@ -183,9 +188,8 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> Sample:
     found = iter(plain.sum(second) if any(owners) else ())
     users = tuple(_sweep(factors, *next(found), keeps_mean=True) if factors else None for factors in owners)
     sweeps = replace(sweeps, users=users)
-    source: Any = Mapped(plain, sweeps)
-    if not plan.lazy and plain.count * len(totals) * (1 + sum(map(bool, owners))) <= MOST_KEPT:
-        source = InMemory(source.reduce(lambda batch: [batch]))
+    cells = plain.count * len(totals) * (1 + sum(map(bool, owners)))
+    source = Mapped(plain, sweeps, kept=not plan.lazy and cells <= MOST_KEPT)
     absorption = Absorption(plain, sweeps, totals / plain.weight, squares / plain.weight)
     return replace(plain, source=source, emphasis=None, absorption=absorption)
 
@@ -200,9 +204,7 @@ def localised(sample: Sample, local: Sweep) -> Sample:
     """An absorbed sample, whose features the risk sees after a further sweep."""
     absorption = sample.absorption
     sweeps = replace(absorption.sweeps, local=local)
-    source: Any = Mapped(sample, sweeps.localised)
-    if isinstance(sample.source, InMemory):
-        source = InMemory(source.reduce(lambda batch: [batch]))
+    source = Mapped(sample, sweeps.localised, kept=isinstance(sample.source, Mapped) and sample.source.kept)
     return replace(sample, source=source, absorption=replace(absorption, sweeps=sweeps))
 
 

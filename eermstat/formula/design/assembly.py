@@ -1,6 +1,7 @@
 """Putting a `Design` together from a formula's variables, once each one's levels or width are known."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,8 +36,8 @@ def assemble(
     )
     check_width(len(places), "the signal and the response")
 
-    centre = np.zeros(len(places))
-    centre[: len(dense)] = first_means(dense, head.conform(variables))
+    centre, wanted = np.zeros(len(places)), {v: head.values[v] for recipe in dense for v, _ in recipe}
+    centre[: len(dense)] = first_means(dense, replace(head, values=wanted).conform(variables))
 
     def reads(numbers: Iterable[int]) -> tuple[Hashable, ...]:
         names = (name for number in numbers for name in variables[number].expression.columns())
