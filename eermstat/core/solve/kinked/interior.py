@@ -4,7 +4,8 @@
 
 with plus and minus not negative. Each row's multiplier lies between its two slopes, and is one of them unless the row
 is on its kink. The rows' variables can be eliminated, so a step costs one weighted least-squares fit. Without H this
-is the Frisch-Newton method of quantile regression.
+is the Frisch-Newton method of quantile regression. Once it is clear which rows are on their kinks, one linear solve
+gives the exact optimum.
 """
 
 from dataclasses import dataclass
@@ -23,8 +24,9 @@ from eermstat.core.solve.solvers import SolverReport, is_named
 
 INTERIOR_POINT = "interior point"
 MOST_STEPS, PATIENCE = 150, 3  # it takes 10 to 30, and stops after a few that gain nothing
-# Errors in the gap and the gradient at which it stops, and above which it has failed.
-EXACT, FAILED = 1e-14, 1e-9
+# Errors in the gap and the gradient: from which it tries the exact solution, at which it stops, and at which it fails.
+NEAR, EXACT, FAILED = 1e-7, 1e-14, 1e-9
+DEPENDENT = 1e-11  # a smaller share of the greatest singular value is rounding
 TO_BOUNDARY = 0.9995  # the share of the way to the boundary that a step may go
 LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or leaves no digits for the rest
 
@@ -57,6 +59,8 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
             break
         ratio = parts / room
         stiffness = 1 / (ratio[0] + ratio[1])
+        if error < NEAR and (exact := _on_face(rows, hessian, v, rows.above - room[0], stiffness > width)):
+            return *exact, steps
         stiff = x * stiffness
         system, wanted = stiff @ x.T + hessian, -parts
         for is_corrector in (False, True):
@@ -77,6 +81,28 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
     if not least < FAILED:
         raise Stalled
     return best[0], rows.above - best[1][0], steps
+
+
+def _on_face(
+    rows: KinkRows, hessian: Matrix, v: Vector, multipliers: Vector, on: Vector
+) -> tuple[Vector, Vector] | None:
+    """The nearest point at which the rows ``on`` lie exactly on their kinks, with its multipliers, if it is optimal."""
+    multipliers = np.where(on, multipliers, np.where(rows.place > v @ rows.x, rows.above, rows.below))
+    # Weighted so that each multiplier moves in proportion to its range.
+    width = (rows.above - rows.below)[on]
+    left, singular, right = np.linalg.svd(rows.x[:, on] * width, full_matrices=len(width) < len(v))
+    rank = np.count_nonzero(singular > DEPENDENT * singular.max(initial=0))
+    inverse, free = left[:, :rank] / singular[:rank] @ right[:rank] * width, left[:, rank:]
+    v = v + inverse @ (rows.place[on] - v @ rows.x[:, on])
+    if free.size and hessian.any():
+        force = rows.x @ multipliers - hessian @ v
+        v = v + free @ np.linalg.lstsq(free.T @ hessian @ free, force @ free, DEPENDENT)[0]
+    pull = hessian @ v
+    multipliers[on] += (pull - rows.x @ multipliers) @ inverse
+    multipliers, residual = np.clip(multipliers, rows.below, rows.above), rows.place - v @ rows.x
+    gap = np.sum((np.where(residual > 0, rows.above, rows.below) - multipliers) * residual)
+    force = np.abs(rows.x @ multipliers - pull).max(initial=0) / max(1.0, np.abs(pull).max(initial=0))
+    return (v, multipliers) if max(gap, force) < EXACT else None
 
 
 class KinkPoint(NamedTuple):
