@@ -43,4 +43,5 @@ def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """The intervals, with their ends in columns 0 and 1, as in statsmodels."""
-    return tests(fit, alpha)[["conf_low", "conf_high"]].set_axis([0, 1], axis=1).rename_axis(None)
+    half = critical(fit.df_tests, alpha) * np.sqrt(np.maximum(fit.variances, 0))
+    return pd.DataFrame(fit.point.params[:, None] + np.outer(half, [-1, 1]), fit.names, [0, 1])
