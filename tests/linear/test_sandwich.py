@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import eermstat as es
 
@@ -82,6 +83,28 @@ def test_two_way_errors_are_never_negative():
     res = es.eerm("y ~ a + factor(year) | k", ROWS, groups=["firm", "year"]).fit(lam=0, cov_type="cluster")
     assert (res.bse > 0).all()
     assert f"{ROWS['firm'].nunique()} and 9 groups" in str(pickle.loads(pickle.dumps(res)).summary())
+
+
+@pytest.mark.parametrize(
+    "rows, model, fit, df",
+    [
+        (ROWS, {"groups": "year"}, {}, 8),
+        (
+            ROWS.assign(firm=np.maximum(ROWS.index, 44)),
+            {"groups": "firm"},
+            {},
+            12,
+        ),  # half the rows are in one of 46
+        (ROWS, {"groups": ["firm", "year"], "family": "poisson"}, {}, 8),
+        (ROWS, {"groups": "year", "family": "poisson"}, {"cov_type": "cluster"}, np.inf),
+        (ROWS, {"family": "poisson"}, {}, np.inf),
+        (ROWS[:6], {"family": "poisson"}, {}, 3),
+        (ROWS, {}, {"cov_type": "HAC", "maxlags": 5}, 12),
+    ],
+)
+def test_intervals_have_the_degrees_of_freedom_that_the_manual_gives(rows, model, fit, df):
+    res = pickle.loads(pickle.dumps(es.eerm("count ~ a | b", rows, **model).fit(lam=0, **fit)))
+    assert_allclose((res.conf_int()[1] - res.params) / res.bse, stats.t.ppf(0.975, df))
 
 
 def test_a_test_with_too_few_clusters_says_so():

@@ -52,6 +52,9 @@ class RowSums(NamedTuple):
     meat: Matrix  # the covariance of the mean of every psi
     gradient: Vector | None  # of a quadratic risk, for the certificate
     totals: Vector  # the weighted sums of the other values that were asked for
+    effective_groups: (
+        float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
+    )
 
 
 @dataclass(frozen=True)
@@ -87,13 +90,16 @@ class RowPass:
             )
 
         shares, scores, totals, suspects = sample.sum(read)
-        total = self._over_clusters(shares) if clustered else meat.total(shares) * self.kind.factor(self.fit)
+        if clustered:
+            total, effective = self._over_clusters(shares)
+        else:
+            total, effective = meat.total(shares) * self.kind.factor(self.fit), np.inf
         total = total / sample.weight**2
         if suspects:
             hidden = lone_rows if objective.ordinary else hidden_noise
             total[self.stack.places["weights"], self.stack.places["weights"]] += hidden(self.fit)
         gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
-        return RowSums(total, gradient, totals)
+        return RowSums(total, gradient, totals, effective)
 
     @cached_property
     def _system(self) -> StackedSystem:
@@ -130,14 +136,18 @@ class RowPass:
     def _shares(self) -> Shares:
         return shares_of(self.fit)
 
-    def _over_clusters(self, shares: Any) -> Matrix:
+    def _over_clusters(self, shares: Any) -> tuple[Matrix, float]:
         total, shares = np.zeros((self.stack.size, self.stack.size)), shares.complete()
-        for way in clusterings(self.fit.optimiser.objective.sample):
+        sample, unevenness = self.fit.optimiser.objective.sample, []
+        for way in clusterings(sample):
+            unevenness.append(0.0)
             for some in way.chunks(self._summed.size):
                 psi = self._meat.psi(shares, some)
-                psi = self._jackknifed(psi, some) if self.kind.jackknife else psi
+                if self.kind.jackknife:
+                    unevenness[-1] += np.square(psi[self._summed.places["weight"]] / sample.weight).sum()
+                    psi = self._jackknifed(psi, some)
                 total += way.sign * self.kind.factor(self.fit, way.count) * (psi @ psi.T)
-        return total
+        return total, 1 / max(unevenness) if self.kind.jackknife else np.inf
 
     def _jackknifed(self, psi: Matrix, some: Clustering) -> Matrix:
         """Each cluster's psi, enlarged to what leaving the cluster out would change."""

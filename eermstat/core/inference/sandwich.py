@@ -77,6 +77,10 @@ class Sandwich:
         condition = max(1.0, objective.geometry.amplification / GRADIENT_AMPLIFICATION)
         return kkt.widened(stationarity=error / size / condition)
 
+    @property
+    def effective_groups(self) -> float:
+        return self._sums.effective_groups if self.errors.clustered and self.errors.jackknife else np.inf
+
     @cached_property
     def lam_is_estimated(self) -> bool:
         """Whether the errors allow for the data's choice of lam."""

@@ -206,6 +206,10 @@ class LiveFit(Fit):
         return plain_spread(self._local, self._geometry.predictor @ root, self.setup.cov_type == "nonrobust")
 
     @cached_property
+    def effective_groups(self) -> float:
+        return self._sandwich.effective_groups
+
+    @cached_property
     def lam_is_estimated(self) -> bool:
         return not self.obstacle and self._sandwich.lam_is_estimated
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import gains
+from eermstat.core.inference import degrees
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.classes import Ordinal
@@ -29,7 +30,7 @@ from eermstat.linear.fit.effects import with_levels
 from eermstat.linear.fit.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
-FEW_ROWS = 60  # on fewer degrees of freedom, t's 95% point is above 2
+
 _NO_ROWS = "this needs the training rows, which stored results do not hold. Fit the model again."
 
 
@@ -138,6 +139,9 @@ class Fit:
     curve: CurveState | None
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
+    effective_groups: float = (
+        np.inf
+    )  # for the cluster jackknife: how many equal clusters would weigh as evenly
     noise: NoiseModel | None = (
         None  # for plain ERM under squared loss, unless the noise is taken to be constant
     )
@@ -205,17 +209,20 @@ class Fit:
 
     @property
     def df_tests(self) -> float:
-        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal.
-
-        The jackknife and HAC never assume the dispersion, so they use t wherever they rest on few independent parts.
-        """
+        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal."""
         setup = self.setup
-        if setup.maxlags is not None:  # Satterthwaite's, for Bartlett's weights
-            width = setup.maxlags + 1
-            return min(setup.df_resid, max(1, round(3 * setup.nobs * width / (2 * width**2 + 1))))
-        df = setup.df_resid if setup.n_groups is None else min(setup.ways or [setup.n_groups]) - 1
-        few = df < FEW_ROWS and setup.cov_type in ("HC3", "CR3") and setup.leaves_out
-        return np.inf if setup.loss.unit_dispersion and not few else df
+        if setup.maxlags is not None:
+            return min(setup.df_resid, degrees.with_lags(setup.nobs, setup.maxlags))
+        jackknife = setup.leaves_out and setup.cov_type in ("HC3", "CR3")
+        if setup.n_groups is None:
+            df = setup.df_resid
+        else:
+            df = degrees.with_clusters(min(setup.ways or [setup.n_groups]), self.effective_groups)
+        if not setup.loss.unit_dispersion:
+            return df
+        if not jackknife or df >= degrees.FEW:
+            return np.inf
+        return df if setup.n_groups else degrees.with_cells(setup.nobs, df)
 
     @property
     def entropy(self) -> Vector:

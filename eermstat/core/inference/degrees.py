@@ -1,0 +1,25 @@
+"""Degrees of freedom for t, where the errors rest on fewer independent parts than the rows or clusters suggest."""
+
+# A family's robust errors do not assume its dispersion, so they take t on fewer degrees of freedom than this. From
+# here on t's 95% point is below 2, and they take the normal.
+FEW = 60
+# Satterthwaite's figure for uneven clusters is their effective number. But the jackknife also overstates the variance
+# that a large cluster brings, and in simulation that makes up for about this factor.
+PER_EFFECTIVE_CLUSTER = 3
+# With this many degrees of freedom for each stretch of lags + 1 rows, t has the 95% point of Kiefer and Vogelsang's
+# (2005) fixed-b theory for Bartlett's weights.
+PER_STRETCH = 0.8
+
+
+def with_clusters(count: int, effective: float) -> int:
+    """One less than the clusters, unless a few of them hold most of the weight."""
+    return round(min(count - 1, PER_EFFECTIVE_CLUSTER * effective))
+
+
+def with_lags(rows: int, lags: int) -> int:
+    return max(1, round(PER_STRETCH * rows / (lags + 1)))
+
+
+def with_cells(rows: int, df_resid: int) -> int:
+    """A table's few cells have high leverages, so their residuals count by 1 less the mean leverage."""
+    return max(min(df_resid, 2), round(df_resid**2 / rows))
