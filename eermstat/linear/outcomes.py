@@ -79,7 +79,7 @@ class OrdinalResults(ClassResults):
 
 
 class NegativeBinomialResults(LikelihoodResults):
-    """The variance of a count is mu + mu^2 / theta, with the theta that plain ERM gives."""
+    """The variance of a count is mu + mu^2 / theta, with the theta that the unpenalised fit gives."""
 
     @property
     def theta(self) -> float:

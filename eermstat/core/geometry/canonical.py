@@ -194,6 +194,15 @@ class Geometry:
         variance = np.square(predictions).sum(axis=0)
         return np.where(variance > np.square(FACTOR_ERROR * v).sum(axis=0), variance, 0.0)
 
+    def past_null(self, user: UserGeometry, v: Matrix) -> Matrix:
+        """The coefficients on Z of the part of a prediction whose mean square is its `variance`."""
+        if not user.span.holds(user.constant):
+            return self.predictor @ v
+        null = self.null_directions
+        coefs = self.predictor @ (v - null @ np.linalg.lstsq(user.basis @ null, user.basis @ v)[0])
+        coefs[0] -= user.constant @ user.factor @ coefs
+        return coefs
+
     def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
         """1 - V / `variance`, for each column of v; NaN for a constant prediction."""
         variance = self.variance(user, v)

@@ -67,9 +67,15 @@ class Lifted(Geometry):
         return predictor
 
     def variance(self, user: UserGeometry, v: Matrix) -> Vector:
-        single = self.single.signals[[each is user for each in self.signals].index(True)]
         each = np.tensordot(self.maps, v, 1).reshape(self.single.size, -1)
-        return self.single.variance(single, each).reshape(-1, v.shape[1]).sum(axis=0)
+        return self.single.variance(self._own(user), each).reshape(-1, v.shape[1]).sum(axis=0)
+
+    def past_null(self, user: UserGeometry, v: Matrix) -> Matrix:
+        return self.single.past_null(self._own(user), self.maps @ v)
+
+    def _own(self, user: UserGeometry) -> UserGeometry:
+        """The same user in the geometry ``single``."""
+        return self.single.signals[[each is user for each in self.signals].index(True)]
 
 
 class LiftedCoordinates(NamedTuple):

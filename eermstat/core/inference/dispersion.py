@@ -15,7 +15,7 @@ from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Equation, Evaluate, mean_of
 from eermstat.core.objective.counts import NegativeBinomial
 from eermstat.core.objective.risks import RowLoss
-from eermstat.core.solve.dispersion import theta_sums
+from eermstat.core.solve.dispersion import theta_source, theta_sums
 
 NAME = "log_theta"
 
@@ -26,7 +26,8 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation]) -> list[Equation]:
     family, sample, shrunk = optimiser.setting.loss, optimiser.objective.sample, bool(optimiser.setting.terms)
     if not isinstance(family, NegativeBinomial) or np.isinf(family.theta) or not (fit.lam.any() or shrunk):
         return list(equations)
-    erm = fit.erm.rows
+    source = theta_source(optimiser)
+    erm = source.objective.rows_at(source.require_erm().v)
 
     def drifts(rows: RowLoss) -> tuple[Matrix, Matrix]:
         """Of the risk, and of the mean of z * e."""

@@ -254,11 +254,8 @@ def _calibrated_gradient(fit: LocalFit) -> Vector:
 def variance(fit: LocalFit) -> Equation:
     """The variance of the predictions on the one user's rows."""
     geometry, v = fit.optimiser.geometry, fit.optimiser.settled(fit.solution)
-    (user,), null = geometry.signals, geometry.null_directions
-    if user.span.holds(user.constant):
-        v = v - null @ np.linalg.lstsq(user.basis @ null, user.basis @ v)[0]
-    coefs, view = geometry.predictor @ v, user.view
-    coefs[0] -= user.constant @ user.factor @ coefs * user.span.holds(user.constant)
+    (user,) = geometry.signals
+    coefs, view = geometry.past_null(user, v), user.view
     steps = np.linalg.norm(v) * np.eye(len(v))  # central differences are exact for a quadratic
     ahead, behind = (geometry.variance(user, v[:, None] + each) for each in (steps, -steps))
 

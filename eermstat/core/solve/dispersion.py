@@ -1,7 +1,7 @@
-"""The negative binomial's theta, by maximum likelihood together with plain ERM's weights, as in R's ``glm.nb``.
+"""The negative binomial's theta, by maximum likelihood together with the unpenalised weights, as in R's ``glm.nb``.
 
-It is then held fixed along the path. Estimated afresh at each point it would count the shrinkage as noise, no two
-points' risks would be on one scale, and the program would not be convex.
+It is then held fixed, for any lam or penalty. Estimated afresh at each point it would count the shrinkage as noise, no
+two points' risks would be on one scale, and the program would not be convex.
 """
 
 from contextlib import suppress
@@ -24,6 +24,7 @@ NO_EXCESS = 1e-6  # a smaller excess over Poisson's variance is none
 CLEAR_EXCESS = (
     10  # where theta is under this many typical means, a pilot cannot have found the excess by chance
 )
+ROWS_PER_WEIGHT = 3  # with fewer, an unpenalised fit takes up much of the noise
 MOST_ROUNDS = 200
 LONGEST_STEP = 1.0  # in ln(theta), where the likelihood need not be concave
 
@@ -35,7 +36,23 @@ def with_dispersion(optimiser: Optimiser) -> Optimiser:
     """
     if not isinstance(optimiser.setting.loss, NegativeBinomial):
         return optimiser
-    return _estimate(optimiser, PRECISION)[0]
+    fitted = _estimate(theta_source(optimiser), PRECISION)[0]
+    return _under(optimiser, _theta_of(fitted)) if optimiser.setting.terms else fitted
+
+
+def theta_source(optimiser: Optimiser) -> Optimiser:
+    """The model that gives theta: this one with no penalty or constraint; or the null model, if rows are few for it."""
+    setting, sample = optimiser.setting, optimiser.objective.sample
+    if not setting.terms:
+        return optimiser
+    if sample.count - sample.absorbed < ROWS_PER_WEIGHT * len(setting.names):
+        return optimiser.null if optimiser.null.geometry.size else optimiser
+    return Optimiser.of(replace(setting, terms=()), sample, optimiser.moments)
+
+
+def _theta_of(optimiser: Optimiser) -> float:
+    assert isinstance(optimiser.setting.loss, NegativeBinomial)
+    return optimiser.setting.loss.theta
 
 
 def _estimate(optimiser: Optimiser, precision: float) -> tuple[Optimiser, Solution]:
@@ -62,7 +79,7 @@ def _start(optimiser: Optimiser) -> tuple[Solution, float, float]:
         with suppress(EERMError):  # a rare level may separate a share of the rows
             found, erm = _estimate(replace(optimiser, objective=pilot), PILOT_PRECISION)
             _, squares, total = pilot.sample.sum(partial(_excess, found.objective.rows_at(erm.v)))
-            if (theta := vars(found.setting.loss)["theta"]) < CLEAR_EXCESS * squares / total:
+            if (theta := _theta_of(found)) < CLEAR_EXCESS * squares / total:
                 return erm, theta, squares / total
     erm = fitted.require_erm()
     excess, squares, total = fitted.objective.sample.sum(partial(_excess, fitted.objective.rows_at(erm.v)))

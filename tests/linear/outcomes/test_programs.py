@@ -82,9 +82,8 @@ def test_a_wide_fit_is_that_of_the_same_rows_repeated(outcome, make, penalty):
     rows, new = np.split(np.arange(60), [40])
     data, right = make(60).assign(**noise), f"a + b + {' + '.join(noise)} | u"
     wide = outcome.model(data.iloc[rows], right, weights="f").fit(lam=0.5, **penalty)
-    if (
-        outcome.family == "cox"
-    ):  # repeated rows would be ties, so the tall fit has rows that are never at risk
+    if outcome.family == "cox":
+        # Repeated rows would be ties, so the tall fit's other rows are never at risk.
         rows = data.iloc[rows].assign(t=lambda d: d["t"] + 1)
         unseen = rows.assign(t=0, e=False)
         halved = {name: value / 2 for name, value in penalty.items()}
@@ -193,3 +192,38 @@ def test_with_few_rated_rows_the_default_errors_are_near_the_jackknifes(outcome,
     expected = np.hypot(np.linalg.norm(moves[:, res.tidy().index.get_loc(name)]), unrated)
     default, plain = (each.tidy().loc[name, "std_error"] / expected for each in (res, naive))
     assert plain < default and 0.9 < default < 1.3
+
+
+@pytest.mark.parametrize("family", ["negbin", "quasipoisson"])
+def test_an_absorbed_factor_gives_the_counts_fit_of_its_columns(make, family):
+    data = make(900).assign(id=np.arange(900) % 60)
+    absorbed = es.eerm("n ~ a + b | u", data, family=family, known="factor(id)").fit(lam=1)
+    columns = es.eerm("n ~ a + b + factor(id) | u + factor(id)", data, family=family).fit(lam=1)
+    assert "Intercept" not in absorbed.params
+    assert_allclose(absorbed.params, columns.params[["a", "b"]], rtol=1e-6)
+    assert_allclose(absorbed.bse, columns.bse[["a", "b"]], rtol=0.08)
+    assert getattr(absorbed, "theta", 0) == pytest.approx(getattr(columns, "theta", 0))
+
+
+def test_an_absorbed_signal_is_that_of_its_columns(outcome, make):
+    data = make(900).assign(id=np.arange(900) % 210)
+    res = outcome.model(data, "a + b + c | factor(id)").fit(lam=1)
+    dummies = pd.get_dummies(data["id"], prefix="is", dtype=float)
+    w = weights_of(res)
+    assert res.cond_var == pytest.approx(outcome.cond_var(w, data.join(dummies), np.ones(900), list(dummies)))
+    assert res.evaluate(data)["cond_var"] == pytest.approx(res.cond_var)
+
+
+def test_errors_allow_for_a_target_on_the_signals_share(outcome, make):
+    data = make(1200).assign(t=lambda d: d["t"] + d["k"] / 30, site=lambda d: d["site"] % 3)
+    options = {"right": "a + b | some", "known": "c"}
+    target = outcome.model(data, **options).fit(lam=1).signal_r2
+    res, step = outcome.model(data, groups="site", **options).fit(signal_r2=target, cov_type="cluster"), 1e-5
+    models = (
+        outcome.model(data.assign(k=1 + step * (data["site"] == at)), weights="k", **options)
+        for at in range(3)
+    )
+    moves = (np.array([weights_of(model.fit(signal_r2=target)) for model in models]) - weights_of(res)) / step
+    expected = np.linalg.norm(moves, axis=0) * np.sqrt(3 / 2 * (res.nobs - 1) / res.df_resid)
+    assert res.calibration_slope == pytest.approx(1)
+    assert_allclose(res.tidy()["std_error"], expected, rtol=0.15 if outcome.family == "negbin" else 5e-3)

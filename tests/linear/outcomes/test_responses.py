@@ -243,3 +243,13 @@ def test_the_only_row_of_a_level_gets_the_models_own_noise(data, family, y):
         for kind in (None, "nonrobust", "HC1")
     )
     assert naive < modelled / 3 and default == pytest.approx(modelled, rel=0.25)
+
+
+def test_no_penalty_changes_theta_so_a_grid_of_them_is_made_of_single_fits(data):
+    model = es.eerm("n ~ a + b + c | u", data, family="negbin")
+    path = model.path(lam=1, l1="auto")
+    res = model.fit(lam=1, l1=path.table["l1"][20])
+    assert res.theta == model.fit(lam=0).theta
+    assert_allclose(res.params, path.params.iloc[20], atol=1e-8)
+    few = es.eerm("n ~ a * factor(site) | u", data[:60], family="negbin").fit(lam=1, l2=0.1)
+    assert few.theta == pytest.approx(fit("n ~ 1 | 1", data[:60], "negbin").theta)
