@@ -33,6 +33,23 @@ def test_errors_are_those_of_refitting_without_each(make_data, name, unit):
     assert_allclose(res.cov_params(), moves.T @ moves, 1e-4, 1e-10)
 
 
+@pytest.mark.parametrize("form", [{"explainability": 0.3}, {"keep": 0.9}, {"risk_budget": 0.02}])
+@pytest.mark.parametrize("unit", ["row", "cluster"])
+def test_where_the_data_choose_lam_they_are_nearly_those_of_refitting(make_data, form, unit):
+    data = make_data(30).assign(unit=np.arange(30) // (1 if unit == "row" else 3))
+    data.loc[0, ["a", "u", "y"]] = 6, 4, 4  # a row of high leverage, so that HC1 would be far off
+
+    def fit(rows, **options):
+        return es.eerm("y ~ a | u", rows, groups=None if unit == "row" else "unit").fit(
+            **form, **options, solver="exact"
+        )
+
+    res = fit(data)
+    moves = np.array([fit(data[data["unit"] != each]).params - res.params for each in data["unit"].unique()])
+    assert_allclose(res.bse, np.linalg.norm(moves, axis=0), 0.15)
+    assert fit(data, cov_type="HC1").bse["a"] < 0.75 * res.bse["a"]
+
+
 @pytest.mark.parametrize("groups", [None, "site"])
 @pytest.mark.parametrize("lam", [0, 1])
 def test_the_only_row_of_a_level_gets_the_pooled_variance(data, groups, lam):

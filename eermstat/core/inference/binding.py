@@ -43,7 +43,9 @@ class BindingTest:
             def score(evaluate: Evaluate) -> Vector:
                 return evaluate(rows).score - evaluate(rows).curvature * evaluate(shift)
 
-            noise = mean_of("gain", lambda evaluate: evaluate(shift) * score(evaluate), 0.0)
+            noise = mean_of(
+                "gain", lambda evaluate: evaluate(shift) * score(evaluate), 0.0, scored=step[:, None]
+            )
             return cls(float(step @ force), slopes, noise, lambda e: (score(e) ** 2, e(rows).curvature))
         if fit.optimiser.erm is None:
             return None

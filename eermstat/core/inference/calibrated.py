@@ -28,7 +28,7 @@ def scale(objective: Objective, point: Solution, rescaled: Rescaled, model: Quad
     along = objective.scores_along(v, directions)
     found = mean_of("scale", lambda evaluate: evaluate(along), np.zeros(directions.shape[1]))
     jacobian = {"scale": directions.T @ model.curvature @ directions, "weights": across}
-    return Equation(found.name, found.size, jacobian, found.loadings, found.multipliers)
+    return Equation(found.name, found.size, jacobian, found.loadings, found.multipliers, scored=directions)
 
 
 def response(rescaled: Rescaled, model: Quadratic, inverse: Matrix) -> Matrix:

@@ -227,7 +227,11 @@ def risk(fit: LocalFit) -> Equation:
     """With its penalty. At the optimum its gradient is -lam times that of V."""
     if fit.calibrated is not None:
         return _mean_loss(
-            "risk", fit.calibrated.rows, fit.calibrated.solution.risk, _calibrated_gradient(fit)
+            "risk",
+            fit.calibrated.rows,
+            fit.calibrated.solution.risk,
+            _calibrated_gradient(fit),
+            _short_of(fit, fit.calibrated.solution),
         )
     return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.pulls @ fit.lam)
 
@@ -235,14 +239,21 @@ def risk(fit: LocalFit) -> Equation:
 def erm_risk(fit: LocalFit) -> Equation:
     """A least risk does not move with its own weights, to first order, so they need no equation."""
     if fit.calibrated is None or not fit.optimiser.setting.terms:
-        return _mean_loss("erm_risk", fit.erm.rows, fit.erm.solution.risk)
+        return _mean_loss(
+            "erm_risk", fit.erm.rows, fit.erm.solution.risk, scored=_short_of(fit, fit.erm.solution)
+        )
     # Rescaled from under a penalty it is no least risk, and does move with them.
     erm = LocalFit.of(fit.calibrated.optimiser, fit.calibrated.optimiser.require_erm())
     assert erm.model is not None and isinstance(erm.face, Bread)
     pull = erm.face.inverse(erm.model.curvature, erm.solution.lam) @ _calibrated_gradient(erm)[:, None]
     rows, along = erm.shown.rows, fit.optimiser.objective.scores_along(erm.solution.v, pull)
     mean = erm.shown.solution.risk - erm.model.gradient(erm.solution.v) @ pull / 2
-    return mean_of("erm_risk", lambda evaluate: evaluate(rows).value + evaluate(along), mean)
+    return mean_of(
+        "erm_risk",
+        lambda evaluate: evaluate(rows).value + evaluate(along),
+        mean,
+        scored=_short_of(fit, erm.shown.solution) + pull,
+    )
 
 
 def _calibrated_gradient(fit: LocalFit) -> Vector:
@@ -269,11 +280,15 @@ def variance(fit: LocalFit) -> Equation:
 def limit_risk(fit: LocalFit) -> Equation:
     limit = fit.optimiser.limit
     assert limit is not None
-    return _mean_loss("limit_risk", fit.optimiser.objective.rows_at(limit.v), limit.risk)
+    return _mean_loss(
+        "limit_risk", fit.optimiser.objective.rows_at(limit.v), limit.risk, scored=_short_of(fit, limit)
+    )
 
 
 def null_risk(fit: LocalFit) -> Equation:
-    return _mean_loss("null_risk", fit.optimiser.null_rows, fit.optimiser.null_risk)
+    v, null = fit.optimiser.settled(fit.solution)[:, None], fit.optimiser.geometry.null_directions
+    scored = 2 * (v - null @ (null.T @ v))
+    return _mean_loss("null_risk", fit.optimiser.null_rows, fit.optimiser.null_risk, scored=scored)
 
 
 def erm_cond_var(fit: LocalFit) -> Equation:
@@ -288,11 +303,20 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     def values(evaluate: Evaluate) -> Matrix:
         return squares(evaluate) + 2 * evaluate(along) + balance[:, None] * evaluate(Batch.units)
 
-    return mean_of("erm_cond_var", values, fit.optimiser.knee, views=fit.views)
+    return mean_of("erm_cond_var", values, fit.optimiser.knee, views=fit.views, scored=2 * pull)
 
 
-def _mean_loss(name: str, rows: RowLoss, mean: float, gradient: Vector | None = None) -> Equation:
-    return replace(mean_of(name, lambda evaluate: evaluate(rows).value, mean, gradient), loss=rows)
+def _mean_loss(
+    name: str, rows: RowLoss, mean: float, gradient: Vector | None = None, scored: Matrix | None = None
+) -> Equation:
+    return replace(
+        mean_of(name, lambda evaluate: evaluate(rows).value, mean, gradient, scored=scored), loss=rows
+    )
+
+
+def _short_of(fit: LocalFit, other: Solution) -> Matrix:
+    """A row's loss at another solution exceeds that at the fit by about x * e in this direction."""
+    return 2 * (fit.optimiser.settled(fit.solution) - fit.optimiser.settled(other))[:, None]
 
 
 # What a `LamCondition` may name.

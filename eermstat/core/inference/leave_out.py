@@ -18,7 +18,7 @@ from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.matrices import times
 from eermstat.core.geometry.projection import Projection
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.stack import Evaluate, evaluator
+from eermstat.core.inference.stack import Evaluate, Stack, evaluator
 from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
@@ -88,21 +88,47 @@ def left_out(system: StackedSystem) -> Callable[[Batch, Evaluate], Evaluate]:
     return adjust
 
 
-def may_be_alone(fit: LocalFit) -> Callable[[Batch, Evaluate], bool]:
-    """Whether a batch may have a row of leverage 1. Its e - lam * r is then 0, which is cheap to look for."""
-    objective, rows, surprises = fit.optimiser.objective, fit.rows, fit.surprises
-    least = MAY_BE_ZERO * objective.units.predictor / objective.sample.count
+def left_out_multipliers(
+    system: StackedSystem, stack: Stack
+) -> Callable[[Batch, Evaluate], list[Sequence[Vector]]]:
+    """For a batch: the multipliers of HC3. The first equation is that of the weights."""
+    adjust, net_score, (weights, *statistics) = left_out(system), _net_score(system.fit), stack.equations
+    used = np.flatnonzero(stack.scored.any(axis=0))
+    coefs = system.fit.optimiser.geometry.predictor @ stack.scored[:, used]
+    places = [(at, row) for at, each in enumerate(statistics) for row in range(each.size)]
+
+    def multipliers(batch: Batch, evaluate: Evaluate) -> list[Sequence[Vector]]:
+        adjusted, found = adjust(batch, evaluate), [list(each.multipliers(evaluate)) for each in statistics]
+        if len(used):
+            for column, growth in zip(used, batch.z.dot(coefs) * (net_score(adjusted) - net_score(evaluate))):
+                at, row = places[column]
+                found[at][row] = found[at][row] + growth
+        return [weights.multipliers(adjusted), *found]
+
+    return multipliers
+
+
+def _net_score(fit: LocalFit) -> Callable[[Evaluate], Vector]:
+    """e - lam * r, which is what multiplies x in psi. Like a residual of plain ERM, it has no part along x."""
+    rows, surprises = fit.rows, fit.surprises
     priced = [(at, lam, view) for at, (lam, view) in enumerate(zip(fit.lam, fit.views)) if lam]
 
-    def read(batch: Batch, evaluate: Evaluate) -> bool:
+    def read(evaluate: Evaluate) -> Vector:
         pulls = (
             -lam * np.sqrt(evaluate(view.emphasis)) * evaluate(surprises)[at] for at, lam, view in priced
         )
-        return bool(
-            np.any(np.abs(reduce(add, pulls, evaluate(rows).score)) < least * evaluate(rows).curvature)
-        )
+        return reduce(add, pulls, evaluate(rows).score)
 
     return read
+
+
+def may_be_alone(fit: LocalFit) -> Callable[[Batch, Evaluate], bool]:
+    """Whether a batch may have a row of leverage 1. Its net score is then 0, which is cheap to look for."""
+    objective, rows, net_score = fit.optimiser.objective, fit.rows, _net_score(fit)
+    least = MAY_BE_ZERO * objective.units.predictor / objective.sample.count
+    return lambda batch, evaluate: bool(
+        np.any(np.abs(net_score(evaluate)) < least * evaluate(rows).curvature)
+    )
 
 
 def lone_rows(fit: LocalFit) -> Matrix:

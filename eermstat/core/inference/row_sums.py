@@ -1,6 +1,6 @@
 """The pass over the rows that gives the meat of a stack of equations, for each kind of standard error."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.jackknife import ClusteredRows, without_each
-from eermstat.core.inference.leave_out import left_out, lone_rows, may_be_alone
+from eermstat.core.inference.leave_out import left_out_multipliers, lone_rows, may_be_alone
 from eermstat.core.inference.mean_leverage import Shares, enlarged, hidden_noise, may_hide_noise, shares_of
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
@@ -77,12 +77,12 @@ class RowPass:
 
         def read(batch: Batch) -> Sums:
             plain, weight = evaluator(batch), batch.weigh(np.ones(len(batch)))
-            evaluate, scale = adjust(batch, plain)
+            multipliers, scale = adjust(batch, plain)
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
             return Sums(
                 (
-                    meat.of(stack.terms(batch, evaluate, scale * weight), batch),
+                    meat.of(stack.terms(plain, multipliers, scale * weight), batch),
                     0.0 if features is None else batch.z.take(features).sums(weight * plain(rows).score),
                     np.array([np.sum(weight * each) for each in values(plain)]),
                     bool(suspect and suspect(batch, plain)),
@@ -122,15 +122,21 @@ class RowPass:
         return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)
 
     @cached_property
-    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[Evaluate, Any]]:
-        """For a batch: the residuals that make psi, and a factor for each row."""
-        objective = self.fit.optimiser.objective
+    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[list[Sequence[Vector]], Any]]:
+        """For a batch: the multipliers that make psi, and a factor for each row."""
+        stack = self._summed
         if self.kind.clustered or not self.kind.jackknife:
-            return lambda batch, evaluate: (evaluate, 1.0)
-        if objective.ordinary:
-            residuals = left_out(self._system)
-            return lambda batch, evaluate: (residuals(batch, evaluate), 1.0)
-        return enlarged(self.fit, self._shares)
+            return lambda batch, evaluate: (stack.multipliers(evaluate), 1.0)
+        if self.fit.optimiser.objective.ordinary:
+            multipliers = left_out_multipliers(self._system, stack)
+            return lambda batch, evaluate: (multipliers(batch, evaluate), 1.0)
+        factors = enlarged(self.fit, self._shares)
+
+        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[list[Sequence[Vector]], Any]:
+            adjusted, scale = factors(batch, evaluate)
+            return stack.multipliers(adjusted), scale
+
+        return on_average
 
     @cached_property
     def _shares(self) -> Shares:
@@ -154,7 +160,8 @@ class RowPass:
         system, sample, places = self._system, self.fit.optimiser.objective.sample, self._summed.places
         own, rows = places["weights"], ClusteredRows(system.rows, sample, some.labels, some.count)
         forces = without_each(np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, rows)
-        statistics = psi[own.stop : self.stack.size] / (1 - psi[places["weight"]] / sample.weight)
+        scored, rest = self.stack.scored.T, 1 - psi[places["weight"]] / sample.weight
+        statistics = (psi[own.stop : self.stack.size] - scored @ psi[own]) / rest + scored @ forces[own]
         return np.vstack([forces[own], statistics])
 
     def _cancels(self) -> bool:

@@ -54,6 +54,9 @@ class Equation:
     loadings: Sequence[Loading] = ()
     multipliers: Callable[[Evaluate], Sequence[Vector]] = lambda evaluate: ()
     loss: Any = None  # for a risk, the `RowLoss` of which it is the mean
+    # For a statistic: the directions D, a column for each parameter, in which its psi holds D'x * e. The jackknife
+    # enlarges that part as it does the weights' own, or a budget would undo its work along the path.
+    scored: Matrix | None = None
 
 
 def mean_of(
@@ -62,6 +65,7 @@ def mean_of(
     mean: Any,
     gradient: Matrix | None = None,
     views: Sequence[View] = (),
+    scored: Matrix | None = None,
 ) -> Equation:
     """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights.
 
@@ -76,7 +80,7 @@ def mean_of(
         shares = [evaluate(view.emphasis) for view in views] or [evaluate(Batch.units)]
         return values(evaluate) - centre * np.broadcast_arrays(*map(np.atleast_1d, shares))
 
-    return Equation(name, len(unit), jacobian, loadings, multipliers)
+    return Equation(name, len(unit), jacobian, loadings, multipliers, scored=scored)
 
 
 @dataclass(frozen=True)
@@ -96,12 +100,22 @@ class Stack:
     def without(self, name: str) -> "Stack":
         return Stack([each for each in self.equations if each.name != name])
 
-    def terms(self, batch: Batch, evaluate: Evaluate, scale: Vector) -> Columns:
+    @cached_property
+    def scored(self) -> Matrix:
+        """Those of every equation after the first, side by side."""
+        first, *rest = self.equations
+        blocks = [np.zeros((first.size, each.size)) if each.scored is None else each.scored for each in rest]
+        return np.hstack([np.zeros((first.size, 0)), *blocks])
+
+    def multipliers(self, evaluate: Evaluate) -> list[Sequence[Vector]]:
+        return [each.multipliers(evaluate) for each in self.equations]
+
+    def terms(self, evaluate: Evaluate, multipliers: Sequence[Sequence[Vector]], scale: Vector) -> Columns:
         """The terms of every psi side by side, with each row times ``scale``. `to_psi` adds them up."""
         pieces = [
             (evaluate(loading.view).take(loading.columns), scale * multiplier)
-            for each in self.equations
-            for loading, multiplier in zip(each.loadings, each.multipliers(evaluate))
+            for each, own in zip(self.equations, multipliers)
+            for loading, multiplier in zip(each.loadings, own)
         ]
         return stack(pieces)
 

@@ -66,6 +66,9 @@ def covariance(fit: Fit) -> str:
         details.append(" and ".join(f"{count:,}" for count in setup.ways or [setup.n_groups]) + " groups")
     if setup.maxlags is not None:
         details.append(f"maxlags = {setup.maxlags:,}")
+    usual = min(setup.ways or [setup.n_groups]) - 1 if setup.n_groups else setup.df_resid
+    if fit.df_tests < usual:
+        details.append(f"t on {fit.df_tests:,} df")
     return ", ".join([fit.setup.cov_type, *details])
 
 
