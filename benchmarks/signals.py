@@ -37,7 +37,7 @@ def population(features, family):
 def covered(samples, features, form, family=None):
     """The least and the greatest rate among the weights, and their mean."""
     truth, hits = population(features, family).fit(**FORMS[form], progress=False).params, []
-    for seed in track(range(1, samples + 1), f"{features} features, {form}"):
+    for seed in track(range(1, samples + 1), f"{features} features, {form}", True):
         model = es.eerm("y ~ . | u", draw(seed, ROWS, features, RATED, family), family=family)
         low, high = model.fit(**FORMS[form], solver="exact", progress=False).conf_int().T.to_numpy()
         hits.append((low <= truth) & (truth <= high))
@@ -78,7 +78,7 @@ def panel_covered(samples, periods, form, family=None):
         people(0, POPULATION // periods, periods, family).fit(**FORMS[form], progress=False).params,
         [],
     )
-    for seed in track(range(1, samples + 1), f"{periods} periods, {form}"):
+    for seed in track(range(1, samples + 1), f"{periods} periods, {form}", True):
         fit = people(seed, 200, periods, family).fit(**FORMS[form], solver="exact", progress=False)
         low, high = fit.conf_int().T.to_numpy()
         hits.append((low <= truth) & (truth <= high))

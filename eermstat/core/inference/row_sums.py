@@ -43,6 +43,8 @@ class ErrorKind:
             return rows / (rows - absorbed)
         if self.jackknife:  # absorbed effects are not refitted without a cluster
             return rows / (rows - max(absorbed - 1 - nesting.levels, 0))
+        if absorbed and sample.ways:  # and each of two ways has the factor of the one with fewer clusters
+            clusters = clusters and 1 + int(min(labels.max() for labels in sample.ways))
         if clusters and self.of_weights:
             k -= nesting.levels + np.isin(geometry.layout.features[~geometry.aliased], nesting.columns).sum()
         return clusters / (clusters - 1) * (rows - 1) / (rows - k) if clusters else rows / (rows - k)
