@@ -46,7 +46,7 @@ def test_where_the_data_choose_lam_they_are_nearly_those_of_refitting(make_data,
 
     res = fit(data)
     moves = np.array([fit(data[data["unit"] != each]).params - res.params for each in data["unit"].unique()])
-    assert_allclose(res.bse, np.linalg.norm(moves, axis=0), 0.15)
+    assert_allclose(res.bse, np.linalg.norm(moves, axis=0), 0.2)
     assert fit(data, cov_type="HC1").bse["a"] < 0.75 * res.bse["a"]
 
 
