@@ -62,7 +62,7 @@ def near_the_end(rng, large, rows, gap, slopes=2):
     """The far end has ``gap`` times the risk that the default budget allows. The signal is the feature a."""
     columns = rng.normal(size=(slopes + 2, LARGE if large else rows))
     if large:  # exact moments, since the truth is a small difference
-        columns = np.linalg.qr((columns.T - columns.mean(axis=1)))[0].T * np.sqrt(LARGE)
+        columns = np.linalg.qr(columns.T - columns.mean(axis=1))[0].T * np.sqrt(LARGE)
     noise, a, *others = columns
     weights = np.linspace(1, 0.3, slopes)
     y = 2 * a + weights @ others * np.sqrt(0.05 * gap) / np.linalg.norm(weights) + noise

@@ -12,8 +12,10 @@
 from eermstat.formula.design.absorbing import AbsorbedTerm
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response
+from eermstat.formula.design.inputs import Input, find_input, inputs_of, size_of, stands_alone
 from eermstat.formula.design.learning import learn
 from eermstat.formula.design.rows import Rows
+from eermstat.formula.design.scenarios import Scenario, lone_scenario, over_scenarios
 from eermstat.formula.design.updating import update
 from eermstat.formula.evaluate.scope import Scope, caller_scope
 
@@ -21,11 +23,19 @@ __all__ = [
     "AbsorbedTerm",
     "Block",
     "Design",
+    "Input",
     "Part",
     "Response",
     "Rows",
+    "Scenario",
     "Scope",
     "caller_scope",
+    "find_input",
+    "inputs_of",
     "learn",
+    "lone_scenario",
+    "over_scenarios",
+    "size_of",
+    "stands_alone",
     "update",
 ]

@@ -1,6 +1,8 @@
 """Linear and generalised linear EERM: the objects that users hold, over `eermstat.core`."""
 
 from eermstat.linear import stored  # noqa: F401  (tells pickle how to store results)
+from eermstat.linear.analysis.influence import Influence
+from eermstat.linear.analysis.margins import MarginalEffects
 from eermstat.linear.comparison import Comparison, compare
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit.prediction import Prediction
@@ -14,6 +16,8 @@ __all__ = [
     "Comparison",
     "CrossValidation",
     "GaussianRiskCurve",
+    "Influence",
+    "MarginalEffects",
     "Model",
     "Path",
     "Prediction",

@@ -16,14 +16,7 @@ from eermstat.linear.fit.survival import SurvivalFigures, strata_of
 from eermstat.linear.results import Results
 
 
-class LikelihoodResults(Results):
-    @property
-    def llf(self) -> float:
-        """The log-likelihood at these weights; for Cox's model, the partial one."""
-        return self.record.llf
-
-
-class ClassResults(LikelihoodResults):
+class ClassResults(Results):
     """`predict`, `fittedvalues` and `resid` have a column for each class.
 
     ``predict(which="linear")`` gives each class's log-odds against the first or, for ranks, the one linear predictor.
@@ -78,7 +71,7 @@ class OrdinalResults(ClassResults):
         return super().conf_int(alpha).iloc[: self._slopes]
 
 
-class NegativeBinomialResults(LikelihoodResults):
+class NegativeBinomialResults(Results):
     """The variance of a count is mu + mu^2 / theta, with the theta that the unpenalised fit gives."""
 
     @property
@@ -88,7 +81,7 @@ class NegativeBinomialResults(LikelihoodResults):
         return self.record.setup.loss.theta
 
 
-class CoxResults(LikelihoodResults):
+class CoxResults(Results):
     """`predict` gives the hazard relative to that of the mean training row, and `resid` the martingale residuals."""
 
     @property

@@ -1,6 +1,6 @@
 """What ``model.fit()`` returns. It labels the figures of a `Fit`, under statsmodels' names where they exist."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,8 +11,12 @@ from eermstat.core.inference.entropy import EntropyBounds
 from eermstat.core.solve.certificate import KKT
 from eermstat.errors import EERMError
 from eermstat.inputs import arguments
+from eermstat.linear.analysis.influence import Influence
+from eermstat.linear.analysis.levels import contrasts
+from eermstat.linear.analysis.margins import MarginalEffects, marginal_effects
+from eermstat.linear.analysis.terms import term_predictions
 from eermstat.linear.curve import GaussianRiskCurve
-from eermstat.linear.fit import coefficients
+from eermstat.linear.fit import coefficients, likelihood
 from eermstat.linear.fit.effects import fixed_effects
 from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
@@ -144,9 +148,71 @@ class Results:
         """Confidence intervals, with the ends in columns 0 and 1."""
         return coefficients.conf_int(self.record, alpha)
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each weight, in broom's columns. ``erm_p_value`` is that of plain ERM's weight."""
-        return coefficients.tidy(self.record, alpha)
+    def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each weight, in broom's columns. ``erm_p_value`` is that of plain ERM's weight.
+
+        ``exponentiate`` turns the estimates and their intervals into odds ratios, rate ratios or hazard ratios.
+        """
+        table = coefficients.tidy(self.record, alpha)
+        return coefficients.exponentiated(table) if arguments.flag("exponentiate", exponentiate) else table
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: Mapping[Any, Any] | None = None,
+        dummy: bool = False,
+        count: bool = False,
+        *,
+        variables: Any = None,
+        data: Any = None,
+        progress: bool = True,
+    ) -> MarginalEffects:
+        """The effect of each column of the data on the prediction, through all the terms that it enters.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}
+            The weighted mean of the rows' effects; the effect in one typical row; or every row's own.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            The derivative. An "e" takes the logarithm of the prediction, y, or of the input, x.
+        atexog : dict, optional
+            Inputs to hold at given values, by name: ``{"age": 50, "arm": "placebo"}``.
+        dummy : bool
+            For a factor, or a column of 0 and 1, give the whole change from the reference level and not a slope.
+        count : bool
+            For a column of counts, give half the change from one less to one more.
+        variables : name or list of names, optional
+            Only these inputs.
+        data : DataFrame, optional
+            The rows to average over, in place of the training rows. Stored results need it.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> res = es.eerm("I(target > 140) ~ bmi * bp + log(age) | bmi", data, family="binomial").fit()
+        >>> res.get_margeff().names
+        ['bmi', 'bp', 'age']
+        """
+        return marginal_effects(self.record, at, method, atexog, dummy, count, variables, data, progress)
+
+    def contrasts(
+        self,
+        factor: Any,
+        which: str = "linear",
+        *,
+        alpha: float = 0.05,
+        exponentiate: bool = False,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """The difference between each pair of a factor's levels, in broom's columns, with Holm's ``p_adjusted``.
+
+        It is on the link's scale, where ``exponentiate`` makes it a ratio; or on the response's, with ``which="mean"``.
+        Where it differs from row to row, it is the mean over the training rows, or over those of ``data``.
+        """
+        return contrasts(self.record, factor, which, alpha, exponentiate, data)
 
     def t_test(self, r_matrix: Any, **options: Any) -> Any:
         """Test linear hypotheses one by one, as in statsmodels: ``res.t_test("x1 = x2")``."""
@@ -272,6 +338,26 @@ class Results:
         """One less the risk over that of the best constant. For a family, the share of deviance explained."""
         return self.record.rsquared
 
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at these weights; for Cox's model, the partial one. NaN for a loss that has none."""
+        return likelihood.llf(self.record)
+
+    @property
+    def deviance(self) -> float:
+        """The sum of the rows' weighted deviances; under squared loss, of their squared residuals."""
+        return likelihood.deviance(self.record)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, with `df_effective` as the number of parameters."""
+        return likelihood.criteria(self.record, self.llf)["aic"]
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with `df_effective` as the number of parameters."""
+        return likelihood.criteria(self.record, self.llf)["bic"]
+
     # Single rows, and predictions
 
     @property
@@ -301,13 +387,20 @@ class Results:
         """The diagonal of the hat matrix, which sums to `df_effective`."""
         return self.record.column("leverage")
 
+    def get_influence(self) -> Influence:
+        """What leaving out each training row would do: Cook's distance, and the change in each weight."""
+        return Influence(self.record)
+
     def predict(self, new: Any = None, which: str = "mean") -> Any:
         """Predictions on the index of ``new``, with NaN where a feature is missing. The signal is not needed.
 
-        ``which`` is "mean" for the response's scale, or "linear" for the link's.
+        ``which`` is "mean" for the response's scale, or "linear" for the link's. "terms" splits the latter into a
+        column for each term, centred as in R, and columns for any "offset" and the "constant".
         """
-        linear = arguments.choice("which", which, ("mean", "linear")) == "linear"
-        return predictions(self.record, new, linear)
+        which = arguments.choice("which", which, ("mean", "linear", "terms"))
+        if which == "terms":
+            return term_predictions(self.record, new)
+        return predictions(self.record, new, which == "linear")
 
     def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
         """Predictions with their intervals. ``weight`` is that of a new response; by default, the mean weight."""
@@ -353,6 +446,7 @@ class Results:
         }
         row |= by_user(self.record.user_names, **{name: np.atleast_1d(getattr(self, name)) for name in names})
         row |= {"e_star": self.e_star, "df_effective": self.df_effective, "df_resid": self.df_resid}
+        row |= likelihood.figures(self.record)
         return pd.DataFrame(
             [row | {"cov_type": self.cov_type, "solver": self.kkt.solver, "kkt_ok": self.kkt.ok}]
         )

@@ -204,16 +204,18 @@ class Design:
         )
         return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)
 
+    def builder(self) -> BlockBuilder:
+        """What makes blocks of the features, with no response, and with the weights as they are."""
+        builder = BlockBuilder(self.recipes, self.indicators, self.centre, None, self.offset, 1.0, None)
+        levels = [term.indicators() for term in self.absorbed]
+        return replace(builder, survival=self.response.survival, levels=levels, fixed=len(self.fixed))
+
     def rows_of(self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None) -> Rows:
         """The rows of the model ``frames`` that ``spec`` made of ``data``."""
         ((number, _),) = self.recipes[self.response.column]
         response = self.response.column if number in spec.variables else None
-        scaling = (counts.mean_weight, counts.starts) if counts else (1.0, None)
-        builder = BlockBuilder(self.recipes, self.indicators, self.centre, response, self.offset, *scaling)
-        builder = replace(builder, survival=self.response.survival)
-        if self.absorbed:
-            levels = [term.indicators() for term in self.absorbed]
-            builder = replace(builder, levels=levels, fixed=len(self.fixed))
+        mean_weight, starts = (counts.mean_weight, counts.starts) if counts else (1.0, None)
+        builder = replace(self.builder(), response=response, mean_weight=mean_weight, starts=starts)
         if counts and any(partly := tuple(rated < counts.count for rated in counts.rated)):
             builder = replace(builder, partly=partly, gappy=frozenset().union(*spec.signals))
         conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)

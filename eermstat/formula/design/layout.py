@@ -99,6 +99,12 @@ def _choices(number: int, variable: Variable, full: bool | None) -> list[tuple[s
     return [(f"{name}[{mark}{level}]", (number, j)) for j, level in enumerate(levels) if j != reference]
 
 
+def reference_of(variable: Variable) -> int:
+    """The code of the level that treatment contrasts leave out; under other contrasts, of the first."""
+    coding = variable.coding or {"contrast": "Treatment"}
+    return _reference(variable, coding) if coding["contrast"] == "Treatment" else 0
+
+
 def _reference(variable: Variable, coding: dict[str, Any]) -> int:
     """patsy's ``reference`` is a level, or else a position from 0; R's ``base`` is a position from 1."""
     levels, wanted = variable.levels or (), coding.get("reference")

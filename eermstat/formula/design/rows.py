@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -133,6 +133,15 @@ class Rows:
         """The sum of ``function(block)`` over all blocks, or None if there are no rows."""
         return self._frames.total(partial(_reduce, self._blocks, function))
 
+    def reduce_partitions(self, function: Callable[[Partition, ModelFrame], Any]) -> Any:
+        """The sum of a function of each partition that has used rows, and of its model frame."""
+        spec, steps = self._spec, self._frames.steps
+        if self.lazy:
+            return replace(self._frames, steps=()).total(partial(_with_frame, steps, function))
+        return function(
+            Partitions.of(self.data, Header(self.data), spec.columns()).items[0], self._frames.items[0]
+        )
+
     def collect(
         self, function: Callable[[Block], Any], columns: Sequence[Hashable], pad: bool = False
     ) -> Any:
@@ -179,6 +188,13 @@ def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> 
         yield block
         if reach is not None:
             reach(block.start + block.dense.shape[1])
+
+
+def _with_frame(
+    steps: Sequence[Any], function: Callable[[Partition, ModelFrame], Any], partition: Partition
+) -> Any:
+    frame: Any = reduce(lambda item, step: step(item), steps, partition)
+    return function(partition, frame) if frame.count else None
 
 
 def _reduce(blocks: BlocksOf, function: Callable[[Block], Any], frame: ModelFrame) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from eermstat.core.data.columns import Vector
 from eermstat.inputs.arguments import share
 from eermstat.linear.fit.record import Fit
 
@@ -28,17 +29,28 @@ def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 
 def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """A row for each weight, in broom's columns. A weight that the program fixes exactly has no test."""
-    estimate, error = fit.point.params, standard_errors(fit).to_numpy()
-    statistic, half = estimate / np.where(error > 0, error, np.nan), critical(fit.df_tests, alpha) * error
+    index = pd.Index(fit.names, name="term")
+    return wald_table(fit.point.params, standard_errors(fit).to_numpy(), fit.df_tests, alpha, index)
+
+
+def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: pd.Index) -> pd.DataFrame:
+    """Tests and intervals of any estimates, in broom's columns."""
+    statistic, half = estimate / np.where(error > 0, error, np.nan), critical(df, alpha) * error
     columns = {
         "estimate": estimate,
         "std_error": error,
         "statistic": statistic,
-        "p_value": 2 * stdtr(min(fit.df_tests, NORMAL_DF), -np.abs(statistic)),
+        "p_value": 2 * stdtr(min(df, NORMAL_DF), -np.abs(statistic)),
         "conf_low": estimate - half,
         "conf_high": estimate + half,
     }
-    return pd.DataFrame(columns, pd.Index(fit.names, name="term"))
+    return pd.DataFrame(columns, index)
+
+
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """Ratios in place of their logarithms. As in broom, the errors and tests stay on the link's scale."""
+    with np.errstate(over="ignore"):
+        return table.assign(**{name: np.exp(table[name]) for name in ("estimate", "conf_low", "conf_high")})
 
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:

@@ -29,6 +29,7 @@ from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit import classes, residuals
 from eermstat.linear.fit.effects import plain_spread
+from eermstat.linear.fit.likelihood import log_likelihood
 from eermstat.linear.fit.prediction import class_predictor
 from eermstat.linear.fit.record import (
     OWN_PROGRAM,
@@ -72,8 +73,10 @@ class LiveFit(Fit):
             self._canonical_cov  # noqa: B018
         return self
 
-    def training(self) -> Training:
-        return Training(self._rows, self._optimiser, self._covariance.progress)
+    def training(self, remedy: str = "") -> Training:
+        return Training(
+            self._rows, self._optimiser, self._covariance.progress, self._local, self._chosen.form
+        )
 
     def column(self, name: str) -> Any:
         loss, objective = self.setup.loss, self._local.objective
@@ -141,6 +144,7 @@ class LiveFit(Fit):
     def point(self) -> Point:
         geometry, solution = self._geometry, self._solution
         objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
+        absorption = objective.sample.absorption
         predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
         return Point(
             params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
@@ -153,10 +157,18 @@ class LiveFit(Fit):
             guesses=np.concatenate(guesses, axis=-1),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
+            endless=None
+            if solution.endless is None
+            else self._on_plain_rows(geometry.predictor @ solution.endless),
+            means=absorption.means if absorption else geometry.constant @ geometry.factor,
             endless_levels=objective.endless.astype(np.int8)
             if isinstance(objective, ProfiledObjective)
             else None,
         )
+
+    def _on_plain_rows(self, directions: Matrix) -> Matrix:
+        absorption = self._optimiser.objective.sample.absorption
+        return absorption.sweeps.unabsorbed(directions) if absorption else directions
 
     @cached_property
     def kkt(self) -> KKT:
@@ -289,7 +301,7 @@ class LiveFit(Fit):
 
     @cached_property
     def llf(self) -> float:
-        return self._optimiser.objective.log_likelihood(self._solution.v, self._rows.mean_weight)
+        return log_likelihood(self, self._local)
 
     @cached_property
     def survival(self) -> SurvivalFigures | None:

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.inference import gains
-from eermstat.core.inference import degrees
+from eermstat.core.inference import degrees, gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
+from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.classes import Ordinal
 from eermstat.core.objective.losses import Loss
 from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
+from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
@@ -31,7 +32,8 @@ from eermstat.linear.fit.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
 
-_NO_ROWS = "this needs the training rows, which stored results do not hold. Fit the model again."
+_NO_ROWS = "this needs the training rows, which stored results do not hold."
+_REFIT = "Fit the model again."
 
 
 def unknown_cov(size: int) -> Matrix:
@@ -81,6 +83,8 @@ class Point:
     endless_levels: Vector | None = (
         None  # for each known, absorbed level: the sign of its effect if that is infinite
     )
+    endless: Matrix | None = None  # coefficients on Z of the directions in which the weights grow for ever
+    means: Vector | None = None  # of the columns of Z; None in results of 0.1.0
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,8 @@ class Training(NamedTuple):
     rows: Rows
     optimiser: Optimiser
     progress: bool
+    local: LocalFit
+    form: Form
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,12 +156,12 @@ class Fit:
     survival: SurvivalFigures | None = None
     calibration_slope: float = np.nan
 
-    def training(self) -> Training:
-        raise EERMError(_NO_ROWS)
+    def training(self, remedy: str = _REFIT) -> Training:
+        raise EERMError(f"{_NO_ROWS} {remedy}")
 
     def at(self, lam: float) -> "Fit":
         """The fit of the same program, on the same rows, at which every user has this lam."""
-        raise EERMError(_NO_ROWS)
+        raise EERMError(f"{_NO_ROWS} {_REFIT}")
 
     def column(self, name: str) -> Any:
         """One of `residuals.COLUMNS`, for the used rows."""

@@ -1,0 +1,294 @@
+"""Predictions averaged over rows in which an input has been changed, with their errors by the delta method.
+
+Marginal effects, contrasts and effect curves are all such averages. Each is asked for by a *probe*, which makes the
+changed rows. A pass sums the figure and its gradient in the coefficients, and `Fit.spread` turns that into an error.
+As in statsmodels and Stata, the rows that are averaged over count as fixed.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Columns, Matrix, Vector
+from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.objective.classes import ClassLoss, Multinomial, Ordinal
+from eermstat.core.objective.losses import Loss
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Rows, Scenario, over_scenarios
+from eermstat.linear.fit.classes import CELLS_AT_ONCE
+from eermstat.linear.fit.record import Fit
+
+BEND_STEP = 1e-5  # of a typical linear predictor, for the second derivative of the inverse link
+UNBOUNDED = 1e-4  # a figure that moves by this share of its size along an endless direction depends on how far one goes
+NEGLIGIBLE = 1e-9  # of a probability or a mean count, in rows that are predicted exactly
+
+
+class Probe(NamedTuple):
+    """The prediction in ``after``, less that in any ``before``, times ``factor``.
+
+    With ``tangent`` it is the change to first order, at the rows as they were: a derivative.
+    """
+
+    after: Scenario
+    before: Scenario | None = None
+    factor: Any = 1.0
+    tangent: bool = False
+
+
+Prober = Callable[[Scenario], Probe]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """What is measured in each row: the "mean", its "log", or the "linear" predictor. It has a value for each class."""
+
+    loss: Loss
+    which: str
+    origin: float
+    coefs: Matrix  # a column for each of a row's predictors
+    unit: float
+    offsets: bool = True
+
+    @classmethod
+    def of(cls, fit: Fit, which: str, offsets: bool = True) -> "Gauge":
+        loss, point = fit.setup.loss, fit.point
+        if loss.classifies and not loss.smooth and which != "linear":
+            raise EERMError(
+                f"{loss.name} loss predicts a class, which has no slope and no error. See params."
+            )
+        coefs = np.nan_to_num(
+            point.predictor.reshape(len(point.predictor), -1)
+        )  # a level with no rows has NaN
+        return cls(loss, which, point.origin, coefs, point.unit, offsets)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The labels of its values, if it has several. The log-odds of a class are against the first."""
+        if not isinstance(self.loss, ClassLoss) or (
+            isinstance(self.loss, Ordinal) and self.which == "linear"
+        ):
+            return None
+        return list(self.loss.classes[1:] if self.which == "linear" else self.loss.classes)
+
+    def batch(self, scenario: Scenario, whole: bool = True) -> Batch:
+        """With an exposure, a row stands for that many units, and its prediction is for one of them."""
+        batch = Batch.of(scenario.block(whole))
+        offset = batch.offset if self.offsets else None
+        if offset is not None and batch.exposure is not None:
+            offset = offset - np.log(batch.exposure)
+        return replace(batch, offset=offset, weights=scenario.weights, exposure=None)
+
+    def predictors(self, batch: Batch) -> Matrix:
+        """Without the origin."""
+        eta = batch.z.dot(self.coefs[: batch.z.width])
+        eta[0] += 0.0 if batch.offset is None else batch.offset
+        return eta
+
+    def values(self, eta: Matrix) -> Matrix:
+        eta = eta + self.origin
+        if self.which == "linear":
+            return eta[1:] - eta[0] if isinstance(self.loss, Multinomial) else eta[:1]
+        mean = self.loss.mean(eta) if isinstance(self.loss, ClassLoss) else self.loss.mean(eta[0])[None]
+        if self.which == "log" and not (mean > 0).all():
+            raise DataError(
+                "some predictions are not above zero, so they have no logarithm. Use 'dydx' or 'dyex'."
+            )
+        return np.log(mean) if self.which == "log" else mean
+
+    def slopes(self, eta: Matrix) -> Matrix:
+        """The derivative of `values`, by value, predictor and row."""
+        loss, at = self.loss, eta + self.origin
+        if self.which == "linear":
+            unit = np.eye(len(eta))
+            fixed = unit[1:] - unit[0] if isinstance(loss, Multinomial) else unit[:1]
+            return np.broadcast_to(fixed[..., None], (*fixed.shape, eta.shape[1]))
+        if isinstance(loss, ClassLoss):
+            slopes = loss.slopes(at)
+        else:  # under an inverse link the mean falls as eta rises
+            slopes = np.sign(np.diff(loss.mean(np.array([0.5, 1.0])))) * loss.slope(at[0])[None, None]
+        return slopes / np.exp(self.values(eta))[:, None] if self.which == "log" else slopes
+
+
+class Averages(NamedTuple):
+    """For each probe: ``values`` by class, their ``gradients`` in the coefficients, and the mean change in Z."""
+
+    values: Matrix
+    gradients: Matrix
+    shifts: Matrix
+
+    def between(self, later: Any, earlier: Any) -> "Averages":
+        return Averages(*(each[later] - each[earlier] for each in self))
+
+
+class Sides(NamedTuple):
+    """A probe's rows as batches, beside those from which it started."""
+
+    base: Batch
+    after: Batch
+    before: Batch | None
+    factor: Any
+    tangent: bool
+
+
+def rows_of(fit: Fit, data: Any) -> Rows:
+    """The rows to average over: those of ``data``, or else the training rows."""
+    if data is None:
+        return fit.training("Pass the rows to average over as data=, or fit the model again.").rows
+    if not (rows := fit.design.rows(data, need="signals")).count:
+        raise DataError("there are no rows to average over: each has a gap in a feature.")
+    return rows
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Averages over one in ``every`` of the rows, in each of which ``start`` has first set what is to be fixed."""
+
+    fit: Fit
+    gauge: Gauge
+    rows: Rows | Scenario
+    start: Callable[[Scenario], Scenario] = lambda scenario: scenario
+    every: int = 1
+
+    def over_rows(self, probers: Sequence[Prober]) -> Averages:
+        """The mean of each row's figure."""
+        *totals, weight = self._sum(partial(_totals, self.gauge), probers)
+        return Averages(*(total / weight for total in totals))
+
+    def at_mean_row(self, probers: Sequence[Prober]) -> Averages:
+        """The figure in one row, whose columns and offset are the means of all."""
+        *totals, tangents, weight = self._sum(partial(_column_totals, len(self.gauge.coefs)), probers)
+        found = []
+        for *rows, factor, tangent in zip(*(total / weight for total in totals), tangents):
+            base, after, before = (Batch(Columns(z[:-1, None]), z, z[-1:], np.ones(1), None, 0) for z in rows)
+            found.append(_totals(self.gauge, Sides(base, after, before, factor, bool(tangent))))
+        return Averages(*map(np.array, zip(*found)))
+
+    def by_row(self, probers: Sequence[Prober]) -> Matrix:
+        """Each row's own figure, by row, probe and class."""
+        parts = self._pass(partial(_row_figures, self.gauge, self.start, probers))
+        return np.concatenate(parts, axis=-1).transpose(2, 0, 1)
+
+    def _sum(self, totals: Callable[[Sides], Sequence[Any]], probers: Sequence[Prober]) -> Sums:
+        return self._pass(partial(_sum_over, self.gauge, self.start, totals, probers))
+
+    def _pass(self, function: Callable[[Scenario], Any]) -> Any:
+        if isinstance(self.rows, Scenario):
+            return function(self.rows)
+        most = CELLS_AT_ONCE // self.gauge.coefs.shape[1] ** 2
+        return over_scenarios(self.fit.design, self.rows, function, self.every, most)
+
+
+def _sides(gauge: Gauge, scenario: Scenario, base: Batch, prober: Prober) -> Sides:
+    after, before, factor, tangent = prober(replace(scenario, changed=frozenset()))
+    ends = (each and gauge.batch(each, whole=not tangent) for each in (after, before))
+    return Sides(base, *ends, factor, tangent)  # type: ignore[call-arg, arg-type]
+
+
+def _sum_over(gauge: Gauge, start: Any, totals: Any, probers: Sequence[Prober], scenario: Scenario) -> Sums:
+    base = gauge.batch(scenario := start(scenario))
+    found = (totals(_sides(gauge, scenario, base, prober)) for prober in probers)
+    return Sums((*map(np.array, zip(*found)), scenario.weights.sum()))
+
+
+def _row_figures(gauge: Gauge, start: Any, probers: Sequence[Prober], scenario: Scenario) -> list[Matrix]:
+    base = gauge.batch(scenario := start(scenario))
+    return [np.array([_figures(gauge, _sides(gauge, scenario, base, prober))[0] for prober in probers])]
+
+
+def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matrix]]]:
+    """Each row's figure; and its derivative in the predictors of each batch that it depends on."""
+    base, after, before, factor, tangent = sides
+    ends = [(batch, sign * factor) for batch, sign in ((after, 1), (before, -1)) if batch is not None]
+    etas = [gauge.predictors(batch) for batch, _ in ends]
+    if not tangent:
+        values = sum(by * gauge.values(eta) for (_, by), eta in zip(ends, etas))
+        return values, [(batch, by * gauge.slopes(eta)) for (batch, by), eta in zip(ends, etas)]
+    eta, move = gauge.predictors(base), factor * (etas[0] - etas[1])
+    slopes, step = gauge.slopes(eta), BEND_STEP * gauge.unit
+    length = np.abs(move).max(axis=0)
+    along = step * move / np.where(length > 0, length, 1)
+    bend = (gauge.slopes(eta + along) - gauge.slopes(eta - along)) * (length / (2 * step))
+    return np.einsum("kpn,pn->kn", slopes, move), [
+        (base, bend),
+        *((batch, by * slopes) for batch, by in ends),
+    ]
+
+
+def _totals(gauge: Gauge, sides: Sides) -> tuple[Vector, Matrix, Vector]:
+    """The weighted sums of the figures, of their gradients, and of the changes in Z."""
+    (values, parts), weights = _figures(gauge, sides), sides.base.weights
+    gradient = np.zeros((len(values), *gauge.coefs.shape))
+    for batch, slopes in parts:
+        for value, predictor in np.ndindex(slopes.shape[:2]):
+            gradient[value, : batch.z.width, predictor] += batch.z.sums(weights * slopes[value, predictor])
+    shift = sides.after.z.sums(weights) - (0.0 if sides.before is None else sides.before.z.sums(weights))
+    return values @ weights, gradient, shift
+
+
+def _column_totals(width: int, sides: Sides) -> tuple[Any, ...]:
+    """The weighted sums of each batch's columns, with its offset last."""
+    weights = sides.base.weights
+    totals = [
+        np.append(batch.z.sums(weights), 0.0 if batch.offset is None else batch.offset @ weights)
+        for batch in sides[:3]
+    ]
+    return *totals, np.sum(sides.factor * weights), int(sides.tangent)
+
+
+def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, Matrix]:
+    """The values, by probe and class; and for each a vector, whose products with the others are their covariances.
+
+    A value that depends on an infinite weight is NaN. Of ``changes``, so is one that touches an aliased column, and
+    one that leads to rows that are predicted exactly has no error.
+    """
+    values, roots = found.values.copy(), _roots(fit, found.gradients)
+    if changes:
+        sources = fit.setup.loss.sources(len(fit.design.features.names))
+        aliased = fit.design.features.columns[sources[np.isnan(fit.point.params)]]
+        values[found.shifts[:, aliased].any(axis=1)] = np.nan
+    if (endless := _endless(fit)) is not None:
+        sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
+        pulls = np.abs(np.tensordot(found.gradients, endless, 2)).max(axis=-1)
+        values[pulls > UNBOUNDED * sizes + NEGLIGIBLE * (not changes)] = np.nan
+    roots[np.isnan(values)] = np.nan
+    return values, roots
+
+
+def reaches_limit(fit: Fit, found: Averages) -> Vector:
+    """Which changes of level lead to, or from, rows that are predicted exactly. Their errors would be too small."""
+    if (endless := _endless(fit)) is None:
+        return np.zeros(len(found.values), dtype=bool)
+    return np.abs(np.tensordot(found.shifts, endless, 1)).max(axis=(1, 2)) > UNBOUNDED
+
+
+def _endless(fit: Fit) -> Matrix | None:
+    """The directions in which the coefficients have no finite best value: by column, predictor and direction."""
+    point, width, found = fit.point, fit.design.width, []
+    if point.endless is not None:
+        directions = point.endless.reshape(len(point.endless), -1, point.endless.shape[-1])
+        found.append(
+            np.pad(np.nan_to_num(directions), [(0, len(point.predictor) - len(directions)), (0, 0), (0, 0)])
+        )
+    if point.endless_levels is not None and point.endless_levels.any():
+        found += [np.append(np.zeros(width), point.endless_levels == sign)[:, None, None] for sign in (1, -1)]
+    return np.concatenate(found, axis=-1) if found else None
+
+
+def _roots(fit: Fit, gradients: Matrix) -> Matrix:
+    if fit.spread is None:
+        return np.full((*gradients.shape[:2], 1), np.nan)
+    spread, fixed = np.nan_to_num(fit.spread).reshape(*gradients.shape[2:], -1), fit.design.fixed
+    shared = spread.shape[-1] - len(fixed)
+    roots, start = [np.tensordot(gradients, spread[..., :shared], 2)], fit.design.width
+    # The spread's last columns have the error of each absorbed level's own effect, and those are independent.
+    for at, term in enumerate(fixed):
+        levels = slice(start, start := start + term.size)
+        slopes, errors = gradients[:, :, levels, 0], spread[levels, 0, shared + at]
+        if at:  # the first factor has the constant, so a later one's errors have a mean of zero
+            precision = np.divide(1, errors**2, out=np.zeros(term.size), where=errors > 0)
+            slopes = slopes - slopes.sum(axis=-1, keepdims=True) * precision / precision.sum()
+        roots.append(slopes * errors)
+    return np.concatenate(roots, axis=-1)

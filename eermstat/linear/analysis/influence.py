@@ -1,0 +1,110 @@
+"""``get_influence``: how much each training row moves the fit."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch
+from eermstat.core.inference.deletion import deletions
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.objective.losses import Squared
+from eermstat.core.solve.separation import endless_weights
+from eermstat.errors import EERMError
+from eermstat.inputs.memory import check_memory
+from eermstat.linear.fit import likelihood
+from eermstat.linear.fit.coefficients import standard_errors
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+
+
+class Influence:
+    """What leaving out each row would do, from `Results.get_influence`, under statsmodels' names.
+
+    lam stays as it is. The figures are exact for squared loss, and one Newton step otherwise, as in R. A row with
+    ``freq_weights`` loses one of its cases. For a Dask frame they are lazy.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._rows, self._local = fit, fit.training().rows, fit.training().local
+        if fit.setup.form == OWN_PROGRAM or self._local.response is None:
+            reason = fit.obstacle or "its weights are no smooth function of the rows"
+            raise EERMError(f"this fit has no measures of influence: {reason}.")
+
+    def __repr__(self) -> str:
+        return f"<Influence of {self._rows.count:,} rows; see .summary_frame()>"
+
+    @property
+    def hat_matrix_diag(self) -> Any:
+        """The leverages."""
+        return self._fit.column("leverage")
+
+    @cached_property
+    def cooks_distance(self) -> tuple[Any, Any]:
+        """Cook's distance on the effective degrees of freedom, and its upper tail in the F distribution."""
+        table = self._collect(partial(_cook, *self._cook_scale), ["cooks_d", "p_value"])
+        return table["cooks_d"], table["p_value"]
+
+    @property
+    def dfbeta(self) -> Any:
+        """The weights less those of the fit without the row. A weight that is aliased or infinite has NaN."""
+        return self._changes(np.ones(1))
+
+    @property
+    def dfbetas(self) -> Any:
+        """`dfbeta`, in standard errors."""
+        return self._changes(standard_errors(self._fit).replace(0, np.nan).to_numpy())
+
+    def summary_frame(self) -> Any:
+        """`dfbetas` as ``dfb_`` and each name, with ``cooks_d`` and ``hat_diag``."""
+        table = self.dfbetas.add_prefix("dfb_")
+        return table.assign(cooks_d=self.cooks_distance[0], hat_diag=self.hat_matrix_diag)
+
+    def _changes(self, units: Vector) -> Any:
+        geometry, endless = self._local.optimiser.geometry, self._local.solution.endless
+        unknown = geometry.aliased | (False if endless is None else endless_weights(geometry, endless))
+        if not self._rows.lazy:
+            check_memory(self._rows.count * len(unknown), "dfbeta", "Look at cooks_distance first")
+        coefs = geometry.coefs / np.where(unknown, np.nan, units)[:, None]
+        return self._collect(partial(_dfbeta, coefs), self._fit.names)
+
+    @property
+    def _cook_scale(self) -> tuple[float, float, float]:
+        fit = self._fit
+        df, spare = fit.df_effective, fit.setup.nobs - fit.df_effective
+        if fit.setup.loss.is_deviance or isinstance(fit.setup.loss, Squared):
+            return likelihood.dispersion(fit, self._local) / fit.setup.mean_weight, df, spare
+        return _robust_dispersion(self._local) * fit.setup.nobs / spare, df, spare
+
+    def _collect(self, figures: Callable[[Matrix, Vector], Matrix], names: list[str]) -> Any:
+        absorption = self._local.objective.sample.absorption
+        batch_of = absorption.sweeps if absorption else Batch.of
+        return self._rows.collect(partial(_of_block, deletions(self._local), batch_of, figures), names)
+
+
+def _of_block(deleted: Any, batch_of: Any, figures: Any, block: Any) -> Matrix:
+    return figures(*deleted(batch_of(block))).T
+
+
+def _cook(dispersion: float, df: float, spare: float, change: Matrix, rise: Vector) -> Matrix:
+    with np.errstate(all="ignore"):
+        distance = rise / (dispersion * df)
+    return np.array([distance, fdtrc(df, spare, distance)])
+
+
+def _dfbeta(coefs: Matrix, change: Matrix, rise: Vector) -> Matrix:
+    return coefs @ change
+
+
+def _robust_dispersion(local: LocalFit) -> float:
+    """The mean square of the scores over the mean curvature, which under squared loss is the noise's variance."""
+    rows = local.shown.rows
+
+    def read(batch: Batch) -> Vector:
+        _, score, curvature = rows(batch)
+        return np.array([batch.weigh(batch.each_weight * score**2).sum(), batch.weigh(curvature).sum()])
+
+    squares, curvature = local.objective.sample.sum(read)
+    return float(squares / curvature)

@@ -1,0 +1,154 @@
+"""The prediction at each value of one input, averaged over the rest: contrasts of levels, and effect curves."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.objective.classes import ClassLoss, Ordinal
+from eermstat.errors import EERMError
+from eermstat.formula import (
+    Input,
+    Rows,
+    Scenario,
+    find_input,
+    inputs_of,
+    lone_scenario,
+    over_scenarios,
+    stands_alone,
+)
+from eermstat.inputs import arguments
+from eermstat.linear.analysis.averages import (
+    Averager,
+    Averages,
+    Gauge,
+    Probe,
+    estimates,
+    reaches_limit,
+    rows_of,
+)
+from eermstat.linear.fit import classes
+from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
+from eermstat.linear.fit.record import Fit
+
+MOST_LEVELS = 200  # which make 19,900 pairs
+CURVE_POINTS, FEW_VALUES = 50, 12  # a column of few values is drawn at those alone
+CURVE_ROWS = 20_000  # of more, evenly spaced rows give the curve
+SCALES = ("linear", "mean")
+
+
+def contrasts(fit: Fit, factor: Any, which: str, alpha: float, exponentiate: bool, data: Any) -> pd.DataFrame:
+    design, gauge = fit.design, Gauge.of(fit, arguments.choice("which", which, SCALES))
+    if arguments.flag("exponentiate", exponentiate) and gauge.which != "linear":
+        raise EERMError(
+            "exponentiate turns differences on the link's scale into ratios, so it needs which='linear'."
+        )
+    each = find_input(design, inputs_of(design, None), factor)
+    if each.levels is None:
+        raise EERMError(
+            f"{factor} is a number, and has no levels. See get_margeff(), or write factor({factor})."
+        )
+    _check_levels(each)
+    alone = gauge.which == "linear" and stands_alone(design, each)
+    rows = lone_scenario(design, each.number) if alone else rows_of(fit, data)  # type: ignore[arg-type]
+    earlier, later = np.triu_indices(len(each.levels), 1)
+    found = (
+        Averager(fit, gauge, rows).over_rows(_probers(each, range(len(each.levels)))).between(later, earlier)
+    )
+    values, roots = estimates(fit, found)
+    roots[reaches_limit(fit, found)] = np.nan
+    names = [
+        f"{each.levels[b]} {'/' if exponentiate else '-'} {each.levels[a]}" for a, b in zip(earlier, later)
+    ]
+    index = pd.Index(names, name="contrast")
+    if gauge.classes is not None:
+        index = pd.MultiIndex.from_product([gauge.classes, names], names=["class", "contrast"])
+    table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
+    table["p_adjusted"] = _holm(table["p_value"])
+    return exponentiated(table) if exponentiate else table
+
+
+def _holm(p_values: pd.Series) -> Vector:
+    """Holm's adjustment, which bounds the chance of any false finding however the tests are related."""
+    ordered = p_values.reset_index(drop=True).sort_values()
+    return (
+        (ordered * (ordered.count() - np.arange(len(ordered)))).cummax().clip(upper=1).sort_index().to_numpy()
+    )
+
+
+def _check_levels(each: Input) -> None:
+    if len(each.levels or ()) > MOST_LEVELS:
+        raise EERMError(
+            f"{each.name} has {len(each.levels or ()):,} levels, and the limit here is {MOST_LEVELS}."
+        )
+
+
+def _probers(each: Input, values: Sequence[Any]) -> list[Any]:
+    return [partial(_at, each, value) for value in values]
+
+
+def _at(each: Input, value: Any, scenario: Scenario) -> Probe:
+    return Probe(each.set(scenario, value))
+
+
+def effect_curves(
+    fits: Sequence[Fit], term: Any, which: str, level: Any, alpha: float, data: Any
+) -> list[pd.DataFrame]:
+    """For fits of one design: the ``estimate``, from ``low`` to ``high``, at values of an input, with no offset."""
+    design, rows = fits[0].design, rows_of(fits[0], data)
+    each = find_input(design, inputs_of(design, rows), term)
+    _check_levels(each)
+    values = _grid(fits[0], rows, each) if each.levels is None else range(len(each.levels))
+    index = pd.Index(values) if each.levels is None else pd.CategoricalIndex(each.levels, each.levels)
+    curves = []
+    for fit in fits:
+        gauge = Gauge.of(fit, arguments.choice("which", which, SCALES), offsets=False)
+        found = Averager(fit, gauge, rows, every=-(-rows.count // CURVE_ROWS)).over_rows(
+            _probers(each, values)
+        )
+        if isinstance(fit.setup.loss, Ordinal) and gauge.which == "linear":
+            found = _without_level(fit, found)
+        labels = gauge.classes or [level]
+        if level is not None and level not in labels:
+            raise EERMError(f"log-odds are against {level}, so name another class, or pass which='mean'.")
+        at = -1 if level is None else labels.index(level)
+        estimate, roots = (part[:, at] for part in estimates(fit, found, changes=False))
+        ends = _band(gauge, estimate, critical(fit.df_tests, alpha) * np.linalg.norm(roots, axis=-1))
+        curves.append(
+            pd.DataFrame({"estimate": estimate, "low": ends[0], "high": ends[1]}, index.rename(each.name))
+        )
+    return curves
+
+
+def _grid(fit: Fit, rows: Rows, each: Input) -> Vector:
+    def ends(scenario: Scenario) -> list[float]:
+        distinct = pd.unique(x := each.values(scenario))
+        return [*distinct[: FEW_VALUES + 1], np.fmin.reduce(x), np.fmax.reduce(x)]
+
+    seen = np.unique(over_scenarios(fit.design, rows, ends))
+    seen = seen[~np.isnan(seen)]
+    return seen if len(seen) <= FEW_VALUES else np.linspace(seen[0], seen[-1], CURVE_POINTS)
+
+
+def _without_level(fit: Fit, found: Averages) -> Averages:
+    """An ordinal model's linear predictor has no intercept in the user's own columns."""
+    slopes = np.zeros(fit.point.predictor.shape)
+    slopes[:, 0] = np.eye(1, len(slopes))[0] - fit.design.centre
+    level = classes.level(fit.point.predictor[:, 0], fit.design.centre)
+    return found._replace(values=found.values - level, gradients=found.gradients - slopes)
+
+
+def _band(gauge: Gauge, estimate: Vector, half: Vector) -> tuple[Vector, Vector]:
+    """It is made on a scale that keeps a probability, or a positive mean, within its range."""
+    loss = gauge.loss
+    with np.errstate(all="ignore"):
+        if gauge.which == "linear" or loss.shifts:
+            return estimate - half, estimate + half
+        if loss.classifies or isinstance(loss, ClassLoss):
+            half = half / (estimate * (1 - estimate))
+            return expit(logit(estimate) - half), expit(logit(estimate) + half)
+        return estimate * np.exp(-half / estimate), estimate * np.exp(half / estimate)
