@@ -102,5 +102,6 @@ def _fit(state: State) -> Fit:
     return Fit(**state | records)
 
 
-for _kind in (Results, *KINDS.values()):
+copyreg.pickle(Results, _reduce)
+for _kind in KINDS.values():
     copyreg.pickle(_kind, _reduce)

@@ -47,3 +47,8 @@ def made_positive(matrix: Matrix) -> Matrix:
     result = matrix.copy()
     result[live] -= 2 * (vectors * np.minimum(values, 0)) @ vectors.T
     return result
+
+
+def narrowed(root: Matrix) -> Matrix:
+    """A matrix R with the same RR' as ``root``, and no more columns than rows."""
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T

@@ -177,7 +177,8 @@ def _lift(single: Geometry, coordinates: LiftedCoordinates, weights: LiftedWeigh
 
     span, sources = single.features, weights.sources
     by_weight = {name: getattr(span, name)[..., sources] for name in ("columns", "centre", "vectors", "size")}
-    changed = mapped(single, "predictor", "basis") | {
+    changed: dict[str, Any] = mapped(single, "predictor", "basis")
+    changed |= {
         "layout": replace(single.layout, features=span.columns[sources]),
         "features": LiftedSpan(**whole(span) | by_weight, uncentring=weights.uncentring),
         "signals": tuple(
@@ -195,9 +196,9 @@ def _lift(single: Geometry, coordinates: LiftedCoordinates, weights: LiftedWeigh
 
 def _restricted(single: Geometry, conditions: Matrix) -> tuple[Matrix, Vector, Vector]:
     """Canonical coordinates for the v with ``conditions @ v = 0``: the map from them, their G and their S."""
-    idle = np.count_nonzero(single.gram == 0)
+    idle = int(np.count_nonzero(single.gram == 0))
     opacity, conditions = single.opacity[idle:], conditions[:, idle:]
-    count = np.count_nonzero(opacity == 0)
+    count = int(np.count_nonzero(opacity == 0))
     free = _allowed_by(conditions[:, :count])
     if np.abs(conditions[:, count:]).max(initial=0) < INDEPENDENT:
         turn, opaque = block_diag(free, np.eye(len(opacity) - count)), opacity[count:]

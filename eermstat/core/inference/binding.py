@@ -33,7 +33,7 @@ class BindingTest:
     def of(cls, fit: LocalFit) -> "BindingTest | None":
         """None where plain ERM does not exist, so that the bound binds beyond doubt."""
         geometry, rows, ordinary = fit.optimiser.geometry, fit.rows, fit.optimiser.objective.ordinary
-        slopes = max(geometry.size - np.count_nonzero(geometry.layout.features == 0), 1)
+        slopes = max(geometry.size - int(np.count_nonzero(geometry.layout.features == 0)), 1)
         if ordinary and fit.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
             force = fit.pulls @ fit.lam

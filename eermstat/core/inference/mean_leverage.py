@@ -12,6 +12,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.canonical import UserGeometry
+from eermstat.core.geometry.matrices import narrowed
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Evaluate
 
@@ -53,7 +54,7 @@ def _user_hat(fit: LocalFit, user: UserGeometry, lam: float) -> Matrix:
         lam / objective.rank
     )
     own = user.span.in_design(user.span.coefs, len(predictor)) / np.sqrt(objective.sample.weight)
-    return np.linalg.qr(np.hstack([held, own]).T, mode="r").T
+    return narrowed(np.hstack([held, own]))
 
 
 def may_hide_noise(shares: Shares) -> Callable[[Batch, Evaluate], bool]:

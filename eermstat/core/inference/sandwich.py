@@ -99,8 +99,8 @@ class Sandwich:
         assert fit.model is not None and isinstance(fit.bread, Bread)
         meat, curvature = self._sums.meat.copy(), fit.model.curvature
         if self.kind == "nonrobust":
-            noise = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
-            change, curvature = noise(fit, fit.estimated)
+            assumed = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
+            change, curvature = assumed(fit, fit.estimated)
             meat[stack.places["weights"], stack.places["weights"]] += change
         shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
         inverse = fit.bread.inverse(curvature, fit.solution.lam)
@@ -202,12 +202,12 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
 
 def _modelled_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     """`_constant_noise` for classes and survival times, where R takes the observed information."""
-    assert fit.model is not None and fit.erm.model is not None
+    assert fit.model is not None
     objective, sample = fit.optimiser.objective, fit.optimiser.objective.sample
     scores = objective.scores_along(fit.erm.solution.v, np.eye(objective.geometry.size))
     observed = sample.sum(
         lambda batch: Columns(scores(batch)).gram(batch.weigh(batch.each_weight * np.ones(len(batch))))
     )
-    expected = fit.erm.model.curvature / fit.optimiser.setting.mean_weight
+    expected = objective.model_at(fit.erm.solution.v).curvature / fit.optimiser.setting.mean_weight
     change = expected - observed / sample.weight * sample.cases / (sample.cases - k)
     return change / sample.weight, fit.model.curvature

@@ -9,6 +9,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.matrices import narrowed
 from eermstat.core.geometry.outputs import Lifted, for_classes, with_cuts
 from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.objective.classes import ClassLoss, Multinomial
@@ -102,10 +103,7 @@ class ClassObjective(SmoothObjective):
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
         rows, loss, coefs = self.rows_at(v), self.loss, self.geometry.predictor @ root
-        # A pair's hat has as many columns as the model has weights, and its triangular factor only as many as Z.
-        hats = [
-            np.linalg.qr((coefs[:, first] - coefs[:, second]).T, mode="r").T for first, second in loss.pairs
-        ]
+        hats = [narrowed(coefs[:, first] - coefs[:, second]) for first, second in loss.pairs]
 
         def leverage(batch: Batch) -> Vector:
             total = np.zeros(len(batch))

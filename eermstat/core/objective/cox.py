@@ -139,7 +139,7 @@ class CoxObjective(SmoothObjective):
     @cached_property
     def flat(self) -> Matrix:
         """Directions that are constant within each risk set, as a feature is that the strata decide."""
-        if self.pilot and not self.pilot.flat.size:
+        if isinstance(self.pilot, CoxObjective) and not self.pilot.flat.size:
             return self.pilot.flat
         model = self.model_at(self.start.point) if self.pilot else self.start
         values, vectors = np.linalg.eigh(model.curvature)

@@ -260,16 +260,15 @@ class PartialLikelihood:
         sets, (whole, dying) = self.sets, self.means(x)
         tied, (rows, place) = sets.tied, sets.tied_rows
 
-        def mean_over_steps(gone: int, staying: int, among: Index | slice = slice(None)) -> Matrix:
-            """Of x's mean in what is left of the risk set, times (k / d)^gone over its share^(staying - 1)."""
-            found = whole[among] * self.over_steps(gone, staying)[among, None]
-            found[tied if isinstance(among, slice) else slice(None)] -= (
-                dying * self.over_steps(gone + 1, staying)[tied, None]
-            )
+        def remaining(power: int) -> Matrix:
+            """The mean over steps of x's sum in what is left of the risk set, over that share to this power."""
+            found = whole * self.over_steps(0, power)[:, None]
+            found[tied] -= dying * self.over_steps(1, power)[tied, None]
             return found
 
         rates = (sets.deaths / self.at_risk)[:, None]
-        summed = self.running(rates * mean_over_steps(0, 2))[sets.moment]
-        summed[rows] -= (rates[tied] * mean_over_steps(1, 2, tied))[place]
+        missed = whole[tied] * self.over_steps(1, 2)[tied, None] - dying * self.over_steps(2, 2)[tied, None]
+        summed = self.running(rates * remaining(2))[sets.moment]
+        summed[rows] -= (rates[tied] * missed)[place]
         summed *= self.relative[:, None]
-        return mean_over_steps(0, 1)[sets.moment], summed
+        return remaining(1)[sets.moment], summed

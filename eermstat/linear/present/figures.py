@@ -82,9 +82,8 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
 
         signal = in_memory(rows.collect(guessed, [name]))[name]
     rated = signal.notna().to_numpy()
-    fitted, erm = (
-        each and of_class(fit, in_memory(each.column("fitted")), level)[rated] for each in (fit, fit.erm)
-    )
+    fitted = of_class(fit, in_memory(fit.column("fitted")), level)[rated]
+    erm = of_class(fit, in_memory(fit.erm.column("fitted")), level)[rated] if fit.erm else None
     chance = f" = {fitted.name}" if isinstance(fit.setup.loss, ClassLoss) else ""
     what = "relative hazard" if fit.design.response.survival else f"{fit.design.response.name}{chance}"
     return plots.predictions(

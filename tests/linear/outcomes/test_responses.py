@@ -1,7 +1,11 @@
 """What each kind of response offers, and what happens to awkward ones."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -253,3 +257,23 @@ def test_no_penalty_changes_theta_so_a_grid_of_them_is_made_of_single_fits(data)
     assert_allclose(res.params, path.params.iloc[20], atol=1e-8)
     few = es.eerm("n ~ a * factor(site) | u", data[:60], family="negbin").fit(lam=1, l2=0.1)
     assert few.theta == pytest.approx(fit("n ~ 1 | 1", data[:60], "negbin").theta)
+
+
+@pytest.mark.parametrize("library", ["nullable", "arrow", "polars"])
+def test_any_kind_of_frame_gives_the_same_fit(outcome, data, library):
+    data["t"] = data["t"].astype("float32")
+    data["n"], data["rank"] = data["n"].astype("uint8"), data["rank"].astype("int8")
+    whole = outcome.model(data[1:]).fit()
+    gaps = data.convert_dtypes(dtype_backend="numpy_nullable" if library == "nullable" else "pyarrow")
+    gaps.loc[0, ["kind", "rank", "n", "e"]] = pd.NA
+    res = outcome.model(pl.from_pandas(gaps) if library == "polars" else gaps).fit()
+    assert_allclose(res.tidy(), whole.tidy(), rtol=1e-6)
+
+
+def test_results_stored_in_version_2_open():
+    stored = pickle.loads((Path(__file__).parent / "results-2.pickle").read_bytes())
+    for res, new, predictions, errors in stored:
+        assert_allclose(res.predict(new), predictions)
+        assert_allclose(res.bse, errors)
+        assert "KKT certificate: holds" in words(res)
+    assert stored[-1][0].survival(new, 0.3).notna().all(axis=None) and stored[2][0].theta < np.inf
