@@ -6,9 +6,9 @@ arrays of ``structure``. ``naming`` puts the user's names back, ``grown`` is the
 """
 
 from eermstat.inputs.words import content_words as words
-from eermstat.trees.keywords import KeywordSignal, keyword_signal
 from eermstat.trees.model import TreeModel, tree
 from eermstat.trees.path import TreePath
 from eermstat.trees.results import TreeResults
+from eermstat.trees.text_signal import KeywordSignal, keyword_signal
 
 __all__ = ["KeywordSignal", "TreeModel", "TreePath", "TreeResults", "keyword_signal", "tree", "words"]

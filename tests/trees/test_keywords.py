@@ -60,3 +60,12 @@ def test_the_hate_speech_study_reaches_its_accuracy_at_two_bits(shared):
         tree = EERMTreeClassifier(bits=2).fit(tfidf.fit_transform(train), y, signal=signal(train))
         scores.append(tree.score(tfidf.transform(test), y_test, signal=signal(test)))
     assert np.mean(scores) >= 0.945
+
+
+def test_a_signal_stored_by_the_first_release_still_ends_words_at_combining_marks():
+    old = pickle.loads(b"ceermstat.trees.keywords\nKeywordSignal\n((V\\u092a\\u0938\nttR.")  # पस
+    texts = ["वापसी चाहिए", "नमस्ते"]
+    assert old(texts).tolist() == pickle.loads(pickle.dumps(old))(texts).tolist() == [1, 0]
+    assert KeywordSignal(old.keywords)(texts).tolist() == [0, 0] and KeywordSignal(["वापसी"])(
+        texts
+    ).tolist() == [1, 0]
