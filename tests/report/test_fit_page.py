@@ -314,3 +314,18 @@ def test_of_many_inputs_the_strongest_are_shown_and_one_that_cannot_change_alone
 def test_a_dask_frame_gives_the_same_page(read):
     lazy = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
     assert read(model(data=lazy).fit(lam=0))[1] == read(model().fit(lam=0))[1]
+
+
+def test_rows_with_frequencies_have_the_effects_of_the_rows_that_they_stand_for(read):
+    data = DATA.assign(n=np.where(DATA.age > 55, 6, 1))
+    fits = [model(data=data, freq_weights="n"), model(data=data.loc[data.index.repeat(data.n)])]
+    cells, rows = (figure(read(each.fit(lam=0))[1], " age #") for each in fits)
+    assert cells == pytest.approx(rows, rel=0.02)
+
+
+def test_an_absorbed_factor_is_ranked_among_many_inputs_and_counts_as_weights(read):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(400, 17))).add_prefix("x").assign(shop=np.arange(400) % 80)
+    data["y"] = 5 * rng.normal(size=80)[data.shop] + data.x0 + rng.normal(size=400)
+    findings = read(es.eerm("y ~ . | x1", data, known="factor(shop)").fit(lam=0))[0]
+    assert "matters most is shop, followed by x0" in findings and "few rows" in findings

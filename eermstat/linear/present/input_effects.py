@@ -18,6 +18,7 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import DataError
 from eermstat.formula import Rows
+from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.linear.fit.record import Fit
 from eermstat.report.prose import rounded, value_in_words
@@ -26,6 +27,7 @@ MOST_INPUTS = 15
 SAMPLE = 5_000  # rows, from which a column's values are taken
 _AVERAGED = (20, 1_000)  # the fewest and the most rows over which predictions are averaged
 _CELLS = 1_000_000  # of the design, for each input; it sets the number between those two
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples shuffle a list so that the first few are spread evenly
 _MOST_LEVELS = 50
 _QUANTILES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
 _ROUNDING = 1e-9  # of the predictions' size: a smaller difference is none
@@ -78,11 +80,19 @@ class Variation:
 
 
 def sample_of_inputs(fit: Fit) -> pd.DataFrame:
-    """Training rows in a fixed random order, with the columns that a prediction reads."""
-    frame = fit.training().rows.frame(fit.design.inputs)
-    if fit.training().rows.lazy:
-        frame = frame.sample(frac=min(SAMPLE / fit.setup.nobs, 1), random_state=0).compute()
-    return frame.sample(min(SAMPLE, len(frame)), random_state=0).reset_index(drop=True)
+    """Training rows in a fixed random order, each as often as it weighs, with the columns that a prediction reads."""
+    rows, share = fit.training().rows, min(SAMPLE / fit.training().rows.count, 1)
+
+    def weigh(block: Any) -> Matrix:
+        return (np.ones(len(block.response)) if block.weights is None else block.weights)[:, None]
+
+    tables = rows.frame(fit.design.inputs), rows.collect(weigh, ["weight"])
+    frame, weights = (in_memory(table.sample(frac=share, random_state=0)) for table in tables)
+    if weights["weight"].nunique() > 1:
+        reach = weights["weight"].cumsum().to_numpy()
+        places = np.searchsorted(reach, (np.arange(SAMPLE) + 0.5) / SAMPLE * reach[-1])
+        frame = frame.iloc[places[np.argsort(np.arange(SAMPLE) * _GOLDEN % 1)]]
+    return frame.reset_index(drop=True)
 
 
 def weight_sizes(fit: Fit) -> pd.Series:
@@ -95,6 +105,8 @@ def weight_sizes(fit: Fit) -> pd.Series:
         terms = {variable.name, *(term for term in products if f":{variable.name}:" in f":{term}:")}
         for column in variable.expression.columns():
             found[column] += sum(sizes[weights.get(term, [])].sum() for term in terms)
+    if fit.design.fixed and fit.design.known:  # an absorbed factor has no weights to be judged by
+        found |= dict.fromkeys(map(str, fit.design.known.variables), np.inf)
     return pd.Series(found.values(), features.variables, float)
 
 

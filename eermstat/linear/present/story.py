@@ -49,7 +49,10 @@ def story(
     """``ordinary`` is plain ERM, and ``free_risk`` the risk of the fit with no penalty or constraint, or NaN."""
     fit, design = own.fit, own.fit.design
     yield f"From {_listed(design.inputs) or 'no inputs'}, this model predicts {scale.subject()}{scale.gloss()}."
-    few_rows = fit.setup.nobs < _ROWS_FOR_A_WEIGHT * np.count_nonzero(np.nan_to_num(fit.point.params))
+    absorbed = len(fit.point.predictor) - design.width if design.fixed else 0
+    few_rows = fit.setup.nobs < _ROWS_FOR_A_WEIGHT * (
+        np.count_nonzero(np.nan_to_num(fit.point.params)) + absorbed
+    )
     caution = (
         " That is few rows for so many weights, so expect it to do worse on new cases." if few_rows else ""
     )
