@@ -329,3 +329,16 @@ def test_an_absorbed_factor_is_ranked_among_many_inputs_and_counts_as_weights(re
     data["y"] = 5 * rng.normal(size=80)[data.shop] + data.x0 + rng.normal(size=400)
     findings = read(es.eerm("y ~ . | x1", data, known="factor(shop)").fit(lam=0))[0]
     assert "matters most is shop, followed by x0" in findings and "few rows" in findings
+
+
+def test_effects_do_not_depend_on_how_the_columns_are_held(read):
+    data = DATA.assign(day=pd.date_range("2020", periods=len(DATA)))
+    held = [
+        data,
+        data.astype({"age": object, "job": "category"}),
+        data.convert_dtypes(dtype_backend="pyarrow"),
+    ]
+    first, *others = (
+        read(model(inputs="age + job + as.numeric(day)", data=each).fit(lam=0)) for each in held
+    )
+    assert others == [first, first] and "from 2020-03-01 to 2020-10-27" in first[1]

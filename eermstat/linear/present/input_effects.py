@@ -20,6 +20,7 @@ from eermstat.errors import DataError
 from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import plain_level, positions
+from eermstat.inputs.values import Factor, numeric, read
 from eermstat.linear.fit.record import Fit
 from eermstat.report.prose import rounded, value_in_words
 
@@ -118,12 +119,16 @@ def variations(fit: Fit, sample: pd.DataFrame, columns: Sequence[Hashable]) -> I
 
 
 def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
+    value = read(sample[column])
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":  # numbers, however they were held
+        sample = sample.copy(deep=False)
+        sample[column] = numeric(value)
     values = sample[column].dropna()
     every = (fit.design.evaluated[number] for number in fit.design.features.evaluated)
     variables = [variable for variable in every if str(column) in variable.expression.columns()]
     levels = next((variable.levels for variable in variables if variable.levels is not None), None)
     distinct, reference = values.nunique(), ""
-    if values.dtype.kind not in "fiuMm" or distinct <= max(2, len(levels or ())):
+    if isinstance(value, Factor) or distinct <= max(2, len(levels or ())):
         settings, mixture, contrasts = _by_level(values, levels or ())
         reference = _level_in_words(column, settings.iloc[0])
     else:
@@ -170,10 +175,16 @@ def _by_quantile(values: pd.Series) -> tuple[pd.Series, np.ndarray, list[tuple[s
     ordered = values.sort_values(ignore_index=True)
     marks = ordered.iloc[np.round(np.multiply(_QUANTILES, len(ordered) - 1)).astype(int)]
     places, settings = pd.factorize(marks)[0], marks.drop_duplicates()
-    x, grid = (pd.to_numeric(each).to_numpy(float) for each in (values, settings))
+    x = (
+        ordered.to_numpy() if ordered.dtype.kind == "f" else pd.factorize(ordered)[0]
+    )  # dates count by their rank
+    grid = x[settings.index]
     mixture = np.column_stack([np.interp(x, grid, unit) for unit in np.eye(len(grid))])
     shown = np.unique(places[1::2] if places[1] != places[-2] else places[::3])
-    words = [rounded(value, 4) if values.dtype.kind == "f" else value_in_words(value) for value in settings]
+    words = [
+        rounded(each, 4) if isinstance(each, float) and each % 1 else value_in_words(each)
+        for each in settings
+    ]
     return (
         settings,
         mixture,
