@@ -75,8 +75,13 @@ class _Linear(StoredEstimator, BaseEstimator):
         weighted = None if weights is None else add("weight", weights)
         self.results_ = res = eerm(formula, frame, weights=weighted, **model).fit(**options)
         self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
-        self.kept_, params = res.kept, res.params.fillna(0.0).to_numpy()
+        params = res.params.fillna(0.0).to_numpy()
         return params[-X.shape[1] :].copy(), params[0] * self.fit_intercept + 0.0
+
+    @property
+    def kept_(self) -> float:
+        """The share of plain ERM's gain that the fit keeps. It needs two more fits, so it is found on first use."""
+        return self.results_.kept
 
     def _linear(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")

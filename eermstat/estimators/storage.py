@@ -16,7 +16,7 @@ def _add_forms(state: State) -> State:
     """Version 2 has the parameter ``keep``, and gives the wrappers ``risk_budget`` and ``kept_``."""
     old = state["attributes"]
     added: State = {"keep": None, "risk_budget": None} if "lam" in old else {}
-    if "lam_" in old:
+    if "history_" in old:
         added["kept_"] = np.nan
     return state | {"attributes": added | old}
 
