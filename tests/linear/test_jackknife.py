@@ -57,3 +57,28 @@ def test_the_only_row_of_a_level_gets_the_pooled_variance(data, groups, lam):
     model = es.eerm("y ~ a + b + c + level | u + level", data, groups=groups)
     pooled = model.fit(lam=0, cov_type="nonrobust").bse["level[T.lone]"]
     assert model.fit(lam=lam).bse["level[T.lone]"] == pytest.approx(pooled, rel=0.05)
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_small_levels_do_not_unsettle_a_loss_that_is_straight_in_places(make_data, loss):
+    data = make_data(300).assign(level=np.arange(300) % 60, site=np.arange(300) % 13)
+    data.loc[data["level"] < 3, "site"] = 0  # these levels lie within a cluster
+    robust, squared = (
+        es.eerm("y ~ a + b + c + factor(level) | u", data, groups="site", loss=each).fit(lam=0)
+        for each in (loss, "squared")
+    )
+    assert (robust.bse / squared.bse)[["a", "b", "c"]].between(0.7, 5).all()
+    assert robust.entropy_bounds.corrected == pytest.approx(squared.entropy_bounds.corrected, abs=0.2)
+
+
+@pytest.mark.parametrize("lam", [0, 1])
+def test_the_clusters_own_effects_leave_the_slopes_their_jackknife(make_data, lam):
+    data = make_data(60).assign(unit=np.arange(60) % 6)
+
+    def fit(rows):
+        return es.eerm("y ~ a + b + factor(unit) | u", rows, groups="unit").fit(lam=lam)
+
+    res = fit(data)
+    moves = [(fit(data[data["unit"] != each]).params - res.params)[["a", "b"]] for each in range(6)]
+    assert_allclose(res.bse[["a", "b"]], np.linalg.norm(moves, axis=0), 1e-6)
+    assert 0 < res.entropy_bounds.corrected - res.entropy < 0.3

@@ -6,8 +6,8 @@ FEW = 60
 # Satterthwaite's figure for uneven clusters is their effective number. But the jackknife also overstates the variance
 # that a large cluster brings, and in simulation that makes up for about this factor.
 PER_EFFECTIVE_CLUSTER = 3
-# With this many degrees of freedom for each stretch of lags + 1 rows, t has the 95% point of Kiefer and Vogelsang's
-# (2005) fixed-b theory for Bartlett's weights.
+# Bartlett's estimate is noisy, and too small by what the fit has absorbed. With this many degrees of freedom for each
+# stretch of lags + 1 rows, t's 95% point is about that of its fixed-b distribution, 1.96 + 3 * (lags + 1) / rows.
 PER_STRETCH = 0.8
 
 

@@ -96,6 +96,11 @@ def surprises_without_cluster(system: StackedSystem, labels: Index, count: int) 
     clusters = ClusteredRows(system.rows, system.fit.optimiser.objective.sample, labels, count)
     residuals, surprises = system.residuals, system.fit.surprises
     psi = clusters.sums(lambda batch, evaluate: residuals(evaluate))
+    if (system.lam > system.fit.lam).any():  # a lam that only stands in for 0 pulls at alpha alone
+        rows, size, lam = system.fit.rows, system.fit.optimiser.geometry.size, system.fit.lam[:, None]
+        psi[:size] = clusters.sums(
+            lambda batch, evaluate: [evaluate(rows).score, *(-lam * evaluate(surprises))]
+        )[:size]
     along = clusters.along(system.inverse @ without_each(psi, system.inverse, clusters))
     return lambda batch: surprises(batch) - along(batch, evaluator(batch))[1:]
 

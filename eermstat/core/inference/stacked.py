@@ -24,6 +24,8 @@ from eermstat.core.inference.equations import LocalFit, by_output
 from eermstat.core.inference.stack import Equation, Evaluate, Loading
 
 STIFFEST = 1e5  # where lam * S is this many times the risk's curvature, leverages change no more, and only lose digits
+# Rows on a kink have only rough scores, which need not sum to 0 where a leverage is 1. So leverages stop short of it.
+KINKED_LEVERAGE = 0.95
 MOST_CANCELLATION = 1e7  # sums on Z would lose more digits than this, so rows go to v one by one
 
 
@@ -87,14 +89,30 @@ class StackedSystem:
         return np.flatnonzero(self.lam).tolist()
 
     @cached_property
+    def even_curvature(self) -> float | None:
+        """The rows' mean curvature, which stands for each row's where the loss is straight in places; else None.
+
+        Without one row, or cluster, a level could have a slope and no curvature left, and a Newton step no end.
+        """
+        objective, model = self.fit.optimiser.objective, self.fit.model
+        if model is None or objective.exact is not None or not objective.loss.shifts:
+            return None
+        return float(np.trace(model.curvature) / objective.geometry.gram.sum())
+
+    @cached_property
     def inverse(self) -> Matrix:
         """The inverse of the Hessian's sum over the rows, in the coordinates (v, alpha)."""
         fit = self.fit
         assert fit.model is not None and isinstance(fit.face, Bread)
         lam = np.where(np.isinf(fit.solution.lam), np.inf, self.lam)
         own = [np.full(size, 1 / self.lam[at]) for at, size in zip(self.priced, self._sizes)]
-        blocks = fit.face.inverse(fit.model.curvature, lam), np.diag(np.concatenate([[], *own]))
-        return block_diag(*blocks) / fit.optimiser.objective.sample.weight
+        even = self.even_curvature
+        curvature = fit.model.curvature if even is None else np.diag(even * fit.optimiser.geometry.gram)
+        blocks = fit.face.inverse(curvature, lam), np.diag(np.concatenate([[], *own]))
+        objective = fit.optimiser.objective
+        return block_diag(*blocks) * (
+            (1.0 if objective.loss.smooth else KINKED_LEVERAGE) / objective.sample.weight
+        )
 
     @cached_property
     def guesses(self) -> Equation:
@@ -113,15 +131,16 @@ class StackedSystem:
         """The risk's strand comes first, and then each user's, one for each of a row's predictors."""
         fit, objective = self.fit, self.fit.optimiser.objective
         geometry, rows, width = objective.geometry, fit.rows, len(self.inverse)
+        bend = (
+            _constant(self.even_curvature)
+            if self.even_curvature
+            else lambda evaluate: evaluate(rows).curvature
+        )
         features = by_output(geometry.layout.features, geometry.predictor)
         loadings = [each._replace(matrix=_widened(each.matrix, width)) for each in features]
         sweeps = objective.sample.absorption and objective.sample.absorption.sweeps
         absorbed = sweeps and (lambda batch, evaluate: sweeps.leverage(batch, evaluate(rows).curvature))
-        strands = (
-            [Strand({0: 1.0}, lambda evaluate: evaluate(rows).curvature, absorbed)]
-            if objective.ordinary
-            else []
-        )
+        strands = [Strand({0: 1.0}, bend, absorbed)] if objective.ordinary else []
         for at, alphas in zip(self.priced, self._alphas):
             user, weight = geometry.signals[at], _constant(self.lam[at])
             for output, (columns, alpha, view) in enumerate(alphas):

@@ -18,7 +18,7 @@ from eermstat.inputs import arguments
 from eermstat.progress import track
 
 COV_TYPES = ("HC3", "CR3", "HAC", "HC1", "nonrobust", "cluster", "kernel", "bootstrap")
-LAGS_PER_ROOT_ROW = 1.3  # the rule of Lazarus, Lewis, Stock and Watson (2018), which is chosen for coverage
+LAGS_PER_ROOT_ROW = 1.3  # far more lags than give the best estimate, since too few make intervals too short
 
 
 @dataclass(frozen=True)
