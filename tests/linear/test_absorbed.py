@@ -216,11 +216,15 @@ def test_folds_of_whole_people_judge_the_fit_within_people(panel):
 )
 def test_a_factor_in_a_signal(panel, monkeypatch, response, options, signal, known):
     monkeypatch.setattr(absorbing, "LARGE_SIGNAL", 50)
-    ours, theirs = (model.fit(lam=2) for model in both(panel, response, known, signal, **options))
+    models = both(panel, response, known, signal, **options)
+    ours, theirs = (model.fit(lam=2) for model in models)
     assert_same(ours, theirs, panel)
     assert_allclose(ours.signal_params[theirs.signal_params.index], theirs.signal_params, rtol=1e-6)
     assert_allclose(ours.entropy_bounds.corrected, theirs.entropy_bounds.corrected, rtol=1e-6)
     if known:
+        assert_same(
+            *(model.fit(signal_r2=ours.signal_r2, cov_type="HC1") for model in models), panel, rtol=1e-6
+        )
         assert_allclose([ours.signal_r2, ours.following], [theirs.signal_r2, theirs.following], rtol=1e-6)
 
 

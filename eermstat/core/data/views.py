@@ -49,6 +49,16 @@ class View:
         return batch.z if self.user is None else batch.columns_of(self.user)
 
 
+class AllRows(View):
+    """Every row by its exposure, before any factor of a signal was absorbed."""
+
+    def emphasis(self, batch: Batch) -> Any:
+        return batch.units()
+
+    def _columns(self, batch: Batch) -> Columns:
+        return batch.unswept or batch.z
+
+
 ORDINARY = View()
 
 

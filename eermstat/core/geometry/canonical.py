@@ -19,7 +19,7 @@ from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.moments import FewRows, Moments
-from eermstat.core.data.views import ORDINARY, View
+from eermstat.core.data.views import ORDINARY, AllRows, View
 from eermstat.core.geometry.span import FACTOR_ERROR, ROUNDING, Span, span
 from eermstat.errors import DataError
 
@@ -88,6 +88,7 @@ class UserGeometry:
     factor: Matrix
     view: View
     whole: Matrix  # like ``basis``, but before any factor of their signal was absorbed
+    whole_view: View  # the rows that it is made from
     null: Matrix  # beside it, an orthonormal basis for the constant and the known terms
     count: int  # of the rows that they rated
     levels: int  # the absorbed effects in those rows, beyond the constant
@@ -199,8 +200,9 @@ class Geometry:
         if not user.span.holds(user.constant):
             return self.predictor @ v
         null = self.null_directions
-        coefs = self.predictor @ (v - null @ np.linalg.lstsq(user.basis @ null, user.basis @ v)[0])
-        coefs[0] -= user.constant @ user.factor @ coefs
+        coefs = self.predictor @ (v - null @ np.linalg.lstsq(user.whole @ null, user.whole @ v)[0])
+        factor = self.factor if isinstance(user.whole_view, AllRows) else user.factor
+        coefs[0] -= factor[:, 0] @ factor @ coefs
         return coefs
 
     def signal_r2(self, user: UserGeometry, v: Matrix, cond_var: Vector) -> Vector:
@@ -287,7 +289,20 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         if layout.known and rows is not moments:
             guess += _unrated_known(features, coefs, user, rows, layout)
         signals.append(
-            UserGeometry(user, alpha, guess, root, own, rows.factor, view, whole, null, rows.count, *levels)
+            UserGeometry(
+                user,
+                alpha,
+                guess,
+                root,
+                own,
+                rows.factor,
+                view,
+                whole,
+                AllRows() if pooled else view,
+                null,
+                rows.count,
+                *levels,
+            )
         )
 
     centred = shifts and all(part.has_intercept for part in [features, *users])

@@ -2,8 +2,8 @@
 
 A bound that binds by chance pins the size of the weights, so errors that allowed for it would make noise look
 significant. The test is on the gain in risk from lifting the bound: m * (L - L0) / L0 must pass the 99% point of
-chi-square on the number of slopes. Uneven noise or clusters inflate that statistic, so its robust counterpart must pass
-the 95% point too.
+chi-square on the number of slopes that a bound can shrink. Uneven noise or clusters inflate that statistic, so its
+robust counterpart must pass the 95% point too.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class BindingTest:
     def of(cls, fit: LocalFit) -> "BindingTest | None":
         """None where plain ERM does not exist, so that the bound binds beyond doubt."""
         geometry, rows, ordinary = fit.optimiser.geometry, fit.rows, fit.optimiser.objective.ordinary
-        slopes = max(geometry.size - int(np.count_nonzero(geometry.layout.features == 0)), 1)
+        slopes = max(int(np.count_nonzero(geometry.opacity)), 1)
         if ordinary and fit.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
             force = fit.pulls @ fit.lam

@@ -266,7 +266,7 @@ def variance(fit: LocalFit) -> Equation:
     """The variance of the predictions on the one user's rows."""
     geometry, v = fit.optimiser.geometry, fit.optimiser.settled(fit.solution)
     (user,) = geometry.signals
-    coefs, view = geometry.past_null(user, v), user.view
+    coefs, view = geometry.past_null(user, v), user.whole_view
     steps = np.linalg.norm(v) * np.eye(len(v))  # central differences are exact for a quadratic
     ahead, behind = (geometry.variance(user, v[:, None] + each) for each in (steps, -steps))
 
@@ -274,7 +274,7 @@ def variance(fit: LocalFit) -> Equation:
         return np.square(np.atleast_2d(view.dot(batch, coefs))).sum(axis=0, keepdims=True)
 
     mean, gradient = geometry.variance(user, v[:, None]), (ahead - behind) / (2 * np.linalg.norm(v))
-    return mean_of("variance", lambda evaluate: evaluate(squares), mean, gradient, fit.views)
+    return mean_of("variance", lambda evaluate: evaluate(squares), mean, gradient, [view])
 
 
 def limit_risk(fit: LocalFit) -> Equation:

@@ -22,6 +22,7 @@ from eermstat.core.objective.risks import Objective, objective_of
 from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
 from eermstat.core.path.points import assess
 from eermstat.core.path.stops import Stops
+from eermstat.core.path.unseen import at_training_mean, lost_directions
 from eermstat.core.solve.optimiser import Optimiser
 
 
@@ -74,6 +75,10 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     v, predictors = points.v, geometry.predictor_of(points.v, points.params)
     objective, test = _with_effects(trained.objective, rows.test)
     predictors, guesses = on_plain_rows(objective, v, predictors)
+    lost = [] if rows.train.absorption else lost_directions(optimiser.geometry, geometry)
+    if any(each.size for each in lost):
+        moments = rows.moments[1] if rows.moments else test.sum(optimiser.moments.like)
+        predictors, guesses = at_training_mean(geometry, moments, lost, predictors, guesses)
     surprises = surprises_of(predictors, guesses)
     if rows.moments is None:
         weight = test.weight

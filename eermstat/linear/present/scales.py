@@ -14,6 +14,7 @@ from eermstat.core.data.sample import Batch
 from eermstat.core.objective.classes import ClassLoss, Ordinal
 from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.losses import Absolute, Quantile
+from eermstat.core.objective.unabsorbed import surprises_of
 from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.linear.fit.prediction import predictions
@@ -214,7 +215,7 @@ class ClassScale(_OfClasses, ChanceScale):
         if not point.cond_var[user]:
             return 0.0
         surprise = (
-            (point.predictor - point.guesses[..., user])
+            surprises_of(point.predictor, [point.guesses[..., user]])[0]
             * _linear_error(fit, user)
             / point.cond_var[user] ** 0.5
         )
@@ -222,7 +223,9 @@ class ClassScale(_OfClasses, ChanceScale):
         def squares(block: Any) -> Vector:
             batch = Batch.of(block)
             linear, rated = batch.z.dot(point.predictor), batch.rated_by(user)
-            each = np.square(loss.mean(linear) - loss.mean(linear - batch.z.dot(surprise))).mean(axis=0)
+            each = np.square(
+                loss.mean(linear) - loss.mean(linear - batch.columns_of(user).dot(surprise))
+            ).mean(axis=0)
             weights = batch.weigh(np.ones(len(each)) if rated is None else 1.0 * rated)
             return np.array([weights @ each, weights.sum()])
 
