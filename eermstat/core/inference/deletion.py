@@ -43,7 +43,7 @@ def deletions(fit: LocalFit) -> Callable[[Batch], tuple[Matrix, Vector]]:
             scale = scale / rest
         else:
             evaluate = residuals(batch, evaluate)
-        change = stack.terms(batch, evaluate, scale).dot(to_v)
+        change = stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(to_v)
         rise = total * np.einsum("ij,ij->j", curvature @ change, change)
         if absorption:  # the effects of the row's own levels move too
             _, score, bend = evaluate(rows)
