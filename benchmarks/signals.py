@@ -15,7 +15,12 @@ import eermstat as es
 from eermstat.progress import track
 
 ROWS, RATED, POPULATION = 2_000, 50, 1_000_000
-FORMS = {"default": {}, "lam=1": {"lam": 1}, "explainability=0.5": {"explainability": 0.5}}
+FORMS = {
+    "default": {},
+    "lam=1": {"lam": 1},
+    "explainability=0.5": {"explainability": 0.5},
+    "eta=-1.2": {"eta": -1.2},
+}
 
 
 def draw(seed, rows, features, rated, family=None):

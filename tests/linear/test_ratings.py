@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import eermstat as es
 
@@ -86,6 +87,13 @@ def test_errors_are_the_infinitesimal_jackknife(make_data, form):
     slopes = np.array([(moved(row, 1e-4) - moved(row, -1e-4)) / 2e-4 for row in data.index])
     res = es.eerm(FORMULA, data).fit(**form, cov_type="HC1")
     assert_allclose(res.cov_params() * 56 / 60, slopes.T @ slopes, rtol=1e-5, atol=1e-9)
+
+
+def test_a_bound_that_few_ratings_measure_gets_few_degrees_of_freedom(rated):
+    model = es.eerm(FORMULA, rated)
+    for form, df in [({"eta": -0.5}, 8), ({"lam": 1}, 296)]:
+        table = model.fit(**form).tidy()
+        assert_allclose((table.conf_high - table.estimate) / table.std_error, stats.t.ppf(0.975, df))
 
 
 def test_a_feature_in_the_signal_stays_free_with_fewer_rated_rows_than_features(make_data):

@@ -9,6 +9,9 @@ PER_EFFECTIVE_CLUSTER = 3
 # Bartlett's estimate is noisy, and too small by what the fit has absorbed. With this many degrees of freedom for each
 # stretch of lags + 1 rows, t's 95% point is about that of its fixed-b distribution, 1.96 + 3 * (lags + 1) / rows.
 PER_STRETCH = 0.8
+# Under a bound on the entropy the weights' errors rest on the variance of r^2 in the rated rows. For a normal r,
+# Satterthwaite gives that one degree of freedom in 7 rows; the other rows' share of the errors makes it about 1 in 5.
+RATED_PER_DEGREE = 5
 
 
 def with_clusters(count: int, effective: float) -> int:
@@ -18,6 +21,10 @@ def with_clusters(count: int, effective: float) -> int:
 
 def with_lags(rows: int, lags: int) -> int:
     return max(1, round(PER_STRETCH * rows / (lags + 1)))
+
+
+def with_ratings(rated: int) -> float:
+    return max(2, round(rated / RATED_PER_DEGREE)) if rated < FEW * RATED_PER_DEGREE else float("inf")
 
 
 def with_cells(rows: int, df_resid: int) -> int:

@@ -109,13 +109,17 @@ def left_out_multipliers(
 
 
 def _net_score(fit: LocalFit) -> Callable[[Evaluate], Vector]:
-    """e - lam * r, which is what multiplies x in psi. Like a residual of plain ERM, it has no part along x."""
+    """e - lam * r, which is what multiplies x in psi. Like a residual of plain ERM, it has no part along x.
+
+    A rated row's r counts once here, and not also for the unrated rows, whose residuals it says nothing about.
+    """
     rows, surprises = fit.rows, fit.surprises
     priced = [(at, lam, view) for at, (lam, view) in enumerate(zip(fit.lam, fit.views)) if lam]
 
     def read(evaluate: Evaluate) -> Vector:
         pulls = (
-            -lam * np.sqrt(evaluate(view.emphasis)) * evaluate(surprises)[at] for at, lam, view in priced
+            -lam * view.share * np.sqrt(evaluate(view.emphasis)) * evaluate(surprises)[at]
+            for at, lam, view in priced
         )
         return reduce(add, pulls, evaluate(rows).score)
 

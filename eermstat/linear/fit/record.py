@@ -216,6 +216,13 @@ class Fit:
     @property
     def df_tests(self) -> float:
         """The degrees of freedom of t; inf where a known dispersion lets tests use the normal."""
+        few = [count for count, lam in zip(self.n_rated, self.point.lam) if lam and count < self.setup.nobs]
+        if few and self.setup.form in ("eta", "explainability") and self.lam_is_estimated:
+            return min(self._df_of_rows, degrees.with_ratings(min(few)))
+        return self._df_of_rows
+
+    @property
+    def _df_of_rows(self) -> float:
         setup = self.setup
         if setup.maxlags is not None:
             return min(setup.df_resid, degrees.with_lags(setup.nobs, setup.maxlags))
