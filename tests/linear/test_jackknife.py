@@ -59,6 +59,15 @@ def test_the_only_row_of_a_level_gets_the_pooled_variance(data, groups, lam):
     assert model.fit(lam=lam).bse["level[T.lone]"] == pytest.approx(pooled, rel=0.05)
 
 
+@pytest.mark.parametrize("groups", [None, "site"])
+def test_a_lone_rows_error_shrinks_with_its_weight_and_does_not_grow_with_its_effect(data, groups):
+    data["level"] = ["lone", *["common"] * (len(data) - 1)]
+    data.loc[0, "y"] += 8
+    model = es.eerm("y ~ a + b + c + level | u", data, groups=groups)
+    pooled = model.fit(lam=0, cov_type="nonrobust").bse["level[T.lone]"]
+    assert model.fit(lam=1).bse["level[T.lone]"] == pytest.approx(pooled / 2, rel=0.1)
+
+
 @pytest.mark.parametrize("loss", ["huber", "quantile"])
 def test_small_levels_do_not_unsettle_a_loss_that_is_straight_in_places(make_data, loss):
     data = make_data(300).assign(level=np.arange(300) % 60, site=np.arange(300) % 13)

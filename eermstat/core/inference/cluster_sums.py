@@ -48,7 +48,9 @@ class ClusterSums:
             return self
         pieces, keys = zip(*self.waiting)
         columns, clusters, count = concatenate(pieces), np.concatenate(keys), self.count
-        dense = np.array([np.bincount(clusters, column, count) for column in columns.dense], dtype=float)
+        dense = np.zeros((len(columns.dense), count))
+        for sums, column in zip(dense, columns.dense):
+            np.add.at(sums, clusters, column)
         own = ClusterSums(count, (), dense, _indicator_sums(columns, clusters, count))
         return own + ClusterSums(count, (), self.dense, self.sparse)
 

@@ -57,8 +57,12 @@ class HatBlocks:
 
 
 def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> list[Vector]:
-    """Solve every row's system at once, by elimination. A pivot of 0 gives 0."""
-    sides, inverses = list(sides), []
+    """Solve every row's system at once, by elimination.
+
+    A pivot is 0 where the row alone decides a weight. The other rows then say nothing of that unknown, so it stays as
+    it is in ``sides``; and exactly 0 if that is mere rounding.
+    """
+    given, sides, inverses = sides, list(sides), []
     for at, row in enumerate(block):
         inverses.append(1 / np.where(row[at] > FULL_LEVERAGE, row[at], np.inf))
         for below in range(at + 1, len(block)):
@@ -69,6 +73,9 @@ def solve_rows(block: list[list[Vector]], sides: Sequence[Vector]) -> list[Vecto
     for at in reversed(range(len(block))):
         known = (-block[at][right] * sides[right] for right in range(at + 1, len(block)))
         sides[at] = reduce(add, known, sides[at]) * inverses[at]
+        if not inverses[at].all():
+            sizes = np.abs(given[at])
+            sides[at] += given[at] * ((inverses[at] == 0) & (sizes > FULL_LEVERAGE * sizes.max()))
     return sides
 
 
