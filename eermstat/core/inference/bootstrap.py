@@ -35,7 +35,7 @@ def _draw(optimiser: Optimiser, form: Form, clustered: bool, seed: np.random.See
     if clustered and sample.ways:  # a group's weight is the product of its two clusters'
         weights = np.prod([rng.exponential(size=each.max() + 1)[each] for each in sample.ways], axis=0)
     elif sample.copies and not clustered:  # a row's is the mean of its cases'
-        counts = np.concatenate(sample.sum(lambda batch: [batch.frequencies]))
+        counts = np.concatenate(sample.sum(lambda batch: [np.asarray(batch.frequencies)]))
         weights = rng.gamma(counts) / counts
     else:
         weights = rng.exponential(size=sample.n_groups if clustered else sample.count)

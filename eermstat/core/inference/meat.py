@@ -5,7 +5,7 @@ A meat takes each batch's terms to a share, which merges with others by ``+``, a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class LaggedMeat:
         return (merged[0] + whole @ whole.T) / (self.lags + 1)
 
 
-class Clustering(NamedTuple):
+@dataclass(frozen=True)
+class Clustering:
     """One way to cluster. ``labels`` has the cluster of each of the sample's groups, and ``sign`` is its meat's."""
 
     labels: Index

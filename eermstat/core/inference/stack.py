@@ -52,7 +52,7 @@ class Equation:
     size: int
     jacobian: Mapping[str, Matrix]
     loadings: Sequence[Loading] = ()
-    multipliers: Callable[[Evaluate], Sequence[Vector]] = lambda evaluate: ()
+    multipliers: Callable[[Evaluate], Any] = lambda evaluate: ()  # a vector for each loading
     loss: Any = None  # for a risk, the `RowLoss` of which it is the mean
     # For a statistic: the directions D, a column for each parameter, in which its psi holds D'x * e. The jackknife
     # enlarges that part as it does the weights' own, or a budget would undo its work along the path.

@@ -184,8 +184,8 @@ class StackedSystem:
         start, width = geometry.size, geometry.size + sum(self._sizes)
         for at, size in zip(self.priced, self._sizes):
             user = geometry.signals[at]
-            seen = [] if user.view == ORDINARY else geometry.layout.features
-            columns = with_constant(np.union1d(seen, user.span.columns).astype(int))
+            seen = np.zeros(0, dtype=int) if user.view == ORDINARY else geometry.layout.features
+            columns = with_constant(np.union1d(seen, user.span.columns))
             basis = user.span.in_design(user.span.coefs, len(geometry.layout.centre))[columns]
             places = range(start, start + size, basis.shape[1] or 1) or [start]
             found.append([Loading(columns, _widened(basis, width, each), user.view) for each in places])
