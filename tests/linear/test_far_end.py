@@ -62,3 +62,8 @@ def test_the_errors_do_not_depend_on_the_order_or_units_of_the_rows(make_data):
     )
     assert_allclose(one.tvalues, other.tvalues, 1e-6)
     assert_allclose(one.bse["a"], other.bse["a"], 1e-6)
+
+
+def test_keeping_none_of_the_gain_is_asking_for_the_far_end(data):
+    res = es.eerm("y ~ a + b | u", data).fit(keep=0)
+    assert (res.lam, res.entropy, res.params["a"], res.bse["a"]) == (np.inf, -np.inf, 0, 0)

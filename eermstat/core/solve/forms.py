@@ -115,7 +115,7 @@ class Allowance(Form):
         nothing_to_spend = base <= (0 if exact else SOLVER_RISK * optimiser.objective.units.risk)
         if not (of_risk or of_gain) or nothing_to_spend or (erm is not None and not erm.cond_var.any()):
             return Primal(optimiser.setting.everyone(0.0))
-        if np.isinf(of_risk):
+        if np.isinf(of_risk) or (of_gain == 1 and _reaches_null(optimiser)):
             return Primal(optimiser.setting.everyone(np.inf))
         return Budget(least + (of_risk + of_gain) * base)
 
@@ -127,6 +127,12 @@ class Allowance(Form):
         if of_gain:
             slopes["null_risk"] = -of_gain
         return LamCondition(np.ones((len(solution.lam), 1)), slopes)
+
+
+def _reaches_null(optimiser: Optimiser) -> bool:
+    """Whether the far end is as good as the null model. It often is that model, and rounding must not decide."""
+    rounding = SOLVER_RISK * optimiser.objective.units.risk
+    return optimiser.limit is not None and optimiser.limit.cost <= optimiser.null_risk + rounding
 
 
 @dataclass(frozen=True)
