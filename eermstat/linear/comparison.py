@@ -1,6 +1,7 @@
 """``es.compare``: fits side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,48 @@ import pandas as pd
 
 from eermstat.core.inference.entropy import entropy, path_e_star
 from eermstat.errors import EERMError
+from eermstat.inputs import arguments, frames
+from eermstat.linear.analysis.evaluation import evaluation
+from eermstat.linear.analysis.held_out import HeldOut, clusters_in, on_data, on_folds
+from eermstat.linear.analysis.paired import paired
+from eermstat.linear.analysis.scores import Scorer, is_binary
+from eermstat.linear.fit.coefficients import wald_table
 from eermstat.linear.fit.prediction import by_user
-from eermstat.linear.present import wording
+from eermstat.linear.present import patterns, wording
 from eermstat.linear.results import Results
+from eermstat.linear.validation import row_splits
+from eermstat.progress import track
 from eermstat.report import Note, Summary, Table
 
+# Those that `Comparison.differences` pairs. The first that all fits have, and agree on, is the one that is plotted.
+ACCURACY = ("risk", "log_loss", "brier", "rmse", "mae", "auc", "concordance")
+ANTICIPATION = ("anticipation_error", "guess_error")
 SAME_ROWS = 1e-10  # responses whose moments agree this closely, relative to their size, are the same
 
 
 def compare(
-    fits: Sequence[Results] | Mapping[str, Results], data: Any = None, *, names: Sequence[str] | None = None
+    fits: Sequence[Results] | Mapping[str, Results],
+    data: Any = None,
+    *,
+    names: Sequence[str] | None = None,
+    guess: Any = None,
+    folds: Any = None,
+    random_state: Any = None,
+    progress: bool = True,
 ) -> "Comparison":
-    """Put fits side by side: different bounds, variants or signals.
+    """Put fits side by side: different bounds, variants, signals or losses.
 
     Parameters
     ----------
     fits : list of results, or dict of them by name
+        Held-out differences are taken from the first.
     data : DataFrame, optional
         Other rows, on which to add held-out figures.
+    guess : column name, or dict of them by the fit's name, optional
+        A real person's guesses at the predictions in ``data``, as for `Results.evaluate`.
+    folds : int, scikit-learn splitter, or iterable of (train, test) positions, optional
+        In place of ``data``: cross-validate on the training rows, as `Model.cv` does. Each fit is made again on each
+        fold with its own arguments, so a budget chooses lam afresh.
 
     Examples
     --------
@@ -44,7 +69,14 @@ def compare(
     names = [f"({at + 1})" for at in range(len(fits))] if names is None else [str(name) for name in names]
     if len(set(names)) != len(fits) or len(names) != len(fits):
         raise EERMError(f"names must hold {len(fits)} different names; got {names}.")
-    return Comparison(dict(zip(names, fits)), data)
+    if data is not None and folds is not None:
+        raise EERMError("give data or folds, not both: each alone says which rows are held out.")
+    if guess is not None and data is None:
+        raise EERMError("guess names a column of data, so pass the rows that were guessed as data.")
+    by_fit = isinstance(guess, Mapping) and bool(guess) and set(map(str, guess)) <= set(names)
+    guesses = {str(name): each for name, each in guess.items()} if by_fit else dict.fromkeys(names, guess)
+    data = None if data is None else frames.snapshot(frames.as_frame(data))
+    return Comparison(dict(zip(names, fits)), data, guesses, folds, arguments.seed(random_state), progress)
 
 
 class Comparison:
@@ -62,12 +94,22 @@ class Comparison:
         The ways in which the fits are not comparable.
     """
 
-    def __init__(self, fits: dict[str, Results], data: Any) -> None:
-        self.fits = fits
-        self.params = pd.concat({name: fit.params for name, fit in fits.items()}, axis=1, sort=False)
-        differences = list(self._differences())
+    def __init__(
+        self,
+        fits: dict[str, Results],
+        data: Any,
+        guesses: dict[str, Any],
+        folds: Any,
+        seed: int,
+        progress: bool,
+    ) -> None:
+        self.fits, self._data, self._guesses, self._folds = fits, data, guesses, folds
+        self._seed, self._progress = seed, progress
+        weights = {name: fit.record.named(fit.record.point.params) for name, fit in fits.items()}
+        self.params = pd.concat(weights, axis=1, sort=False)
+        differences = list(self._unlike())
         self.flags = [text for text, _ in differences]
-        self.table = pd.DataFrame([_row(fit, data) for fit in fits.values()], list(fits))
+        self.table = pd.DataFrame([_row(fit, self._figures(name)) for name, fit in fits.items()], list(fits))
         common = np.nan if any(fatal for _, fatal in differences) else self._common_e_star()
         self.table.insert(list(self.table).index("e_star") + 1, "e_star_common", common)
 
@@ -77,12 +119,114 @@ class Comparison:
     def _repr_html_(self) -> str:
         return self.summary().as_html()
 
+    def differences(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each fit less the first, in each held-out measure that they share, with a paired interval.
+
+        The two are measured on the same ``nobs`` rows, which gives their ``baseline`` and ``value``. Errors allow for
+        the model's ``groups``. They say how well these fits are told apart, and not how refitting would vary them.
+        """
+        if self._data is None and self._folds is None:
+            raise EERMError("differences are in held-out figures, so pass data or folds to compare.")
+        rows = []
+        for key, found in self._pairs.items():
+            estimate, error = np.array([[found.value - found.baseline], [found.error]])
+            table = wald_table(estimate, error, found.df, alpha, pd.MultiIndex.from_tuples([key]))
+            rows.append(table.assign(baseline=found.baseline, value=found.value, nobs=found.cases))
+        if not rows:
+            raise EERMError(
+                "no other fit shares a response and a measure with the first, so there is no difference."
+            )
+        return pd.concat(rows).rename_axis(["fit", "measure"])
+
+    @cached_property
+    def _pairs(self) -> dict[tuple[str, str], Any]:
+        base, *rest = self.fits
+        clustered = next((fit for fit in self.fits.values() if fit.record.design.groups is not None), None)
+        ways = [] if clustered is None else clusters_in(clustered.record, self._data)
+        keys = [(name, measure) for name in rest for measure in self._shared([base, name])]
+        found = {
+            (name, measure): paired(measure, self._held_out[base], self._held_out[name], ways, self._seed)
+            for name, measure in track(keys, "paired differences", self._progress)
+        }
+        return {key: each for key, each in found.items() if each.cases}
+
+    def _shared(self, names: Sequence[str]) -> list[str]:
+        """The held-out measures that mean the same for these fits."""
+        first, *rest = (self.fits[name].record for name in names)
+        if any(each.design.response.name != first.design.response.name for each in rest):
+            return []
+        one_risk = all(
+            (e.setup.loss, e.design.exposure) == (first.setup.loss, first.design.exposure) for e in rest
+        )
+        own = self._held_out[names[0]].names
+        wanted = [
+            name
+            for kind in (*ACCURACY[not one_risk :], *ANTICIPATION)
+            for name in own
+            if name.startswith(kind)
+        ]
+        return [measure for measure in wanted if all(measure in self._held_out[name].names for name in names)]
+
+    @cached_property
+    def _binary(self) -> dict[str, bool]:
+        """Least squares on a response that another fit takes for a class is scored as a probability too."""
+        responses = {fit.model.endog_names for fit in self.fits.values() if is_binary(fit.record)}
+        return {name: fit.model.endog_names in responses for name, fit in self.fits.items()}
+
+    @cached_property
+    def _held_out(self) -> dict[str, HeldOut]:
+        fits = {name: fit.record for name, fit in self.fits.items()}
+        if self._folds is None:
+            return {
+                n: on_data(fit, self._data, self._guesses.get(n), self._binary[n]) for n, fit in fits.items()
+            }
+        splits = self._splits()
+        return {
+            name: on_folds(
+                fit, track(splits, f"cross-validation of {name}", self._progress), self._binary[name]
+            )
+            for name, fit in fits.items()
+        }
+
+    def _splits(self) -> list[Any]:
+        trainings = [fit.record.training() for fit in self.fits.values()]
+        used = [frames.in_memory(each.rows.collect(_nothing, ["used"])).index for each in trainings]
+        if not all(index.equals(used[0]) for index in used):
+            raise EERMError(
+                "cross-validation needs fits to the same rows, and these use other rows "
+                f"({', '.join(f'{len(index):,}' for index in used)}). Drop the rows with gaps first, or pass data."
+            )
+        dealer = next((each for each in trainings if each.rows.n_groups is not None), trainings[0])
+        splits = row_splits(dealer.optimiser, self._folds, self._seed)
+        if not splits or sum(1 * test for _, test in splits).max() > 1:
+            raise EERMError(
+                "compare pairs each row's held-out figures, so folds must test no row more than once."
+            )
+        return splits
+
+    def _figures(self, name: str) -> pd.Series | None:
+        """A fit's held-out figures, under the names that `Results.evaluate` gives."""
+        fit = self.fits[name].record
+        if self._folds is None:
+            return (
+                None
+                if self._data is None
+                else evaluation(fit, self._data, self._guesses.get(name), self._binary[name])
+            )
+        found = self._held_out[name]
+        counts = {"nobs": "risk"} | {
+            m.replace("cond_var", "n_rated"): m for m in found.names if m.startswith("cond_var")
+        }
+        figures = {count: found.cases[found.counts_in(measure)].sum() for count, measure in counts.items()}
+        order = ["risk", *Scorer.of(fit, self._binary[name]).error_names, *found.names]
+        return pd.Series(figures | {measure: found.value(measure) for measure in dict.fromkeys(order)})
+
     def _common_e_star(self) -> Any:
         ends = pd.DataFrame([(*fit.record.ends, fit.record.knee.sum()) for fit in self.fits.values()])
         risk, cond_var = self.table["risk"].to_numpy(), self.table["cond_var"].to_numpy()
         return path_e_star(risk, cond_var, ends[0].min(), ends[2].max(), ends[1].max())
 
-    def _differences(self) -> Iterator[tuple[str, bool]]:
+    def _unlike(self) -> Iterator[tuple[str, bool]]:
         """Each way in which a fit differs from the first, and whether that leaves their risks on no one scale."""
         (base, first), *rest = self.fits.items()
         for name, fit in rest:
@@ -99,11 +243,13 @@ class Comparison:
                 )
             if ours.loss != theirs.loss:
                 yield f"{name} has another loss than {base}, so their risks are on different scales.", True
-            if changed := list(fit.params.index.symmetric_difference(first.params.index, sort=False)):
+            if changed := list(
+                pd.Index(fit.record.names).symmetric_difference(first.record.names, sort=False)
+            ):
                 yield f"{name} has other features than {base}: {', '.join(changed[:8])}.", False
 
-    def summary(self) -> Summary:
-        """The tables, as text, HTML, LaTeX or Markdown."""
+    def summary(self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None) -> Summary:
+        """The tables, as text, HTML, LaTeX or Markdown. ``keep`` and ``drop`` are as for `Results.summary`."""
         described = [
             (
                 fit.model.formula,
@@ -113,22 +259,58 @@ class Comparison:
         ]
         sections: list[Any] = [
             Table("", pd.DataFrame(described, list(self.fits), ["formula", "program"])),
-            Table("Weights", self.params),
+            Table("Weights", self.params.loc[patterns.chosen(list(self.params.index), keep, drop)]),
             Table("Trade-off", self.table.drop(columns="signal").astype(object).T),
         ]
+        if (self._data is not None or self._folds is not None) and self._pairs:
+            ends = {"conf_low": f"[{alpha / 2:g}", "conf_high": f"{1 - alpha / 2:g}]"}
+            columns = {"estimate": "difference", **ends, "p_value": "P", "nobs": "rows"}
+            table = self.differences(alpha)[list(columns)].rename(columns=columns)
+            title = f"Held-out differences from {next(iter(self.fits))}, with paired intervals"
+            sections.append(Table(title, table, formats={"P": "p"}))
         return Summary("EERM fits compared", sections + [Note(flag) for flag in self.flags])
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Each fit's frontier of risk against entropy, with the fit marked."""
+    def plot(self, *, held_out: bool = True, ax: Any = None) -> Any:
+        """Each fit's frontier of risk against entropy, with the fit marked; on the ``held_out`` rows if there are any.
+
+        Cross-validated and stored fits are points alone. So are fits of different losses, which are drawn by the
+        first measure of accuracy that they share, against the anticipation error.
+        """
         from eermstat.linear.present.figures import path_through
         from eermstat.report import plots
 
-        curves = {name: path_through(fit.record)[0].table for name, fit in self.fits.items()}
-        points = {name: (row["entropy"], row["risk"]) for name, row in self.table.iterrows()}
-        return plots.frontiers(curves, fits=points, ax=ax)
+        held_out = arguments.flag("held_out", held_out) and "held_out_risk" in self.table
+        x, y, labels = "entropy", "risk", {}
+        if held_out:
+            shared = [each for each in self._shared(list(self.fits)) if each in ACCURACY] or [y]
+            x, y = ("entropy", y) if shared[0] == y else ("anticipation_error", shared[0])
+            labels = {"xlabel": f"held-out {x.replace('_', ' ')}; lower is easier to anticipate"}
+            x, y, labels["ylabel"] = f"held_out_{x}", f"held_out_{y}", f"held-out {y.replace('_', ' ')}"
+            if self.table[[x, y]].isna().any(axis=1).all():  # the rows lack the response, or the signal
+                return self.plot(held_out=False, ax=ax)
+        curves = {}
+        for name, fit in self.fits.items():
+            if fit.record.has_rows and (not held_out or (self._folds is None and y == "held_out_risk")):
+                path = path_through(fit.record)[0]
+                table = path.evaluate(self._data) if held_out else path.table
+                cond_var = _total_cond_var(table.T) if held_out else table["cond_var"]
+                curves[name] = pd.DataFrame(
+                    {"risk": table["risk"], "entropy": entropy(cond_var.to_numpy(float))}
+                )
+        points = {name: (row[x], row[y]) for name, row in self.table.iterrows()}
+        return plots.frontiers(curves, fits=points, ax=ax, **labels)
 
 
-def _row(fit: Results, data: Any) -> dict[str, Any]:
+def _nothing(block: Any) -> Any:
+    return np.zeros((block.dense.shape[1], 1))
+
+
+def _total_cond_var(figures: Any) -> Any:
+    """Over the users, whose figures are named in the index."""
+    return figures[figures.index.str.startswith("cond_var")].sum(skipna=False)
+
+
+def _row(fit: Results, held_out: pd.Series | None) -> dict[str, Any]:
     cond_var, lam = float(np.sum(fit.cond_var)), np.unique(fit.lam)
     row = {
         "signal": " | ".join(fit.record.user_names),
@@ -140,14 +322,10 @@ def _row(fit: Results, data: Any) -> dict[str, Any]:
     row |= {"entropy": entropy(cond_var), "e_star": fit.e_star, "kept": fit.kept}
     row |= {"calibration_slope": fit.calibration_slope}
     row |= by_user(fit.record.user_names, following=fit.record.following, flattening=fit.record.flattening)
-    if data is not None:
-        found = fit.evaluate(data)
-        held_out = found[found.index.str.startswith("cond_var")].sum(skipna=False)
-        row |= {
-            "held_out_nobs": int(found["nobs"]),
-            "held_out_risk": found["risk"],
-            **{f"held_out_{name}": int(count) for name, count in found.items() if name.startswith("n_rated")},
-            "held_out_cond_var": held_out,
-            "held_out_entropy": entropy(held_out),
-        }
+    if held_out is not None:
+        total, counts = _total_cond_var(held_out), held_out.index.str.match("nobs|n_rated|n_guessed")
+        found = {name: int(count) for name, count in held_out[counts].items()}
+        found |= held_out[~counts & ~held_out.index.str.match("cond_var|entropy")].to_dict()
+        found |= {"cond_var": total, "entropy": entropy(total)}
+        row |= {f"held_out_{name}": value for name, value in found.items()}
     return row | {"solver": fit.kkt.solver, "kkt_ok": fit.kkt.ok, "kkt_residual": fit.kkt.worst}

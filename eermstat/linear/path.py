@@ -17,7 +17,7 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design
 from eermstat.inputs import arguments
-from eermstat.linear.fit.prediction import Predictor, by_user, evaluate
+from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user, evaluate
 from eermstat.progress import track
 
 PRINTED = 1e-3  # how far a number that is printed to four digits may be from itself
@@ -61,7 +61,8 @@ class Path:
     def evaluate(self, new: Any) -> pd.DataFrame:
         """Each point's risk, conditional variance and entropy on other rows."""
         models = self._models
-        found = evaluate(models.design, models.loss, new, models.fits, models.guesses, models.unit)
+        rows = OtherRows.of(models.design, models.loss, new)
+        found = evaluate(models.design, models.loss, rows, models.fits, models.guesses, models.unit)
         return self.table[list(dict.fromkeys([varied(self.table), "lam", "eta"]))].assign(**found)
 
     def plot(

@@ -11,6 +11,7 @@ from eermstat.core.inference.entropy import EntropyBounds
 from eermstat.core.solve.certificate import KKT
 from eermstat.errors import EERMError
 from eermstat.inputs import arguments
+from eermstat.linear.analysis.evaluation import evaluation
 from eermstat.linear.analysis.influence import Influence
 from eermstat.linear.analysis.levels import contrasts
 from eermstat.linear.analysis.margins import MarginalEffects, marginal_effects
@@ -18,7 +19,7 @@ from eermstat.linear.analysis.terms import term_predictions
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients, likelihood
 from eermstat.linear.fit.effects import fixed_effects
-from eermstat.linear.fit.prediction import Prediction, Predictor, by_user, evaluate, intervals_of, predictions
+from eermstat.linear.fit.prediction import Prediction, by_user, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
 
 
@@ -408,18 +409,22 @@ class Results:
         rows = self.record.training().rows if new is None else self.record.design.rows(new)
         return Prediction(rows, new is not None, intervals)
 
-    def evaluate(self, new: Any) -> pd.Series:
-        """The risk, conditional variance and entropy on other rows, with the training `signal_params`.
+    def evaluate(self, new: Any, guess: Any = None) -> pd.Series:
+        """How the fit does on other rows.
 
-        The risk is over the ``nobs`` rows that have a response, and the others are over the ``n_rated`` that have the
-        signal. Where ``new`` has no response, or no signal, what needs it is NaN.
+        On the ``nobs`` rows that have a response: the ``risk``, and measures that fits with other losses share. They
+        are ``rmse`` and ``mae``; for classes ``log_loss``, ``brier`` and ``auc``; for survival, ``concordance``.
+        On the ``n_rated`` that have the signal: ``cond_var`` and ``entropy``, with the training `signal_params`, and
+        ``anticipation_error``, the root mean square by which that best guess misses on the response's scale.
+        Where ``new`` has no response, or no signal, what needs it is NaN.
+
+        Parameters
+        ----------
+        guess : column name, optional
+            A real person's guesses at `predict`, with gaps where they made none. It adds ``guess_error``, the root mean
+            square by which they missed, and ``n_guessed``. With several classes it is a dict of columns by class.
         """
-        point = self.record.point
-        predictor = Predictor(point.origin, point.predictor[..., None])
-        found = evaluate(
-            self.record.design, self.record.setup.loss, new, predictor, point.guesses, point.unit
-        )
-        return pd.Series({name: np.squeeze(value) for name, value in found.items()}, dtype=float)
+        return evaluation(self.record, new, guess)
 
     # Tables, plots and pages
 
@@ -451,11 +456,15 @@ class Results:
             [row | {"cov_type": self.cov_type, "solver": self.kkt.solver, "kkt_ok": self.kkt.ok}]
         )
 
-    def summary(self, alpha: float = 0.05) -> Any:
-        """The fit on one screen. It prints as text, and has ``as_html``, ``as_latex`` and ``as_markdown``."""
+    def summary(self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None) -> Any:
+        """The fit on one screen. It prints as text, and has ``as_html``, ``as_latex`` and ``as_markdown``.
+
+        ``keep`` and ``drop`` choose the weights that are listed. Each is a piece of a name, a regular expression, or a
+        list of those.
+        """
         from eermstat.linear.present.summary import summarise
 
-        return summarise(self.record, alpha)
+        return summarise(self.record, alpha, keep, drop)
 
     def plot(self, kind: str = "weights", *, ax: Any = None, **options: Any) -> Any:
         """Draw the fit, and return the axes.
@@ -465,9 +474,12 @@ class Results:
         kind : str
             "weights", with intervals, beside plain ERM's. "trade_off", "path" or "e_star", along the path with
             this fit marked. "risk_curve", the Gaussian curve; with ``new=``, beside the risk on those rows.
-            "predictions", against the signal (``user=`` picks one of several). "residuals", "qq", "scale" or
-            "leverage", the residual diagnostics. Weights are drawn for one standard deviation of their column,
-            unless ``standardise=False``. Of several classes, ``level=`` picks the one whose probability is drawn.
+            "predictions", against the signal (``user=`` picks one of several). "effect", the mean prediction along
+            one input (``term=``, and ``which=``, ``alpha=`` and ``data=``), beside plain ERM's; these two leave out
+            any offset. "calibration", observed against predicted in ``bins=``, on the training rows or on ``new=``;
+            for Cox's model, by a ``time=``. "residuals", "qq", "scale", "leverage" or "influence", the diagnostics.
+            Weights are drawn for one standard deviation of their column, unless ``standardise=False``. Of several
+            classes, ``level=`` picks the one whose probability is drawn.
             "survival" draws a Cox model's curves, for the rows of ``new=`` or for three typical ones.
         """
         from eermstat.linear.present.figures import FIGURES

@@ -117,11 +117,33 @@ def _standard_error(values: Matrix, weights: Vector) -> Vector:
 def _splits(optimiser: Optimiser, folds: Any, seed: int) -> tuple[Iterator[Fold], int]:
     """The folds, each made when it is asked for, and their number."""
     sample = optimiser.objective.sample
+    if (pairs := _given(sample, folds)) is not None:
+        return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in pairs), len(pairs)
+    fold = _dealt(optimiser, folds, seed)
+    return folds_of(optimiser, fold, sample.n_groups is not None), int(fold.max()) + 1
+
+
+def row_splits(optimiser: Optimiser, folds: Any, seed: int) -> list[list[Vector]]:
+    """The same folds, as how often each row is used to train, and to test."""
+    sample = optimiser.objective.sample
+    if (pairs := _given(sample, folds)) is not None:
+        return [[_uses(part, sample.count) for part in pair] for pair in pairs]
+    fold = _dealt(optimiser, folds, seed)
+    if sample.n_groups is not None:
+        fold = fold[np.concatenate(sample.sum(lambda batch: [batch.groups]))]
+    return [[fold != each, fold == each] for each in range(int(fold.max()) + 1)]
+
+
+def _given(sample: Sample, folds: Any) -> list[Any] | None:
+    """The positions of each split's training and test rows, unless ``folds`` is a number."""
     if hasattr(folds, "get_n_splits"):
         folds = folds.split(np.empty((sample.count, 0)), *_response_and_groups(sample))
-    if isinstance(folds, Iterable) and not isinstance(folds, str):
-        pairs = list(folds)
-        return (split(sample, *(_uses(part, sample.count) for part in pair)) for pair in pairs), len(pairs)
+    return list(folds) if isinstance(folds, Iterable) and not isinstance(folds, str) else None
+
+
+def _dealt(optimiser: Optimiser, folds: Any, seed: int) -> Vector:
+    """The fold of each group, or else of each row."""
+    sample = optimiser.objective.sample
     units, what = (sample.count, "rows") if sample.n_groups is None else (sample.n_groups, "groups")
     units = int(sample.ways[0].max()) + 1 if sample.ways else units  # the first way's clusters stay together
     folds = max(min(10, units), 2) if folds is None else folds
@@ -133,9 +155,7 @@ def _splits(optimiser: Optimiser, folds: Any, seed: int) -> tuple[Iterator[Fold]
         rng.shuffle(fold)
     else:  # each class, or the events, are dealt out in turn, so that no fit lacks any that has two rows
         fold[np.lexsort([rng.permutation(units), _response_and_groups(sample)[0]])] = fold.copy()
-    return folds_of(
-        optimiser, fold[sample.ways[0]] if sample.ways else fold, sample.n_groups is not None
-    ), int(folds)
+    return fold[sample.ways[0]] if sample.ways else fold
 
 
 def _response_and_groups(sample: Sample) -> tuple[Any, Any]:

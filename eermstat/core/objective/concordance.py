@@ -51,3 +51,16 @@ def _weight_below(
         ranks, weights = ranks[moved], weights[moved]
     running = np.append(0.0, np.cumsum(weights))
     return below, running[high] - running[low]
+
+
+def auc(share: Vector, stratum: Vector, weights: Vector, score: Vector) -> float:
+    """How often, of a 1 and a 0 in one stratum, the 1 has the higher score. ``share`` of each row's weight is 1s."""
+    keys, cell = np.unique(stratum.astype(np.intp) * len(score) + _ranks(score), return_inverse=True)
+    ones, zeros = np.bincount(cell, weights * share), np.bincount(cell, weights * (1 - share))
+    strata = Runs.of(keys // len(score))
+    running = np.append(0.0, np.cumsum(zeros))
+    first, last = (
+        np.repeat(running[at], strata.lengths) for at in (strata.starts, strata.starts + strata.lengths)
+    )
+    pairs = ones @ (last - first)
+    return float(ones @ (running[:-1] - first + zeros / 2) / pairs) if pairs else np.nan

@@ -73,7 +73,7 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
         stops = replace(stops, lams=stops.lams[exists])
     geometry, points = trained.geometry, stops.points(trained)
     v, predictors = points.v, geometry.predictor_of(points.v, points.params)
-    objective, test = _with_effects(trained.objective, rows.test)
+    objective, test = with_effects(trained.objective, rows.test)
     predictors, guesses = on_plain_rows(objective, v, predictors)
     lost = [] if rows.train.absorption else lost_directions(optimiser.geometry, geometry)
     if any(each.size for each in lost):
@@ -94,7 +94,7 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     return weight, found[0], surprise._replace(cond_var=found[1:])
 
 
-def _with_effects(trained: Objective, test: Sample) -> tuple[Objective, Sample]:
+def with_effects(trained: Objective, test: Sample) -> tuple[Objective, Sample]:
     """The objective whose known effects are to predict the test rows, and those of them that it can predict.
 
     A level that the training rows lack, or predict exactly, has no effect to go by, so its rows are left out. Where

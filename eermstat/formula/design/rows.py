@@ -125,6 +125,11 @@ class Rows:
         """The number of other rows, by reason."""
         return self._counted().dropped
 
+    @property
+    def rated(self) -> list[int]:
+        """How many of the used rows have each user's signal."""
+        return self._counted().rated
+
     def _counted(self) -> RowCounts:
         self._counts = self._counts or RowCounts.of(self._frames.gather(PartitionCounts.of))
         return self._counts

@@ -73,6 +73,10 @@ class LiveFit(Fit):
             self._canonical_cov  # noqa: B018
         return self
 
+    @property
+    def has_rows(self) -> bool:
+        return True
+
     def training(self, remedy: str = "") -> Training:
         return Training(
             self._rows, self._optimiser, self._covariance.progress, self._local, self._chosen.form

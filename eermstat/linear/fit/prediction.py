@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -175,8 +175,28 @@ def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     return replace(intervals, erm=erm, noise=noise, weight=weight, mean_weight=rows_per_case, df_noise=df)
 
 
+class OtherRows(NamedTuple):
+    """Of other data: the rows that have the response, if any do, and all that have the features, with their signals."""
+
+    answered: Rows | None
+    seen: Rows
+
+    @classmethod
+    def of(cls, design: Design, loss: Loss, new: Any, guessed: bool = False) -> "OtherRows":
+        """Unless a person has ``guessed`` at their predictions, some must have the response or a signal."""
+        answered = design.rows(new, need="response") if design.has(new, design.response) else None
+        answered, seen = answered if answered and answered.count else None, design.rows(new, need="signals")
+        if answered is not None:
+            check_response(loss, design, sample_of(answered))
+        if not seen.count or not (answered or guessed or any(seen.rated)):
+            raise DataError(
+                "there are no rows to evaluate on: none has the features with a response or a signal."
+            )
+        return cls(answered, seen)
+
+
 def evaluate(
-    design: Design, loss: Loss, new: Any, fits: Predictor, guesses: Matrix, unit: float
+    design: Design, loss: Loss, rows: OtherRows, fits: Predictor, guesses: Matrix, unit: float
 ) -> dict[str, Any]:
     """Risk, conditional variance and entropy on other rows, with the signals' weights as they were trained.
 
@@ -185,18 +205,13 @@ def evaluate(
     users, count = [signal.text for signal in design.signals], fits.coefs.shape[-1]
     nobs, risk = 0, np.full(count, np.nan)
     ranking = {"concordance": risk} if design.response.survival else {}
-    if design.has(new, design.response) and (rows := design.rows(new, need="response")).count:
-        sample = replace(sample_of(rows), n_groups=None)
-        check_response(loss, design, sample)
-        nobs, risk = rows.cases, assess(sample, loss, fits.origin, fits.coefs)
+    if rows.answered is not None:
+        sample = sample_of(rows.answered)
+        nobs, risk = rows.answered.cases, assess(sample, loss, fits.origin, fits.coefs)
         ranking = {name: concordance_on(sample, fits.coefs) for name in ranking}
-    rows = design.rows(new, need="signals")
-    surprises = surprises_of(fits.coefs, np.split(guesses, len(users), axis=-1))
-    found = surprise_on(sample_of(rows), surprises) if rows.count else None
-    if found is None or not (nobs or found.count.any()):
-        raise DataError(
-            "there are no rows to evaluate on: none has the features with a response or a signal."
-        )
+    found = surprise_on(
+        sample_of(rows.seen), surprises_of(fits.coefs, np.split(guesses, len(users), axis=-1))
+    )
     exact = np.where(found.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, found.cond_var)
     measures = by_user(users, cond_var=exact, entropy=entropy(exact), n_rated=found.count)
     return {"nobs": nobs, "risk": risk, **ranking, **measures}

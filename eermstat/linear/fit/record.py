@@ -156,6 +156,10 @@ class Fit:
     survival: SurvivalFigures | None = None
     calibration_slope: float = np.nan
 
+    @property
+    def has_rows(self) -> bool:
+        return False
+
     def training(self, remedy: str = _REFIT) -> Training:
         raise EERMError(f"{_NO_ROWS} {remedy}")
 

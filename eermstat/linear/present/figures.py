@@ -1,6 +1,7 @@
 """The plots of a fit: which numbers each one shows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,20 +9,22 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.classes import ClassLoss, Multinomial
+from eermstat.core.objective.classes import Multinomial
 from eermstat.core.path.stops import Stops
 from eermstat.errors import EERMError
+from eermstat.formula import Rows
+from eermstat.inputs import arguments
+from eermstat.linear.analysis.levels import SCALES, effect_curves
+from eermstat.linear.analysis.scores import Scorer
 from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import conf_int
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.options.stops import lams_of
 from eermstat.linear.path import Path, path_of, slope_scale
-from eermstat.linear.present.outcomes import of_class, survival_plot
+from eermstat.linear.present import diagnostics
+from eermstat.linear.present.diagnostics import computed
+from eermstat.linear.present.outcomes import class_place, predicted_name, survival_plot
 from eermstat.report import plots
-
-
-def in_memory(values: Any) -> Any:
-    return values.compute() if hasattr(values, "dask") else values
 
 
 def path_through(fit: Fit, n: int | None = None) -> tuple[Path, float | None]:
@@ -68,7 +71,7 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
     at = fit.user_names.index(user) if isinstance(user, str) else user
     part = fit.design.signals[at]
     if len(part.variables) == 1:
-        signal = in_memory(rows.frame(part.variables)).iloc[:, 0]
+        signal = computed(rows.frame(part.variables)).iloc[:, 0]
     else:
         name, guess, origin = f"best guess from {part.text}", fit.point.guesses[..., at], fit.point.origin
         guess = guess if guess.ndim == 1 else classes.guess_at(fit.setup.loss, guess, level)
@@ -80,32 +83,51 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
                 True if rated is None else rated, origin + batch.columns_of(at).dot(guess), np.nan
             )[:, None]
 
-        signal = in_memory(rows.collect(guessed, [name]))[name]
+        signal = computed(rows.collect(guessed, [name]))[name]
     rated = signal.notna().to_numpy()
-    fitted = of_class(fit, in_memory(fit.column("fitted")), level)[rated]
-    erm = of_class(fit, in_memory(fit.erm.column("fitted")), level)[rated] if fit.erm else None
-    chance = f" = {fitted.name}" if isinstance(fit.setup.loss, ClassLoss) else ""
-    what = "relative hazard" if fit.design.response.survival else f"{fit.design.response.name}{chance}"
-    return plots.predictions(
-        signal[rated], fitted.rename(f"predicted {'chance of ' if chance else ''}{what}"), erm, ax=ax
+    fitted, erm = (
+        each and _without_offset(each, rows, class_place(fit, level))[rated] for each in (fit, fit.erm)
     )
+    ax = plots.predictions(
+        signal[rated], fitted.rename(f"predicted {predicted_name(fit, level)}"), erm, ax=ax
+    )
+    return _noting_offset(fit, ax)
 
 
-def _residuals(kind: str, fit: Fit, ax: Any, level: Any = None) -> Any:
-    loss = fit.setup.loss
-    name = "resid" if loss.shifts and kind == "fitted" else "resid_deviance"
-    resid = in_memory(fit.column("resid_pearson" if isinstance(loss, Multinomial) else name))
-    resid = of_class(fit, resid, level).rename("residual")
-    if kind != "fitted":
-        resid = (resid / resid.std(ddof=0)).rename("standardised residual")
-    leverage = in_memory(fit.column("leverage")) if kind == "leverage" else None
-    fitted = in_memory(fit.column("fitted" if loss.ordinary or isinstance(loss, Multinomial) else "linear"))
-    fitted = (
-        fitted
-        if fitted.ndim == 1
-        else of_class(fit, fitted, level).pipe(lambda p: p.rename(f"chance of {p.name}"))
-    )
-    return plots.residuals(fitted, resid, kind=kind, leverage=leverage, ax=ax)
+def _without_offset(fit: Fit, rows: Rows, place: int) -> pd.Series:
+    scorer = Scorer.of(fit)
+
+    def predicted(block: Any) -> Any:
+        return scorer.predicted(scorer.linear(replace(Batch.of(block), offset=None)))[place][:, None]
+
+    return computed(rows.collect(predicted, ["predicted"]))["predicted"]
+
+
+def _noting_offset(fit: Fit, ax: Any) -> Any:
+    if fit.design.offset is not None:
+        plots.remark(ax, "with the offset left out")
+    return ax
+
+
+def _effect(
+    fit: Fit,
+    ax: Any,
+    term: Any = None,
+    which: Any = None,
+    level: Any = None,
+    alpha: float = 0.05,
+    data: Any = None,
+) -> Any:
+    loss, name = fit.setup.loss, predicted_name(fit, level)
+    if term is None:
+        raise EERMError("plot('effect') needs term=, the name of a column among the features.")
+    which = arguments.choice("which", which or ("mean" if loss.smooth or loss.shifts else "linear"), SCALES)
+    fits = [fit] if fit.erm is None or fit.is_plain_erm else [fit, fit.erm]
+    label = "linear predictor" if which == "linear" and not loss.shifts else name
+    if isinstance(loss, Multinomial) and which == "linear":
+        label = f"log-odds of {loss.classes[class_place(fit, level)]} against {loss.classes[0]}"
+    curves = effect_curves(fits, term, which, level, alpha, data)
+    return _noting_offset(fit, plots.effect(*curves, label=f"mean {label}", ax=ax))
 
 
 FIGURES: dict[str, Callable[..., Any]] = {
@@ -116,6 +138,9 @@ FIGURES: dict[str, Callable[..., Any]] = {
     "risk_curve": _risk_curve,
     "predictions": _predictions,
     "survival": survival_plot,
-    "residuals": partial(_residuals, "fitted"),
-    **{kind: partial(_residuals, kind) for kind in ("qq", "scale", "leverage")},
+    "effect": _effect,
+    "calibration": diagnostics.calibration,
+    "influence": diagnostics.influence,
+    "residuals": partial(diagnostics.residuals, "fitted"),
+    **{kind: partial(diagnostics.residuals, kind) for kind in ("qq", "scale", "leverage")},
 }

@@ -49,15 +49,32 @@ def facts(fit: Fit) -> Iterator[tuple[str, Any]]:
         )
 
 
-def of_class(fit: Fit, values: Any, level: Any) -> Any:
-    """Of figures that have a column for each class, that of ``level``; by default, of the last class."""
-    loss = fit.setup.loss
-    if level is not None and not (isinstance(loss, ClassLoss) and level in loss.classes):
-        classes = listing(loss.classes) if isinstance(loss, ClassLoss) else "none"
+def class_place(fit: Fit, level: Any) -> int:
+    """The position of ``level`` among the model's classes; by default, of the last. 0 for any other model."""
+    labels = fit.setup.loss.classes if isinstance(fit.setup.loss, ClassLoss) else ()
+    if level is not None and level not in labels:
         raise EERMError(
-            f"level must be a class of a multinomial or ordinal model ({classes}); got {level!r}."
+            f"level must be a class of a multinomial or ordinal model ({listing(labels) or 'none'}); got {level!r}."
         )
-    return values if values.ndim == 1 else values[values.columns[-1] if level is None else level]
+    return max(len(labels) - 1, 0) if level is None else labels.index(level)
+
+
+def of_class(fit: Fit, values: Any, level: Any) -> Any:
+    """Of figures that have a column for each class, that of ``level``."""
+    place = class_place(fit, level)
+    return values if values.ndim == 1 else values.iloc[:, place]
+
+
+def predicted_name(fit: Fit, level: Any) -> str:
+    """What a prediction on the response's scale is of."""
+    loss, response, place = fit.setup.loss, fit.design.response, class_place(fit, level)
+    if isinstance(loss, ClassLoss):
+        return f"chance of {response.name} = {loss.classes[place]}"
+    if loss.classifies and loss.smooth:
+        return f"chance of {response.name}" + (
+            "" if response.positive in (None, True) else f" = {response.positive}"
+        )
+    return "relative hazard" if response.survival else response.name
 
 
 def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:

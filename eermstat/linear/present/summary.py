@@ -11,7 +11,7 @@ from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present import outcomes, shown, wording
+from eermstat.linear.present import outcomes, patterns, shown, wording
 from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
@@ -20,10 +20,10 @@ MOST_SIGNAL_WEIGHTS, LONGEST_FORMULA = 12, 600
 CURVE_STEPS, CURVE_GAP = np.array([0.5, 2]), 0.1
 
 
-def summarise(fit: Fit, alpha: float = 0.05) -> Summary:
+def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None) -> Summary:
     sections = [
         _header(fit),
-        _weights(fit, alpha),
+        _weights(fit, alpha, keep, drop),
         _signal_weights(fit),
         _trade_off(fit),
         *_sources(fit),
@@ -82,7 +82,7 @@ def _zeros(fit: Fit) -> list[str]:
     ]
 
 
-def _weights(fit: Fit, alpha: float) -> Table:
+def _weights(fit: Fit, alpha: float, keep: Any, drop: Any) -> Table:
     letter = "t" if np.isfinite(fit.df_tests) else "z"
     names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     table = tests(fit, alpha).set_axis(names, axis=1).rename_axis(None)
@@ -93,8 +93,14 @@ def _weights(fit: Fit, alpha: float) -> Table:
         if not fit.erm.obstacle:
             table["ERM P"] = tests(fit.erm)["p_value"].to_numpy()
     formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
-    table = table.drop([*shown.unlisted(fit), *_zeros(fit)])
-    return Table("", table, formats={name: spec for name, spec in formats.items() if name in table})
+    names = patterns.chosen(fit.names, keep, drop)
+    title = (
+        ""
+        if len(names) == len(table)
+        else f"Weights, without {len(table) - len(names):,} that keep or drop hides"
+    )
+    table = table.loc[names].drop([] if keep else [*shown.unlisted(fit), *_zeros(fit)], errors="ignore")
+    return Table(title, table, formats={name: spec for name, spec in formats.items() if name in table})
 
 
 def _signal_weights(fit: Fit) -> Facts:

@@ -95,17 +95,18 @@ def _quantiles(ax: Axes, ordered: Vector) -> Axes:
     return ax
 
 
+def name_levels(ax: Axes, levels: pd.Index) -> None:
+    """Put them at 0, 1, 2 and so on, on the horizontal axis."""
+    named = np.arange(len(levels))[:: len(levels) // NAMED_LEVELS + 1]
+    labels = [style.shorten(level, 24) for level in levels[named]]
+    rotation = 90 if len(labels) * max(map(len, labels), default=0) > 66 else 0
+    ax.set_xticks(named, labels, rotation=rotation, **style.literal())
+
+
 def _levels(ax: Axes, values: pd.Series) -> Vector:
     """Name the levels on the axis, and give each row a place near its level's."""
     levels = values.astype("category").cat.remove_unused_categories().cat
-    named = np.arange(len(levels.categories))[:: len(levels.categories) // NAMED_LEVELS + 1]
-    labels = [style.shorten(level, 24) for level in levels.categories[named]]
-    ax.set_xticks(
-        named,
-        labels,
-        rotation=90 if len(labels) * max(map(len, labels), default=0) > 66 else 0,
-        **style.literal(),
-    )
+    name_levels(ax, levels.categories)
     codes = floats(levels.codes.where(levels.codes >= 0))
     return codes + np.random.default_rng(0).uniform(-0.12, 0.12, len(codes))
 

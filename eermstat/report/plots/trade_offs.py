@@ -73,7 +73,12 @@ def risk_curve(
 
 
 def frontiers(
-    curves: Mapping[str, pd.DataFrame], *, fits: Mapping[str, Point] | None = None, ax: Axes | None = None
+    curves: Mapping[str, pd.DataFrame],
+    *,
+    fits: Mapping[str, Point] | None = None,
+    xlabel: str = ENTROPY,
+    ylabel: str = "risk",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw several paths, each a frame of ``entropy`` and ``risk``, with a dot for each of ``fits``.
 
@@ -84,7 +89,7 @@ def frontiers(
     'expert'
     """
     fits = fits or {}
-    ax = style.axes(ax, ENTROPY, "risk")
+    ax = style.axes(ax, xlabel, ylabel)
     place = horizontal(ax, *(curve["entropy"] for curve in curves.values()), [x for x, _ in fits.values()])
     entries = {}
     for i, name in enumerate(dict.fromkeys([*curves, *fits])):

@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,3 +65,9 @@ def absorbed_and_not(cases, monkeypatch):
 def repeated(cases):
     """Each row as often as its frequency."""
     return cases.loc[cases.index.repeat(cases["f"])].set_axis(pd.RangeIndex(cases["f"].sum()))
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    plt.close("all")

@@ -1,0 +1,141 @@
+"""Every row's share in a fit's measures, on rows that it was not fitted to: other data, or each fold in turn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
+from eermstat.core.path.folds import split, with_effects
+from eermstat.errors import EERMError
+from eermstat.formula import Rows
+from eermstat.inputs import frames
+from eermstat.linear.analysis.evaluation import Guesses
+from eermstat.linear.analysis.scores import Scorer, Shares, ratio
+from eermstat.linear.fit.prediction import OtherRows, sample_of
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+
+
+@dataclass
+class HeldOut:
+    """Each array has a column for each row of the data, which is zero where a measure leaves the row out.
+
+    ``statistics`` are the measures of the `Scorer`'s ``table``, and ``cases`` says how many each row stands for.
+    """
+
+    cases: Vector
+    statistics: dict[str, Callable[[Matrix], float]]
+    shares: Shares = field(default_factory=dict)
+    table: Matrix | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*(self.statistics if self.table is not None else ()), *self.shares]))
+
+    def rows(self, which: Any) -> "HeldOut":
+        """The same, for some of the rows."""
+        shares = {name: each[:, which] for name, each in self.shares.items()}
+        return HeldOut(
+            self.cases[which], self.statistics, shares, None if self.table is None else self.table[:, which]
+        )
+
+    def counts_in(self, name: str) -> Vector:
+        """The rows that a measure uses."""
+        return (self.shares[name][1] if name in self.shares else self._table[0]) > 0
+
+    def value(self, name: str, kept: Any = 1.0) -> float:
+        """A measure, in which this share of each row's cases is ``kept``."""
+        kept = kept * self.counts_in(name)
+        if name in self.shares:
+            return float(ratio(name, self.shares[name][:, kept > 0] @ kept[kept > 0]))
+        table = self._table[:, kept > 0]
+        table[0], table[1] = table[0] * kept[kept > 0], np.round(table[1] * kept[kept > 0])
+        return self.statistics[name](table) if table.size else np.nan
+
+    def add(self, sample: Sample, shares: Callable[[Batch], Shares], places: Index | None = None) -> None:
+        """``places`` has the position in the data of each of the sample's rows, unless they are the same."""
+        for at, cases, found in sample.sum(
+            lambda batch: [(batch.positions, batch.frequencies, shares(batch))]
+        ):
+            at = at if places is None else places[at]
+            self.cases[at] = 1 if cases is None else cases
+            for name, values in found.items():
+                if name not in self.shares:
+                    self.shares[name] = np.zeros((len(values), len(self.cases)))
+                self.shares[name][:, at] = values
+
+    @property
+    def _table(self) -> Matrix:
+        assert self.table is not None
+        return self.table
+
+
+def _answered(scorer: Scorer, fold: int, batch: Batch) -> Shares:
+    return scorer.errors(batch) | ({"table": scorer.table(batch, fold)} if scorer.statistics else {})
+
+
+def _finished(found: HeldOut) -> HeldOut:
+    return replace(found, table=found.shares.pop("table", None))
+
+
+def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
+    scorer = Scorer.of(fit, binary)
+    rows = OtherRows.of(fit.design, fit.setup.loss, data, guessed=guess is not None)
+    used, seen = _used(rows.seen), sample_of(rows.seen)
+    found = HeldOut(np.ones(len(used)), scorer.statistics)
+    found.add(seen, scorer.anticipation, np.flatnonzero(used))
+    if guess is not None:
+        found.add(seen, partial(Guesses.of(fit, rows.seen, guess).misses, scorer), np.flatnonzero(used))
+    if rows.answered is not None:
+        found.add(
+            sample_of(rows.answered), partial(_answered, scorer, 0), np.flatnonzero(_used(rows.answered))
+        )
+    return _finished(found)
+
+
+def _used(rows: Rows) -> Vector:
+    marks = rows.collect(lambda block: np.ones((block.dense.shape[1], 1)), ["used"], pad=True)
+    return frames.in_memory(marks)["used"].notna().to_numpy()
+
+
+def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> HeldOut:
+    """Each split counts how often each row trains, and is tested. The fit's form is solved again on each."""
+    if fit.setup.form == OWN_PROGRAM:
+        raise EERMError(
+            "a program of one's own cannot be fitted again to each fold. Compare it on other data."
+        )
+    training, whole = fit.training(), Scorer.of(fit, binary)
+    found = HeldOut(np.ones(training.rows.count), whole.statistics)
+    for fold, uses in enumerate(splits):
+        rows = split(training.optimiser.objective.sample, *uses)
+        trained = training.optimiser.on(rows.train)
+        solution = trained.solve(training.form.goal(trained))
+        solution.kkt.demand()
+        objective, test = with_effects(trained.objective, rows.test)
+        coefs, guesses = on_plain_rows(objective, solution.v[:, None], trained.predictor(solution)[..., None])
+        surprises = [each[..., 0] for each in surprises_of(coefs, guesses)]
+        scorer = replace(whole, origin=trained.geometry.origin, coefs=coefs[..., 0], surprises=surprises)
+        found.add(test, partial(_answered, scorer, fold))
+        found.add(test, scorer.anticipation)
+    return _finished(found)
+
+
+def clusters_in(fit: Fit, data: Any) -> list[Index]:
+    """For each way of clustering that the model has, each row's cluster: in ``data``, or else in the training rows.
+
+    Where ``data`` lacks a label, the row is a cluster of its own.
+    """
+    groups = fit.design.groups
+    names = [] if groups is None else list(groups) if isinstance(groups, list | tuple) else [groups]
+    table = fit.training().rows.frame(names) if data is None else frames.as_frame(data)
+    labels = frames.Header(table).labels
+    found = []
+    for name in (labels[str(name)] for name in names if str(name) in labels):
+        codes = pd.factorize(frames.in_memory(table[[name]]).iloc[:, 0])[0]
+        found.append(np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes))
+    return found
