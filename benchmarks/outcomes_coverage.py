@@ -1,6 +1,6 @@
-"""How often default 95% intervals cover the population EERM weights, for classes, ranks, counts and survival times.
+"""How often default 95% intervals cover the population's EERM weights and marginal effects, in each outcome model.
 
-``python -m benchmarks.outcomes_coverage [samples]``. The population's weights are those of a fit to 2,000,000 rows.
+``python -m benchmarks.outcomes_coverage [samples]``. The population's figures are those of a fit to 2,000,000 rows.
 """
 
 import sys
@@ -49,7 +49,9 @@ def tables(data):
     for name, (response, family) in MODELS.items():
         model = es.eerm(f"{response} ~ a + b + c + flag | u", data, family=family)
         for form, options in FORMS.items():
-            yield (name, form), model.fit(solver="exact", progress=False, **options).tidy()
+            res = model.fit(solver="exact", progress=False, **options)
+            yield ("weights", name, form), res.tidy()
+            yield ("marginal effects", name, form), res.get_margeff(dummy=True, progress=False).tidy()
 
 
 def run(samples):
@@ -58,7 +60,9 @@ def run(samples):
     for seed in tqdm(range(1, samples + 1), delay=2):
         for key, table in tables(make(ROWS, seed)):
             covered[key] += truth[key].between(table["conf_low"], table["conf_high"]) / samples
-    return pd.DataFrame({key: shares.agg(["min", "mean", "max"]) for key, shares in covered.items()}).T
+    return pd.DataFrame(
+        {key: shares.agg(["min", "mean", "max"]) for key, shares in sorted(covered.items())}
+    ).T
 
 
 if __name__ == "__main__":
