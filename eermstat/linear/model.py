@@ -117,8 +117,8 @@ class Model:
         self.endog_names: str = self.design.response.name
         self.exog_names: list[str] = list(self.design.features.names)
         unfitted = losses.build({"delta": 1.0, **loss} if self._huber else completed(loss, self.design))
-        losses.check_response(unfitted, self.design, sample_of(self.rows))
-        check_model(unfitted, self.design, self.rows, sample_of(self.rows))
+        losses.check_response(unfitted, self.design, self._plain_sample)
+        check_model(unfitted, self.design, self.rows, self._plain_sample)
         self._shifts = unfitted.shifts
 
     def __repr__(self) -> str:
@@ -126,7 +126,8 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caller's names, which the design no longer needs, or any solver's objects."""
-        state = {name: value for name, value in vars(self).items() if name not in ("_plain", "_sample")}
+        rebuilt = ("_plain", "_sample", "_plain_sample")
+        state = {name: value for name, value in vars(self).items() if name not in rebuilt}
         return state | {"_options": self._options | {"scope": Scope()}}
 
     def fit(
@@ -323,8 +324,17 @@ class Model:
         return [signal.text for signal in self.design.signals]
 
     @cached_property
+    def _plain_sample(self) -> Sample:
+        sample = sample_of(self.rows)
+        return (
+            sample
+            if self._loss["kind"] == "squared" or self.design.absorbed
+            else sample.at_hand(self.design.dense)
+        )
+
+    @cached_property
     def _sample(self) -> Sample:
-        return absorbed_sample(sample_of(self.rows), self.design, self.rows, self._shifts)
+        return absorbed_sample(self._plain_sample, self.design, self.rows, self._shifts)
 
     @cached_property
     def _layout(self) -> Layout:

@@ -162,7 +162,7 @@ def test_aliased_columns_get_nan_and_change_nothing(data):
         ({"cov_type": "cluster"}, "groups="),
         ({"solver": "nonesuch"}, "solver must be"),
         ({"solver": "OSQP", "eta": 0}, "OSQP"),
-        ({"solver": "exact", "l1": 0.1}, "exact"),
+        ({"solver": "exact", "constraints": lambda w: [w["a"] <= 9]}, "exact"),
         ({"l2": -1}, "l2"),
         ({"n_boot": 1}, "n_boot"),
     ],

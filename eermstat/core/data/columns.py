@@ -15,6 +15,7 @@ Vector = NDArray[Any]
 Matrix = NDArray[Any]
 Index = NDArray[Any]
 
+FEW_COLUMNS, PIECE = 28, 512
 COLUMNS_AT_ONCE = 64  # keeps a product with the rows of a block small enough for the cache
 
 
@@ -131,10 +132,10 @@ class Columns:
         if weights is not None:
             return stack([(self, np.sqrt(weights))]).gram()
         if not self.indicators:
-            return self.dense @ self.dense.T
+            return _dense_gram(self.dense)
         count, parts = len(self.dense), list(self.placed())
         gram = np.zeros((self.width, self.width))
-        gram[:count, :count] = self.dense @ self.dense.T
+        gram[:count, :count] = _dense_gram(self.dense)
         for number, (place, part) in enumerate(parts):
             gram[:count, place] = [part.sums(column) for column in self.dense]
             gram[place, :count] = gram[:count, place].T
@@ -143,6 +144,21 @@ class Columns:
                 gram[earlier, place] = other.cross(part)
                 gram[place, earlier] = gram[earlier, place].T
         return gram
+
+
+def _dense_gram(dense: Matrix) -> Matrix:
+    """``dense @ dense.T``. BLAS is up to five times quicker on a few long columns if it is given them in pieces."""
+    width, count = dense.shape
+    if not 1 < width <= FEW_COLUMNS or count < 8 * PIECE:
+        return dense @ dense.T
+    whole = count - count % PIECE
+    pieces = dense[:, :whole].reshape(width, -1, PIECE).transpose(1, 0, 2)
+    gram = dense[:, whole:] @ dense[:, whole:].T
+    gram[1:] += (pieces[:, 1:] @ pieces.transpose(0, 2, 1)).sum(
+        axis=0
+    )  # a square product would go to the slow routine
+    gram[0, 0], gram[0, 1:] = dense[0] @ dense[0], gram[1:, 0]
+    return gram
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:

@@ -259,7 +259,7 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     apart = any(rows is not moments for rows in seen)
     basis, coefs, opacity = _rotate_apart(features, users, seen) if apart else _rotate(features, users)
 
-    extra = np.setdiff1d(np.array(list(unaliased), dtype=int), features.kept)
+    extra = np.array(sorted(set(unaliased).difference(features.kept.tolist())), dtype=int)
     aliased = np.ones(len(layout.features), dtype=bool)
     aliased[features.kept] = aliased[extra] = False
     extra = extra[:0] if wide else extra

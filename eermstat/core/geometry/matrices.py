@@ -17,6 +17,13 @@ def times(left: Matrix, right: Matrix) -> Matrix:
     return left @ right
 
 
+def padded(matrix: Matrix, rows: int, columns: int) -> Matrix:
+    """The matrix in the top left corner of zeros of this shape."""
+    whole = np.zeros((rows, columns))
+    whole[: len(matrix), : matrix.shape[1]] = matrix
+    return whole
+
+
 def is_diagonal(matrix: Matrix) -> bool:
     return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)))
 

@@ -37,7 +37,7 @@ class Projection:
 
 def with_constant(columns: Index) -> Index:
     """The columns of Z that a part is made from, in order. Centring brings in the constant, column 0."""
-    return np.union1d(columns, [0])
+    return np.array(sorted({0, *columns.tolist()}))
 
 
 def feature_projection(geometry: Geometry) -> tuple[Index, Projection]:

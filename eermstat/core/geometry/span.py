@@ -14,6 +14,7 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 ROUNDING = 8 * np.finfo(float).eps  # of stored values, relative to their size
 FACTOR_ERROR = 1e-11  # of the factor, relative to a column's spread
 IN_SPAN = 1e-7  # a unit vector this near a span lies in it: the tolerance of R's lm
+WELL_APART = 1e-4  # eigenvalues above this share of the greatest lose at most four digits
 SUSPECT = 1e-4  # a column with a larger pivot, for its size, cannot be aliased, and is spared the full test
 
 
@@ -81,7 +82,7 @@ def span(
     kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
     if wide:
         spread = np.linalg.norm(vectors, axis=0)[kept]
-        right, singular, left = svd((vectors[:, kept] / spread).T, full_matrices=False, check_finite=False)
+        right, singular, left = _wide_svd(vectors[:, kept] / spread)
         noise = FACTOR_ERROR * singular[0] + ROUNDING * ((size[kept] / spread) @ np.abs(right))
         real = singular > noise
         coefs = np.zeros((len(columns), np.count_nonzero(real)))
@@ -100,6 +101,15 @@ def span(
     if rank:
         coefs[kept] = lapack.dtrtri(upper[:rank])[0]
     return Span(columns, centre, vectors, size, kept, basis[:, :rank], coefs)
+
+
+def _wide_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """The SVD of its transpose. Where the rows are far from dependent, their Gram matrix gives it five times sooner."""
+    values, left = np.linalg.eigh(matrix @ matrix.T)
+    if values[0] < WELL_APART * values[-1]:
+        return svd(matrix.T, full_matrices=False, check_finite=False)
+    singular, left = np.sqrt(values[::-1]), left[:, ::-1]
+    return matrix.T @ (left / singular), singular, left.T
 
 
 def _next_aliased(upper: Matrix, size: Vector, lengths: Vector, start: int) -> int:

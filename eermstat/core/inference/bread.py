@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.canonical import Geometry
-from eermstat.core.geometry.matrices import invert
+from eermstat.core.geometry.matrices import invert, padded
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
 
@@ -36,7 +36,7 @@ class Bread:
         hessian = curvature if endless else curvature + geometry.stiffness(lam)
         if self.free is None:
             moving = int(np.sum(geometry.opacity == 0)) if endless else geometry.size
-            return np.pad(invert(hessian[:moving, :moving]), (0, geometry.size - moving))
+            return padded(invert(hessian[:moving, :moving]), geometry.size, geometry.size)
         hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
         if endless and geometry.opacity.any():
             moving = null_space(free[geometry.opacity > 0], rcond=RANK_TOLERANCE)

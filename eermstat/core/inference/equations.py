@@ -153,7 +153,7 @@ class LocalFit:
     @property
     def lam(self) -> Vector:
         """lam, with 0 for inf: there the term for S lies where J^-1 is zero."""
-        return np.nan_to_num(self.solution.lam, posinf=0.0)
+        return np.where(np.isfinite(self.solution.lam), self.solution.lam, 0.0)
 
     @property
     def estimated(self) -> int:

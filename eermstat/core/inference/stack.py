@@ -19,7 +19,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
-from eermstat.core.geometry.matrices import times
+from eermstat.core.geometry.matrices import padded, times
 
 REDUNDANT = 1e-10  # equations that differ by less are the same one, as for two users with equivalent signals
 CONSTANT = np.zeros(1, dtype=int)  # the column of ones in Z
@@ -139,7 +139,7 @@ class Stack:
         With ``of`` it is the covariance of a sum: the first parameters times a number, and others times matrices.
         """
         size, (drift, of_rest) = len(inverse), self._errors(inverse)
-        own = np.pad(inverse, [(0, 0), (0, self.size - size)])
+        own = padded(inverse, size, self.size)
         for name, factor in (of or {}).items():
             if (place := self.places[name]).start == 0:
                 own, drift = factor * own, factor * drift

@@ -12,12 +12,12 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from eermstat.core.data.absorption import Sweeps
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY
+from eermstat.core.geometry.matrices import padded
 from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit, by_output
@@ -105,14 +105,12 @@ class StackedSystem:
         fit = self.fit
         assert fit.model is not None and isinstance(fit.face, Bread)
         lam = np.where(np.isinf(fit.solution.lam), np.inf, self.lam)
-        own = [np.full(size, 1 / self.lam[at]) for at, size in zip(self.priced, self._sizes)]
-        even = self.even_curvature
-        curvature = fit.model.curvature if even is None else np.diag(even * fit.optimiser.geometry.gram)
-        blocks = fit.face.inverse(curvature, lam), np.diag(np.concatenate([[], *own]))
-        objective = fit.optimiser.objective
-        return block_diag(*blocks) * (
-            (1.0 if objective.loss.smooth else KINKED_LEVERAGE) / objective.sample.weight
-        )
+        objective, even = fit.optimiser.objective, self.even_curvature
+        curvature = fit.model.curvature if even is None else np.diag(even * objective.geometry.gram)
+        size, own = objective.geometry.size, np.repeat(1 / self.lam[self.priced], self._sizes)
+        inverse = padded(fit.face.inverse(curvature, lam), size + len(own), size + len(own))
+        np.fill_diagonal(inverse[size:, size:], own)
+        return inverse * ((1.0 if objective.loss.smooth else KINKED_LEVERAGE) / objective.sample.weight)
 
     @cached_property
     def guesses(self) -> Equation:

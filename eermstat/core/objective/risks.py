@@ -21,7 +21,7 @@ from eermstat.core.objective.quadratic import Quadratic, Units
 
 DAMPING = 1e-13  # of the mean curvature: keeps a model strictly convex where no row bends it
 # A pilot sample has at least this many rows, and this many for each weight, so its optimum is near the whole's.
-PILOT_ROWS, PILOT_ROWS_PER_WEIGHT = 30_000, 300
+PILOT_ROWS, PILOT_ROWS_PER_WEIGHT = 10_000, 300
 LEAST_THINNING = 3  # a pilot with more than a third of the rows would save nothing
 
 
@@ -203,7 +203,11 @@ class SmoothObjective(Objective):
     def pilot(self) -> "SmoothObjective | None":
         """The risk on a share of a large sample's rows, where the first Newton steps cost next to nothing."""
         every = self.sample.count // max(PILOT_ROWS, PILOT_ROWS_PER_WEIGHT * self.geometry.size)
-        return replace(self, sample=self.sample.held(every)) if every >= LEAST_THINNING else None
+        return (
+            replace(self, sample=self.sample.held(every))
+            if every >= LEAST_THINNING and self.geometry.size > 1
+            else None
+        )
 
 
 @singledispatch

@@ -97,7 +97,7 @@ class Explainability(Form):
 def _bounded(optimiser: Optimiser, eta: Vector) -> Dual:
     nats = eta - np.log(optimiser.objective.units.predictor)
     bound = np.exp(2 * np.clip(eta, -MOST_NATS, MOST_NATS))
-    return Dual(np.select([nats < -FAR_NATS, nats > FAR_NATS], [0.0, np.inf], bound))
+    return Dual(np.where(nats > FAR_NATS, np.inf, bound * (nats >= -FAR_NATS)))
 
 
 class Allowance(Form):

@@ -21,6 +21,9 @@ from eermstat.errors import DataError, EERMError, SolverError
 # Lengths and errors are in the objective's own units.
 MOST_STEPS, PRECISION = 200, 1e-11  # stop where the model's gradient is this near the risk's
 PILOT_STEPS, PILOT_PRECISION = 10, 1e-5  # a pilot's optimum is itself only this near the whole sample's
+SAME_CURVATURE = (
+    1e-7  # over a shorter step a family's curvature changes by less than standard errors can show
+)
 NO_STEP = 1e-9  # a step this short changes nothing that the certificate can see
 # A model's error is of the order of the step squared. A longer step with as small an error means that the risk has
 # flattened out, and not that the steps have converged.
@@ -72,8 +75,12 @@ class Newton(Engine):
         for _ in range(steps):
             found = self.inner(task._replace(model=model, solver=EXACT))
             task = task._replace(guess=found.guess)
-            step, trial = found.v - model.point, model_at(found.v)
+            step = found.v - model.point
             length, bend = np.linalg.norm(step) / units.predictor, step @ model.curvature @ step
+            if length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
+                trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
+            else:
+                trial = model_at(found.v)
             with np.errstate(all="ignore"):
                 error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
             if length < NO_STEP or (error < precision and length < CONVERGED_STEP * np.sqrt(precision)):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.geometry.matrices import root_of
+from eermstat.core.geometry.matrices import is_diagonal, root_of
 from eermstat.core.objective.penalties import ElasticNet
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.engine import Candidate, Constraint, Engine, Stalled, Task
@@ -164,7 +164,8 @@ class ActiveSet(Engine):
         """From half the Hessian in v."""
         directions, curvature = self.space.directions, curvature * (2 / self.objective.units.curvature)
         if len(directions) > len(curvature):
-            return WideHessian(directions @ root_of(curvature))
+            root = root_of(curvature)
+            return WideHessian(directions * np.diag(root) if is_diagonal(root) else directions @ root)
         return WholeHessian(directions @ curvature @ directions.T)
 
     @cached_property

@@ -5,7 +5,6 @@ checks, and mends if it must.
 """
 
 import numpy as np
-from scipy.linalg import blas
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import root_of
@@ -17,52 +16,67 @@ PIVOTS_PER_WEIGHT = 4  # a safeguard: few weights enter more than once
 LATER = 1 - 1e-10  # keeps the event that has just happened from being found again
 
 
-def lasso_guesses(program: NetProgram, sizes: Vector) -> Matrix:
-    """With the program's lasso times each size. The path is straight between the sizes at which the face changes.
+class SweptHessian:
+    """The Hessian under Goodnight's sweep operator, which solves for the ``free`` coordinates.
 
-    This is the homotopy of Osborne, Presnell and Turlach. The tableau gives the free coordinates and the others'
-    gradients as ``level - size * drift``, and a Gauss-Jordan pivot moves a coordinate from one kind to the other.
+    Each sweep is a change of rank one. Those are kept in place of the matrix, so a wide one is never formed.
     """
-    assert isinstance(program.hessian, WholeHessian)
-    lasso, count = program.lasso, len(program.linear)
-    tableau = np.empty((count, count + 1), order="F")
-    tableau[:, :count], tableau[:, count] = program.hessian.matrix + np.diag(program.ridge), program.linear
-    least = SINGULAR * tableau.diagonal()
-    level, force = tableau[:, count], np.zeros(count + 1)  # the lasso's pull on the free coordinates
-    free, walls = np.zeros(count), np.array([lasso, -lasso])
-    walls[:, (lasso == 0) | (program.low == program.high)] = np.inf
 
-    def pivot(at: int) -> bool:
-        row, column, corner = tableau[at].copy(), tableau[:, at].copy(), tableau[at, at]
-        if not free[at] and corner <= least[at]:
+    def __init__(self, program: NetProgram, most: int) -> None:
+        self.program, self.count = program, 0
+        self.free = np.zeros(len(program.linear))
+        self.changes, self.pivots = np.empty((most, len(self.free))), np.empty(most)
+
+    def sweep(self, at: int, sides: Matrix) -> bool:
+        """Free a coordinate, or hold it again, and update the right-hand ``sides``; unless others reproduce it."""
+        changes, was_free = self.changes[: self.count], self.free[at]
+        own = self.program.hessian.row(at)
+        row = own - (changes[:, at] / self.pivots[: self.count]) @ changes
+        pivot = row[at] + self.program.ridge[at] - 2 * was_free
+        if not was_free and pivot <= SINGULAR * own[at]:
             return False
-        blas.dger(-1 / corner, column, row, a=tableau, overwrite_a=True)
-        tableau[at], tableau[:, at] = row / -corner, column / corner
-        tableau[at, at], free[at] = 1 / corner, 1 - free[at]
+        row[at] = pivot + 2 * was_free - 1
+        sides -= sides[:, at, None] / pivot * row
+        self.changes[self.count], self.pivots[self.count], self.free[at] = row, pivot, 1 - was_free
+        self.count += 1
         return True
 
-    for at in np.flatnonzero((lasso == 0) & (program.low < program.high)).tolist():
-        pivot(at)
-    size, smallest, ends, lines = np.inf, sizes.min(), [], []
+
+def lasso_guesses(program: NetProgram, sizes: Vector) -> Matrix:
+    """With the program's lasso times each size; NaN for sizes that it does not reach.
+
+    This is the homotopy of Osborne, Presnell and Turlach: the path is straight between the sizes at which a coordinate
+    reaches zero or leaves it. ``level + size * drift`` is minus each free coordinate, and each other's gradient.
+    """
+    lasso, count, moves = program.lasso, len(program.linear), program.low < program.high
+    most = PIVOTS_PER_WEIGHT * program.hessian.rank
+    swept, sides = SweptHessian(program, most + 1), np.array([program.linear, np.zeros(count)])
+    (level, drift), force = sides, np.zeros(count)
+    walls = np.where((lasso > 0) & moves, [lasso, -lasso], np.inf)  # the forces with which each could enter
+    for at in np.flatnonzero((lasso == 0) & moves).tolist():
+        swept.sweep(at, sides)
+    x, order = np.full((len(sizes), count), np.nan), np.argsort(sizes).tolist()
+    size = np.inf
     with np.errstate(divide="ignore", invalid="ignore"):
-        while size > smallest and len(ends) < PIVOTS_PER_WEIGHT * count:
-            drift = tableau @ force
-            events = level / (drift + walls)
+        while order and swept.count < most:
+            events = level / -(drift + walls)
             events = np.where(events < size * LATER, events, 0.0)
             side, at = divmod(int(events.argmax()), count)
-            size = events[side, at]
-            ends.append(size)
-            lines.append((level * free, drift * free))
-            if size <= 0:
+            size = max(events[side, at], 0.0)
+            while order and sizes[order[-1]] >= size:
+                reached = order.pop()
+                x[reached] = (level + sizes[reached] * drift) * -swept.free
+            if not order:
                 break
-            if not pivot(at):
-                walls[:, at] = np.inf
-            elif free[at]:
-                force[at], walls[:, at] = -walls[side, at], 0.0
+            if swept.free[at]:
+                swept.sweep(at, sides)
+                drift[at] -= force[at]
+                walls[:, at] = lasso[at], -lasso[at]
             else:
-                force[at], walls[:, at] = 0.0, (lasso[at], -lasso[at])
-    chosen = np.array(lines)[np.searchsorted(-np.array(ends[:-1]), -sizes)]
-    return chosen[:, 0] - sizes[:, None] * chosen[:, 1]
+                force[at] = walls[side, at]
+                drift[at] += force[at]
+                walls[:, at] = 0.0 if swept.sweep(at, sides) else np.inf
+    return x
 
 
 def ridge_guesses(program: NetProgram, sizes: Vector) -> Matrix:

@@ -23,6 +23,9 @@ class WholeHessian:
         """The product with a vector, or with each row of a matrix."""
         return x @ self.matrix
 
+    def row(self, at: int) -> Vector:
+        return self.matrix[at]
+
     def solve(self, face: Index, ridge: Vector, right: Vector) -> Vector:
         """Solve with the block of the coordinates ``face``, plus ``diag(ridge)``."""
         return solve_definite(self.matrix.take(face, 0).take(face, 1), right, ridge)
@@ -46,6 +49,9 @@ class WideHessian:
         used = np.flatnonzero(x) if x.ndim == 1 else ()
         image = x[used] @ self.root[used] if 0 < 4 * len(used) < len(x) else x @ self.root
         return image @ self.root.T
+
+    def row(self, at: int) -> Vector:
+        return self.root @ self.root[at]
 
     def solve(self, face: Index, ridge: Vector, right: Vector) -> Vector:
         root, held = self.root[face], ridge > SLIGHT * self.diagonal[face]

@@ -16,10 +16,10 @@ from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.separable.active_set import NetProgram
 from eermstat.core.solve.separable.engine import ROUNDING, ActiveSet
 from eermstat.core.solve.separable.guesses import lasso_guesses, ridge_guesses
-from eermstat.core.solve.separable.hessians import WholeHessian
 from eermstat.core.solve.separable.proof import proof_of
 
 PRECISION = TOLERANCE / 10  # of the slopes, summed over the coordinates as the certificate sums them
+NEAR = 1e-4  # a guess that is further out is a worse start than the fit before it
 SLOW = 0.1  # a step that leaves this share of the error asks for a new curvature
 MOST_STEPS = 30
 FLAT = 1e-6  # of a typical curvature
@@ -74,21 +74,19 @@ class Sweep:
         )
 
     def _solve(self, program: NetProgram) -> Matrix:
-        unit, x = self._sized(program, 1.0), None
+        x = np.full((len(self.sizes), len(program.linear)), np.nan)
         if not (np.isfinite([program.low, program.high]) & (program.low < program.high)).any():
-            if self.name == "l2" and not program.lasso.any():
-                x = ridge_guesses(unit, self.sizes)
-            elif self.name == "l1" and isinstance(program.hessian, WholeHessian):
-                x = lasso_guesses(unit, self.sizes)
-        if x is None:
-            x, last = np.zeros((len(self.sizes), len(program.linear))), np.zeros(len(program.linear))
-            for at in np.argsort(-self.sizes):
-                x[at] = last = self._sized(program, self.sizes[at]).minimise(last)[0]
-            return x
+            if self.name == "l1":
+                x = lasso_guesses(self._sized(program, 1.0), self.sizes)
+            elif not program.lasso.any():
+                x = ridge_guesses(self._sized(program, 1.0), self.sizes)
         programs, x = self._sized(program, self.sizes[:, None]), np.clip(x, program.low, program.high)
         errors = np.abs(programs.descent(x, programs.gradient(x))).sum(axis=1)
-        for at in np.flatnonzero(~(errors < PRECISION / len(x))):
-            x[at] = self._sized(program, self.sizes[at]).minimise(np.nan_to_num(x[at]))[0]
+        last = np.zeros(len(program.linear))
+        for at in np.argsort(-self.sizes):
+            if not errors[at] < PRECISION / len(x):
+                x[at] = self._sized(program, self.sizes[at]).minimise(x[at] if errors[at] < NEAR else last)[0]
+            last = x[at]
         return x
 
     def _follow(self, program: NetProgram) -> tuple[Matrix, Vector, NetProgram]:
