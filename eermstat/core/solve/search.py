@@ -81,8 +81,6 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
             return at(side * np.inf)
         step = min(4 * step, LONG_STEP)
     root = brentq(beyond, here, here + side * step, xtol=LOG_ERROR)
-    if (
-        abs(beyond(root)) > JUMP
-    ):  # plain ERM has many optima, and the path starts from the one with the least V
-        root += 1.0 if isinstance(goal, Dual) else -1.0
-    return at(root)
+    # Where plain ERM has many optima, V jumps at once to the least of theirs, and a bound in between is slack.
+    jumps = isinstance(goal, Dual) and abs(beyond(root)) > JUMP
+    return at(root + 1.0 if jumps else root)

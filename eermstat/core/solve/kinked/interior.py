@@ -27,6 +27,7 @@ MOST_STEPS, PATIENCE = 150, 3  # it takes 10 to 30, and stops after a few that g
 # Errors in the gap and the gradient: from which it tries the exact solution, at which it stops, and at which it fails.
 NEAR, EXACT, FAILED = 1e-7, 1e-14, 1e-9
 DEPENDENT = 1e-11  # a smaller share of the greatest singular value is rounding
+DOUBTS = (0, -1, 1, -2, 2, -3)  # changes to the number of rows that are taken to be on their kinks
 TO_BOUNDARY = 0.9995  # the share of the way to the boundary that a step may go
 LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or leaves no digits for the rest
 
@@ -43,7 +44,7 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
     narrow = width / (1 + tilt + np.hypot(1, tilt))
     room = np.where(residual > 0, [narrow, width - narrow], [width - narrow, narrow])
     parts, signs = level / room, np.array([[1.0], [-1.0]])
-    is_linear, best, least, idle = not hessian.any(), (v, room), np.inf, 0
+    is_linear, best, least, idle = not hessian.any(), (v, room, width), np.inf, 0
     steps = 0
     while (steps := steps + 1) < MOST_STEPS:
         pull = hessian @ v
@@ -53,12 +54,12 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
         gap = products.sum()
         error = max(gap, np.abs(force).max(initial=0) / max(1.0, np.abs(pull).max(initial=0)))
         idle = idle + 1 if least < FAILED and error > least / 2 else 0
-        if error < least:
-            best, least = (v, room), error
-        if least < EXACT or idle == PATIENCE or not np.isfinite(error):
-            break
         ratio = parts / room
         stiffness = 1 / (ratio[0] + ratio[1])
+        if error < least:
+            best, least = (v, room, stiffness), error
+        if least < EXACT or idle == PATIENCE or not np.isfinite(error):
+            break
         if error < NEAR and (exact := _on_face(rows, hessian, v, rows.above - room[0], stiffness > width)):
             return *exact, steps
         stiff = x * stiffness
@@ -78,16 +79,25 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
                 left = np.vdot(parts + primal * to_parts, room + dual * to_room) / gap
                 wanted = (left**3 * gap / parts.size - products - to_parts * to_room) / room
         v, parts, room = v + primal * step, parts + primal * to_parts, room + dual * to_room
+    # Some row is all but on its kink, or all but free to leave it. It is the first or the last of those that seem so.
+    v, room, stiffness = best
+    order, count = np.argsort(-stiffness / width), np.count_nonzero(stiffness > width)
+    for change in DOUBTS:
+        on = np.isin(np.arange(len(width)), order[: max(count + change, 0)])
+        if exact := _on_face(rows, hessian, v, rows.above - room[0], on):
+            return *exact, steps
     if not least < FAILED:
         raise Stalled
-    return best[0], rows.above - best[1][0], steps
+    return v, rows.above - room[0], steps
 
 
 def _on_face(
     rows: KinkRows, hessian: Matrix, v: Vector, multipliers: Vector, on: Vector
 ) -> tuple[Vector, Vector] | None:
     """The nearest point at which the rows ``on`` lie exactly on their kinks, with its multipliers, if it is optimal."""
-    multipliers = np.where(on, multipliers, np.where(rows.place > v @ rows.x, rows.above, rows.below))
+    multipliers = np.where(
+        on, multipliers, np.where(2 * multipliers > rows.above + rows.below, rows.above, rows.below)
+    )
     # Weighted so that each multiplier moves in proportion to its range.
     width = (rows.above - rows.below)[on]
     left, singular, right = np.linalg.svd(rows.x[:, on] * width, full_matrices=len(width) < len(v))

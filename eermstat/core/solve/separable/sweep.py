@@ -43,6 +43,7 @@ class Sweep:
     sizes: Vector
     lam: Vector
 
+    @np.errstate(all="ignore")  # a step that overflows is caught by its error
     def run(self) -> Swept:
         """Raises `Stalled` where the fits need the care that the engines give to one at a time."""
         engine, objective = self.engine, self.engine.objective
