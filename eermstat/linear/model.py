@@ -366,6 +366,8 @@ class Model:
             raise DataError(
                 f"the known terms account for the response {self.endog_names}, so there is nothing to predict."
             )
+        if self.design.fixed and not layout.span(moments.factor, layout.features, self._is_wide).kept.size:
+            raise DataError("the known factors reproduce every feature, so the model has no weights.")
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
         if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:

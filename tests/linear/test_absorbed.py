@@ -86,7 +86,9 @@ def test_it_is_the_same_terms_on_both_sides(panel, response, family, known):
 def test_every_option_gives_the_fit_of_columns(panel, response, family, options, fit):
     models = both(panel, response, "factor(person) + factor(period)", family=family, **options)
     ours, theirs = (model.fit(**fit) for model in models)
-    assert_same(ours, theirs, panel)
+    # Where a family's risks or its scale enter HC3, their small correction leaves the absorbed effects out.
+    assert_same(ours, theirs, panel, errors=not family or (fit and "calibrate" not in fit))
+    assert_allclose(ours.bse[SLOPES], theirs.bse[SLOPES], rtol=0.02)
     assert_allclose(
         [ours.following, ours.flattening], [theirs.following, theirs.flattening], rtol=1e-6, atol=1e-9
     )
@@ -157,6 +159,19 @@ def test_what_the_factors_reproduce_is_aliased(panel):
         es.eerm("born ~ a | u", data, known="factor(person)").fit()
     with pytest.raises(es.DataError, match="no weights"):
         es.eerm("y ~ 1 | u", data, known="factor(person)").fit()
+    with pytest.raises(es.DataError, match="reproduce every feature"):
+        es.eerm("y ~ born | u", data, known="factor(person)").fit()
+    with pytest.raises(es.DataError, match="varies within no level"):
+        es.eerm("I(born > 1e6) ~ a | u", data, family="binomial", known="factor(person)").fit()
+
+
+def test_complete_separation_within_levels_leaves_only_shrunken_fits(panel):
+    model = es.eerm("I(b > 0 & person > 2) ~ a + b | u", panel, family="binomial", known="factor(person)")
+    with pytest.raises(es.DataError, match="perfect separation"):
+        model.fit(lam=0)
+    res = model.fit()
+    assert_allclose(res.kept, 0.95)
+    assert np.isfinite(res.resid_pearson).all()
 
 
 @pytest.mark.parametrize(("response", "family"), MODELS[1:])

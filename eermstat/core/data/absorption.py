@@ -178,15 +178,15 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> Sample:
 
     totals, squares, *found = plain.sum(first)
     if known:
-        sweeps = replace(sweeps, known=_sweep(known, *found[0], keeps_mean=False))
+        sweeps = replace(sweeps, known=_sweep(known, found[0], keeps_mean=False))
 
     def second(batch: Batch) -> Sums:
         batch = sweeps(batch)
         seen = ((factors, batch.seen_by(user)) for user, factors in enumerate(owners) if factors)
         return Sums(_sums(factors, rows, rows.weights) for factors, rows in seen)
 
-    found = iter(plain.sum(second) if any(owners) else ())
-    users = tuple(_sweep(factors, *next(found), keeps_mean=True) if factors else None for factors in owners)
+    own = iter(plain.sum(second) if any(owners) else ())
+    users = tuple(_sweep(factors, next(own), keeps_mean=True) if factors else None for factors in owners)
     sweeps = replace(sweeps, users=users)
     cells = plain.count * len(totals) * (1 + sum(map(bool, owners)))
     source = Mapped(plain, sweeps, kept=not plan.lazy and cells <= MOST_KEPT)
@@ -197,7 +197,7 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> Sample:
 def sweep_under(sample: Sample, weights: Callable[[Batch], Vector]) -> Sweep:
     """The regression of an absorbed sample's columns on its known factors, under other weights."""
     known = tuple(range(sample.absorption.sweeps.plan.known))
-    return _sweep(known, *sample.sum(lambda batch: _sums(known, batch, weights(batch))), keeps_mean=False)
+    return _sweep(known, sample.sum(lambda batch: _sums(known, batch, weights(batch))), keeps_mean=False)
 
 
 def localised(sample: Sample, local: Sweep) -> Sample:
@@ -214,10 +214,9 @@ def _sums(factors: Sequence[int], batch: Batch, weights: Vector | None) -> Sums:
     return Sums((levels, *column_sums(chosen, batch.z, weights)))
 
 
-def _sweep(
-    factors: tuple[int, ...], weights: LevelWeights, sums: Matrix, squares: Vector, keeps_mean: bool
-) -> Sweep:
+def _sweep(factors: tuple[int, ...], totals: Sums, keeps_mean: bool) -> Sweep:
     """The column of ones stays as it is. A level that these rows lack gets its factor's mean effect."""
+    weights, sums, squares = totals
     regression = LevelRegression(weights)
     if not regression.weight:
         return Sweep(factors, regression, np.zeros((1 + len(sums), len(weights.totals))))

@@ -20,14 +20,15 @@ from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import DAMPING, Objective, RowLoss, SmoothObjective
-from eermstat.errors import SolverError
+from eermstat.errors import DataError
 
 ENDLESS = 200.0  # stands for the infinite effect of a level whose responses are all 0, or all 1
 # Both are falls in the risk that a further step would bring, as shares of the risk.
 SETTLED = 1e-15  # the model allows for that step, so its slope is wrong by about as much
 NEARLY = 1e-7  # the next step will settle it
+FLATTEST = 1e-200  # a level's curvature, below which it gives no step
 ROUNDING = 1e-12  # in a sum of losses
-MOST_STEPS, MOST_REMEMBERED = 200, 16
+MOST_STEPS, MOST_REMEMBERED = 100, 16
 LINKS = np.linspace(-30, 30, 601)  # a grid on which to invert any family's mean
 
 
@@ -163,6 +164,7 @@ class ProfiledObjective(SmoothObjective):
         return LevelRows(self.loss, 0.0, self.geometry.predictor @ v, effects, self._factors)
 
     def _profile(self, v: Vector) -> Profile:
+        """From the nearest effects that are known; or, since those of a far v may be no start at all, afresh."""
         last, effects, near = self.found.last, self.found.effects.get(self._key(v)), True
         if last and last.loss == self.loss and np.array_equal(last.model.point, v):
             return last
@@ -171,36 +173,34 @@ class ProfiledObjective(SmoothObjective):
             effects = last.effects - (self.geometry.predictor @ step) @ last.sweep.effects
             near = bool((step @ last.model.curvature @ step) ** 2 < SETTLED * last.model.value**2)
         with np.errstate(all="ignore"):
-            profile = self._search(
-                v, self._first_effects if effects is None else effects, near and bool(last)
-            )
-        if np.isfinite(profile.model.value):
-            recent = list(self.found.effects.items())[-MOST_REMEMBERED:]
-            self.found.last, self.found.effects = profile, dict([*recent, (self._key(v), profile.effects)])
+            profile = None if effects is None else self._search(v, effects, near)
+            profile = profile or self._search(v, self._first_effects, False)
+        if profile is None:
+            return self._outside(v, self._first_effects if effects is None else effects)
+        recent = list(self.found.effects.items())[-MOST_REMEMBERED:]
+        self.found.last, self.found.effects = profile, dict([*recent, (self._key(v), profile.effects)])
         return profile
 
-    def _search(self, v: Vector, effects: Vector, whole: bool) -> Profile:
+    def _search(self, v: Vector, effects: Vector, whole: bool) -> Profile | None:
         """Newton's method on the effects. A pass is ``whole``, with the features' sums, if it may be the last."""
         best, base, step = np.inf, effects, np.zeros(len(effects))
         for _ in range(MOST_STEPS):
             value, scores, weights, *sums = self._base.sum(self._reader(self._rows(v, effects), whole))
-            if not value <= best + ROUNDING * (best + self.sample.weight):
-                if not step.any():
-                    return self._outside(v, effects)
-                step, whole = step / 2, False
-                effects = base + np.arcsinh(step)
-                continue
-            if np.isinf(value):
-                return self._outside(v, effects)
-            regression = LevelRegression(weights)
-            step, best, base = regression.solve(scores, value + NEARLY * self.sample.weight), value, effects
-            fall, unit = step @ scores, max(value, NEARLY * self.sample.weight)
-            step = step * (self.endless == 0)
+            if np.isfinite(value) and value <= best + ROUNDING * (best + self.sample.weight):
+                regression, unit = LevelRegression(weights), value + NEARLY * self.sample.weight
+                if np.abs(scores[weights.totals < FLATTEST]).sum() > ROUNDING * unit:
+                    return None  # a level is so far off that its loss is straight
+                step, best, base = regression.solve(scores, unit), value, effects
+                fall, step = step @ scores, step * (self.endless == 0)
+                if whole and fall < SETTLED * unit:
+                    return self._finished(v, base + np.arcsinh(step), value - fall, step, regression, *sums)
+                whole = fall < NEARLY * unit
+            elif step.any():
+                step, whole = step / max(2, np.sqrt(np.abs(step).max())), False
+            else:
+                return None
             effects = base + np.arcsinh(step)  # which is the step itself, unless that is long
-            if whole and fall < SETTLED * unit:
-                return self._finished(v, effects, value - fall, step, regression, *sums)
-            whole = fall < NEARLY * unit
-        raise SolverError(f"the effects of the known factors did not settle in {MOST_STEPS} Newton steps.")
+        return None
 
     def _reader(self, rows: LevelRows, whole: bool) -> Callable[[Batch], Sums]:
         index, projection = feature_projection(self.geometry)
@@ -233,7 +233,7 @@ class ProfiledObjective(SmoothObjective):
         return Profile(self.loss, effects, Quadratic(v.copy(), value / weight, gradient, curvature), sweep)
 
     def _outside(self, v: Vector, effects: Vector) -> Profile:
-        """Where the loss overflows, so that a line search turns back."""
+        """Where the loss overflows or the effects do not settle: a line search turns back, and nothing is certified."""
         unknown = Quadratic(v, np.inf, np.full(len(v), np.nan), np.full((len(v), len(v)), np.nan))
         return Profile(self.loss, effects, unknown, self.sample.absorption.sweeps.known)
 
@@ -243,4 +243,10 @@ def profiled(objective: Objective) -> Objective:
     absorption = objective.sample.absorption
     if absorption is None or absorption.sweeps.known is None or objective.loss.shifts:
         return objective
-    return ProfiledObjective(objective.loss, objective.sample, objective.geometry)
+    found = ProfiledObjective(objective.loss, objective.sample, objective.geometry)
+    regression = absorption.sweeps.known.regression
+    if any(np.all(found.endless[at] | (regression.totals[at] == 0)) for at in regression.places):
+        raise DataError(
+            "the response varies within no level of a known factor, so there is nothing to predict."
+        )
+    return found

@@ -74,9 +74,8 @@ def escape(
     if holds_back(found.v, far) or _some_loss_rises(objective, found.v, far):
         return None
     separated = separated_rows(objective, model.point, endless)
-    faultless = (
-        not objective.ordinary and model.value < NO_LOSS
-    )  # some of Cox's rows have no loss at any weights
+    # Some of Cox's rows have no loss at any weights, and nor have those of a level whose own effect is infinite.
+    faultless = (not objective.ordinary or objective.sample.absorbed) and model.value < NO_LOSS
     if faultless or objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
         raise separation_along(setting, geometry, direction)
     return Escape(model, endless)

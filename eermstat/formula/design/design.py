@@ -156,7 +156,8 @@ class Design:
         numbers = [*self.features.evaluated, *(() if self.exposed is None else [self.exposed])]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
         numbers += self.response.survival if answered else ()
-        weights, signals = () if need == "features" else self.weighting, ()
+        weights = () if need == "features" else self.weighting
+        signals: tuple[tuple[int, ...], ...] = ()
         if need in ("signals", "all"):
             signals = tuple(tuple(set(part.evaluated) - set(numbers)) for part in self.signals)
             numbers += [n for part, own in zip(self.signals, signals) if self.has(data, part) for n in own]

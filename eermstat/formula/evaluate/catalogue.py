@@ -98,7 +98,8 @@ class Catalogue:
         if roles.freq_weights is not None:
             self.frequency = self._add(str(roles.freq_weights), Expression("column", str(roles.freq_weights)))
             self.weights += (self.frequency,)
-        self.offset, self.exposure = self._offset(formula.features.offsets), None
+        self.offset = self._offset(formula.features.offsets)
+        self.exposure: int | None = None
         if roles.exposure is not None:
             self._add_exposure(str(roles.exposure))
         if roles.weights is not None:
@@ -107,7 +108,8 @@ class Catalogue:
     def terms(self, side: Side) -> list[tuple[int, ...]]:
         """Each term of a side, after the known ones, as the numbers of its variables. The intercept has none."""
         strata = {(key,) for key in self._strata} if side is self.formula.features else set()
-        known, distinct = self.formula.known, {}
+        known = self.formula.known
+        distinct: dict[frozenset[Any], tuple[Any, ...]] = {}
         for term in (*(known.terms if known else ()), *side.terms):
             distinct.setdefault(frozenset(term), term)
         terms = [

@@ -8,6 +8,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.objective.cox import CoxRows
+from eermstat.core.objective.losses import TINY
 from eermstat.core.objective.risks import RowLoss
 from eermstat.linear.fit import survival
 
@@ -26,7 +27,11 @@ def of_block(name: str, rows: RowLoss, mean_weight: float, block: Any) -> Matrix
     y, eta = loss.arguments(batch, centred, origin)
     values = y - loss.mean(eta)
     if name != "resid":
-        squares = loss.value(y, eta) if name == "resid_deviance" else values**2 / loss.variance(eta)
+        squares = (
+            loss.value(y, eta)
+            if name == "resid_deviance"
+            else values**2 / np.maximum(loss.variance(eta), TINY)
+        )
         values = np.sign(values) * np.sqrt(mean_weight * batch.weigh(np.maximum(squares, 0)))
     return values[:, None]
 

@@ -9,7 +9,6 @@ from eermstat.core.data.sample import Nesting, Sample
 from eermstat.core.geometry.canonical import Layout, Swept
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Loss, Squared
-from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
 
@@ -31,8 +30,6 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
         sample = replace(sample, nesting=_nesting(design, rows))
     if not (terms := design.absorbed):
         return sample
-    if not design.features.names:
-        raise DataError(f"with {terms[0].name} absorbed the model has no weights. Add a feature.")
     what = f"absorbing {terms[0].name} from {design.width:,} columns"
     check_memory(
         TABLES * design.width * sum(term.size for term in terms), what, "Drop terms, or merge levels"

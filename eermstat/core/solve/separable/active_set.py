@@ -18,7 +18,10 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.separable.hessians import Hessian
 
-SETTLED, ROUNDING = 5e-13, 4e-15  # a slope is zero below the first, or below that share of the largest linear term
+SETTLED, ROUNDING = (
+    5e-13,
+    4e-15,
+)  # a slope is zero below the first, or below that share of the largest linear term
 MOST_REFINEMENTS = 4  # of one face's solution, after which what is left of its slope is rounding too
 STEPS_PER_WEIGHT, SPARE_STEPS = 20, 200  # a safeguard: a cold start takes far fewer
 LEAST_RELEASED = 10  # corners at a time; or as many as are free already, so that the face can double
