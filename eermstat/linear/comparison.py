@@ -94,6 +94,9 @@ class Comparison:
         The ways in which the fits are not comparable.
     """
 
+    _data: Any = None  # a stored comparison has neither
+    _folds: Any = None
+
     def __init__(
         self,
         fits: dict[str, Results],
@@ -116,6 +119,11 @@ class Comparison:
     def __repr__(self) -> str:
         return str(self.summary())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Every figure, but no rows."""
+        state = vars(self) | {"_pairs": self._pairs}
+        return {name: value for name, value in state.items() if name not in ("_data", "_folds", "_held_out")}
+
     def _repr_html_(self) -> str:
         return self.summary().as_html()
 
@@ -125,7 +133,7 @@ class Comparison:
         The two are measured on the same ``nobs`` rows, which gives their ``baseline`` and ``value``. Errors allow for
         the model's ``groups``. They say how well these fits are told apart, and not how refitting would vary them.
         """
-        if self._data is None and self._folds is None:
+        if self._data is None and self._folds is None and not self._pairs:
             raise EERMError("differences are in held-out figures, so pass data or folds to compare.")
         rows = []
         for key, found in self._pairs.items():
@@ -140,6 +148,8 @@ class Comparison:
 
     @cached_property
     def _pairs(self) -> dict[tuple[str, str], Any]:
+        if self._data is None and self._folds is None:
+            return {}
         base, *rest = self.fits
         clustered = next((fit for fit in self.fits.values() if fit.record.design.groups is not None), None)
         ways = [] if clustered is None else clusters_in(clustered.record, self._data)
@@ -158,14 +168,10 @@ class Comparison:
         one_risk = all(
             (e.setup.loss, e.design.exposure) == (first.setup.loss, first.design.exposure) for e in rest
         )
-        own = self._held_out[names[0]].names
-        wanted = [
-            name
-            for kind in (*ACCURACY[not one_risk :], *ANTICIPATION)
-            for name in own
-            if name.startswith(kind)
-        ]
-        return [measure for measure in wanted if all(measure in self._held_out[name].names for name in names)]
+        known = self.table.loc[list(names)].filter(regex="^held_out_").dropna(axis=1)
+        measures = [column.removeprefix("held_out_") for column in known]
+        kinds = (*(ACCURACY if one_risk else ACCURACY[1:]), *ANTICIPATION)
+        return [measure for kind in kinds for measure in measures if measure.startswith(kind)]
 
     @cached_property
     def _binary(self) -> dict[str, bool]:
@@ -198,7 +204,7 @@ class Comparison:
             )
         dealer = next((each for each in trainings if each.rows.n_groups is not None), trainings[0])
         splits = row_splits(dealer.optimiser, self._folds, self._seed)
-        if not splits or sum(1 * test for _, test in splits).max() > 1:
+        if not splits or np.sum([test for _, test in splits], axis=0).max() > 1:
             raise EERMError(
                 "compare pairs each row's held-out figures, so folds must test no row more than once."
             )
@@ -262,7 +268,7 @@ class Comparison:
             Table("Weights", self.params.loc[patterns.chosen(list(self.params.index), keep, drop)]),
             Table("Trade-off", self.table.drop(columns="signal").astype(object).T),
         ]
-        if (self._data is not None or self._folds is not None) and self._pairs:
+        if self._pairs:
             ends = {"conf_low": f"[{alpha / 2:g}", "conf_high": f"{1 - alpha / 2:g}]"}
             columns = {"estimate": "difference", **ends, "p_value": "P", "nobs": "rows"}
             table = self.differences(alpha)[list(columns)].rename(columns=columns)
@@ -286,11 +292,13 @@ class Comparison:
             x, y = ("entropy", y) if shared[0] == y else ("anticipation_error", shared[0])
             labels = {"xlabel": f"held-out {x.replace('_', ' ')}; lower is easier to anticipate"}
             x, y, labels["ylabel"] = f"held_out_{x}", f"held_out_{y}", f"held-out {y.replace('_', ' ')}"
-            if self.table[[x, y]].isna().any(axis=1).all():  # the rows lack the response, or the signal
+            if (
+                self.table.reindex(columns=[x, y]).isna().any(axis=1).all()
+            ):  # the rows lack the response, or the signal
                 return self.plot(held_out=False, ax=ax)
         curves = {}
         for name, fit in self.fits.items():
-            if fit.record.has_rows and (not held_out or (self._folds is None and y == "held_out_risk")):
+            if fit.record.has_rows and (not held_out or (self._data is not None and y == "held_out_risk")):
                 path = path_through(fit.record)[0]
                 table = path.evaluate(self._data) if held_out else path.table
                 cond_var = _total_cond_var(table.T) if held_out else table["cond_var"]

@@ -130,7 +130,7 @@ def row_splits(optimiser: Optimiser, folds: Any, seed: int) -> list[list[Vector]
         return [[_uses(part, sample.count) for part in pair] for pair in pairs]
     fold = _dealt(optimiser, folds, seed)
     if sample.n_groups is not None:
-        fold = fold[np.concatenate(sample.sum(lambda batch: [batch.groups]))]
+        fold = np.concatenate(sample.sum(lambda batch: [fold[batch.groups]]))
     return [[fold != each, fold == each] for each in range(int(fold.max()) + 1)]
 
 

@@ -45,7 +45,7 @@ def deletions(fit: LocalFit) -> Callable[[Batch], tuple[Matrix, Vector]]:
             evaluate = residuals(batch, evaluate)
         change = stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(to_v)
         rise = total * np.einsum("ij,ij->j", curvature @ change, change)
-        if absorption:  # the effects of the row's own levels move too
+        if absorption and absorption.rank:  # the effects of the row's own levels move too
             _, score, bend = evaluate(rows)
             rise += scale * score**2 / np.maximum(bend, TINY) * absorption.sweeps.leverage(batch, bend)
         return change, rise

@@ -81,7 +81,10 @@ class LocalFit:
         inverse = self.face.inverse(self.model.curvature, self.solution.lam)
         if self.rescaled is None or self.shown.model is None:
             return inverse
-        return calibrated.response(self.rescaled, self.shown.model, inverse)
+        rescaled = self.rescaled
+        if (endless := self.solution.endless) is not None:  # an infinite weight is not stretched
+            rescaled = rescaled._replace(directions=np.hstack([endless, rescaled.directions]))
+        return calibrated.response(rescaled, self.shown.model, inverse)
 
     @property
     def df_effective(self) -> float:

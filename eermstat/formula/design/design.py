@@ -146,7 +146,7 @@ class Design:
         return [term for term in self.absorbed if term.users is None]
 
     def rows(self, new: Any, need: str = "features") -> Rows:
-        """Rows of other data, read for the "features" alone, or with the "response", the "signals" or "all".
+        """Rows of other data, read for the "features" alone, or with the "weights", "response", "signals" or "all".
 
         A signal may have gaps, and its columns may be absent. Either leaves rows unrated. A table without the response
         needs no weights.
@@ -161,9 +161,9 @@ class Design:
         if need in ("signals", "all"):
             signals = tuple(tuple(set(part.evaluated) - set(numbers)) for part in self.signals)
             numbers += [n for part, own in zip(self.signals, signals) if self.has(data, part) for n in own]
-            if not self.has(data, self.response):
-                labels = Header(data).labels.keys()
-                weights = tuple(n for n in weights if set(self.evaluated[n].expression.columns()) <= labels)
+        if weights and not self.has(data, self.response):
+            labels = Header(data).labels.keys()
+            weights = tuple(n for n in weights if set(self.evaluated[n].expression.columns()) <= labels)
         response = self.recipes[self.response.column][0][0]
         spec, frames = self._evaluate(
             data, [*numbers, *weights], weights, signals=signals, exposure=self.exposed, response=response

@@ -59,7 +59,9 @@ class Scenario:
         return [n for n in self.frame.values if column in self.design.evaluated[n].expression.columns()]
 
     def numbers(self, column: str) -> np.ndarray | None:
-        """A column's values, if they are numbers."""
+        """A column's values, if they are numbers; of times, the days since 1970."""
+        if (epoch := self._epoch(column)) is not None:
+            return ((self.partition.series(column) - epoch) / pd.Timedelta(days=1)).to_numpy(float)
         values = self.partition.value(column)
         return values.astype(float) if isinstance(values, np.ndarray) and values.dtype.kind in "fiu" else None
 
@@ -101,8 +103,14 @@ class Scenario:
             found[number] = _derivative(self.frame.values[number], near, step)
         return found, step
 
+    def _epoch(self, column: str) -> pd.Timestamp | None:
+        values = self.partition.series(column)
+        return pd.Timestamp(0, tz=values.dt.tz) if pd.api.types.is_datetime64_any_dtype(values) else None
+
     def _partition_with(self, column: str, values: Any) -> Partition:
         table = self.partition.frame.copy(deep=False)
+        if (epoch := self._epoch(column)) is not None and np.asarray(values).dtype.kind == "f":
+            values = epoch + pd.to_timedelta(values, unit="D")
         table[self.partition.labels[column]] = values
         return Partition(table, self.partition.labels)
 

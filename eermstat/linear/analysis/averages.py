@@ -132,12 +132,16 @@ class Sides(NamedTuple):
     factor: Any
     tangent: bool
 
+    @property
+    def weights(self) -> Vector:
+        return self.base.weigh(np.ones(len(self.base)))
+
 
 def rows_of(fit: Fit, data: Any) -> Rows:
     """The rows to average over: those of ``data``, or else the training rows."""
     if data is None:
         return fit.training("Pass the rows to average over as data=, or fit the model again.").rows
-    if not (rows := fit.design.rows(data, need="signals")).count:
+    if not (rows := fit.design.rows(data, need="weights")).count:
         raise DataError("there are no rows to average over: each has a gap in a feature.")
     return rows
 
@@ -158,7 +162,7 @@ class Averager:
         return Averages(*(total / weight for total in totals))
 
     def at_mean_row(self, probers: Sequence[Prober]) -> Averages:
-        """The figure in one row, whose columns and offset are the means of all."""
+        """The figure in one row, whose columns and offset are the means of all. Each probe must have two ends."""
         *totals, tangents, weight = self._sum(partial(_column_totals, len(self.gauge.coefs)), probers)
         found = []
         for *rows, factor, tangent in zip(*(total / weight for total in totals), tangents):
@@ -204,7 +208,7 @@ def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matr
     ends = [(batch, sign * factor) for batch, sign in ((after, 1), (before, -1)) if batch is not None]
     etas = [gauge.predictors(batch) for batch, _ in ends]
     if not tangent:
-        values = sum(by * gauge.values(eta) for (_, by), eta in zip(ends, etas))
+        values: Any = sum(by * gauge.values(eta) for (_, by), eta in zip(ends, etas))
         return values, [(batch, by * gauge.slopes(eta)) for (batch, by), eta in zip(ends, etas)]
     eta, move = gauge.predictors(base), factor * (etas[0] - etas[1])
     slopes, step = gauge.slopes(eta), BEND_STEP * gauge.unit
@@ -219,7 +223,7 @@ def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matr
 
 def _totals(gauge: Gauge, sides: Sides) -> tuple[Vector, Matrix, Vector]:
     """The weighted sums of the figures, of their gradients, and of the changes in Z."""
-    (values, parts), weights = _figures(gauge, sides), sides.base.weights
+    (values, parts), weights = _figures(gauge, sides), sides.weights
     gradient = np.zeros((len(values), *gauge.coefs.shape))
     for batch, slopes in parts:
         for value, predictor in np.ndindex(slopes.shape[:2]):
@@ -230,10 +234,11 @@ def _totals(gauge: Gauge, sides: Sides) -> tuple[Vector, Matrix, Vector]:
 
 def _column_totals(width: int, sides: Sides) -> tuple[Any, ...]:
     """The weighted sums of each batch's columns, with its offset last."""
-    weights = sides.base.weights
+    weights = sides.weights
     totals = [
         np.append(batch.z.sums(weights), 0.0 if batch.offset is None else batch.offset @ weights)
         for batch in sides[:3]
+        if batch is not None
     ]
     return *totals, np.sum(sides.factor * weights), int(sides.tangent)
 

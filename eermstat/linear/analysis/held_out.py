@@ -111,8 +111,8 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         )
     training, whole = fit.training(), Scorer.of(fit, binary)
     found = HeldOut(np.ones(training.rows.count), whole.statistics)
-    for fold, uses in enumerate(splits):
-        rows = split(training.optimiser.objective.sample, *uses)
+    for fold, (trains, tested) in enumerate(splits):
+        rows = split(training.optimiser.objective.sample, trains, tested)
         trained = training.optimiser.on(rows.train)
         solution = trained.solve(training.form.goal(trained))
         solution.kkt.demand()

@@ -1,6 +1,6 @@
 """The prediction at each value of one input, averaged over the rest: contrasts of levels, and effect curves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ from eermstat.linear.analysis.averages import (
     Averages,
     Gauge,
     Probe,
+    Prober,
     estimates,
     reaches_limit,
     rows_of,
@@ -87,7 +88,7 @@ def _check_levels(each: Input) -> None:
         )
 
 
-def _probers(each: Input, values: Sequence[Any]) -> list[Any]:
+def _probers(each: Input, values: Iterable[Any]) -> list[Prober]:
     return [partial(_at, each, value) for value in values]
 
 
@@ -104,6 +105,8 @@ def effect_curves(
     _check_levels(each)
     values = _grid(fits[0], rows, each) if each.levels is None else range(len(each.levels))
     index = pd.Index(values) if each.levels is None else pd.CategoricalIndex(each.levels, each.levels)
+    if each.number is None and rows.data.dtypes.get(each.name, np.dtype(float)).kind == "M":
+        index = pd.to_datetime(index, unit="D")
     curves = []
     for fit in fits:
         gauge = Gauge.of(fit, arguments.choice("which", which, SCALES), offsets=False)

@@ -85,9 +85,9 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
 
         signal = computed(rows.collect(guessed, [name]))[name]
     rated = signal.notna().to_numpy()
-    fitted, erm = (
-        each and _without_offset(each, rows, class_place(fit, level))[rated] for each in (fit, fit.erm)
-    )
+    place = class_place(fit, level)
+    fitted = _without_offset(fit, rows, place)[rated]
+    erm = _without_offset(fit.erm, rows, place)[rated] if fit.erm else None
     ax = plots.predictions(
         signal[rated], fitted.rename(f"predicted {predicted_name(fit, level)}"), erm, ax=ax
     )

@@ -38,7 +38,7 @@ def effect(
             x = np.arange(len(table)) + (0.0 if erm is None else 0.12 * side)
             entries.append((name, _bars(ax, x, table["estimate"], table, colour, marker)))
             continue
-        x = floats(table.index)
+        x = table.index.to_numpy()
         if table is curve:
             ax.fill_between(x, table["low"], table["high"], color=colour, alpha=0.18, linewidth=0)
         entries.append((name, ax.plot(x, floats(table["estimate"]), dashes, color=colour, linewidth=1.8)[0]))

@@ -115,6 +115,10 @@ def test_a_difference_in_risk_is_the_paired_t_test_on_the_rows_that_both_use(cas
     assert "Held-out differences from small" in str(found) and "anticipation_error" in str(found)
     lazy = es.compare(fits, dd.from_pandas(new, 3), guess={"small": "one", "large": "two"})
     assert_allclose(lazy.differences(), found.differences())
+    stored = pickle.dumps(
+        es.compare(fits, new.assign(secret="a name"), guess={"small": "one", "large": "two"})
+    )
+    assert str(pickle.loads(stored)) == str(found) and b"a name" not in stored
 
 
 def test_frequencies_count_as_rows_and_copies_in_a_cluster_as_one(cases, repeated):

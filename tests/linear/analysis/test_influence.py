@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import eermstat as es
+from eermstat.formula.design import absorbing
 
 LINKS = sm.families.links
 FAMILIES = [
@@ -130,3 +131,20 @@ def test_a_frequency_loses_one_case_and_a_lone_row_has_no_distance(cases, repeat
     assert list(np.flatnonzero(lone.get_influence().cooks_distance[0].isna())) == [0]
     with pytest.raises(es.EERMError, match="training rows"):
         pickle.loads(pickle.dumps(lone)).get_influence()
+
+
+def test_calibration_does_not_stretch_an_infinite_weight(cases):
+    data = cases.assign(yes=cases.yes * (cases.g != "r"))
+    res = es.eerm("yes ~ a + b + g | u", data, family="binomial", known="g").fit(lam=1, calibrate=True)
+    assert_allclose(res.df_effective, res.leverage.sum() + 1, 1e-6)
+
+
+def test_a_signals_absorbed_factor_changes_no_influence(cases, monkeypatch):
+    def distances():
+        res = es.eerm("kind ~ a | factor(person)", cases, family="multinomial").fit(lam=1)
+        return res.get_influence().cooks_distance[0], bool(res.model.design.absorbed)
+
+    columns, _ = distances()
+    monkeypatch.setattr(absorbing, "LARGE_SIGNAL", 20)
+    found, absorbed = distances()
+    assert absorbed and np.allclose(found, columns, 1e-5)

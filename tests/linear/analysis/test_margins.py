@@ -1,6 +1,8 @@
 """Marginal effects, contrasts and term predictions, against statsmodels and against differences of predictions."""
 
 import pickle
+from functools import partial
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -136,6 +138,46 @@ def test_jumps_are_no_slopes_and_are_inputs_of_their_own(cases):
     assert (
         np.isnan(root.margeff[0]) and root.margeff[1] > 0 and "infinite slope" in " ".join(str(root).split())
     )
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_date_acts_by_the_day_through_all_its_terms(cases, zone):
+    days = 300 * cases.k.round(2)
+    data = cases.assign(days=days, date=pd.Timestamp("2020-01-01", tz=zone) + pd.to_timedelta(days, unit="D"))
+    ours, theirs = (
+        es.eerm(f"y ~ ns({x}, 3) + a + a:{x} | u", data).fit() for x in ("as.numeric(date)", "days")
+    )
+    assert_same(ours.get_margeff(), theirs.get_margeff(), 1e-5)
+    first = ours.plot("effect", term="date").lines[0].get_xdata()[0]
+    assert abs(first - data.date.min().to_datetime64()) < pd.Timedelta(seconds=1)
+
+
+def test_other_rows_need_only_the_features(cases):
+    res = es.eerm("yes ~ a + b | many", cases, family="binomial", weights="k").fit()
+    new = cases[["a", "b"]].assign(many="unseen")
+    assert_allclose(res.get_margeff(data=new, variables="a").margeff, slope(res, new, "a"), 1e-6)
+
+
+def test_results_of_the_first_release_give_a_figure_or_say_why_not():
+    for res, new, *_ in pickle.loads(
+        (Path(__file__).parents[1] / "stored" / "results-1.pickle").read_bytes()
+    ):
+        new = pd.DataFrame(new)
+        found = res.get_margeff(data=new)
+        name = next(name for name in found.names if name in new)
+        assert_allclose(
+            found.margeff[found.names.index(name)],
+            slope(res, new, name, new.get(res.record.design.weights)),
+            1e-5,
+        )
+        if res.record.setup.loss.shifts and res.record.design.weights is None:
+            assert res.glance()["aic"].equals(pd.Series([res.aic]))
+        else:
+            with pytest.raises(es.EERMError, match="0.1.0"):
+                res.aic  # noqa: B018
+        for call in (res.get_influence, res.get_margeff, partial(res.predict, new, "terms")):
+            with pytest.raises(es.EERMError, match="model again"):
+                call()
 
 
 def test_a_factor_takes_the_other_terms_of_its_column_along(cases):
