@@ -12,9 +12,10 @@ DAMPINGS = (1e-13, 1e-10, 1e-7)
 
 def solve_definite(matrix: Matrix, right: Matrix, ridge: Vector | float = 0.0) -> Matrix:
     """Solve with a positive semidefinite matrix plus ``diag(ridge)``. It overwrites the matrix's diagonal."""
+    typical = min(matrix.trace() / len(matrix), 1.0)  # for a row that holds nothing but rounding
     diagonal = matrix.diagonal() + ridge
     for damping in DAMPINGS:
-        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + damping) + damping**2
+        matrix.flat[:: len(matrix) + 1] = diagonal * (1 + damping) + damping * (typical + damping)
         _, solution, failed = lapack.dposv(matrix.T, right, lower=True)
         if not failed:
             return solution
