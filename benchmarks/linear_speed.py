@@ -54,11 +54,12 @@ def peers(formula, data, logistic, skip):
     return {name: work for name, work in found.items() if name not in skip}
 
 
-def fit(label, data, terms=None, logistic=False, skip=(), **options):
+def fit(label, data, terms=None, logistic=False, skip=(), eta=-1, **options):
+    options |= {"eta": eta, "progress": False}
     formula = f"y ~ {terms or plain_terms(data)}"
 
     def ours():
-        res = es.eerm(f"{formula} | u", data, family="binomial" if logistic else None).fit(eta=-1, **options)
+        res = es.eerm(f"{formula} | u", data, family="binomial" if logistic else None).fit(**options)
         assert res.kkt.active
         return res.bse
 
@@ -71,17 +72,15 @@ def fits(large):
     yield fit("1,000 × 5", small)
     for rows in (large // 10, large):
         yield fit(f"{rows:,} × 20", make(rows, 20))
+        yield fit(f"{rows:,} × 20, the default form", make(rows, 20), skip=slow[:1], eta=None)
         factors = make(rows, 10, (30, 10))
         skip = slow[:1] if rows == large else ()
         yield fit(f"{rows:,} × 10, text factors of 30 and 10", factors, skip=skip)
         terms = "x0 * x1 + x2 * g1 + g0 + I(x3**2) + np.exp(x4) + np.log(np.abs(x5) + 1) + x6:x7 + x8 + x9"
         yield fit(f"{rows:,}, interactions and transforms", factors, terms, skip=skip)
-        yield fit(
-            f"{rows:,} × 20, logistic",
-            make(rows, 20, logistic=True),
-            logistic=True,
-            skip=slow if skip else (),
-        )
+        classes, skip = make(rows, 20, logistic=True), slow if skip else ()
+        yield fit(f"{rows:,} × 20, logistic", classes, logistic=True, skip=skip)
+        yield fit(f"{rows:,} × 20, logistic, the default form", classes, logistic=True, skip=slow, eta=None)
     yield fit(f"{large // 20:,} × 500", make(large // 20, 500), skip=slow[:1])  # patsy cannot parse it
     yield fit(f"{large // 10:,} × 5, a factor of 1,000", make(large // 10, 5, (1_000,)), skip=slow)
 

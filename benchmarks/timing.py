@@ -1,6 +1,7 @@
 """How every speed table measures and reports a piece of work."""
 
 import gc
+import os
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping
@@ -10,15 +11,21 @@ from threadpoolctl import threadpool_limits
 Work = Callable[[], object]
 
 
+def clock() -> float:
+    """The processor's time in this process and those that it has waited for, which other work does not add to."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def seconds(work: Work, budget: float = 1.5) -> float:
     """The best time on one thread: at least two runs unless the first is long, and up to 30 in ``budget``."""
     times: list[float] = []
     gc.collect()
     with threadpool_limits(1):
         while len(times) < 30 and sum(times) < (budget if len(times) > 1 else 4 * budget):
-            start = time.perf_counter()
+            start = clock()
             work()
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
     return min(times)
 
 

@@ -178,9 +178,9 @@ class Model:
         solver : str, optional
             Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
             By default the quickest method runs, and ``kkt.solver`` names it.
-        cov_type : {"HC3", "CR3", "HAC", "HC1", "cluster", "nonrobust", "bootstrap"}
-            The default is "HC3", the jackknife; with ``groups`` it is "CR3", the cluster jackknife. A loss that is
-            not smooth has "bootstrap". "HAC" is Newey and West's, for rows in time order.
+        cov_type : {"HC3", "CR3", "HAC", "HC1", "cluster", "nonrobust", "kernel", "bootstrap"}
+            The default is "HC3", the jackknife; with ``groups`` it is "CR3", the cluster jackknife. Absolute and
+            quantile loss have "kernel", and hinge loss "bootstrap". "HAC" is Newey and West's, for rows in time order.
         maxlags : int, optional
             For "HAC": how many rows apart errors may be related. The default is 1.3 * sqrt(rows).
         l1, l2 : float
