@@ -17,6 +17,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from eermstat import rules
+
 DATA = Path(os.environ.get("EERMSTAT_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 SETS = {
     "compas": ("compas.csv", "score_text"),
@@ -71,6 +73,22 @@ def perturbed(train: pd.DataFrame, n: int = 50_000, rate: float = 0.3) -> pd.Dat
         for name, column in train.items()
     }
     return pd.concat([train, pd.DataFrame(copies)], ignore_index=True)
+
+
+def random_rule(data: pd.DataFrame, rng: np.random.Generator) -> rules.Rule:
+    """Two or three conditions, each of which matters, that cover from 3% to 25% of the rows."""
+    while True:
+        conditions = []
+        for name in rng.choice(data.columns, rng.integers(2, 4), replace=False).tolist():
+            value = data[name].iloc[rng.integers(len(data))]
+            if isinstance(value, str):
+                conditions.append(rules.Levels(name, (value,)))
+            else:
+                conditions.append(rules.Threshold(name, str(rng.choice(["<=", ">"])), value))
+        share = rules.Rule(conditions).covers(data).mean()
+        wider = [rules.Rule([c for c in conditions if c != out]).covers(data).mean() for out in conditions]
+        if 0.03 < share < 0.25 and min(wider) > 1.2 * share:
+            return rules.Rule(conditions, True)
 
 
 def cart_frontier(case: Case) -> pd.DataFrame:

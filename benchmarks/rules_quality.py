@@ -86,29 +86,13 @@ def other_boxes(splits: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _random_rule(data: pd.DataFrame, rng: np.random.Generator) -> rules.Rule:
-    """Two or three conditions, each of which matters, that cover from 3% to 25% of the rows."""
-    while True:
-        conditions = []
-        for name in rng.choice(data.columns, rng.integers(2, 4), replace=False).tolist():
-            value = data[name].iloc[rng.integers(len(data))]
-            if isinstance(value, str):
-                conditions.append(rules.Levels(name, (value,)))
-            else:
-                conditions.append(rules.Threshold(name, str(rng.choice(["<=", ">"])), value))
-        share = rules.Rule(conditions).covers(data).mean()
-        wider = [rules.Rule([c for c in conditions if c != out]).covers(data).mean() for out in conditions]
-        if 0.03 < share < 0.25 and min(wider) > 1.2 * share:
-            return rules.Rule(conditions, True)
-
-
 def planted(splits: int) -> pd.DataFrame:
     """Black boxes that are three random rules. A rule is found if one covers just the same test rows."""
     rows, rng = [], np.random.default_rng(0)
     for name in SETS:
         train, test = train_test_split(protocol.load(name)[0], test_size=0.3, random_state=0)
         for _ in range(splits):
-            truth = rules.RuleSummary([_random_rule(train, rng) for _ in range(3)], False)
+            truth = rules.RuleSummary([protocol.random_rule(train, rng) for _ in range(3)], False)
             summary = rules.Explainer(truth, train, progress=False).summarize()
             found = [
                 any(own.covers(test).equals(r.covers(test)) for r in summary.rules) for own in truth.rules

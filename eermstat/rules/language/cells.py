@@ -86,6 +86,7 @@ class Cells:
         self.frame = read_table(data)
         self._header = Header(self.frame)
         self._dated: dict[str, bool] = {}
+        self._seconds: dict[tuple[str, bool], Floats] = {}
         self._numbers: dict[str, Floats] = {}
         self._codes: dict[str, tuple[Ints, list[Level]]] = {}
         self._postings: dict[str, dict[str, list[int]]] = {}
@@ -112,6 +113,12 @@ class Cells:
         if name not in self._dated:
             self._dated[name] = holds_dates(self.column(name))
         return self._dated[name]
+
+    def seconds(self, name: str, utc: bool) -> Floats:
+        """A column of dates, in UTC or by its own clocks."""
+        if (name, utc) not in self._seconds:
+            self._seconds[name, utc] = read_dates(self.column(name), utc)
+        return self._seconds[name, utc]
 
     def numbers(self, name: str) -> Floats:
         if name not in self._numbers:

@@ -13,7 +13,7 @@ from eermstat.inputs.levels import Level, plain_scalar, sort_levels
 from eermstat.inputs.times import is_zoned
 from eermstat.inputs.values import read
 from eermstat.rules.language.cells import Cells, Floats, Mask
-from eermstat.rules.language.dates import read_dates, roundest_time, spell_time
+from eermstat.rules.language.dates import roundest_time, spell_time
 from eermstat.rules.language.rounding import round_cut
 from eermstat.rules.language.spelling import spell_level, spell_name, spell_number
 
@@ -181,13 +181,9 @@ class DateThreshold(Threshold):
         return self.terms, self.upper, self.utc
 
     def total(self, cells: Cells) -> Floats:
-        if cells.is_date(self.column):
-            return (
-                cells.numbers(self.column) if self.utc else read_dates(cells.column(self.column), utc=False)
-            )
-        if not cells.missing(self.column).all():
+        if not cells.is_date(self.column) and not cells.missing(self.column).all():
             raise DataError(f"'{self}' needs dates; convert column {self.column!r} with pd.to_datetime.")
-        return np.full(len(cells), np.nan)
+        return cells.seconds(self.column, self.utc)
 
     def _cut(self, low: float, high: float) -> tuple[str, float]:
         return "<", roundest_time(low, high)

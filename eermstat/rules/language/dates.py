@@ -33,6 +33,8 @@ def to_time(seconds: float) -> np.datetime64:
 
 def read_dates(column: pd.Series, utc: bool = True) -> np.ndarray:
     """A column of dates as seconds. One with a time zone is read in UTC, or else by its own clocks."""
+    if column.isna().all():
+        return np.full(len(column), np.nan)
     with blame(str(column.name)):
         return to_seconds((instants if utc else wall_clock)(read(column)))
 
