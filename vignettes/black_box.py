@@ -80,16 +80,45 @@ row = test[decisions == outcome].iloc[0]
 print(explainer.explain(row, immutable=[protected], increasing=["age"]))
 
 # %% [markdown]
-# ## From local rules to a summary
+# ## The paper's summary
 #
-# Local rules for many rows are merged into a dendrogram, which BIC cuts; the cut is then refined.
-# The forest has memorised its training rows, so it is harder to imitate there than on the test rows.
+# The paper finds a local rule for every row, merges the closest rules pair by pair, and cuts the resulting
+# dendrogram where BIC is lowest. It reports about 600 distinct local rules and a cut of about 50.
+
+# %%
+paper = explainer.summarize(refine=False, n_local=None if folder else 100)
+print(f"{paper.n_local} distinct local rules, merged into {len(paper)}.")
+print(f"Fidelity on the test rows: {paper.fidelity(test, decisions):.3f}")
+paper.plot_dendrogram()
+
+# %% [markdown]
+# About as many local rules come out here. BIC charges for every condition, and so prefers a higher cut than the
+# paper's. The cut with about 50 rules follows the forest no better.
+
+# %%
+fifty = paper.at(min(paper.frontier["rules"], key=lambda n: abs(n - 50)))
+print(f"{len(fifty)} rules: fidelity {fifty.fidelity(test, decisions):.3f} on the test rows.")
+
+# %% [markdown]
+# ## A list to apply by hand
+#
+# Dozens of rules that vote are more than a person can apply. The default summary is an ordered list, which is
+# searched for directly. The forest has memorised its training rows, so it is harder to follow on those that
+# were held out from the search than on the test rows.
 
 # %%
 summary = explainer.summarize(max_rules=8)
 print(summary)
 print(f"Fidelity on the test rows: {summary.fidelity(test, decisions):.3f}")
 summary.plot_frontier()
+
+# %% [markdown]
+# Would another run tell the same story? Recurrence says which rules to expect again.
+
+# %%
+again = rules.Explainer(black_box, train, max_queries=queries, random_state=1, progress=False).summarize(8)
+print(f"{sum(rule in again.rules for rule in summary.rules)} of {len(summary)} rules come back word for word.")
+print(f"The two lists disagree on {np.mean(again.predict(test) != summary.predict(test)):.1%} of the test rows.")
 
 # %% [markdown]
 # ## Why, and for whom
@@ -185,8 +214,8 @@ show(bounds, "low", "truth", "high")
 #
 # ## Where this differs from the paper
 #
-# - The paper merges about 600 local rules into about 50. The summary here has at most eight, because it
-#   refines the cut as well as merging.
+# - Local rules are checked on one shared pool of copies, and not each on its own neighbourhood.
+# - The ordered list is ours.
 # - The paper describes more than 10,000 people. This file has the 6,907 complete rows of the two-year study.
 # - The paper proposes the questions, the audit and the causal measures, and gives no figures for them.
 # - All of this is about a forest that imitates COMPAS, and not about COMPAS. The forest even reads whether

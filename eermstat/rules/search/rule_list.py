@@ -21,9 +21,9 @@ from eermstat.rules.search.list_goal import ListGoal, PricedVocabulary, PriceLis
 from eermstat.rules.search.tailoring import Tailor
 
 BEAM = 6
-RULE_PRICE = 1.0  # for a rule itself, beside its conditions
+RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
 OUTCOMES_TRIED = 3  # at each step: those with the most errors
-SLACK = 0.5  # the conditions' worth that a rounder threshold may lose
+SLACK = 1.0  # the conditions' worth that a rounder threshold may lose
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,10 @@ from eermstat.rules.summary.options import SummaryOptions
 from eermstat.rules.summary.resampling import Resampled, Selection, folds_of, halves
 
 RESAMPLES = 12
-CHARGE = 1.0
+CHARGE = 0.7  # for a plain condition, as a share of what BIC charges
+OBSERVATIONS = (
+    10_000  # the most that a pool counts as: smaller gains than that detects differ from run to run
+)
 LEFT_OVER = 0.4  # the share of the constant's loss that a list is taken to leave, until the pilot shows it
 NEARLY_EXACT = 0.1  # where it leaves less, the black box may itself be a short list, and is searched as one
 RIVAL_SHARE = 0.3  # of the rows, from which a second outcome is tried as the default
@@ -44,7 +47,7 @@ def _pilot(search: ListSearch, limit: int) -> tuple[ListSearch, list[Rule]]:
     """The list on the whole pool, with tailored conditions, and the search with the charge that suits it."""
     rules = search.grown(limit)
     search = replace(search, charge=CHARGE * search.criterion.charge_at(search.loss(rules)))
-    return search, search.simplified(rules) if _is_nearly_exact(search, rules) else rules
+    return search, search.simplified(search.grown(limit)) if _is_nearly_exact(search, rules) else rules
 
 
 def _is_nearly_exact(search: ListSearch, rules: list[Rule]) -> bool:
@@ -70,7 +73,11 @@ def stable_list(
     pilots = []
     for default in _defaults(pool):
         criterion = ListCriterion(
-            pool, material.observations, options.max_conditions, default, options.weights(large)
+            pool,
+            min(material.observations, OBSERVATIONS),
+            options.max_conditions,
+            default,
+            options.weights(large),
         )
         charge = CHARGE * criterion.charge_at(LEFT_OVER * criterion.loss([]))
         pilots.append(_pilot(ListSearch(criterion, prices, vocabulary, pool.everything, charge, True), limit))
