@@ -275,7 +275,7 @@ class Explainer:
     ) -> RuleSummary:
         """A few rules that describe the whole black box.
 
-        The first ordered list of a table asks about twice as many copies again, unless queries are capped.
+        The first ordered list of a table asks about three times as many copies again, unless queries are capped.
 
         Parameters
         ----------

@@ -24,7 +24,7 @@ from eermstat.rules.language.cells import Cells, Ints, are_texts, to_numbers
 from eermstat.rules.language.decisions import as_decisions, choose_task
 
 COPIES = 50_000
-MORE_COPIES = 2  # times as many again for an ordered list, whose rules then depend less on chance
+MORE_COPIES = 3  # times as many again for an ordered list, whose rules then depend less on chance
 REAL_ROWS = 50_000  # the most real rows in a pool with copies; of records alone, twice as many
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 SMALLEST_POOL = 15_000

@@ -22,7 +22,8 @@ from eermstat.rules.summary.options import SummaryOptions
 from eermstat.rules.summary.resampling import Resampled, Selection, folds_of, halves
 
 RESAMPLES = 12
-CHARGE = 0.7  # for a plain condition, as a share of what BIC charges
+CHARGE = 0.8  # for a plain condition, as a share of what BIC charges
+RECORDS_CHARGE = 0.25  # on records alone, which have few rows to spare; BIC itself then stops the list
 OBSERVATIONS = (
     10_000  # the most that a pool counts as: smaller gains than that detects differ from run to run
 )
@@ -43,10 +44,10 @@ def _defaults(pool: Pool) -> list[int]:
     return sorted(defaults) if pool.scale.outcomes == [False, True] else defaults
 
 
-def _pilot(search: ListSearch, limit: int) -> tuple[ListSearch, list[Rule]]:
+def _pilot(search: ListSearch, share: float, limit: int) -> tuple[ListSearch, list[Rule]]:
     """The list on the whole pool, with tailored conditions, and the search with the charge that suits it."""
     rules = search.grown(limit)
-    search = replace(search, charge=CHARGE * search.criterion.charge_at(search.loss(rules)))
+    search = replace(search, charge=share * search.criterion.charge_at(search.loss(rules)))
     return search, search.simplified(search.grown(limit)) if _is_nearly_exact(search, rules) else rules
 
 
@@ -70,7 +71,7 @@ def stable_list(
     conditions = prices.cheapest()
     vocabulary = PricedVocabulary.of(conditions, prices)
 
-    pilots = []
+    pilots, share = [], CHARGE if material.people is None else RECORDS_CHARGE
     for default in _defaults(pool):
         criterion = ListCriterion(
             pool,
@@ -79,8 +80,10 @@ def stable_list(
             default,
             options.weights(large),
         )
-        charge = CHARGE * criterion.charge_at(LEFT_OVER * criterion.loss([]))
-        pilots.append(_pilot(ListSearch(criterion, prices, vocabulary, pool.everything, charge, True), limit))
+        charge = share * criterion.charge_at(LEFT_OVER * criterion.loss([]))
+        pilots.append(
+            _pilot(ListSearch(criterion, prices, vocabulary, pool.everything, charge, True), share, limit)
+        )
     (search, pilot), *rivals = pilots
     for rival, rules in rivals:
         clearly = 1 if _is_nearly_exact(rival, rules) else CLEARLY
