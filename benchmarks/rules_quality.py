@@ -48,21 +48,16 @@ def _mean(rows: list[dict], by: list[str]) -> pd.DataFrame:
 
 
 def summaries(splits: int) -> pd.DataFrame:
-    """Random forests, summarised with at most 8 rules, with sums allowed, and by default."""
+    """Random forests, summarised with at most 8 rules, and by default."""
     rows = []
     for name in SETS:
         for split in range(splits):
             one = case(name, split)
             explainer, cart = _explainer(one), protocol.cart_frontier(one)
-            made = {
-                "max_rules=8": explainer.summarize(8),
-                "max_rules=8, linear=True": _explainer(one, linear=True).summarize(8),
-            }
+            made = {"max_rules=8": explainer.summarize(8)}
             if name == "compas":
                 made["default"] = explainer.summarize()
             rows += [{"data": name, "summary": how, **_scores(s, one, cart)} for how, s in made.items()]
-            if split == 0 and name == "compas":
-                rows.append({**rows[-1], "summary": "default, first split"})
     table = _mean(rows, ["data", "summary"])
     overall = np.exp(np.log(table["compression"][table["summary"] == "max_rules=8"]).mean())
     table.loc[len(table), ["data", "summary", "compression"]] = "geometric mean", "max_rules=8", overall

@@ -77,8 +77,8 @@ class ClassCriterion(Criterion):
         shares = count(self._kinds) / len(pool)
         self._weights /= self._weights @ shares
         self.default, self._costs = default, costs * self._weights
-        # Unequal weights leave fewer effective observations, as Kish counts them.
-        super().__init__(pool, max(round(n / float(self._weights**2 @ shares)), 2), max_size)
+        effective = len(pool) / float(self._weights**2 @ shares)  # Kish's count of unequally weighted rows
+        super().__init__(pool, max(min(n, round(effective)), 2), max_size)
 
     def label(self, rule: Rule) -> int:
         return self.pool.scale.outcomes.index(rule.outcome)

@@ -69,6 +69,7 @@ def write(summary: RuleSet) -> str:
         if isinstance(weights, Mapping)
         else weights,
         "refined": summary.refined,
+        "marks_split_words": summary.marks_split_words,
         "model_name": summary.model_name,
         "columns": list(summary.columns),
         **{name: getattr(summary, name) for name in COUNTS},
@@ -164,8 +165,13 @@ def _restore_own(state: Any, whole: State) -> RuleSet:
 
 
 def _from_version_1(state: State) -> State:
-    """Rules voted or added up. A constant's fidelity follows from the held-out rows of each class."""
-    adds = any(isinstance(rule.outcome, Effect) for rule in _rules(state))
+    """Rules voted or added up, and a combining mark ended a word.
+
+    A constant's fidelity follows from the held-out rows of each class.
+    """
+    rules = _rules(state)
+    adds = any(isinstance(rule.outcome, Effect) for rule in rules)
+    textual = any(isinstance(condition, Has) for rule in rules for condition in rule.conditions)
     counts, baseline = _table(state, "class_fidelity").get("n"), None
     if _field(state, "n_held_out", int) and state.get("task") == "regression":
         baseline = 0.0
@@ -179,7 +185,12 @@ def _from_version_1(state: State) -> State:
         state
         | unknown
         | empty
-        | {"combine": "sum" if adds else "vote", "baseline": baseline, "refined": True}
+        | {
+            "combine": "sum" if adds else "vote",
+            "baseline": baseline,
+            "refined": True,
+            "marks_split_words": textual,
+        }
     )
 
 
@@ -211,6 +222,7 @@ def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
         baseline=_number(state, "baseline"),
         class_weight=weights,
         refined=_field(state, "refined", bool),
+        marks_split_words=_field(state, "marks_split_words", bool),
         model_name=_field(state, "model_name", str, type(None)),
         columns=_list(state, "columns", str),
         frontier=frontier,

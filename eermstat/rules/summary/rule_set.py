@@ -3,6 +3,7 @@
 The search, the printed forms, storage and the questions all work on it. `RuleSummary` adds their methods.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
@@ -14,9 +15,11 @@ from eermstat.errors import EERMError
 from eermstat.inputs.arguments import choice, numbers
 from eermstat.inputs.frames import by_partition, is_dask
 from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.inputs.words import MARK
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
 from eermstat.rules.language.combination import Combination, FirstMatch, Sum, Vote
+from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.decisions import TASKS, as_decisions
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.rule import Rule, as_rule
@@ -42,6 +45,7 @@ class RuleSet:
     _: KW_ONLY
     combine: str = ""
     limits: tuple[float, float] | None = None
+    marks_split_words: bool = False  # as release 0.1.0 read texts, for the summaries that it stored
     # How the rules were found.
     class_weight: ClassWeight = None
     recurrence: Sequence[float] = ()
@@ -163,7 +167,20 @@ class RuleSet:
         return moved if (records := self.records) is None else moved.measured(records)
 
     def read(self, new: Any) -> Cells:
-        """``new`` as the rules see it. Texts and objects become concepts, and an array gets names."""
+        """``new`` as the rules see it."""
+        cells = self._read(new)
+        if not self.marks_split_words:
+            return cells
+        frame = cells.frame.copy()
+        for name in {c.column for rule in self.rules for c in rule.conditions if isinstance(c, Has)}:
+            column = cells.column(name)
+            frame[column.name] = [
+                re.sub(MARK, " ", cell) if isinstance(cell, str) else cell for cell in column
+            ]
+        return Cells(frame)
+
+    def _read(self, new: Any) -> Cells:
+        """Texts and objects become concepts, and an array gets names."""
         if self.reader is not None and not isinstance(new, Cells):
             return Cells(self.reader(new))
         if (isinstance(new, np.ndarray) or is_sparse(new)) and new.shape[1:] == (len(self.columns),):

@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 
@@ -183,6 +184,25 @@ def test_files_of_version_1_still_open():
         assert loaded.predict(rows).tolist() == ["refuse", "grant", "refuse"]
     with pytest.raises(rules.RuleError, match="version 3"):
         rules.from_json(text.replace('"version": 1', '"version": 3'))
+
+
+def test_rules_of_version_1_still_vote_and_split_words_where_they_did():
+    old = json.loads((STORED / "summary_v1.json").read_text()) | {"measures": {}, "default": "c"}
+    voting = rules.from_json(json.dumps(old | {"rules": ["x > 5 -> a", "x > 0 -> b", "x > 1 -> a"]}))
+    for summary in (voting, pickle.loads(pickle.dumps(voting))):
+        assert summary.predict({"x": [1, 2]}).tolist() == ["b", "a"]
+        assert summary.baseline == summary.class_fidelity["n"].max() / summary.n_held_out
+    hindi = rules.from_json(json.dumps(old | {"rules": ["text has व and text has पस -> a"]}))
+    for summary in (hindi, pickle.loads(pickle.dumps(hindi))):
+        assert summary.predict(["वापसी", "आज"]).tolist() == ["a", "c"]
+
+
+def test_the_sample_of_version_2_opens_whole():
+    text = (STORED / "summary_v2.json").read_text()
+    loaded = rules.from_json(text)
+    rows = {"age": [20, 20, 50], "opened": pd.to_datetime(["2020-06-01", "2021-06-01", "2020-06-01"])}
+    assert loaded.predict(rows).tolist() == ["refuse", "grant", "grant"] and loaded.to_json() == text
+    assert loaded.table()["recurrence"].tolist() == [1] and loaded.at(0).held_out_fidelity == loaded.baseline
 
 
 def test_plots_and_the_page_show_the_summary(summary, tmp_path):
