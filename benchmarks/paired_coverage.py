@@ -2,13 +2,13 @@
 
 ``python -m benchmarks.paired_coverage [samples]``. Plain ERM and the default fit are trained on 500 rows. Their shares
 in each measure are worked out once for a population of 400,000 rows, from which the held-out samples are drawn.
+Cross-validated intervals are judged against the same difference, for fits to each sample.
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from tqdm import tqdm
 
 import eermstat as es
@@ -31,7 +31,21 @@ def rows(count, seed):
 
 
 def covers(found, truth):
-    return abs(found.value - found.baseline - truth) < stats.t.isf(0.025, found.df) * found.error
+    figures = found.figures()
+    return figures["conf_low"] <= truth <= figures["conf_high"]
+
+
+def cross_validated(samples, size=200):
+    population, hits = rows(20_000, 1), []
+    for seed in tqdm(range(2, 2 + samples), delay=2):
+        model = es.eerm("score ~ a + b + c + flag | u", rows(size, seed))
+        fits = [model.fit(lam=0, solver="exact"), model.fit(solver="exact")]
+        found, truth = (
+            es.compare(fits, folds=5).differences().loc["(2)"],
+            [fit.evaluate(population) for fit in fits],
+        )
+        hits.append((truth[1] - truth[0])[found.index].between(found["conf_low"], found["conf_high"]))
+    return pd.DataFrame(hits).mean()[["risk", "anticipation_error"]].to_frame(f"5 folds of {size} rows")
 
 
 def run(samples):
@@ -54,4 +68,6 @@ def run(samples):
 
 
 if __name__ == "__main__":
-    print(run(int(sys.argv[1]) if sys.argv[1:] else 2_000).to_string(float_format="{:.1%}".format))
+    count = int(sys.argv[1]) if sys.argv[1:] else 2_000
+    for table in (run(count), cross_validated(count // 10)):
+        print(table.to_string(float_format="{:.1%}".format))

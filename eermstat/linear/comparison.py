@@ -12,9 +12,8 @@ from eermstat.errors import EERMError
 from eermstat.inputs import arguments, frames
 from eermstat.linear.analysis.evaluation import evaluation
 from eermstat.linear.analysis.held_out import HeldOut, clusters_in, on_data, on_folds
-from eermstat.linear.analysis.paired import paired
+from eermstat.linear.analysis.paired import PairedDifference, paired
 from eermstat.linear.analysis.scores import Scorer, is_binary
-from eermstat.linear.fit.coefficients import wald_table
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.present import patterns, wording
 from eermstat.linear.results import Results
@@ -135,19 +134,15 @@ class Comparison:
         """
         if self._data is None and self._folds is None and not self._pairs:
             raise EERMError("differences are in held-out figures, so pass data or folds to compare.")
-        rows = []
-        for key, found in self._pairs.items():
-            estimate, error = np.array([[found.value - found.baseline], [found.error]])
-            table = wald_table(estimate, error, found.df, alpha, pd.MultiIndex.from_tuples([key]))
-            rows.append(table.assign(baseline=found.baseline, value=found.value, nobs=found.cases))
-        if not rows:
+        if not self._pairs:
             raise EERMError(
                 "no other fit shares a response and a measure with the first, so there is no difference."
             )
-        return pd.concat(rows).rename_axis(["fit", "measure"])
+        index = pd.MultiIndex.from_tuples(self._pairs, names=["fit", "measure"])
+        return pd.DataFrame([found.figures(alpha) for found in self._pairs.values()], index)
 
     @cached_property
-    def _pairs(self) -> dict[tuple[str, str], Any]:
+    def _pairs(self) -> dict[tuple[str, str], PairedDifference]:
         if self._data is None and self._folds is None:
             return {}
         base, *rest = self.fits

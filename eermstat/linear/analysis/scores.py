@@ -23,11 +23,15 @@ ROOTS = ("rmse", "anticipation_error", "guess_error")
 Shares = dict[str, Matrix]  # for each measure, every row's term in the numerator, and in the denominator
 
 
+def is_root(name: str) -> bool:
+    return name.partition(" | ")[0] in ROOTS
+
+
 def ratio(name: str, sums: Matrix) -> Any:
     """A measure, from its numerator and denominator. It is NaN where no row counts."""
     with np.errstate(all="ignore"):
         mean = sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
-        return np.sqrt(np.maximum(mean, 0)) if name.partition(" | ")[0] in ROOTS else mean
+        return np.sqrt(np.maximum(mean, 0)) if is_root(name) else mean
 
 
 def is_binary(fit: Fit) -> bool:

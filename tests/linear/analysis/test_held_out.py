@@ -133,19 +133,19 @@ def test_frequencies_count_as_rows_and_copies_in_a_cluster_as_one(cases, repeate
     assert_allclose(tripled["std_error"], differences(cases)["std_error"], 1e-5)
 
 
-@pytest.mark.parametrize(("response", "family"), [("y", None), ("yes", "binomial")])
+@pytest.mark.parametrize(("response", "family"), [("y", None), ("yes", "binomial"), ("n", "poisson")])
 def test_paired_intervals_cover_the_populations_difference(make_data, response, family):
     model = es.eerm(f"{response} ~ a + b + c | u", make_data(300), family=family)
     fits, people = [model.fit(lam=0), model.fit(lam=0.5)], make_data(80_000, 1)
     first, second = (on_data(fit.record, people, None, False) for fit in fits)
-    for name in ("risk", "anticipation_error", *(["auc"] if family else [])):
-        truth, misses = second.value(name) - first.value(name), []
-        for rows in np.arange(len(people)).reshape(-1, 200)[: 60 if name == "auc" else None]:
-            found = paired(name, first.rows(rows), second.rows(rows), [], 0)
-            misses.append(
-                abs(found.value - found.baseline - truth) / (stats.t.isf(0.025, found.df) * found.error)
-            )
-        assert np.mean(np.less(misses, 1)) > 0.91 and 0.25 < np.median(misses) < 0.45  # for a normal, 0.34
+    for name in ("risk", "anticipation_error", *(["auc"] if family == "binomial" else [])):
+        truth, samples = second.value(name) - first.value(name), np.arange(len(people)).reshape(-1, 200)
+        samples = samples[:60] if name == "auc" else samples
+        found = [paired(name, first.rows(rows), second.rows(rows), [], 0) for rows in samples]
+        for alpha, least, most in ((0.05, 0.91, 1), (0.5, 0.4, 0.62)):
+            ends = pd.DataFrame([each.figures(alpha) for each in found])
+            assert least <= np.mean((ends["conf_low"] < truth) & (truth < ends["conf_high"])) <= most
+            assert ((ends["p_value"] < alpha) == (ends["conf_low"] * ends["conf_high"] > 0)).all()
 
 
 def test_fits_with_different_losses_share_measures_but_no_risk(cases):
