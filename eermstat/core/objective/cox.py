@@ -1,7 +1,7 @@
 """Cox's proportional hazards. The risk is the deviance of the partial likelihood, over the rows' weight.
 
-A row's loss depends on every row that outlasted it, so this objective holds its rows in memory, in order of time. What
-it says of single rows is worked out for all of them at once, and each batch then picks out its own.
+A row's loss depends on every row that outlasted it, so this objective holds its rows in memory, in order of time. Sums
+over the risk sets are worked out for all rows at once, and each batch then picks out its own.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from eermstat.core.geometry.canonical import Geometry, last_columns
 from eermstat.core.geometry.outputs import Lifted, without_intercept
 from eermstat.core.objective.losses import TINY, Expansion, Loss
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risk_sets import PartialLikelihood, RiskSets
+from eermstat.core.objective.risk_sets import Centres, PartialLikelihood, RiskSets
 from eermstat.core.objective.risks import DAMPING, RowLoss, SmoothObjective, objective_of
 from eermstat.errors import DataError, EERMError
 
@@ -42,7 +42,7 @@ class FollowUp(NamedTuple):
         def read(batch: Batch) -> list[FollowUp]:
             (time, event, stratum), ones = batch.response.T, np.ones(len(batch))
             offset = 0 * ones if batch.offset is None else batch.offset
-            x, copies = batch.z.dot(coefs).T, ones if batch.frequencies is None else batch.frequencies
+            x, copies = batch.z.dot(coefs).T.copy(), ones if batch.frequencies is None else batch.frequencies
             return [cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x)]
 
         return cls(*map(np.concatenate, zip(*(part for sample in samples for part in sample.sum(read)))))
@@ -96,17 +96,18 @@ class Cox(Loss):
 class CoxRows(RowLoss):
     """The score is the martingale residual, and the curvature the number of events that the fit expects of the row."""
 
-    by_row: Callable[[Batch], Matrix]
+    deviances: Vector  # both by position in the sample
+    expected: Vector
 
     def __call__(self, batch: Batch) -> Expansion:
-        value, expected = self.by_row(batch)
-        return Expansion(value, batch.response[:, 1] - expected, expected)
+        expected = batch.own(self.expected)
+        return Expansion(batch.own(self.deviances), batch.response[:, 1] - expected, expected)
 
 
 @dataclass(frozen=True)
 class CoxObjective(SmoothObjective):
     geometry: Lifted
-    _centres: dict[bytes, tuple[Matrix, Matrix]] = field(default_factory=dict, init=False, compare=False)
+    _centres: dict[bytes, Centres] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def _held(self) -> tuple[RiskSets, FollowUp, int]:
@@ -171,51 +172,61 @@ class CoxObjective(SmoothObjective):
             return Quadratic(v, float(sets.weights @ fit.deviances / weight), slope, curvature)
 
     def rows_at(self, v: Vector) -> CoxRows:
-        fit = self.likelihood(v)
+        fit, places = self.likelihood(v), self._places
         with np.errstate(all="ignore"):
-            by_row = self._by_row(np.column_stack([fit.deviances, fit.expected]))
-        return CoxRows(self.loss, 0.0, self.geometry.predictor @ v, by_row)
+            deviances, expected = np.append(fit.deviances, 0.0), np.append(fit.expected, 0.0)
+        return CoxRows(self.loss, 0.0, self.geometry.predictor @ v, deviances[places], expected[places])
 
     def coupling(self, v: Vector) -> Callable[[Batch], Matrix]:
-        at_event, summed = self._risk_set_means(v)
-        return self._by_row(summed - self._held[0].event[:, None] * at_event)
+        centres, places = self._centres_at(v), self._places
+
+        def coupling(batch: Batch) -> Matrix:
+            rows = batch.own(places)
+            found = centres.summed(rows) - centres.at_event(rows) * batch.response[:, 1:2]
+            found[rows < 0] = 0.0
+            return np.ascontiguousarray(found.T)
+
+        return coupling
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         own, coupling = super().scores_along(v, directions), self.coupling(v)
         return lambda batch: own(batch) + directions.T @ coupling(batch)
 
     def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], list[Matrix]]:
-        roots = self._by_row(self._roots(v) @ directions)
-        return lambda batch: [roots(batch)]
+        """A row's curvature is taken as if the mean of x were the same in all of its risk sets."""
+        centres, places, coefs = self._centres_at(v), self._places, self.geometry.predictor @ directions
+
+        def roots(batch: Batch) -> list[Matrix]:
+            rows = batch.own(places)
+            expected = np.maximum(centres.fit.expected[rows], TINY)
+            found = expected * batch.z.dot(coefs) - directions.T @ centres.summed(rows).T
+            return [found * ((rows >= 0) / np.sqrt(expected))]
+
+        return roots
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
-        turned = self._roots(v) @ root
-        squares = self._by_row(np.einsum("ij,ij->i", turned, turned)[:, None])
-        return lambda batch: batch.weigh(squares(batch)[0])
+        roots = self.curvature_roots(v, root)
+        return lambda batch: batch.weigh(np.square(roots(batch)[0]).sum(axis=0))
 
     def expression(self, v: Any) -> Any:
         raise EERMError(
             "Cox's partial likelihood is not given as a cvxpy expression. Pass penalty= or constraints= to fit()."
         )
 
-    def _roots(self, v: Vector) -> Matrix:
-        """A row's curvature, as if the mean of x were the same in all of its risk sets."""
-        expected = self.likelihood(v).expected[:, None]
-        return (expected * self._held[1].x - self._risk_set_means(v)[1]) / np.sqrt(np.maximum(expected, TINY))
-
-    def _risk_set_means(self, v: Vector) -> tuple[Matrix, Matrix]:
-        """`PartialLikelihood.centres`. The last are kept, since the errors of a fit ask several times."""
+    def _centres_at(self, v: Vector) -> Centres:
+        """The last are kept, since the errors of a fit ask several times."""
         found = self._centres.get(v.tobytes()) or self.likelihood(v).centres(self._held[1].x)
         self._centres.clear()
         self._centres[v.tobytes()] = found
         return found
 
-    def _by_row(self, values: Matrix) -> Callable[[Batch], Matrix]:
-        """From a row for each held row to a column for each row of a batch, which is zero outside the risk sets."""
+    @cached_property
+    def _places(self) -> Index:
+        """For each position in the sample, its place among the held rows; -1 for a row that is in no risk set."""
         _, rows, count = self._held
-        table = np.zeros((count, values.shape[1]))
-        table[rows.positions] = values
-        return lambda batch: batch.own(table).T
+        places = np.full(count, -1)
+        places[rows.positions] = np.arange(len(rows.positions))
+        return places
 
 
 @objective_of.register

@@ -17,6 +17,20 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 
 SAME_TIME = 1e-10  # times that differ by a smaller share differ by rounding, as 70.3 - 70.1 and 0.2 do
 RANGE = 300.0  # of eta: the square of its exponential is still a float
+CELLS_AT_ONCE = 2**16  # of a matrix with a row for each case: few enough for the processor's cache
+
+
+def _rows_at_once(values: Matrix) -> int:
+    return max(CELLS_AT_ONCE * len(values) // max(values.size, 1), 256)
+
+
+def _gram(x: Matrix, weights: Vector) -> Matrix:
+    """x' diag(weights) x, without a copy of x."""
+    total, most = np.zeros((x.shape[1], x.shape[1])), max(_rows_at_once(x), x.shape[1])
+    for first in range(0, len(x), most):
+        piece = x[first : first + most] * np.sqrt(weights[first : first + most, None])
+        total += piece.T @ piece
+    return total
 
 
 @dataclass(frozen=True)
@@ -38,8 +52,10 @@ class Runs:
         """
         long, step = self.lengths**2 > len(values), -1 if backwards else 1
         for start, length in zip(self.starts[long], self.lengths[long]):
-            stretch = values[start : start + length][::step]
-            by.accumulate(stretch, axis=0, out=stretch)
+            stretch, most = values[start : start + length][::step], _rows_at_once(values)
+            for first in range(0, length, most):  # each piece starts on the last row of the one before
+                piece = stretch[max(first - 1, 0) : first + most]
+                by.accumulate(piece, axis=0, out=piece)
         lengths = self.lengths[~long]
         firsts = self.starts[~long] + (lengths - 1) * backwards
         for done in range(1, lengths.max(initial=0)):
@@ -121,10 +137,15 @@ class RiskSets:
         return np.flatnonzero(self.counts > 1)
 
     @cached_property
+    def tied_places(self) -> Index:
+        """For each tied moment, its place among those."""
+        return np.cumsum(self.counts > 1) - 1
+
+    @cached_property
     def tied_rows(self) -> tuple[Index, Index]:
         """The events of those moments, and the place of each one's moment among them."""
         rows = np.flatnonzero(self.event & (self.counts > 1)[self.moment])
-        return rows, np.searchsorted(self.tied, self.moment[rows])
+        return rows, self.tied_places[self.moment[rows]]
 
     @cached_property
     def steps(self) -> tuple[Index, Vector]:
@@ -247,28 +268,43 @@ class PartialLikelihood:
         sets, (whole, dying) = self.sets, self.means(x)
         plain, cross, square = (sets.deaths * self.over_steps(power, 2) for power in range(3))
         mixed = (whole[sets.tied] * cross[sets.tied, None]).T @ dying
-        spread = x * np.sqrt(sets.weights * np.maximum(self.expected, 0))[:, None]
-        whole *= np.sqrt(plain)[:, None]
-        dying *= np.sqrt(square[sets.tied])[:, None]
-        return spread.T @ spread - whole.T @ whole + mixed + mixed.T - dying.T @ dying
+        spread = _gram(x, sets.weights * np.maximum(self.expected, 0))
+        return spread - _gram(whole, plain) + mixed + mixed.T - _gram(dying, square[sets.tied])
 
-    def centres(self, x: Matrix) -> tuple[Matrix, Matrix]:
-        """For each row, the mean of x in the risk sets: at its own event, and summed over its `expected` events.
-
-        Its score residual is event * (x - first) - (expected * x - second).
-        """
+    def centres(self, x: Matrix) -> "Centres":
         sets, (whole, dying) = self.sets, self.means(x)
-        tied, (rows, place) = sets.tied, sets.tied_rows
+        tied, rates = sets.tied, sets.deaths / self.at_risk
 
-        def remaining(power: int) -> Matrix:
-            """The mean over steps of x's sum in what is left of the risk set, over that share to this power."""
-            found = whole * self.over_steps(0, power)[:, None]
-            found[tied] -= dying * self.over_steps(1, power)[tied, None]
-            return found
+        def remaining(gone: int, power: int) -> Matrix:
+            """For the tied moments, the mean over steps of x's sum in what is left, weighted as in `over_steps`."""
+            own, lost = (self.over_steps(each, power)[tied, None] for each in (gone, gone + 1))
+            return whole[tied] * own - dying * lost
 
-        rates = (sets.deaths / self.at_risk)[:, None]
-        missed = whole[tied] * self.over_steps(1, 2)[tied, None] - dying * self.over_steps(2, 2)[tied, None]
-        summed = self.running(rates * remaining(2))[sets.moment]
-        summed[rows] -= (rates[tied] * missed)[place]
-        summed *= self.relative[:, None]
-        return remaining(1)[sets.moment], summed
+        jumps, missed = whole * rates[:, None], remaining(1, 2) * rates[tied, None]
+        jumps[tied] = remaining(0, 2) * rates[tied, None]
+        whole[tied] = remaining(0, 1)
+        return Centres(self, whole, self.running(jumps), missed)
+
+
+@dataclass(frozen=True)
+class Centres:
+    """The mean of x in the risk sets. A row's score residual is event * (x - at_event) - (expected * x - summed)."""
+
+    fit: PartialLikelihood
+    means: Matrix  # at each moment
+    cumulative: Matrix  # their sum up to it, each times the hazard's jump
+    missed: Matrix  # the share of a tied moment's that comes after one of its events has left
+
+    def at_event(self, rows: Index) -> Matrix:
+        return self.means.take(self.fit.sets.moment[rows], axis=0)
+
+    def summed(self, rows: Index) -> Matrix:
+        """Over the events that are expected of each row."""
+        sets = self.fit.sets
+        moments = sets.moment[rows]
+        found = self.cumulative.take(moments, axis=0)
+        if len(sets.tied):
+            tied = np.flatnonzero(sets.event[rows] & (sets.counts[moments] > 1))
+            found[tied] -= self.missed.take(sets.tied_places[moments[tied]], axis=0)
+        found *= self.fit.relative[rows, None]
+        return found

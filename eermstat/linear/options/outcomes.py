@@ -17,7 +17,7 @@ CLASS_FAMILIES = (Multinomial.name, Ordinal.name)
 # A Newton step sums over the rows for each pair of classes, or of neighbouring ranks.
 MOST_CLASSES = {Multinomial.name: 100, Ordinal.name: 250}
 MOST_CLASS_COLUMNS = 5_000  # classes times features, which is the side of the Hessian before it is reduced
-COX_COPIES = 10  # of the rows' features, which a Cox fit with its errors holds at once
+COX_COPIES = 5  # of the rows' features, which a Cox fit with its errors holds at once
 
 
 def completed(described: dict[str, Any], design: Design) -> dict[str, Any]:
