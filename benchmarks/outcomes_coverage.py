@@ -23,7 +23,7 @@ FORMS = {"lam=1": {"lam": 1}, "default": {}}
 
 
 def make(rows, seed):
-    """Correlated features, one skewed and one a flag; a class and a rank of about 8%; 35% censored, with ties."""
+    """Correlated features, one skewed and one a flag; a class of 14% and a rank of 8%; 31% censored, with ties."""
     rng = np.random.default_rng(seed)
     a, b, c = rng.normal(size=(3, rows)) + 0.4 * rng.normal(size=rows)
     c, flag = np.exp(c / 3), rng.random(rows) < 0.25

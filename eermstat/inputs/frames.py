@@ -106,7 +106,13 @@ def snapshot(frame: Any) -> Any:
     """The frame as it is now, whatever its owner does to it later. Under copy-on-write this is free."""
     if is_dask(frame):
         return frame.copy()
-    return frame.copy(deep=pd.__version__.startswith("2.") and pd.options.mode.copy_on_write is not True)
+    if not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True:
+        return frame.copy(deep=False)
+    if frame.ndim == 1 or not frame.shape[1]:
+        return frame.copy()
+    return frame.take(
+        np.arange(frame.shape[1]), axis=1
+    )  # `copy` would also merge the columns, in two more copies
 
 
 def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:
