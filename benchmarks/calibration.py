@@ -1,6 +1,6 @@
 """``python -m benchmarks.calibration [samples]``: how often the 95% intervals of calibrated fits hold the truth.
 
-The truth is the same fit on a population of 400,000 rows. Each sample has 1,000.
+The truth is the same fit on a population of 200,000 rows. Each sample has 1,000.
 """
 
 import sys
@@ -61,13 +61,14 @@ def study(family, form, samples):
             solver="exact", **options
         )
 
-    truth = fit(draw(400_000, 0), **form)
+    population = draw(200_000, 0)
+    truth = fit(population, **form)
     weights, hits = truth.tidy()["estimate"], []
     for seed in range(1, samples + 1):
         table = fit(draw(1000, seed), **form).tidy()
         hits.append(weights.between(table["conf_low"], table["conf_high"]))
     rates = np.mean(hits, axis=0)
-    plain = fit(draw(400_000, 0), keep=truth.kept)
+    plain = fit(population, keep=truth.kept)
     return {
         "lowest": rates.min(),
         "highest": rates.max(),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present.wording import cost_name, rounded
+from eermstat.linear.present.wording import cost_name
+from eermstat.report.prose import percent, rounded
 
 # A signal counts as more than noise below this p-value. At 5%, one noise signal in twenty would be praised.
 NOISE_LEVEL = 0.01
@@ -31,13 +32,6 @@ def is_noise(fit: Fit, at: int) -> bool:
     return bool((fit.erm or fit).users[at].noise_p > NOISE_LEVEL)
 
 
-def _percent(share: float) -> str:
-    """A share that is not exactly none or all is never rounded to either."""
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace(".0%", "%")
-
-
 def _price(fit: Fit) -> Iterator[str]:
     if fit.is_plain_erm:
         yield "This is plain ERM: nothing was traded."
@@ -50,7 +44,7 @@ def _price(fit: Fit) -> Iterator[str]:
         counting = (
             ", counting the penalty" if fit.point.penalty or (fit.erm and fit.erm.point.penalty) else ""
         )
-        lost = _percent(float(np.clip(round(1 - fit.kept, 9), 0, 1)))
+        lost = percent(float(np.clip(round(1 - fit.kept, 9), 0, 1)))
         yield f"The fit gives up {lost} of plain ERM's gain over the null model{counting}."
 
 
@@ -103,14 +97,14 @@ def _sources(fit: Fit, at: int) -> Iterator[str]:
     else:
         share = following / total
         yield (
-            f"Of those {rounded(total)} nats, {_percent(share)} comes from following the signal, and "
-            f"{_percent(1 - share)} from flatter predictions, which any signal would buy."
+            f"Of those {rounded(total)} nats, {percent(share)} comes from following the signal, and "
+            f"{percent(1 - share)} from flatter predictions, which any signal would buy."
         )
 
 
 def _noise(fit: Fit, at: int, user: str) -> str:
     figures, whose = (fit.erm or fit).users[at], "plain ERM's" if fit.erm else "the"
     return (
-        f"The signal {user} does not help: it accounts for {_percent(figures.r2)} of the variance of {whose} "
+        f"The signal {user} does not help: it accounts for {percent(figures.r2)} of the variance of {whose} "
         f"predictions, which is no better than noise (p = {figures.noise_p:.2f})."
     )

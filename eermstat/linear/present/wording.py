@@ -14,10 +14,6 @@ def _listed(values: object) -> str:
     return ", ".join(f"{each:g}" for each in np.atleast_1d(np.asarray(values)))
 
 
-def rounded(value: float, digits: int = 3) -> str:
-    return f"{float(f'{value:.{digits}g}'):g}"
-
-
 def cost_name(fit: Fit) -> str:
     return "risk + penalty" if fit.point.penalty else "risk"
 
