@@ -133,7 +133,7 @@ def test_frequencies_are_repeated_rows(outcome, data):
     repeated = outcome.model(data.loc[data.index.repeat(data["f"])]).fit()
     assert_allclose(once.tidy().iloc[:, :2], repeated.tidy().iloc[:, :2], rtol=1e-6)
     assert_allclose(once.evaluate(data), repeated.evaluate(data.loc[data.index.repeat(data["f"])]), rtol=1e-6)
-    assert getattr(once, "llf", 0) == pytest.approx(getattr(repeated, "llf", 0))
+    assert once.llf == pytest.approx(repeated.llf, nan_ok=True)
 
 
 def test_units_origins_and_the_order_of_rows_change_nothing(outcome, data):
