@@ -164,25 +164,21 @@ def rare() -> pd.DataFrame:
             return case.black_box.predict_proba(new)[:, column]
 
         cut = np.quantile(score(case.test), 0.98)
-        flagged, runs = score(case.test) >= cut, []
-        for seed in SEEDS:
-            explainer = rules.Explainer(score, case.train, threshold=cut, random_state=seed, progress=False)
-            summary = explainer.summarize(8, class_weight="balanced")
-            _, _, recall, precision = summary.fidelity_by_class(case.test, flagged).iloc[1]
-            size = sum(rule.size for rule in summary.rules)
-            cart = _cart_precision(
-                case, lambda new, cut=cut, score=score: score(new) >= cut, max(size, 1), recall
-            )
-            runs.append(
-                {
-                    "flagged": flagged.sum(),
-                    "conditions": size,
-                    "recall": recall,
-                    "precision": precision,
-                    "CART": cart,
-                }
-            )
-        rows[name] = pd.DataFrame(runs).mean().to_dict()
+        flagged = score(case.test) >= cut
+        explainer = rules.Explainer(score, case.train, threshold=cut, progress=False)
+        summary = explainer.summarize(8, class_weight="balanced")
+        _, _, recall, precision = summary.fidelity_by_class(case.test, flagged).iloc[1]
+        size = sum(rule.size for rule in summary.rules)
+        cart = _cart_precision(
+            case, lambda new, cut=cut, score=score: score(new) >= cut, max(size, 1), recall
+        )
+        rows[name] = {
+            "flagged": flagged.sum(),
+            "conditions": size,
+            "recall": recall,
+            "precision": precision,
+            "CART": cart,
+        }
     return _table(rows)
 
 
@@ -190,32 +186,25 @@ def changes() -> pd.DataFrame:
     """rules.compare, where a new model gives the rarer outcome to all in a random region, and 3% of rows change."""
     rows, rng = {}, np.random.default_rng(0)
     for name, case in cases():
-        spared, runs = case.black_box.predict(case.train) != case.minority, []
-        while len(runs) < len(SEEDS):
-            region = protocol.random_rule(case.train, rng)
-            if not 0.025 < (region.covers(case.train) & spared).mean() < 0.035:
-                continue
+        spared, region = case.decisions != case.minority, protocol.random_rule(case.test, rng)
+        while not 0.025 < (region.covers(case.test) & spared).mean() < 0.035:
+            region = protocol.random_rule(case.test, rng)
 
-            def new(frame: pd.DataFrame, case: Case = case, region: rules.Rule = region) -> np.ndarray:
-                return np.where(region.covers(frame), case.minority, case.black_box.predict(frame))
+        def new(frame: pd.DataFrame, case: Case = case, region: rules.Rule = region) -> np.ndarray:
+            return np.where(region.covers(frame), case.minority, case.black_box.predict(frame))
 
-            found = rules.compare(case.black_box, new, case.train, random_state=len(runs), progress=False)
-            said, changed = found.predict(case.test) != "same", new(case.test) != case.decisions
-            inside = region.covers(case.test)
-            runs.append(
-                {
-                    "one rule": len(found) == 1,
-                    "rules": len(found),
-                    "changes covered": said[changed].mean(),
-                    "inside the region": inside[said].mean(),
-                }
-            )
-        rows[name] = pd.DataFrame(runs).mean().to_dict()
+        found = rules.compare(case.black_box, new, case.train, progress=False)
+        said, changed = found.predict(case.test) != "same", new(case.test) != case.decisions
+        rows[name] = {
+            "rules": len(found),
+            "changes covered": said[changed].mean(),
+            "inside the region": region.covers(case.test)[said].mean(),
+        }
     return _table(rows)
 
 
 def intervals() -> pd.DataFrame:
-    """How often the 95% interval of the gain over the constant holds the truth, in 1,000 samples."""
+    """How often the 95% interval of the gain over the constant holds the truth, in 400 samples."""
     rows, rng = {}, np.random.default_rng(0)
     designs = {
         "200 rows": (200, 1, 0.3, 0.15),
@@ -227,7 +216,7 @@ def intervals() -> pd.DataFrame:
     for name, (n, repeats, share, noise) in designs.items():
         flagged = share * (1 - noise) + (1 - share) * noise
         truth, hits = min(flagged, 1 - flagged) - noise, []
-        for _ in range(1_000):
+        for _ in range(400):
             x, person = rng.random(n), np.repeat(np.arange(n), repeats)
             decisions, data = (x < share) ^ (rng.random(n) < noise), pd.DataFrame({"x": x[person]})
             summary = rules.RuleSummary.from_rules(

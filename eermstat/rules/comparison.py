@@ -131,8 +131,10 @@ def compare(
     """
     space, seed = query_space(space_of(data)), run_seed(random_state)
     like = data if space.reader is None else None
-    cuts = threshold if isinstance(threshold, tuple | list) else (threshold, threshold)
-    boxes = [BlackBox(model, like, cut) for model, cut in zip((old, new), cuts, strict=True)]
+    cuts: Any = (
+        threshold if isinstance(threshold, tuple | list) and len(threshold) == 2 else (threshold, threshold)
+    )
+    boxes = [BlackBox(model, like, cut) for model, cut in zip((old, new), cuts)]
     numeric = "regression" in [choose_task(box.ask(space, space.rows[:PROBED]), task) for box in boxes]
     difference = Difference(boxes[0], boxes[1], numeric)
     asked = BlackBox(difference if numeric else difference.numbered)

@@ -88,6 +88,15 @@ class Material:
     people: Ints | None = None
 
 
+def _effective_rows(pool: Pool, people: Ints) -> int:
+    """The rows over their design effect: the variance of a total by people, against that by rows."""
+    values = pool.values if pool.scale.task != "classification" else pool.labels == pool.common[0]
+    centred = values - values.mean()
+    by_person = np.bincount(people, centred)
+    effect = by_person @ by_person / (centred @ centred) if centred.any() else 1
+    return max(round(len(pool) / max(float(effect), 1)), len(np.unique(people)), 2)
+
+
 def recorded(space: Space, decisions: Any, reading: Reading, rng: np.random.Generator) -> Material:
     """The material of records alone, where the black box cannot be asked."""
     decided = as_decisions(decisions, space.data.index)
@@ -97,7 +106,7 @@ def recorded(space: Space, decisions: Any, reading: Reading, rng: np.random.Gene
         space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), reading.linear
     )
     people = records.people[fitting]
-    return Material(records, pool, lambda: pool, max(len(np.unique(people)), 2), people)
+    return Material(records, pool, lambda: pool, _effective_rows(pool, people), people)
 
 
 class Labelling:

@@ -28,7 +28,13 @@ class Records:
     def split(cls, cells: Cells, decisions: pd.Series, share: float, groups: Any = None) -> Self:
         """The records, with a ``share`` of them held out. A group, or the copies of a row, stay on one side."""
         people = linked_rows(cells, groups)
-        return cls(cells, decisions, hold_out(cells, share, people), people)
+        held_out = hold_out(cells, share, people)
+        if groups is not None and share > 0 and not held_out.any():
+            raise EERMError(
+                f"every group has more than {share:.0%} of the rows, so none can be held out. Raise holdout, "
+                "give finer groups, or pass holdout=0."
+            )
+        return cls(cells, decisions, held_out, people)
 
     def fitting(self, limit: int, rng: np.random.Generator) -> Ints:
         """Up to ``limit`` of the rows that are not held out."""

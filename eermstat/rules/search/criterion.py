@@ -24,6 +24,7 @@ from eermstat.rules.language.rounding import significant
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, price
 
+FEW_COSTS = 8
 REMEMBERED = 2_000  # rules whose rows are kept
 
 
@@ -117,6 +118,10 @@ class ListCriterion(ClassCriterion):
         self, pool: Pool, n: int, max_size: int, default: int, weights: Floats | None = None
     ) -> None:
         super().__init__(pool, n, max_size, default, weights)
+        if len(np.unique(self._costs)) > FEW_COSTS:
+            # The search takes time for each distinct cost, so many are rounded to powers of two.
+            positive = self._costs > 0
+            self._costs[positive] = 2 ** np.log2(self._costs[positive]).round()
         self._amounts = np.setdiff1d(self._costs, [0.0])
         self._errors = cache(self._errors_of)
         self._cover = lru_cache(REMEMBERED)(pool.cover)
@@ -156,7 +161,7 @@ class ListCriterion(ClassCriterion):
             for after, are in self._by_amount(self._errors(label) & were, were):
                 if before != after:
                     gains[before - after] = gains.get(before - after, np.uint64(0)) | are
-        return gains
+        return gains if len(gains) <= FEW_COSTS else _coarsened(gains)
 
     def _by_amount(self, planes: Bits, rows: Bits) -> list[tuple[float, Bits]]:
         """Each cost that occurs among ``rows``, 0 included, with its rows."""
@@ -170,6 +175,21 @@ class ListCriterion(ClassCriterion):
             for _, run in groupby(rules, self.label)
         )
         return [rule for run in runs for rule in run], self.pool.scale.outcomes[self.default]
+
+
+def _coarsened(gains: dict[float, Bits]) -> dict[float, Bits]:
+    """The same rows under a few mean gains: one for each sign and each factor of four."""
+    largest = max(map(abs, gains))
+
+    def band(gain: float) -> tuple[bool, int]:
+        return gain > 0, min(int(np.log2(largest / abs(gain)) / 2), FEW_COSTS // 2 - 1)
+
+    coarse = {}
+    for _, alike in groupby(sorted(gains), band):
+        amounts = list(alike)
+        planes = np.array([gains[gain] for gain in amounts])
+        coarse[float(np.average(amounts, weights=count(planes)))] = np.bitwise_or.reduce(planes)
+    return coarse
 
 
 class Ballot(NamedTuple):

@@ -85,8 +85,8 @@ class Agreement:
 
     @property
     def loses(self) -> bool:
-        """Whether the rules do no better than the constant. Rows that all have one decision cannot show that."""
-        return bool(self.constant.any() and self.loss.sum() >= self.constant.sum() * (1 - 1e-12))
+        """Whether the rules do no better than the constant. Where both make no error, they do not lose."""
+        return bool(self.loss.any() and self.loss.sum() >= self.constant.sum() * (1 - 1e-12))
 
     def interval(self) -> tuple[float, float]:
         """A 95% interval for how much better the rules do than the constant, with people as the observations.

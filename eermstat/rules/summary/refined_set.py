@@ -71,7 +71,8 @@ def refined_set(
             if isinstance(first.criterion, VoteCriterion)
             else SumCriterion(part, n, options.max_conditions)
         )
-        found.append(SetSearch(criterion, []).widened(limit).lowest(limit)[1])
+        quick = SetSearch(criterion, []).widened(limit)
+        found.append(quick.settle(quick.lowest(limit)[1], rounds=2))
     resampled = Resampled(pool, pool.real(), found)
 
     search = SetSearch(first.criterion, [*resampled.merges.rules, *offered])

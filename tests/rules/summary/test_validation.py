@@ -49,6 +49,20 @@ def test_groups_and_their_copies_stay_on_one_side(people, planted, small):
         assert np.array_equal(found.held_out[:20], found.held_out[600:]) and 110 <= found.n_held_out <= 124
 
 
+def test_a_few_large_groups_still_give_rules_unless_none_can_be_held_out(people, planted):
+    data = people(1000)
+    found = rules.summarize(data, planted(data), groups=np.arange(1000) % 5)
+    assert found.n_held_out == 200 and found.held_out_fidelity > 0.95
+    with pytest.raises(EERMError, match="none can be held out"):
+        rules.summarize(data, planted(data), groups=np.arange(1000) % 3)
+
+
+def test_many_weighted_ranks_are_recovered(people):
+    data = people(1500)[["age", "noise"]]
+    found = rules.summarize(data, data["age"] ** 2 // 1000, task="ordinal", class_weight="balanced")
+    assert found.held_out_fidelity < 0.05
+
+
 def test_rows_of_a_coarse_table_are_not_taken_for_copies():
     data = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (1000, 2)), columns=["a", "b"])
     found = rules.summarize(data, data["a"] & data["b"])
