@@ -6,6 +6,7 @@ residuals, each divided by its own size, then give the quantiles, so the noise n
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import stdtrit
@@ -23,6 +24,7 @@ EDGES, KNOTS = (
     (0.1, 0.25, 0.5, 0.75, 0.9),
 )  # quantiles; beyond the edges the spread stays as it is
 SHAPES = ((0, 1), (1, 0), (1, 1), (-1, 1))  # the slopes away from a knot, below it and above it
+STAIRS = np.linspace(0.1, 0.9, 17)  # a steep rise between two of these quantiles stands for a jump
 SCORING_STEPS, MOST_STEP = 8, 3.0  # of Fisher's method, and of one row's pull on the logarithm of its size
 KEPT_QUANTILES = 301
 
@@ -113,6 +115,8 @@ def _candidates(erm: LocalFit, z: Columns, sizes: Vector) -> Bends:
         low, high = np.quantile(values, EDGES, method="nearest")
         knots = np.unique(np.quantile(values, KNOTS, method="nearest"))
         shapes += [(place, low, high, knot, *slopes) for knot in knots for slopes in SHAPES]
+        stairs = np.unique(np.quantile(values, STAIRS, method="nearest"))
+        shapes += [(place, start, end, start, 0, 1) for start, end in pairwise(stairs)]
     return Bends(inputs, np.array(shapes))
 
 
