@@ -102,9 +102,11 @@ print(differences[["baseline", "value", "conf_low", "conf_high"]].round(3))
 
 # %% [markdown]
 # With plain logistic regression the expert is typically 10 percentage points off, and with either EERM fit 5. Both
-# intervals for that gain exclude zero. The intervals for the risk hold zero: 61 patients show no loss of accuracy, but
-# cannot rule out a small one. `anticipation_error` is what the best use of the rating would miss by. A real person who
-# does much worse than that either needs more examples, or relies on something that their rating does not hold.
+# intervals for that gain exclude zero. They are lopsided because a few patients carry much of the error. The intervals
+# for the risk hold zero: 61 patients show no loss of accuracy, but cannot rule out a small one.
+#
+# `anticipation_error` is what the best use of the rating would miss by. A real person who does much worse than that
+# either needs more examples, or relies on something that their rating does not hold.
 #
 # ## Feed the guesses back
 #

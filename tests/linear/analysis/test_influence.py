@@ -148,3 +148,13 @@ def test_a_signals_absorbed_factor_changes_no_influence(cases, monkeypatch):
     monkeypatch.setattr(absorbing, "LARGE_SIGNAL", 20)
     found, absorbed = distances()
     assert absorbed and np.allclose(found, columns, 1e-5)
+
+
+def test_dfbeta_allows_for_an_exposure_and_for_absorbed_levels(cases):
+    model = es.eerm("n ~ a + b | u", cases, family="poisson", exposure="k", known="factor(person)")
+    for form in ({"lam": 1}, {"lam": 1, "calibrate": True}):
+        found, want = (
+            model.fit(**form).get_influence().dfbeta.head(3),
+            changes(model, cases, range(3), **form),
+        )
+        assert np.linalg.norm(found - want) < 0.15 * np.linalg.norm(want)

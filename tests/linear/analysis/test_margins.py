@@ -240,6 +240,12 @@ def test_absorbed_factors_give_the_effects_of_their_columns(absorbed_and_not, re
         fits[0].contrasts("person")
 
 
+def test_a_stored_contrast_beside_absorbed_levels_needs_no_rows(absorbed_and_not):
+    res = absorbed_and_not("n ~ many + a + offset(c) | u", family="poisson")[0].fit(lam=1)
+    found = pickle.loads(pickle.dumps(res)).contrasts("many")
+    assert_allclose(found.iloc[:11, :6], res.tidy().iloc[:11, :6], 1e-6)
+
+
 def test_what_rests_on_an_infinite_or_an_aliased_weight_is_not_given(cases):
     data = cases.assign(yes=cases.yes * (cases.g != "r"), twice=2 * cases.a)
     res = es.eerm("yes ~ g + a + twice | u", data, family="binomial").fit(lam=0, cov_type="nonrobust")
