@@ -1,11 +1,31 @@
-# A page that no pattern names is listed under Manual.
+# A page that no pattern names is listed under Reference.
 nav:
   - index.md
   - Vignettes:
-      - vignettes/getting*.md
+      - vignettes/getting_started.md
+      - vignettes/choosing.md
+      - vignettes/ratings.md
+      - vignettes/survival.md
       - vignettes/*.md
-  - Manual:
-      - {glob: concepts*.md, ignore_no_matches: true}
-      - {glob: formulas*.md, ignore_no_matches: true}
+  - Models:
+      - concepts.md
+      - formulas.md
+      - summary.md
+      - signals.md
+      - inference.md
+      - after_fit.md
+      - outcomes.md
+      - variants.md
+      - from_r.md
+      - trees.md
+      - estimators.md
+  - Black boxes:
+      - rules.md
+      - questions.md
+  - Reference:
+      - reports.md
+      - performance.md
+      - limits.md
+      - storage.md
+      - api.md
       - "*.md"
-  - api.md
