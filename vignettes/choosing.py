@@ -26,14 +26,15 @@ model = es.eerm("target ~ . + bmi | bmi", data)
 
 # %%
 signals = ["1", "age + sex", "bmi", "bmi + bp", "bmi + s5"]
-fits = {signal: model.update(f". ~ . | {signal}").fit(risk_budget=0.05) for signal in signals}
+fits = {signal: model.update(f". ~ . | {signal}").fit() for signal in signals}
 candidates = es.compare(fits)
-print(candidates.table[["risk", "entropy", "typical_error", "e_star_common"]].round(2))
+print(candidates.table[["risk", "typical_error", "following", "flattening"]].round(2))
 candidates.plot()
 
 # %% [markdown]
-# A frontier that lies lower and further left is a better signal. Age and sex are hardly better than nothing.
-# Someone who sees `bmi` and `s5` is typically within 7 units of the prediction, at the same risk.
+# A frontier that lies lower and further left is a better signal. Age and sex are hardly better than nothing:
+# almost all that they gain is `flattening`, which any signal buys. Someone who sees `bmi` and `s5` is typically
+# within 7 units of the prediction, at the same risk, and owes that to `following`.
 #
 # ## The bound
 #
@@ -41,6 +42,7 @@ candidates.plot()
 #
 # | You can say | Write |
 # | --- | --- |
+# | "Keep 90% of what least squares explains." | `keep=0.9` |
 # | "I can give up 5% in risk." | `risk_budget=0.05` |
 # | "The user should typically be within 10 units of the prediction." | `eta=np.log(10)` |
 # | "The user should be half as far off as with least squares." | `explainability=np.log(2)` |
@@ -50,13 +52,14 @@ candidates.plot()
 # %%
 cv = model.cv(folds=10, random_state=0)
 choices = {
+    "keep=0.9": model.fit(keep=0.9),
     "risk_budget=0.05": model.fit(risk_budget=0.05),
     "eta=log(10)": model.fit(eta=np.log(10)),
     "explainability=log(2)": model.fit(explainability=np.log(2)),
     "lam_1se": model.fit(lam=cv.lam_1se),
     "e_star": model.fit(lam="e_star"),
 }
-print(es.compare(choices).table[["lam", "risk", "typical_error", "e_star"]].round(2))
+print(es.compare(choices).table[["lam", "risk", "kept", "typical_error", "e_star"]].round(2))
 
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
 cv.plot(ax=left)

@@ -28,8 +28,9 @@ print(train.head(3))
 # Write the formula as for R's `lm`, then a bar, then what the user knows: her *signal*. The dot stands for
 # every column that is not named elsewhere, so `+ bmi` makes the signal a feature too.
 #
-# With no arguments, `fit` gives the model that is easiest to anticipate among those whose risk (here, mean
-# squared error) is within 5% of that of least squares. The summary calls least squares *plain ERM*.
+# With no arguments, `fit` gives the model that is easiest to anticipate among those that cost little. It adds
+# at most 5% to the *risk* of least squares, which here is the mean squared error, and keeps at least 95% of
+# what least squares gains over a constant. The summary calls least squares *plain ERM*.
 
 # %%
 model = es.eerm("target ~ . + bmi | bmi", train)
@@ -37,9 +38,12 @@ res = model.fit()
 print(res.summary())
 
 # %% [markdown]
-# Start with the sentence near the bottom, which says what was traded. Then compare `coef` with `ERM coef`:
-# the weight on `bmi` has grown and all the others have shrunk. The certificate shows that these weights
-# solve the stated program; a fit that cannot be certified raises an error.
+# Start with the sentences at the bottom, which say what was traded. The nurse's best guess at a prediction used
+# to be off by about 30, and is now off by under 19. Three quarters of that gain comes from following her signal.
+# The rest comes from flatter predictions, which are easier for anyone to guess.
+#
+# Then compare `coef` with `ERM coef`: the weight on `bmi` has grown and all the others have shrunk.
+# [Reading a summary](../summary.md) explains the other figures.
 #
 # The same in pictures. On the right, the fit's predictions lie in a tighter band around the signal than
 # ERM's.
@@ -70,14 +74,14 @@ fits = es.compare({"ERM": model.fit(lam=0), "default": res, "one nat": firm}, te
 print(fits.table[["risk", "held_out_risk", "entropy", "held_out_entropy"]].round(2))
 
 # %% [markdown]
-# The gain in entropy carries over in full. The cost is less sure: the budget binds the training risk, and
+# The gain in entropy carries over. The cost is less sure: the budget binds the training risk, and
 # on these 110 patients the default fit costs 10%, not 5%. [Cross-validation](choosing.md) gives a steadier
 # figure.
 #
 # ## Using the fit
 #
-# Results have statsmodels' names and methods. The mean's interval is for the EERM prediction. The
-# observation's interval is plain ERM's, so it is not centred on the prediction.
+# Results have statsmodels' names and methods. `mean_ci` is an interval for the model's prediction, and
+# `obs_ci` one for the patient's own outcome. That one is built on plain ERM, so it is not centred on `mean`.
 
 # %%
 print(res.get_prediction(test.head(3)).summary_frame().round(1))
@@ -96,7 +100,7 @@ res.plot("qq", ax=right)
 # ## Handing it on
 #
 # `res.summary().as_latex()` and `.as_markdown()` give the tables for a paper. `report` writes one HTML page
-# on which the nurse can move along the trade-off herself.
+# that tells the nurse in plain words what the model predicts, and lets her move along the trade-off herself.
 
 # %%
 with tempfile.TemporaryDirectory() as folder:

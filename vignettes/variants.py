@@ -30,8 +30,8 @@ eta = np.log(15)  # the user is typically within 15 units of the prediction
 # %% [markdown]
 # ## Primal and dual
 #
-# The multiplier of the dual's bound is the primal's penalty, so either form recovers the other, with any
-# solver.
+# The paper's *primal* adds `lam` times the conditional variance to the risk, and its *dual* bounds the entropy by
+# `eta`. The multiplier of that bound is the primal's `lam`, so either form recovers the other, with any solver.
 
 # %%
 dual = model.fit(eta=eta)

@@ -52,7 +52,9 @@ res = models[second].fit(eta=eta)
 print(res.summary())
 
 # %% [markdown]
-# With one feature, the paper's equations (28) and (29) give the weights in closed form. The solver agrees.
+# The summary finds no gain from following the signal. With one feature there can be none: the only way to be
+# less surprising is a flatter slope. The paper's equations (28) and (29) then give the weights in closed form,
+# and the solver agrees.
 
 # %%
 x, y, u = (users[second][column] for column in ("tmin", "tmax", "u"))
@@ -165,4 +167,4 @@ print(pd.DataFrame({"first half": fit.evaluate(early), "second half": fit.evalua
 # - The normalisation in E\* is our choice, so the heights and peaks in Figures 7 to 10 need not be the
 #   paper's. `res.e_star` cannot rank signals; `e_star_common` in `es.compare` can.
 # - Standard errors and held-out risk are not in the paper. The errors treat days as independent, which they
-#   are not: for inference, pass the month as `groups=`.
+#   are not: for inference, pass `cov_type="HAC"`.
