@@ -24,6 +24,15 @@ class Untestable(EERMError):
     """The errors cannot support this many restrictions."""
 
 
+class TermTests(WaldTestResults):
+    """statsmodels' table of tests, which prints the further columns too."""
+
+    @property
+    def col_names(self) -> list[str]:
+        own = super().col_names
+        return [*own, *self.table.columns[len(own) :]]
+
+
 class Hypotheses:
     def __init__(self, fit: Fit) -> None:
         if fit.obstacle:
@@ -75,7 +84,7 @@ class Hypotheses:
         )
         if (reasons != "").any():
             table["reason"] = reasons
-        return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
+        return TermTests(None, "F" if use_t else "chi2", None, table=table)
 
     def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
         rows = {}
