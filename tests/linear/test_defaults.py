@@ -131,7 +131,7 @@ def test_the_closing_sentences_are_true(data, formula, options, said, unsaid):
 def test_the_sentence_on_sources_gives_the_fits_own_shares(data):
     res = es.eerm(FORMULA, data).fit(lam=2)
     share = res.following / res.explainability
-    assert f"{share:.0%} comes from following the signal, and {1 - share:.0%} from flatter" in words(res)
+    assert f"{share:.1%} comes from following the signal, and {1 - share:.1%} from flatter" in words(res)
 
 
 def test_lam_1se_is_no_worse_than_the_best_in_every_fold():

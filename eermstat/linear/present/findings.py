@@ -97,8 +97,8 @@ def _sources(fit: Fit, at: int) -> Iterator[str]:
     else:
         share = following / total
         yield (
-            f"Of those {rounded(total)} nats, {percent(share)} comes from following the signal, and "
-            f"{percent(1 - share)} from flatter predictions, which any signal would buy."
+            f"Of the {rounded(total)} nats gained, {percent(share, 1)} comes from following the signal, and "
+            f"{percent(1 - share, 1)} from flatter predictions, which any signal would buy."
         )
 
 
