@@ -39,7 +39,7 @@ class AbsorptionPlan:
         return tuple(sorted(own, key=lambda at: -self.sizes[at]))
 
 
-class Sweep(NamedTuple):
+class LevelSweep(NamedTuple):
     """The regression of each column on some ``factors``. Its ``effects`` have a row for each column."""
 
     factors: tuple[int, ...]
@@ -65,9 +65,9 @@ class Sweeps:
     """
 
     plan: AbsorptionPlan
-    known: Sweep | None = None
-    users: tuple[Sweep | None, ...] = ()
-    local: Sweep | None = None
+    known: LevelSweep | None = None
+    users: tuple[LevelSweep | None, ...] = ()
+    local: LevelSweep | None = None
 
     def __call__(self, block: Any) -> Batch:
         batch, plan = Batch.of(block), self.plan
@@ -194,13 +194,13 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> Sample:
     return replace(plain, source=source, emphasis=None, absorption=absorption)
 
 
-def sweep_under(sample: Sample, weights: Callable[[Batch], Vector]) -> Sweep:
+def sweep_under(sample: Sample, weights: Callable[[Batch], Vector]) -> LevelSweep:
     """The regression of an absorbed sample's columns on its known factors, under other weights."""
     known = tuple(range(sample.absorption.sweeps.plan.known))
     return _sweep(known, sample.sum(lambda batch: _sums(known, batch, weights(batch))), keeps_mean=False)
 
 
-def localised(sample: Sample, local: Sweep) -> Sample:
+def localised(sample: Sample, local: LevelSweep) -> Sample:
     """An absorbed sample, whose features the risk sees after a further sweep."""
     absorption = sample.absorption
     sweeps = replace(absorption.sweeps, local=local)
@@ -214,13 +214,13 @@ def _sums(factors: Sequence[int], batch: Batch, weights: Vector | None) -> Sums:
     return Sums((levels, *column_sums(chosen, batch.z, weights)))
 
 
-def _sweep(factors: tuple[int, ...], totals: Sums, keeps_mean: bool) -> Sweep:
+def _sweep(factors: tuple[int, ...], totals: Sums, keeps_mean: bool) -> LevelSweep:
     """The column of ones stays as it is. A level that these rows lack gets its factor's mean effect."""
     weights, sums, squares = totals
     regression = LevelRegression(weights)
     if not regression.weight:
-        return Sweep(factors, regression, np.zeros((1 + len(sums), len(weights.totals))))
+        return LevelSweep(factors, regression, np.zeros((1 + len(sums), len(weights.totals))))
     effects, mean = regression.centred(regression.solve(sums, squares))
     if not keeps_mean:
         effects[:, regression.places[0]] += mean[:, None]
-    return Sweep(factors, regression, np.vstack([np.zeros(effects.shape[1]), effects]))
+    return LevelSweep(factors, regression, np.vstack([np.zeros(effects.shape[1]), effects]))

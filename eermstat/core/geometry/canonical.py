@@ -28,7 +28,7 @@ NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding f
 MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
 
 
-class Swept(NamedTuple):
+class AbsorbedColumns(NamedTuple):
     """What a geometry must know of absorbed factors."""
 
     sizes: Vector  # of each column: what is left of it within rounding of this is nothing
@@ -50,7 +50,7 @@ class Layout:
     offset: int | None = None
     known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
     own_views: bool = False  # whether no user sees the rows as the risk does, as under an exposure
-    swept: Swept | None = None
+    swept: AbsorbedColumns | None = None
 
     def span(self, factor: Matrix, columns: Any, wide: bool = False) -> Span:
         sizes = self.swept.sizes if self.swept else None

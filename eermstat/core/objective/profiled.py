@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.absorption import Sweep, localised, sweep_under
+from eermstat.core.data.absorption import LevelSweep, localised, sweep_under
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, level_sums, spread
 from eermstat.core.data.sample import Batch, Sample, Sums
@@ -52,7 +52,7 @@ class Profile(NamedTuple):
     loss: Loss
     effects: Vector
     model: Quadratic
-    sweep: Sweep
+    sweep: LevelSweep
 
 
 @dataclass
@@ -229,7 +229,7 @@ class ProfiledObjective(SmoothObjective):
         shared = to_v.T @ (across @ slopes.T) @ to_v
         curvature = (projection.gram(gram) - (shared + shared.T) / 2) / weight
         curvature += np.diag(DAMPING * np.trace(curvature) / max(len(v), 1) * geometry.gram)
-        sweep = Sweep(tuple(range(self._factors)), regression, table)
+        sweep = LevelSweep(tuple(range(self._factors)), regression, table)
         return Profile(self.loss, effects, Quadratic(v.copy(), value / weight, gradient, curvature), sweep)
 
     def _outside(self, v: Vector, effects: Vector) -> Profile:

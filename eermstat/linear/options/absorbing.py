@@ -6,7 +6,7 @@ import numpy as np
 
 from eermstat.core.data.absorption import AbsorptionPlan, absorb
 from eermstat.core.data.sample import Nesting, Sample
-from eermstat.core.geometry.canonical import Layout, Swept
+from eermstat.core.geometry.canonical import AbsorbedColumns, Layout
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.formula import Design, Rows
@@ -57,7 +57,7 @@ def absorbed_layout(layout: Layout, sample: Sample) -> Layout:
         return layout
     plan = absorption.sweeps.plan
     sizes = np.abs(layout.centre) + ROUNDINGS * np.sqrt(absorption.squares)
-    swept = Swept(
+    swept = AbsorbedColumns(
         sizes * (np.arange(len(sizes)) > 0), absorption.user_ranks, [bool(own) for own in plan.signals]
     )
     if not plan.known:
