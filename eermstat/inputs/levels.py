@@ -42,9 +42,9 @@ def positions(labels: Iterable[Level | None], levels: Sequence[Level]) -> np.nda
     """Where each label is among ``levels``, or -1. As in R, 6 matches the text "6", and True the text "TRUE"."""
     labels, places = list(labels), dict(zip(levels, range(len(levels))))
     found = np.fromiter(map(places.get, labels, repeat(-1)), np.intp, len(labels))  # type: ignore[arg-type]
-    if unmatched := [at for at in np.flatnonzero(found < 0) if labels[at] is not None]:
+    if unmatched := {at: label for at in np.flatnonzero(found < 0) if (label := labels[at]) is not None}:
         places = {_spelling(level): place for place, level in enumerate(levels)} | places
-        found[unmatched] = [places.get(labels[at], places.get(_spelling(labels[at]), -1)) for at in unmatched]
+        found[list(unmatched)] = [places.get(x, places.get(_spelling(x), -1)) for x in unmatched.values()]
     return found
 
 

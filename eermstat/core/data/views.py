@@ -67,7 +67,7 @@ class Surprise(NamedTuple):
 
     cond_var: Matrix
     weight: Vector
-    count: Vector
+    cases: Vector
 
 
 def surprise_on(sample: Sample, surprises: Sequence[Matrix]) -> Surprise:

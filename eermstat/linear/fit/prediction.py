@@ -213,7 +213,7 @@ def evaluate(
         sample_of(rows.seen), surprises_of(fits.coefs, np.split(guesses, len(users), axis=-1))
     )
     exact = np.where(found.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, found.cond_var)
-    measures = by_user(users, cond_var=exact, entropy=entropy(exact), n_rated=found.count)
+    measures = by_user(users, cond_var=exact, entropy=entropy(exact), n_rated=found.cases)
     return {"nobs": nobs, "risk": risk, **ranking, **measures}
 
 
