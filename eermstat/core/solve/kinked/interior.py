@@ -159,15 +159,21 @@ class InteriorPoint(Engine):
             rows += KinkRows(slopes.T / lengths, np.zeros(len(cost)), -cost, cost)
         v, steps = np.zeros(geometry.size) if task.guess is None else task.guess.v, 0
 
+        multipliers = rows.above
+
         def primal(lam: Vector) -> KinkPoint:
-            nonlocal v, steps
+            nonlocal v, steps, multipliers
             free = (geometry.opacity == 0) | np.isfinite(lam).all()
             hessian = self._ridge + geometry.stiffness(np.nan_to_num(lam, posinf=0.0)) * (2 / units.curvature)
             hessian, own = (
                 hessian[np.ix_(free, free)],
                 KinkRows(rows.x[free], rows.place, rows.below, rows.above),
             )
-            point, multipliers, count = minimise(own, hessian, v[free] / unit)
+            point, on = v[free] / unit, (rows.below < multipliers) & (multipliers < rows.above)
+            same_face = (
+                _on_face(own, hessian, point, multipliers, on) if on.any() else None
+            )  # as a search ends
+            point, multipliers, count = (*same_face, 0) if same_face else minimise(own, hessian, point)
             v, steps = np.zeros(geometry.size), steps + count
             v[free] = unit * point
             penalty = float(np.sum(net.l1 * np.abs(slopes @ v) + net.l2 * np.square(slopes @ v)))

@@ -1,7 +1,7 @@
 """From a task to a `NetProgram`, and from its optimum to a candidate."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,6 @@ class NetPoint(NamedTuple):
     """The optimum at one lam. At lam = inf, ``prices`` are the multipliers of the opaque coordinates."""
 
     lam: Vector
-    program: NetProgram
     x: Vector
     v: Vector
     risk: float
@@ -64,22 +63,28 @@ class ActiveSet(Engine):
         x = np.zeros(self.space.size) if guess is None else self.space.point(guess.v, guess.params) / unit
         steps = 0
 
+        @lru_cache(
+            maxsize=1
+        )  # a wide program is as large as the data, so a search must not keep one for each lam
+        def program_at(*lam: float) -> NetProgram:
+            return self.program(model, np.array(lam))
+
         def primal(lam: Vector) -> NetPoint:
             nonlocal x, steps
-            program, prices = self.program(model, lam), None
+            program, prices = program_at(*lam), None
             if np.isinf(lam).all() and self.pinned is None:
                 x, prices, count = self._limit(program, model, x)
             else:
                 x, count = program.minimise(x)
             steps += count
             v = unit * x @ self.space.directions
-            return NetPoint(lam, program, x, v, model(v), float(self.penalty(program, x)), prices)
+            return NetPoint(lam, x, v, model(v), float(self.penalty(program, x)), prices)
 
         found = meet(self.objective, task.goal, primal, None if guess is None else guess.lam)
         report = (
             SolverReport(ACTIVE_SET, iterations=steps) if self._net.l1 or self._net.limits else SolverReport()
         )
-        return self._candidate(found, model, report)
+        return self._candidate(found, program_at(*found.lam), model, report)
 
     def program(self, model: Quadratic, lam: Vector) -> NetProgram:
         """The primal. At lam = inf it holds the `pinned` weights at zero, or else leaves V to `_limit`."""
@@ -197,8 +202,10 @@ class ActiveSet(Engine):
             last = spring
         raise Stalled
 
-    def _candidate(self, found: NetPoint, model: Quadratic, report: SolverReport) -> Candidate:
-        program, x, v = found.program, found.x, found.v
+    def _candidate(
+        self, found: NetPoint, program: NetProgram, model: Quadratic, report: SolverReport
+    ) -> Candidate:
+        x, v = found.x, found.v
         gradient, params = program.gradient(x), self.params(x)
         if found.prices is None:
             proof = proof_of(program, x)

@@ -99,7 +99,8 @@ class Sweep:
         x = self._sized(program, self.sizes[order[0]]).minimise(points[0])[0]
         for rank, at in enumerate(order):
             before, sized = np.inf, self._sized(program, self.sizes[at])
-            x = self._ahead(points, order[max(rank - 2, 0) : rank], self.sizes[at], sized) if rank else x
+            if len(last := order[max(rank - 2, 0) : rank]):
+                x = self._ahead(sized, self.sizes[at], self.sizes[last], points[last], slopes[last])
             for _ in range(MOST_STEPS):
                 v = self._v(x)
                 risks[at], slope = objective.slope_at(v)
@@ -127,10 +128,10 @@ class Sweep:
             raise Stalled
         return model
 
-    def _ahead(self, points: Matrix, last: Vector, size: float, program: NetProgram) -> Vector:
-        """Where the last two points lead, without passing a corner, and no further than they are apart."""
-        x, (earlier, latest) = points[last[-1]], self.sizes[last[[0, -1]]]
-        if earlier == latest:
-            return x
-        ahead = x + min((latest - size) / (earlier - latest), 1.0) * (x - points[last[0]])
-        return np.clip(ahead * ((ahead * x > 0) | (program.lasso == 0)), program.low, program.high)
+    def _ahead(
+        self, program: NetProgram, size: float, sizes: Vector, points: Matrix, slopes: Matrix
+    ) -> Vector:
+        """The optimum if the model's error goes on as it did between the last points, and for no longer."""
+        linear = slopes - program.hessian.times(points)
+        share = min((sizes[-1] - size) / (sizes[0] - sizes[-1]), 1.0) if sizes[0] > sizes[-1] else 0.0
+        return replace(program, linear=linear[-1] + share * (linear[-1] - linear[0])).minimise(points[-1])[0]
