@@ -91,7 +91,7 @@ def _frozen(name: str, found: Any) -> Any:
         nodes += node.args
         for attribute, part in list(vars(node).items()):
             if isinstance(part, cp.Expression) and part.parameters():
-                setattr(node, attribute, cp.Constant(1 * part.value))
+                setattr(node, attribute, cp.Constant(np.array(part.value)))
     return copy
 
 

@@ -108,7 +108,8 @@ class KinkedObjective(RobustObjective):
 
     def rough_model_at(self, v: Vector) -> Quadratic:
         """`model_at` in one pass and not two, with the kernel's width taken from a few rows."""
-        kernel = self._kernel(*self.few.distances(v)[1:], self.units.predictor)
+        _, distance, weights = self.few.distances(v)
+        kernel = self._kernel(distance, weights, self.units.predictor)
         return self.model_of(
             v, KernelRows(self.loss, self.geometry.origin, self.geometry.predictor @ v, kernel)
         )
@@ -140,7 +141,7 @@ class KinkedObjective(RobustObjective):
         if not off.any():
             return Kernel(ON_KINK * unit, 1 / (ON_KINK * unit), ON_KINK * unit, 0.0)
         reach = quantile(distance[off], share, None if weights is None else weights[off])
-        forced = min(1.0, size / max(len(off) - np.count_nonzero(off), 1))
+        forced = min(1.0, size / max(len(off) - int(off.sum()), 1))
         return Kernel(WIDENING * reach, share / (2 * reach), ON_KINK * unit, forced)
 
 

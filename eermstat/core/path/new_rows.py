@@ -26,7 +26,7 @@ from eermstat.core.inference.row_sums import ErrorKind, RowPass
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
 from eermstat.core.inference.stacked import StackedSystem
 from eermstat.core.objective.goals import Primal
-from eermstat.core.path.folds import folds_of
+from eermstat.core.path.folds import Fold, folds_of
 from eermstat.errors import EERMError
 
 FAINT_LAM = 1e-6  # stands in for a lam of 0, so that the user's own weights are in the stacked system
@@ -104,15 +104,18 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
     optimiser, sample, views = fit.optimiser, fit.optimiser.objective.sample, fit.views
     units = clusterings(sample)[0].labels if clustered else np.arange(sample.count)
     fold: Index = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
-    coefs, sweeps = [], sample.absorption and sample.absorption.sweeps
-    for rows in folds_of(optimiser, fold, clustered):
+    sweeps = sample.absorption and sample.absorption.sweeps
+
+    def fitted(rows: Fold) -> list[Matrix]:
         trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
         solution = trained.solve(Primal(fit.solution.lam))
         v = trained.settled(solution)
         predictor = (
             trained.predictor(solution) if solution.endless is None else trained.geometry.predictor @ v
         )
-        coefs.append([predictor - user.guess @ v for user in trained.geometry.signals])
+        return [predictor - user.guess @ v for user in trained.geometry.signals]
+
+    coefs = [fitted(rows) for rows in folds_of(optimiser, fold, clustered)]
 
     def surprises(batch: Batch) -> Matrix:
         found, mine = (
