@@ -113,6 +113,7 @@ def test_noise_signals_are_seldom_taken_for_real_ones(make_data):
             "ERM:",
         ),
         (FORMULA, {"lam": 1e-4}, "gives up under 0.1%", "gives up 0%"),
+        (FORMULA, {"risk_budget": 0.002}, "at 0.2% more risk", "times the risk"),
         (FORMULA, {"lam": 0}, "nothing was traded", "gives up"),
         (FORMULA, {"lam": np.inf}, "nothing is left of the features' effects", "follow the signal"),
         ("y ~ a + b | a", {"lam": np.inf}, "follow the signal exactly", "flatter"),

@@ -85,6 +85,19 @@ def test_calibration_leaves_the_separated_rows_where_they_are(rare, signal):
     assert_allclose([res.calibration_slope, model.fit(lam=0).calibration_slope], 1)
 
 
+@pytest.mark.parametrize("form", [{}, {"lam": 0.1}], ids=str)
+def test_a_rare_level_of_one_class_is_no_evidence_of_an_effect(make_data, form):
+    data = make_data(400).assign(
+        rare=lambda d: np.random.default_rng(0).uniform(size=400) < 0.1 + 0.1 * (d.a > 0)
+    )
+    data.loc[data.index[~data["rare"]][:3], "g"] = (
+        "x"  # three such rows come about by chance more often than not
+    )
+    res = es.eerm("rare ~ a + g | u", data, family="binomial").fit(**form)
+    assert res.pvalues["g[T.x]"] > 0.2
+    assert f"{res.entropy_bounds.knee:.3f}"[:-1] in words(res).split("Plain ERM")[1]
+
+
 def test_a_separated_reference_level_is_the_one_that_is_named(data):
     data = data.assign(yes=data["yes"] & (data["g"] != "p"))
     res = es.eerm("yes ~ a + g | u", data, family="binomial").fit(lam=0)

@@ -20,6 +20,7 @@ from eermstat.core.geometry.projection import Projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator
 from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
+from eermstat.core.solve.separation import separated_rows
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
 # A residual below this share of a typical one, over the number of rows, may be 0: few samples have one by chance.
@@ -142,20 +143,27 @@ def may_be_alone(fit: LocalFit) -> Callable[[Batch, Evaluate], bool]:
     )
 
 
-def lone_rows(fit: LocalFit) -> Matrix:
+def lone_rows(fit: LocalFit, separated: bool) -> Matrix:
     """What to add to the meat's block for the weights, for rows of leverage 1, such as the only row of a level.
 
     Such a row decides a weight alone, so no residual shows its noise. It gets the pooled noise of the other rows.
+    So do the rows that plain ERM predicts exactly, if it is ``separated``: their residuals are all alike, and small.
     """
     system = StackedSystem(fit, most=0.0)
     blocks, sample, size = HatBlocks.of(system), fit.optimiser.objective.sample, fit.optimiser.geometry.size
     rows, plain = fit.rows, fit.erm.rows if fit.optimiser.erm else fit.rows
-    pieces = system.rows.pieces
+    pieces, erm = system.rows.pieces, fit.optimiser.erm
+    exact = None
+    if separated and erm is not None and erm.endless is not None:
+        exact = separated_rows(fit.optimiser.objective, erm.v, erm.endless)
 
     def read(batch: Batch) -> Sums:
         evaluate = evaluator(batch)
         ((rest,),) = blocks(batch, evaluate)
-        lone, noise = np.flatnonzero(rest < FULL_LEVERAGE), evaluate(plain)
+        lone, noise = (
+            np.flatnonzero((rest < FULL_LEVERAGE) | (exact is not None and exact(batch))),
+            evaluate(plain),
+        )
         information = batch.weigh(evaluate(rows).curvature * np.ones(len(batch)))
         return Sums(
             (

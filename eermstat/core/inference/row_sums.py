@@ -66,6 +66,7 @@ class RowPass:
     fit: LocalFit
     stack: Stack
     kind: ErrorKind
+    separated: bool = False  # whether plain ERM is known to predict some rows exactly
 
     def sums(self, values: Callable[[Evaluate], Iterable[Any]] = lambda evaluate: ()) -> RowSums:
         objective, stack, rows = self.fit.optimiser.objective, self._summed, self.fit.rows
@@ -97,9 +98,9 @@ class RowPass:
         else:
             total, effective = meat.total(shares) * self.kind.factor(self.fit), np.inf
         total = total / sample.weight**2
-        if suspects:
-            hidden = lone_rows if objective.ordinary else hidden_noise
-            total[self.stack.places["weights"], self.stack.places["weights"]] += hidden(self.fit)
+        if suspects or (self.kind.jackknife and self.separated):
+            hidden = lone_rows(self.fit, self.separated) if objective.ordinary else hidden_noise(self.fit)
+            total[self.stack.places["weights"], self.stack.places["weights"]] += hidden
         gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
         return RowSums(total, gradient, totals, effective)
 

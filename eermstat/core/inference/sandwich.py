@@ -28,6 +28,7 @@ from eermstat.core.solve.separation import held
 from eermstat.errors import DataError
 
 CLASSICAL = ("HC1", "cluster", "nonrobust")
+QUICK_ROWS = 50_000  # up to here, plain ERM costs a few hundredths of a second
 NEGATIVE = 1e-12  # a variance below zero by this share of the largest is not rounding
 GRADIENT_AMPLIFICATION = (
     1e5  # up to this amplification, the rows give the gradient to well within the tolerance
@@ -164,13 +165,23 @@ class Sandwich:
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
         return Stack(with_theta(fit, [equations.weights(fit, condition), *statistics]))
 
+    @property
+    def _erm_is_separated(self) -> bool:
+        """As far as is known: a large fit that needs no plain ERM is spared one."""
+        optimiser = self.fit.optimiser
+        if optimiser.setting.loss.shifts or not (
+            self.form.needs_erm or optimiser.objective.sample.count <= QUICK_ROWS
+        ):
+            return False
+        return bool(self.fit.lam.any()) and optimiser.erm is not None and optimiser.erm.endless is not None
+
     def _variance(self, name: str) -> Vector:
         return np.diag(self._sums.meat)[self._stack.places[name]]
 
     @cached_property
     def _sums(self) -> RowSums:
         kind = self.errors if self.kind and not self.obstacle else ErrorKind(self.errors.clustered)
-        rows = RowPass(self.fit, self._stack, kind)
+        rows = RowPass(self.fit, self._stack, kind, kind.jackknife and self._erm_is_separated)
         return rows.sums(self._test.dispersion) if self._test else rows.sums()
 
 

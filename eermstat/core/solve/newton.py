@@ -83,7 +83,9 @@ class Newton(Engine):
                 trial = model_at(found.v)
             with np.errstate(all="ignore"):
                 error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
-            if length < NO_STEP or (error < precision and length < CONVERGED_STEP * np.sqrt(precision)):
+            # Where a penalty alone holds separated classes, the cost is tiny, and the errors must be so too.
+            enough = precision * min(abs(trial.value + found.penalty) / units.risk, 1.0)
+            if length < NO_STEP or (error < enough and length < CONVERGED_STEP * np.sqrt(precision)):
                 if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
                     found = self.inner(task._replace(model=model))  # only the last step needs a witness
                 return replace(found, measured=trial, endless=endless)

@@ -10,6 +10,7 @@ from eermstat.report.prose import percent, rounded
 
 # A signal counts as more than noise below this p-value. At 5%, one noise signal in twenty would be praised.
 NOISE_LEVEL = 0.01
+SLIGHT = 1.01  # a smaller ratio of risks would be rounded to 1, so it is given as a percentage
 FLATTERED = 0.9  # the training rows' typical error is given too, where it is below this share of new rows'
 
 
@@ -68,17 +69,20 @@ def _anticipation(fit: Fit, at: int, user: str) -> str:
         return f"{sentence}. Plain ERM has no solution, since the data are perfectly separated."
     if fit.is_plain_erm:
         return f"{sentence}."
-    erm_risk = fit.erm.point.risk
-    cost = (
-        f"{rounded(fit.point.risk / erm_risk)} times the risk"
-        if erm_risk
-        else f"a risk of {rounded(fit.point.risk)}"
-    )
     # Most of Cox's risk comes from the size of the risk sets, so a ratio of two says nothing.
-    price = "" if fit.design.response.survival else f", at {cost}"
+    price = (
+        "" if fit.design.response.survival else f", at {_risk_beside_erm(fit.point.risk, fit.erm.point.risk)}"
+    )
     if fit.erm.separated and fit.knee[at] <= fit.point.cond_var[at]:
         return f"{sentence}{price}."
     return f"{sentence}, against {rounded(_typical_error(fit.erm, at))} for ERM{price}."
+
+
+def _risk_beside_erm(risk: float, erm_risk: float) -> str:
+    if not erm_risk:
+        return f"a risk of {rounded(risk)}"
+    ratio = risk / erm_risk
+    return f"{percent(ratio - 1)} more risk" if 1 < ratio < SLIGHT else f"{rounded(ratio)} times the risk"
 
 
 def _sources(fit: Fit, at: int) -> Iterator[str]:

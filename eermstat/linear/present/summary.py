@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.core.inference.entropy import entropy
 from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
@@ -124,13 +125,14 @@ def _trade_off(fit: Fit) -> Table:
     fits = {"This fit": fit} if fit.erm is None else {"This fit": fit, "Plain ERM": fit.erm}
     rows = {}
     for label, each in fits.items():
+        cond_var = fit.knee if each.is_plain_erm and each.separated else each.point.cond_var
         for at, user in enumerate(fit.user_names):
             rows[label if len(fit.users) == 1 else f"{label} | {user}"] = {
                 "lam": each.point.lam[at],
                 "risk": each.point.risk,
                 "penalty": each.point.penalty,
-                "cond var": each.point.cond_var[at],
-                "entropy": each.entropy[at],
+                "cond var": cond_var[at],
+                "entropy": entropy(cond_var[at]),
                 "explainability": each.explainability[at],
                 "signal R2": each.users[at].r2,
                 "E*": each.e_star,

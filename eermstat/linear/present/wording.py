@@ -84,7 +84,7 @@ def _separation(fit: Fit) -> Iterator[str]:
     if fit.separated:
         yield f"These weights stand for infinity, and have no test: {_some(fit.separated.weights)}."
     if fit.erm is not None and not fit.is_plain_erm:
-        yield "The knee and explainability leave out what its infinite weights add."
+        yield "Its entropy, and so explainability, leave out what its infinite weights add."
 
 
 def caveats(fit: Fit) -> Iterator[str]:
