@@ -18,10 +18,8 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.separable.hessians import Hessian
 
-SETTLED, ROUNDING = (
-    5e-13,
-    4e-15,
-)  # a slope is zero below the first, or below that share of the largest linear term
+# A slope is zero below the first share of the largest linear term, taken as at most 1, or below the second share of it.
+SETTLED, ROUNDING = 5e-13, 4e-15
 MOST_REFINEMENTS = 4  # of one face's solution, after which what is left of its slope is rounding too
 STEPS_PER_WEIGHT, SPARE_STEPS = 20, 200  # a safeguard: a cold start takes far fewer
 LEAST_RELEASED = 10  # corners at a time; or as many as are free already, so that the face can double
@@ -41,7 +39,8 @@ class NetProgram:
 
     @cached_property
     def tolerance(self) -> float:
-        return max(SETTLED, ROUNDING * float(np.abs(self.linear).max(initial=0)))
+        largest = float(np.abs(self.linear).max(initial=0))
+        return max(SETTLED * min(largest, 1.0), ROUNDING * largest)
 
     def gradient(self, x: Matrix) -> Matrix:
         """Of the smooth part."""
