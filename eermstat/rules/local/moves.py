@@ -56,10 +56,11 @@ class Change(NamedTuple):
 
 
 class Moves(ABC):
-    """The moves from one ``row`` of codes. ``costs`` has one number for each code."""
+    """The moves from one ``row`` of codes. ``costs`` has a cost for each cell, and ``numbers`` the numeric cells."""
 
     row: Ints
     costs: Floats
+    numbers: Sequence[int] = ()
 
     @abstractmethod
     def redrawn(self, n: int, rng: np.random.Generator) -> Ints:
@@ -89,12 +90,9 @@ class Moves(ABC):
         """Codes nearer to the row's ``cell`` than the other's is, from the nearest: on its side, and opposite."""
         return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp)
 
-    def short_of(self, others: Ints, cushion: float, part: float) -> Ints:
-        """``others``, with each changed number taken back by a ``part`` of ``cushion`` standard deviations.
-
-        Of a smaller change, that part is undone.
-        """
-        return others
+    def near_misses(self, others: Ints) -> Ints:
+        """Several versions of ``others``, one after another, in which the numbers are a little off."""
+        return others[None]
 
     def particulars(self) -> list[Condition]:
         """Conditions that the row meets, beyond those of the pool."""

@@ -27,8 +27,6 @@ GUIDE_CHOICE = 30  # each is the best of this many
 PROBES = 12  # values that are tried at once, in closing in on a boundary
 SWEEP = 64  # values that are then tried all the way back, in case the boundary is not the first
 FEW_CHANGES = 4  # with no more, each change is made smaller; with more, several are undone at once
-CUSHION = 0.4  # in standard deviations of a column
-SHORTFALLS = (0.1, 0.25, 0.5, 0.9, 1.0)  # the parts of it at which the score is read
 ROUNDS = 30  # of paring
 
 
@@ -66,6 +64,7 @@ class Neighbourhood:
         self.rows, self.values = np.empty((0, len(self.row)), dtype=self.row.dtype), np.empty(0)
         self.labels, self.distance = np.empty(0, dtype=np.intp), np.empty(0)
         self.flipped = np.empty(0, dtype=bool)
+        self._clearances, self._staircase = np.empty(0), False
         self._asked: set[bytes] = set()
         self._probed: dict[bytes, set[int]] = {}  # for a row with one cell left open, the codes tried there
 
@@ -84,28 +83,31 @@ class Neighbourhood:
             answers = yield rows[new]
             exists = ~np.isnan(answers[:, 0])
             self._record(rows[new][exists], *answers[exists].T)
-            if self.target.margin:
+            if self._staircase:
                 yield from self._off_the_edge(np.arange(len(self.rows) - exists.sum(), len(self.rows)))
 
-    def _off_the_edge(self, places: Ints) -> Asking[None]:
-        """Keep as flips only those that do not owe their margin to a jump in the score just behind them.
+    def _has_steps(self) -> bool:
+        """Whether the score is a staircase: along some number it changes, and yet is flat in places."""
+        changed = self.rows != self.row
+        alone = changed.sum(axis=1) <= 1
+        lines = (alone & (changed[:, cell] | ~changed.any(axis=1)) for cell in self.moves.numbers)
+        return any(1 < len(np.unique(self._clearances[line])) < line.sum() for line in lines)
 
-        A tree's score is a staircase, and a retrained tree puts its steps a little elsewhere. So a flip must
-        keep its margin even when its numbers fall short by `CUSHION`, unless the score falls all the way there.
+    def _off_the_edge(self, places: Ints) -> Asking[None]:
+        """Keep as flips only those that do not owe their margin to one step of a staircase.
+
+        A retrained tree puts its steps a little elsewhere. So the margin must also hold where the changes fall
+        short, and the other numbers are a little off.
         """
         flips = places[self.flipped[places]]
-        flips = flips[(self.moves.short_of(self.rows[flips], CUSHION, 1.0) != self.rows[flips]).any(axis=1)]
         self.flipped[flips] = False
-        affordable = min(POPULATION, self.budget // len(SHORTFALLS))
-        flips = flips[np.argsort(self.distance[flips], kind="stable")[:affordable]]
-        if len(flips):
-            behind = np.array([self.moves.short_of(self.rows[flips], CUSHION, part) for part in SHORTFALLS])
-            values, leads = (yield np.concatenate(behind)).T
+        flips = flips[np.argsort(self.distance[flips], kind="stable")[:PROBES]]
+        misses = self.moves.near_misses(self.rows[flips])
+        if n := min(len(flips), self.budget // max(len(misses), 1)):
+            values, leads = (yield np.concatenate(misses[:, :n])).T
             self.budget -= int(np.count_nonzero(~np.isnan(values)))
-            clearances = self.target.clearance(self.values[0], values, leads).reshape(len(SHORTFALLS), -1)
-            moved, fell = (behind[1:] != behind[:-1]).any(axis=2), clearances[1:] < clearances[:-1]
-            smooth = (moved == fell).all(axis=0) & (moved.sum(axis=0) > 1)
-            self.flipped[flips] = smooth | ~(clearances < self.target.margin).any(axis=0)
+            short = self.target.clearance(self.values[0], values, leads) < self.target.margin
+            self.flipped[flips[:n]] = ~short.reshape(-1, n).any(axis=0)
 
     def _record(self, rows: Ints, values: Floats, leads: Floats) -> None:
         self.budget -= len(rows)
@@ -113,6 +115,7 @@ class Neighbourhood:
         self.labels = self.pool.scale.labels(self.values)
         self.distance = np.append(self.distance, self.moves.distance(rows))
         clearances = self.target.clearance(self.values[0], values, leads)
+        self._clearances = np.append(self._clearances, clearances)
         flipped = self.target.reached(self.values[0], values) & (clearances >= self.target.margin)
         if flipped.any():
             flipped[flipped] = (self.moves.permitted(rows[flipped]) == rows[flipped]).all(axis=1)
@@ -149,6 +152,9 @@ class Neighbourhood:
         yield from self.ask(np.concatenate([self.row[None], self.moves.possible(mutants)]), 0.2)
         singles = self._allowed(self.rng.permutation(self.moves.singles(self.pool.vocabulary.conditions)))
         yield from self.ask(np.concatenate([self._guides(GUIDES), singles]), 0.6)
+        if self.target.margin and self._has_steps():
+            self._staircase = True
+            yield from self._off_the_edge(np.arange(len(self.rows)))
         if (dear := self.moves.costs > self.moves.costs.min()).any():
             yield from self.ask(self._allowed(np.where(dear, self.row, self._guides(4 * GUIDES))), 0.3)
         for effort in (2, 20):

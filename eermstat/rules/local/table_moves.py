@@ -23,6 +23,8 @@ from eermstat.rules.local.moves import Change, Freedom, Moves
 
 SCAN = 10  # values of each column that are tried one at a time
 SPREAD = 3  # numbers that are this many standard deviations apart differ as much as two levels do
+CUSHION = 0.5  # in standard deviations: how far a number may be off, under advice with a margin
+NUDGES = 2  # pairs of opposite directions in which that is tried
 NEGATION = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -107,6 +109,9 @@ class TableLimits:
         self.places = np.concatenate([_places(feature) for feature in self.features])
         scans = [_scan(feature, codes) for feature, codes in zip(self.features, space.rows.T)]
         self.scan = np.repeat(np.arange(len(scans)), [len(scan) for scan in scans]), np.concatenate(scans)
+        self.graded = [j for j, feature in enumerate(self.features) if feature.graded]
+        signs = np.random.default_rng(0).choice([-1, 1], (NUDGES, len(self.graded)))
+        self.nudges = np.concatenate([0 * signs[:1], signs, -signs])
         self.indirect: list[tuple[str, Any]] = []
         self.costs, self.signs = np.ones(len(self.features) + 1), np.zeros(len(self.features))
 
@@ -163,6 +168,7 @@ class TableLimits:
 class TableMoves(Moves):
     def __init__(self, limits: TableLimits, row: Ints) -> None:
         self.limits, self.space, self.row, self.costs = limits, limits.space, row, limits.costs
+        self.numbers = limits.graded
 
     def _flat(self, rows: Ints) -> Ints:
         return rows[..., :-1] + self.limits.offsets
@@ -221,19 +227,29 @@ class TableMoves(Moves):
         steps = (feature.numbers[codes] - old) / (new - old) if np.isfinite(old) else np.zeros(len(codes))
         return codes[(steps > 0) & (steps < 1)], codes[(steps > -1) & (steps < 0)][::-1]
 
-    def short_of(self, others: Ints, cushion: float, part: float) -> Ints:
-        short = others.copy()
-        for j in np.flatnonzero((others != self.row).any(axis=0)):
-            feature = self.limits.features[j]
-            old, new = feature.numbers[self.row[j]], feature.numbers[others[:, j]]
-            if feature.graded and np.isfinite(old):
-                values = feature.numbers[feature.ascending]
-                step = part * np.minimum(cushion * feature.scale, np.abs(new - old))
-                lower = np.searchsorted(values, new - step)
-                higher = np.searchsorted(values, new + step, side="right") - 1
-                nearer = feature.ascending[np.where(new > old, lower, higher).clip(0, len(values) - 1)]
-                short[:, j] = np.where(np.abs(new - old) <= step, self.row[j], nearer)
-        return self.space.exclusions.undo(short, self.row)
+    def _shifted(self, codes: Ints, cell: int, signs: Floats) -> Ints:
+        """The furthest values within `CUSHION` of these, upward or downward."""
+        feature = self.limits.features[cell]
+        values, goal = (
+            feature.numbers[feature.ascending],
+            feature.numbers[codes] + signs * CUSHION * feature.scale,
+        )
+        places = np.where(
+            signs < 0, np.searchsorted(values, goal), np.searchsorted(values, goal, "right") - 1
+        )
+        return np.where(np.isfinite(goal), feature.ascending[places.clip(0, len(values) - 1)], codes)
+
+    def near_misses(self, others: Ints) -> Ints:
+        """Each changed number falls short, and in all but the first version each other number is off too."""
+        misses = np.tile(others, (len(self.limits.nudges), 1, 1))
+        for cell, nudges in zip(self.numbers, self.limits.nudges.T):
+            numbers, own = self.limits.features[cell].numbers, self.row[cell]
+            back = np.nan_to_num(np.sign(numbers[own] - numbers[others[:, cell]]))
+            signs = np.where(others[:, cell] == own, nudges[:, None], back)
+            shifted = self._shifted(others[:, cell], cell, signs)
+            undone = back * (numbers[shifted] - numbers[own]) > 0
+            misses[:, :, cell] = np.where(undone, own, np.where(signs == 0, others[:, cell], shifted))
+        return np.array([self.space.exclusions.undo(version, others) for version in misses])
 
     def _dummies(self, group: OneHot, other: Ints) -> tuple[Condition, Condition]:
         """`_separators` for a one-hot group, in the data's own columns: the dummies that go on and off."""

@@ -155,7 +155,7 @@ def test_a_margin_keeps_advice_away_from_a_step_in_the_score(small):
     explainer = small(lambda rows: 0.2 + 0.6 * (rows["income"] >= 200), DATA, 2000, threshold=0.5)
     assert changes(explainer.explain(ROW)) == [{"income": at_least("income", 200)}]
     (advice,) = changes(explainer.explain(ROW, margin=0.1))
-    assert advice["income"] == pytest.approx(200 + 0.4 * DATA["income"].std(), abs=3)
+    assert advice["income"] == pytest.approx(200 + 0.5 * DATA["income"].std(), abs=3)
 
 
 def test_a_margin_needs_a_score_and_its_threshold(small):
