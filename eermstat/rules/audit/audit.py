@@ -17,16 +17,17 @@ from eermstat.inputs.arguments import Seed, generator, share
 from eermstat.progress import track
 from eermstat.rules.audit.comparison import TwoSamples
 from eermstat.rules.audit.findings import KEYS, findings
-from eermstat.rules.audit.groups import Group, protected_attributes
+from eermstat.rules.audit.groups import Attribute, Group, protected_attributes
 from eermstat.rules.audit.proxies import Proxy, ProxySearch
 from eermstat.rules.audit.rates import Truth, error_tables, selection_rates
 from eermstat.rules.audit.result import Audit
 from eermstat.rules.audit.strata import Stratifier
 from eermstat.rules.audit.unexplained import Remainder, remainder
+from eermstat.rules.blackbox.one_hot import dummies_of
 from eermstat.rules.causal.arguments import listed, names, select
 from eermstat.rules.causal.confounders import Confounders
 from eermstat.rules.causal.intervention import Experiment, sign_test
-from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
@@ -101,6 +102,16 @@ def _contexts(rules: Sequence[Clause], given: Sequence[Clause], protected: set[s
     return contexts
 
 
+def _dummies(name: str, cells: Cells, inputs: Cells) -> list[str]:
+    """The inputs that encode a protected column: sex_male does, and sex_offender does not."""
+    codes = cells.codes(name)[0]
+    return [
+        dummy
+        for dummy in dummies_of(name, inputs)
+        if inputs.column(dummy).groupby(codes).nunique().max() == 1
+    ]
+
+
 def _table(lines: Iterable[tuple[Case, Any]], fields: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame([(*case.keys, *line) for case, line in lines], columns=[*KEYS, *fields])
 
@@ -108,18 +119,27 @@ def _table(lines: Iterable[tuple[Case, Any]], fields: Sequence[str]) -> pd.DataF
 class Auditor:
     """The steps of one audit, and what they share."""
 
-    def __init__(self, summary: RuleSet, evidence: Evidence, people: Ints, options: AuditOptions) -> None:
-        self.summary, self.evidence, self.people = summary, evidence, people
+    def __init__(
+        self, summary: RuleSet, evidence: Evidence, attributes: Sequence[Attribute], options: AuditOptions
+    ) -> None:
+        self.summary, self.evidence, self.people = summary, evidence, evidence.people(options.groups)
         self.rng, self.legitimate = generator(options.random_state), names(options.legitimate)
-        self.stratifier = Stratifier(evidence.cells, self.legitimate, people, self.rng)
+        self.stratifier = Stratifier(evidence.cells, self.legitimate, self.people, self.rng)
         self.given = [Clause(as_clause(one).conditions) for one in listed(options.contexts)]
         check_levels([c for context in self.given for c in context.conditions], evidence.cells)
         self.experiment = Experiment(evidence.ask, evidence.inputs)
+        self.dummies = {
+            name: _dummies(name, one.cells, evidence.inputs)
+            for one in attributes
+            for name in one.groups[0].columns
+        }
         self.label = options.groups if isinstance(options.groups, str) else None
 
     def inputs(self, columns: Iterable[str]) -> list[str]:
         """The black box's columns that hold these, which may be the dummies of a one-hot group."""
-        return self.experiment.holding(columns)
+        return self.experiment.holding(
+            held for name in columns for held in [name, *self.dummies.get(name, ())]
+        )
 
     def inputs_but(self, protected: Iterable[str], others: Iterable[str] = ()) -> list[str]:
         """The black box's columns, without the ``protected`` ones, those derived from them, and any ``others``."""
@@ -203,8 +223,8 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     favourable = None if options.favourable is None else outcomes(summary, decisions, options.favourable)[0]
     numeric = summary.task == "regression"
     truth = None if options.truth is None else Truth.of(options.truth, cells, decisions, favourable, numeric)
-    people = evidence.people(options.groups)
-    auditor = Auditor(summary, evidence, people, options)
+    auditor = Auditor(summary, evidence, attributes, options)
+    people = auditor.people
 
     cases: list[Case] = []
     switched: list[tuple[Case, Switch]] = []

@@ -72,6 +72,7 @@ class Attribute(NamedTuple):
     sides: list[Cohort]
     reference: Cohort | None
     groups: list[Group]
+    cells: Cells  # where its columns are: in the data, or beside it
 
 
 def _reference(given: Any, columns: list[str], cells: Cells) -> Cohort | None:
@@ -130,18 +131,21 @@ def _of_column(name: str, given: Any, cells: Cells) -> Attribute:
         ]
         if not groups:
             raise DataError(f"the reference '{reference.name}' leaves no other group of {name!r} to compare.")
-        return Attribute([*(group.members for group in groups), reference], reference, groups)
+        return Attribute([*(group.members for group in groups), reference], reference, groups, cells)
     groups = [_group(rule, None, cells) for rule in rules]
     sides = [group.members for group in groups]
     return Attribute(
-        sides, None, [groups[0]._replace(others=sides[1], reversible=True)] if len(sides) == 2 else groups
+        sides,
+        None,
+        [groups[0]._replace(others=sides[1], reversible=True)] if len(sides) == 2 else groups,
+        cells,
     )
 
 
 def _of_rule(rule: Clause, given: Any, cells: Cells) -> Attribute:
     reference = _reference(given, columns_of([rule]), cells)
     group = _group(rule, reference, cells)
-    return Attribute([group.members, group.others], reference and group.others, [group])
+    return Attribute([group.members, group.others], reference and group.others, [group], cells)
 
 
 def _attributes(protected: Any, reference: Any, cells: Cells) -> Iterator[Attribute]:

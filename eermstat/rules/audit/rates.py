@@ -37,7 +37,7 @@ def selection_rates(
     lines, everyone = [], np.ones(len(people), dtype=bool)
     for outcome in outcomes:
         agrees = agree(decisions, outcome)
-        for sides, reference, _ in attributes:
+        for sides, reference, *_ in attributes:
             rates = {side.name: agrees[side.rows].mean() for side in sides}
             highest = max(sides, key=lambda side: (side.rows.mean() >= SMALL_GROUP, rates[side.name]))  # noqa: B023
             for side in sides:
@@ -133,7 +133,7 @@ def error_tables(
     rates, differences = [], []
     for outcome in outcomes:
         measures = list(_measures(agree(decisions, outcome), truth.agrees(outcome), truth.known))
-        for sides, reference, _ in attributes:
+        for sides, reference, *_ in attributes:
             other = reference or max(sides, key=lambda side: side.rows.sum())
             for side in sides:
                 found = {

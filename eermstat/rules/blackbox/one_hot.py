@@ -28,6 +28,7 @@ class OneHot:
     name: str
     columns: tuple[str, ...]
     levels: tuple[str, ...]
+    complete: bool  # whether every row has one of them
 
     def read(self, cells: Cells) -> pd.Series:
         """Each row's level."""
@@ -41,7 +42,7 @@ class OneHot:
         return name in (self.name, *self.columns) or all(name in _prefixes(own) for own in self.columns)
 
     def __str__(self) -> str:
-        return f"{self.name} is one of {', '.join(self.levels)}"
+        return f"{self.name} is one of {', '.join(self.levels)}{'' if self.complete else f', {OTHER}'}"
 
 
 def _prefixes(name: str) -> list[str]:
@@ -76,7 +77,7 @@ def _by_values(free: Mask, together: Floats, n: int) -> Iterator[list[int]]:
             yield members
 
 
-def _named(columns: list[str], taken: set[str]) -> OneHot:
+def _named(columns: list[str], taken: set[str], complete: bool) -> OneHot:
     shared = [prefix for prefix in _prefixes(columns[0]) if all(prefix in _prefixes(c) for c in columns)]
     stem = shared[-1] if shared else commonprefix(columns)
     if doubled := re.fullmatch(r"(.+)_\1", stem):  # the levels repeat the name, as in term_term_36
@@ -84,7 +85,7 @@ def _named(columns: list[str], taken: set[str]) -> OneHot:
     levels = [name[len(stem) + bool(shared) :] for name in columns]
     if not (shared or len(stem) > 2) or not all(levels) or len(set(levels)) < len(levels):
         stem, levels = "/".join(columns), columns
-    return OneHot(unused(stem, taken), tuple(columns), tuple(levels))
+    return OneHot(unused(stem, taken), tuple(columns), tuple(levels), complete)
 
 
 def is_flag(column: pd.Series) -> bool:
@@ -92,6 +93,15 @@ def is_flag(column: pd.Series) -> bool:
     if pd.api.types.infer_dtype(column) not in (*NUMERIC, "boolean"):
         return False
     return bool(np.isin(column.to_numpy(dtype=float, na_value=np.nan), (0, 1)).all())
+
+
+def dummies_of(name: str, cells: Cells) -> list[str]:
+    """The columns of 0 and 1 that have this prefix. With ``drop_first=True``, two levels leave only one."""
+    return [
+        str(label)
+        for label, column in cells.frame.items()
+        if name in _prefixes(str(label)) and is_flag(column)
+    ]
 
 
 def one_hot_groups(cells: Cells, skipped: set[str]) -> list[OneHot]:
@@ -110,6 +120,8 @@ def one_hot_groups(cells: Cells, skipped: set[str]) -> list[OneHot]:
         for members in search:
             if free[members].all():
                 free[members] = False
-                groups.append(_named([names[j] for j in members], taken))
+                groups.append(
+                    _named([names[j] for j in members], taken, together[members, members].sum() == n)
+                )
                 taken.add(groups[-1].name)
     return groups

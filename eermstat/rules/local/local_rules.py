@@ -6,6 +6,7 @@ Of the conditions that the row meets, a beam search picks those with the highest
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, grow, improve, size
 
 MAX_SIZE = 5
+EXTRA_SIZE = (
+    2  # for conditions that shut out counterfactuals, so that they do not displace those that give precision
+)
 BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
 BREVITY = 0.005  # and to be one condition shorter
 
@@ -47,6 +51,7 @@ def find_excluding(vocabulary: Vocabulary, goal: Goal, met: Mask) -> tuple[Condi
     terms, fixed = improve(grow(vocabulary, goal, width=4), vocabulary, goal), 0
     place = {condition: i for i, condition in enumerate(vocabulary.conditions)}
     while (covered := met[[place[term.condition] for term in terms]].all(axis=0)).any():
+        goal = replace(goal, max_size=goal.max_size + (fixed < EXTRA_SIZE))
         barriers = [vocabulary[i] for i in np.flatnonzero(~met[:, covered.argmax()]).tolist()]
         kept, free = terms[:fixed], terms[fixed:]
         rests = (

@@ -10,7 +10,7 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.arguments import number
 from eermstat.inputs.levels import plain_scalar
-from eermstat.rules.blackbox.one_hot import OneHot
+from eermstat.rules.blackbox.one_hot import OneHot, dummies_of
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.table_space import Feature
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
@@ -161,7 +161,11 @@ class TableLimits:
         groups = [group for group in self.space.groups if group.answers_to(name)]
         if len(groups) == 1 and (members or name not in self.space.places):
             return self.names.index(groups[0].name)
-        Cells(self.space.data).column(name)
+        cells = Cells(self.space.data)
+        dummies = dummies_of(name, cells) if members and name not in self.space.places else []
+        if len(dummies) == 1 and dummies[0] in self.names:
+            return self.names.index(dummies[0])
+        cells.column(name)
         return None
 
 

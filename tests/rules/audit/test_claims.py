@@ -231,3 +231,14 @@ def test_a_ratio_of_exactly_four_fifths_passes():
 def test_a_wrong_option_is_named(judged, options, message):
     with pytest.raises(EERMError, match=message):
         judged[-1].audit(protected="race", **options)
+
+
+def test_a_lone_dummy_stands_for_its_column_and_a_namesake_does_not(small):
+    data = people().assign(sex=lambda d: np.where(d.index % 2, "male", "female"))
+    inputs = pd.get_dummies(data[["income", "sex"]], drop_first=True).assign(sex_offender=data["age"] > 70)
+    for column, kind in (("sex_male", {"direct", "disparity"}), ("sex_offender", set())):
+        explainer = small(lambda rows, column=column: refusing(rows[column]), inputs, 1000)
+        audit = explainer.summarize(1).audit(inputs.assign(sex=data["sex"]), "sex")
+        assert kinds(audit) == kind and not audit.not_inputs
+    explainer = small(lambda rows: rows["sex_male"], inputs[["income", "sex_male"]], 1000)
+    assert not explainer.explain(inputs[:1], immutable="sex").counterfactuals
