@@ -25,6 +25,8 @@ from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import at_training_mean, lost_directions
 from eermstat.core.solve.optimiser import Optimiser
 
+UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -73,7 +75,7 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
         stops = replace(stops, lams=stops.lams[exists])
     geometry, points = trained.geometry, stops.points(trained)
     v, predictors = points.v, geometry.predictor_of(points.v, points.params)
-    objective, test = with_effects(trained.objective, rows.test)
+    objective, test = with_effects(trained, rows.test)
     predictors, guesses = on_plain_rows(objective, v, predictors)
     lost = [] if rows.train.absorption else lost_directions(optimiser.geometry, geometry)
     if any(each.size for each in lost):
@@ -94,14 +96,15 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     return weight, found[0], surprise._replace(cond_var=found[1:])
 
 
-def with_effects(trained: Objective, test: Sample) -> tuple[Objective, Sample]:
+def with_effects(optimiser: Optimiser, test: Sample) -> tuple[Objective, Sample]:
     """The objective whose known effects are to predict the test rows, and those of them that it can predict.
 
     A level that the training rows lack, or predict exactly, has no effect to go by, so its rows are left out. Where
     that is most rows, as when folds keep each person together, the test rows give their own effects.
     """
+    trained = optimiser.objective
     if not trained.sample.absorbed:
-        return trained, test
+        return trained, _with_finite_effects(optimiser, test)
     absorption = trained.sample.absorption
     unknown = absorption.sweeps.known.regression.totals == 0
     unknown = unknown | (trained.endless != 0) if isinstance(trained, ProfiledObjective) else unknown
@@ -109,6 +112,22 @@ def with_effects(trained: Objective, test: Sample) -> tuple[Objective, Sample]:
     if 2 * seen.count >= test.count:
         return trained, seen
     return profiled(objective_of(trained.loss, absorption.of(test), trained.geometry)), test
+
+
+def _with_finite_effects(trained: Optimiser, test: Sample) -> Sample:
+    """Without the rows that known columns send to infinity. Their loss would be arbitrary, at every point of a path."""
+    loss = trained.setting.loss
+    if not trained.geometry.layout.known or loss.shifts or not (loss.ordinary and loss.smooth):
+        return test
+    null = trained.null.erm
+    if null is None or null.endless is None:
+        return test
+    finite = test.emphasised(partial(_unmoved, test.emphasis, trained.null.geometry.predictor @ null.endless))
+    return finite if finite.count else test
+
+
+def _unmoved(emphasis: Any, directions: Matrix, batch: Batch) -> Vector:
+    return emphasis(batch) * (np.abs(batch.z.dot(directions)).max(axis=0) < UNMOVED)
 
 
 def _seen(emphasis: Any, unknown: Vector, factors: int, batch: Batch) -> Vector:

@@ -116,7 +116,7 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         trained = training.optimiser.on(rows.train)
         solution = trained.solve(training.form.goal(trained))
         solution.kkt.demand()
-        objective, test = with_effects(trained.objective, rows.test)
+        objective, test = with_effects(trained, rows.test)
         coefs, guesses = on_plain_rows(objective, solution.v[:, None], trained.predictor(solution)[..., None])
         surprises = [each[..., 0] for each in surprises_of(coefs, guesses)]
         scorer = replace(whole, origin=trained.geometry.origin, coefs=coefs[..., 0], surprises=surprises)
