@@ -21,6 +21,7 @@ from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user, evalua
 from eermstat.progress import track
 
 PRINTED = 1e-3  # how far a number that is printed to four digits may be from itself
+WITHOUT_INFINITE = "infinite weights are not drawn"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class PathModels:
     guesses: Matrix
     unit: float
     sd: Vector  # of each feature
+    infinite: Matrix | None = None  # for each point, the weights that stand for infinity
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -88,8 +90,13 @@ class Path:
         match arguments.choice("kind", kind or ("trade_off" if along == "lam" else "weights"), kinds):
             case "weights":
                 scale, label = slope_scale(self.params.columns, self._models.sd, standardise)
-                weights = self.params.loc[table.index, scale.index] * scale
-                return plots.weight_path(table[along], weights, mark=mark, label=label, ax=ax)
+                infinite = self._models.infinite
+                finite = self.params if infinite is None else self.params.mask(infinite)
+                weights = (finite.loc[table.index, scale.index] * scale).dropna(axis=1, how="all")
+                ax = plots.weight_path(table[along], weights, mark=mark, label=label, ax=ax)
+                if infinite is not None:
+                    plots.remark(ax, WITHOUT_INFINITE)
+                return ax
             case "e_star":
                 return plots.e_star(table[along], table["e_star"], mark=mark, ax=ax)
         points = table.drop_duplicates(along).set_index(along)[["entropy", "risk"]]
@@ -138,6 +145,7 @@ def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool =
         np.concatenate(guesses, axis=-1),
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant),
+        points.infinite if points.infinite.any() else None,
     )
     return Path(
         _table(optimiser, stops, points), pd.DataFrame(params, columns=optimiser.setting.names), models

@@ -16,6 +16,7 @@ from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
 from eermstat.core.solve.forms import Eta
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.separation import endless_weights
 
 REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
 FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not stretch the grid
@@ -29,6 +30,7 @@ class PathPoints:
     v: Matrix
     settled: Matrix  # see `Optimiser.settled`
     params: Matrix
+    infinite: Matrix  # which of the params stand for infinity
     risk: Vector
     cost: Vector
     cond_var: Matrix
@@ -50,7 +52,10 @@ class PathPoints:
         lam = np.array([each.lam[0] for each in found])
         settled = np.transpose([optimiser.settled(each) for each in found])
         params = np.array([optimiser.params(each) for each in found])
-        return cls(lam, v, settled, params, risk, cost, cond_var, figures)
+        infinite = np.zeros(params.shape, dtype=bool)
+        for row, each in zip(infinite, found):
+            row[:] = each.endless is not None and endless_weights(optimiser.geometry, each.endless)
+        return cls(lam, v, settled, params, infinite, risk, cost, cond_var, figures)
 
     @classmethod
     def joined(cls, parts: Sequence["PathPoints"]) -> "PathPoints":
@@ -58,9 +63,10 @@ class PathPoints:
             each = [part.figures() for part in parts]
             return {name: np.concatenate([own[name] for own in each]) for name in each[0]}
 
+        by_row = "params", "infinite"
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts], axis=0 if name == "params" else -1)
-            for name in ("lam", "v", "settled", "params", "risk", "cost", "cond_var")
+            name: np.concatenate([getattr(part, name) for part in parts], axis=0 if name in by_row else -1)
+            for name in ("lam", "v", "settled", *by_row, "risk", "cost", "cond_var")
         }
         return cls(**arrays, figures=figures)
 
@@ -87,7 +93,10 @@ def points_of(
             df = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.absorbed
             return {"calibration_slope": quadratic_slopes(geometry, v), "df_effective": df}
 
-        return PathPoints(lams, v, v, geometry.params(v.T), risk, risk, geometry.cond_var(v), figures)
+        params = geometry.params(v.T)
+        return PathPoints(
+            lams, v, v, params, np.zeros(params.shape, dtype=bool), risk, risk, geometry.cond_var(v), figures
+        )
     found: list[Solution] = []
     for lam in watch(lams):
         found.append(optimiser.at(lam, near=found[-1] if found else None))

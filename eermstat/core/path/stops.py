@@ -93,7 +93,9 @@ def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
                 engine, grid.name, grid.sizes, optimiser.setting.everyone(lam)
             ).run()
             lams, cond_var = np.full(len(risk), lam), optimiser.geometry.cond_var(v)
-            return PathPoints(lams, v, v, params, risk, risk + penalty, cond_var)
+            return PathPoints(
+                lams, v, v, params, np.zeros(params.shape, dtype=bool), risk, risk + penalty, cond_var
+            )
     parts: dict[int, PathPoints] = {}
     last = None
     for at in np.argsort(-grid.sizes).tolist():

@@ -1,5 +1,6 @@
 """What a formula learned from its data: enough to turn any rows into blocks of numbers."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,6 +69,16 @@ class Response:
     trials: bool
     levels: tuple[Level, ...] | None
     survival: tuple[int, ...] = ()
+
+    @property
+    def label(self) -> str:
+        """The name for a reader: without ``I(...)``, backticks, or a call that only orders a column's levels."""
+        name = self.name.replace("`", "")
+        if ordered := re.match(r"(?:factor|as\.factor|ordered|relevel|C)\((.*)", name):
+            for column in map(str, self.variables):
+                if ordered[1].startswith((f"{column},", f"{column})")):
+                    return column
+        return name[2:-1] if name.startswith("I(") and name.endswith(")") else name
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import conf_int
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.options.stops import lams_of
-from eermstat.linear.path import Path, path_of, slope_scale
+from eermstat.linear.path import WITHOUT_INFINITE, Path, path_of, slope_scale
 from eermstat.linear.present import diagnostics
 from eermstat.linear.present.diagnostics import computed
 from eermstat.linear.present.outcomes import class_place, predicted_name, survival_plot
@@ -40,10 +40,18 @@ def _weights(fit: Fit, ax: Any, standardise: bool = True) -> Any:
 
     def shown(each: Fit) -> tuple[pd.Series, pd.DataFrame | None]:
         intervals = None if each.obstacle else conf_int(each).loc[scale.index].mul(scale, axis=0)
-        return each.named(each.point.params)[scale.index] * scale, intervals
+        weights = each.named(each.point.params)[scale.index] * scale
+        return weights.mask(scale.index.isin(_infinite(each))), intervals
 
     erm, erm_intervals = (None, None) if fit.erm is None else shown(fit.erm)
-    return plots.weights(*shown(fit), erm=erm, erm_intervals=erm_intervals, label=label, ax=ax)
+    ax = plots.weights(*shown(fit), erm=erm, erm_intervals=erm_intervals, label=label, ax=ax)
+    if _infinite(fit) or _infinite(fit.erm):
+        plots.remark(ax, WITHOUT_INFINITE)
+    return ax
+
+
+def _infinite(fit: Fit | None) -> list[str]:
+    return fit.separated.weights if fit and fit.separated else []
 
 
 def _along_path(kind: str, fit: Fit, ax: Any, standardise: bool = True) -> Any:
@@ -84,6 +92,8 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
             )[:, None]
 
         signal = computed(rows.collect(guessed, [name]))[name]
+        if (loss := fit.setup.loss).ordinary and loss.smooth:  # on the predictions' own scale
+            signal[:] = loss.mean(signal.to_numpy())
     rated = signal.notna().to_numpy()
     place = class_place(fit, level)
     fitted = _without_offset(fit, rows, place)[rated]

@@ -69,12 +69,12 @@ def predicted_name(fit: Fit, level: Any) -> str:
     """What a prediction on the response's scale is of."""
     loss, response, place = fit.setup.loss, fit.design.response, class_place(fit, level)
     if isinstance(loss, ClassLoss):
-        return f"chance of {response.name} = {loss.classes[place]}"
+        return f"chance of {response.label} = {loss.classes[place]}"
     if loss.classifies and loss.smooth:
-        return f"chance of {response.name}" + (
+        return f"chance of {response.label}" + (
             "" if response.positive in (None, True) else f" = {response.positive}"
         )
-    return "relative hazard" if response.survival else response.name
+    return "relative hazard" if response.survival else response.label
 
 
 def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:

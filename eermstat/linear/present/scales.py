@@ -32,9 +32,7 @@ class AmountScale:
 
     @property
     def response(self) -> str:
-        """The response as the reader knows it, without the formula's ``I(...)`` and backticks."""
-        name = self.fit.design.response.name
-        return (name[2:-1] if name.startswith("I(") and name.endswith(")") else name).replace("`", "")
+        return self.fit.design.response.label
 
     def subject(self) -> str:
         """What is predicted, to follow "This model predicts"."""

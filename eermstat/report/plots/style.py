@@ -106,5 +106,8 @@ def legend(ax: Axes, entries: Sequence[tuple[object, Artist]], outside: bool = F
 
 
 def remark(ax: Axes, text: str) -> None:
-    """Say, above the plot, what it leaves out."""
-    ax.set_title(text, loc="right", fontsize=8, color=GREY)
+    """Say, above the plot, what it leaves out, after any earlier remark."""
+    said = ax.get_title("right")
+    ax.set_title(
+        said if text in said else f"{said}; {text}".removeprefix("; "), loc="right", fontsize=8, color=GREY
+    )
