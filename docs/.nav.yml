@@ -21,6 +21,8 @@ nav:
       - estimators.md
   - Black boxes:
       - rules.md
+      - advice.md
+      - audits.md
       - questions.md
   - Reference:
       - reports.md
