@@ -9,6 +9,7 @@ import pandas as pd
 from eermstat.report import Facts, Note, Summary, Table
 from eermstat.report.prose import counted
 from eermstat.rules.audit.findings import in_words, statement
+from eermstat.rules.audit.groups import OTHERS
 from eermstat.rules.language.outcomes import Outcome
 
 HEADERS = {
@@ -109,8 +110,9 @@ class Audit:
             start = "Four-fifths rule" + (f", if {outcome} is favourable" if self.favourable is None else "")
             # Rounding must not carry a ratio that fails up to 0.80.
             ratio = worst.ratio if worst.four_fifths else min(worst.ratio, 0.79)
+            who = "Everyone else" if worst.group == OTHERS else worst.group
             said.append(
-                f"{start}: {'passed' if worst.four_fifths else 'FAILED'}. {worst.group} gets {outcome} at "
+                f"{start}: {'passed' if worst.four_fifths else 'FAILED'}. {who} gets {outcome} at "
                 f"{ratio:.2f} times the rate of {worst.reference} (95% interval {worst.ratio_low:.2f} to "
                 f"{worst.ratio_high:.2f})."
             )

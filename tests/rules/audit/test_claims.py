@@ -209,6 +209,8 @@ def test_the_four_fifths_rule_compares_the_disadvantaged_group_with_the_referenc
     turned = summary.audit(protected="race", reference="black", favourable="grant")
     assert "FAILED. race = black" in turned.four_fifths()[0]
     assert all("is favourable" in said for said in summary.audit(protected="race").four_fifths())
+    against_the_rest = summary.audit(protected={"race": "black"}, favourable="refuse")
+    assert 'Everyone else gets "refuse"' in against_the_rest.four_fifths()[0]
 
 
 def test_a_ratio_of_exactly_four_fifths_passes():
