@@ -43,5 +43,5 @@ def covered(samples, *design):
 
 if __name__ == "__main__":
     for design in DESIGNS:
-        shares = covered(int(sys.argv[1]) if len(sys.argv) > 1 else 1000, *design)
+        shares = covered(int(sys.argv[1]) if len(sys.argv) > 1 else 500, *design)
         print(*design, f"mean {shares.mean():.3f}, from {shares.min():.3f} to {shares.max():.3f}", flush=True)
