@@ -63,8 +63,9 @@ def statement(finding: Any, decider: str | None, legitimate: Sequence[str]) -> s
     points, outcome = f"{100 * abs(finding.difference):.1f} percentage points", in_words(finding.outcome)
     more = "more" if finding.difference > 0 else "less"
     if finding.kind == "direct":
+        start = f"{where}with" if where else "With"
         return (
-            f"{where}With only {finding.through} switched, {decider} gives the same people {outcome} {points} "
+            f"{start} only {finding.through} switched, {decider} gives the same people {outcome} {points} "
             f"{more} often as {finding.group} than as {finding.against}. So it uses {finding.through} directly."
         )
     if finding.kind == "indirect":

@@ -1,5 +1,6 @@
 """The page of an audit: its findings as sentences, each group's rates, and the limits of what was tested."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -52,10 +53,10 @@ def write_page(
         "The four-fifths rule is a rule of thumb: a group should get the favourable outcome at no less than 0.8 times "
         "the rate of the group that it is held to. It is no test of chance, and says nothing of causes."
     )
-    findings = [sentence[0].upper() + sentence[1:] for sentence in text.findings]
+    findings, passes = (list(map(_capitalised, each)) for each in (text.findings, text.four_fifths))
     chapters: dict[str, Sequence[pages.Block]] = {
         "In short": [Note(text.scope), pages.Findings(findings or ["No difference was beyond chance."])],
-        "How often each group gets the outcome": [_rates(rates), *map(Note, text.four_fifths), fifths]
+        "How often each group gets the outcome": [_rates(rates), *map(Note, passes), fifths]
         if len(rates)
         else [],
         "How often each group gets a wrong outcome": [] if errors is None else _errors(errors),
@@ -65,6 +66,11 @@ def write_page(
         ],
     }
     return pages.write_page(file, title, chapters)
+
+
+def _capitalised(text: str) -> str:
+    """Where `in_words` has put a group at the start of a sentence."""
+    return re.sub(r"(^|\. )the group where ", r"\1The group where ", text)
 
 
 def _groups(table: pd.DataFrame) -> pd.DataFrame:
