@@ -66,6 +66,7 @@ class Neighbourhood:
         self.flipped = np.empty(0, dtype=bool)
         self._clearances, self._staircase = np.empty(0), False
         self._asked: set[bytes] = set()
+        self._untested: dict[bytes, int] = {}  # the places of flips that `_off_the_edge` had no room for
         self._probed: dict[bytes, set[int]] = {}  # for a row with one cell left open, the codes tried there
 
     def ask(self, rows: Ints, share: float = 1.0) -> Asking[None]:
@@ -75,16 +76,20 @@ class Neighbourhood:
             min(max(int(share * self.budget), 1), self.budget),
         )
         new: list[int] = []
+        again, known = [], len(self.rows)
         for i, key in enumerate(map(bytes, np.ascontiguousarray(rows))):
             if key not in self._asked and len(new) < room:
                 self._asked.add(key)
                 new.append(i)
+            elif key in self._untested:
+                again.append(self._untested.pop(key))
         if new:
             answers = yield rows[new]
             exists = ~np.isnan(answers[:, 0])
             self._record(rows[new][exists], *answers[exists].T)
-            if self._staircase:
-                yield from self._off_the_edge(np.arange(len(self.rows) - exists.sum(), len(self.rows)))
+        if self._staircase:
+            self.flipped[again] = True
+            yield from self._off_the_edge(np.array([*again, *range(known, len(self.rows))], dtype=np.intp))
 
     def _has_steps(self) -> bool:
         """Whether the score is a staircase: along some number it changes, and yet is flat in places."""
@@ -101,7 +106,9 @@ class Neighbourhood:
         """
         flips = places[self.flipped[places]]
         self.flipped[flips] = False
-        flips = flips[np.argsort(self.distance[flips], kind="stable")[:PROBES]]
+        flips = flips[np.argsort(self.distance[flips], kind="stable")]
+        self._untested.update((self.rows[place].tobytes(), place) for place in flips[PROBES:].tolist())
+        flips = flips[:PROBES]
         misses = self.moves.near_misses(self.rows[flips])
         if n := min(len(flips), self.budget // max(len(misses), 1)):
             values, leads = (yield np.concatenate(misses[:, :n])).T

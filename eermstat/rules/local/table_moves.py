@@ -244,15 +244,18 @@ class TableMoves(Moves):
         return np.where(np.isfinite(goal), feature.ascending[places.clip(0, len(values) - 1)], codes)
 
     def near_misses(self, others: Ints) -> Ints:
-        """Each changed number falls short, and in all but the first version each other number is off too."""
+        """Each changed number falls short, and in all but the first version each other number is off too.
+
+        A change of which nothing is then left counts as none. Or else a token change would spare its number the test.
+        """
         misses = np.tile(others, (len(self.limits.nudges), 1, 1))
         for cell, nudges in zip(self.numbers, self.limits.nudges.T):
             numbers, own = self.limits.features[cell].numbers, self.row[cell]
             back = np.nan_to_num(np.sign(numbers[own] - numbers[others[:, cell]]))
-            signs = np.where(others[:, cell] == own, nudges[:, None], back)
-            shifted = self._shifted(others[:, cell], cell, signs)
-            undone = back * (numbers[shifted] - numbers[own]) > 0
-            misses[:, :, cell] = np.where(undone, own, np.where(signs == 0, others[:, cell], shifted))
+            short = self._shifted(others[:, cell], cell, back)
+            idle = (others[:, cell] == own) | (back != 0) & (back * (numbers[short] - numbers[own]) >= 0)
+            start, signs = np.where(idle, own, others[:, cell]), np.where(idle, nudges[:, None], back)
+            misses[:, :, cell] = np.where(signs == 0, start, self._shifted(start, cell, signs))
         return np.array([self.space.exclusions.undo(version, others) for version in misses])
 
     def _dummies(self, group: OneHot, other: Ints) -> tuple[Condition, Condition]:
