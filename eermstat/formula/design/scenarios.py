@@ -155,9 +155,8 @@ def _over_partition(
         span = slice(start, start + size, every)
         rows = span if frame.used is None else used[span]
         values = {number: frame.values[number][..., rows] for number in numbers}
-        vectors = {name: getattr(frame, name) for name in ("weights", "exposure", "groups", "frequencies")}
-        own = {name: each[span] for name, each in vectors.items() if each is not None}
-        some = ModelFrame(0, frame.index[rows], values, **own)
+        weights, exposure = (each if each is None else each[span] for each in (frame.weights, frame.exposure))
+        some = ModelFrame(0, frame.index[rows], values, weights=weights, exposure=exposure)
         return Scenario(design, builder, Partition(table.iloc[rows], partition.labels), some)
 
     return add_up(function(scenario(start)) for start in range(0, frame.count, size))

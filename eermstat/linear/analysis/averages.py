@@ -2,7 +2,7 @@
 
 Marginal effects, contrasts and effect curves are all such averages. Each is asked for by a *probe*, which makes the
 changed rows. A pass sums the figure and its gradient in the coefficients, and `Fit.spread` turns that into an error.
-That takes the rows as fixed. `Averager.sampling_roots` has the further error from their being a sample.
+As in statsmodels and Stata, the rows that are averaged over count as fixed.
 """
 
 from collections.abc import Callable, Sequence
@@ -175,25 +175,6 @@ class Averager:
         parts = self._pass(partial(_row_figures, self.gauge, self.start, probers))
         return np.concatenate(parts, axis=-1).transpose(2, 0, 1)
 
-    def sampling_roots(self, probers: Sequence[Prober], means: Matrix) -> Matrix:
-        """How the ``means`` of the rows' figures would vary between samples of rows, shaped as `estimates` gives it.
-
-        Of two-way clusters, the first way's count.
-        """
-        assert isinstance(self.rows, Rows)
-        clusters = self.rows.n_groups if self.fit.setup.n_groups else None
-        sums, weight = self._pass(partial(_deviations, self.gauge, self.start, probers, means, clusters))
-        if clusters:
-            sums = (
-                np.array([np.bincount(self.rows.ways[0], each) for each in sums]) if self.rows.ways else sums
-            )
-            sums = sums @ sums.T
-        sizes = np.sqrt(np.diag(sums))  # so that no input's unit drowns another's
-        sizes[sizes == 0] = np.inf
-        values, vectors = np.linalg.eigh(sums / sizes / sizes[:, None])
-        roots = np.sqrt(np.diag(sums))[:, None] * vectors * np.sqrt(np.maximum(values, 0))
-        return roots.reshape(*means.shape, -1) / weight
-
     def _sum(self, totals: Callable[[Sides], Sequence[Any]], probers: Sequence[Prober]) -> Sums:
         return self._pass(partial(_sum_over, self.gauge, self.start, totals, probers))
 
@@ -219,26 +200,6 @@ def _sum_over(gauge: Gauge, start: Any, totals: Any, probers: Sequence[Prober], 
 def _row_figures(gauge: Gauge, start: Any, probers: Sequence[Prober], scenario: Scenario) -> list[Matrix]:
     base = gauge.batch(scenario := start(scenario))
     return [np.array([_figures(gauge, _sides(gauge, scenario, base, prober))[0] for prober in probers])]
-
-
-def _deviations(
-    gauge: Gauge,
-    start: Any,
-    probers: Sequence[Prober],
-    means: Matrix,
-    clusters: int | None,
-    scenario: Scenario,
-) -> Sums:
-    """The rows' weighted deviations from the means: their sums in each cluster, or else their cross-products."""
-    (figures,), frame, weights = (
-        _row_figures(gauge, start, probers, scenario),
-        scenario.frame,
-        scenario.weights,
-    )
-    gaps = np.nan_to_num(figures - means[..., None]).reshape(means.size, -1) * weights
-    if clusters and frame.groups is not None:
-        return Sums((np.array([np.bincount(frame.groups, each, clusters) for each in gaps]), weights.sum()))
-    return Sums((gaps @ (gaps if frame.frequencies is None else gaps / frame.frequencies).T, weights.sum()))
 
 
 def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matrix]]]:

@@ -11,7 +11,6 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Sums
-from eermstat.core.inference.sandwich import CLASSICAL
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Input, Rows, Scenario, find_input, inputs_of, over_scenarios, size_of
 from eermstat.inputs import arguments
@@ -180,8 +179,6 @@ def marginal_effects(
         else:
             found = averager.over_rows(probers) if at == "overall" else averager.at_mean_row(probers)
             values, roots = estimates(fit, found)
-            if at == "overall" and data is None and not fit.obstacle and fit.setup.cov_type not in CLASSICAL:
-                roots = np.concatenate([roots, averager.sampling_roots(probers, values)], axis=-1)
             roots[reaches_limit(fit, found) & [each.is_level for each in margins]] = np.nan
     facts = {"Response": design.response.name, "Method": METHODS[method], "At": at}
     notes = list(_notes(fit, values, not dummy and any(each.is_level for each in margins)))

@@ -85,7 +85,7 @@ def test_dummies_counts_and_single_rows_are_statsmodels(cases, peer):
 
 
 def test_an_ordinal_error_is_the_delta_method_on_statsmodels_predictions(cases):
-    res = es.eerm("rank ~ a + b | u", cases, family="ordinal").fit(lam=1, cov_type="HC1")
+    res = es.eerm("rank ~ a + b | u", cases, family="ordinal").fit(lam=1)
     peer, x = OrderedModel(cases["rank"], cases[["a", "b"]], distr="logit"), cases[["a", "b"]].to_numpy()
 
     def effects(weights):
@@ -117,22 +117,9 @@ def test_a_column_acts_through_all_its_terms(cases, models, name):
 
 
 def test_under_least_squares_an_effect_is_a_linear_hypothesis(cases):
-    res = es.eerm("y ~ a * b | u", cases.assign(y=cases.y + 1e9, a=cases.a * 1e-6)).fit(
-        calibrate=True, cov_type="HC1"
-    )
+    res = es.eerm("y ~ a * b | u", cases.assign(y=cases.y + 1e9, a=cases.a * 1e-6)).fit(calibrate=True)
     test, found = res.t_test([[0, 1, 0, cases.b.mean()]]), res.get_margeff(variables="a")
     assert_allclose([found.margeff, found.margeff_se], [test.effect, test.sd.ravel()], 1e-7)
-
-
-@pytest.mark.parametrize("groups", [None, "site", ["many", "g"]])
-def test_the_default_error_allows_for_the_rows_being_a_sample(cases, groups):
-    res = es.eerm("y ~ a * b | u", cases, groups=groups).fit()
-    slopes = res.params["a"] + res.params["a:b"] * cases.b
-    sums = (
-        (slopes - slopes.mean()).groupby(cases.index if groups is None else cases[np.ravel(groups)[0]]).sum()
-    )
-    fixed = res.get_margeff(data=cases).margeff_se[0]
-    assert_allclose(res.get_margeff().margeff_se[0] ** 2 - fixed**2, np.sum(sums**2) / 400**2, 1e-6)
 
 
 def test_an_inverse_link_turns_the_sign(cases):
@@ -216,8 +203,7 @@ def test_frequencies_partitions_blocks_and_stored_results_change_nothing(cases, 
     want = counted.get_margeff()
     assert_same(fit(dd.from_pandas(cases, 3), freq_weights="f").get_margeff(), want)
     stored = pickle.loads(pickle.dumps(counted))
-    assert_same(*(each.get_margeff(data=cases) for each in (stored, counted)))
-    assert_allclose(stored.get_margeff(data=cases[cases.b < 2]).margeff, want.margeff)
+    assert_same(stored.get_margeff(data=cases[cases.b < 2]), want)
     assert_same(pickle.loads(pickle.dumps(want)), want)
     with pytest.raises(es.EERMError, match="data="):
         stored.get_margeff()
