@@ -32,7 +32,9 @@ def run():
     rng, found = np.random.default_rng(0), {}
     for rows, columns in SIZES:
         x = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
-        data = x.assign(y=1 * (x.mean(axis=1) + rng.logistic(size=rows) > 0), u=x["x0"] + rng.normal(size=rows))
+        data = x.assign(
+            y=1 * (x.mean(axis=1) + rng.logistic(size=rows) > 0), u=x["x0"] + rng.normal(size=rows)
+        )
         ours = es.eerm(f"y ~ {' + '.join(x)} | u", data, family="binomial").fit()
         theirs = sm.GLM(data["y"], sm.add_constant(x), sm.families.Binomial()).fit()
         for name, task in TASKS.items():

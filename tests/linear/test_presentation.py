@@ -68,8 +68,9 @@ def test_the_summary_says_what_was_done(data):
         "entropy <= -1",
     ]:
         assert part in text
+    error, erm_error = (np.exp(each.entropy_bounds.corrected) for each in (res, erm))
     assert (
-        f"is {np.exp(-1):.3g}, against {erm.typical_error:.3g} for ERM, at {res.risk / erm.risk:.3g} times"
+        f"is {error:.3g} on new rows, against {erm_error:.3g} for ERM, at {res.risk / erm.risk:.3g} times"
         in text
     )
     assert f"adds {2 * res.lam * res.cond_var:.3g} to the risk" in text

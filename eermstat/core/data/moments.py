@@ -150,9 +150,11 @@ def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
         raise DataError("a column holds values above 1e150, whose squares overflow. Divide it by a constant.")
     if wide:
         return moments
-    floors = [each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)]
+    floors: list[Any] = [
+        each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)
+    ]
     while True:
-        parts = (moments, *moments.users)
+        parts: tuple[Any, ...] = (moments, *moments.users)
         better = [each and _better_basis(each, floor, dense) for each, floor in zip(parts, floors)]
         if not any(better):
             return moments

@@ -10,7 +10,7 @@ signal. Both steps are convex programs, and both are certified.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -232,7 +232,7 @@ class CalibratedOptimiser(Optimiser):
                 "it. Leave out calibrate and signal_r2."
             ) from None
         kkt = replace(point.kkt, multiplier=lam.item() if len(lam) == 1 else lam)
-        figures = vars(point) | {"lam": lam, "penalty": 0.0, "kkt": kkt}
+        figures: dict[str, Any] = vars(point) | {"lam": lam, "penalty": 0.0, "kkt": kkt}
         if rescaled is not None:
             refit, geometry = rescaled.refit, self.geometry
             v = rescaled.v + rescaled.slope * point.v * (geometry.gram == 0)

@@ -21,7 +21,7 @@ def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Sol
         optimiser.objective, solution.v, solution.endless
     )
     mask = np.concatenate(optimiser.objective.sample.sum(lambda batch: [is_separated(batch)]))
-    weights = np.flatnonzero(endless_weights(optimiser.geometry, solution.endless))
+    weights = np.flatnonzero(endless_weights(optimiser.geometry, solution.endless)).tolist()
     return Separated(
         int(mask.sum()), list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
     )
