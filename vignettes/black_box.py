@@ -117,8 +117,12 @@ summary.plot_frontier()
 
 # %%
 again = rules.Explainer(black_box, train, max_queries=queries, random_state=1, progress=False).summarize(8)
-print(f"{sum(rule in again.rules for rule in summary.rules)} of {len(summary)} rules come back word for word.")
-print(f"The two lists disagree on {np.mean(again.predict(test) != summary.predict(test)):.1%} of the test rows.")
+print(
+    f"{sum(rule in again.rules for rule in summary.rules)} of {len(summary)} rules come back word for word."
+)
+print(
+    f"The two lists disagree on {np.mean(again.predict(test) != summary.predict(test)):.1%} of the test rows."
+)
 
 # %% [markdown]
 # ## Why, and for whom

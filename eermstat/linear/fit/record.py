@@ -4,6 +4,7 @@ A pickle holds exactly these fields. A new field needs a default, which is what 
 Vectors that have one entry for each user are never unwrapped here; `Results` labels them.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -302,7 +303,7 @@ class Fit:
         return EntropyBounds(
             bound=self.eta,
             knee=entropy(self.knee),
-            differential=entropy(2 * np.pi * np.e * self.point.cond_var),
+            differential=entropy(2 * math.pi * math.e * self.point.cond_var),
             corrected=[each.estimate for each in self.new_rows],
             conf_int=[(each.low, each.high) for each in self.new_rows],
         )
