@@ -61,7 +61,7 @@ def verdict(summary: RuleSet) -> str:
         return f"{searched}The outcome is always {spell_outcome(summary.default)}."
     if np.isnan(summary.improvement):
         return ""
-    if summary.task != "regression" and (summary.class_fidelity["n"] > 0).sum() < 2:
+    if summary.task != "regression" and np.count_nonzero(summary.class_fidelity.get("n", ())) == 1:
         return (
             "The held-out rows all have one decision, so they cannot show whether the rules beat a constant."
         )

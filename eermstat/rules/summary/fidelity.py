@@ -17,6 +17,7 @@ from eermstat.rules.language.measures import association, contrast, fisher, holm
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.summary.options import ClassWeight
 
+CLASS_COLUMNS = ["outcome", "n", "fidelity", "precision"]
 FIDELITY_NAMES = {"classification": "fidelity", "ordinal": "ordinal error", "regression": "R-squared"}
 
 
@@ -120,7 +121,7 @@ def by_class(predicted: pd.Series, decisions: pd.Series, levels: Sequence[Level]
         actual, claimed = agree(decisions, level), agree(predicted, level)
         recall, precision = association(actual, claimed), association(claimed, actual)
         rows.append((level, recall["n"], recall["confidence"], precision["confidence"]))
-    return pd.DataFrame(rows, columns=["outcome", "n", "fidelity", "precision"])
+    return pd.DataFrame(rows, columns=CLASS_COLUMNS)
 
 
 def describe(rule: Clause, covered: Mask, decisions: pd.Series, task: str) -> dict[str, float]:

@@ -20,6 +20,7 @@ from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.rule import Rule, parse
 from eermstat.rules.summary.dendrogram import Dendrogram
+from eermstat.rules.summary.fidelity import CLASS_COLUMNS
 from eermstat.rules.summary.rule_set import RuleSet
 
 FORMAT = "eermstat.rules"
@@ -147,6 +148,13 @@ def _number(state: Any, name: str) -> float:
     return float(np.array(_field(state, name, *NUMBER), float))
 
 
+def _classes(state: Any) -> pd.DataFrame:
+    table = _table(state, "class_fidelity")
+    if len(table.columns) and list(table) != CLASS_COLUMNS:
+        raise RuleError(f"the table 'class_fidelity' must have the columns {CLASS_COLUMNS}.")
+    return table
+
+
 def _restore_own(state: Any, whole: State) -> RuleSet:
     rules, limits = _rules(state), _field(state, "limits", list, type(None))
     return RuleSet(
@@ -160,7 +168,7 @@ def _restore_own(state: Any, whole: State) -> RuleSet:
         held_out_fidelity=_number(state, "held_out_fidelity"),
         improvement_interval=_numbers(state, "improvement_interval", 2),
         measures=_table(state, "measures", len(rules)).rename(lambda position: position + 1),
-        class_fidelity=_table(state, "class_fidelity"),
+        class_fidelity=_classes(state),
     )
 
 

@@ -68,11 +68,11 @@ def test_rules_from_elsewhere_are_merged_and_refined(explainer):
     assert premises(found) == PLANTED
 
 
-def test_held_out_rows_have_no_say_in_the_rules(people, planted):
+def test_held_out_rows_have_no_say_in_the_search(people, planted):
     data, decisions = people(), planted(people())
     first = rules.summarize(data, decisions, n_local=10)
     second = rules.summarize(data, np.where(first.held_out, "refuse", decisions), n_local=10)
-    assert first.rules == second.rules and second.held_out_fidelity < 0.5
+    assert first.rules == second.at(len(first)).rules and second.at(len(first)).held_out_fidelity < 0.5
 
 
 def test_decisions_that_are_noise_get_no_rules(people):
