@@ -20,6 +20,11 @@ from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.path import at_lam, varied
 from eermstat.progress import track
 
+NOTHING_TO_TEST = (
+    "every held-out row is of a level whose weight is infinite in its fold, so none can be judged. "
+    "Merge rare levels, or add l1 or l2."
+)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation:
@@ -89,6 +94,9 @@ def cross_validate(
     found = list(track(Parallel(n_jobs, return_as="generator")(jobs), "cross-validation", progress, total))
     if not found:
         raise EERMError("folds gave no splits.")
+    found = [each for each in found if each is not None]
+    if not found:
+        raise EERMError(NOTHING_TO_TEST)
     sizes, losses, surprises = zip(*found)
     weights, risks = np.array(sizes), np.array(losses)
     risk, cond_var = np.average(risks, 0, weights), pooled(surprises)

@@ -21,11 +21,10 @@ from eermstat.core.objective.profiled import ProfiledObjective, profiled
 from eermstat.core.objective.risks import Objective, objective_of
 from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
 from eermstat.core.path.points import assess
+from eermstat.core.path.separated import always_endless, contradicted, unmoved
 from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import at_training_mean, lost_directions
 from eermstat.core.solve.optimiser import Optimiser
-
-UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,10 @@ def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fo
         yield Fold(sample, sample, (rest, part))
 
 
-def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, Surprise]:
+def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, Surprise] | None:
     """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
 
-    Both are inf at lam = 0 if the training rows are separated.
+    Both are inf at lam = 0 if the training rows are separated. None if no test row can be predicted.
     """
     trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
     stops = stops.on(trained)
@@ -73,21 +72,39 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
         exists[:] = True
     else:
         stops = replace(stops, lams=stops.lams[exists])
-    geometry, points = trained.geometry, stops.points(trained)
-    v, predictors = points.v, geometry.predictor_of(points.v, points.params)
-    objective, test = with_effects(trained, rows.test)
-    predictors, guesses = on_plain_rows(objective, v, predictors)
+    objective, rows = predictable(
+        trained, rows, stops.penalty is not None and bool(stops.penalty.sizes.all())
+    )
+    if not rows.test.count:
+        return None
+    geometry, points, test, loss = trained.geometry, stops.points(trained), rows.test, trained.setting.loss
+    predictors = geometry.predictor_of(points.v, points.params)
+    arbitrary = geometry.predictor @ (points.v - points.settled)
     lost = [] if rows.train.absorption else lost_directions(optimiser.geometry, geometry)
-    if any(each.size for each in lost):
+
+    def completed(v: Matrix, coefs: Matrix, finite: Sample | None = None) -> tuple[Matrix, list[Matrix]]:
+        """With effects for absorbed levels, and for unseen ones the mean over the ``finite`` training rows."""
+        coefs, guesses = on_plain_rows(objective, v, coefs)
+        if not any(each.size for each in lost):
+            return coefs, guesses
         moments = rows.moments[1] if rows.moments else test.sum(optimiser.moments.like)
-        predictors, guesses = at_training_mean(geometry, moments, lost, predictors, guesses)
-    surprises = surprises_of(predictors, guesses)
+        over = finite.sum(optimiser.moments.like) if finite is not None and finite.count else trained.moments
+        return at_training_mean(over, moments, lost, coefs, guesses)
+
+    predictors_settled, guesses = completed(points.settled, predictors - arbitrary)
+    surprises = surprises_of(predictors_settled, guesses)
     if rows.moments is None:
-        weight = test.weight
-        risks = assess(test, optimiser.setting.loss, geometry.origin, predictors, rows.train)
-        surprise = surprise_on(test, surprises)
+        weight, surprise = test.weight, surprise_on(test, surprises)
+        risks_of = partial(assess, test, loss, geometry.origin, trained_on=rows.train)
+        if arbitrary.any():
+            finite = unmoved(rows.train, arbitrary, loss, rows.train) if any(e.size for e in lost) else None
+            risks = risks_of(completed(points.v, predictors, finite)[0])
+            farther = risks_of(completed(2 * points.v - points.settled, predictors + arbitrary, finite)[0])
+            risks[contradicted(risks, farther, test)] = np.inf
+        else:
+            risks = risks_of(predictors_settled)
     else:
-        errors = geometry.layout.target(geometry.origin)[:, None] - predictors
+        errors = geometry.layout.target(geometry.origin)[:, None] - predictors_settled
         weight = rows.moments[1].weight
         risks = np.square(rows.moments[1].factor @ errors).sum(axis=0)
         surprise = _surprise_in(rows.moments[1], surprises)
@@ -96,38 +113,25 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     return weight, found[0], surprise._replace(cond_var=found[1:])
 
 
-def with_effects(optimiser: Optimiser, test: Sample) -> tuple[Objective, Sample]:
-    """The objective whose known effects are to predict the test rows, and those of them that it can predict.
+def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) -> tuple[Objective, Fold]:
+    """The objective whose known effects are to predict the test rows, and the fold with those that it can predict.
 
     A level that the training rows lack, or predict exactly, has no effect to go by, so its rows are left out. Where
-    that is most rows, as when folds keep each person together, the test rows give their own effects.
+    absorbed levels make that most rows, as when folds keep each person together, the test rows give their own effects.
     """
-    trained = optimiser.objective
+    trained, test = optimiser.objective, rows.test
     if not trained.sample.absorbed:
-        return trained, _with_finite_effects(optimiser, test)
+        if (endless := always_endless(optimiser, slopes_bounded)) is None:
+            return trained, rows
+        train, test = (unmoved(each, endless, trained.loss, rows.train) for each in (rows.train, test))
+        return trained, Fold(train, test)
     absorption = trained.sample.absorption
     unknown = absorption.sweeps.known.regression.totals == 0
     unknown = unknown | (trained.endless != 0) if isinstance(trained, ProfiledObjective) else unknown
     seen = test.emphasised(partial(_seen, test.emphasis, 1.0 * unknown, absorption.sweeps.plan.known))
     if 2 * seen.count >= test.count:
-        return trained, seen
-    return profiled(objective_of(trained.loss, absorption.of(test), trained.geometry)), test
-
-
-def _with_finite_effects(trained: Optimiser, test: Sample) -> Sample:
-    """Without the rows that known columns send to infinity. Their loss would be arbitrary, at every point of a path."""
-    loss = trained.setting.loss
-    if not trained.geometry.layout.known or loss.shifts or not (loss.ordinary and loss.smooth):
-        return test
-    null = trained.null.erm
-    if null is None or null.endless is None:
-        return test
-    finite = test.emphasised(partial(_unmoved, test.emphasis, trained.null.geometry.predictor @ null.endless))
-    return finite if finite.count else test
-
-
-def _unmoved(emphasis: Any, directions: Matrix, batch: Batch) -> Vector:
-    return emphasis(batch) * (np.abs(batch.z.dot(directions)).max(axis=0) < UNMOVED)
+        return trained, replace(rows, test=seen)
+    return profiled(objective_of(trained.loss, absorption.of(test), trained.geometry)), rows
 
 
 def _seen(emphasis: Any, unknown: Vector, factors: int, batch: Batch) -> Vector:

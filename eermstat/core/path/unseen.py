@@ -25,10 +25,11 @@ def lost_directions(whole: Geometry, trained: Geometry) -> list[Matrix]:
 
 
 def at_training_mean(
-    trained: Geometry, test: Moments, lost: list[Matrix], predictors: Matrix, guesses: list[Matrix]
+    train: Moments, test: Moments, lost: list[Matrix], predictors: Matrix, guesses: list[Matrix]
 ) -> tuple[Matrix, list[Matrix]]:
     """The predictors and guesses, moved along the ``lost`` directions as near to that mean as they can be."""
-    mean = np.tensordot(trained.constant @ trained.factor, predictors, 1)
+    ones = train.factor[:, 0]
+    mean = np.tensordot(ones @ train.factor / (ones @ ones), predictors, 1)
     parts = zip([predictors, *guesses], lost, [test, *test.seen_by(len(guesses))])
     predictors, *guesses = (_moved(coefs, mean, null, rows) for coefs, null, rows in parts)
     return predictors, guesses

@@ -11,7 +11,9 @@ import pandas as pd
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
-from eermstat.core.path.folds import split, with_effects
+from eermstat.core.path.folds import predictable, split
+from eermstat.core.path.points import assess
+from eermstat.core.path.separated import contradicted
 from eermstat.errors import EERMError
 from eermstat.formula import Rows
 from eermstat.inputs import frames
@@ -19,6 +21,7 @@ from eermstat.linear.analysis.evaluation import Guesses
 from eermstat.linear.analysis.scores import Scorer, Shares, ratio
 from eermstat.linear.fit.prediction import OtherRows, sample_of
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.validation import NOTHING_TO_TEST
 
 
 @dataclass
@@ -69,6 +72,13 @@ class HeldOut:
                     self.shares[name] = np.zeros((len(values), len(self.cases)))
                 self.shares[name][:, at] = values
 
+    def charge_infinity(self, which: Vector) -> None:
+        """For rows among which one contradicts a prediction that was made with certainty."""
+        for name in {"risk", "log_loss"} & set(self.shares):
+            self.shares[name][0, which] = np.inf
+        if "risk" in self.statistics:
+            self.statistics = self.statistics | {"risk": lambda table: np.inf}
+
     @property
     def _table(self) -> Matrix:
         assert self.table is not None
@@ -116,12 +126,27 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         trained = training.optimiser.on(rows.train)
         solution = trained.solve(training.form.goal(trained))
         solution.kkt.demand()
-        objective, test = with_effects(trained, rows.test)
-        coefs, guesses = on_plain_rows(objective, solution.v[:, None], trained.predictor(solution)[..., None])
-        surprises = [each[..., 0] for each in surprises_of(coefs, guesses)]
+        objective, rows = predictable(trained, rows)
+        if not rows.test.count:
+            continue
+        # The fit; the same without the arbitrary part of any infinite weights; and with twice that part.
+        steps = np.multiply.outer(solution.v - trained.settled(solution), [0, -1, 1])
+        predictors = trained.predictor(solution)[..., None] + trained.geometry.predictor @ steps
+        kept = slice(1 if solution.endless is None else 3)
+        coefs, guesses = on_plain_rows(
+            objective, (solution.v[:, None] + steps)[:, kept], predictors[..., kept]
+        )
+        settled = int(solution.endless is not None)
+        surprises = [each[..., settled] for each in surprises_of(coefs, guesses)]
         scorer = replace(whole, origin=trained.geometry.origin, coefs=coefs[..., 0], surprises=surprises)
-        found.add(test, partial(_answered, scorer, fold))
-        found.add(test, scorer.anticipation)
+        found.add(rows.test, partial(_answered, scorer, fold))
+        found.add(rows.test, replace(scorer, coefs=coefs[..., settled]).anticipation)
+        if solution.endless is not None:
+            risks = assess(rows.test, scorer.loss, scorer.origin, coefs)
+            if contradicted(risks[0], risks[2], rows.test):
+                found.charge_infinity(tested > 0)
+    if not found.shares:
+        raise EERMError(NOTHING_TO_TEST)
     return _finished(found)
 
 

@@ -1,0 +1,56 @@
+"""Held-out rows of a level that the training rows separate.
+
+Its weight is infinite, and an arbitrary large number stands for that (see `solve.separation`). No held-out figure may
+depend on that number. Where no lam bounds the weight, as for a known term or one that the signal holds too, the level's
+rows say nothing about lam, and are left out. Where only lam = 0 leaves it unbounded, that fit is charged its limit,
+which is infinite if a row contradicts it.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.objective.cox import Cox
+from eermstat.core.objective.losses import Loss
+from eermstat.core.solve.optimiser import Optimiser
+
+UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
+CONTRADICTED = 0.1  # a rise in the rows' total loss, twice as far out. One contradicting row adds tens.
+
+
+def always_endless(trained: Optimiser, slopes_bounded: bool = False) -> Matrix | None:
+    """Coefficients on Z of the directions in which the weights are infinite at every lam."""
+    setting = trained.setting
+    if setting.loss.shifts or not setting.loss.smooth or trained.objective.sample.absorption:
+        return None
+    owner = trained.uncalibrated
+    fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
+    if fit is None and trained.geometry.layout.known:
+        owner, fit = trained.null, trained.null.erm
+    return None if fit is None or fit.endless is None else owner.geometry.predictor @ fit.endless
+
+
+def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Sample:
+    """The ``rows`` whose predictions the ``directions`` leave as they are. Both samples are shares of a fold."""
+    common: Any = 0.0
+    if isinstance(loss, Cox):  # only ratios count, so a row stays if it moves as most of the events do
+        events = train.sum(lambda batch: [batch.z.dot(directions)[:, batch.response[:, 1] > 0]])
+        common = np.quantile(np.hstack(events), 0.5, axis=1, method="lower")[:, None]
+    return rows.emphasised(partial(_unmoved, rows.emphasis, directions, common))
+
+
+def _unmoved(emphasis: Any, directions: Matrix, common: Any, batch: Batch) -> Vector:
+    if directions.ndim == 3:  # of a row's several predictors, only the differences count
+        moves = np.ptp([batch.z.dot(each) for each in directions.swapaxes(0, 1)], axis=0)
+    else:
+        moves = batch.z.dot(directions) - common
+    return emphasis(batch) * (np.abs(moves).max(axis=0) < UNMOVED)
+
+
+def contradicted(risks: Vector, farther: Vector, rows: Sample) -> Vector:
+    """Which of the ``risks`` grow for ever, given those at points that lie ``farther`` towards the limit."""
+    with np.errstate(invalid="ignore"):
+        return ~((farther - risks) * rows.count < CONTRADICTED)
