@@ -14,10 +14,10 @@ from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Ints, to_numbers
 from eermstat.rules.language.decisions import choose_task
 from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.summary.changes import SAME
 from eermstat.rules.summary.composition import compose
 from eermstat.rules.summary.options import ClassWeight, SummaryOptions
 
-SAME = "same"
 ALREADY = 0.03  # what it costs a rule for "a to b" to cover a row that had b before; any other error costs 1
 PROBED = 1_000  # rows from which the kind of decision is told
 
@@ -93,6 +93,13 @@ def _of_changes(material: Material, difference: Difference) -> Material:
     return replace(material, records=records, pool=relabelled(material.pool), large=lambda: relabelled(large))
 
 
+def _counts(changes: pd.Series, numeric: bool) -> dict[str, int]:
+    """The rows with each kind of change. A number goes up or down."""
+    if numeric:
+        changes = pd.Series(np.select([changes > 0, changes < 0], ["up", "down"], SAME))
+    return {str(kind): int(count) for kind, count in changes.value_counts().items()}
+
+
 def compare(
     old: Any,
     new: Any,
@@ -112,7 +119,7 @@ def compare(
 
     A rule's outcome is a change, such as "grant to refuse", and the default is "same". Its confidence is the share
     of its rows that change so; the others may have had the new decision already. For numbers, rules add up to the
-    new value less the old.
+    new value less the old. The summary's ``changes`` counts the rows with each kind of change.
 
     Parameters
     ----------
@@ -146,4 +153,5 @@ def compare(
     # lose to "same" and still say just where the change is.
     judged = None if numeric else class_weight or "balanced"
     summary = compose(material, replace(options, judged_by=judged), seed, progress)
+    summary = replace(summary, changes=_counts(material.records.decisions, numeric))
     return RuleSummary(**vars(replace(summary, queries=boxes[1].queries, black_box=BlackBox(difference))))

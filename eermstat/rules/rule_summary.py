@@ -64,6 +64,8 @@ class RuleSummary(FittedRules):
         How the rules of the resamples merge, or the local rules if there are any.
     n_local, queries, n_rows, n_held_out : int
         Distinct local rules, rows put to the black box, real rows, and those of them held out.
+    changes : dict or None
+        From `compare`: the number of rows with each kind of change, and of those that stay the "same".
     data, decisions, held_out, people, black_box
         What the summary was made from. They are never stored, so a loaded summary has None.
 

@@ -44,3 +44,30 @@ def test_one_score_at_two_thresholds_and_at_one(people):
 def test_numbers_are_compared_by_their_difference(people):
     found = rules.compare(lambda r: r["income"] / 7, lambda r: r["income"] / 7 - 20 * r["owner"], people())
     assert found.predict(people(seed=1)).tolist() == (-20.0 * people(seed=1)["owner"]).tolist()
+
+
+def test_the_summary_and_its_page_count_the_changes_and_point_out_a_weak_rule(people, tmp_path):
+    def old(rows):
+        return np.where(rows["noise"] * 1e4 % 1 > 0.3, "refuse", "grant")  # which no rule can follow
+
+    def new(rows):
+        return np.where(rows["age"] < 30, "refuse", old(rows))
+
+    data = people(1000)
+    changed = old(data) != new(data)
+    found = rules.from_json(rules.compare(old, new, data, 1).to_json())
+    assert found.changes == {"same": (~changed).sum(), "grant to refuse": changed.sum()}
+    page = found.report(tmp_path / "page.html").read_text(encoding="utf-8")
+    share = changed[found.rules[0].covers(data)].mean()
+    for text in (" ".join(str(found).split()), page):
+        assert "Where two models differ" in text and "arrives at" not in text
+        assert f"{changed.sum()} go from grant to refuse" in text
+        assert f"only {share:.0%} of them go from grant to refuse" in text
+
+
+def test_numbers_are_said_to_go_up_or_down_and_equal_models_to_agree(people):
+    data = people()
+    found = rules.compare(lambda r: r["income"] / 7, lambda r: r["income"] / 7 - 20 * r["owner"], data)
+    assert f"{data['owner'].sum():,} go down." in " ".join(str(found).split())
+    same = rules.compare(lambda r: r["age"] < 30, lambda r: r["age"] < 30, data)
+    assert "They agree on every one." in " ".join(str(same).split())

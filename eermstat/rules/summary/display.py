@@ -9,6 +9,7 @@ from eermstat.errors import EERMError
 from eermstat.report import Facts, Note, Summary, Table, format_value
 from eermstat.rules.language.outcomes import spell_outcome
 from eermstat.rules.language.spelling import spell_number
+from eermstat.rules.summary.changes import differences, weak_rules
 from eermstat.rules.summary.rule_set import RuleSet
 
 SHOWN = {
@@ -115,12 +116,15 @@ def _facts(summary: RuleSet) -> Facts:
 
 def describe(summary: RuleSet) -> Summary:
     sections: list[Facts | Table | Note] = [_facts(summary)]
+    if summary.changes is not None:
+        sections.insert(0, Note(differences(summary)))
     if sentence := verdict(summary):
         sections.append(Note(sentence))
     if summary.rules:
         sections += [
             Note(summary.combination.reading()),
             Table("Rules", _lines(summary), index=False, wraps=False),
+            *map(Note, weak_rules(summary)),
         ]
     if summary.rules and summary.n_rows:
         measures = _rules(summary).drop(columns=["rule", "weight"], errors="ignore").rename_axis("rule")
@@ -130,7 +134,8 @@ def describe(summary: RuleSet) -> Summary:
         sections.append(Table("Held-out fidelity for each class", by_class, index=False, formats=FORMATS))
     if summary.n_rows:
         sections.append(Note(_meanings(summary)))
-    return Summary(f"Rule summary ({summary.task})", sections)
+    title = "Rule summary" if summary.changes is None else "Where two models differ"
+    return Summary(f"{title} ({summary.task})", sections)
 
 
 def plot_frontier(summary: RuleSet, ax: Any) -> Any:

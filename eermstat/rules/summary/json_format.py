@@ -72,6 +72,7 @@ def write(summary: RuleSet) -> str:
         "refined": summary.refined,
         "marks_split_words": summary.marks_split_words,
         "model_name": summary.model_name,
+        "changes": summary.changes,
         "columns": list(summary.columns),
         **{name: getattr(summary, name) for name in COUNTS},
         "frontier": _columns(summary.frontier),
@@ -155,6 +156,16 @@ def _classes(state: Any) -> pd.DataFrame:
     return table
 
 
+def _changes(state: State) -> dict[str, int] | None:
+    """Only a comparison of two models has them."""
+    if state.get("changes") is None:
+        return None
+    changes = {kind: _field(state["changes"], kind, int) for kind in _field(state, "changes", dict)}
+    if min(changes.values(), default=0) < 1:
+        raise RuleError("the field 'changes' must hold positive counts.")
+    return changes
+
+
 def _restore_own(state: Any, whole: State) -> RuleSet:
     rules, limits = _rules(state), _field(state, "limits", list, type(None))
     return RuleSet(
@@ -232,6 +243,7 @@ def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
         refined=_field(state, "refined", bool),
         marks_split_words=_field(state, "marks_split_words", bool),
         model_name=_field(state, "model_name", str, type(None)),
+        changes=_changes(state),
         columns=_list(state, "columns", str),
         frontier=frontier,
         alternatives=alternatives,

@@ -13,6 +13,7 @@ from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.prose import outcome_in_words, premise_in_words
 from eermstat.rules.language.spelling import spell_number
 from eermstat.rules.rule import Rule
+from eermstat.rules.summary.changes import SAME, differences, weak_rules
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.display import describe
 from eermstat.rules.summary.rule_set import RuleSet
@@ -37,6 +38,8 @@ def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: 
     title = f"Rules for {decided}"
     if source == "the model":
         title = f"How {model or ' '.join(filter(None, [source, name]))} arrives at {decided}"
+    if summary.changes is not None:
+        source, title = "the comparison", "Where two models differ" + (f" on {decision}" if decision else "")
     chapters: dict[str, Sequence[pages.Block]] = {
         "In short": [pages.Findings(list(_findings(summary, source)))],
         "The rules": [_frontier(summary), *map(Note, _meanings(summary, source))],
@@ -47,6 +50,12 @@ def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: 
 
 
 def _findings(summary: RuleSet, source: str) -> Iterator[str]:
+    if summary.changes is not None:
+        yield differences(summary)
+        if not summary.rules:
+            if set(summary.changes) != {SAME}:
+                yield "No rule was found that says which cases differ."
+            return
     if not summary.rules:
         searched = "No rule was found that does better than giving every case the same outcome. "
         yield f"{searched if len(summary.frontier) else ''}The outcome is always {value_in_words(summary.default)}."
@@ -55,7 +64,11 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
     if not summary.n_rows:
         yield f"This page shows {rules}, as given. Nothing was checked against any cases."
         return
-    yield f"This page sums up {source} in {rules}. That describes what is decided, and not whether it is right."
+    if summary.changes is None:
+        yield f"This page sums up {source} in {rules}. That describes what is decided, and not whether it is right."
+    else:
+        yield f"This page sums up where they differ in {rules}. That does not say which model is right."
+        yield from weak_rules(summary)
     if not summary.n_held_out:
         yield "No cases were kept aside, so there is no fair test of how well the rules agree with it."
     else:

@@ -65,6 +65,7 @@ class RuleSet:
     n_rows: int = 0
     n_held_out: int = 0
     columns: Sequence[str] = ()
+    changes: dict[str, int] | None = None  # if two models are compared, the rows with each kind of change
     # What is never stored.
     data: pd.DataFrame | None = None
     decisions: pd.Series | None = None
