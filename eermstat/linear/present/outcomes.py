@@ -83,6 +83,7 @@ def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
 
     if fit.survival is None:
         raise EERMError("survival curves are for Cox's model, whose response is Surv(time, event).")
+    gaps: list[Any] = []
     if new is None:
         linear = fit.column("linear").quantile(list(TYPICAL.values())).set_axis(list(TYPICAL))
         strata = np.full(len(linear), np.bincount(fit.survival.strata.astype(int)).argmax())
@@ -91,11 +92,19 @@ def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
         if len(new) > MOST_CURVES:
             raise EERMError(f"a plot has room for {MOST_CURVES} curves, and new has {len(new):,} rows.")
         linear, strata = predictions(fit, new, linear=True), strata_of(fit.design, new)
-    shown = np.unique(strata[strata >= 0])
+        drawn = linear.notna().to_numpy() & (strata >= 0)
+        if not drawn.any():
+            raise EERMError("no row of new has a curve: each lacks a value that the model needs.")
+        gaps, linear, strata = list(linear.index[~drawn]), linear[drawn], strata[drawn]
+    shown = np.unique(strata)
     times = np.union1d(
         fit.survival.times[np.isin(fit.survival.strata, shown)], [0, *fit.survival.ends[shown]]
     )
     curves: pd.DataFrame = fit.survival.curves(linear, strata, times).T
     named = [fit.design.evaluated[each] for each in fit.design.response.survival[1:] if new is None]
     where = "".join(f", where {each.name} is {(each.levels or ())[strata[0]]}" for each in named)
-    return plots.survival(curves, ylabel=f"chance of no event yet{where}", ax=ax)
+    ax = plots.survival(curves, ylabel=f"chance of no event yet{where}", ax=ax)
+    if gaps:
+        note = f"No curve for {'row' if len(gaps) == 1 else 'rows'} {', '.join(map(str, gaps))}: a value is missing"
+        ax.set_title(note, loc="left", fontsize="small", parse_math=False, wrap=True)
+    return ax

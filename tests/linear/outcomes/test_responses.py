@@ -158,6 +158,11 @@ def test_survival_curves_start_at_one_and_end_with_the_follow_up(data):
     assert_allclose(curves, [[1, np.exp(-hazard), np.nan], *[[np.nan] * 3] * 2])
     assert res.n_events == data["e"].sum() and f"Events: {res.n_events} " in words(res)
     assert len(res.plot("survival").lines) == 3 and len(res.plot("survival", new=new.head(1)).lines) == 1
+    ax = res.plot("survival", new=new.set_axis(["Ann", "Bo", "Cy"]))
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["Ann"] and len(ax.lines) == 1
+    assert ax.get_title("left") == "No curve for rows Bo, Cy: a value is missing"
+    with pytest.raises(es.EERMError, match="no row of new has a curve"):
+        res.plot("survival", new=new.tail(2))
 
 
 def test_a_level_that_lacks_a_class_or_an_event_is_a_limit(data):
