@@ -131,6 +131,7 @@ class Comparison:
 
         The two are measured on the same ``nobs`` rows, which gives their ``baseline`` and ``value``. Errors allow for
         the model's ``groups``. They say how well these fits are told apart, and not how refitting would vary them.
+        ``statistic`` is ``estimate / std_error``; for a root mean square, after Hall's transformation for skewness.
         """
         if self._data is None and self._folds is None and not self._pairs:
             raise EERMError("differences are in held-out figures, so pass data or folds to compare.")
