@@ -163,7 +163,10 @@ def test_a_page_of_several_classes_names_those_that_gain_and_lose(read):
 def test_a_survival_page_speaks_in_ratios_of_rates(read):
     res = FITS["Cox"]()
     findings, own = read(res)
-    assert "the rate of the event died" in findings and f"first in {res.concordance:.0%} of pairs" in findings
+    assert (
+        "the rate of the event recorded in “died”" in findings
+        and f"first in {res.concordance:.0%} of pairs" in findings
+    )
     assert figure(own, "10 more: #% higher") == pytest.approx(100 * np.expm1(10 * res.params["age"]), abs=0.5)
     assert figure(own, "10,000 more: higher by a factor of #") == pytest.approx(
         np.exp(1e4 * res.params["income"]), rel=0.03

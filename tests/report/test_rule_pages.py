@@ -255,3 +255,12 @@ def test_an_audit_of_records_with_no_finding_claims_neither_fairness_nor_errors(
     text = text_of(rules.summarize(data, credit_model(data), progress=False).audit(data, protected="side"))
     assert "No difference was beyond chance" in text and "may still go unseen" in text
     assert "neither show nor rule out" in text and "wrong outcome" not in text
+
+
+def test_an_audits_page_tells_of_a_proxy_in_plain_words(text_of):
+    data = DATA.assign(side=np.where(DATA.age + np.resize([0, 15, 30], len(DATA)) < 45, "left", "right"))
+    audit = summary("class").audit(data, protected="side")
+    proxy = audit.findings.query("kind == 'indirect'").iloc[0]
+    text = text_of(audit)
+    assert "has a larger share of cases where age is" in text and "circumstance" not in text
+    assert f"accounts for {100 * abs(proxy['difference']):.1f} percentage points" in text

@@ -256,7 +256,7 @@ class HazardScale(AmountScale):
 
     def subject(self) -> str:
         design = self.fit.design
-        return f"the rate of the event {design.evaluated[design.response.survival[0]].name}"
+        return f"the rate of the event recorded in “{design.evaluated[design.response.survival[0]].name}”"
 
     def gloss(self) -> str:
         return ", among those who have not had it yet. A higher rate means that it tends to come sooner"

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eermstat.report import Note, Summary, pages
 from eermstat.report.prose import percent
+from eermstat.rules.audit.findings import in_words as outcome_text
+from eermstat.rules.audit.findings import statement
 from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.prose import outcome_in_words, premise_in_words
 from eermstat.rules.language.tokens import RuleError
@@ -35,10 +37,35 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
         return start + " ".join(premise_in_words(conditions)) if conditions else text
 
     starts = dict.fromkeys(["group", "against", "reference"], "the group where ")
-    starts |= {"context": "", "through": "the circumstance that "}
+    starts["context"] = ""
+    if "through" in table:  # of a direct finding it is a column, and no condition
+        pairs = zip(table["through"], table["kind"])
+        table = table.assign(
+            through=[phrase(text, "") if kind == "indirect" else text for text, kind in pairs]
+        )
     return table.assign(
         **{n: [phrase(text, start) for text in table[n]] for n, start in starts.items() if n in table}
     )
+
+
+def plain_statement(finding: Any, decider: str | None, legitimate: Sequence[str]) -> str:
+    """`findings.statement` for a lay reader, of a row of `in_words`: who gets what, and then what lies behind it."""
+    decider = decider and decider.replace("black box", "model")
+    scope = "" if finding.context == "always" else f" This is among cases where {finding.context}."
+    points, outcome = f"{100 * abs(finding.difference):.1f} percentage points", outcome_text(finding.outcome)
+    if finding.kind == "direct":
+        return (
+            f"{str(decider).capitalize()} uses {finding.through} directly. With nothing else changed, the same people "
+            f"get {outcome} {points} {'more' if finding.difference > 0 else 'less'} often if they are put in "
+            f"{finding.group} than if they are put with {finding.against}.{scope}"
+        )
+    if finding.kind == "indirect":
+        link = f"changes what {decider} decides" if decider else f"goes with {outcome} in the records"
+        return (
+            f"Compared with {finding.against}, {finding.group} has a larger share of cases where {finding.through}. "
+            f"That {link}, and accounts for {points} of the gap in getting {outcome}.{scope}"
+        )
+    return statement(finding._replace(context="always"), decider, legitimate) + scope
 
 
 def write_page(

@@ -195,7 +195,7 @@ class Audit:
 
     def report(self, file: str | Path, *, decision: str | None = None) -> Path:
         """Write one HTML page for a lay reader, and return its path. ``decision`` names what is decided."""
-        from eermstat.rules.audit.page import AuditText, in_words, write_page
+        from eermstat.rules.audit.page import AuditText, in_words, plain_statement, write_page
 
         people = f", of {counted(self.n_people, 'individual')}" if self.n_people < self.n_rows else ""
         scope = (
@@ -205,7 +205,8 @@ class Audit:
         )
         lay = replace(self, findings=in_words(self.findings), rates=in_words(self.rates))
         errors = None if self.error_rates is None else in_words(self.error_rates)
-        text = AuditText(scope, lay.statements(), lay.four_fifths(), self.notes())
+        said = [plain_statement(row, self.decider, self.legitimate) for row in lay.findings.itertuples()]
+        text = AuditText(scope, said, lay.four_fifths(), self.notes())
         return write_page(
             file, f"Audit of {decision or 'the decisions'}", text, lay.rates, errors, self.summary()
         )
