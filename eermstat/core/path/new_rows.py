@@ -81,6 +81,8 @@ def _ways_to_leave_out(fit: LocalFit, clustered: bool, clusters: float) -> list[
     """With clusters there are two, since a signal may be a cluster's own, and the less flattering one counts."""
     objective, geometry = fit.optimiser.objective, fit.optimiser.geometry
     smooth = isinstance(fit.face, Bread) and fit.model is not None and geometry.images is None
+    # Under a kinked loss, one Newton step says little about the fit without a whole cluster.
+    smooth = smooth and (objective.loss.smooth or not clustered)
     if smooth and objective.ordinary and np.isfinite(fit.solution.lam).all():
         system = StackedSystem(fit, least=FAINT_LAM)
         by_row = partial(_without_row, left_out(system), fit.surprises)
