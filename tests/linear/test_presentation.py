@@ -18,12 +18,6 @@ FITS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def words(summary):
     return " ".join(str(summary).split())
 

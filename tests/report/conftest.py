@@ -4,7 +4,6 @@ import shutil
 import subprocess
 from collections import Counter
 
-import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
@@ -25,12 +24,6 @@ def odd_summary(names):
     frame = pd.DataFrame({names[0]: range(len(names)), names[4]: names}, index=names)
     facts = Facts(names[2], list(zip(names, names)))
     return Summary(names[3], [facts, Table(names[6], frame), *map(Note, names)])
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

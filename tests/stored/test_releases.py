@@ -29,7 +29,7 @@ def linear_results():
 
     plain = es.eerm("y ~ a + b + g | u", DATA)
     program = plain.program(eta=-1)
-    slim = plain.fit(lam=2)
+    panel, slim = pd.concat([DATA, DATA.assign(y=DATA.y + DATA.c, b=DATA.c, u=DATA.pos)]), plain.fit(lam=2)
     slim.remove_data()
     functions = (
         "log(pos) ~ poly(a, 2) + ns(b, 3) + scale(c) + cut(u, 3) + relevel(factor(site %% 3), '1')"
@@ -44,6 +44,10 @@ def linear_results():
         "eta": plain.fit(eta=-1, cov_type="HC3"),
         "explainability": plain.fit(explainability=0.5, solver="exact"),
         "no-rows": slim,
+        "calibrated": plain.fit(calibrate=True),
+        "absorbed": es.eerm("y ~ b | u", panel, known="factor(a)").fit(),
+        "partly-rated": es.eerm("y ~ a + b | gap", DATA, known="g").fit(),
+        "rare-level": es.eerm("I(flag & g != 'q') ~ a + g | u", DATA, family="binomial").fit(lam=0),
         "lasso": plain.fit(lam=1, l1=0.3),
         "ridge": plain.fit(risk_budget=0.1, l2=0.1),
         "constrained": plain.fit(lam=1, bounds={"a": (None, 0.2)}, constraints=lambda w: [w["b"] <= 5]),
