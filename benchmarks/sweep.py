@@ -161,8 +161,8 @@ def run(case):
 
 def is_separable(case, rows):
     """Whether some weights put every one of these used rows on its own class's side, by a linear program."""
-    response, right = case.formula.split("|")[0].split("~")
-    features = right.replace("factor(", "C(").replace("offset(k / 10)", "1")
+    response, right = case.formula.replace("offset(k / 10)", "1").split("|")[0].split("~")
+    features = right.replace("factor(", "C(")
     y = es.eerm(f"{response} ~ {right} | 1", case.data, family="multinomial").fit(lam=np.inf).resid
     x = patsy.dmatrix(features, case.data.loc[y.index], return_type="dataframe").to_numpy()[rows]
     x, own, count = x / np.abs(x).max(axis=0, initial=1), y.to_numpy().argmax(axis=1)[rows], y.shape[1]

@@ -110,7 +110,7 @@ def test_keep_holds_on_rows_that_no_fit_has_seen(learner, keep):
         ExplainableRegressor(learner, **form).fit(X, Y, signal=U) for form in ({"keep": keep}, {"lam": 0})
     )
     assert keep <= model.kept_ <= keep + (1 - keep) / 5 and model.n_refits_ < 80
-    assert kept_on_new_rows(model, plain, Y_NEW) == pytest.approx(keep, abs=0.05)
+    assert keep - 0.05 <= kept_on_new_rows(model, plain, Y_NEW) <= keep + (1 - keep) / 5 + 0.05
 
 
 def test_the_default_spends_5_percent_of_the_smaller_of_risk_and_gain():

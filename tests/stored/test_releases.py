@@ -222,6 +222,10 @@ SAMPLES = [file for file in sorted(HERE.glob("*/*-*.*")) if file.suffix in (".pi
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("file", SAMPLES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_a_stored_object_gives_the_figures_that_it_gave_and_can_be_stored_again(file):
+    if "foreign" in file.name:
+        pytest.importorskip(
+            "scipy", "1.14", reason="it holds a function of a later scipy, under its private name"
+        )
     before = json.loads(file.with_name("figures.json").read_text())[file.name]
     shown = set(before.pop("printed"))
     first = opened(file)

@@ -116,7 +116,7 @@ def _next_aliased(upper: Matrix, size: Vector, lengths: Vector, start: int) -> i
     """The first column from ``start`` whose pivot is no larger than rounding in it and its parents can make it."""
     pivots = np.abs(np.diag(upper))
     for at in start + np.flatnonzero(pivots[start:] < SUSPECT * size[start : len(pivots)]):
-        parents = np.abs(solve_triangular(upper[:at, :at], upper[:at, at], check_finite=False))
+        parents = np.abs(solve_triangular(upper[:at, :at], upper[:at, at], check_finite=False) if at else [])
         if pivots[at] <= ROUNDING * (size[at] + size[:at] @ parents) + FACTOR_ERROR * lengths[at]:
             return int(at)
     return len(pivots)

@@ -57,6 +57,8 @@ class Sandwich:
             return "there are no more rows than coefficients"
         if self._condition and "erm_cond_var" in self._condition.slopes and isinstance(fit.erm.bread, str):
             return f"the bound is set from plain ERM, where {fit.erm.bread}"
+        if self.at_far_end and isinstance(self._last_binding.bread, str):
+            return f"a slightly smaller budget would bind, and there {self._last_binding.bread}"
         return None
 
     @cached_property
@@ -94,7 +96,7 @@ class Sandwich:
     def cov(self) -> Matrix:
         """The covariance of v."""
         if self.at_far_end:
-            last = far_end.last_binding(self.fit.shown.optimiser)
+            last = self._last_binding
             return replace(self, fit=last, spare=self._cap - last.solution.cost).cov
         fit, stack = self.fit, self._stack if self.lam_is_estimated else self._stack.without("lam")
         assert fit.model is not None and isinstance(fit.bread, Bread)
@@ -122,6 +124,10 @@ class Sandwich:
     def at_far_end(self) -> bool:
         """Whether a budget, and not the user's own word, has put the fit there."""
         return bool(np.isinf(self.fit.solution.lam).all() and np.isfinite(self._cap))
+
+    @cached_property
+    def _last_binding(self) -> LocalFit:
+        return far_end.last_binding(self.fit.shown.optimiser)
 
     @cached_property
     def _cap(self) -> float:

@@ -18,7 +18,9 @@ from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Expansion, Loss, Squared
 from eermstat.core.objective.quadratic import Quadratic, Units
+from eermstat.errors import DataError
 
+ALL_ALIKE = 1e-12  # a mean response this near an end of its range differs from it only by rounding
 DAMPING = 1e-13  # of the mean curvature: keeps a model strictly convex where no row bends it
 # A pilot sample has at least this many rows, and this many for each weight, so its optimum is near the whole's.
 PILOT_ROWS, PILOT_ROWS_PER_WEIGHT = 10_000, 300
@@ -190,7 +192,11 @@ class SmoothObjective(Objective):
         if self.pilot is not None:
             return self.pilot.start
         geometry, layout = self.geometry, self.geometry.layout
-        level = self.loss.link(geometry.constant @ geometry.factor @ layout.plain(layout.response))
+        mean = geometry.constant @ geometry.factor @ layout.plain(layout.response)
+        all_zero = not self.loss.shifts and mean <= ALL_ALIKE * layout.centre[layout.response]
+        if all_zero or (self.loss.classifies and mean >= 1 - ALL_ALIKE):
+            raise DataError("the response is the same in all rows that a fold is fitted to. Use more folds.")
+        level = self.loss.link(mean)
         target = level * geometry.constant - geometry.factor @ layout.plain(layout.offset)
         return self.model_at(geometry.basis.T @ target)
 

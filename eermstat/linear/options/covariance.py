@@ -12,7 +12,7 @@ from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.row_sums import ErrorKind
 from eermstat.core.inference.sandwich import Sandwich
 from eermstat.core.objective.losses import Loss
-from eermstat.core.solve.forms import Form, Lam, RiskBudget
+from eermstat.core.solve.forms import Form, Keep, Lam, RiskBudget
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
 from eermstat.progress import track
@@ -89,7 +89,9 @@ class Covariance:
         if form.guarded and not sandwich.lam_is_estimated:
             form = Lam(sandwich.fit.solution.lam)
         elif sandwich.at_far_end:  # the budget that just reaches it, so that half the draws stop short
-            form = RiskBudget((sandwich.fit.solution.cost - optimiser.least_cost) / abs(optimiser.least_cost))
+            least = optimiser.least_cost
+            spent = sandwich.fit.solution.cost - least
+            form = RiskBudget(spent / abs(least)) if least else Keep(1 - spent / optimiser.null_risk)
         draws = replicates(optimiser, form, self.n_groups is not None, self.n_boot, self.seed, self.n_jobs)
         params = np.array(list(track(draws, "bootstrap", self.progress, self.n_boot)))
         return np.atleast_2d(np.cov(optimiser.geometry.coordinates(params))) * sandwich.errors.factor(

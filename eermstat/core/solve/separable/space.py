@@ -33,7 +33,8 @@ class WeightSpace:
         touched = np.flatnonzero(is_touched)
         if geometry.images is not None:
             directions, condition = geometry.images[touched], 1.0
-            others = orth(geometry.images[~is_touched].T / geometry.features.spread[~is_touched], IN_SPAN).T
+            others = geometry.images[~is_touched] / geometry.features.spread[~is_touched, None]
+            others = orth(others.T, IN_SPAN).T if len(others) else others
             directions = directions - directions @ others.T @ others
             scale = geometry.features.spread[touched]
         else:
