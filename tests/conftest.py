@@ -1,10 +1,7 @@
-import os
-import sys
 from pathlib import Path
 
 import pytest
 
-os.environ.setdefault("MPLBACKEND", "Agg")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -14,13 +11,6 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the reference folder ../shared is absent")
     return SHARED
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close("all")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -243,6 +243,8 @@ def test_a_parameter_inside_an_atom_is_fixed_when_the_fit_is_made(data):
 
 
 def test_a_penalty_with_a_variable_of_its_own_is_the_function_that_it_stands_for(data):
+    pytest.importorskip("cvxpy", "1.7", reason="it cannot compile quad_over_lin of two variables")
+
     def penalty(w):
         scale = cp.Variable(nonneg=True)
         return cp.quad_over_lin(w["a"], scale) + scale / 100

@@ -77,7 +77,8 @@ def run(problem: Any, solver: str, strict: bool = False) -> SolverReport:
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             problem.solve(solver=solver, warm_start=False, **options)
     except cp.SolverError as error:
-        if solver in WITHOUT_CONES and not problem.is_qp():
+        cones = not problem.is_qp() or any(isinstance(each, cp.SOC) for each in problem.constraints)
+        if solver in WITHOUT_CONES and cones:
             raise EERMError(
                 f"{solver} cannot take the second-order or other cones that this fit needs, as does any bound on the "
                 f"entropy, risk budget or norm. Use {DEFAULT} or SCS."
