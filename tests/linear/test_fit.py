@@ -123,6 +123,13 @@ def test_a_signal_that_is_nearly_a_feature_keeps_its_digits(data):
     assert_allclose([near.params["a"], near.bse["a"]], np.array([erm.params["a"], erm.bse["a"]]) / np.e, 1e-5)
 
 
+@pytest.mark.parametrize("form", [{}, {"explainability": 1}], ids=str)
+@pytest.mark.parametrize("gap", [1e-1, 1e-3, 1e-7])
+def test_default_errors_do_not_grow_as_a_signal_nears_a_feature(data, gap, form):
+    model = es.eerm(f"y ~ a | I(a + {gap} * v)", data)
+    assert_allclose(model.fit(**form).bse, model.fit(**form, cov_type="HC1").bse, 0.05)
+
+
 @pytest.mark.parametrize("form", [{"risk_budget": 1e6}, {"lam": np.inf}, {"eta": -np.inf}, {"eta": -1e4}])
 def test_the_far_end_keeps_what_the_signal_accounts_for(data, form):
     res, want = es.eerm("y ~ a + b | a", data).fit(**form), smf.ols("y ~ a", data).fit()

@@ -100,20 +100,42 @@ def left_out_multipliers(
     system: StackedSystem, stack: Stack
 ) -> Callable[[Batch, Evaluate], list[Sequence[Vector]]]:
     """For a batch: the multipliers of HC3. The first equation is that of the weights."""
-    adjust, net_score, (weights, *statistics) = left_out(system), _net_score(system.fit), stack.equations
+    adjust, (weights, *statistics) = left_out(system), stack.equations
     used = np.flatnonzero(stack.scored.any(axis=0))
-    coefs = system.fit.optimiser.geometry.predictor @ stack.scored[:, used]
+    growth_of = _growth(system.fit, stack.scored[:, used])
     places = [(at, row) for at, each in enumerate(statistics) for row in range(each.size)]
 
     def multipliers(batch: Batch, evaluate: Evaluate) -> list[Sequence[Vector]]:
         adjusted, found = adjust(batch, evaluate), [list(each.multipliers(evaluate)) for each in statistics]
         if len(used):
-            for column, growth in zip(used, batch.z.dot(coefs) * (net_score(adjusted) - net_score(evaluate))):
+            for column, growth in zip(used, growth_of(batch, evaluate, adjusted)):
                 at, row = places[column]
                 found[at][row] = found[at][row] + growth
         return [weights.multipliers(adjusted), *found]
 
     return multipliers
+
+
+def _growth(fit: LocalFit, directions: Matrix) -> Callable[[Batch, Evaluate, Evaluate], Matrix]:
+    """How psi = x * e - lam * x~ * r grows along these directions, from the plain residuals to the adjusted ones.
+
+    A rated row's r counts once here, and not also for the unrated rows, whose residuals it says nothing about.
+    """
+    rows, surprises, geometry = fit.rows, fit.surprises, fit.optimiser.geometry
+    coefs = geometry.predictor @ directions
+    priced = [
+        (at, user.view, lam * user.view.share * (coefs - user.guess @ directions))
+        for at, (lam, user) in enumerate(zip(fit.lam, geometry.signals))
+        if lam
+    ]
+
+    def growth(batch: Batch, plain: Evaluate, adjusted: Evaluate) -> Matrix:
+        total = batch.z.dot(coefs) * (adjusted(rows).score - plain(rows).score)
+        for at, view, unexplained in priced:
+            total -= view.dot(batch, unexplained) * (adjusted(surprises)[at] - plain(surprises)[at])
+        return total
+
+    return growth
 
 
 def _net_score(fit: LocalFit) -> Callable[[Evaluate], Vector]:
