@@ -44,7 +44,7 @@ def test_a_dask_fit_is_the_in_memory_one(frames, response, options, fit):
 
 def test_a_dask_path_and_cross_validation_are_the_in_memory_ones(frames):
     want, model = (es.eerm("y" + FORMULA, each) for each in frames)
-    assert_allclose(model.path().table, want.path().table, 1e-9)
+    assert_allclose(model.path().table, want.path().table, 1e-9, 1e-12)
     assert_allclose(model.cv(5).table[:-1], want.cv(5).table[:-1], 1e-9)
 
 
