@@ -9,7 +9,8 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.moments import Moments
-from eermstat.core.geometry.canonical import Geometry, Layout, canonical
+from eermstat.core.geometry.canonical import Geometry, Layout
+from eermstat.core.geometry.construction import canonical
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.solve.exact_path import ExactPath
 from eermstat.errors import DataError

@@ -9,7 +9,8 @@ import numpy as np
 
 from eermstat.core.data.moments import Moments, reduce_rows
 from eermstat.core.data.sample import Sample
-from eermstat.core.geometry.canonical import Layout, canonical
+from eermstat.core.geometry.canonical import Layout
+from eermstat.core.geometry.construction import canonical
 from eermstat.core.geometry.span import ROUNDING
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.geometry.canonical import NEGLIGIBLE
+from eermstat.core.geometry.construction import NEGLIGIBLE
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit

@@ -16,7 +16,8 @@ import numpy as np
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
-from eermstat.core.geometry.canonical import Geometry, canonical, last_columns
+from eermstat.core.geometry.canonical import Geometry, last_columns
+from eermstat.core.geometry.construction import canonical
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.losses import Squared
 from eermstat.core.objective.penalties import WeightTerm

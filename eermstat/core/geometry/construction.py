@@ -1,0 +1,174 @@
+"""From the factor of a sample's moments to its `Geometry`: the rotation that makes S diagonal, and each user's maps."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.moments import FewRows, Moments
+from eermstat.core.data.views import ORDINARY, AllRows, View
+from eermstat.core.geometry.canonical import Geometry, Layout, UserGeometry
+from eermstat.core.geometry.span import FACTOR_ERROR, Span
+from eermstat.errors import DataError
+
+NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding from the SVD
+
+
+def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collection[int] = ()) -> Geometry:
+    """The geometry of a sample's moments.
+
+    ``shifts`` says that the loss depends on the residual alone, so that the response may be centred.
+    Features at the positions ``unaliased`` stay in the model even if others reproduce them. If those are more than
+    the rows, the geometry is wide: it has no coordinates for the directions that change no prediction.
+    """
+    width, factor = len(layout.centre), moments.factor
+    wide = len(unaliased) > len(factor) and isinstance(moments, FewRows)
+    features = layout.span(factor, layout.features, wide)
+    seen = moments.seen_by(len(layout.signals))
+    if not all(rows.weight > 0 for rows in seen):
+        raise DataError("a user rated none of the rows that the fit is made from. Use fewer, larger folds.")
+    users = [layout.span(rows.factor, columns) for rows, columns in zip(seen, layout.signals)]
+    apart = any(rows is not moments for rows in seen)
+    basis, coefs, opacity = _rotate_apart(features, users, seen) if apart else _rotate(features, users)
+
+    extra = np.array(sorted(set(unaliased).difference(features.kept.tolist())), dtype=int)
+    aliased = np.ones(len(layout.features), dtype=bool)
+    aliased[features.kept] = aliased[extra] = False
+    extra = extra[:0] if wide else extra
+    gram = np.concatenate([np.zeros(len(extra)), np.ones(len(opacity))])
+    if len(extra):
+        coefs = _with_null_space(features, coefs, extra)
+        basis, opacity = np.pad(basis, [(0, 0), (len(extra), 0)]), np.pad(opacity, (len(extra), 0))
+
+    signals = []
+    for at, (user, rows) in enumerate(zip(users, seen)):
+        own = basis if rows is moments else rows.factor @ features.in_design(coefs, width) * gram
+        shared = user.basis.T @ own
+        alpha = user.coefs @ shared
+        if len(users) == 1:
+            root = np.diag(np.sqrt(opacity))[opacity > 0]
+        else:
+            root = np.asarray(np.linalg.qr((own - user.basis @ shared) * (opacity > 0), mode="r"))
+            root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
+        shown = [*([0] if user.holds(rows.factor[:, 0]) else []), *layout.known]
+        # A user's own factor has taken its part of the variance out of their columns, so that comes from all rows.
+        levels, pooled = (layout.swept.levels[at], layout.swept.own[at]) if layout.swept else ((0, 0), False)
+        whole, null = basis if pooled else own, layout.span(factor if pooled else rows.factor, shown).basis
+        view = (
+            ORDINARY if rows is moments and not layout.own_views else View(at, rows.weight / moments.weight)
+        )
+        guess = user.in_design(alpha, width)
+        if layout.known and rows is not moments:
+            guess += _unrated_known(features, coefs, user, rows, layout)
+        signals.append(
+            UserGeometry(
+                user,
+                alpha,
+                guess,
+                root,
+                own,
+                rows.factor,
+                view,
+                whole,
+                AllRows() if pooled else view,
+                null,
+                rows.count,
+                *levels,
+            )
+        )
+
+    centred = shifts and all(part.has_intercept for part in [features, *users])
+    origin = float(layout.target(0.0)[0]) if centred else 0.0
+    predictor, coefs = features.in_design(coefs, width), features.in_user_units(coefs)
+    images = features.vectors.T @ basis if wide else None
+    return Geometry(
+        layout,
+        factor,
+        features,
+        tuple(signals),
+        origin,
+        predictor,
+        coefs,
+        aliased,
+        basis,
+        gram,
+        opacity,
+        images,
+    )
+
+
+def _unrated_known(features: Span, coefs: Matrix, user: Span, rows: Moments, layout: Layout) -> Matrix:
+    """What a user's rated rows cannot tell of the known terms' effects, as of a level in which they rated no row.
+
+    They are shown those effects, so this joins their guess. It is zero in every row that they rated.
+    """
+    shown = features.in_design(coefs * np.isin(features.columns, layout.known)[:, None], len(layout.centre))
+    return shown - user.in_design(user.coefs @ (user.basis.T @ (rows.factor @ shown)), len(layout.centre))
+
+
+def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
+    """Turn the features' basis until S is diagonal. Only directions that meet a signal need an SVD."""
+    shared = np.vstack([user.basis.T @ features.basis for user in users])
+    count = min(shared.shape)
+    basis, coefs = (_reflect(each, shared.T) for each in (features.basis, features.coefs))
+    near = basis[:, :count]
+    parts = [user.basis.T @ near for user in users]
+    residuals = np.vstack([near - user.basis @ part for user, part in zip(users, parts)])
+    _, singular, right = np.linalg.svd(residuals, full_matrices=False)
+    singular, right = singular[::-1], right[::-1].T
+    for each in (basis, coefs):
+        each[:, :count] = each[:, :count] @ right
+
+    noise = FACTOR_ERROR + features.noise(coefs[:, :count])
+    noise += sum(user.noise(user.coefs @ part @ right) for user, part in zip(users, parts))
+    free = np.flatnonzero(singular <= noise).max(initial=-1) + 1
+    opacity = np.concatenate(
+        [np.zeros(free), singular[free:] ** 2, np.full(basis.shape[1] - count, len(users))]
+    )
+    return basis, _tidied(coefs, free), opacity
+
+
+def _rotate_apart(
+    features: Span, users: list[Span], seen: Sequence[Moments]
+) -> tuple[Matrix, Matrix, Vector]:
+    """`_rotate` for users with rows of their own, on which the features' basis is no longer orthonormal."""
+    on_z = features.in_design(features.coefs, seen[0].factor.shape[1])
+    bases = [rows.factor @ on_z for rows in seen]
+    parts = [user.basis.T @ own for user, own in zip(users, bases)]
+    residuals = np.vstack([own - user.basis @ part for user, own, part in zip(users, bases, parts)])
+    _, singular, right = np.linalg.svd(residuals, full_matrices=len(residuals) < on_z.shape[1])
+    singular, right = np.pad(singular, (0, len(right) - len(singular)))[::-1], right[::-1].T
+    coefs = features.coefs @ right
+
+    noise = FACTOR_ERROR * singular.max(initial=1) + features.noise(coefs)
+    noise += sum(user.noise(user.coefs @ part @ right) for user, part in zip(users, parts))
+    free = np.flatnonzero(singular <= noise).max(initial=-1) + 1
+    return (
+        features.basis @ right,
+        _tidied(coefs, free),
+        np.concatenate([np.zeros(free), singular[free:] ** 2]),
+    )
+
+
+def _tidied(coefs: Matrix, free: int) -> Matrix:
+    """A weight that vanishes as lam grows must reach zero, and not rounding noise with a t value."""
+    coefs[:, :free] *= np.abs(coefs[:, :free]) > NEGLIGIBLE * np.linalg.norm(coefs, axis=1)[:, None]
+    return coefs
+
+
+def _reflect(matrix: Matrix, towards: Matrix) -> Matrix:
+    """``matrix @ Q``, where Q is orthogonal and its first columns span ``towards``; without forming Q."""
+    if not towards.size:
+        return matrix.copy()
+    reflectors, scales = lapack.dgeqrf(towards)[:2]
+    return lapack.dormqr("R", "N", reflectors[:, : len(scales)], scales, matrix, 64 * len(matrix))[0]
+
+
+def _with_null_space(features: Span, coefs: Matrix, extra: Index) -> Matrix:
+    """Prepend the directions that change no prediction, and make the others orthogonal to them."""
+    spread = features.spread[:, None]
+    null = -features.coefs @ (features.basis.T @ features.vectors[:, extra])
+    null[extra, np.arange(len(extra))] = 1.0
+    null = np.linalg.qr(null * spread)[0]
+    return np.hstack([null, coefs * spread - null @ (null.T @ (coefs * spread))]) / spread
