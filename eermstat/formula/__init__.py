@@ -17,6 +17,7 @@ from eermstat.formula.design.learning import learn
 from eermstat.formula.design.rows import Rows
 from eermstat.formula.design.scenarios import Scenario, lone_scenario, over_scenarios
 from eermstat.formula.design.updating import update
+from eermstat.formula.evaluate.catalogue import Roles
 from eermstat.formula.evaluate.scope import Scope, caller_scope
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Input",
     "Part",
     "Response",
+    "Roles",
     "Rows",
     "Scenario",
     "Scope",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,15 @@ class Fold:
     train: Sample
     test: Sample
     moments: tuple[Moments, Moments] | None = None
+
+
+class FoldFits(NamedTuple):
+    """Coefficients that predict a fold's test rows. The last axis runs over fits."""
+
+    coefs: Matrix
+    settled: Matrix  # without the arbitrary part of any infinite weights
+    farther: Matrix | None  # with twice that part, if there is one
+    surprises: list[Matrix]  # each user's, of the settled fits
 
 
 def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) -> Fold:
@@ -79,38 +88,56 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
         return None
     geometry, points, test, loss = trained.geometry, stops.points(trained), rows.test, trained.setting.loss
     predictors = geometry.predictor_of(points.v, points.params)
-    arbitrary = geometry.predictor @ (points.v - points.settled)
-    lost = [] if rows.train.absorption else lost_directions(optimiser.geometry, geometry)
-
-    def completed(v: Matrix, coefs: Matrix, finite: Sample | None = None) -> tuple[Matrix, list[Matrix]]:
-        """With effects for absorbed levels, and for unseen ones the mean over the ``finite`` training rows."""
-        coefs, guesses = on_plain_rows(objective, v, coefs)
-        if not any(each.size for each in lost):
-            return coefs, guesses
-        moments = rows.moments[1] if rows.moments else test.sum(optimiser.moments.like)
-        over = finite.sum(optimiser.moments.like) if finite is not None and finite.count else trained.moments
-        return at_training_mean(over, moments, lost, coefs, guesses)
-
-    predictors_settled, guesses = completed(points.settled, predictors - arbitrary)
-    surprises = surprises_of(predictors_settled, guesses)
+    fits = fold_fits(optimiser, trained, objective, rows, points.v, points.settled, predictors)
     if rows.moments is None:
-        weight, surprise = test.weight, surprise_on(test, surprises)
+        weight, surprise = test.weight, surprise_on(test, fits.surprises)
         risks_of = partial(assess, test, loss, geometry.origin, trained_on=rows.train)
-        if arbitrary.any():
-            finite = unmoved(rows.train, arbitrary, loss, rows.train) if any(e.size for e in lost) else None
-            risks = risks_of(completed(points.v, predictors, finite)[0])
-            farther = risks_of(completed(2 * points.v - points.settled, predictors + arbitrary, finite)[0])
-            risks[contradicted(risks, farther, test)] = np.inf
-        else:
-            risks = risks_of(predictors_settled)
+        risks = risks_of(fits.coefs)
+        if fits.farther is not None:
+            risks[contradicted(risks, risks_of(fits.farther), test)] = np.inf
     else:
-        errors = geometry.layout.target(geometry.origin)[:, None] - predictors_settled
+        errors = geometry.layout.target(geometry.origin)[:, None] - fits.settled
         weight = rows.moments[1].weight
         risks = np.square(rows.moments[1].factor @ errors).sum(axis=0)
-        surprise = _surprise_in(rows.moments[1], surprises)
+        surprise = _surprise_in(rows.moments[1], fits.surprises)
     found = np.full((1 + len(geometry.signals), len(exists)), np.inf)
     found[:, exists] = np.vstack([risks, surprise.cond_var])
     return weight, found[0], surprise._replace(cond_var=found[1:])
+
+
+def fold_fits(
+    whole: Optimiser,
+    trained: Optimiser,
+    objective: Objective,
+    rows: Fold,
+    v: Matrix,
+    settled: Matrix,
+    predictors: Matrix,
+) -> FoldFits:
+    """The training rows' fits, with effects for absorbed levels and for levels that those rows lack.
+
+    ``objective`` and ``rows`` are those of `predictable`.
+    """
+    lost = [] if rows.train.absorption else lost_directions(whole.geometry, trained.geometry)
+    lacks_levels, moments_of = any(each.size for each in lost), whole.moments.like
+
+    def completed(v: Matrix, coefs: Matrix, finite: Sample | None = None) -> tuple[Matrix, list[Matrix]]:
+        """An unseen level gets the mean over the ``finite`` training rows."""
+        coefs, guesses = on_plain_rows(objective, v, coefs)
+        if not lacks_levels:
+            return coefs, guesses
+        moments = rows.moments[1] if rows.moments else rows.test.sum(moments_of)
+        over = finite.sum(moments_of) if finite is not None and finite.count else trained.moments
+        return at_training_mean(over, moments, lost, coefs, guesses)
+
+    arbitrary = trained.geometry.predictor @ (v - settled)
+    coefs, guesses = completed(settled, predictors - arbitrary)
+    surprises = surprises_of(coefs, guesses)
+    if not arbitrary.any():
+        return FoldFits(coefs, coefs, None, surprises)
+    finite = unmoved(rows.train, arbitrary, trained.setting.loss, rows.train) if lacks_levels else None
+    farther = completed(2 * v - settled, predictors + arbitrary, finite)[0]
+    return FoldFits(completed(v, predictors, finite)[0], coefs, farther, surprises)
 
 
 def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) -> tuple[Objective, Fold]:

@@ -10,12 +10,11 @@ import pandas as pd
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
-from eermstat.core.path.folds import predictable, split
+from eermstat.core.path.folds import fold_fits, predictable, split
 from eermstat.core.path.points import assess
 from eermstat.core.path.separated import contradicted
 from eermstat.errors import EERMError
-from eermstat.formula import Rows
+from eermstat.formula import Roles, Rows
 from eermstat.inputs import frames
 from eermstat.linear.analysis.evaluation import Guesses
 from eermstat.linear.analysis.scores import Scorer, Shares, ratio
@@ -129,21 +128,16 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         objective, rows = predictable(trained, rows)
         if not rows.test.count:
             continue
-        # The fit; the same without the arbitrary part of any infinite weights; and with twice that part.
-        steps = np.multiply.outer(solution.v - trained.settled(solution), [0, -1, 1])
-        predictors = trained.predictor(solution)[..., None] + trained.geometry.predictor @ steps
-        kept = slice(1 if solution.endless is None else 3)
-        coefs, guesses = on_plain_rows(
-            objective, (solution.v[:, None] + steps)[:, kept], predictors[..., kept]
-        )
-        settled = int(solution.endless is not None)
-        surprises = [each[..., settled] for each in surprises_of(coefs, guesses)]
-        scorer = replace(whole, origin=trained.geometry.origin, coefs=coefs[..., 0], surprises=surprises)
+        parts = solution.v, trained.settled(solution), trained.predictor(solution)
+        fits = fold_fits(training.optimiser, trained, objective, rows, *(each[..., None] for each in parts))
+        surprises = [each[..., 0] for each in fits.surprises]
+        scorer = replace(whole, origin=trained.geometry.origin, coefs=fits.coefs[..., 0], surprises=surprises)
         found.add(rows.test, partial(_answered, scorer, fold))
-        found.add(rows.test, replace(scorer, coefs=coefs[..., settled]).anticipation)
-        if solution.endless is not None:
-            risks = assess(rows.test, scorer.loss, scorer.origin, coefs)
-            if contradicted(risks[0], risks[2], rows.test):
+        found.add(rows.test, replace(scorer, coefs=fits.settled[..., 0]).anticipation)
+        if fits.farther is not None:
+            both = np.concatenate([fits.coefs, fits.farther], axis=-1)
+            risks = assess(rows.test, scorer.loss, scorer.origin, both)
+            if contradicted(risks[0], risks[1], rows.test):
                 found.charge_infinity(tested > 0)
     if not found.shares:
         raise EERMError(NOTHING_TO_TEST)
@@ -155,8 +149,7 @@ def clusters_in(fit: Fit, data: Any) -> list[Index]:
 
     Where ``data`` lacks a label, the row is a cluster of its own.
     """
-    groups = fit.design.groups
-    names = [] if groups is None else list(groups) if isinstance(groups, list | tuple) else [groups]
+    names = list(Roles(groups=fit.design.groups).clusters)
     table = fit.training().rows.frame(names) if data is None else frames.as_frame(data)
     labels = frames.Header(table).labels
     found = []

@@ -221,3 +221,26 @@ def test_comparisons_that_cannot_be_made_are_refused(cases):
     for message, call in calls.items():
         with pytest.raises(es.EERMError, match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
+def test_folds_predict_a_level_that_training_lacks_as_cv_does_whichever_is_the_reference(family):
+    rng = np.random.default_rng(0)
+    x, u, level = rng.normal(size=200), rng.normal(size=200), rng.integers(2, size=200)
+    level[:40:5] = 2  # all in the first fold
+    eta = 0.3 * x + 1.5 * (level > 0) - 0.5
+    y = {
+        "gaussian": rng.normal(eta),
+        "poisson": rng.poisson(np.exp(eta)),
+        "binomial": rng.binomial(1, 1 / (1 + np.exp(-eta))),
+    }[family]
+    fold = np.arange(200) % 5
+    splits = [(np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(5)]
+    found = []
+    for labels in ("abc", "bac", "cba"):
+        data = pd.DataFrame({"y": y, "x": x, "u": u, "g": np.array(list(labels))[level]})
+        model = es.eerm("y ~ x + g | u", data, family=family)
+        table = es.compare({"erm": model.fit(lam=0), "eerm": model.fit(lam=1)}, folds=splits).table
+        found.append(table[["held_out_risk", "held_out_entropy"]].to_numpy(float))
+        assert_allclose(found[-1][:, 0], model.cv(splits, lam=[0, 1]).table["risk"], rtol=1e-6)
+        assert_allclose(found[-1], found[0], rtol=1e-6)
