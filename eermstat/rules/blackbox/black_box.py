@@ -11,10 +11,16 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import number
 from eermstat.inputs.frames import to_pandas
-from eermstat.inputs.levels import Level
+from eermstat.inputs.levels import Level, listing
 from eermstat.progress import track
+from eermstat.rules.blackbox.declarations import (
+    as_estimator,
+    declared_classes,
+    declared_columns,
+    declared_score,
+    last_step,
+)
 from eermstat.rules.blackbox.derived import Derived
-from eermstat.rules.blackbox.scorers import classes_of, is_booster, predictor, scorer
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Floats, Ints, is_sparse, to_numbers
 from eermstat.rules.language.decisions import as_decisions, ordered_levels, ranks
@@ -36,64 +42,99 @@ def _form_of(data: Any) -> Callable[[Any], Any] | None:
     return np.array if isinstance(data, np.ndarray) else None
 
 
+def _name_of(model: Any) -> str | None:
+    """The name of the model's class or function; of a pipeline, that of its last step."""
+    model = last_step(model)
+    name = getattr(model, "__name__", type(model).__name__)
+    return name if name.isidentifier() else None
+
+
+def _width(answer: Any) -> int:
+    return answer.shape[1] if len(getattr(answer, "shape", ())) == 2 else 1
+
+
+def _in_declared_order(inputs: Any, declared: list[str]) -> Any:
+    """The columns that a model was trained on, in their order. Some libraries would read them by position."""
+    if not declared or not isinstance(inputs, pd.DataFrame) or inputs.columns.inferred_type == "integer":
+        return inputs
+    labels = {str(label).replace(" ", "_"): label for label in inputs.columns}  # as LightGBM stores a name
+    labels |= {str(label): label for label in inputs.columns}
+    lacking = [name for name in declared if name not in labels]
+    if not lacking:
+        return inputs[[labels[name] for name in declared]]
+    if inputs.shape[1] < len(declared):
+        return (
+            inputs  # a pipeline does not need the columns that it drops, and any other model says so itself
+        )
+    raise BlackBoxError(
+        f"the black box was trained on columns that the data lack: {listing(lacking)}. The data have "
+        f"{listing(list(inputs.columns))}. Give the columns the names that they had in training."
+    )
+
+
 class BlackBox:
     """A function or a model, which must give one decision for each input.
 
-    It is asked in the form of ``like``, the user's table. With a ``threshold``, the model gives a score, and
-    the decision is whether that score reaches the threshold: a classifier's second class, or else True.
+    It is asked in the form of ``like``, the user's table, with the columns in the order that the model declares.
+    With a ``threshold``, or a cut-off of the model's own, the decision is whether the model's score reaches it:
+    a classifier's positive class, or else True.
     """
 
     def __init__(self, model: Any, like: Any = None, threshold: float | None = None) -> None:
-        self.model, self.queries, self._form = model, 0, _form_of(like)
-        self.threshold = None if threshold is None else number("threshold", threshold)
-        self.classes = classes_of(model)
+        self.name = _name_of(model)
+        self.model = as_estimator(model)
+        self.classes = declared_classes(self.model)
+        self.queries = 0
         self.derived: list[Derived] | None = None  # the columns that an explainer recomputes in every query
-        self._answer = predictor(model) if threshold is None else scorer(model)
-        if not callable(self._answer):
+        self._form = _form_of(like)
+        self._columns = declared_columns(model)
+        self._score = declared_score(self.model)
+        self.threshold = self._score.cut_off if threshold is None else number("threshold", threshold)
+        if not callable(self._score.method):
             raise BlackBoxError(
                 f"the black box must be a function or have a predict method, but got {type(model).__name__}. "
                 "With decisions alone, use rules.summarize(data, decisions)."
             )
-        if threshold is not None and hasattr(model, "predict_proba") and not 0 <= threshold <= 1:
+        if threshold is not None and self._score.is_probability and not 0 <= threshold <= 1:
             raise EERMError(f"threshold cuts a probability, so it must be from 0 to 1; got {threshold!r}.")
-
-    @property
-    def name(self) -> str | None:
-        """The name of the model's class or function; of a pipeline, that of its last step."""
-        model = self.model.steps[-1][1] if hasattr(self.model, "steps") else self.model
-        name = getattr(model, "__name__", type(model).__name__)
-        return name if name.isidentifier() else None
 
     def query(self, method: Callable[[Any], Any], inputs: Any) -> Any:
         """What a ``method`` of the model answers, with the inputs counted and its errors explained."""
         self.queries += len(inputs)
+        given = _in_declared_order(inputs, self._columns) if self._form is None else self._form(inputs)
         try:
-            return method(inputs if self._form is None else self._form(inputs))
+            return method(given)
         except Exception as error:
             raise BlackBoxError(
                 f"the black box raised {type(error).__name__} on a batch of {len(inputs)} inputs: {error}. "
                 "It must take a batch shaped like the data, in which values from different rows are combined."
             ) from error
 
-    def _answers(self, inputs: Any) -> pd.Series:
-        """One answer for each input: its score if there is a threshold, and otherwise its decision."""
-        answer, index = self.query(self._answer, inputs), getattr(inputs, "index", None)
-        width = answer.shape[1] if len(getattr(answer, "shape", ())) == 2 else 1
-        if width > 1 and self.threshold is not None:
-            if width > 2:
-                raise BlackBoxError(
-                    f"threshold needs one score for each row, but the black box gives {width}. Leave it "
-                    "out, or pass a function that gives the score of the one class that it is for."
-                )
-            answer = pd.DataFrame(to_pandas(answer)).iloc[:, 1]
-        elif width > 1 and is_booster(self.model):
-            answer = np.array(self.classes or range(width))[np.argmax(answer, axis=1)]
+    def _one_for_each(self, answer: Any, inputs: Any) -> pd.Series:
+        if _width(answer) > 1 and hasattr(self.model, "predict") and not self.classes:
+            raise BlackBoxError(
+                f"the black box gives {_width(answer)} numbers for each row, and does not say that they are "
+                "classes. Pass a function that gives the one number, or the decision, to be explained."
+            )
+        index = getattr(inputs, "index", None)
         rows = index if isinstance(index, pd.RangeIndex) else len(inputs)
         return as_decisions(answer, rows, "the black box's answer")
 
     def scores(self, inputs: Any) -> Floats:
         """The numbers that the threshold cuts."""
-        answers = self._answers(inputs)
+        answer = self.query(self._score.method, inputs)
+        if _width(answer) > 1:
+            table = pd.DataFrame(to_pandas(answer))
+            are_chances = bool(self.classes) or np.allclose(table.sum(axis=1), 1, atol=1e-3)
+            if _width(answer) > 2 or not are_chances:
+                raise BlackBoxError(
+                    f"threshold needs one score for each row, but the black box gives {_width(answer)}. "
+                    "Pass a function that gives the one score that it is for."
+                )
+            answer = table.iloc[:, self._score.positive]
+        elif self._score.positive == 0:  # a decision function is high for the second class
+            answer = -answer
+        answers = self._one_for_each(answer, inputs)
         if answers.dtype.kind not in "fiu":
             raise BlackBoxError(
                 f"threshold needs a score, but the black box gives decisions such as {answers.iloc[0]!r}. "
@@ -104,10 +145,14 @@ class BlackBox:
     def decide(self, scores: Floats) -> pd.Series:
         """The decisions that the threshold makes of ``scores``."""
         classes = np.array(self.classes if len(self.classes) == 2 else [False, True])
-        return as_decisions(classes[np.greater_equal(scores, self.threshold or 0).astype(int)], len(scores))
+        reached = np.greater_equal(scores, self.threshold or 0)
+        positive = self._score.positive
+        return as_decisions(classes[np.where(reached, positive, 1 - positive)], len(scores))
 
     def __call__(self, inputs: Any) -> pd.Series:
-        return self._answers(inputs) if self.threshold is None else self.decide(self.scores(inputs))
+        if self.threshold is not None:
+            return self.decide(self.scores(inputs))
+        return self._one_for_each(self.query(getattr(self.model, "predict", self.model), inputs), inputs)
 
     def ask(self, space: Space, rows: Ints, progress: bool = False) -> pd.Series:
         """The decisions for coded ``rows``."""

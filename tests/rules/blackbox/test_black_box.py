@@ -1,5 +1,7 @@
 """Black boxes as users have them: scores, boosters, sparse matrices and dates; and those that cannot be explained."""
 
+import importlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,7 +55,7 @@ def test_a_threshold_that_is_missing_or_cannot_apply_is_explained(model, thresho
 
 
 def _native(library, classes):
-    module = pytest.importorskip(library)
+    module = pytest.importorskip(library) if library == "catboost" else importlib.import_module(library)
     label = np.digitize(X["a"], [-0.5, 0.5] if classes == 3 else [0])
     if library == "lightgbm":
         task = {"objective": "multiclass", "num_class": 3} if classes == 3 else {"objective": "binary"}
