@@ -113,6 +113,6 @@ def _levels(name: str, value: Value) -> tuple[Level, ...] | None:
         return None  # a rare flag can be all False in one fold, and True in the next
     levels = present if value.kind == "declared" else sort_levels(present)
     if value.kind == "text":
-        screen_text(f"column {name!r}", value.counts(), len(value.codes))
+        screen_text(name, value.counts(), len(value.codes))
     check_level_count(name, levels)
     return tuple(levels)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.conversions import date_formats, to_numbers_advice
 from eermstat.inputs.levels import EXACT_INTEGERS, Level, listing
 from eermstat.inputs.values import Value
 
@@ -56,19 +57,21 @@ def check_level_count(name: str, levels: Sequence[Level], most: int = MAX_LEVELS
         )
 
 
-def screen_text(subject: str, counts: Mapping[Level, int], rows: int, written: str | None = None) -> None:
+def screen_text(
+    name: str, counts: Mapping[Level, int], rows: int, written: str | None = None, is_column: bool = True
+) -> None:
     """Refuse text that is more likely a misreading than categories, given the count of each of its levels.
 
-    ``written`` is the column as a formula spells it, or None if the user wrote no formula.
+    ``name`` is that of a column, or else of an expression. ``written`` is how a formula spells it, or None if the
+    user wrote no formula.
     """
+    subject = f"column {name!r}" if is_column else repr(name)
     levels, omit = list(counts), f"eave it out with - {written}" if written else "eave it out"
     words = _words(levels)
     if _mostly(_DATE, words):
-        days = f" with as.numeric(as.Date({written}))" if written else ""
-        raise _misread(
-            subject, f"holds dates as text ({listing(levels, 3)})", f"Count days{days}, l{omit}", written
-        )
-    screen_numbers(subject, levels, written)
+        problem = f"holds dates as text ({listing(levels, 3)})"
+        raise _misread(subject, problem, f"Count days{_day_counts(levels, written)}, l{omit}", written)
+    screen_numbers(name, levels, written, is_column)
     if len(levels) > max(_IDENTIFYING * rows, _FEWEST_ROWS):
         problem = f"has a different value in nearly every row ({listing(levels, 3)}), like an identifier"
         raise _misread(subject, problem, f"L{omit}", written)
@@ -78,8 +81,12 @@ def screen_text(subject: str, counts: Mapping[Level, int], rows: int, written: s
         raise _misread(subject, problem, "Give them one spelling", written)
 
 
-def screen_numbers(subject: str, levels: Sequence[Level], written: str | None = None) -> None:
+def screen_numbers(
+    name: str, levels: Sequence[Level], written: str | None = None, is_column: bool = True
+) -> None:
     """Refuse texts that spell numbers, with or without a unit, unless they look like codes."""
+    subject = f"column {name!r}" if is_column else repr(name)
+    column = name if is_column else None
     # The column's own name among its cells is a header that the file repeats, and no level.
     words = [word for word in _words(levels) if repr(word) not in subject.casefold()]
     if len(levels) == 2 and set(words) in ({"0", "1"}, {"0.0", "1.0"}):
@@ -87,16 +94,19 @@ def screen_numbers(subject: str, levels: Sequence[Level], written: str | None = 
     if _mostly(_NUMBER, words) and not _are_codes(words):
         odd = pd.to_numeric(pd.Series(levels, levels, dtype=object), errors="coerce").isna()
         shown = f"; these are not plain numbers: {listing(list(odd.index[odd]))}" if odd.any() else ""
-        advice = (
-            "Read the file with the right header, decimal=, thousands= and na_values=, convert it with "
-            'pd.to_numeric(..., errors="coerce")'
-        )
-        raise _misread(
-            subject, f"holds numbers stored as text{shown or f' ({listing(levels, 3)})'}", advice, written
-        )
+        problem = f"holds numbers stored as text{shown or f' ({listing(levels, 3)})'}"
+        raise _misread(subject, problem, to_numbers_advice(levels, column), written)
     if _are_measurements(words):
         problem = f"holds numbers stored as text, with their unit ({listing(levels, 3)})"
-        raise _misread(subject, problem, "Remove the unit and convert it with pd.to_numeric", written)
+        raise _misread(subject, problem, to_numbers_advice(levels, column), written)
+
+
+def _day_counts(levels: Sequence[Level], written: str | None) -> str:
+    """The terms that count the days in a column of dates as text, with each format that reads them all."""
+    formats = date_formats(levels) if written else []
+    settings = ["" if format is None else f', format="{format}"' for format in formats]
+    terms = [f"as.numeric(as.Date({written}{setting}))" for setting in settings]
+    return " with " + " or ".join(terms) if terms else ""
 
 
 def _misread(subject: str, problem: str, advice: str, written: str | None) -> DataError:
@@ -104,14 +114,14 @@ def _misread(subject: str, problem: str, advice: str, written: str | None) -> Da
     return DataError(f"{subject} {problem}.\n{advice}, or {declare} if these are categories.")
 
 
-def _as_seen(level: Level) -> str:
+def as_seen(level: Level) -> str:
     """A text without the differences that a reader cannot see."""
     return " ".join(unicodedata.normalize("NFKC", str(level)).translate(_INVISIBLE).split())
 
 
 def _words(levels: Iterable[Level]) -> list[str]:
     """The levels in lower case, without those that stand for a gap."""
-    folded = (_as_seen(level).casefold() for level in levels)
+    folded = (as_seen(level).casefold() for level in levels)
     return [word[:_LONGEST] for word in folded if not _NO_VALUE.fullmatch(word)]
 
 
@@ -148,7 +158,7 @@ def _two_spellings(counts: Mapping[Level, int]) -> tuple[Level, Level] | None:
     by_look: dict[str, Level] = {}
     by_letters: dict[str, Level] = {}
     for level in sorted(counts, key=counts.__getitem__, reverse=True):
-        look = _as_seen(level).rstrip(".") or _as_seen(level)
+        look = as_seen(level).rstrip(".") or as_seen(level)
         if (usual := by_look.setdefault(look, level)) != level:
             return usual, level
         usual = by_letters.setdefault(look.casefold(), level)

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.conversions import to_numbers_advice
 from eermstat.inputs.levels import EXACT_INTEGERS, Level, listing, plain_level, plain_scalar, positions
 from eermstat.inputs.precision import widen
 from eermstat.inputs.times import is_time, is_zoned, read_times, wall_clock
@@ -179,10 +180,9 @@ def numeric(value: Any) -> np.ndarray:
             "column made with .dt.year or .dt.month works too"
         )
     if is_text(value):
-        labels = value.levels[:3] if isinstance(value, Factor) else np.ravel(value)[:3].tolist()
+        labels = value.levels if isinstance(value, Factor) else np.ravel(value).tolist()
         raise DataError(
-            f"numbers are needed, but it holds text or categories ({', '.join(map(repr, labels))}). "
-            "Convert numbers stored as text with pd.to_numeric"
+            f"numbers are needed, but it holds text or categories ({listing(labels, 3)}). {to_numbers_advice(labels)}"
         )
     if holds_large_integers(value):
         x = np.array(value.levels, float)

@@ -17,6 +17,7 @@ import pandas as pd
 from patsy import contrasts
 
 from eermstat.formula.evaluate.expressions import Expression, builtin, constant
+from eermstat.formula.evaluate.labels import check_labels
 from eermstat.formula.evaluate.matching import match, signature
 from eermstat.formula.evaluate.scope import ABSENT, Scope
 from eermstat.formula.evaluate.user_functions import check_row_wise
@@ -54,6 +55,8 @@ class Binder:
         expression = self._bind(node)
         if expression.is_constant:
             raise self._not_a_column(node)
+        with blame(node.text):
+            check_labels(expression, self.partitions)
         return expression
 
     def least_width(self, node: SyntaxNode) -> int:
@@ -153,6 +156,8 @@ class Binder:
             return _fold(node, call, [] if has_settings else arguments)
         partitions = self.partitions(call.columns())
         with blame(node.text), np.errstate(all="ignore"):
+            if name in SUMMARIES:  # its argument is not part of the variable's expression
+                check_labels(call, self.partitions)
             given = [
                 bound.head if bound.is_constant else TrainingValues(part.text, bound.evaluate, partitions)
                 for part, bound in zip(nodes, arguments)

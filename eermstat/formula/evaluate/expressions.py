@@ -13,6 +13,7 @@ import numpy as np
 
 from eermstat.formula.evaluate.user_functions import call_user_function
 from eermstat.formula.library.operators import OPERATORS
+from eermstat.formula.library.retired import RETIRED, column_in_version_1
 from eermstat.formula.library.vocabulary import LEARNED, ROW_WISE
 from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.undefined import Evaluated
@@ -21,7 +22,8 @@ from eermstat.inputs.precision import widen
 from eermstat.inputs.times import is_time, is_zoned
 from eermstat.inputs.values import Factor, gaps, numeric
 
-_FUNCTIONS = ROW_WISE | LEARNED
+_FUNCTIONS = ROW_WISE | LEARNED | RETIRED
+_OPERATORS = OPERATORS | RETIRED
 _MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])  # their NaN is a gap, as in R, and not undefined
 
 
@@ -56,12 +58,13 @@ class Expression:
             return Evaluated(self.head)
         if self.kind == "column":
             assert partition is not None
-            read = partition.value_in_version_1 if "version" in self.keywords else partition.value
-            return Evaluated(read(self.head))
+            if "version" in self.keywords:
+                return Evaluated(column_in_version_1(partition.series(self.head)))
+            return Evaluated(partition.value(self.head))
         if self.kind == "chain":
             result = self.arguments[0].evaluate(partition)
             for symbol, operand in zip(self.head, self.arguments[1:]):
-                result = _apply(OPERATORS[symbol], [result, operand.evaluate(partition)], {})
+                result = _apply(_OPERATORS[symbol], [result, operand.evaluate(partition)], {})
             return result
         arguments = [argument.evaluate(partition) for argument in self.arguments]
         keywords = {name: argument.evaluate(partition) for name, argument in self.keywords.items()}
@@ -88,7 +91,7 @@ def builtin(result: Any) -> Any:
     if isinstance(result, Factor):
         result = result.spread(np.array(result.levels, object), np.nan)
     if is_zoned(result):  # a Timestamp prints with its offset from UTC, and is read back from that
-        return builtin(list(result))
+        return builtin(result[0] if len(result) == 1 else list(result))
     if isinstance(result, np.datetime64 | np.timedelta64) or is_time(result):
         return np.asarray(result)
     if isinstance(result, np.ndarray):

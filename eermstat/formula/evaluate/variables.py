@@ -46,9 +46,9 @@ class Variable(NamedTuple):
                     if level in counts:
                         counts[level] += count
             if self.expression.kind == "column":
-                screen_text(f"column {name!r}", counts, rows, quote(name))
+                screen_text(name, counts, rows, quote(name))
             else:
-                screen_text(repr(name), counts, rows, name)
+                screen_text(name, counts, rows, name, is_column=False)
         screen_labels(name, levels)
         check_level_count(name, levels, most)
         return self._replace(levels=tuple(levels), coding=surveys[0].coding)

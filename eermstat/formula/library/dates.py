@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.formula.library.transform import Transform
+from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.arguments import choice
 from eermstat.inputs.times import in_zone, instants, is_time, is_zoned, wall_clock
 from eermstat.inputs.values import Factor, Value, categorical, is_text, numeric, read
@@ -52,26 +54,28 @@ def days(x: Any) -> np.ndarray:
     return (instants(x) - np.datetime64("1970-01-01") if x.dtype.kind == "M" else x) / _DAY
 
 
+def _operand(x: Any) -> Any:
+    """Beside a time, text is a time too, and a number is a duration in days."""
+    return as_time(x) if is_time(x) or is_text(x) else numeric(x) * _DAY
+
+
 def aligned(left: Any, right: Any) -> list[np.ndarray]:
-    """Two operands, of which one is a time, on one scale. Text is a time, and a number is a duration in days."""
-    sides = [as_time(x) if is_time(x) or is_text(x) else numeric(x) * _DAY for x in (left, right)]
+    """Two operands to be compared, on one scale: by the instant if both have a zone, and else by the wall clock."""
+    sides = [_operand(left), _operand(right)]
     return list(map(instants if all(map(is_zoned, sides)) else wall_clock, sides))
 
 
 def shift(function: np.ufunc, left: Any, right: Any) -> Any:
-    """The sum or difference of times and durations."""
-    zoned = [x for x in (left, right) if is_zoned(x)]
-    first, second = aligned(left, right)
-    if not zoned or first.dtype.kind == second.dtype.kind:
-        return np.asarray(function(first, second))
-    first, second = (instants(x) if is_zoned(x) else plain for x, plain in ((left, first), (right, second)))
-    return in_zone(function(first, second), "UTC").tz_convert(zoned[0].tz)
+    """The sum or difference of times and durations. As in R, a date beside a time with a zone is midnight in UTC."""
+    sides = [_operand(left), _operand(right)]
+    result = np.asarray(function(*map(instants, sides)))
+    zones = [x.tz for x in sides if is_zoned(x)]
+    return in_zone(result, "UTC").tz_convert(zones[0]) if zones and result.dtype.kind == "M" else result
 
 
 def difftime(time1: Any, time2: Any, *, units: str = "days") -> np.ndarray:
     return (
-        days(np.subtract(*aligned(as_time(time1), as_time(time2))))
-        * _PER_DAY[choice("units", units, _PER_DAY)]
+        days(shift(np.subtract, as_time(time1), as_time(time2))) * _PER_DAY[choice("units", units, _PER_DAY)]
     )
 
 
@@ -90,9 +94,19 @@ def weekday_number(x: Any) -> np.ndarray:
     return (part("dayofweek", x) + 1) % 7 + 1
 
 
-def formatted(x: Any, format: str = "%Y-%m-%d") -> Factor:
-    """R's ``format`` of a date."""
-    codes, distinct = _calendar(x).factorize()
+def learn_format(x: TrainingValues, format: str = "", tz: str | None = None) -> Transform:
+    """R's ``format`` of a time. By default it shows the time of day if any row has one."""
+    if not format:
+        calendars = x.gather(
+            lambda times: _calendar(as_time(times, tz) if is_time(times) else times).is_normalized
+        )
+        format = "%Y-%m-%d" if all(calendars) else "%Y-%m-%d %H:%M:%S"
+    return Transform("formatted", {"format": format, "tz": tz})
+
+
+def formatted(x: Any, format: str, tz: str | None = None) -> Factor:
+    times = x if is_zoned(x) else _calendar(x).tz_localize("UTC")
+    codes, distinct = (times.tz_convert(tz) if tz else times).factorize()
     return Factor(codes, distinct.strftime(format).tolist(), "character").renamed(str)
 
 

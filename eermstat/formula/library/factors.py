@@ -16,6 +16,7 @@ from eermstat.formula.library.dates import days
 from eermstat.formula.library.transform import Transform
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.arguments import whole_number
+from eermstat.inputs.conversions import to_numbers_advice
 from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.times import is_time
@@ -53,7 +54,7 @@ def learn_factor(
 
 
 def learn_as_factor(x: TrainingValues) -> Transform:
-    return Transform("factor", {})
+    return Transform("factor", {"levels": None})
 
 
 def factor(
@@ -156,19 +157,22 @@ def numbers(x: Any, levels: list[Level] | None, whole_part: bool) -> np.ndarray:
     if is_time(x):
         x = days(x)
     elif is_text(x):
-        x = x.spread(np.array([_spelled(level) for level in x.levels], float), np.nan)
+        x = x.spread(_spelled(x.levels), np.nan)
     return np.trunc(numeric(x)) if whole_part else numeric(x)
 
 
-def _spelled(level: Level) -> float:
-    """The number that a text spells. Where R would warn and give a gap, this raises."""
-    try:
-        return float(level) if str(level).strip() not in ("", "NA") else np.nan
-    except ValueError:
-        raise DataError(
-            f'{level!r} is not a number. Clean the column with pd.to_numeric(..., errors="coerce"); for '
-            "level numbers write as.numeric(factor(...)), and for dates as.numeric(as.Date(...))"
-        ) from None
+def _spelled(levels: Sequence[Level]) -> np.ndarray:
+    """The numbers that texts spell. Where R would warn and give a gap, this raises."""
+    found = []
+    for level in levels:
+        try:
+            found.append(float(level) if str(level).strip() not in ("", "NA") else np.nan)
+        except ValueError:
+            raise DataError(
+                f"{level!r} is not a number. {to_numbers_advice(levels)}. For level numbers write "
+                "as.numeric(factor(...)), and for dates as.numeric(as.Date(...))"
+            ) from None
+    return np.array(found, float)
 
 
 def learn_cut(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.formula.library import dates
+from eermstat.inputs.conversions import to_numbers_advice
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.times import is_time
@@ -59,9 +60,10 @@ def _compare(function: np.ufunc, left: Any, right: Any) -> Factor:
 
 def _compare_labels(function: np.ufunc, left: Any, right: Any) -> Factor:
     if function not in (np.equal, np.not_equal):
+        levels = categorical(left if isinstance(left, Factor) else right).levels
         raise DataError(
-            "text and categories can be compared only with ==, != and %in%. Convert numbers stored as text "
-            "with pd.to_numeric, and dates with as.Date(...)"
+            f"text and categories can be compared only with ==, != and %in%. {to_numbers_advice(levels)}. "
+            "For dates as text, write as.Date(...)"
         )
     left, right = categorical(left), categorical(right)
     codes = left.spread(positions(left.levels, right.levels), -1)
@@ -77,7 +79,9 @@ def _connect(decisive: bool, left: Any, right: Any) -> Factor:
 
 def _member(x: Any, table: Any) -> Factor:
     """``x %in% table``. As in R it is never a gap, and a gap is a member only if the table has one."""
-    if is_time(table) and is_time(x):
+    if is_time(x) and (
+        is_time(table) or all(isinstance(time, str) for time in np.ravel(np.array(table, object)))
+    ):
         times, members = dates.aligned(x, table)
         return logical(np.isin(times, members))
     if is_time(table):

@@ -1,6 +1,7 @@
 """The functions that a formula knows, by name.
 
-Stored designs call the row-wise ones by these names and with these arguments, so neither may change.
+Stored designs call the row-wise ones by these names and with these arguments, so to change either, retire the
+old function and migrate to it (`retired`).
 """
 
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from eermstat.formula.library import (
     texts,
 )
 from eermstat.formula.library.functions import elementwise
-from eermstat.inputs.times import in_zone, instants
+from eermstat.inputs.times import in_zone
 from eermstat.inputs.values import categorical, gaps, logical, numeric
 
 Functions = dict[str, Callable[..., Any]]
@@ -52,8 +53,8 @@ ROW_WISE: Functions = {
     "as.logical": functions.as_logical,
     "xor": lambda x, y: logical((numeric(x) != 0) != (numeric(y) != 0), gaps(x) | gaps(y)),
     "as.character": texts.as_character,
-    "toupper": texts.textwise(str.upper),
-    "tolower": texts.textwise(str.lower),
+    "toupper": texts.letterwise(str.upper),
+    "tolower": texts.letterwise(str.lower),
     "trimws": texts.textwise(lambda text: text.strip(" \t\r\n")),
     "nchar": texts.nchar,
     "substr": texts.substr,
@@ -68,7 +69,6 @@ ROW_WISE: Functions = {
     "as.Date": dates.as_date,
     "as.POSIXct": dates.as_time,
     "difftime": dates.difftime,
-    "format": dates.formatted,
     "wday": dates.weekday_number,
     "weekdays": dates.weekdays,
     "months": dates.months,
@@ -106,6 +106,7 @@ LEARNERS: Functions = {
     "strata": partial(factors.learn_interaction, sep=", "),
     "as.event": survival.learn_event,
     "addNA": factors.learn_gap_level,
+    "format": dates.learn_format,
     "cut": factors.learn_cut,
     "scale": summaries.learn_scale,
     "standardize": summaries.learn_standardize,
@@ -132,8 +133,7 @@ LEARNED: Functions = {
     "tensor": splines.tensor,
     "ufunc": functions.ufunc,
     "in zone": in_zone,
-    "round in version 1": lambda x, digits=0: np.round(numeric(x), int(digits)),
-    "as.Date in version 1": lambda x, format=None: instants(dates.as_time(x, format=format)),
+    "formatted": dates.formatted,
     "classes": categorical,
     "duration": survival.duration,
     "event": survival.event,

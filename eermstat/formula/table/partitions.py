@@ -10,11 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from eermstat.inputs.frames import Header, is_dask
-from eermstat.inputs.times import wall_clock
 from eermstat.inputs.values import Value, read
 from eermstat.progress import start_pass
 
@@ -35,17 +33,6 @@ class Partition:
 
     def series(self, name: str) -> pd.Series:
         return self.frame[self.labels[name]]
-
-    def value_in_version_1(self, name: str) -> Value:
-        """A column as designs that were stored in version 1 read it: narrow floats in binary, times by the clock."""
-        column = self.series(name)
-        if column.dtype.kind != "f":
-            return wall_clock(self.value(name))
-        return (
-            column.to_numpy()
-            if isinstance(column.dtype, np.dtype)
-            else column.to_numpy(float, na_value=np.nan)
-        )
 
     def value(self, name: str) -> Value:
         if name not in self._values:

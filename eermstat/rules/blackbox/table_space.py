@@ -59,7 +59,7 @@ class Feature:
         scale = float(finite.std()) if len(finite) else 0.0
         values = column.iloc[first].reset_index(drop=True)
         if kind in ("string", "mixed", "mixed-integer"):
-            screen_numbers(f"column {name!r}", [plain_scalar(value) for value in values.dropna()])
+            screen_numbers(name, [plain_scalar(value) for value in values.dropna()])
         return cls(name, values, len(values), kind in NUMERIC or dated, scale or 1.0, dated), codes
 
     def including(self, column: pd.Series) -> tuple["Feature", Ints]:
