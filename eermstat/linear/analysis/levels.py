@@ -35,6 +35,7 @@ from eermstat.linear.analysis.averages import (
 from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
 from eermstat.linear.fit.record import Fit
+from eermstat.multiplicity import holm
 
 MOST_LEVELS = 200  # which make 19,900 pairs
 CURVE_POINTS, FEW_VALUES = 50, 12  # a column of few values is drawn at those alone
@@ -69,16 +70,8 @@ def contrasts(fit: Fit, factor: Any, which: str, alpha: float, exponentiate: boo
     if gauge.classes is not None:
         index = pd.MultiIndex.from_product([gauge.classes, names], names=["class", "contrast"])
     table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
-    table["p_adjusted"] = _holm(table["p_value"])
+    table["p_adjusted"] = holm(table["p_value"])
     return exponentiated(table) if exponentiate else table
-
-
-def _holm(p_values: pd.Series) -> Vector:
-    """Holm's adjustment, which bounds the chance of any false finding however the tests are related."""
-    ordered = p_values.reset_index(drop=True).sort_values()
-    return (
-        (ordered * (ordered.count() - np.arange(len(ordered)))).cummax().clip(upper=1).sort_index().to_numpy()
-    )
 
 
 def _check_levels(each: Input) -> None:

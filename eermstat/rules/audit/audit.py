@@ -14,6 +14,7 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, generator, share
+from eermstat.multiplicity import holm
 from eermstat.progress import track
 from eermstat.rules.audit.comparison import TwoSamples
 from eermstat.rules.audit.findings import KEYS, findings
@@ -31,7 +32,6 @@ from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
-from eermstat.rules.language.measures import holm
 from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels

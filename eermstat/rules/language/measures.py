@@ -73,12 +73,3 @@ def welch(covered: Mask, values: Floats) -> float:
         return np.nan
     moments = [moment for group in groups for moment in (group.mean(), group.std(ddof=1), len(group))]
     return float(ttest_ind_from_stats(*moments, equal_var=False).pvalue)
-
-
-def holm(pvalues: ArrayLike) -> Floats:
-    """Holm's adjustment, valid under any dependence between the tests. NaN stays NaN."""
-    raw = np.asarray(pvalues, dtype=float)
-    order = np.argsort(raw)
-    adjusted = np.empty(len(raw))
-    adjusted[order] = np.minimum(np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)), 1)
-    return adjusted

@@ -9,11 +9,12 @@ import pandas as pd
 
 from eermstat.errors import DataError
 from eermstat.inputs.levels import Level
+from eermstat.multiplicity import holm
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.language.cells import Floats, Ints, Mask, to_numbers
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.decisions import agree, ordered_levels, ranks
-from eermstat.rules.language.measures import association, contrast, fisher, holm, welch, wilson
+from eermstat.rules.language.measures import association, contrast, fisher, welch, wilson
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.summary.options import ClassWeight
 

@@ -8,13 +8,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import normalized_mutual_info_score
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from eermstat import DataError, rules
 from eermstat.rules import Band, Effect, Has, Levels, Linear, Missing, Rule, RuleError, Threshold, parse
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.measures import holm
 from eermstat.rules.language.rounding import roundest
 
 NAMES = [
@@ -228,8 +226,6 @@ def test_measures_agree_with_other_libraries(people, planted):
     assert found[list(expected)].to_dict() == pytest.approx(expected)
     welch = stats.ttest_ind(data["score"][a], data["score"][~a], equal_var=False).pvalue
     assert parse("age < 40 -> add 1").measures(data, data["score"])["p_value"] == pytest.approx(welch)
-    raw = [0.04, 0.001, 0.03, 0.5]
-    assert holm(raw) == pytest.approx(multipletests(raw, method="holm")[1])
 
 
 def test_merging_gives_the_least_box_around_both_and_tidying_changes_nothing():
