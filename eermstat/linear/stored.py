@@ -7,6 +7,8 @@ import copyreg
 from dataclasses import asdict, fields
 from typing import Any
 
+import numpy as np
+
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
@@ -15,6 +17,7 @@ from eermstat.formula import Design
 from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
+from eermstat.linear.fit.likelihood import of_location
 from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
 from eermstat.linear.fit.survival import SurvivalFigures
 from eermstat.linear.options import losses
@@ -22,20 +25,72 @@ from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.results import Results
 
 
-def _gather_entropies(state: State) -> State:
-    """Version 2 keeps the entropy's interval apart from the users' other figures. Its new fields have defaults."""
+def _to_version_2(state: State) -> State:
+    """From release 0.1.0. Figures that it lacked are left as gaps, for `_fill_gaps`."""
 
-    def moved(fit: State) -> State:
-        users = [dict(user) for user in fit["users"]]
-        return fit | {
-            "new_rows": [(user.pop("corrected"), *user.pop("conf_int")) for user in users],
-            "users": users,
-        }
+    def migrated(fit: State) -> State:
+        users = [dict(user, variance=np.nan, noise_p=np.nan) for user in fit["users"]]
+        new_rows = [(user.pop("corrected"), *user.pop("conf_int")) for user in users]
+        setup = dict(fit["setup"], ways=(), maxlags=None, leaves_out=False, calibrated=False, lasso_slopes=0)
+        gaps = {"noise": None, "separated": None, "survival": None, "calibration_slope": np.nan}
+        return fit | gaps | {"setup": setup, "users": users, "new_rows": new_rows}
 
-    return moved(state) | {"erm": state["erm"] and moved(state["erm"])}
+    return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
 
 
-FORMAT = StateFormat("result", (_gather_entropies,))
+def _to_version_3(state: State) -> State:
+    """From release 0.2.0. ``migrated`` is given the fit's own figures, and then plain ERM's."""
+
+    def migrated(fit: State) -> State:
+        fit = dict(fit, setup=dict(fit["setup"]), remarks=())
+        if fit["setup"].pop("leaves_out"):
+            fit["df_tests"] = _df_tests_of_version_2(fit)
+        else:
+            fit |= _fill_gaps(fit, weighted=state["design"]["weights"] is not None)
+        fit.pop("effective_groups", None)
+        return fit
+
+    return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
+
+
+def _fill_gaps(fit: State, weighted: bool) -> State:
+    """What a fit made by release 0.1.0 lacks. There, every row had a signal and stood for one case."""
+    setup = fit["setup"]
+    nobs = setup["nobs"]
+    loss = losses.build(setup["loss"])
+    df = setup["df_resid"] if setup["n_groups"] is None else setup["n_groups"] - 1
+    has_llf = not weighted and setup["loss"]["kind"] in ("squared", "huber", "absolute", "quantile")
+    return {
+        "setup": dict(setup, n_rows=nobs),
+        "users": [dict(user, n_rated=nobs) for user in fit["users"]],
+        "df_tests": np.inf if loss.unit_dispersion else df,
+        "llf": of_location(loss, fit["point"]["risk"] * nobs, nobs, 0.0) if has_llf else None,
+        "remarks": ("Release 0.1.0 made this fit, so its figures for new rows take the weights as fixed.",),
+    }
+
+
+def _df_tests_of_version_2(fit: State) -> float:
+    """The degrees of freedom that release 0.2.0 worked out, and did not store."""
+    setup = fit["setup"]
+    nobs = setup["nobs"]
+    df = setup["df_resid"]
+    if setup["n_groups"] is not None:
+        df = round(min(min(setup["ways"] or [setup["n_groups"]]) - 1, 3 * fit["effective_groups"]))
+    if setup["maxlags"] is not None:
+        df = min(df, max(1, round(0.8 * nobs / (setup["maxlags"] + 1))))
+    elif losses.build(setup["loss"]).unit_dispersion:
+        if setup["cov_type"] not in ("HC3", "CR3") or df >= 60:
+            df = np.inf
+        elif not setup["n_groups"]:
+            df = max(min(df, 2), round(df**2 / nobs))
+    if setup["form"] in ("eta", "explainability") and fit["lam_is_estimated"]:
+        for user, lam in zip(fit["users"], fit["point"]["lam"]):
+            if lam and user["n_rated"] < min(nobs, 300):
+                df = min(df, max(2, round(user["n_rated"] / 5)))
+    return df
+
+
+FORMAT = StateFormat("result", (_to_version_2, _to_version_3))
 SHARED = (
     "design",
     "kkt",
@@ -93,12 +148,12 @@ def _fit(state: State) -> Fit:
     users = [UserFigures(**user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
-    records["noise"] = state.get("noise") and NoiseModel(**state["noise"])
+    records["noise"] = state["noise"] and NoiseModel(**state["noise"])
     if state.get("separated"):
         records["separated"] = Separated(*state["separated"])
     if state["cov"] is None:
         records["cov"] = unknown_cov(len(records["point"].params))
-    records["survival"] = state.get("survival") and SurvivalFigures(**state["survival"])
+    records["survival"] = state["survival"] and SurvivalFigures(**state["survival"])
     return Fit(**state | records)
 
 

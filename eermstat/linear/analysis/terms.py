@@ -20,7 +20,7 @@ def term_predictions(fit: Fit, new: Any) -> Any:
     design, point, loss = fit.design, fit.point, fit.setup.loss
     if point.means is None:
         raise EERMError(
-            "results that 0.1.0 stored lack the means on which terms are centred. Fit the model again."
+            "these stored results lack the means on which terms are centred. Fit the model again."
         )
     rows = fit.training("Pass the rows to predict.").rows if new is None else design.rows(new)
     coefs, features = point.predictor.reshape(len(point.predictor), -1), design.features

@@ -28,24 +28,17 @@ Saturated = Callable[[Vector, Vector], Any]
 def total_loss(fit: Fit) -> float:
     """With the weights as the user gave them."""
     setup = fit.setup
-    return float(fit.point.risk * setup.mean_weight * (setup.n_rows or setup.nobs))
+    return float(fit.point.risk * setup.mean_weight * setup.n_rows)
 
 
 def deviance(fit: Fit) -> float:
     return total_loss(fit) if fit.setup.loss.is_deviance or isinstance(fit.setup.loss, Squared) else np.nan
 
 
-def known_llf(fit: Fit) -> float | None:
-    """None where results of 0.1.0, which did not store it, cannot give it."""
-    if fit.setup.leaves_out:
-        return fit.llf
-    return _of_location(fit, 0.0) if fit.setup.loss.shifts and fit.design.weights is None else None
-
-
 def llf(fit: Fit) -> float:
-    if (found := known_llf(fit)) is None:
-        raise EERMError("results that 0.1.0 stored do not hold this log-likelihood. Fit the model again.")
-    return found
+    if fit.llf is None:
+        raise EERMError("these stored results do not hold the log-likelihood. Fit the model again.")
+    return fit.llf
 
 
 def criteria(fit: Fit, llf: float) -> dict[str, float]:
@@ -57,7 +50,7 @@ def criteria(fit: Fit, llf: float) -> dict[str, float]:
 
 def figures(fit: Fit) -> dict[str, float]:
     """For `Results.glance`."""
-    found = np.nan if (known := known_llf(fit)) is None else known
+    found = np.nan if fit.llf is None else fit.llf
     return {"llf": found, "deviance": deviance(fit), **criteria(fit, found)}
 
 
@@ -68,7 +61,8 @@ def log_likelihood(fit: Fit, local: LocalFit) -> float:
         return local.optimiser.objective.log_likelihood(local.shown.solution.v, setup.mean_weight)
     if loss.shifts:
         weighted = fit.design.weights is not None
-        return _of_location(fit, sample.sum(partial(_summed, _log_weight, setup)) if weighted else 0.0)
+        log_weights = sample.sum(partial(_summed, _log_weight, setup)) if weighted else 0.0
+        return of_location(loss, total_loss(fit), setup.nobs, log_weights)
     family = (loss.family if isinstance(loss, FamilyWithLink) else loss.name).lower()
     if family == "binomial":
         saturated = sample.sum(partial(_binomial, setup, _repeats(fit)))
@@ -103,10 +97,9 @@ def _pearson(rows: RowLoss, batch: Batch) -> float:
     return batch.weigh((y - rows.loss.mean(eta)) ** 2 / np.maximum(rows.loss.variance(eta), TINY)).sum()
 
 
-def _of_location(fit: Fit, log_weights: float) -> float:
+def of_location(loss: Loss, total: float, cases: int, log_weights: float) -> float:
     """At the best scale of normal noise; or of Laplace's, which is skewed for a quantile, as in R's ``rq``."""
-    loss: Loss = fit.setup.loss
-    cases, mean = fit.setup.nobs, total_loss(fit) / fit.setup.nobs
+    mean = total / cases
     with np.errstate(divide="ignore"):
         if isinstance(loss, Squared):
             return float(log_weights - cases * (np.log(2 * np.pi * mean) + 1)) / 2

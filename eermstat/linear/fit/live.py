@@ -8,7 +8,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.matrices import made_positive, root_of
-from eermstat.core.inference import gains
+from eermstat.core.inference import degrees, gains
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel, noise_model
@@ -124,7 +124,6 @@ class LiveFit(Fit):
             n_groups=self._covariance.n_groups,
             ways=self._covariance.ways,
             maxlags=self._covariance.maxlags,
-            leaves_out=True,
             n_boot=self._covariance.n_boot,
             nobs=rows.cases,
             n_rows=rows.count,
@@ -222,8 +221,30 @@ class LiveFit(Fit):
         return plain_spread(self._local, self._geometry.predictor @ root, self.setup.cov_type == "nonrobust")
 
     @cached_property
-    def effective_groups(self) -> float:
-        return self._sandwich.effective_groups
+    def df_tests(self) -> float:
+        few = [count for count, lam in zip(self.n_rated, self.point.lam) if lam and count < self.setup.nobs]
+        if few and self.setup.form in ("eta", "explainability") and self.lam_is_estimated:
+            return min(self._df_of_rows, degrees.with_ratings(min(few)))
+        return self._df_of_rows
+
+    @property
+    def _df_of_rows(self) -> float:
+        setup = self.setup
+        if setup.maxlags is not None:
+            return min(setup.df_resid, degrees.with_lags(setup.nobs, setup.maxlags))
+        if setup.n_groups is None:
+            df = setup.df_resid
+        else:
+            df = degrees.with_clusters(min(setup.ways or [setup.n_groups]), self._sandwich.effective_groups)
+        if not setup.loss.unit_dispersion:
+            return df
+        if setup.cov_type not in ("HC3", "CR3") or df >= degrees.FEW:
+            return np.inf
+        return df if setup.n_groups else degrees.with_cells(setup.nobs, df)
+
+    @cached_property
+    def remarks(self) -> tuple[str, ...]:
+        return ()
 
     @cached_property
     def lam_is_estimated(self) -> bool:

@@ -167,7 +167,7 @@ def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     intervals = Intervals(Predictor.with_errors(fit), loss, fit.df_tests)
     if not isinstance(loss, Squared) or fit.erm is None:
         return intervals
-    df, rows_per_case = fit.erm.setup.df_resid, (setup.n_rows or setup.nobs) / setup.nobs
+    df, rows_per_case = fit.erm.setup.df_resid, setup.n_rows / setup.nobs
     noise = fit.erm.noise or (fit.erm.point.risk * setup.nobs / df if df > 0 else np.nan)
     if weight is not None:
         weight = number("weight", weight, np.finfo(float).tiny) / (setup.mean_weight * rows_per_case)

@@ -1,6 +1,6 @@
 """`Fit`: every figure of one fit, as plain values.
 
-A pickle holds exactly these fields. A new field needs a default, which is what files of earlier releases get.
+A pickle holds exactly these fields. Files of earlier releases get any new one from the migrations in `linear.stored`.
 Vectors that have one entry for each user are never unwrapped here; `Results` labels them.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.inference import degrees, gains
+from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
@@ -58,13 +58,11 @@ class Setup:
     mean_weight: float
     df_resid: int
     response_moments: tuple[float, float]  # its mean and root mean square, by which fits know the same rows
-    ways: tuple[int, ...] = ()  # with two-way clusters, how many each way has
-    maxlags: int | None = None
-    n_rows: int | None = None  # the rows that stand for the nobs cases
-    # False in results of 0.1.0, whose entropy was only corrected for the signal's columns, and whose families had no t.
-    leaves_out: bool = False
-    calibrated: bool = False
-    lasso_slopes: int = 0  # how many slopes ``l1`` could have set to zero
+    ways: tuple[int, ...]  # with two-way clusters, how many each way has
+    maxlags: int | None
+    n_rows: int  # the rows that stand for the nobs cases
+    calibrated: bool
+    lasso_slopes: int  # how many slopes ``l1`` could have set to zero
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Point:
         None  # for each known, absorbed level: the sign of its effect if that is infinite
     )
     endless: Matrix | None = None  # coefficients on Z of the directions in which the weights grow for ever
-    means: Vector | None = None  # of the columns of Z; None in results of 0.1.0
+    means: Vector | None = None  # of the columns of Z, if they are known
 
 
 @dataclass(frozen=True)
@@ -96,9 +94,9 @@ class UserFigures:
     has_constant: bool
     r2: float
     total_cond_var: float  # with the offset
-    variance: float = np.nan  # of the predictions
-    noise_p: float = np.nan  # the chance that a signal of random numbers has as high an r2
-    n_rated: int | None = None  # None in results of 0.1.0, where every row was rated
+    variance: float  # of the predictions
+    noise_p: float  # the chance that a signal of random numbers has as high an r2
+    n_rated: int
 
 
 class Separated(NamedTuple):
@@ -146,16 +144,13 @@ class Fit:
     curve: CurveState | None
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
-    effective_groups: float = (
-        np.inf
-    )  # for the cluster jackknife: how many equal clusters would weigh as evenly
-    noise: NoiseModel | None = (
-        None  # for plain ERM under squared loss, unless the noise is taken to be constant
-    )
-    separated: Separated | None = None
-    llf: float = np.nan
-    survival: SurvivalFigures | None = None
-    calibration_slope: float = np.nan
+    df_tests: float  # the degrees of freedom of t; inf where a known dispersion lets tests use the normal
+    noise: NoiseModel | None  # for plain ERM under squared loss, unless the noise is taken to be constant
+    separated: Separated | None
+    llf: float | None  # None if it is not known, and NaN for a loss that has none
+    survival: SurvivalFigures | None
+    calibration_slope: float
+    remarks: tuple[str, ...]  # sentences for the end of the summary
 
     @property
     def has_rows(self) -> bool:
@@ -211,36 +206,12 @@ class Fit:
 
     @property
     def n_rated(self) -> list[int]:
-        return [user.n_rated or self.setup.nobs for user in self.users]
+        return [user.n_rated for user in self.users]
 
     @property
     def is_plain_erm(self) -> bool:
         """A program of one's own can leave its bound slack, and still differ from plain ERM."""
         return self.setup.form != OWN_PROGRAM and not self.point.lam.any()
-
-    @property
-    def df_tests(self) -> float:
-        """The degrees of freedom of t; inf where a known dispersion lets tests use the normal."""
-        few = [count for count, lam in zip(self.n_rated, self.point.lam) if lam and count < self.setup.nobs]
-        if few and self.setup.form in ("eta", "explainability") and self.lam_is_estimated:
-            return min(self._df_of_rows, degrees.with_ratings(min(few)))
-        return self._df_of_rows
-
-    @property
-    def _df_of_rows(self) -> float:
-        setup = self.setup
-        if setup.maxlags is not None:
-            return min(setup.df_resid, degrees.with_lags(setup.nobs, setup.maxlags))
-        jackknife = setup.leaves_out and setup.cov_type in ("HC3", "CR3")
-        if setup.n_groups is None:
-            df = setup.df_resid
-        else:
-            df = degrees.with_clusters(min(setup.ways or [setup.n_groups]), self.effective_groups)
-        if not setup.loss.unit_dispersion:
-            return df
-        if not jackknife or df >= degrees.FEW:
-            return np.inf
-        return df if setup.n_groups else degrees.with_cells(setup.nobs, df)
 
     @property
     def entropy(self) -> Vector:

@@ -50,10 +50,8 @@ def _price(fit: Fit) -> Iterator[str]:
 
 
 def _typical_error(fit: Fit, at: int) -> float:
-    """On new rows; in results of 0.1.0, on the training rows."""
-    return float(
-        np.exp(fit.new_rows[at].estimate) if fit.setup.leaves_out else np.sqrt(fit.point.cond_var[at])
-    )
+    """On new rows."""
+    return float(np.exp(fit.new_rows[at].estimate))
 
 
 def _anticipation(fit: Fit, at: int, user: str) -> str:
@@ -61,7 +59,7 @@ def _anticipation(fit: Fit, at: int, user: str) -> str:
     scale = "" if fit.setup.loss.shifts else " on the link scale"
     typical, training = _typical_error(fit, at), np.sqrt(fit.point.cond_var[at])
     error = rounded(typical)
-    if fit.setup.leaves_out and typical > 0:
+    if typical > 0:
         flattered = training < FLATTERED * typical
         error += " on new rows" + (f" ({rounded(training)} on the training rows)" if flattered else "")
     sentence = f"{given}, the typical error in anticipating a prediction{scale} is {error}"

@@ -160,7 +160,7 @@ def _bounds(fit: Fit) -> Table:
     low, high = np.transpose(bounds.conf_int)
     columns = {"bound": bounds.bound, "knee (ERM)": bounds.knee, "differential": bounds.differential}
     columns |= {
-        "new rows" if fit.setup.leaves_out else "corrected": bounds.corrected,
+        "new rows": bounds.corrected,
         "[0.025": low,
         "0.975]": high,
     }

@@ -115,3 +115,4 @@ def caveats(fit: Fit) -> Iterator[str]:
     for user, figures in zip(fit.user_names, fit.users):
         if not figures.has_constant:
             yield f"The signal {user} has no constant, so the fit depends on the response's origin."
+    yield from fit.remarks

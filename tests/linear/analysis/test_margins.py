@@ -173,7 +173,7 @@ def test_results_of_the_first_release_give_a_figure_or_say_why_not():
         if res.record.setup.loss.shifts and res.record.design.weights is None:
             assert res.glance()["aic"].equals(pd.Series([res.aic]))
         else:
-            with pytest.raises(es.EERMError, match="0.1.0"):
+            with pytest.raises(es.EERMError, match="stored results"):
                 res.aic  # noqa: B018
         for call in (res.get_influence, res.get_margeff, partial(res.predict, new, "terms")):
             with pytest.raises(es.EERMError, match="model again"):
