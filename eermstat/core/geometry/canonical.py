@@ -210,7 +210,7 @@ class Geometry:
         """V for each user, (17); ``v`` may have one column for each of several fits."""
         return np.array([np.square(signal.root @ v).sum(axis=0) for signal in self.signals])
 
-    def pulls(self, v: Vector) -> Matrix:
+    def penalty_gradients(self, v: Vector) -> Matrix:
         """Sv for each user, as columns: half the gradient of V."""
         if len(self.signals) == 1:
             return (self.opacity * v)[:, None]

@@ -36,7 +36,7 @@ class BindingTest:
         slopes = max(int(np.count_nonzero(geometry.opacity)), 1)
         if ordinary and fit.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
-            force = fit.pulls @ fit.lam
+            force = fit.penalty_gradients @ fit.lam
             step = fit.bread.inverse(fit.model.curvature, np.zeros(1)) @ force
             shift = linear(geometry.predictor @ step)
 

@@ -32,13 +32,13 @@ class Bread:
 
     def inverse(self, curvature: Matrix, lam: Vector) -> Matrix:
         """The inverse of J = curvature + lam * S. At lam = inf only what the signals account for can move."""
-        geometry, endless = self.geometry, np.isinf(lam).all()
-        hessian = curvature if endless else curvature + geometry.stiffness(lam)
+        geometry, at_far_end = self.geometry, np.isinf(lam).all()
+        hessian = curvature if at_far_end else curvature + geometry.stiffness(lam)
         if self.free is None:
-            moving = int(np.sum(geometry.opacity == 0)) if endless else geometry.size
+            moving = int(np.sum(geometry.opacity == 0)) if at_far_end else geometry.size
             return padded(invert(hessian[:moving, :moving]), geometry.size, geometry.size)
         hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
-        if endless and geometry.opacity.any():
+        if at_far_end and geometry.opacity.any():
             moving = null_space(free[geometry.opacity > 0], rcond=RANK_TOLERANCE)
             hessian, free = moving.T @ hessian @ moving, free @ moving * (geometry.opacity == 0)[:, None]
         return free @ invert(hessian) @ free.T

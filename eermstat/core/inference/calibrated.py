@@ -23,7 +23,7 @@ def scale(objective: Objective, point: Solution, rescaled: Rescaled, model: Quad
     """For the path's ``point``, with the risk's ``model`` at the rescaled fit."""
     slope, directions, v, _ = rescaled
     across = slope * directions.T @ model.curvature
-    length = np.linalg.norm(effect(objective.geometry, point.v, point.endless))
+    length = np.linalg.norm(effect(objective.geometry, point.v, point.separating))
     across[-1] += model.gradient(v) / (2 * length)
     along = objective.scores_along(v, directions)
     found = mean_of("scale", lambda evaluate: evaluate(along), np.zeros(directions.shape[1]))

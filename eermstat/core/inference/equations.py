@@ -54,9 +54,9 @@ class LocalFit:
         """``expected`` asks for errors from the expected curvature."""
         if isinstance(optimiser, CalibratedOptimiser) and isinstance(solution, CalibratedSolution):
             return cls(
-                optimiser.plain.around(solution.point, expected), solution.point, cls(optimiser, solution)
+                optimiser.plain.linearised(solution.point, expected), solution.point, cls(optimiser, solution)
             )
-        return cls(optimiser.around(solution, expected), solution)
+        return cls(optimiser.linearised(solution, expected), solution)
 
     @property
     def shown(self) -> "LocalFit":
@@ -82,8 +82,8 @@ class LocalFit:
         if self.rescaled is None or self.shown.model is None:
             return inverse
         rescaled = self.rescaled
-        if (endless := self.solution.endless) is not None:  # an infinite weight is not stretched
-            rescaled = rescaled._replace(directions=np.hstack([endless, rescaled.directions]))
+        if (separating := self.solution.separating) is not None:  # an infinite weight is not stretched
+            rescaled = rescaled._replace(directions=np.hstack([separating, rescaled.directions]))
         return calibrated.response(rescaled, self.shown.model, inverse)
 
     @property
@@ -113,7 +113,7 @@ class LocalFit:
         own, solution = self.optimiser.objective, self.solution
         if self.objective is own:
             return self.optimiser.model_of(solution)
-        return held(self.objective.model_at(solution.v), solution.endless, own.units.curvature)
+        return held(self.objective.model_at(solution.v), solution.separating, own.units.curvature)
 
     @cached_property
     def bread(self) -> Bread | str:
@@ -149,9 +149,9 @@ class LocalFit:
         return lambda evaluate: np.square(evaluate(surprises)).sum(axis=1)
 
     @cached_property
-    def pulls(self) -> Matrix:
+    def penalty_gradients(self) -> Matrix:
         """Sv, with a column for each user."""
-        return self.optimiser.geometry.pulls(self.solution.v)
+        return self.optimiser.geometry.penalty_gradients(self.solution.v)
 
     @property
     def lam(self) -> Vector:
@@ -187,12 +187,14 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     for at in apart:  # their x~ is made from their own view of x
         columns = np.union1d(geometry.layout.features, geometry.layout.signals[at])
         loadings += by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
-        loadings.append(Loading(CONSTANT, fit.pulls[None, :, at]))
+        loadings.append(Loading(CONSTANT, fit.penalty_gradients[None, :, at]))
     if coupling := fit.optimiser.objective.coupling(fit.solution.v):
         loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
     if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
         assert fit.model is not None
-        loadings.append(Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.pulls @ lam)[None]))
+        loadings.append(
+            Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.penalty_gradients @ lam)[None])
+        )
 
     def multipliers(evaluate: Evaluate) -> list[Vector]:
         pulls, units = [lam[at] * evaluate(surprises)[at] for at in priced], evaluate(Batch.units)
@@ -202,7 +204,7 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
         parts += [evaluate(coupling)] if coupling else []
         return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1) * units]
 
-    jacobian = {} if condition is None else {"lam": fit.pulls @ condition.moves}
+    jacobian = {} if condition is None else {"lam": fit.penalty_gradients @ condition.moves}
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
 
 
@@ -223,7 +225,9 @@ def lam(condition: LamCondition) -> Equation:
 
 
 def cond_var(fit: LocalFit) -> Equation:
-    return mean_of("cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.pulls.T, fit.views)
+    return mean_of(
+        "cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.penalty_gradients.T, fit.views
+    )
 
 
 def risk(fit: LocalFit) -> Equation:
@@ -236,7 +240,7 @@ def risk(fit: LocalFit) -> Equation:
             _calibrated_gradient(fit),
             _short_of(fit, fit.calibrated.solution),
         )
-    return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.pulls @ fit.lam)
+    return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.penalty_gradients @ fit.lam)
 
 
 def erm_risk(fit: LocalFit) -> Equation:
@@ -299,7 +303,7 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     erm = fit.erm
     assert erm.model is not None and isinstance(erm.bread, Bread)
     settled = LocalFit(fit.optimiser, replace(erm.solution, v=fit.optimiser.settled(erm.solution)))
-    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ settled.pulls
+    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ settled.penalty_gradients
     squares, along = settled.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
     balance = erm.model.gradient(erm.solution.v) @ pull  # under a penalty, x * e has a mean
 

@@ -176,8 +176,8 @@ def lone_rows(fit: LocalFit, separated: bool) -> Matrix:
     rows, plain = fit.rows, fit.erm.rows if fit.optimiser.erm else fit.rows
     pieces, erm = system.rows.pieces, fit.optimiser.erm
     exact = None
-    if separated and erm is not None and erm.endless is not None:
-        exact = separated_rows(fit.optimiser.objective, erm.v, erm.endless)
+    if separated and erm is not None and erm.separating is not None:
+        exact = separated_rows(fit.optimiser.objective, erm.v, erm.separating)
 
     def read(batch: Batch) -> Sums:
         evaluate = evaluator(batch)

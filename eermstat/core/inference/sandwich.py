@@ -179,7 +179,7 @@ class Sandwich:
             self.form.needs_erm or optimiser.objective.sample.count <= QUICK_ROWS
         ):
             return False
-        return bool(self.fit.lam.any()) and optimiser.erm is not None and optimiser.erm.endless is not None
+        return bool(self.fit.lam.any()) and optimiser.erm is not None and optimiser.erm.separating is not None
 
     def _variance(self, name: str) -> Vector:
         return np.diag(self._sums.meat)[self._stack.places[name]]
@@ -214,7 +214,7 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - k)
     change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
     model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
-    return change, held(model, fit.solution.endless, fit.optimiser.objective.units.curvature).curvature
+    return change, held(model, fit.solution.separating, fit.optimiser.objective.units.curvature).curvature
 
 
 def _modelled_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:

@@ -65,7 +65,7 @@ class Profiles:
 
 @dataclass(frozen=True)
 class ProfiledObjective(SmoothObjective):
-    base: Sample | None = None  # the sample as it was before `around`
+    base: Sample | None = None  # the sample as it was before `linearised`
     found: Profiles = field(default_factory=Profiles)
 
     @cached_property
@@ -86,7 +86,7 @@ class ProfiledObjective(SmoothObjective):
     def model_at(self, v: Vector) -> Quadratic:
         return self._profile(v).model
 
-    def around(self, v: Vector, expected: bool = False) -> "ProfiledObjective":
+    def linearised(self, v: Vector, expected: bool = False) -> "ProfiledObjective":
         profile, rows, base = self._profile(v), self.rows_at(v), self._base
 
         def information(batch: Batch) -> Vector:

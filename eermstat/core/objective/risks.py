@@ -104,7 +104,7 @@ class Objective:
 
         return read
 
-    def around(self, v: Vector, expected: bool = False) -> "Objective":
+    def linearised(self, v: Vector, expected: bool = False) -> "Objective":
         """The same risk, on rows whose columns give its errors at v, by the ``expected`` curvature or the observed."""
         return self
 

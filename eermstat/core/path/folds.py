@@ -21,7 +21,7 @@ from eermstat.core.objective.profiled import ProfiledObjective, profiled
 from eermstat.core.objective.risks import Objective, objective_of
 from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
 from eermstat.core.path.points import assess
-from eermstat.core.path.separated import always_endless, contradicted, unmoved
+from eermstat.core.path.separated import always_separating, contradicted, unmoved
 from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import at_training_mean, lost_directions
 from eermstat.core.solve.optimiser import Optimiser
@@ -148,9 +148,9 @@ def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) 
     """
     trained, test = optimiser.objective, rows.test
     if not trained.sample.absorbed:
-        if (endless := always_endless(optimiser, slopes_bounded)) is None:
+        if (separating := always_separating(optimiser, slopes_bounded)) is None:
             return trained, rows
-        train, test = (unmoved(each, endless, trained.loss, rows.train) for each in (rows.train, test))
+        train, test = (unmoved(each, separating, trained.loss, rows.train) for each in (rows.train, test))
         return trained, Fold(train, test)
     absorption = trained.sample.absorption
     unknown = absorption.sweeps.known.regression.totals == 0

@@ -51,7 +51,9 @@ class NewRowEntropy(NamedTuple):
 def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> list[NewRowEntropy]:
     """For each user. Without ``refits`` the program is not known, so only the average flattery is allowed for."""
     sample, users = fit.optimiser.objective.sample, fit.optimiser.geometry.signals
-    if fit.solution.endless is not None and not fit.solution.lam.all():  # leave out what stands for infinity
+    if (
+        fit.solution.separating is not None and not fit.solution.lam.all()
+    ):  # leave out what stands for infinity
         fit, refits = (
             LocalFit(fit.optimiser, replace(fit.solution, v=fit.optimiser.settled(fit.solution))),
             False,
@@ -113,7 +115,7 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
         solution = trained.solve(Primal(fit.solution.lam))
         v = trained.settled(solution)
         predictor = (
-            trained.predictor(solution) if solution.endless is None else trained.geometry.predictor @ v
+            trained.predictor(solution) if solution.separating is None else trained.geometry.predictor @ v
         )
         return [predictor - user.guess @ v for user in trained.geometry.signals]
 

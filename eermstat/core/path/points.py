@@ -16,7 +16,7 @@ from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
 from eermstat.core.solve.forms import Eta
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import endless_weights
+from eermstat.core.solve.separation import infinite_weights
 
 REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
 FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not stretch the grid
@@ -54,7 +54,7 @@ class PathPoints:
         params = np.array([optimiser.params(each) for each in found])
         infinite = np.zeros(params.shape, dtype=bool)
         for row, each in zip(infinite, found):
-            row[:] = each.endless is not None and endless_weights(optimiser.geometry, each.endless)
+            row[:] = each.separating is not None and infinite_weights(optimiser.geometry, each.separating)
         return cls(lam, v, settled, params, infinite, risk, cost, cond_var, figures)
 
     @classmethod

@@ -21,7 +21,7 @@ UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typic
 CONTRADICTED = 0.1  # a rise in the rows' total loss, twice as far out. One contradicting row adds tens.
 
 
-def always_endless(trained: Optimiser, slopes_bounded: bool = False) -> Matrix | None:
+def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matrix | None:
     """Coefficients on Z of the directions in which the weights are infinite at every lam."""
     setting = trained.setting
     if setting.loss.shifts or not setting.loss.smooth or trained.objective.sample.absorption:
@@ -30,7 +30,7 @@ def always_endless(trained: Optimiser, slopes_bounded: bool = False) -> Matrix |
     fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
     if fit is None and trained.geometry.layout.known:
         owner, fit = trained.null, trained.null.erm
-    return None if fit is None or fit.endless is None else owner.geometry.predictor @ fit.endless
+    return None if fit is None or fit.separating is None else owner.geometry.predictor @ fit.separating
 
 
 def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Sample:

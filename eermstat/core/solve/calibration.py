@@ -88,14 +88,14 @@ class Restricted(SmoothObjective):
 
 def rescale(optimiser: Optimiser, solution: Solution) -> Rescaled | None:
     """The refit of a solution's scale, with no penalty. None for a solution that is a null model already."""
-    objective, endless = optimiser.objective, solution.endless
-    rest = effect(optimiser.geometry, solution.v, endless)
+    objective, separating = optimiser.objective, solution.separating
+    rest = effect(optimiser.geometry, solution.v, separating)
     length = float(np.linalg.norm(rest))
     if length <= NO_EFFECT * objective.units.predictor:
         return None
-    directions = np.column_stack([_finite_null(optimiser.geometry, endless), rest / length])
+    directions = np.column_stack([_finite_null(optimiser.geometry, separating), rest / length])
     # Rows that are predicted exactly stay so: twice as far out, the refit cannot bring them back.
-    anchor = np.zeros(len(rest)) if endless is None else 2 * endless @ (endless.T @ solution.v)
+    anchor = np.zeros(len(rest)) if separating is None else 2 * separating @ (separating.T @ solution.v)
     geometry = _within(optimiser.geometry, directions)
     if objective.loss.smooth:
         parts = objective, anchor, directions, solution.v
@@ -103,15 +103,15 @@ def rescale(optimiser: Optimiser, solution: Solution) -> Rescaled | None:
     else:
         restricted = replace(objective, geometry=geometry)
     refit = Optimiser(replace(optimiser.setting, terms=()), optimiser.moments, restricted).at(0.0)
-    if refit.endless is not None:
+    if refit.separating is not None:
         raise Separation("the fit predicts some responses without error")
     return Rescaled(float(refit.v[-1] / length), directions, anchor + directions @ refit.v, refit)
 
 
-def effect(geometry: Geometry, v: Matrix, endless: Matrix | None = None) -> Matrix:
+def effect(geometry: Geometry, v: Matrix, separating: Matrix | None = None) -> Matrix:
     """What v, or each of its columns, adds to a null model; without that model's rounding, as it may be tiny."""
-    fixed, free = _finite_null(geometry, endless), geometry.opacity == 0
-    fixed = fixed if endless is None else np.hstack([fixed, endless])
+    fixed, free = _finite_null(geometry, separating), geometry.opacity == 0
+    fixed = fixed if separating is None else np.hstack([fixed, separating])
     if np.abs(fixed[~free]).max(initial=0) < SOME_EFFECT:  # as it is, unless a signal has no constant
         fixed = fixed * free[:, None]
     rest = (v.T * geometry.gram).T - fixed @ (fixed.T @ v)
@@ -119,12 +119,12 @@ def effect(geometry: Geometry, v: Matrix, endless: Matrix | None = None) -> Matr
     return rest
 
 
-def _finite_null(geometry: Geometry, endless: Matrix | None) -> Matrix:
-    """The null model's directions, at right angles to the endless ones."""
+def _finite_null(geometry: Geometry, separating: Matrix | None) -> Matrix:
+    """The null model's directions, at right angles to the separating ones."""
     null = geometry.null_directions
-    if endless is None:
+    if separating is None:
         return null
-    left, singular, _ = np.linalg.svd(null - endless @ (endless.T @ null), full_matrices=False)
+    left, singular, _ = np.linalg.svd(null - separating @ (separating.T @ null), full_matrices=False)
     return left[:, singular > NO_PART]
 
 
@@ -193,7 +193,7 @@ class CalibratedOptimiser(Optimiser):
         return False
 
     def model_of(self, solution: Solution) -> Quadratic:
-        return held(super().model_of(solution), solution.endless, self.objective.units.curvature)
+        return held(super().model_of(solution), solution.separating, self.objective.units.curvature)
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         if isinstance(goal, Primal):
@@ -245,7 +245,7 @@ class CalibratedOptimiser(Optimiser):
 
     def _vanishes(self, limit: Solution) -> bool:
         """Whether the far end is a null model, so that only the direction in which the path arrives there is left."""
-        left = np.linalg.norm(effect(self.geometry, limit.v, limit.endless))
+        left = np.linalg.norm(effect(self.geometry, limit.v, limit.separating))
         return bool(self.geometry.opacity.any() and left <= SOME_EFFECT * self.objective.units.predictor)
 
     @property

@@ -98,7 +98,7 @@ class Solution:
     kkt: KKT
     model: Quadratic | None  # of the risk near v, where an engine has made one
     flat: Matrix  # as in `Candidate`
-    endless: Matrix | None = None  # likewise
+    separating: Matrix | None = None  # likewise
     params: Vector | None = None  # likewise
 
     @property
@@ -149,7 +149,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         kkt,
         found.measured or found.model,
         found.flat,
-        found.endless,
+        found.separating,
         found.params,
     )
 

@@ -54,7 +54,7 @@ class Task(NamedTuple):
     model: Quadratic | None
     near: Quadratic | None = None  # the risk's model at an earlier solution, from which to start
     solver: str = EXACT  # the cvxpy solver to ask even where none is needed
-    endless: Matrix | None = None  # the directions that ``near`` holds at infinity
+    separating: Matrix | None = None  # the directions that ``near`` holds at infinity
     guess: Guess | None = None
     rows: KinkRows | None = None  # what stands in for the objective's own rows
 
@@ -85,7 +85,7 @@ class Candidate:
     constraints: tuple[Constraint, ...] = ()  # the user's own
     # Where features are aliased, the directions in which v could move at no cost.
     flat: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
-    endless: Matrix | None = None  # the directions in which v stands for infinity: see `separation`
+    separating: Matrix | None = None  # the directions in which v stands for infinity: see `separation`
     params: Vector | None = None  # the weights, where the engine knows more of them than v says
     true_risk: float | None = None  # at v, where the proof is for a risk that is nowhere above the true one
 

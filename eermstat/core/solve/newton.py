@@ -67,10 +67,10 @@ class Newton(Engine):
     def _minimise(
         self, task: Task, risk: Objective, model: Quadratic, steps: int, precision: float
     ) -> Candidate:
-        units, endless = self.objective.units, task.endless
+        units, separating = self.objective.units, task.separating
 
         def model_at(v: Vector) -> Quadratic:
-            return held(risk.model_at(v), endless, units.curvature)
+            return held(risk.model_at(v), separating, units.curvature)
 
         for _ in range(steps):
             found = self.inner(task._replace(model=model, solver=EXACT))
@@ -88,7 +88,7 @@ class Newton(Engine):
             if length < NO_STEP or (error < enough and length < CONVERGED_STEP * np.sqrt(precision)):
                 if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
                     found = self.inner(task._replace(model=model))  # only the last step needs a witness
-                return replace(found, measured=trial, endless=endless)
+                return replace(found, measured=trial, separating=separating)
             flat = (
                 risk is self.objective
                 and not risk.loss.shifts
@@ -96,7 +96,7 @@ class Newton(Engine):
                 and bend < FLAT * units.risk * length**2
             )
             if flat and (limit := self.escape(task.goal, found, step)):
-                model, endless = held(*limit, units.curvature), limit.endless
+                model, separating = held(*limit, units.curvature), limit.separating
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
                 model = better
             else:

@@ -89,9 +89,9 @@ class Optimiser:
         moments = moments or sample.sum(self.moments.like)
         return Optimiser.of(self.setting, sample, moments, self.solver)
 
-    def around(self, solution: Solution, expected: bool = False) -> "Optimiser":
-        """With `Objective.around`, and the fits that are known so far."""
-        if (objective := self.objective.around(solution.v, expected)) is self.objective:
+    def linearised(self, solution: Solution, expected: bool = False) -> "Optimiser":
+        """With `Objective.linearised`, and the fits that are known so far."""
+        if (objective := self.objective.linearised(solution.v, expected)) is self.objective:
             return self
         near = copy(self)
         object.__setattr__(near, "objective", objective)
@@ -120,9 +120,9 @@ class Optimiser:
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
         task = Task(goal, self.objective.exact, solver=solver)
-        # What is endless at a positive lam is so everywhere. What is endless only in plain ERM is no place to start.
-        if near is not None and (near.endless is None or near.lam.all()):
-            task = task._replace(near=near.model, endless=near.endless, guess=near.guess)
+        # A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start.
+        if near is not None and (near.separating is None or near.lam.all()):
+            task = task._replace(near=near.model, separating=near.separating, guess=near.guess)
         found = self._candidate(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
@@ -156,7 +156,9 @@ class Optimiser:
     def settled(self, solution: Solution) -> Vector:
         """The solution's v, without the arbitrary part of any weights that stand for infinity."""
         return (
-            solution.v if solution.endless is None else settled(self.geometry, solution.v, solution.endless)
+            solution.v
+            if solution.separating is None
+            else settled(self.geometry, solution.v, solution.separating)
         )
 
     @cached_property

@@ -1,7 +1,7 @@
 """Separation: directions along which the risk falls for ever, as when every row of some level has the same class.
 
 No finite weights are best then. The fit is the limit in which those rows are predicted exactly, and the other weights
-are those of the other rows. It is represented by a point so far along the endless directions that the separated rows'
+are those of the other rows. It is represented by a point so far along the separating directions that those rows'
 loss is below rounding, which the certificate then judges like any other. Only if every row is separated is there
 nothing left to estimate.
 """
@@ -41,7 +41,7 @@ class Escape(NamedTuple):
     """The risk's model at a point that stands for the limit, and orthonormal columns that span the way there."""
 
     model: Quadratic
-    endless: Matrix
+    separating: Matrix
 
 
 def escape(
@@ -64,8 +64,8 @@ def escape(
     if not np.isfinite(model.curvature).all():
         return None
     priced = (found.lam > 0) | isinstance(goal, Budget)
-    endless = _unresisted(setting, geometry, model.curvature / objective.units.curvature, priced)
-    direction = endless @ (endless.T @ step)
+    separating = _unresisted(setting, geometry, model.curvature / objective.units.curvature, priced)
+    direction = separating @ (separating.T @ step)
     if np.linalg.norm(direction) < np.linalg.norm(step) / 2:
         return None
     if isinstance(goal, Dual) and np.any((geometry.cond_var(model.point) > goal.bound)[~priced]):
@@ -73,12 +73,12 @@ def escape(
     far = found.v + FAR * direction
     if holds_back(found.v, far) or _some_loss_rises(objective, found.v, far):
         return None
-    separated = separated_rows(objective, model.point, endless)
+    separated = separated_rows(objective, model.point, separating)
     # Some of Cox's rows have no loss at any weights, and nor have those of a level whose own effect is infinite.
     faultless = (not objective.ordinary or objective.sample.absorbed) and model.value < NO_LOSS
     if faultless or objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
         raise separation_along(setting, geometry, direction)
-    return Escape(model, endless)
+    return Escape(model, separating)
 
 
 def _unresisted(setting: Setting, geometry: Geometry, curvature: Matrix, priced: Vector) -> Matrix:
@@ -102,18 +102,18 @@ def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
     return objective.sample.sum(rising) > 0
 
 
-def held(model: Quadratic, endless: Matrix | None, stiffness: float) -> Quadratic:
-    """The model with a spring that holds the endless directions where they are. Its value and slope stay."""
+def held(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
+    """The model with a spring that holds the separating directions where they are. Its value and slope stay."""
     return (
         model
-        if endless is None
-        else replace(model, curvature=model.curvature + stiffness * endless @ endless.T)
+        if separating is None
+        else replace(model, curvature=model.curvature + stiffness * separating @ separating.T)
     )
 
 
-def separated_rows(objective: Objective, v: Vector, endless: Matrix) -> Callable[[Batch], Vector]:
-    """Which rows of a batch have no loss at v, and owe that to the endless directions."""
-    there, back = objective.rows_at(v), objective.rows_at(v - 2 * endless @ (endless.T @ v))
+def separated_rows(objective: Objective, v: Vector, separating: Matrix) -> Callable[[Batch], Vector]:
+    """Which rows of a batch have no loss at v, and owe that to the separating directions."""
+    there, back = objective.rows_at(v), objective.rows_at(v - 2 * separating @ (separating.T @ v))
 
     def separated(batch: Batch) -> Vector:
         with np.errstate(all="ignore"):
@@ -122,19 +122,21 @@ def separated_rows(objective: Objective, v: Vector, endless: Matrix) -> Callable
     return separated
 
 
-def endless_weights(geometry: Geometry, endless: Matrix) -> Vector:
+def infinite_weights(geometry: Geometry, separating: Matrix) -> Vector:
     """Which weights have no finite best value."""
-    return np.linalg.norm(geometry.coefs @ endless, axis=1) > NO_PART * np.linalg.norm(geometry.coefs, axis=1)
+    return np.linalg.norm(geometry.coefs @ separating, axis=1) > NO_PART * np.linalg.norm(
+        geometry.coefs, axis=1
+    )
 
 
-def settled(geometry: Geometry, v: Vector, endless: Matrix) -> Vector:
-    """v without its arbitrary part: moved along the endless directions to the least V, and then the least variance."""
+def settled(geometry: Geometry, v: Vector, separating: Matrix) -> Vector:
+    """v without its arbitrary part: moved along those directions to the least V, and then the least variance."""
     null = geometry.null_directions
     for measure in (np.diag(np.sqrt(geometry.opacity)), np.diag(geometry.gram) - null @ null.T):
-        left, singular, right = np.linalg.svd(measure @ endless, full_matrices=False)
+        left, singular, right = np.linalg.svd(measure @ separating, full_matrices=False)
         seen = singular > NO_PART
-        v = v - endless @ right[seen].T @ (left[:, seen].T @ (measure @ v) / singular[seen])
-        endless = endless @ right[~seen].T
+        v = v - separating @ right[seen].T @ (left[:, seen].T @ (measure @ v) / singular[seen])
+        separating = separating @ right[~seen].T
     return v
 
 

@@ -12,7 +12,7 @@ from eermstat.core.data.sample import Batch
 from eermstat.core.inference.deletion import deletions
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.objective.losses import Squared
-from eermstat.core.solve.separation import endless_weights
+from eermstat.core.solve.separation import infinite_weights
 from eermstat.errors import EERMError
 from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit import likelihood
@@ -63,8 +63,8 @@ class Influence:
         return table.assign(cooks_d=self.cooks_distance[0], hat_diag=self.hat_matrix_diag)
 
     def _changes(self, units: Vector) -> Any:
-        geometry, endless = self._local.optimiser.geometry, self._local.solution.endless
-        unknown = geometry.aliased | (False if endless is None else endless_weights(geometry, endless))
+        geometry, endless = self._local.optimiser.geometry, self._local.solution.separating
+        unknown = geometry.aliased | (False if endless is None else infinite_weights(geometry, endless))
         if not self._rows.lazy:
             check_memory(self._rows.count * len(unknown), "dfbeta", "Look at cooks_distance first")
         coefs = geometry.coefs / np.where(unknown, np.nan, units)[:, None]

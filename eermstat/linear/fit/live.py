@@ -24,7 +24,7 @@ from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import endless_weights
+from eermstat.core.solve.separation import infinite_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit import classes, residuals
@@ -161,8 +161,8 @@ class LiveFit(Fit):
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
             endless=None
-            if solution.endless is None
-            else self._on_plain_rows(geometry.predictor @ solution.endless),
+            if solution.separating is None
+            else self._on_plain_rows(geometry.predictor @ solution.separating),
             means=absorption.means if absorption else geometry.constant @ geometry.factor,
             endless_levels=objective.endless.astype(np.int8)
             if isinstance(objective, ProfiledObjective)
@@ -208,8 +208,8 @@ class LiveFit(Fit):
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
-        if self._solution.endless is not None:
-            coefs[endless_weights(self._geometry, self._solution.endless)] = np.nan
+        if self._solution.separating is not None:
+            coefs[infinite_weights(self._geometry, self._solution.separating)] = np.nan
         return coefs
 
     @cached_property

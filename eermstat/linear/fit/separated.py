@@ -9,19 +9,19 @@ from eermstat.core.data.columns import Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import endless_weights, separated_rows
+from eermstat.core.solve.separation import infinite_weights, separated_rows
 from eermstat.formula import Design, Rows
 from eermstat.linear.fit.record import Separated
 
 
 def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Solution) -> Separated | None:
-    if solution.endless is None:
+    if solution.separating is None:
         return None
     is_separated: Callable[[Batch], Vector] = separated_rows(
-        optimiser.objective, solution.v, solution.endless
+        optimiser.objective, solution.v, solution.separating
     )
     mask = np.concatenate(optimiser.objective.sample.sum(lambda batch: [is_separated(batch)]))
-    weights = np.flatnonzero(endless_weights(optimiser.geometry, solution.endless)).tolist()
+    weights = np.flatnonzero(infinite_weights(optimiser.geometry, solution.separating)).tolist()
     return Separated(
         int(mask.sum()), list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
     )
