@@ -26,6 +26,7 @@ ORDER = {
     "eermstat.formula": "parse table library evaluate design",
     "eermstat.report": "formats plots pages",
     "eermstat.rules": "language logic blackbox causal search local summary questions audit",
+    "eermstat.rules.language": "conditions",
     "eermstat.linear": "options fit analysis present",
     "eermstat.trees": "growth",
 }

@@ -11,13 +11,13 @@ from eermstat.rules.explainer import Explainer, summarize
 from eermstat.rules.language.conditions import (
     Condition,
     DateThreshold,
+    Family,
     Has,
     Levels,
     Linear,
     Missing,
     Threshold,
 )
-from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band, Effect
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation, Explanations

@@ -125,7 +125,7 @@ class RuleSummary(FittedRules):
           ELSE 'grant'
         END
         """
-        return self.combination.sql([sql.premise(rule) for rule in self.rules])
+        return self.combination.sql(sql.StandardSql())
 
     def summary(self) -> Summary:
         """The printed form, which also has ``as_text``, ``as_html``, ``as_latex`` and ``as_markdown``."""

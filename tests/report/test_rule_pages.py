@@ -10,7 +10,7 @@ import pytest
 
 from eermstat import rules
 from eermstat.report.prose import percent
-from eermstat.rules.language.prose import condition_in_words, premise_in_words
+from eermstat.rules.language.prose import premise_in_words
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -110,7 +110,7 @@ def test_the_title_names_the_decision_and_the_model(text_of):
     ],
 )
 def test_each_kind_of_condition_has_its_words(text, words):
-    assert condition_in_words(rules.parse(f"{text} -> x").conditions[0]) == words
+    assert rules.parse(f"{text} -> x").conditions[0].in_words() == words
 
 
 def measured(given, decisions=None, held=200, default="grant", **options):

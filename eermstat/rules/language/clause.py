@@ -13,7 +13,7 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import plain_scalar
 from eermstat.rules.language.cells import Cells, Mask, to_numbers
-from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.conditions import Condition, SqlWriter
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.measures import association, contrast, fisher, welch
 from eermstat.rules.language.outcomes import Band, Effect, Outcome, spell_outcome
@@ -28,7 +28,7 @@ def tidy(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
         earlier = joined.get(condition.subject)
         joined[condition.subject] = condition if earlier is None else earlier.narrow(condition)
     places = list(dict.fromkeys(condition.columns for condition in joined.values()))
-    return tuple(sorted(joined.values(), key=lambda c: (places.index(c.columns), getattr(c, "upper", False))))
+    return tuple(sorted(joined.values(), key=lambda c: (places.index(c.columns), c.upper)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +61,10 @@ class Clause:
             covered &= condition.holds(cells)
         return covered
 
+    def sql(self, writer: SqlWriter) -> str:
+        """The SQL test that is true where every condition holds."""
+        return " AND ".join(condition.sql(writer) for condition in self.conditions) or "1 = 1"
+
     def covers(self, frame: Any) -> pd.Series:
         """Whether each row of ``frame`` meets every condition."""
         cells = Cells.of(frame)
@@ -76,7 +80,8 @@ class Clause:
         if self.outcome is None:
             raise EERMError(f"the rule '{self}' has no outcome to measure; end it with '-> outcome'.")
         cells = Cells.of(frame)
-        covered, decided = self.holds(cells), as_decisions(decisions, cells.frame.index)
+        covered = self.holds(cells)
+        decided = as_decisions(decisions, cells.frame.index)
         check_levels(self.conditions, cells)
         check_outcome(self.outcome, decided)
         if isinstance(self.outcome, Effect):

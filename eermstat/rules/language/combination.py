@@ -15,8 +15,9 @@ import numpy as np
 from eermstat.inputs.levels import Level
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import Clause
+from eermstat.rules.language.conditions import SqlWriter
 from eermstat.rules.language.outcomes import Effect, spell_outcome
-from eermstat.rules.language.spelling import spell_number, sql_value
+from eermstat.rules.language.spelling import spell_number
 
 VOTERS = 3  # for each outcome, as in CPAR (Yin and Han, 2003)
 DIGITS = 12  # to which mean weights are compared, so that a tie is a tie
@@ -48,9 +49,15 @@ def _chosen(outcomes: Sequence[Any], default: Level, places: Ints) -> np.ndarray
     return np.array(choices, dtype=object if any(isinstance(c, str) for c in choices) else None)[places]
 
 
-def _case(tests: Sequence[str], outcomes: Sequence[Any], default: Level) -> str:
-    branches = [f"  WHEN {test}\n    THEN {sql_value(outcome)}\n" for test, outcome in zip(tests, outcomes)]
-    return f"CASE\n{''.join(branches)}  ELSE {sql_value(default)}\nEND" if branches else sql_value(default)
+def _case(tests: Sequence[str], outcomes: Sequence[Any], default: Level, writer: SqlWriter) -> str:
+    branches = [
+        f"  WHEN {test}\n    THEN {writer.literal(outcome)}\n" for test, outcome in zip(tests, outcomes)
+    ]
+    return (
+        f"CASE\n{''.join(branches)}  ELSE {writer.literal(default)}\nEND"
+        if branches
+        else writer.literal(default)
+    )
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,8 @@ class Combination(ABC):
         """The sentence that tells a reader how to get the same outcome by hand."""
 
     @abstractmethod
-    def sql(self, tests: Sequence[str]) -> str:
-        """The prediction as an SQL expression, given the SQL that tests each rule."""
+    def sql(self, writer: SqlWriter) -> str:
+        """The prediction as an SQL expression."""
 
 
 class FirstMatch(Combination):
@@ -99,8 +106,9 @@ class FirstMatch(Combination):
             f"Where no rule applies, the outcome is {spell_outcome(self.default)}."
         )
 
-    def sql(self, tests: Sequence[str]) -> str:
-        return _case(tests, [rule.outcome for rule in self.rules], self.default)
+    def sql(self, writer: SqlWriter) -> str:
+        tests = [rule.sql(writer) for rule in self.rules]
+        return _case(tests, [rule.outcome for rule in self.rules], self.default, writer)
 
 
 class Vote(Combination):
@@ -129,18 +137,21 @@ class Vote(Combination):
             "weight wins, and a tie goes to the first listed."
         )
 
-    def sql(self, tests: Sequence[str]) -> str:
+    def sql(self, writer: SqlWriter) -> str:
+        tests = [rule.sql(writer) for rule in self.rules]
         sides = self._sides()
         if len(sides) < 2 or len({rule.weight for rule in self.rules}) < 2:
             places = [place for side in sides.values() for place, _ in side]
-            return _case([tests[i] for i in places], [self.rules[i].outcome for i in places], self.default)
+            return _case(
+                [tests[i] for i in places], [self.rules[i].outcome for i in places], self.default, writer
+            )
         means = [_sql_strength([(tests[i], weight) for i, weight in side]) for side in sides.values()]
         wins = []
         for place, mean in enumerate(means):
             # An outcome that no rule votes for has a NULL mean, and loses to any other.
             beats = [f"COALESCE({mean} - {later}, 0) >= 0" for later in means[place + 1 :]]
             wins.append("\n    AND ".join([f"{mean} IS NOT NULL", *beats]))
-        return _case(wins, list(sides), self.default)
+        return _case(wins, list(sides), self.default, writer)
 
 
 def _sql_strength(ballots: Sequence[tuple[str, float]]) -> str:
@@ -180,13 +191,12 @@ class Sum(Combination):
         low, high = map(spell_number, self.limits)
         return f"{adding} A total below {low} counts as {low}, and one above {high} as {high}."
 
-    def sql(self, tests: Sequence[str]) -> str:
-        outcomes = [rule.outcome for rule in self.rules]
-        total = self._start().sql([test for test, o in zip(tests, outcomes) if not isinstance(o, Effect)])
-        for test, outcome in zip(tests, outcomes):
-            if isinstance(outcome, Effect):
-                total += f"\n  + CASE WHEN {test} THEN {sql_value(outcome.amount)} ELSE 0 END"
+    def sql(self, writer: SqlWriter) -> str:
+        total = self._start().sql(writer)
+        for rule in self.rules:
+            if isinstance(rule.outcome, Effect):
+                total += f"\n  + CASE WHEN {rule.sql(writer)} THEN {writer.literal(rule.outcome.amount)} ELSE 0 END"
         if self.limits is None:
             return f"({total})"
-        low, high = map(sql_value, self.limits)
+        low, high = map(writer.literal, self.limits)
         return f"CASE\nWHEN {total}\n  < {low} THEN {low}\nWHEN {total}\n  > {high} THEN {high}\nELSE {total}\nEND"

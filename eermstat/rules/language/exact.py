@@ -36,6 +36,14 @@ class Halfspace(NamedTuple):
             weights[name] = weights.get(name, 0) + sign * factor
         return cls(weights, sign * value, len(op) == 1, missing)
 
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        return tuple(self.weights)
+
+    @property
+    def allows_gap(self) -> bool:
+        return self.missing
+
     def opposite(self) -> "Halfspace":
         weights = {name: -factor for name, factor in self.weights.items()}
         return Halfspace(weights, -self.bound, not self.strict, not self.missing)

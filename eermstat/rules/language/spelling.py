@@ -1,7 +1,6 @@
 """How names and values are written in rule text, so that the parser reads back exactly what was meant."""
 
 import json
-import math
 import re
 from typing import Any
 
@@ -45,15 +44,3 @@ def spell_cell(value: Any) -> str:
         return str(value).removesuffix(" 00:00:00")
     level = plain_scalar(value)
     return spell_number(level) if isinstance(level, float) else spell_level(level)
-
-
-def sql_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def sql_value(value: Level) -> str:
-    if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    if isinstance(value, float):
-        return spell_number(value) if math.isfinite(value) else f"{'-' if value < 0 else ''}9e999"
-    return str(value).upper()

@@ -1,5 +1,6 @@
 """Rule text cut into numbers, words, quoted names, quoted values and signs, for the parsers to read."""
 
+import json
 import math
 import re
 from typing import NamedTuple, NoReturn
@@ -7,6 +8,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from eermstat.errors import EERMError
+from eermstat.inputs.levels import Level
 from eermstat.rules.language.dates import DATE, to_seconds
 from eermstat.rules.language.spelling import BARE, KEYWORDS
 
@@ -51,6 +53,10 @@ class Tokens:
     def next(self) -> _Token:
         return self.tokens[self.at]
 
+    def ahead(self, steps: int) -> _Token:
+        """The token that many after the next, or the end."""
+        return self.tokens[min(self.at + steps, len(self.tokens) - 1)]
+
     def fail(self, wanted: str) -> NoReturn:
         start = max(self.next.start - 50, 0)
         excerpt = re.sub(r"\s", " ", self.text[start : start + 80])
@@ -63,6 +69,13 @@ class Tokens:
             return ""
         self.at += 1
         return self.tokens[self.at - 1].text
+
+    def take_phrase(self, *words: str) -> bool:
+        """Move past ``words`` if they all come next, in this order."""
+        found = all(self.ahead(step).text == word for step, word in enumerate(words))
+        if found:
+            self.at += len(words)
+        return found
 
     def need(self, *signs: str) -> str:
         return self.take(*signs) or self.fail(" or ".join(map(repr, signs)))
@@ -93,6 +106,34 @@ class Tokens:
             self.fail("a column name (put an unusual one in `backticks`)")
         self.at += 1
         return text if kind == "word" else text[1:-1].replace("``", "`")
+
+    def level(self) -> Level:
+        kind, text, _ = self.next
+        first = self.at
+        if self.take("True", "False"):
+            return text == "True"
+        if kind == "number" or text in ("-", "+", "inf"):
+            # 01234 and 1.10 may be codes, so they keep their text, which also finds the number.
+            number = self.number(infinite=True)
+            typed = "".join(token.text for token in self.tokens[first : self.at])
+            return number if repr(number) == typed else typed
+        if kind not in ("word", "text"):
+            self.fail('a value (put an unusual one in "quotes")')
+        try:
+            level = text if kind == "word" else text[1:-1] if text[0] == "'" else json.loads(text)
+        except ValueError:
+            self.fail("quoted text with the escapes of JSON")
+        self.at += 1
+        return level
+
+    def level_set(self) -> tuple[Level, ...]:
+        close = {"{": "}", "[": "]", "(": ")"}[self.need("{", "[", "(")]
+        levels: list[Level] = []
+        while not self.take(close):
+            if levels:
+                self.need(",", close)
+            levels.append(self.level())
+        return tuple(levels)
 
     def or_missing(self) -> bool:
         if self.take("or") and not self.take("missing"):

@@ -11,7 +11,7 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.rules.language.cells import Cells
-from eermstat.rules.language.conditions import Condition, Levels
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.outcomes import Band, Effect, Outcome
 
 
@@ -45,6 +45,5 @@ def check_outcome(outcome: Outcome | None, decisions: pd.Series, strict: bool = 
 
 def check_levels(conditions: Iterable[Condition], cells: Cells, strict: bool = False) -> None:
     for condition in conditions:
-        if isinstance(condition, Levels):
-            name = condition.column
-            check_labels(condition.levels, cells.column(name), f"the levels of {name!r}", strict)
+        for name, levels in condition.named_levels.items():
+            check_labels(levels, cells.column(name), f"the levels of {name!r}", strict)

@@ -12,7 +12,7 @@ import pandas as pd
 from eermstat.report import Note, pages
 from eermstat.report.prose import counted, percent, rounded, value_in_words
 from eermstat.rules.language.outcomes import Band
-from eermstat.rules.language.prose import condition_in_words, outcome_in_words
+from eermstat.rules.language.prose import outcome_in_words
 from eermstat.rules.rule import Rule
 
 _DIGITS = 6  # of a number that is only reported; one that a person must reach is printed in full
@@ -112,7 +112,7 @@ def _pattern(local: Letter) -> list[pages.Block]:
         )
     return [
         Note("Your case fits this description, in every part:"),
-        pages.Findings(list(map(condition_in_words, local.rule.conditions))),
+        pages.Findings([condition.in_words() for condition in local.rule.conditions]),
         Note(record),
     ]
 

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeGuard
 from eermstat.errors import EERMError
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition, DateThreshold, Inequality, Levels
+from eermstat.rules.language.conditions.family import Bound, Family
 from eermstat.rules.language.exact import Halfspace, Weights, WorkLimit, decimal, feasible, supremum
-from eermstat.rules.language.family import Bound, Family
 from eermstat.rules.logic.implication import ONE, atoms, between, is_number, linked, required, satisfiable
 
 MAX_RULES = 200

@@ -5,7 +5,6 @@ A column may hold any real number, any label or text, or nothing: no data is con
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 import pandas as pd
@@ -14,57 +13,22 @@ from eermstat.errors import EERMError
 from eermstat.inputs.levels import Level
 from eermstat.rules.language.cells import Cells, numeral
 from eermstat.rules.language.clause import Clause
-from eermstat.rules.language.conditions import Condition, Has, Inequality, Levels, Missing
+from eermstat.rules.language.conditions import Condition, Levels, Missing
+from eermstat.rules.language.conditions.base import Atom, Not
 from eermstat.rules.language.exact import Halfspace, WorkLimit, decimal, feasible, supremum
-from eermstat.rules.language.family import Family
 from eermstat.rules.language.outcomes import Band
 
-Atom = Halfspace | Levels | Missing | Has
 ONE = Fraction(1)
 
 
 def atoms(conditions: Iterable[Condition]) -> list[Atom]:
     """The same conjunction with exact numbers and no parameters."""
-    found: list[Atom] = []
-    for c in conditions:
-        if isinstance(c, Inequality):
-            found.append(
-                Halfspace.of(((n, decimal(f)) for n, f in c.terms), c.op, decimal(c.value), c.missing)
-            )
-        elif isinstance(c, Family):
-            found += [Missing(name, True) for b in c.bounds if not b.missing for name, _ in b.terms]
-            for face in c.faces:
-                parts = [(c.bounds[i], weight) for i, weight in face.weights.items()]
-                terms = [(name, w * b.sign * decimal(factor)) for b, w in parts for name, factor in b.terms]
-                found.append(Halfspace.of(terms, "<" if face.strict else "<=", face.bound, missing=True))
-        elif isinstance(c, Levels | Missing | Has):
-            found.append(c)
-        else:
-            raise EERMError(f"nothing is known of what a {type(c).__name__} condition implies.")
-    return found
-
-
-def _opposite(atom: Atom) -> Atom:
-    if isinstance(atom, Halfspace):
-        return atom.opposite()
-    if isinstance(atom, Levels):
-        return replace(atom, negated=not atom.negated, missing=not atom.missing)
-    return replace(atom, negated=not atom.negated)
-
-
-def columns_of(atom: Atom) -> Iterable[str]:
-    return atom.weights if isinstance(atom, Halfspace) else atom.columns
-
-
-def _allows_gap(atom: Atom) -> bool:
-    if isinstance(atom, Halfspace | Levels):
-        return atom.missing
-    return atom.negated == isinstance(atom, Has)
+    return [atom for condition in conditions for atom in condition.atoms()]
 
 
 def required(conjunction: Iterable[Atom]) -> set[str]:
     """The columns that must have a value."""
-    return {name for atom in conjunction if not _allows_gap(atom) for name in columns_of(atom)}
+    return {name for atom in conjunction if not atom.allows_gap for name in atom.columns}
 
 
 def linked(conjunction: Sequence[Atom], columns: Iterable[str], budget: WorkLimit) -> list[Atom]:
@@ -72,8 +36,8 @@ def linked(conjunction: Sequence[Atom], columns: Iterable[str], budget: WorkLimi
     reached = set(columns)
     while True:
         budget.spend(len(conjunction))
-        found = [atom for atom in conjunction if not reached.isdisjoint(columns_of(atom))]
-        further = {name for atom in found for name in columns_of(atom)} - reached
+        found = [atom for atom in conjunction if not reached.isdisjoint(atom.columns)]
+        further = {name for atom in found for name in atom.columns} - reached
         if not further:
             return found
         reached |= further
@@ -87,12 +51,18 @@ def between(column: str, low: Fraction, high: Fraction) -> list[Halfspace]:
     return [Halfspace({column: -ONE}, -low), Halfspace({column: ONE}, high)]
 
 
-def _values(column: str, tests: Sequence[Levels | Has], budget: WorkLimit) -> list[Level] | None:
+def _opaque(tests: Iterable[Condition]) -> list[Condition]:
+    """The tests of a text or an object that must hold. All that is known of them is their own `implies`."""
+    return [test for test in tests if not isinstance(test, Levels | Not)]
+
+
+def _values(column: str, tests: Sequence[Condition], budget: WorkLimit) -> list[Level] | None:
     """The values that pass every test of one column, or None if there are infinitely many."""
     listed = [test.levels for test in tests if isinstance(test, Levels) and not test.negated]
     if not listed:
-        has, lacks = ({t.concept for t in tests if isinstance(t, Has) and t.negated == n} for n in (0, 1))
-        return [] if has & lacks else None
+        failed = [test.condition for test in tests if isinstance(test, Not)]
+        budget.spend(len(tests) * len(failed))
+        return [] if any(test.implies(other) for test in _opaque(tests) for other in failed) else None
     fewest = min(listed, key=len)
     values = list(dict.fromkeys([*fewest, *map(numeral, fewest)]))
     budget.spend(len(tests) * (500 + 5 * len(values)))
@@ -128,16 +98,17 @@ def _solvable(
 def _possible(conjunction: Sequence[Atom], budget: WorkLimit) -> bool:
     # A gap passes every atom of a column that is not required, so leaving it empty is never a loss.
     present = required(conjunction)
-    live = [atom for atom in conjunction if present.issuperset(columns_of(atom))]
+    live = [atom for atom in conjunction if present.issuperset(atom.columns)]
     if any(isinstance(atom, Missing) and not atom.negated for atom in live):
         return False
     halfspaces = [atom for atom in live if isinstance(atom, Halfspace)]
     numeric = {name for halfspace in halfspaces for name in halfspace.weights}
-    tests: dict[str, list[Levels | Has]] = {}
+    tests: dict[str, list[Condition]] = {}
     for atom in live:
-        if isinstance(atom, Levels | Has):
-            tests.setdefault(atom.column, []).append(atom)
-    choices, barred = [], {}
+        if not isinstance(atom, Halfspace | Missing):
+            tests.setdefault(atom.columns[0], []).append(atom)
+    choices = []
+    barred = {}
     for column, own in tests.items():
         values = _values(column, own, budget)
         if values == []:
@@ -147,7 +118,7 @@ def _possible(conjunction: Sequence[Atom], budget: WorkLimit) -> bool:
         values = values and [value for value in values if numeral(value) == value]
         if values == []:
             return False
-        if not all(map(is_number, values or ())) or any(isinstance(t, Has) and not t.negated for t in own):
+        if not all(map(is_number, values or ())) or _opaque(own):
             raise EERMError(f"column {column!r} is compared both with a number and with text.")
         if values is None:
             listed = (numeral(level) for test in own if isinstance(test, Levels) for level in test.levels)
@@ -159,9 +130,10 @@ def _possible(conjunction: Sequence[Atom], budget: WorkLimit) -> bool:
 
 def satisfiable(conditions: Iterable[Condition]) -> bool:
     """Whether some row could meet every condition."""
-    rest, budget = atoms(conditions), WorkLimit()
+    rest = atoms(conditions)
+    budget = WorkLimit()
     while rest:
-        part = linked(rest, columns_of(rest[0]), budget) or rest[:1]
+        part = linked(rest, rest[0].columns, budget) or rest[:1]
         if not _possible(part, budget):
             return False
         settled = set(map(id, part))
@@ -171,9 +143,11 @@ def satisfiable(conditions: Iterable[Condition]) -> bool:
 
 def entails(given: Sequence[Condition], wanted: Iterable[Condition]) -> bool:
     """Whether every row that meets ``given`` meets ``wanted``: none meets the one and fails the other."""
-    known, facts, budget = set(given), atoms(given), WorkLimit()
+    known = set(given)
+    facts = atoms(given)
+    budget = WorkLimit()
     for atom in atoms(condition for condition in wanted if condition not in known):
-        if _possible([*linked(facts, columns_of(atom), budget), _opposite(atom)], budget):
+        if _possible([*linked(facts, atom.columns, budget), atom.opposite()], budget):
             return not satisfiable(given)
     return True
 

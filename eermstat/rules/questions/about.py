@@ -9,7 +9,7 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.rules.causal.arguments import names
 from eermstat.rules.language.cells import Cells
-from eermstat.rules.language.conditions import Condition, Levels
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.typos import check_labels, check_outcome
 from eermstat.rules.logic.implication import entails, satisfiable
@@ -23,11 +23,9 @@ from eermstat.rules.summary.rule_set import RuleSet
 def _check_population(asked: Rule, summary: RuleSet, cells: Cells) -> None:
     """A level must be among the rows or the summary's own. Without those, only a near miss is a typo."""
     for condition in asked.conditions:
-        if isinstance(condition, Levels):
-            name = condition.column
+        for name, levels in condition.named_levels.items():
             column = cells.column(name)
             own = summary.data is not None and name in names(summary.data)
-            levels = condition.levels
             if own:
                 theirs = Cells(summary.data)
                 levels = tuple(level for level in levels if not theirs.among(name, [level]).any())

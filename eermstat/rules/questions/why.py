@@ -13,7 +13,7 @@ from eermstat.rules.blackbox.black_box import BlackBoxError
 from eermstat.rules.causal.arguments import columns_of, names
 from eermstat.rules.language.cells import TEXT, Cells, are_texts
 from eermstat.rules.language.clause import Clause
-from eermstat.rules.language.conditions import Condition, Has
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.spelling import spell_cell, spell_name
 from eermstat.rules.questions.evidence import inputs_of
@@ -60,10 +60,7 @@ def _roles(
 def _lines(summary: RuleSet, cells: Cells, nearest: int | None) -> Iterator[tuple[Any, ...]]:
     rules = dict(enumerate(summary.rules, 1))
     holds = {c: c.holds(cells) for rule in summary.rules for c in rule.conditions}
-    read = {
-        n: names(name for c in r.conditions if not isinstance(c, Has) for name in c.columns)
-        for n, r in rules.items()
-    }
+    read = {n: names(name for c in r.conditions if c.tabular for name in c.columns) for n, r in rules.items()}
     values = {name: cells.column(name).array for shown in read.values() for name in shown}
     for row, prediction in enumerate(summary.predict(cells)):
         unmet = {n: [c for c in rule.conditions if not holds[c][row]] for n, rule in rules.items()}

@@ -12,7 +12,7 @@ from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.family import Family
+from eermstat.rules.language.conditions import Family
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.rule import Rule, generalize
 from eermstat.rules.search.criterion import Criterion, SumCriterion, criterion_of

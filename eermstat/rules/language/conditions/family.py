@@ -1,22 +1,35 @@
 """The condition with parameters: comparisons that must hold together for some value of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from eermstat.errors import EERMError
 from eermstat.rules.language.cells import Cells, Floats, Mask
-from eermstat.rules.language.conditions import COMPARE, Condition, Terms, inequality
+from eermstat.rules.language.conditions.base import Atom, Condition, Labels, SqlWriter
+from eermstat.rules.language.conditions.inequalities import (
+    COMPARE,
+    MIRROR,
+    Linear,
+    Terms,
+    inequality,
+    renamed_terms,
+)
+from eermstat.rules.language.conditions.levels import Missing
 from eermstat.rules.language.exact import Halfspace, cancelling, decimal
 from eermstat.rules.language.spelling import spell_name, spell_number
+from eermstat.rules.language.tokens import Tokens
 
 MAX_PARAMETERS = 50
 MAX_BOUNDS = 200
+MAX_BITS = 1_000
 LARGEST = Fraction(np.finfo(float).max)
+
+Coefficients = dict[str | None, Fraction]  # None names the constant
 
 
 def _spell_fraction(value: Fraction) -> str:
@@ -52,9 +65,11 @@ class Bound(NamedTuple):
         moving = [(name, slope) for name, slope in zip(parameters, self.slopes) if slope]
         constant = [(None, self.value)] if self.value else []
         if self.terms:
-            left, right = [(name, decimal(factor)) for name, factor in self.terms], [*constant, *moving]
+            left = [(name, decimal(factor)) for name, factor in self.terms]
+            right = [*constant, *moving]
         else:
-            left, right = [(name, -slope) for name, slope in moving], [*constant]
+            left = [(name, -slope) for name, slope in moving]
+            right = [*constant]
         text = f"{_spell_sum(left)} {self.op} {_spell_sum(right)}"
         return f"({text} or missing)" if self.missing else text
 
@@ -99,6 +114,7 @@ class Family(Condition):
 
     parameters: tuple[str, ...]
     bounds: tuple[Bound, ...]
+    tabular = True
 
     def __post_init__(self) -> None:
         if len(self.parameters) > MAX_PARAMETERS or len(self.bounds) > MAX_BOUNDS:
@@ -136,6 +152,56 @@ class Family(Condition):
             met = _within(face, sides, met)
         return met
 
+    def _required(self) -> list[Missing]:
+        names = (name for bound in self.bounds if not bound.missing for name, _ in bound.terms)
+        return [Missing(name, negated=True) for name in names]
+
+    def _halfspaces(self) -> list[Halfspace]:
+        """The `faces`, in terms of the columns."""
+        found = []
+        for face in self.faces:
+            terms = [
+                (name, weight * self.bounds[i].sign * decimal(factor))
+                for i, weight in face.weights.items()
+                for name, factor in self.bounds[i].terms
+            ]
+            found.append(Halfspace.of(terms, "<" if face.strict else "<=", face.bound, missing=True))
+        return found
+
+    def atoms(self) -> list[Atom]:
+        return [*self._required(), *self._halfspaces()]
+
+    def renamed(self, labels: Labels) -> Self:
+        return replace(
+            self, bounds=tuple(b._replace(terms=renamed_terms(b.terms, labels)) for b in self.bounds)
+        )
+
+    def sql(self, writer: SqlWriter) -> str:
+        tests = [known.sql(writer) for known in self._required()]
+        for half in self._halfspaces():
+            terms = tuple((name, float(weight)) for name, weight in half.weights.items())
+            tests.append(Linear(terms, "<" if half.strict else "<=", float(half.bound), True).sql(writer))
+        return " AND ".join(tests) or "1 = 1"
+
+    @classmethod
+    def parse(cls, tokens: Tokens) -> list[Condition]:
+        """As in ``for some a: x <= a and y <= 5 - a and 2 <= a <= 3``."""
+        if not tokens.take_phrase("for", "some"):
+            return []
+        parameters: list[str] = []
+        while not parameters or tokens.need(",", ":") == ",":
+            parameters.append(tokens.name())
+            if len(set(parameters)) < len(parameters) or len(parameters) > MAX_PARAMETERS:
+                tokens.fail(f"at most {MAX_PARAMETERS} parameters, each with its own name")
+        bounds: list[Bound] = []
+        while not bounds or tokens.take("and", ","):
+            bounds += _parse_comparison(tokens, parameters)
+            if len(bounds) > MAX_BOUNDS:
+                tokens.fail(f"at most {MAX_BOUNDS} comparisons that share parameters")
+        if not any(bound.terms for bound in bounds):
+            tokens.fail("a comparison of a column with the parameters")
+        return [cls(tuple(parameters), tuple(bounds))]
+
     def __str__(self) -> str:
         parts: list[str] = []
         for before, bound in zip((None, *self.bounds), self.bounds):
@@ -147,3 +213,52 @@ class Family(Condition):
             else:
                 parts.append(text)
         return f"(for some {', '.join(map(spell_name, self.parameters))}: {' and '.join(parts)})"
+
+
+def _writable(tokens: Tokens, value: Fraction) -> Fraction:
+    """``value``, if it will print as text that can be read again."""
+    if max(value.numerator.bit_length(), value.denominator.bit_length()) > MAX_BITS or abs(value) > LARGEST:
+        tokens.fail("numbers of at most 300 digits")
+    return value
+
+
+def _parse_sum(tokens: Tokens) -> Coefficients:
+    total: Coefficients = {}
+    while (sign := tokens.take("+", "-")) or not total:
+        factor = Fraction(-1 if sign == "-" else 1)
+        name = None
+        if tokens.next.kind != "number":
+            name = tokens.name()
+        else:
+            factor *= decimal(tokens.number())
+            if tokens.take("/"):
+                factor /= decimal(tokens.number() or tokens.fail("a divisor other than 0"))
+            if tokens.take("*") or tokens.next.kind in ("word", "name"):
+                name = tokens.name()
+        total[name] = _writable(tokens, total.get(name, 0) + factor)
+    return total
+
+
+def _bound(tokens: Tokens, left: Coefficients, op: str, right: Coefficients, parameters: list[str]) -> Bound:
+    """The comparison with its columns on the left, or failing those its parameters."""
+    ranks = [max(0 if n is None else 1 if n in parameters else 2 for n in side) for side in (left, right)]
+    if ranks[0] < ranks[1]:
+        left, op, right = right, op.translate(MIRROR), left
+    net = {name: _writable(tokens, left.get(name, 0) - right.get(name, Fraction(0))) for name in left | right}
+    columns = [name for name in net if name is not None and name not in parameters]
+    slopes = tuple(-net.get(name, Fraction(0)) for name in parameters)
+    return Bound(tuple((name, float(net[name])) for name in columns), op, -net.get(None, Fraction(0)), slopes)
+
+
+def _parse_comparison(tokens: Tokens, parameters: list[str]) -> list[Bound]:
+    bracketed = tokens.take("(")
+    left = _parse_sum(tokens)
+    op = tokens.need(*COMPARE)
+    middle = _parse_sum(tokens)
+    bounds = [_bound(tokens, left, op, middle, parameters)]
+    if op := tokens.take(*COMPARE):
+        bounds.append(_bound(tokens, middle, op, _parse_sum(tokens), parameters))
+    missing = tokens.or_missing()
+    if bracketed:
+        tokens.need(")")
+    return [bound._replace(missing=missing and bool(bound.terms)) for bound in bounds]
