@@ -13,7 +13,7 @@ from eermstat.inputs import arguments, frames
 from eermstat.linear.analysis.evaluation import evaluation
 from eermstat.linear.analysis.held_out import HeldOut, clusters_in, on_data, on_folds
 from eermstat.linear.analysis.paired import PairedDifference, paired
-from eermstat.linear.analysis.scores import Scorer, is_binary
+from eermstat.linear.analysis.scores import Scorer
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.present import patterns, wording
 from eermstat.linear.results import Results
@@ -172,7 +172,7 @@ class Comparison:
     @cached_property
     def _binary(self) -> dict[str, bool]:
         """Least squares on a response that another fit takes for a class is scored as a probability too."""
-        responses = {fit.model.endog_names for fit in self.fits.values() if is_binary(fit.record)}
+        responses = {fit.model.endog_names for fit in self.fits.values() if fit.record.outcome.is_binary}
         return {name: fit.model.endog_names in responses for name, fit in self.fits.items()}
 
     @cached_property
@@ -255,7 +255,7 @@ class Comparison:
         described = [
             (
                 fit.model.formula,
-                "; ".join([wording.loss(fit.record), wording.program(fit.record), *fit.record.setup.terms]),
+                "; ".join([fit.record.outcome.title, wording.program(fit.record), *fit.record.setup.terms]),
             )
             for fit in self.fits.values()
         ]

@@ -29,12 +29,12 @@ from eermstat.linear.options import losses
 from eermstat.linear.options.absorbing import absorbable, absorbed_layout, absorbed_sample
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import form_of
-from eermstat.linear.options.outcomes import CLASS_FAMILIES, check_model, completed
 from eermstat.linear.options.stops import stops_of
 from eermstat.linear.options.terms import terms_of
 from eermstat.linear.outcomes import results_of
 from eermstat.linear.path import Path, path_of
 from eermstat.linear.program import Program
+from eermstat.linear.responses.kinds import outcome_of
 from eermstat.linear.results import Results
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
@@ -110,16 +110,19 @@ class Model:
     """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
 
     def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
-        self._loss, self._options, classes = loss, options, loss["kind"] in CLASS_FAMILIES
+        self._loss, self._options, classes = loss, options, loss["kind"] in losses.CLASS_FAMILIES
         absorb = "signals" if classes or self._huber else absorbable(losses.build(loss))
         self.design, self.rows = learn(formula, data, **options, classes=classes, absorb=absorb)
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
         self.exog_names: list[str] = list(self.design.features.names)
-        unfitted = losses.build({"delta": 1.0, **loss} if self._huber else completed(loss, self.design))
-        losses.check_response(unfitted, self.design, self._plain_sample)
-        check_model(unfitted, self.design, self.rows, self._plain_sample)
+        unfitted = losses.build(
+            {"delta": 1.0, **loss} if self._huber else losses.completed(loss, self.design)
+        )
+        outcome = outcome_of(unfitted, self.design)
+        outcome.check_response(self._plain_sample)
+        outcome.check_model(self.rows, self._plain_sample)
         self._shifts = unfitted.shifts
 
     def __repr__(self) -> str:
@@ -306,7 +309,7 @@ class Model:
         if self._huber and "delta" not in self._loss:
             geometry = canonical(self._moments, self._layout, shifts=True)
             return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
-        return losses.build(completed(self._loss, self.design))
+        return losses.build(losses.completed(self._loss, self.design))
 
     @property
     def _may_be_slow(self) -> bool:

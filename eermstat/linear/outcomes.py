@@ -1,18 +1,16 @@
 """The results of models of classes, ranks, overdispersed counts and survival times: what they have beyond `Results`."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.objective.classes import Multinomial, Ordinal
-from eermstat.core.objective.counts import NegativeBinomial
-from eermstat.core.objective.cox import Cox
 from eermstat.inputs import frames
-from eermstat.linear.fit.classes import ClassIntervals
-from eermstat.linear.fit.prediction import Prediction, class_predictor
 from eermstat.linear.fit.record import Fit
-from eermstat.linear.fit.survival import SurvivalFigures, strata_of
+from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
+from eermstat.linear.responses.positive import NegativeBinomialOutcome
+from eermstat.linear.responses.survival import SurvivalFigures, strata_of
+from eermstat.linear.responses.times import SurvivalOutcome
 from eermstat.linear.results import Results
 
 
@@ -20,19 +18,12 @@ class ClassResults(Results):
     """`predict`, `fittedvalues` and `resid` have a column for each class.
 
     ``predict(which="linear")`` gives each class's log-odds against the first or, for ranks, the one linear predictor.
+    The columns of ``get_prediction().summary_frame()`` are (figure, class).
     """
 
     @property
     def classes(self) -> list[Any]:
         return list(self.record.design.response.levels or ())
-
-    def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
-        """Each class's probability with its interval. The columns of ``summary_frame()`` are (figure, class)."""
-        fit = self.record
-        rows = fit.training().rows if new is None else fit.design.rows(new)
-        return Prediction(
-            rows, new is not None, ClassIntervals(class_predictor(fit), fit.spread, fit.df_tests)
-        )
 
 
 class MultinomialResults(ClassResults):
@@ -77,8 +68,7 @@ class NegativeBinomialResults(Results):
     @property
     def theta(self) -> float:
         """As in R's ``glm.nb``; statsmodels' alpha is 1 / theta. It is inf if counts vary no more than Poisson's."""
-        assert isinstance(self.record.setup.loss, NegativeBinomial)
-        return self.record.setup.loss.theta
+        return cast(NegativeBinomialOutcome, self.record.outcome).theta
 
 
 class CoxResults(Results):
@@ -127,13 +117,13 @@ class CoxResults(Results):
 
 
 KINDS: dict[type, type[Results]] = {
-    Multinomial: MultinomialResults,
-    Ordinal: OrdinalResults,
-    NegativeBinomial: NegativeBinomialResults,
-    Cox: CoxResults,
+    MultinomialOutcome: MultinomialResults,
+    OrdinalOutcome: OrdinalResults,
+    NegativeBinomialOutcome: NegativeBinomialResults,
+    SurvivalOutcome: CoxResults,
 }
 
 
 def results_of(fit: Fit, model: Any = None) -> Results:
-    """The results of the kind that suits a fit's loss."""
-    return KINDS.get(type(fit.setup.loss), Results)(fit, model)
+    """The results of the kind that suits a fit's response."""
+    return KINDS.get(type(fit.outcome), Results)(fit, model)

@@ -18,6 +18,7 @@ from eermstat.errors import EERMError
 from eermstat.formula import Design
 from eermstat.inputs import arguments
 from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user, evaluate
+from eermstat.linear.responses.kinds import outcome_of
 from eermstat.progress import track
 
 PRINTED = 1e-3  # how far a number that is printed to four digits may be from itself
@@ -63,7 +64,7 @@ class Path:
     def evaluate(self, new: Any) -> pd.DataFrame:
         """Each point's risk, conditional variance and entropy on other rows."""
         models = self._models
-        rows = OtherRows.of(models.design, models.loss, new)
+        rows = OtherRows.of(outcome_of(models.loss, models.design), new)
         found = evaluate(models.design, models.loss, rows, models.fits, models.guesses, models.unit)
         return self.table[list(dict.fromkeys([varied(self.table), "lam", "eta"]))].assign(**found)
 

@@ -17,11 +17,12 @@ from eermstat.formula import Design
 from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.likelihood import of_location
 from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
-from eermstat.linear.fit.survival import SurvivalFigures
 from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
+from eermstat.linear.responses.amounts import AmountOutcome
+from eermstat.linear.responses.kinds import outcome_of
+from eermstat.linear.responses.survival import SurvivalFigures
 from eermstat.linear.results import Results
 
 
@@ -46,25 +47,29 @@ def _to_version_3(state: State) -> State:
         if fit["setup"].pop("leaves_out"):
             fit["df_tests"] = _df_tests_of_version_2(fit)
         else:
-            fit |= _fill_gaps(fit, weighted=state["design"]["weights"] is not None)
+            fit |= _fill_gaps(fit, Design.restore(state["design"]))
         fit.pop("effective_groups", None)
         return fit
 
     return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
 
 
-def _fill_gaps(fit: State, weighted: bool) -> State:
+def _fill_gaps(fit: State, design: Design) -> State:
     """What a fit made by release 0.1.0 lacks. There, every row had a signal and stood for one case."""
     setup = fit["setup"]
     nobs = setup["nobs"]
     loss = losses.build(setup["loss"])
     df = setup["df_resid"] if setup["n_groups"] is None else setup["n_groups"] - 1
-    has_llf = not weighted and setup["loss"]["kind"] in ("squared", "huber", "absolute", "quantile")
+    outcome = outcome_of(loss, design)
+    llf = None
+    if isinstance(outcome, AmountOutcome) and design.weights is None:
+        with np.errstate(divide="ignore"):
+            llf = outcome.profile_likelihood(fit["point"]["risk"] * nobs, nobs, 0.0)
     return {
         "setup": dict(setup, n_rows=nobs),
         "users": [dict(user, n_rated=nobs) for user in fit["users"]],
         "df_tests": np.inf if loss.unit_dispersion else df,
-        "llf": of_location(loss, fit["point"]["risk"] * nobs, nobs, 0.0) if has_llf else None,
+        "llf": llf,
         "remarks": ("Release 0.1.0 made this fit, so its figures for new rows take the weights as fixed.",),
     }
 

@@ -14,12 +14,11 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
-from eermstat.core.objective.classes import ClassLoss, Multinomial, Ordinal
-from eermstat.core.objective.losses import Loss
-from eermstat.errors import DataError, EERMError
+from eermstat.errors import DataError
 from eermstat.formula import Rows, Scenario, over_scenarios
-from eermstat.linear.fit.classes import CELLS_AT_ONCE
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.responses.classes import CELLS_AT_ONCE
+from eermstat.linear.responses.outcome import Outcome
 
 BEND_STEP = 1e-5  # of a typical linear predictor, for the second derivative of the inverse link
 UNBOUNDED = 1e-4  # a figure that moves by this share of its size along an endless direction depends on how far one goes
@@ -45,7 +44,7 @@ Prober = Callable[[Scenario], Probe]
 class Gauge:
     """What is measured in each row: the "mean", its "log", or the "linear" predictor. It has a value for each class."""
 
-    loss: Loss
+    outcome: Outcome
     which: str
     origin: float
     coefs: Matrix  # a column for each of a row's predictors
@@ -54,24 +53,16 @@ class Gauge:
 
     @classmethod
     def of(cls, fit: Fit, which: str, offsets: bool = True) -> "Gauge":
-        loss, point = fit.setup.loss, fit.point
-        if loss.classifies and not loss.smooth and which != "linear":
-            raise EERMError(
-                f"{loss.name} loss predicts a class, which has no slope and no error. See params."
-            )
-        coefs = np.nan_to_num(
-            point.predictor.reshape(len(point.predictor), -1)
-        )  # a level with no rows has NaN
-        return cls(loss, which, point.origin, coefs, point.unit, offsets)
+        if which != "linear":
+            fit.outcome.require_smooth_mean("slope and no error on the response's scale. See params")
+        point = fit.point
+        coefs = np.nan_to_num(point.by_output)  # a level with no rows has NaN
+        return cls(fit.outcome, which, point.origin, coefs, point.unit, offsets)
 
     @property
     def classes(self) -> list[Any] | None:
         """The labels of its values, if it has several. The log-odds of a class are against the first."""
-        if not isinstance(self.loss, ClassLoss) or (
-            isinstance(self.loss, Ordinal) and self.which == "linear"
-        ):
-            return None
-        return list(self.loss.classes[1:] if self.which == "linear" else self.loss.classes)
+        return self.outcome.linear_classes if self.which == "linear" else self.outcome.classes
 
     def batch(self, scenario: Scenario, whole: bool = True) -> Batch:
         """With an exposure, a row stands for that many units, and its prediction is for one of them."""
@@ -90,8 +81,8 @@ class Gauge:
     def values(self, eta: Matrix) -> Matrix:
         eta = eta + self.origin
         if self.which == "linear":
-            return eta[1:] - eta[0] if isinstance(self.loss, Multinomial) else eta[:1]
-        mean = self.loss.mean(eta) if isinstance(self.loss, ClassLoss) else self.loss.mean(eta[0])[None]
+            return self.outcome.linear_map @ eta
+        mean = self.outcome.mean(eta)
         if self.which == "log" and not (mean > 0).all():
             raise DataError(
                 "some predictions are not above zero, so they have no logarithm. Use 'dydx' or 'dyex'."
@@ -100,15 +91,10 @@ class Gauge:
 
     def slopes(self, eta: Matrix) -> Matrix:
         """The derivative of `values`, by value, predictor and row."""
-        loss, at = self.loss, eta + self.origin
         if self.which == "linear":
-            unit = np.eye(len(eta))
-            fixed = unit[1:] - unit[0] if isinstance(loss, Multinomial) else unit[:1]
+            fixed = self.outcome.linear_map
             return np.broadcast_to(fixed[..., None], (*fixed.shape, eta.shape[1]))
-        if isinstance(loss, ClassLoss):
-            slopes = loss.slopes(at)
-        else:  # under an inverse link the mean falls as eta rises
-            slopes = np.sign(np.diff(loss.mean(np.array([0.5, 1.0])))) * loss.slope(at[0])[None, None]
+        slopes = self.outcome.mean_slopes(eta + self.origin)
         return slopes / np.exp(self.values(eta))[:, None] if self.which == "log" else slopes
 
 

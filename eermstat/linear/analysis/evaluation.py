@@ -1,7 +1,7 @@
 """``evaluate``: one fit's figures on other rows, and how far a real person's guesses were from its predictions."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,11 +12,9 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Batch, Sample, Sums
-from eermstat.core.objective.classes import ClassLoss
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Rows
 from eermstat.inputs import frames, values
-from eermstat.inputs.levels import listing
 from eermstat.inputs.refusals import blame, refuse_rows
 from eermstat.linear.analysis.scores import Scorer, Shares, ratio
 from eermstat.linear.fit.prediction import OtherRows, Predictor, evaluate, sample_of
@@ -25,7 +23,7 @@ from eermstat.linear.fit.record import Fit
 
 def evaluation(fit: Fit, new: Any, guess: Any = None, binary: bool = False) -> pd.Series:
     design, point, scorer = fit.design, fit.point, Scorer.of(fit, binary)
-    rows = OtherRows.of(design, fit.setup.loss, new, guessed=guess is not None)
+    rows = OtherRows.of(fit.outcome, new, guessed=guess is not None)
     predictor = Predictor(point.origin, point.predictor[..., None])
     found = evaluate(design, fit.setup.loss, rows, predictor, point.guesses, point.unit)
     more = dict.fromkeys(scorer.error_names, np.nan)
@@ -69,18 +67,10 @@ class Guesses:
 
     @classmethod
     def of(cls, fit: Fit, rows: Rows, guess: Any) -> "Guesses":
-        loss = fit.setup.loss
-        if not isinstance(loss, ClassLoss):
-            places, names = [0], [guess]
-        elif isinstance(guess, Mapping) and guess and all(label in loss.classes for label in guess):
-            places, names = [loss.classes.index(label) for label in guess], list(guess.values())
-        else:
-            raise EERMError(
-                f"this model predicts a chance for each class ({listing(loss.classes)}), so guess must give a column "
-                f"for each class that was guessed, as in {{{loss.classes[-1]!r}: 'my_guess'}}; got {guess!r}."
-            )
-        is_chance = loss.classifies or isinstance(loss, ClassLoss)
-        guessed = np.array([_read(rows, name, is_chance) for name in names])
+        columns = fit.outcome.guessed_columns(guess)
+        places = list(columns)
+        names = list(columns.values())
+        guessed = np.array([_read(rows, name, fit.outcome.bounds) for name in names])
         if np.isnan(guessed).all():
             raise DataError(
                 f"{names[0]!r} holds no guess in any of the {rows.count:,} rows that can be predicted."
@@ -97,14 +87,15 @@ class Guesses:
         return batch.rows(np.flatnonzero(~np.isnan(self.guessed[:, batch.positions]).all(axis=0))).cases
 
 
-def _read(rows: Rows, name: Any, is_chance: bool) -> Vector:
+def _read(rows: Rows, name: Any, bounds: tuple[float, float]) -> Vector:
     if not isinstance(name, str | int):
         raise EERMError(f"guess must name a column of the data; got {type(name).__name__}.")
     column = frames.in_memory(rows.frame([frames.Header(rows.data).label(str(name))])).iloc[:, 0]
     with blame(str(name)):
         guessed = values.numeric(values.read(column)).astype(float)
     refuse_rows(np.isinf(guessed), column.index, f"the guess {name!r} is infinite")
-    if is_chance:
-        problem = f"the model predicts a chance, from 0 to 1, but the guess {name!r} is outside that range"
-        refuse_rows((guessed < 0) | (guessed > 1), column.index, problem, "Divide percentages by 100")
+    problem = f"the model predicts a chance, from 0 to 1, but the guess {name!r} is outside that range"
+    refuse_rows(
+        (guessed < bounds[0]) | (guessed > bounds[1]), column.index, problem, "Divide percentages by 100"
+    )
     return guessed

@@ -94,7 +94,7 @@ def _finished(found: HeldOut) -> HeldOut:
 
 def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
     scorer = Scorer.of(fit, binary)
-    rows = OtherRows.of(fit.design, fit.setup.loss, data, guessed=guess is not None)
+    rows = OtherRows.of(fit.outcome, data, guessed=guess is not None)
     used, seen = _used(rows.seen), sample_of(rows.seen)
     found = HeldOut(np.ones(len(used)), scorer.statistics)
     found.add(seen, scorer.anticipation, np.flatnonzero(used))

@@ -10,8 +10,6 @@ from scipy.special import fdtrc
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.inference.deletion import deletions
-from eermstat.core.inference.equations import LocalFit
-from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.separation import infinite_weights
 from eermstat.errors import EERMError
 from eermstat.inputs.memory import check_memory
@@ -73,10 +71,8 @@ class Influence:
     @property
     def _cook_scale(self) -> tuple[float, float, float]:
         fit = self._fit
-        df, spare = fit.df_effective, fit.setup.nobs - fit.df_effective
-        if fit.setup.loss.is_deviance or isinstance(fit.setup.loss, Squared):
-            return likelihood.dispersion(fit, self._local) / fit.setup.mean_weight, df, spare
-        return _robust_dispersion(self._local) * fit.setup.nobs / spare, df, spare
+        dispersion = fit.outcome.dispersion(likelihood.fitted_risk(fit, self._local, self._rows))
+        return dispersion / fit.setup.mean_weight, fit.df_effective, fit.setup.nobs - fit.df_effective
 
     def _collect(self, figures: Callable[[Matrix, Vector], Matrix], names: list[str]) -> Any:
         absorption = self._local.objective.sample.absorption
@@ -96,15 +92,3 @@ def _cook(dispersion: float, df: float, spare: float, change: Matrix, rise: Vect
 
 def _dfbeta(coefs: Matrix, change: Matrix, rise: Vector) -> Matrix:
     return coefs @ change
-
-
-def _robust_dispersion(local: LocalFit) -> float:
-    """The mean square of the scores over the mean curvature, which under squared loss is the noise's variance."""
-    rows = local.shown.rows
-
-    def read(batch: Batch) -> Vector:
-        _, score, curvature = rows(batch)
-        return np.array([batch.weigh(batch.each_weight * score**2).sum(), batch.weigh(curvature).sum()])
-
-    squares, curvature = local.objective.sample.sum(read)
-    return float(squares / curvature)

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from eermstat.core.data.columns import Vector
-from eermstat.core.objective.classes import ClassLoss, Ordinal
 from eermstat.errors import EERMError
 from eermstat.formula import (
     Input,
@@ -32,7 +30,6 @@ from eermstat.linear.analysis.averages import (
     reaches_limit,
     rows_of,
 )
-from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
 from eermstat.linear.fit.record import Fit
 from eermstat.multiplicity import holm
@@ -106,8 +103,8 @@ def effect_curves(
         found = Averager(fit, gauge, rows, every=-(-rows.count // CURVE_ROWS)).over_rows(
             _probers(each, values)
         )
-        if isinstance(fit.setup.loss, Ordinal) and gauge.which == "linear":
-            found = _without_level(fit, found)
+        if gauge.which == "linear":
+            found = _without_level(gauge, found)
         labels = gauge.classes or [level]
         if level is not None and level not in labels:
             raise EERMError(f"log-odds are against {level}, so name another class, or pass which='mean'.")
@@ -130,21 +127,17 @@ def _grid(fit: Fit, rows: Rows, each: Input) -> Vector:
     return seen if len(seen) <= FEW_VALUES else np.linspace(seen[0], seen[-1], CURVE_POINTS)
 
 
-def _without_level(fit: Fit, found: Averages) -> Averages:
-    """An ordinal model's linear predictor has no intercept in the user's own columns."""
-    slopes = np.zeros(fit.point.predictor.shape)
-    slopes[:, 0] = np.eye(1, len(slopes))[0] - fit.design.centre
-    level = classes.level(fit.point.predictor[:, 0], fit.design.centre)
-    return found._replace(values=found.values - level, gradients=found.gradients - slopes)
+def _without_level(gauge: Gauge, found: Averages) -> Averages:
+    """Take out the intercept that users' linear predictor lacks, as an ordinal model's does."""
+    level_weights = gauge.outcome.level_weights
+    gradient = np.zeros(gauge.coefs.shape)
+    gradient[: len(level_weights), 0] = level_weights
+    level = gauge.outcome.level(gauge.coefs)
+    return found._replace(values=found.values - level, gradients=found.gradients - gradient)
 
 
 def _band(gauge: Gauge, estimate: Vector, half: Vector) -> tuple[Vector, Vector]:
-    """It is made on a scale that keeps a probability, or a positive mean, within its range."""
-    loss = gauge.loss
+    if gauge.which == "linear":
+        return estimate - half, estimate + half
     with np.errstate(all="ignore"):
-        if gauge.which == "linear" or loss.shifts:
-            return estimate - half, estimate + half
-        if loss.classifies or isinstance(loss, ClassLoss):
-            half = half / (estimate * (1 - estimate))
-            return expit(logit(estimate) - half), expit(logit(estimate) + half)
-        return estimate * np.exp(-half / estimate), estimate * np.exp(half / estimate)
+        return gauge.outcome.band(estimate, half)

@@ -203,7 +203,7 @@ def _notes(fit: Fit, values: Matrix, slopes_of_levels: bool) -> Iterator[str]:
         yield "The prediction is the hazard, relative to that of the mean training row."
     if fit.design.exposure is not None:
         yield f"Effects are for one unit of {fit.design.exposure}."
-    if slopes_of_levels and not fit.setup.loss.shifts:
+    if slopes_of_levels and fit.outcome.scale_words:
         yield "A level's effect is a slope, as in statsmodels. For the change from the reference, pass dummy=True."
     if np.isnan(values).any():
         yield "A blank effect rests on a weight that is aliased or infinite, or on a term with an infinite slope."

@@ -5,19 +5,17 @@ are computed from a small table that has a column for each row.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.classes import ClassLoss
-from eermstat.core.objective.concordance import auc, concordance
-from eermstat.core.objective.cox import Cox, FollowUp
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.unabsorbed import surprises_of
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.responses.outcome import Outcome, cases_of
 
 ROOTS = ("rmse", "anticipation_error", "guess_error")
 Shares = dict[str, Matrix]  # for each measure, every row's term in the numerator, and in the denominator
@@ -34,39 +32,30 @@ def ratio(name: str, sums: Matrix) -> Any:
         return np.sqrt(np.maximum(mean, 0)) if is_root(name) else mean
 
 
-def is_binary(fit: Fit) -> bool:
-    loss = fit.setup.loss
-    return loss.classifies or (loss.shifts and fit.design.response.positive is not None)
-
-
 @dataclass(frozen=True)
 class Scorer:
     """One fit's coefficients on plain rows. With ``binary`` its predictions are scored as probabilities too."""
 
-    loss: Loss
+    outcome: Outcome
     origin: float
     coefs: Matrix
     surprises: Sequence[Matrix]  # for each user, the coefficients of what they cannot anticipate
     users: Sequence[str]
-    binary: bool
 
     @classmethod
     def of(cls, fit: Fit, binary: bool = False) -> "Scorer":
         point = fit.point
         surprises = surprises_of(point.predictor, list(np.moveaxis(point.guesses, -1, 0)))
-        return cls(
-            fit.setup.loss, point.origin, point.predictor, surprises, fit.user_names, binary or is_binary(fit)
-        )
+        outcome = replace(fit.outcome, scored_as_chance=binary)
+        return cls(outcome, point.origin, point.predictor, surprises, fit.user_names)
+
+    @property
+    def loss(self) -> Loss:
+        return self.outcome.loss
 
     @property
     def error_names(self) -> list[str]:
-        """The measures of accuracy on the response's scale."""
-        if isinstance(self.loss, ClassLoss):
-            return ["log_loss", "brier", "auc"]
-        if isinstance(self.loss, Cox):
-            return ["concordance"]
-        chances = ["log_loss"] * self.loss.is_deviance + ["brier", "auc"]
-        return ["rmse", "mae", *(chances if self.binary else [])]
+        return self.outcome.measures
 
     def linear(self, batch: Batch) -> Matrix:
         """With a row for each predictor."""
@@ -77,30 +66,17 @@ class Scorer:
     def predicted(self, eta: Matrix) -> Matrix:
         """With a row for each class, or else one row."""
         with np.errstate(all="ignore"):
-            return self.loss.mean(eta) if isinstance(self.loss, ClassLoss) else self.loss.mean(eta[0])[None]
-
-    def observed(self, batch: Batch) -> Matrix:
-        """In the shape of `predicted`."""
-        if isinstance(self.loss, ClassLoss):
-            return 1.0 * (batch.response == np.arange(len(self.loss.classes))[:, None])
-        return batch.response[None]
+            return self.outcome.mean(eta)
 
     def errors(self, batch: Batch) -> Shares:
         """Of the risk, and of the measures of accuracy that are means. Cox's model has none."""
-        if isinstance(self.loss, Cox):
+        if "risk" in self.statistics:
             return {}
-        loss, weights, eta = self.loss, batch.weigh(np.ones(len(batch))), self.linear(batch)
-        y, predicted = self.observed(batch), self.predicted(eta)
+        loss = self.loss
+        weights = batch.weigh(np.ones(len(batch)))
         with np.errstate(all="ignore"):
             risk = loss.value(*loss.arguments(batch, batch.z.dot(self.coefs), self.origin))
-            found = {"rmse": (y - predicted)[0] ** 2, "mae": np.abs(y - predicted)[0]}
-            if isinstance(loss, ClassLoss):
-                found = {"log_loss": risk / 2, "brier": np.square(y - predicted).sum(axis=0)}
-            elif self.binary:  # a proportion stands for its trials
-                found["brier"] = found["rmse"] + y[0] * (1 - y[0])
-                if loss.is_deviance:
-                    zero, one = (loss.value(np.full(len(batch), each), eta[0]) / 2 for each in (0.0, 1.0))
-                    found["log_loss"] = y[0] * one + (1 - y[0]) * zero
+            found = self.outcome.errors(batch, self.linear(batch))
         shares = {name: np.array([weights * values, weights]) for name, values in found.items()}
         return {"risk": np.array([weights * risk, weights * batch.units()]), **shares}
 
@@ -122,37 +98,10 @@ class Scorer:
     @property
     def statistics(self) -> dict[str, Callable[[Matrix], float]]:
         """The measures that are computed from a `table`."""
-        if isinstance(self.loss, Cox):
-            return {"risk": _cox_risk, "concordance": _concordance}
-        return {"auc": _auc} if "auc" in self.error_names else {}
+        return self.outcome.statistics
 
     def table(self, batch: Batch, fold: int = 0) -> Matrix:
         """Its first rows are the weight, the cases and the fold. Only rows of one fold are ranked together."""
-        ones, eta = np.ones(len(batch)), self.linear(batch)
-        head = [batch.weigh(ones), ones if batch.frequencies is None else batch.frequencies, fold * ones]
-        if isinstance(self.loss, Cox):
-            return np.vstack([*head, batch.response.T, eta, ones * batch.units()])
-        scores = self.predicted(eta) if isinstance(self.loss, ClassLoss) else eta
-        return np.vstack([*head, self.observed(batch), scores])
-
-
-def _auc(table: Matrix) -> float:
-    """Of several classes, the mean over those that occur of each one's against the rest."""
-    weights, _, fold = table[:3]
-    found = [auc(share, fold, weights, score) for share, score in zip(*np.split(table[3:], 2))]
-    return np.nan if np.isnan(found).all() else float(np.nanmean(found))
-
-
-def _follow_up(table: Matrix) -> FollowUp:
-    weights, copies, fold, time, event, stratum, eta, _ = table
-    strata = stratum * (fold.max() + 1) + fold
-    return FollowUp(time, event > 0, strata, weights, copies, 0 * eta, np.arange(len(eta)), eta[:, None])
-
-
-def _cox_risk(table: Matrix) -> float:
-    return float(_follow_up(table).deviances()[0] / (table[0] @ table[-1]))
-
-
-def _concordance(table: Matrix) -> float:
-    rows = _follow_up(table)
-    return concordance(*rows[:4], rows.x[:, 0]) if rows.event.any() else np.nan
+        ones = np.ones(len(batch))
+        ranked = self.outcome.ranked(batch, self.linear(batch))
+        return np.vstack([batch.weigh(ones), cases_of(batch), fold * ones, ranked])

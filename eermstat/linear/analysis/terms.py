@@ -8,31 +8,29 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.classes import Multinomial, Ordinal
 from eermstat.errors import EERMError
 from eermstat.inputs.names import unused
-from eermstat.linear.fit import classes
 from eermstat.linear.fit.record import Fit
 
 
 def term_predictions(fit: Fit, new: Any) -> Any:
     """As in R, a term is centred on its mean in the training rows, unless the model has no intercept."""
-    design, point, loss = fit.design, fit.point, fit.setup.loss
+    design = fit.design
+    point = fit.point
+    outcome = fit.outcome
     if point.means is None:
         raise EERMError(
             "these stored results lack the means on which terms are centred. Fit the model again."
         )
     rows = fit.training("Pass the rows to predict.").rows if new is None else design.rows(new)
-    coefs, features = point.predictor.reshape(len(point.predictor), -1), design.features
-    coefs = coefs[:, 1:] - coefs[:, :1] if isinstance(loss, Multinomial) else coefs[:, :1]
+    features = design.features
+    coefs = point.by_output @ outcome.linear_map.T
     places = {term: features.columns[at] for term, at in features.terms.items() if features.columns[at].any()}
     centred = 0 in features.columns or design.fixed
     levels = np.array(
         [(point.means if centred else -design.centre)[at] @ coefs[at] for at in places.values()]
     )
-    constant = point.origin + coefs[0] + levels.sum(axis=0)
-    if isinstance(loss, Ordinal):
-        constant -= classes.level(coefs[:, 0], design.centre)
+    constant = point.origin + coefs[0] + levels.sum(axis=0) - outcome.level(coefs)
     start = design.width
     for term in design.fixed:
         places[term.name] = np.arange(start, start := start + term.size)
@@ -41,9 +39,7 @@ def term_predictions(fit: Fit, new: Any) -> Any:
         *places,
         *(unused(name, places) for name in ["offset"] * (design.offset is not None) + ["constant"]),
     ]
-    columns = (
-        pd.MultiIndex.from_product([names, loss.classes[1:]]) if isinstance(loss, Multinomial) else names
-    )
+    columns = pd.MultiIndex.from_product([names, outcome.linear_classes]) if outcome.linear_classes else names
     return rows.collect(
         partial(_split, coefs, list(places.values()), levels, constant), columns, pad=new is not None
     )

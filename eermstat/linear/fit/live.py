@@ -1,5 +1,6 @@
 """A `Fit` that still has its rows, and works out each figure when it is first asked for."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,10 +12,7 @@ from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import degrees, gains
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.noise import NoiseModel, noise_model
-from eermstat.core.objective.classes import ClassLoss
-from eermstat.core.objective.cox import CoxObjective
-from eermstat.core.objective.losses import Squared
+from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.penalties import Lasso
 from eermstat.core.objective.profiled import ProfiledObjective
 from eermstat.core.objective.risks import RowLoss
@@ -27,11 +25,11 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.separation import infinite_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit import classes, residuals
 from eermstat.linear.fit.effects import plain_spread
-from eermstat.linear.fit.likelihood import log_likelihood
-from eermstat.linear.fit.prediction import class_predictor
+from eermstat.linear.fit.likelihood import fitted_risk
+from eermstat.linear.fit.prediction import collect_column, predictions
 from eermstat.linear.fit.record import (
+    COLUMNS,
     OWN_PROGRAM,
     Fit,
     Point,
@@ -43,9 +41,9 @@ from eermstat.linear.fit.record import (
     unknown_cov,
 )
 from eermstat.linear.fit.separated import separated_in
-from eermstat.linear.fit.survival import SurvivalFigures
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
+from eermstat.linear.responses.survival import SurvivalFigures
 
 FIXED = 1e-10  # a weight that the free directions move by less than this share is fixed by an equality
 
@@ -83,25 +81,31 @@ class LiveFit(Fit):
         )
 
     def column(self, name: str) -> Any:
-        loss, objective = self.setup.loss, self._local.objective
-        absorption = objective.sample.absorption
+        if name in ("fitted", "linear"):
+            return predictions(self, self._rows, name == "linear", name)
         if name == "leverage":
-            response, leverage = None if self._is_own else self._local.response, None
-            if response is not None:
-                leverage = objective.leverage(self._solution.v, root_of(response / objective.sample.weight))
-            of_block = partial(residuals.leverages, leverage, absorption.sweeps if absorption else Batch.of)
-        elif isinstance(loss, ClassLoss):
-            return classes.collect(self._rows, class_predictor(self), name)
-        else:
-            rows = RowLoss(loss, 0.0, self.point.predictor) if self._design.fixed else self._local.shown.rows
-            of_block = partial(residuals.of_block, name, rows, self._rows.mean_weight)
-        return self._rows.collect(of_block, [name])[name]
+            return collect_column(self._rows, self._leverage(), name, None)
+        rows = self._local.shown.rows
+        if self._design.fixed:
+            rows = RowLoss(self.setup.loss, 0.0, self.point.predictor)
+        read = partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
+        return collect_column(self._rows, read, name, self.outcome.column_labels(name))
+
+    def _leverage(self) -> Callable[[Batch], Matrix]:
+        objective = self._local.objective
+        response = None if self._is_own else self._local.response
+        if response is None:
+            return lambda batch: np.full((1, len(batch)), np.nan)
+        leverage = objective.leverage(self._solution.v, root_of(response / objective.sample.weight))
+        absorption = objective.sample.absorption
+        absorbed = absorption.sweeps if absorption else Batch.of
+        return lambda batch: leverage(absorbed(batch))[None]
 
     @cached_property
     def by_row(self) -> RowFigures | None:
         if self._rows.lazy:
             return None
-        columns = {name: self.column(name) for name in residuals.COLUMNS}
+        columns = {name: self.column(name) for name in COLUMNS}
         return RowFigures(columns["fitted"].index, {name: each.to_numpy() for name, each in columns.items()})
 
     @cached_property
@@ -271,7 +275,7 @@ class LiveFit(Fit):
         settled = self._optimiser.settled(self._solution)[:, None]
         r2 = float(geometry.signal_r2(user, settled, geometry.cond_var(settled)[at])[0])
         return UserFigures(
-            params=classes.signal_weights(self.setup.loss, weights, self.point.predictor, self.design.centre),
+            params=self.outcome.signal_weights(weights, self.point.by_output),
             has_constant=span.holds(user.constant),
             r2=r2,
             n_rated=count,
@@ -286,8 +290,9 @@ class LiveFit(Fit):
 
     @cached_property
     def noise(self) -> NoiseModel | None:
-        uneven = isinstance(self.setup.loss, Squared) and self.setup.cov_type != "nonrobust"
-        return noise_model(self._local) if uneven and self.is_plain_erm and not self.obstacle else None
+        if self.setup.cov_type == "nonrobust" or not self.is_plain_erm or self.obstacle:
+            return None
+        return self.outcome.noise_model(self._local)
 
     @cached_property
     def knee(self) -> Vector:
@@ -326,20 +331,12 @@ class LiveFit(Fit):
 
     @cached_property
     def llf(self) -> float:
-        return log_likelihood(self, self._local)
+        return self.outcome.log_likelihood(fitted_risk(self, self._local, self._rows))
 
     @cached_property
     def survival(self) -> SurvivalFigures | None:
-        objective = self._optimiser.objective
-        return (
-            SurvivalFigures.of(objective, self._solution.v) if isinstance(objective, CoxObjective) else None
-        )
+        return self.outcome.survival_figures(self._optimiser.objective, self._solution.v)
 
     @cached_property
     def curve(self) -> CurveState | None:
-        setting = self._optimiser.setting
-        return (
-            CurveState.of(self._geometry, setting.names)
-            if setting.loss.shifts and self._geometry.images is None
-            else None
-        )
+        return self.outcome.risk_curve(self._optimiser)

@@ -6,24 +6,23 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.data.views import surprise_on
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.noise import NoiseModel
-from eermstat.core.objective.classes import ClassLoss
-from eermstat.core.objective.losses import Loss, Squared
+from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.unabsorbed import surprises_of
 from eermstat.core.path.points import assess
-from eermstat.errors import DataError, EERMError
+from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.arguments import number
-from eermstat.linear.fit.classes import ClassIntervals, ClassPredictor, collect
 from eermstat.linear.fit.coefficients import critical
 from eermstat.linear.fit.record import Fit
-from eermstat.linear.fit.survival import concordance_on
-from eermstat.linear.options.losses import check_response
+from eermstat.linear.responses.outcome import Outcome
+from eermstat.linear.responses.survival import concordance_on
 
 NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical prediction, is rounding
 
@@ -44,36 +43,44 @@ class Predictor:
     def with_errors(cls, fit: Fit) -> "Predictor":
         return cls(fit.point.origin, fit.point.predictor, fit.spread)
 
-    def linear(self, batch: Batch) -> Vector:
-        return batch.z.dot(self.coefs) + (self.origin if batch.offset is None else self.origin + batch.offset)
+    def eta(self, batch: Batch) -> Matrix:
+        """The linear predictor, by output and row. An offset goes to the first output."""
+        eta = np.atleast_2d(batch.z.dot(self.coefs)) + self.origin
+        if batch.offset is not None:
+            eta[0] += batch.offset
+        return eta
 
     def variance(self, batch: Batch) -> Vector:
+        """Of a predictor that has one output."""
         return np.full(len(batch), np.nan) if self.spread is None else batch.z.lengths(self.spread)
 
-    def predict(self, rows: Rows, loss: Loss | None) -> Any:
-        """On the response's scale; or, with no loss, on the link's."""
 
-        def read(block: Any) -> Matrix:
-            linear = self.linear(Batch.of(block))
-            return (linear if loss is None else loss.mean(linear))[:, None]
+def collect_column(
+    rows: Rows, read: Callable[[Batch], Matrix], name: str, labels: list[Any] | None, pad: bool = False
+) -> Any:
+    """What ``read`` gives for all rows: a frame if its values have ``labels``, and otherwise a series."""
+    found = rows.collect(lambda block: read(Batch.of(block)).T, labels or [name], pad=pad)
+    return found if labels else found[name]
 
-        return rows.collect(read, ["predicted"], pad=True)["predicted"]
 
+def predictions(fit: Fit, new: Any, linear: bool = False, name: str | None = None) -> Any:
+    """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``.
 
-def predictions(fit: Fit, new: Any, linear: bool = False) -> Any:
-    """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``."""
+    With a ``name`` the result is that column of the fit, which leaves out the rows that were dropped.
+    """
+    column = "linear" if linear else "fitted"
     if new is None:
-        return fit.column("linear" if linear else "fitted")
-    rows = new if isinstance(new, Rows) else fit.design.rows(new)
-    if isinstance(fit.setup.loss, ClassLoss):
-        return collect(rows, class_predictor(fit), "linear" if linear else "fitted", pad=True)
+        return fit.column(column)
+    outcome = fit.outcome
+    coefs = fit.point.by_output
     predictor = Predictor(fit.point.origin, fit.point.predictor)
-    return predictor.predict(rows, None if linear else fit.setup.loss)
 
+    def read(batch: Batch) -> Matrix:
+        eta = predictor.eta(batch)
+        return outcome.linear(eta, coefs) if linear else outcome.mean(eta)
 
-def class_predictor(fit: Fit) -> ClassPredictor:
-    assert isinstance(fit.setup.loss, ClassLoss)
-    return ClassPredictor(fit.setup.loss, fit.point.predictor, fit.design.centre)
+    rows = new if isinstance(new, Rows) else fit.design.rows(new)
+    return collect_column(rows, read, name or "predicted", outcome.column_labels(column), pad=name is None)
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +94,7 @@ class Prediction:
 
     _rows: Rows
     _pad: bool
-    _intervals: "Intervals | ClassIntervals"
+    _intervals: "Intervals"
 
     def __repr__(self) -> str:
         return f"<Prediction for {self._rows.count:,} rows; see .summary_frame()>"
@@ -117,7 +124,7 @@ class Prediction:
 @dataclass(frozen=True)
 class Intervals:
     fit: Predictor
-    loss: Loss
+    outcome: Outcome
     df: float
     erm: Predictor | None = None
     noise: NoiseModel | float = 0.0  # of a new response of mean weight; a number is a constant variance
@@ -126,9 +133,11 @@ class Intervals:
     mean_weight: float = 1.0  # of a case, in the unit of the training rows' weights
 
     @property
-    def columns(self) -> list[str]:
-        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        return columns + ["obs_ci_lower", "obs_ci_upper"] if self.erm else columns
+    def columns(self) -> Any:
+        figures = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        if self.outcome.classes:
+            return pd.MultiIndex.from_product([figures, self.outcome.classes])
+        return figures + ["obs_ci_lower", "obs_ci_upper"] if self.erm else figures
 
     def at(self, alpha: float, critical: float) -> Callable[[Any], Matrix]:
         """The function that gives the columns of a block."""
@@ -138,37 +147,31 @@ class Intervals:
 
     def _columns(self, critical: float, tails: Any, block: Any) -> Matrix:
         batch = Batch.of(block)
-        linear, error = self.fit.linear(batch), np.sqrt(self.fit.variance(batch))
-        low = np.maximum(linear - critical * error, self.loss.lowest)
-        ends = self.loss.mean(low), self.loss.mean(linear + critical * error)
-        columns = [
-            self.loss.mean(linear),
-            error * self.loss.slope(linear),
-            np.minimum(*ends),
-            np.maximum(*ends),
-        ]
+        columns = self.outcome.interval(self.fit.eta(batch), batch.z, self.fit.spread, critical)
         if self.erm is not None:
             noise = self.noise.variance(batch) if isinstance(self.noise, NoiseModel) else self.noise
             own = 1.0 if batch.weights is None else batch.each_weight / self.mean_weight
             deviation = np.sqrt(
                 noise / (own if self.weight is None else self.weight) + self.erm.variance(batch)
             )
-            columns += [self.erm.linear(batch) + end * deviation for end in tails]
-        return np.transpose(columns)
+            columns += [self.erm.eta(batch) + end * deviation for end in tails]
+        return np.vstack(columns).T
 
 
 def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     """``weight`` is that of a new response; by default, the mean weight."""
-    setup, loss = fit.setup, fit.setup.loss
-    if loss.classifies and not loss.smooth:
-        raise EERMError(
-            f"{loss.name} loss predicts a class, which has no interval. Use predict(which='linear')."
-        )
-    intervals = Intervals(Predictor.with_errors(fit), loss, fit.df_tests)
-    if not isinstance(loss, Squared) or fit.erm is None:
+    setup = fit.setup
+    fit.outcome.require_smooth_mean("interval. Use predict(which='linear')")
+    intervals = Intervals(Predictor.with_errors(fit), fit.outcome, fit.df_tests)
+    if fit.erm is None:
         return intervals
-    df, rows_per_case = fit.erm.setup.df_resid, setup.n_rows / setup.nobs
-    noise = fit.erm.noise or (fit.erm.point.risk * setup.nobs / df if df > 0 else np.nan)
+    df = fit.erm.setup.df_resid
+    noise = fit.erm.noise or fit.outcome.noise_variance(
+        fit.erm.point.risk * setup.nobs / df if df > 0 else np.nan
+    )
+    if noise is None:
+        return intervals
+    rows_per_case = setup.n_rows / setup.nobs
     if weight is not None:
         weight = number("weight", weight, np.finfo(float).tiny) / (setup.mean_weight * rows_per_case)
     erm = Predictor.with_errors(fit.erm)
@@ -182,12 +185,13 @@ class OtherRows(NamedTuple):
     seen: Rows
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, new: Any, guessed: bool = False) -> "OtherRows":
+    def of(cls, outcome: Outcome, new: Any, guessed: bool = False) -> "OtherRows":
         """Unless a person has ``guessed`` at their predictions, some must have the response or a signal."""
+        design = outcome.design
         answered = design.rows(new, need="response") if design.has(new, design.response) else None
         answered, seen = answered if answered and answered.count else None, design.rows(new, need="signals")
         if answered is not None:
-            check_response(loss, design, sample_of(answered))
+            outcome.check_response(sample_of(answered))
         if not seen.count or not (answered or guessed or any(seen.rated)):
             raise DataError(
                 "there are no rows to evaluate on: none has the features with a response or a signal."

@@ -7,7 +7,7 @@ Vectors that have one entry for each user are never unwrapped here; `Results` la
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
-from eermstat.core.objective.classes import Ordinal
 from eermstat.core.objective.losses import Loss
 from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
@@ -27,11 +26,20 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
-from eermstat.linear.fit import classes
 from eermstat.linear.fit.effects import with_levels
-from eermstat.linear.fit.survival import SurvivalFigures
+from eermstat.linear.responses.kinds import outcome_of
+from eermstat.linear.responses.outcome import Outcome
+from eermstat.linear.responses.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
+COLUMNS = (
+    "fitted",
+    "linear",
+    "resid",
+    "resid_deviance",
+    "resid_pearson",
+    "leverage",
+)  # figures for single rows
 
 _NO_ROWS = "this needs the training rows, which stored results do not hold."
 _REFIT = "Fit the model again."
@@ -85,6 +93,11 @@ class Point:
     endless: Matrix | None = None  # coefficients on Z of the directions in which the weights grow for ever
     means: Vector | None = None  # of the columns of Z, if they are known
 
+    @property
+    def by_output(self) -> Matrix:
+        """`predictor`, with a column for each output, even if there is only one."""
+        return self.predictor.reshape(len(self.predictor), -1)
+
 
 @dataclass(frozen=True)
 class UserFigures:
@@ -108,7 +121,7 @@ class Separated(NamedTuple):
 
 
 class RowFigures(NamedTuple):
-    """Each of `residuals.COLUMNS`, on the rows' index."""
+    """Each of `COLUMNS`, on the rows' index."""
 
     index: pd.Index
     columns: dict[str, Vector]
@@ -152,6 +165,10 @@ class Fit:
     calibration_slope: float
     remarks: tuple[str, ...]  # sentences for the end of the summary
 
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.setup.loss, self.design)
+
     @property
     def has_rows(self) -> bool:
         return False
@@ -164,10 +181,10 @@ class Fit:
         raise EERMError(f"{_NO_ROWS} {_REFIT}")
 
     def column(self, name: str) -> Any:
-        """One of `residuals.COLUMNS`, for the used rows."""
+        """One of `COLUMNS`, for the used rows."""
         if self.by_row is None:
             raise EERMError("these results hold nothing about single rows. Use predict(data) on the data.")
-        if labels := classes.labels(self.setup.loss, name):
+        if labels := self.outcome.column_labels(name):
             return pd.DataFrame(self.by_row.columns[name], self.by_row.index, labels, copy=True)
         return pd.Series(self.by_row.columns[name], self.by_row.index, name=name, copy=True)
 
@@ -189,12 +206,7 @@ class Fit:
     @property
     def terms(self) -> dict[str, list[int]]:
         """For each term of the formula that has weights, their positions in `names`."""
-        features = self.design.features
-        sources = self.setup.loss.sources(len(features.names))
-        weights = {term: np.flatnonzero(np.isin(sources, at)).tolist() for term, at in features.terms.items()}
-        if isinstance(self.setup.loss, Ordinal):
-            del weights["Intercept"]  # thresholds differ, so there is no hypothesis that all are zero
-        return {term: at for term, at in weights.items() if at}
+        return self.outcome.terms
 
     def named(self, values: Any) -> pd.Series:
         """One value for each coefficient, under its name."""
@@ -261,7 +273,7 @@ class Fit:
     @property
     def signal_params(self) -> dict[Hashable, pd.Series]:
         pairs = zip(self.users, self.design.signals)
-        named = partial(classes.signal_names, self.setup.loss)
+        named = self.outcome.signal_names
         found = [pd.Series(user.params, named(signal.names), copy=True) for user, signal in pairs]
         if self.design.absorbed and self.point.guesses.ndim == 2:
             found = [

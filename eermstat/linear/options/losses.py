@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.quantiles import gathered, quantile
-from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.objective import class_risks  # noqa: F401  (registers its objective)
 from eermstat.core.objective.classes import Multinomial, Ordinal
@@ -23,6 +23,7 @@ NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard n
 NO_RESIDUAL = 1e-8  # beside the predictions, smaller residuals are too near rounding to set a scale
 HUBER_EFFICIENT = 1.345  # the delta, in standard deviations, that is 95% efficient under normal noise
 
+CLASS_FAMILIES = (Multinomial.name, Ordinal.name)
 _NAMED = FAMILIES | {each.name: each for each in (QuasiPoisson, NegativeBinomial, Multinomial, Ordinal, Cox)}
 _CLASSES: dict[str, Any] = {**LOSSES, **_NAMED, "statsmodels": FamilyWithLink}
 _OWN = {("Gaussian", "Identity"): "squared", ("Binomial", "Logit"): "binomial"}
@@ -101,31 +102,17 @@ def huber_delta(sample: Sample, geometry: Geometry) -> float:
     return HUBER_EFFICIENT * next((each for each in spreads if each > NO_RESIDUAL * whole), whole or 1.0)
 
 
-def check_response(loss: Loss, design: Design, sample: Sample) -> None:
-    response = design.response
-    if response.levels is not None and len(response.levels) > 2 and loss.ordinary:
+def completed(described: dict[str, Any], design: Design) -> dict[str, Any]:
+    """The loss as plain values, with what only the response can say."""
+    response, kind = design.response, described["kind"]
+    if response.survival and kind not in ("squared", Cox.name):
+        raise EERMError(f"{response.name} is fitted by Cox's model, so leave out family and loss.")
+    if response.survival:
+        return {"kind": Cox.name}
+    if kind == Cox.name:
+        raise EERMError("Cox's model needs the response Surv(time, event).")
+    if kind in CLASS_FAMILIES and response.levels is None:
         raise DataError(
-            f"the response {response.name} has {len(response.levels)} levels, and this model takes numbers or two "
-            "levels. Use family='multinomial' or 'ordinal', or compare it with one level, as in "
-            f"I({response.text} == {response.levels[0]!r})."
+            f"family={kind!r} takes one column of classes as the response, and not {response.name}."
         )
-    if response.trials and not (loss.classifies and loss.smooth):
-        raise DataError(f"{response.name} holds successes and failures, which needs family='binomial'.")
-    if design.exposure is not None and not loss.takes_exposure:
-        raise DataError(
-            f"exposure multiplies the mean, which needs a family with the log link, such as family='poisson'; the "
-            f"model's is {loss.name}. To weigh rows by it, pass weights={design.exposure!r}."
-        )
-    if not loss.requirement:
-        return
-
-    def outside(batch: Batch) -> Sums:
-        values = batch.response[~loss.allows(batch.response)]
-        return Sums((len(values), values[:1].tolist()))
-
-    count, examples = sample.sum(outside)
-    if count:
-        raise DataError(
-            f"for {loss.name} the response {response.name} must be {loss.requirement}; {count} of {sample.count} "
-            f"values are not, such as {examples[0]:g}."
-        )
+    return described | {"classes": response.levels} if kind in CLASS_FAMILIES else described

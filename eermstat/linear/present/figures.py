@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.classes import Multinomial
 from eermstat.core.path.stops import Stops
 from eermstat.errors import EERMError
 from eermstat.formula import Rows
 from eermstat.inputs import arguments
 from eermstat.linear.analysis.levels import SCALES, effect_curves
-from eermstat.linear.analysis.scores import Scorer
-from eermstat.linear.fit import classes
 from eermstat.linear.fit.coefficients import conf_int
+from eermstat.linear.fit.prediction import Predictor, collect_column
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.options.stops import lams_of
 from eermstat.linear.path import WITHOUT_INFINITE, Path, path_of, slope_scale
 from eermstat.linear.present import diagnostics
 from eermstat.linear.present.diagnostics import computed
-from eermstat.linear.present.outcomes import class_place, predicted_name, survival_plot
+from eermstat.linear.present.survival import survival_plot
 from eermstat.report import plots
 
 
@@ -61,7 +60,7 @@ def _along_path(kind: str, fit: Fit, ax: Any, standardise: bool = True) -> Any:
 
 def _risk_curve(fit: Fit, ax: Any, new: Any = None) -> Any:
     curve = fit.risk_curve
-    if curve is None or fit.setup.loss.name != "squared" or len(fit.user_names) > 1:
+    if curve is None or not fit.outcome.has_gaussian_curve or len(fit.user_names) > 1:
         raise EERMError("the Gaussian risk curve is for squared loss and one user; plot 'trade_off' instead.")
     eta = curve.grid(reaching=fit.entropy[0])
     held_out = None
@@ -78,39 +77,42 @@ def _predictions(fit: Fit, ax: Any, user: int | str = 0, level: Any = None) -> A
         raise EERMError(f"user must be a position or one of {fit.user_names}; got {user!r}.")
     at = fit.user_names.index(user) if isinstance(user, str) else user
     part = fit.design.signals[at]
+    place = fit.outcome.place_of(level)
     if len(part.variables) == 1:
         signal = computed(rows.frame(part.variables)).iloc[:, 0]
     else:
-        name, guess, origin = f"best guess from {part.text}", fit.point.guesses[..., at], fit.point.origin
-        guess = guess if guess.ndim == 1 else classes.guess_at(fit.setup.loss, guess, level)
-
-        def guessed(block: Any) -> Any:
-            batch = Batch.of(block)
-            rated = batch.rated_by(at)
-            return np.where(
-                True if rated is None else rated, origin + batch.columns_of(at).dot(guess), np.nan
-            )[:, None]
-
-        signal = computed(rows.collect(guessed, [name]))[name]
-        if (loss := fit.setup.loss).ordinary and loss.smooth:  # on the predictions' own scale
-            signal[:] = loss.mean(signal.to_numpy())
+        signal = _best_guess(fit, rows, at, place).rename(f"best guess from {part.text}")
     rated = signal.notna().to_numpy()
-    place = class_place(fit, level)
     fitted = _without_offset(fit, rows, place)[rated]
     erm = _without_offset(fit.erm, rows, place)[rated] if fit.erm else None
     ax = plots.predictions(
-        signal[rated], fitted.rename(f"predicted {predicted_name(fit, level)}"), erm, ax=ax
+        signal[rated], fitted.rename(f"predicted {fit.outcome.mean_name(place)}"), erm, ax=ax
     )
     return _noting_offset(fit, ax)
 
 
+def _best_guess(fit: Fit, rows: Rows, user: int, place: int) -> pd.Series:
+    """NaN in the rows that the user did not rate."""
+    outcome = fit.outcome
+    coefs = fit.point.guesses[..., user]
+    origin = fit.point.origin
+
+    def read(batch: Batch) -> Matrix:
+        guess = outcome.drawn_guess(origin + np.atleast_2d(batch.columns_of(user).dot(coefs)), place)
+        rated = batch.rated_by(user)
+        return (guess if rated is None else np.where(rated, guess, np.nan))[None]
+
+    return computed(collect_column(rows, read, "guess", None))
+
+
 def _without_offset(fit: Fit, rows: Rows, place: int) -> pd.Series:
-    scorer = Scorer.of(fit)
+    outcome = fit.outcome
+    predictor = Predictor(fit.point.origin, fit.point.predictor)
 
-    def predicted(block: Any) -> Any:
-        return scorer.predicted(scorer.linear(replace(Batch.of(block), offset=None)))[place][:, None]
+    def read(batch: Batch) -> Matrix:
+        return outcome.mean(predictor.eta(replace(batch, offset=None)))[[place]]
 
-    return computed(rows.collect(predicted, ["predicted"]))["predicted"]
+    return computed(collect_column(rows, read, "predicted", None))
 
 
 def _noting_offset(fit: Fit, ax: Any) -> Any:
@@ -128,14 +130,13 @@ def _effect(
     alpha: float = 0.05,
     data: Any = None,
 ) -> Any:
-    loss, name = fit.setup.loss, predicted_name(fit, level)
+    outcome = fit.outcome
+    place = outcome.place_of(level)
     if term is None:
         raise EERMError("plot('effect') needs term=, the name of a column among the features.")
-    which = arguments.choice("which", which or ("mean" if loss.smooth or loss.shifts else "linear"), SCALES)
+    which = arguments.choice("which", which or outcome.effect_scale, SCALES)
     fits = [fit] if fit.erm is None or fit.is_plain_erm else [fit, fit.erm]
-    label = "linear predictor" if which == "linear" and not loss.shifts else name
-    if isinstance(loss, Multinomial) and which == "linear":
-        label = f"log-odds of {loss.classes[class_place(fit, level)]} against {loss.classes[0]}"
+    label = outcome.linear_name(place) if which == "linear" else outcome.mean_name(place)
     curves = effect_curves(fits, term, which, level, alpha, data)
     return _noting_offset(fit, plots.effect(*curves, label=f"mean {label}", ax=ax))
 

@@ -56,7 +56,7 @@ def _typical_error(fit: Fit, at: int) -> float:
 
 def _anticipation(fit: Fit, at: int, user: str) -> str:
     given = "Knowing nothing" if user == "1" else f"Given {user}"
-    scale = "" if fit.setup.loss.shifts else " on the link scale"
+    scale = fit.outcome.scale_words
     typical, training = _typical_error(fit, at), np.sqrt(fit.point.cond_var[at])
     error = rounded(typical)
     if typical > 0:

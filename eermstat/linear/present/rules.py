@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from eermstat import rules
-from eermstat.core.objective.classes import ClassLoss
 from eermstat.errors import DataError
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
@@ -23,15 +22,10 @@ def summarise_in_rules(fit: Fit, data: Any, max_rules: int | None, **options: An
     frame = rows.frame(columns)
     if rows.lazy:
         frame = frame.sample(frac=min(1, MOST_LAZY_ROWS / rows.count), random_state=0).compute()
-    several = isinstance(fit.setup.loss, ClassLoss)
-    classifies = several or fit.setup.loss.classifies and not design.response.trials
-    labels = np.array(design.response.levels or (0, 1))
+    outcome = fit.outcome
 
     def black_box(new: pd.DataFrame) -> Any:
-        predicted = predictions(fit, new).to_numpy()
-        if several:
-            return labels[predicted.argmax(axis=1)]
-        return labels[(predicted > 0.5).astype(int)] if classifies else predicted
+        return outcome.decisions(np.atleast_2d(predictions(fit, new).to_numpy().T))
 
-    options = {"task": "classification" if classifies else "regression", **options}
+    options = {"task": outcome.task, **options}
     return rules.Explainer(black_box, frame, **options).summarize(max_rules=max_rules)

@@ -3,6 +3,7 @@
 There is a class for each kind of prediction. `scale_of` picks it, and the rest of the page is the same for all.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,14 +12,15 @@ from scipy.special import expit, ndtr
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.classes import ClassLoss, Ordinal
-from eermstat.core.objective.cox import Cox
-from eermstat.core.objective.losses import Absolute, Quantile
 from eermstat.core.objective.unabsorbed import surprises_of
 from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.responses.amounts import QuantileOutcome
+from eermstat.linear.responses.binary import ChanceOutcome, LabelOutcome
+from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
+from eermstat.linear.responses.times import SurvivalOutcome
 from eermstat.report.prose import percent, rounded, value_in_words
 
 
@@ -290,17 +292,20 @@ def _linear_error(fit: Fit, user: int) -> float:
     return float(np.exp(fit.new_rows[user].estimate))
 
 
-def scale_of(fit: Fit) -> AmountScale:
-    loss, plain = fit.setup.loss, AmountScale(fit)
-    if isinstance(loss, ClassLoss):
-        return RankScale(fit) if isinstance(loss, Ordinal) else ClassScale(fit)
-    if isinstance(loss, Cox):
-        return HazardScale(fit)
-    if isinstance(loss, Quantile | Absolute):
-        return QuantileScale(fit)
-    if not loss.classifies:
-        return plain
-    if not loss.smooth:
-        return VerdictScale(fit)
-    is_binary = fit.design.response.trials or np.isin(plain.outcomes()[0], (0, 1)).all()
+def _chance_or_share(fit: Fit) -> AmountScale:
+    is_binary = fit.design.response.trials or np.isin(AmountScale(fit).outcomes()[0], (0, 1)).all()
     return ChanceScale(fit) if is_binary else ShareScale(fit)
+
+
+SCALES: dict[type, Callable[[Fit], AmountScale]] = {
+    QuantileOutcome: QuantileScale,
+    ChanceOutcome: _chance_or_share,
+    LabelOutcome: VerdictScale,
+    MultinomialOutcome: ClassScale,
+    OrdinalOutcome: RankScale,
+    SurvivalOutcome: HazardScale,
+}
+
+
+def scale_of(fit: Fit) -> AmountScale:
+    return SCALES.get(type(fit.outcome), AmountScale)(fit)

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.inference.entropy import entropy
-from eermstat.core.objective.losses import Squared
 from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present import outcomes, patterns, shown, wording
+from eermstat.linear.present import patterns, shown, wording
 from eermstat.linear.present.findings import findings
 from eermstat.report import Facts, Note, Summary, Table
 
@@ -34,7 +33,7 @@ def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None)
         Note(" ".join(findings(fit))),
         Note(" ".join(wording.caveats(fit))),
     ]
-    return Summary(f"EERM results: {wording.loss(fit)}", sections)
+    return Summary(f"EERM results: {fit.outcome.title}", sections)
 
 
 def _header(fit: Fit) -> Facts:
@@ -45,16 +44,16 @@ def _header(fit: Fit) -> Facts:
         items.append(("With", ", ".join(setup.terms)))
     if zeros := _zeros(fit):
         items.append(("At zero", f"{len(zeros):,} of {setup.lasso_slopes:,} slopes, which are not listed"))
-    items += outcomes.facts(fit)
+    if fit.survival is not None:
+        items += [("Events", fit.survival.events), ("Concordance", fit.survival.concordance)]
+    items += fit.outcome.facts()
     if design.left_out:
         items.append(("Left out of .", ", ".join(map(str, design.left_out))))
     if design.weights is not None:
         items.append(("Weights", str(design.weights)))
     if design.freq_weights is not None:
         items.append(("Frequencies", str(design.freq_weights)))
-    explained = "Deviance explained" if setup.loss.is_deviance else "Loss explained"
-    explained = "R-squared" if isinstance(setup.loss, Squared) else explained
-    explained += " past known" if design.known else ""
+    explained = fit.outcome.explained_name + (" past known" if design.known else "")
     items += shown.facts(fit)
     figures: list[tuple[str, Any]] = [
         ("Rows used", fit.setup.nobs),
@@ -168,7 +167,7 @@ def _bounds(fit: Fit) -> Table:
 
 
 def _curve(fit: Fit) -> Iterator[Table]:
-    plain = isinstance(fit.setup.loss, Squared) and not fit.setup.terms and len(fit.users) == 1
+    plain = fit.outcome.has_gaussian_curve and not fit.setup.terms and len(fit.users) == 1
     curve = fit.risk_curve
     if (
         curve is None

@@ -1,7 +1,6 @@
 """A fit in plain words, for the summary and the report page."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import numpy as np
 
@@ -16,14 +15,6 @@ def _listed(values: object) -> str:
 
 def cost_name(fit: Fit) -> str:
     return "risk + penalty" if fit.point.penalty else "risk"
-
-
-def loss(fit: Fit) -> str:
-    found = fit.setup.loss
-    if found.is_deviance:
-        return "Cox's model" if fit.design.response.survival else f"{found.name} family"
-    parameters = [f"{name} = {value:.4g}" for name, value in asdict(found).items()]
-    return ", ".join([f"{found.name} loss", *parameters])
 
 
 def program(fit: Fit) -> str:

@@ -1,4 +1,4 @@
-"""What a Cox fit says beyond its weights: the baseline hazard, survival curves, concordance and residuals."""
+"""What a Cox fit says beyond its weights: the baseline hazard, survival curves and concordance."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.data.sample import Sample
 from eermstat.core.objective.concordance import concordance
 from eermstat.core.objective.cox import CoxObjective, FollowUp
-from eermstat.core.objective.losses import TINY
 from eermstat.core.objective.risk_sets import SAME_TIME
-from eermstat.core.objective.risks import RowLoss
 from eermstat.formula import Design
 from eermstat.inputs import arguments
 from eermstat.inputs.memory import check_memory
@@ -80,15 +78,3 @@ def strata_of(design: Design, data: Any) -> Vector:
     return (
         design.variables(data, replace(design.features, evaluated=numbers)).iloc[:, 0].cat.codes.to_numpy(int)
     )
-
-
-def residuals(name: str, rows: RowLoss, mean_weight: float, batch: Batch) -> Vector:
-    """The martingale residual, or R's deviance residual, or the first over the root of the expected events."""
-    (_, martingale, expected), event = rows(batch), batch.response[:, 1]
-    if name == "resid":
-        return martingale
-    expected = np.maximum(expected, TINY)
-    squares = (
-        -2 * (martingale + event * np.log(expected)) if name == "resid_deviance" else martingale**2 / expected
-    )
-    return np.sign(martingale) * np.sqrt(mean_weight * batch.weigh(np.maximum(squares, 0)))

@@ -1,0 +1,109 @@
+"""Times to an event, under Cox's model. A prediction is the hazard, relative to that of the mean training row."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.objective.concordance import concordance
+from eermstat.core.objective.cox import FollowUp
+from eermstat.core.objective.losses import TINY
+from eermstat.core.objective.risks import RowLoss
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Rows
+from eermstat.inputs.memory import check_memory
+from eermstat.linear.responses import bins
+from eermstat.linear.responses.outcome import Outcome, Statistics, cases_of, signed_root
+from eermstat.linear.responses.positive import PositiveOutcome
+from eermstat.linear.responses.survival import SurvivalFigures
+
+COX_COPIES = 5  # of the rows' features, which a Cox fit with its errors holds at once
+
+
+class SurvivalOutcome(PositiveOutcome):
+    residual_scale = "linear"
+    log_likelihood = Outcome.log_likelihood
+
+    def check_model(self, rows: Rows, sample: Sample) -> None:
+        design = self.design
+        if rows.lazy:
+            raise DataError(
+                "Cox's model compares each event with all rows still at risk, so it needs them in memory and not in a "
+                "Dask frame. Call .compute() on the columns that the formula uses."
+            )
+        if len(design.features.names) == 1:
+            raise EERMError("Cox's model has no intercept, so it needs at least one feature.")
+        floats = COX_COPIES * rows.count * min(len(design.features.names), rows.count)
+        check_memory(floats, "Cox's model of these rows", "Drop terms, or fit a sample of the rows")
+        if not sample.sum(lambda batch: np.count_nonzero(batch.response[:, 1])):
+            raise DataError(
+                f"{design.response.name} has no event in the {rows.count:,} rows that are used: every time is "
+                "censored, so there is nothing to fit. An event is TRUE, or 1 beside 0, or 2 beside 1."
+            )
+        self._require_intercept("the baseline hazard takes the intercept's place")
+
+    def drawn_guess(self, guesses: Matrix, place: int) -> Vector:
+        return guesses[0]
+
+    def residuals(self, name: str, rows: RowLoss, batch: Batch, mean_weight: float) -> Matrix:
+        """The martingale residual, or R's deviance residual, or the first over the root of the expected events."""
+        _, martingale, expected = rows(batch)
+        if name == "resid":
+            return martingale[None]
+        expected = np.maximum(expected, TINY)
+        if name == "resid_deviance":
+            squares = -2 * (martingale + batch.response[:, 1] * np.log(expected))
+        else:
+            squares = martingale**2 / expected
+        return signed_root(martingale, mean_weight * batch.weigh(squares))
+
+    def survival_figures(self, objective: Any, v: Vector) -> SurvivalFigures:
+        return SurvivalFigures.of(objective, v)
+
+    @property
+    def measures(self) -> list[str]:
+        return ["concordance"]
+
+    def errors(self, batch: Batch, eta: Matrix) -> dict[str, Vector]:
+        return {}
+
+    @property
+    def statistics(self) -> Statistics:
+        return {"risk": _partial_deviance, "concordance": _concordance}
+
+    def ranked(self, batch: Batch, eta: Matrix) -> Matrix:
+        return np.vstack([batch.response.T, eta, np.ones(len(batch)) * batch.units()])
+
+    def observations(self, batch: Batch, eta: Matrix, place: int, mean_weight: float) -> bins.Observations:
+        """The linear predictor, and the whole response. Calibration needs a time before it can use them."""
+        return bins.Observations(eta[0], batch.response.T, batch.weigh(np.ones(len(batch))), cases_of(batch))
+
+    @property
+    def title(self) -> str:
+        return "Cox's model"
+
+    def facts(self) -> Iterator[tuple[str, Any]]:
+        yield "Ties", "Efron"
+        for number in self.design.response.survival[1:]:
+            yield "Strata", len(self.design.evaluated[number].levels or ())
+
+    def mean_name(self, place: int) -> str:
+        return "relative hazard"
+
+
+def _follow_up(table: Matrix) -> FollowUp:
+    """Each fold's rows have risk sets of their own."""
+    weights, copies, fold, time, event, stratum, eta, _ = table
+    strata = stratum * (fold.max() + 1) + fold
+    return FollowUp(time, event > 0, strata, weights, copies, 0 * eta, np.arange(len(eta)), eta[:, None])
+
+
+def _partial_deviance(table: Matrix) -> float:
+    return float(_follow_up(table).deviances()[0] / (table[0] @ table[-1]))
+
+
+def _concordance(table: Matrix) -> float:
+    rows = _follow_up(table)
+    return concordance(*rows[:4], rows.x[:, 0]) if rows.event.any() else np.nan
