@@ -27,7 +27,7 @@ ORDER = {
     "eermstat.report": "formats plots pages",
     "eermstat.rules": "language logic blackbox causal search local summary questions audit",
     "eermstat.rules.language": "conditions",
-    "eermstat.linear": "options fit analysis present",
+    "eermstat.linear": "responses options fit analysis present",
     "eermstat.trees": "growth",
 }
 
