@@ -30,6 +30,7 @@ from eermstat.rules.summary.options import ClassWeight, Rules, SummaryOptions
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 REASON_QUERIES = 5_000  # for one row
 BATCH_CELLS = 1_000
+RESERVE = 10  # a summary leaves one query in this many for explanations
 
 Names = Iterable[str] | str
 
@@ -66,7 +67,8 @@ class Explainer:
     learn_relations : bool
         Also learn such `relations` from the data. Queries and advice keep to them.
     max_queries : int, optional
-        A cap on the rows put to the black box for the pool, which takes at most half, and for explanations.
+        A cap on all the rows that are put to the black box. The pool takes about half at once. The first summary
+        takes what is then left, but for a tenth of the cap, which stays for explanations.
     holdout : float
         The share of the rows that is kept from every search, to measure fidelity and test the rules.
     random_state : int, Generator or None
@@ -112,11 +114,8 @@ class Explainer:
         space = query_space(space_of(data, concepts, remove), derived, feasible, learn_relations)
         self.black_box = BlackBox(black_box, data if space.reader is None else None, threshold)
         self.black_box.derived = space.derived if isinstance(space, PossibleSpace) else None
-        reading, budget = (
-            Reading(task, order, linear, holdout, groups),
-            self.max_queries and self.max_queries // 2,
-        )
-        self._labelling = Labelling(self.black_box, space, reading, budget, self._seed, progress)
+        reading = Reading(task, order, linear, holdout, groups)
+        self._labelling = Labelling(self.black_box, space, reading, self.max_queries, self._seed, progress)
         self._records, self._pool = self._labelling.records, self._labelling.pool
         self.task = self._pool.scale.task
         self._spent = self.queries  # of max_queries; questions put to a summary spend none
@@ -275,7 +274,7 @@ class Explainer:
     ) -> RuleSummary:
         """A few rules that describe the whole black box.
 
-        The first ordered list of a table asks about three times as many copies again, unless queries are capped.
+        The first ordered list of a table asks about three times as many copies again.
 
         Parameters
         ----------
@@ -299,7 +298,13 @@ class Explainer:
         options = SummaryOptions.of(
             self._pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
         )
-        summary, box = compose(self._labelling.material(), options, self._seed, self.progress), self.black_box
+        box = self.black_box
+        before = self.queries
+        spare = (
+            0 if self.max_queries is None else self.max_queries - self.max_queries // RESERVE - self._spent
+        )
+        summary = compose(self._labelling.material(spare), options, self._seed, self.progress)
+        self._spent += self.queries - before
         return RuleSummary(**vars(replace(summary, queries=self.queries, black_box=box, model_name=box.name)))
 
     def __repr__(self) -> str:

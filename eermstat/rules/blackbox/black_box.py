@@ -27,7 +27,6 @@ from eermstat.rules.language.decisions import as_decisions, ordered_levels, rank
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import roundest
 
-BLOCK = 20_000  # the most rows in one call
 BANDS = 5  # into which local rules cut a numeric decision
 
 
@@ -156,8 +155,8 @@ class BlackBox:
 
     def ask(self, space: Space, rows: Ints, progress: bool = False) -> pd.Series:
         """The decisions for coded ``rows``."""
-        starts = track(range(0, len(rows), BLOCK), "asking the black box", progress)
-        blocks = [self(space.inputs(rows[start : start + BLOCK])) for start in starts]
+        starts = track(range(0, len(rows), space.batch), "asking the black box", progress)
+        blocks = [self(space.inputs(rows[start : start + space.batch])) for start in starts]
         return pd.concat(blocks, ignore_index=True)
 
 

@@ -1,9 +1,8 @@
 """From data and a black box to what searches work on: labelled records, and a pool of perturbed copies."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
 from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
 from eermstat.rules.blackbox.derived import Compute
+from eermstat.rules.blackbox.memory import Memory
 from eermstat.rules.blackbox.people import people_of
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.possible_space import PossibleSpace
@@ -29,6 +29,7 @@ REAL_ROWS = 50_000  # the most real rows in a pool with copies; of records alone
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 SMALLEST_POOL = 15_000
 OBSERVATIONS = (10_000, 20_000)  # for BIC, a pool counts as five times its real rows, within this range
+DRAWS = 5  # of copies in a round: a copy that was asked before costs nothing, so another takes its turn
 ASKED_TWICE = 200
 SAME_NUMBER = 1e-4  # of the answers' size: single precision differs by less from one batch to another
 
@@ -100,80 +101,123 @@ def _effective_rows(pool: Pool, people: Ints) -> int:
 def recorded(space: Space, decisions: Any, reading: Reading, rng: np.random.Generator) -> Material:
     """The material of records alone, where the black box cannot be asked."""
     decided = as_decisions(decisions, space.data.index)
-    records = Records.split(Cells(space.data), decided, reading.holdout, reading.groups)
-    scale, fitting = reading.scale(decided), records.fitting(2 * REAL_ROWS, rng)
-    pool = Pool(
-        space, space.rows[fitting], scale.values(decided)[fitting], scale, len(fitting), reading.linear
-    )
+    groups = None if reading.groups is None else people_of(reading.groups, Cells(space.data))
+    records = Records.split(Cells(space.identities()), decided, reading.holdout, groups)
+    scale = reading.scale(decided)
+    fitting = records.fitting(2 * REAL_ROWS, rng)
+    values = scale.values(decided)[fitting]
+    space = space.learned(space.rows[fitting], scale.labels(values), rng)
+    records = replace(records, cells=Cells(space.data))
+    pool = Pool(space, space.rows[fitting], values, scale, len(fitting), reading.linear)
     people = records.people[fitting]
     return Material(records, pool, lambda: pool, _effective_rows(pool, people), people)
+
+
+class _Asked(NamedTuple):
+    """Real rows and then copies, their answers, and the space that has learned from them."""
+
+    space: Space
+    rows: Ints
+    answers: pd.Series
 
 
 class Labelling:
     """Asks a black box about the real rows, and then about copies of those that are not held out.
 
-    It asks at most ``budget`` times, or with None as often as the pool needs.
+    No row is asked twice, but for a check that the answers repeat. Under the user's ``cap`` on queries, the first
+    `pool` takes about half, and `material` may spend more. Without one, the space's own budget applies.
     """
 
     def __init__(
-        self,
-        black_box: BlackBox,
-        space: Space,
-        reading: Reading,
-        budget: int | None,
-        seed: int,
-        progress: bool,
+        self, black_box: BlackBox, space: Space, reading: Reading, cap: int | None, seed: int, progress: bool
     ) -> None:
-        self.black_box, self.space, self.reading, self.progress = black_box, space, reading, progress
-        self._rng = rng = np.random.default_rng(seed)
-        n_rows = len(space.rows)
-        asked = np.sort(rng.permutation(n_rows)[: None if budget is None else budget // 2])
-        cells = Cells(space.data)
-        groups = None if reading.groups is None else people_of(reading.groups, cells)[asked]
-        decisions = black_box.ask(space, space.rows[asked], progress)
-        reading.scale(decisions)  # decisions that cannot be read are refused before the pool is paid for
-        self.records = Records.split(cells.take(asked), decisions, reading.holdout, groups)
-        twice = ASKED_TWICE if budget is None else min(ASKED_TWICE, budget // 20)
-        _check_repeatable(black_box, space, space.rows[asked], decisions, twice)
+        self.black_box = black_box
+        self.reading = reading
+        self.progress = progress
+        self._rng = np.random.default_rng(seed)
+        self._memory = Memory()
+        self._capped = cap is not None
+        budget = cap or space.budget
+
+        asked = np.sort(self._rng.permutation(len(space.rows))[: budget and budget // 2])
+        self._decisions = self._ask(space, space.rows[asked])
+        reading.scale(
+            self._decisions
+        )  # decisions that cannot be read are refused before the pool is paid for
+        groups = None if reading.groups is None else people_of(reading.groups, Cells(space.data))[asked]
+        records = Records.split(
+            Cells(space.identities()).take(asked), self._decisions, reading.holdout, groups
+        )
+        twice = ASKED_TWICE if budget is None else min(ASKED_TWICE, budget // 40)
+        _check_repeatable(black_box, space, space.rows[asked], self._decisions, twice)
 
         room = max(POOL_CELLS // space.rows.shape[1], SMALLEST_POOL)
-        fitting = self.records.fitting(min(REAL_ROWS, room), rng)
-        self._real, self._decisions = space.rows[asked[fitting]], decisions
-        n_copies = min(COPIES, room, COPIES if budget is None else budget - black_box.queries)
-        copies = self._copies(n_copies if space.changeable else 1)
-        self._answers = pd.concat(
-            [decisions.iloc[fitting], black_box.ask(space, copies, progress)], ignore_index=True
-        )
-        self.pool = self._pool(np.concatenate([self._real, copies]), self._answers)
-        # Texts and objects are dear to copy, and a cap on queries says that the black box is dear to ask.
-        self._more = MORE_COPIES * n_copies if budget is None and space.reader is None else 0
+        fitting = records.fitting(min(REAL_ROWS, room), self._rng)
+        self._real = space.rows[asked[fitting]]
+        self._n_copies = min(COPIES, room) if space.changeable else 0
+        limit = budget if cap is None else max(cap // 2, black_box.queries + cap // 10)
+        real = self._learned(space, self._real, self._decisions.iloc[fitting])
+        self._first = self._with_copies(real, self._n_copies, limit)
+        self._large: _Asked | None = None
+        self.pool = self._pool(self._first)
+        self.records = replace(records, cells=Cells(self.pool.space.data).take(asked))
+        self._asked = asked
 
-    def _copies(self, n: int) -> Ints:
+    def _ask(self, space: Space, rows: Ints) -> pd.Series:
+        return self._memory.recall(
+            space.keys(rows), lambda new: self.black_box.ask(space, rows[new], self.progress)
+        )
+
+    def _scale(self, answers: pd.Series) -> OutcomeScale:
+        return self.reading.scale(pd.concat([self._decisions, answers], ignore_index=True))
+
+    def _learned(self, space: Space, rows: Ints, answers: pd.Series) -> _Asked:
+        scale = self._scale(answers)
+        return _Asked(space.learned(rows, scale.labels(scale.values(answers)), self._rng), rows, answers)
+
+    def _copies(self, space: Space, n: int) -> Ints:
         """Perturbed copies, as nearly as many of each real row as of any other."""
         copies = self._real[self._rng.permutation(np.resize(self._rng.permutation(len(self._real)), n))]
-        for _ in range(self.space.generations):
-            copies = self.space.copies(copies, self._real, self._rng)
+        for _ in range(space.generations):
+            copies = space.copies(copies, self._real, self._rng)
         return copies
 
-    def _pool(self, rows: Ints, answers: pd.Series) -> Pool:
-        scale = self.reading.scale(pd.concat([self._decisions, answers], ignore_index=True))
-        return Pool(self.space, rows, scale.values(answers), scale, len(self._real), self.reading.linear)
+    def _with_copies(self, asked: _Asked, n_copies: int, limit: int | None) -> _Asked:
+        """``asked`` with up to ``n_copies`` in all, as long as the black box's queries stay within ``limit``."""
+        for rounds_left in range(asked.space.rounds, 0, -1):
+            space, rows, answers = asked
+            queries = self.black_box.queries
+            stop = np.inf if limit is None else queries + (limit - queries) // rounds_left
+            size = len(rows) + (len(self._real) + n_copies - len(rows)) // rounds_left
+            for _ in range(DRAWS):
+                if (n := int(min(size - len(rows), stop - self.black_box.queries))) > 0:
+                    copies = self._copies(space, n)
+                    rows = np.concatenate([rows, copies])
+                    answers = pd.concat([answers, self._ask(space, copies)], ignore_index=True)
+            if len(rows) > len(asked.rows):
+                asked = self._learned(space, rows, answers)
+        return asked
 
-    @cached_property
-    def _large(self) -> tuple[Ints, pd.Series]:
-        copies = self._copies(self._more)
-        answers = pd.concat(
-            [self._answers, self.black_box.ask(self.space, copies, self.progress)], ignore_index=True
-        )
-        return np.concatenate([self.pool.rows, copies]), answers
+    def _pool(self, asked: _Asked) -> Pool:
+        scale = self._scale(asked.answers)
+        values = scale.values(asked.answers)
+        return Pool(asked.space, asked.rows, values, scale, len(self._real), self.reading.linear)
 
-    def large(self) -> Pool:
+    def _large_pool(self, limit: int | None = None) -> Pool:
         """The pool with further copies. The black box is asked about them once, when they are first needed."""
-        return self._pool(*self._large) if self._more else self.pool
+        if self._large is None:
+            # A kind of input that has a budget is dear to copy, too.
+            times = 1 + MORE_COPIES if self.pool.space.budget is None else 1
+            self._large = self._with_copies(self._first, times * self._n_copies, limit)
+        return self._pool(self._large)
 
-    def material(self) -> Material:
-        observations = min(len(self.pool), int(np.clip(5 * self.pool.n_real, *OBSERVATIONS)))
-        return Material(self.records, self.pool, self.large, max(observations, 2))
+    def material(self, spare: int = 0) -> Material:
+        """What a summary is made from. Under a cap, the first call spends up to ``spare`` queries on copies."""
+        pool = self._large_pool(self.black_box.queries + spare) if self._capped else self.pool
+        is_final = self._capped or pool.space.budget is not None
+        observations = min(len(pool), int(np.clip(5 * pool.n_real, *OBSERVATIONS)))
+        records = replace(self.records, cells=Cells(pool.space.data).take(self._asked))
+        return Material(records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2))
 
 
 def _check_repeatable(black_box: BlackBox, space: Space, rows: Ints, decisions: pd.Series, most: int) -> None:

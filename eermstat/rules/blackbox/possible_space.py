@@ -15,6 +15,7 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.rules.blackbox.derived import Compute, call_on_rows, declare_derived, learn_derived, recompute
 from eermstat.rules.blackbox.exclusions import ExclusionTable, learn_exclusions
+from eermstat.rules.blackbox.memory import Keys, row_keys
 from eermstat.rules.blackbox.one_hot import OneHot, one_hot_groups
 from eermstat.rules.blackbox.people import repeated_rows
 from eermstat.rules.blackbox.space import Space
@@ -137,6 +138,17 @@ class PossibleSpace(Space):
 
     def frame(self, rows: Ints) -> pd.DataFrame:
         return self._build(rows)[0]
+
+    def keys(self, rows: Ints) -> Keys:
+        """A row's origin matters only through the derived columns that it leaves as they were."""
+        codes = self.table_codes(rows).astype(np.int64)
+        if self.derived:
+            frame = self.frame(rows)
+            for place in (self.places[one.column] for one in self.derived):
+                codes[:, place] = pd.util.hash_pandas_object(frame.iloc[:, place], index=False).astype(
+                    np.int64
+                )
+        return row_keys(codes)
 
     def possible(self, rows: Ints) -> Mask:
         homes = self.homes[rows[:, -1]]

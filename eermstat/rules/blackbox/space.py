@@ -7,8 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from eermstat.rules.blackbox.memory import Keys, row_keys
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition
+
+BLOCK = 20_000  # the most rows of a table in one call to the black box
 
 
 class Space(ABC):
@@ -23,6 +26,9 @@ class Space(ABC):
     numeric: Sequence[str] = ()
     changeable = True
     generations = 1  # how many times over the pool's rows are copied
+    budget: int | None = None  # the queries that a pool may cost, unless the user sets a cap
+    batch = BLOCK
+    rounds = 1  # in which the copies are made; the space learns from each
     reader: Callable[[Any], pd.DataFrame] | None = None
 
     @abstractmethod
@@ -36,6 +42,21 @@ class Space(ABC):
     def inputs(self, rows: Ints) -> Any:
         """The rows as the black box takes them."""
         return self.frame(rows)
+
+    def keys(self, rows: Ints) -> Keys:
+        """A number for each row. Rows that share one are the same to the black box."""
+        return row_keys(rows)
+
+    def identities(self) -> pd.DataFrame:
+        """The real rows, in a form that shows which are copies of each other."""
+        return self.data
+
+    def learned(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
+        """The space once it has seen the numbered outcomes of ``rows``: first real ones, and then copies too.
+
+        No held-out row is among them. A space may use them to choose its concepts, and what to copy.
+        """
+        return self
 
     def possible(self, rows: Ints) -> Mask:
         """Which rows can exist. The black box is asked about no others."""

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from eermstat.inputs.arguments import Seed, generator, whole_number
-from eermstat.rules.blackbox.black_box import BLOCK, BlackBox
+from eermstat.rules.blackbox.black_box import BlackBox
 from eermstat.rules.blackbox.derived import Derived, learn_derived, recompute
 from eermstat.rules.blackbox.one_hot import one_hot_groups
+from eermstat.rules.blackbox.space import BLOCK
 from eermstat.rules.causal.arguments import Ask, columns_of, names, response
 from eermstat.rules.causal.reweighting import NoOverlapError
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask

@@ -119,8 +119,9 @@ def test_queries_are_counted_and_capped(people, planted):
     explainer = rules.Explainer(
         lambda rows: asked.append(len(rows)) or planted(rows), people(), max_queries=1000
     )
-    assert explainer.queries == sum(asked) == 500
-    assert explainer.explain(people(1), max_queries=40).queries == sum(asked) - 500 <= 40
+    pool = explainer.queries
+    assert 500 <= pool == sum(asked) <= 625
+    assert explainer.explain(people(1), max_queries=40).queries == sum(asked) - pool <= 40
     explainer.explain_all(people(10), method="anchor")
     assert explainer.queries == sum(asked) <= 1000
     with pytest.raises(BlackBoxError, match="max_queries=1000"):
