@@ -12,11 +12,11 @@ from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
 from eermstat.rules.blackbox.labelling import Labelling, Material, Reading, query_space, run_seed, space_of
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Ints, to_numbers
-from eermstat.rules.language.decisions import choose_task
+from eermstat.rules.language.tasks import CLASSIFICATION, ClassWeight, choose_task
 from eermstat.rules.rule_summary import RuleSummary
 from eermstat.rules.summary.changes import SAME
 from eermstat.rules.summary.composition import compose
-from eermstat.rules.summary.options import ClassWeight, SummaryOptions
+from eermstat.rules.summary.options import SummaryOptions
 
 ALREADY = 0.03  # what it costs a rule for "a to b" to cover a row that had b before; any other error costs 1
 PROBED = 1_000  # rows from which the kind of decision is told
@@ -83,7 +83,7 @@ def _of_changes(material: Material, difference: Difference) -> Material:
     """The material of numbered pairs, with changes for its outcomes."""
     large = material.large()
     pairs = list(difference.pairs)
-    scale = ChangeScale("classification", [SAME, *sorted({_name(*pair) for pair in pairs} - {SAME})], pairs)
+    scale = ChangeScale(CLASSIFICATION, [SAME, *sorted({_name(*pair) for pair in pairs} - {SAME})], pairs)
 
     def relabelled(pool: Pool) -> Pool:
         numbers = np.array(pool.scale.outcomes, dtype=float)[pool.labels]
@@ -142,7 +142,7 @@ def compare(
         threshold if isinstance(threshold, tuple | list) and len(threshold) == 2 else (threshold, threshold)
     )
     boxes = [BlackBox(model, like, cut) for model, cut in zip((old, new), cuts)]
-    numeric = "regression" in [choose_task(box.ask(space, space.rows[:PROBED]), task) for box in boxes]
+    numeric = any(choose_task(box.ask(space, space.rows[:PROBED]), task).numeric for box in boxes)
     difference = Difference(boxes[0], boxes[1], numeric)
     asked = BlackBox(difference if numeric else difference.numbered)
     reading = Reading("regression" if numeric else "classification", holdout=holdout, groups=groups)

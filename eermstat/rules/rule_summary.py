@@ -17,7 +17,7 @@ from eermstat.rules.audit.result import Audit
 from eermstat.rules.blackbox.concept_space import Concepts
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Mask
-from eermstat.rules.language.decisions import as_decisions, ordered_levels
+from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.typos import check_levels, check_outcome
 from eermstat.rules.questions.about import about
 from eermstat.rules.questions.drivers import drivers
@@ -103,7 +103,7 @@ class RuleSummary(FittedRules):
         for outcome in bare.levels if levels is None else ():
             check_outcome(outcome, decided)
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
-        ordered = replace(bare, levels=ordered_levels(decided, bare.task, levels))
+        ordered = replace(bare, levels=bare.task.levels(decided, levels))
         return ordered.measured(Records(cells, decided, tested, linked_rows(cells, groups)))
 
     def to_json(self, path: str | Path | None = None) -> str:

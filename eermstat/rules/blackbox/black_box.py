@@ -23,9 +23,10 @@ from eermstat.rules.blackbox.declarations import (
 from eermstat.rules.blackbox.derived import Derived
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Floats, Ints, is_sparse, to_numbers
-from eermstat.rules.language.decisions import as_decisions, ordered_levels, ranks
+from eermstat.rules.language.decisions import as_decisions, ranks
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import roundest
+from eermstat.rules.language.tasks import CLASSIFICATION, Task
 
 BANDS = 5  # into which local rules cut a numeric decision
 
@@ -164,13 +165,13 @@ class BlackBox:
 class OutcomeScale:
     """The outcomes of local rules, numbered: the classes, or for regression a few bands of values."""
 
-    task: str
+    task: Task
     outcomes: list[Any]
 
     @classmethod
-    def learn(cls, decisions: pd.Series, task: str, order: Sequence[Level] | None) -> "OutcomeScale":
-        if task != "regression":
-            return cls(task, ordered_levels(decisions, task, order))
+    def learn(cls, decisions: pd.Series, task: Task, order: Sequence[Level] | None) -> "OutcomeScale":
+        if not task.numeric:
+            return cls(task, task.levels(decisions, order))
         distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
         share = counts.cumsum()[:-1] / counts.sum()
         windows = np.searchsorted(share, (np.arange(1, BANDS)[:, None] + [-0.2, 0.2]) / BANDS)
@@ -182,30 +183,37 @@ class OutcomeScale:
 
     def including(self, decisions: pd.Series) -> "OutcomeScale":
         """The scale with any class that it had not met."""
-        new = [level for level in ordered_levels(decisions, "classification") if level not in self.outcomes]
+        new = [level for level in CLASSIFICATION.levels(decisions) if level not in self.outcomes]
         return OutcomeScale(self.task, self.outcomes + new)
 
     def values(self, decisions: pd.Series) -> Floats:
         """The decisions as numbers: themselves, or the numbers of their classes."""
-        if self.task == "regression":
+        if self.task.numeric:
             return to_numbers(decisions)
         return ranks(decisions, self.outcomes).astype(float)
 
     def labels(self, values: Floats) -> Ints:
         """The number of each value's outcome."""
-        if self.task == "regression":
+        if self.task.numeric:
             return np.searchsorted([band.high for band in self.outcomes], values, side="right")
         return values.astype(np.intp)
 
     def costs(self) -> Floats:
         """What it costs to predict each class (a row) for each of the `values` (a column)."""
-        numbers = np.arange(len(self.outcomes))
-        apart = np.abs(numbers - numbers[:, None])
-        return (apart if self.task == "ordinal" else apart > 0).astype(float)
+        return self.task.costs(len(self.outcomes))
+
+    def responses(self, values: Floats, most: int) -> Floats:
+        """What conditions should tell apart: the number, or each of the ``most`` commonest classes, a row for each."""
+        if self.task.numeric:
+            return values[None]
+        counts = np.bincount(self.labels(values))
+        present = np.count_nonzero(counts)
+        commonest = np.argsort(-counts, kind="stable")[: 1 if present == 2 else min(present, most)]
+        return (self.labels(values) == commonest[:, None]).astype(float)
 
     def number(self, outcome: Outcome) -> int:
         """The number of a class, or of the band that holds a value."""
-        if self.task == "regression" and isinstance(outcome, int | float):
+        if self.task.numeric and isinstance(outcome, int | float):
             return int(self.labels(np.array([outcome]))[0])
         for place, known in enumerate(self.outcomes):
             if known == outcome or str(known) == str(outcome):

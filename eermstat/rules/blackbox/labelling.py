@@ -21,7 +21,8 @@ from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.language.cells import Cells, Ints, are_texts, to_numbers
-from eermstat.rules.language.decisions import as_decisions, choose_task
+from eermstat.rules.language.decisions import as_decisions
+from eermstat.rules.language.tasks import choose_task
 
 COPIES = 50_000
 MORE_COPIES = 3  # times as many again for an ordered list, whose rules then depend less on chance
@@ -91,7 +92,7 @@ class Material:
 
 def _effective_rows(pool: Pool, people: Ints) -> int:
     """The rows over their design effect: the variance of a total by people, against that by rows."""
-    values = pool.values if pool.scale.task != "classification" else pool.labels == pool.common[0]
+    values = pool.values if pool.scale.task.ordered else pool.labels == pool.common[0]
     centred = values - values.mean()
     by_person = np.bincount(people, centred)
     effect = by_person @ by_person / (centred @ centred) if centred.any() else 1

@@ -15,6 +15,7 @@ from eermstat.rules.language.cells import Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, inequality
 
 REAL_SAMPLE = 10_000
+MOST_RESPONSES = 10  # the commonest classes, which the vocabulary is made to tell apart
 
 
 class Pool:
@@ -72,10 +73,7 @@ class Pool:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """Conditions that each select different rows, the simplest first."""
-        if self.scale.task == "regression":
-            targets = self.values[None]
-        else:
-            targets = (self.labels == self.common[: 1 if len(self.common) == 2 else 10, None]).astype(float)
+        targets = self.scale.responses(self.values, MOST_RESPONSES)
         targets = targets - targets.mean(axis=1, keepdims=True)
         targets /= np.sqrt((targets**2).mean(axis=1).sum()) or 1
         found = self.space.conditions(self.cells, targets)

@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError, EERMError
-from eermstat.inputs.levels import Level, plain_scalar, sort_levels
-from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Mask, to_numbers
+from eermstat.errors import DataError
+from eermstat.inputs.levels import Level, plain_scalar
+from eermstat.rules.language.cells import Cells, Ints, Mask, to_numbers
 from eermstat.rules.language.outcomes import Band, Outcome
-
-TASKS = ("classification", "ordinal", "regression")
-MAX_CLASSES = 100
-MANY_VALUES = 20
 
 
 def _reordered(theirs: pd.Index, ours: pd.Index) -> bool:
@@ -50,47 +46,6 @@ def as_decisions(values: Any, rows: int | pd.Index, source: str = "decisions") -
             f"{bad.argmax()}); every row needs a decision."
         )
     return series
-
-
-def choose_task(decisions: pd.Series, task: str | None) -> str:
-    """``task`` if the decisions suit it, and by default the one that they suggest."""
-    if task not in (None, *TASKS):
-        raise EERMError(f"task must be one of {TASKS}, but got {task!r}.")
-    distinct = decisions.nunique()
-    numeric = pd.api.types.infer_dtype(decisions) in NUMERIC
-    fractional = numeric and bool((to_numbers(decisions) % 1).any())
-    doubtful = task is None or (task != "regression" and distinct > MANY_VALUES)
-    if doubtful and fractional and decisions.between(0, 1).all():
-        raise DataError(
-            "the decisions lie between 0 and 1, like probabilities. Say where they are cut, as with "
-            'threshold=0.5 or p >= 0.5, or pass task="regression" to explain the score.'
-        )
-    if task is None:
-        ordered = getattr(decisions.dtype, "ordered", False)
-        many = numeric and distinct > (2 if fractional else MANY_VALUES)
-        task = "ordinal" if ordered else "regression" if many else "classification"
-    if task == "regression":
-        to_numbers(decisions)
-    elif distinct > MAX_CLASSES:
-        raise DataError(
-            f"the decisions take {distinct} values, and the limit is {MAX_CLASSES} classes. "
-            'Group them, or pass task="regression" if they are numbers.'
-        )
-    return task
-
-
-def ordered_levels(decisions: pd.Series, task: str, order: Sequence[Level] | None = None) -> list[Level]:
-    """The classes, from lowest to highest if the task is ordinal; none for regression."""
-    if task == "regression":
-        return []
-    if order is not None:
-        return [plain_scalar(level) for level in order]
-    if getattr(decisions.dtype, "ordered", False):
-        return [plain_scalar(level) for level in decisions.cat.categories]
-    levels = [plain_scalar(level) for level in decisions.unique()]
-    if task == "ordinal" and any(isinstance(level, str) for level in levels):
-        raise DataError(f"the order of the decisions {levels} is unknown; pass order=[lowest, ..., highest].")
-    return sort_levels(levels)
 
 
 def ranks(decisions: pd.Series, levels: Sequence[Level]) -> Ints:

@@ -16,7 +16,7 @@ from eermstat.rules.logic.implication import entails, satisfiable
 from eermstat.rules.questions.evidence import gather
 from eermstat.rules.questions.why import numbered
 from eermstat.rules.rule import Rule, as_rule
-from eermstat.rules.summary.fidelity import describe
+from eermstat.rules.summary.fidelity import describe_all
 from eermstat.rules.summary.rule_set import RuleSet
 
 
@@ -76,6 +76,7 @@ def about(summary: RuleSet, population: Rule | str, data: Any, decisions: Any) -
     taken = [rows for rule, rows in zip(summary.rules, reach) if not isinstance(rule.outcome, Effect)]
     reach.insert(0, ~np.any([~members, *taken], axis=0))
     decided = evidence.decisions[members]
-    measures = [describe(rules[number], reach[number][members], decided, summary.task) for number in numbers]
-    table = table.join(pd.DataFrame(measures, index=numbers))
+    covers = (reach[number][members] for number in numbers)
+    measures = describe_all([rules[number] for number in numbers], covers, decided, summary.task)
+    table = table.join(measures.set_axis(numbers))
     return table.sort_values("n", ascending=False, kind="stable") if numbers else table

@@ -27,7 +27,7 @@ def effects(
     columns, rows = names(default.frame if confounders is None else confounders), []
     people = evidence.people()
     for listed in track(summary.rules, "effects", progress):
-        rule = Clause(listed.conditions, Effect(0.0) if summary.task == "regression" else listed.outcome)
+        rule = Clause(listed.conditions, Effect(0.0) if summary.task.numeric else listed.outcome)
         y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
         row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
         rows.append(row)

@@ -18,7 +18,6 @@ from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats
 from eermstat.rules.language.combination import strength, vote
 from eermstat.rules.language.conditions import Condition
-from eermstat.rules.language.measures import entropy
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.rule import Rule
@@ -95,13 +94,8 @@ class ClassCriterion(Criterion):
         """The total cost of the rules' errors."""
 
     def _surprise(self, loss: float) -> float:
-        """Deviance at this total loss. Errors are binomial, and distances in ranks geometric."""
-        mean, classes = loss / len(self.pool), max(len(self._costs), 2)
-        if self.pool.scale.task == "ordinal":
-            return 2 * (1 + mean) * entropy(mean, 1)
-        deviance = 2 * (entropy(mean, 1 - mean) + mean * np.log(classes - 1))
-        # Doing worse than chance must not count as information.
-        return deviance if mean <= 1 - 1 / classes else 4 * np.log(classes) - deviance
+        """Deviance at this total loss."""
+        return self.pool.scale.task.deviance(loss / len(self.pool), max(len(self._costs), 2))
 
     def deviance(self, rules: Sequence[Rule]) -> float:
         return self._surprise(self.loss(rules))

@@ -18,7 +18,7 @@ def differences(summary: RuleSet) -> str:
     start = f"Two models are compared, an old and a new, on {counted(cases, 'case')}."
     if not kinds:
         return f"{start} They agree on every one."
-    way = "{}" if summary.task == "regression" else "from {}"
+    way = "{}" if summary.task.numeric else "from {}"
     ways = [f"{n:,} {'goes' if n == 1 else 'go'} {way.format(kind)}" for n, kind in kinds[:MOST_NAMED]]
     if rest := sum(n for n, _ in kinds[MOST_NAMED:]):
         ways.append(f"{rest:,} in other ways")

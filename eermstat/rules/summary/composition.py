@@ -9,6 +9,7 @@ import pandas as pd
 from eermstat.rules.blackbox.labelling import Material
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.language.outcomes import Effect
+from eermstat.rules.language.tasks import Task
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.criterion import Criterion, SumCriterion
 from eermstat.rules.summary.dendrogram import Dendrogram, Merges
@@ -67,7 +68,7 @@ def _alternatives(selection: Selection, options: SummaryOptions, material: Mater
             found = replace(found, recurrence=selection.resampled.recurrence(bare))
         alternatives[size] = found
     pool = material.pool
-    if pool.scale.task != "regression":
+    if not pool.scale.task.numeric:
         weights = options.weights(pool) if options.class_weight != "balanced" else None
         values = pool.values[: pool.n_real].astype(np.intp)
         rows = np.bincount(values, None if weights is None else weights[pool.labels[: pool.n_real]])
@@ -77,7 +78,7 @@ def _alternatives(selection: Selection, options: SummaryOptions, material: Mater
 
 
 def _dendrogram(
-    merges: Merges, records: Records, task: str, used: list[bool], cuts: pd.DataFrame
+    merges: Merges, records: Records, task: Task, used: list[bool], cuts: pd.DataFrame
 ) -> Dendrogram:
     covers = (rule.holds(records.cells) for rule in merges.rules)
     measures = describe_all(merges.rules, covers, records.decisions, task)

@@ -62,7 +62,7 @@ def verdict(summary: RuleSet) -> str:
         return f"{searched}The outcome is always {spell_outcome(summary.default)}."
     if np.isnan(summary.improvement):
         return ""
-    if summary.task != "regression" and np.count_nonzero(summary.class_fidelity.get("n", ())) == 1:
+    if np.count_nonzero(summary.class_fidelity.get("n", ())) == 1:
         return (
             "The held-out rows all have one decision, so they cannot show whether the rules beat a constant."
         )
@@ -86,8 +86,11 @@ def _meanings(summary: RuleSet) -> str:
         sentences.append("Recurrence is the share of resamples in which the search found the rule again.")
     if not summary.n_held_out:
         return " ".join([*sentences, "No rows were held out, so there is no fidelity and no rule is tested."])
-    test = "Welch's test" if summary.task == "regression" else "Fisher's exact test"
-    tested = f" and the p-values ({test}, with Holm's adjustment) use" if summary.rules else " uses"
+    tested = (
+        f" and the p-values ({summary.task.test_name}, with Holm's adjustment) use"
+        if summary.rules
+        else " uses"
+    )
     sentences.append(
         f"Fidelity{tested} only the {summary.n_held_out} of the {summary.n_rows} rows that took no part in the "
         "search. If the black box was trained on these rows and memorised them, fidelity on new rows can differ."

@@ -29,7 +29,7 @@ def _criterion(summary: RuleSet, records: Records) -> Criterion:
     pool = Pool(
         space, space.rows[fitting], scale.values(records.decisions)[fitting], scale, len(fitting), False
     )
-    if summary.task == "regression":
+    if summary.task.numeric:
         return SumCriterion(pool, len(pool), 0)
     weights = SummaryOptions.of(pool, class_weight=summary.class_weight).weights(pool)
     return criterion_of(summary.combine, pool, len(pool), 0, scale.number(summary.default), weights)
@@ -58,7 +58,7 @@ def fold(summary: RuleSet) -> RuleSet:
         raise EERMError(
             "only a summary that holds its table of rows can be generalised; see rules.generalize."
         )
-    criterion, adds = _criterion(summary, records), summary.task == "regression"
+    criterion, adds = _criterion(summary, records), summary.task.numeric
     rule_of = cache(lambda bundle: bundle[0] if len(bundle) == 1 else generalize(bundle))
 
     def score(bundles: list[Bundle]) -> float:

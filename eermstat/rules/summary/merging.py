@@ -24,7 +24,7 @@ CUTS = 60  # the most that are scored
 def _with_pool_outcome(rule: Rule, pool: Pool) -> Rule:
     """A rule from elsewhere, with the pool's own class, or the band of values in which its rows lie."""
     outcome = rule.outcome
-    if pool.scale.task == "regression":
+    if pool.scale.task.numeric:
         covered = pool.values[rule.holds(pool.cells)]
         outcome = float(covered.mean()) if len(covered) else 0.0
     return Rule(tidy(rule.conditions), pool.scale.outcomes[pool.scale.number(outcome)])  # type: ignore[arg-type]
@@ -45,7 +45,7 @@ def merged_local_rules(
 
 def as_summary_rules(nodes: Sequence[Rule], pool: Pool) -> list[Rule]:
     """Local rules as a summary has them: for regression, with an amount that is yet to be fitted."""
-    adds = pool.scale.task == "regression"
+    adds = pool.scale.task.numeric
     return [Rule(node.conditions, Effect(0.0)) if adds else node for node in nodes]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import choice, number, whole_number
-from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats
+from eermstat.rules.language.tasks import ClassWeight
 from eermstat.rules.rule import Rule, as_rule
 
 MAX_RULES = 100
@@ -19,7 +19,6 @@ MAX_LOCAL = 5_000  # distinct local rules
 USUAL_RULES = 15  # for two classes; each further class brings two more
 USUAL_LOCAL = 300
 
-ClassWeight = str | Mapping[Level, float] | None
 Rules = Iterable[Rule | str] | str
 
 
@@ -48,7 +47,7 @@ class SummaryOptions:
         n_local: int | str | None = "auto",
         rules: Rules | None = None,
     ) -> Self:
-        adds = pool.scale.task == "regression"
+        adds = pool.scale.task.numeric
         if max_rules is None:
             usual = USUAL_RULES + (0 if adds else 2 * max(len(pool.common) - 2, 0))
             max_rules = min(usual, MAX_RULES) if refine else MAX_RULES
@@ -61,7 +60,7 @@ class SummaryOptions:
         return cls(
             whole_number("max_rules", max_rules, 1, MAX_RULES),
             whole_number("max_conditions", max_conditions, 1, MAX_CONDITIONS),
-            choice(f"combine, for {pool.scale.task},", combine, ["sum"] if adds else ["first", "vote"]),
+            choice(f"combine, for {pool.scale.task},", combine, pool.scale.task.combinations),
             _class_weight(class_weight, pool),
             bool(refine),
             n_local,
@@ -82,7 +81,7 @@ class SummaryOptions:
 def _class_weight(given: Any, pool: Pool) -> ClassWeight:
     if given is None:
         return None
-    if pool.scale.task == "regression":
+    if pool.scale.task.numeric:
         raise EERMError("class_weight is for classes, and these decisions are numbers.")
     if not isinstance(given, Mapping):
         return choice("class_weight, unless it maps outcomes to weights,", given, ["balanced"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.report import Facts, Note, pages, plots
-from eermstat.report.prose import counted, joined, percent, rounded, value_in_words
+from eermstat.report.prose import counted, joined, percent, value_in_words
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.prose import outcome_in_words, premise_in_words
 from eermstat.rules.language.spelling import spell_number
@@ -32,7 +32,7 @@ def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: 
     outcomes = (
         joined(list(map(value_in_words, summary.levels)), "or") if 1 < len(summary.levels) <= _NAMED else ""
     )
-    decided = outcomes or ("a number" if summary.task == "regression" else "an outcome")
+    decided = outcomes or ("an outcome" if summary.levels else "a number")
     if named not in (None, "decision"):
         decided = f"{named} ({outcomes})" if outcomes else str(named)
     title = f"Rules for {decided}"
@@ -83,27 +83,14 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
         yield f"When the search was repeated on resamples, {found} came back at least half the time.{warning}"
 
 
-def _score(summary: RuleSet, value: float) -> str:
-    return rounded(value, 2) if summary.task == "ordinal" else percent(value, 1)
-
-
 def _agreement(summary: RuleSet, source: str) -> str:
-    ours, constant = (_score(summary, value) for value in (summary.held_out_fidelity, summary.baseline))
-    sentence = {
-        "classification": f"the rules agree with {source} in {ours}",
-        "ordinal": f"the rules are on average {ours} steps from {source}",
-        "regression": f"the rules account for {ours} of the variation in the number",
-    }[summary.task]
-    if summary.task == "regression" and not summary.held_out_fidelity > 0:
-        sentence = "the rules account for none of the variation in the number"
+    clause = summary.task.fidelity_in_words(summary.held_out_fidelity, source)
     if summary.class_weight is not None:
         equally = summary.class_weight == "balanced"
-        sentence += ", with every outcome counting equally" if equally else ", with the outcomes weighted"
-    sentence = f"On {counted(summary.n_held_out, 'case')} that took no part in finding them, {sentence}."
-    if summary.task == "regression" or np.isnan(summary.baseline):
-        return sentence
-    reach = f"be {constant} steps off" if summary.task == "ordinal" else f"reach {constant}"
-    return f"{sentence} Giving every case the same outcome would {reach}."
+        clause += ", with every outcome counting equally" if equally else ", with the outcomes weighted"
+    sentence = f"On {counted(summary.n_held_out, 'case')} that took no part in finding them, {clause}."
+    baseline = "" if np.isnan(summary.baseline) else summary.task.baseline_in_words(summary.baseline)
+    return f"{sentence} {baseline}".strip()
 
 
 def _doubts(summary: RuleSet, source: str) -> Iterator[str]:
@@ -124,15 +111,14 @@ def _doubts(summary: RuleSet, source: str) -> Iterator[str]:
 
 def _frontier(summary: RuleSet) -> pages.Slider:
     stops = [summary.at(size) for size in sorted({len(summary), *map(len, summary.alternatives)})]
-    percentages = summary.task != "ordinal"
+    percentages = summary.task.fidelity_is_share
     scores = np.array([each.held_out_fidelity for each in stops]) * (100 if percentages else 1)
-    measure = {"classification": "Agreement", "ordinal": "Steps off", "regression": "Variation accounted for"}
 
     def stop(each: RuleSet, score: float) -> pages.Stop:
-        facts = {f"{measure[each.task]}, on cases kept aside": each.held_out_fidelity}
+        facts = {f"{each.task.fidelity_label}, on cases kept aside": each.held_out_fidelity}
         facts["With one outcome for all"] = each.baseline
         blocks: list[pages.Block] = [
-            Facts("", [(k, _score(each, v)) for k, v in facts.items() if not np.isnan(v)])
+            Facts("", [(k, each.task.spell_fidelity(v)) for k, v in facts.items() if not np.isnan(v)])
         ]
         if each.rules:
             blocks += [Note(each.combination.reading()), _listing(each.rules, each.table(), filtered=True)]
@@ -148,7 +134,7 @@ def _frontier(summary: RuleSet) -> pages.Slider:
         return pages.Stop(f"{counted(len(each), 'rule')}: {role}", blocks, (len(each), score))
 
     def draw(ax: Any) -> None:
-        label = measure[summary.task].lower() + (" (%)" if percentages else "")
+        label = summary.task.fidelity_label.lower() + (" (%)" if percentages else "")
         plots.fidelity_frontier(list(map(len, stops)), pd.Series(scores, name=label), ax=ax).set_ylabel(label)
         ax.get_legend().remove()
 

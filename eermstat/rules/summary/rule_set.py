@@ -20,12 +20,12 @@ from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
 from eermstat.rules.language.combination import Combination, FirstMatch, Sum, Vote
 from eermstat.rules.language.conditions import Has
-from eermstat.rules.language.decisions import TASKS, as_decisions
+from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.outcomes import Band, Effect
+from eermstat.rules.language.tasks import CLASSIFICATION, REGRESSION, ClassWeight, Losses, Task, task_named
 from eermstat.rules.rule import Rule, as_rule
 from eermstat.rules.summary.dendrogram import Dendrogram
-from eermstat.rules.summary.fidelity import FIDELITY_NAMES, Agreement, by_class, listing, measure
-from eermstat.rules.summary.options import ClassWeight
+from eermstat.rules.summary.fidelity import Agreement, by_class, listing, measure
 
 # The fields in which the summaries of one frontier differ.
 OWN_FIELDS = (
@@ -40,7 +40,7 @@ class RuleSet:
 
     rules: Sequence[Rule]
     default: Level
-    task: str = ""
+    task: Task = ""  # type: ignore[assignment]  # a name, or nothing, becomes a task
     levels: Sequence[Level] = ()
     _: KW_ONLY
     combine: str = ""
@@ -77,24 +77,17 @@ class RuleSet:
     def __post_init__(self) -> None:
         rules, default = [as_rule(rule) for rule in self.rules], plain_scalar(self.default)
         adds = any(isinstance(rule.outcome, Effect) for rule in rules)
-        task = choice("task", self.task or ("regression" if adds else "classification"), TASKS)
+        task = task_named(self.task or (REGRESSION if adds else CLASSIFICATION))
         outcomes = [*map(plain_scalar, self.levels), default, *(rule.outcome for rule in rules)]
-        unfit = str if task == "regression" else Effect
         for outcome in outcomes:
-            if outcome is None or isinstance(outcome, unfit | Band):
+            if outcome is None or isinstance(outcome, Band) or not task.allows(outcome):
                 raise EERMError(f"{outcome!r} cannot be an outcome of a {task} summary.")
         weighted = any(rule.weight is not None for rule in rules)
-        ways = (
-            ["sum"]
-            if adds
-            else ["vote"]
-            if weighted
-            else ["first", "vote", "sum"][: 2 + (task == "regression")]
-        )
+        ways = ["sum"] if adds else ["vote"] if weighted else ["first", "vote", "sum"][: 2 + task.numeric]
         combine = choice("combine, for these rules,", self.combine or ways[0], ways)
         if self.limits is not None and (combine != "sum" or not _is_range(self.limits)):
             raise EERMError(f"limits is a range (low, high), for rules that add up; got {self.limits!r}.")
-        levels = [] if task == "regression" else list(dict.fromkeys(outcomes))
+        levels = [] if task.numeric else list(dict.fromkeys(outcomes))
         vars(self).update(rules=rules, default=default, task=task, levels=levels, combine=combine)
 
     @property
@@ -114,13 +107,13 @@ class RuleSet:
             if self.class_weight == "balanced"
             else "weighted "
         )
-        return weighting + FIDELITY_NAMES[self.task]
+        return weighting + self.task.fidelity_name
 
     @property
     def improvement(self) -> float:
         """How much better than the best constant the rules do on the held-out rows."""
         gain = self.held_out_fidelity - self.baseline
-        return -gain if self.task == "ordinal" else gain
+        return gain if self.task.fidelity_is_share else -gain
 
     @property
     def records(self) -> Records | None:
@@ -130,10 +123,11 @@ class RuleSet:
         return Records(Cells(self.data), self.decisions.reset_index(drop=True), self.held_out, self.people)
 
     def agreement(self, records: Records) -> Agreement:
-        predicted = self.predict(records.cells)
-        return Agreement.of(
-            predicted, records.decisions, self.task, self.levels, self.class_weight, records.people
-        )
+        losses = Losses(*np.empty((3, 0)))
+        if len(records.cells):
+            predicted = self.predict(records.cells)
+            losses = self.task.losses(predicted, records.decisions, self.levels, self.class_weight)
+        return Agreement(self.task, losses, records.people)
 
     def measured(self, records: Records) -> Self:
         """The same rules with their measures on ``records``, and their fidelity on those held out."""
