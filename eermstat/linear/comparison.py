@@ -13,7 +13,7 @@ from eermstat.inputs import arguments, frames
 from eermstat.linear.analysis.evaluation import evaluation
 from eermstat.linear.analysis.held_out import HeldOut, clusters_in, on_data, on_folds
 from eermstat.linear.analysis.paired import PairedDifference, paired
-from eermstat.linear.analysis.scores import Scorer
+from eermstat.linear.analysis.scores import RowShares
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.present import patterns, wording
 from eermstat.linear.results import Results
@@ -220,7 +220,7 @@ class Comparison:
             m.replace("cond_var", "n_rated"): m for m in found.names if m.startswith("cond_var")
         }
         figures = {count: found.cases[found.counts_in(measure)].sum() for count, measure in counts.items()}
-        order = ["risk", *Scorer.of(fit, self._binary[name]).error_names, *found.names]
+        order = ["risk", *RowShares.of(fit, self._binary[name]).outcome.measures, *found.names]
         return pd.Series(figures | {measure: found.value(measure) for measure in dict.fromkeys(order)})
 
     def _common_e_star(self) -> Any:

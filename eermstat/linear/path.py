@@ -12,12 +12,14 @@ from eermstat.core.inference import entropy, gains
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.unabsorbed import on_plain_rows
 from eermstat.core.path.points import PathPoints
+from eermstat.core.path.scoring import Scorer
 from eermstat.core.path.stops import TERMS, Stops, points_over
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design
 from eermstat.inputs import arguments
-from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user, evaluate
+from eermstat.linear.analysis.evaluation import trade_off_on
+from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.progress import track
 
@@ -65,7 +67,9 @@ class Path:
         """Each point's risk, conditional variance and entropy on other rows."""
         models = self._models
         rows = OtherRows.of(outcome_of(models.loss, models.design), new)
-        found = evaluate(models.design, models.loss, rows, models.fits, models.guesses, models.unit)
+        guesses = np.split(models.guesses, len(models.design.signals), axis=-1)
+        scorer = Scorer.of(models.loss, models.fits.origin, models.fits.coefs, guesses)
+        found = trade_off_on(rows, models.design, scorer, models.unit)
         return self.table[list(dict.fromkeys([varied(self.table), "lam", "eta"]))].assign(**found)
 
     def plot(

@@ -9,9 +9,9 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Sample
-from eermstat.core.data.views import pooled
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.path.folds import Fold, folds_of, held_out, split
+from eermstat.core.path.scoring import pooled
 from eermstat.core.path.stops import Stops
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError

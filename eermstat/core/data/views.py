@@ -5,14 +5,13 @@ written as sums over all rows, divided by the sample's weight: in a user's, each
 if they did not rate it, and otherwise 1 over the share that they did rate. An exposure multiplies it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from eermstat.core.data.columns import Columns, Matrix, Vector, stack
-from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.data.columns import Columns, Matrix, stack
+from eermstat.core.data.sample import Batch
 
 
 @dataclass(frozen=True)
@@ -60,33 +59,3 @@ class AllRows(View):
 
 
 ORDINARY = View()
-
-
-class Surprise(NamedTuple):
-    """For each user, over the rows that they rated: a mean square for each fit, those rows' weight, and their count."""
-
-    cond_var: Matrix
-    weight: Vector
-    cases: Vector
-
-
-def surprise_on(sample: Sample, surprises: Sequence[Matrix]) -> Surprise:
-    """``surprises`` has, for each user, the coefficients on Z of r, with a column for each fit."""
-
-    def read(batch: Batch) -> Sums:
-        seen = [batch.seen_by(user) for user in range(len(surprises))]
-        weights = [rows.weigh(np.ones(len(rows))) for rows in seen]
-        squares = [np.square(rows.z.dot(r)) @ weight for rows, r, weight in zip(seen, surprises, weights)]
-        squares = [each.reshape(len(each), -1).sum(axis=1) for each in squares]  # over a row's predictors
-        return Sums(map(np.array, (squares, [each.sum() for each in weights], [rows.cases for rows in seen])))
-
-    squares, weight, count = sample.sum(read)
-    return Surprise(squares / np.where(weight > 0, weight, np.nan)[:, None], weight, count)
-
-
-def pooled(parts: Sequence[Surprise]) -> Matrix:
-    """The mean squares over the rated rows of all the parts, of which some may have none."""
-    cond_var, weight, _ = (np.array(each) for each in zip(*parts))
-    weight = weight[..., None]
-    with np.errstate(invalid="ignore"):
-        return np.sum(cond_var * weight, axis=0, where=weight > 0) / weight.sum(axis=0)

@@ -80,7 +80,9 @@ class Cox(Loss):
     def slope(self, eta: Vector) -> Vector:
         return self.mean(eta)
 
-    def assess(self, sample: Sample, predictors: Matrix, trained_on: Sample | None = None) -> Vector:
+    def risks(
+        self, sample: Sample, origin: float, predictors: Matrix, trained_on: Sample | None = None
+    ) -> Vector:
         """The risk of each column of ``predictors``, with the rows' own risk sets.
 
         A fold's are too small, so it is charged what it adds to the deviance of the rows ``trained_on``

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Index, Vector
-from eermstat.core.data.sample import Batch
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Batch, Sample
 
 TINY = 1e-300  # stands in for a variance that has underflowed to zero
 
@@ -96,6 +96,23 @@ class Loss:
         if self.shifts:
             return (y if offset is None else y - offset) - origin, predictor
         return y, predictor if offset is None else predictor + offset
+
+    def row_losses(self, batch: Batch, origin: float, predictors: Matrix) -> Matrix:
+        """By fit and row. The last axis of the coefficients ``predictors`` runs over the fits."""
+        with np.errstate(all="ignore"):
+            return np.array(
+                [self.value(*self.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
+            )
+
+    def risks(
+        self, sample: Sample, origin: float, predictors: Matrix, trained_on: Sample | None = None
+    ) -> Vector:
+        """Each fit's mean of `row_losses`. For a fold, ``trained_on`` is the other rows."""
+
+        def read(batch: Batch) -> Vector:
+            return self.row_losses(batch, origin, predictors) @ batch.weigh(np.ones(len(batch)))
+
+        return sample.sum(read) / sample.weight
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,12 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.levels import spread
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
-from eermstat.core.data.views import Surprise, surprise_on
 from eermstat.core.inference.bootstrap import share_of
 from eermstat.core.objective.profiled import ProfiledObjective, profiled
 from eermstat.core.objective.risks import Objective, objective_of
-from eermstat.core.objective.unabsorbed import on_plain_rows, surprises_of
-from eermstat.core.path.points import assess
-from eermstat.core.path.separated import always_separating, contradicted, unmoved
+from eermstat.core.objective.unabsorbed import on_plain_rows
+from eermstat.core.path.scoring import Scorer, Surprise
+from eermstat.core.path.separated import always_separating, unmoved
 from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import at_training_mean, lost_directions
 from eermstat.core.solve.optimiser import Optimiser
@@ -34,15 +33,6 @@ class Fold:
     train: Sample
     test: Sample
     moments: tuple[Moments, Moments] | None = None
-
-
-class FoldFits(NamedTuple):
-    """Coefficients that predict a fold's test rows. The last axis runs over fits."""
-
-    coefs: Matrix
-    settled: Matrix  # without the arbitrary part of any infinite weights
-    farther: Matrix | None  # with twice that part, if there is one
-    surprises: list[Matrix]  # each user's, of the settled fits
 
 
 def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) -> Fold:
@@ -86,26 +76,23 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     )
     if not rows.test.count:
         return None
-    geometry, points, test, loss = trained.geometry, stops.points(trained), rows.test, trained.setting.loss
+    geometry = trained.geometry
+    points = stops.points(trained)
     predictors = geometry.predictor_of(points.v, points.params)
-    fits = fold_fits(optimiser, trained, objective, rows, points.v, points.settled, predictors)
+    scorer = fold_scorer(optimiser, trained, objective, rows, points.v, points.settled, predictors)
     if rows.moments is None:
-        weight, surprise = test.weight, surprise_on(test, fits.surprises)
-        risks_of = partial(assess, test, loss, geometry.origin, trained_on=rows.train)
-        risks = risks_of(fits.coefs)
-        if fits.farther is not None:
-            risks[contradicted(risks, risks_of(fits.farther), test)] = np.inf
+        weight = rows.test.weight
+        risks = scorer.risk(rows.test, trained_on=rows.train)
+        surprise = scorer.cond_var(rows.test)
     else:
-        errors = geometry.layout.target(geometry.origin)[:, None] - fits.settled
         weight = rows.moments[1].weight
-        risks = np.square(rows.moments[1].factor @ errors).sum(axis=0)
-        surprise = _surprise_in(rows.moments[1], fits.surprises)
+        risks, surprise = scorer.from_moments(rows.moments[1], geometry.layout.target(geometry.origin))
     found = np.full((1 + len(geometry.signals), len(exists)), np.inf)
     found[:, exists] = np.vstack([risks, surprise.cond_var])
     return weight, found[0], surprise._replace(cond_var=found[1:])
 
 
-def fold_fits(
+def fold_scorer(
     whole: Optimiser,
     trained: Optimiser,
     objective: Objective,
@@ -113,7 +100,7 @@ def fold_fits(
     v: Matrix,
     settled: Matrix,
     predictors: Matrix,
-) -> FoldFits:
+) -> Scorer:
     """The training rows' fits, with effects for absorbed levels and for levels that those rows lack.
 
     ``objective`` and ``rows`` are those of `predictable`.
@@ -132,12 +119,12 @@ def fold_fits(
 
     arbitrary = trained.geometry.predictor @ (v - settled)
     coefs, guesses = completed(settled, predictors - arbitrary)
-    surprises = surprises_of(coefs, guesses)
+    scorer = Scorer.of(trained.setting.loss, trained.geometry.origin, coefs, guesses)
     if not arbitrary.any():
-        return FoldFits(coefs, coefs, None, surprises)
+        return scorer
     finite = unmoved(rows.train, arbitrary, trained.setting.loss, rows.train) if lacks_levels else None
     farther = completed(2 * v - settled, predictors + arbitrary, finite)[0]
-    return FoldFits(completed(v, predictors, finite)[0], coefs, farther, surprises)
+    return replace(scorer, coefs=completed(v, predictors, finite)[0], farther=farther)
 
 
 def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) -> tuple[Objective, Fold]:
@@ -163,14 +150,3 @@ def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) 
 
 def _seen(emphasis: Any, unknown: Vector, factors: int, batch: Batch) -> Vector:
     return emphasis(batch) * (spread(batch.levels[:factors], unknown) == 0)
-
-
-def _surprise_in(moments: Moments, surprises: list[Matrix]) -> Surprise:
-    """`surprise_on`, from the rows' moments."""
-    seen = moments.seen_by(len(surprises))
-    cond_var = [
-        np.square(rows.factor @ r).sum(axis=0) if rows.count else np.full(r.shape[-1], np.nan)
-        for rows, r in zip(seen, surprises)
-    ]
-    weights, counts = zip(*((rows.weight, rows.count) for rows in seen))
-    return Surprise(np.array(cond_var), np.array(weights), np.array(counts))

@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.objective.cox import Cox
-from eermstat.core.objective.losses import Loss
 from eermstat.core.solve.calibration import calibration_slope, quadratic_slopes
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
@@ -109,18 +106,3 @@ def lams_meeting(optimiser: Optimiser, etas: Iterable[float]) -> Vector:
     for eta in etas:
         found.append(optimiser.solve(Eta(np.array([eta])).goal(optimiser), found[-1] if found else None))
     return np.array([each.lam[0] for each in found])
-
-
-def assess(
-    sample: Sample, loss: Loss, origin: float, predictors: Matrix, trained_on: Sample | None = None
-) -> Vector:
-    """On any rows, the risk of each column of ``predictors``. For a fold, ``trained_on`` is the other rows."""
-    if isinstance(loss, Cox):
-        return loss.assess(sample, predictors, trained_on)
-
-    def read(batch: Batch) -> Vector:
-        with np.errstate(all="ignore"):
-            losses = [loss.value(*loss.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
-        return np.array(losses) @ batch.weigh(np.ones(len(batch)))
-
-    return sample.sum(read) / sample.weight

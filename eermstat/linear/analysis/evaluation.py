@@ -12,32 +12,54 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.inference.entropy import entropy
+from eermstat.core.path.scoring import Scorer
 from eermstat.errors import DataError, EERMError
-from eermstat.formula import Rows
+from eermstat.formula import Design, Rows
 from eermstat.inputs import frames, values
 from eermstat.inputs.refusals import blame, refuse_rows
-from eermstat.linear.analysis.scores import Scorer, Shares, ratio
-from eermstat.linear.fit.prediction import OtherRows, Predictor, evaluate, sample_of
+from eermstat.linear.analysis.scores import RowShares, Shares, ratio
+from eermstat.linear.fit.prediction import OtherRows, by_user, sample_of
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.responses.survival import concordance_on
+
+NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical prediction, is rounding
 
 
 def evaluation(fit: Fit, new: Any, guess: Any = None, binary: bool = False) -> pd.Series:
-    design, point, scorer = fit.design, fit.point, Scorer.of(fit, binary)
+    """See `Results.evaluate`."""
+    shares = RowShares.of(fit, binary)
     rows = OtherRows.of(fit.outcome, new, guessed=guess is not None)
-    predictor = Predictor(point.origin, point.predictor[..., None])
-    found = evaluate(design, fit.setup.loss, rows, predictor, point.guesses, point.unit)
-    more = dict.fromkeys(scorer.error_names, np.nan)
+    seen = sample_of(rows.seen)
+    found = trade_off_on(rows, fit.design, shares.scorer, fit.point.unit)
+    more = dict.fromkeys(shares.outcome.measures, np.nan)
     if rows.answered is not None:
-        more |= _means(sample_of(rows.answered), scorer.errors)
+        answered = sample_of(rows.answered)
+        more |= _means(answered, shares.errors)
         if "auc" in more:
-            more["auc"] = scorer.statistics["auc"](_table(sample_of(rows.answered), scorer))
-    more |= _means(sample_of(rows.seen), scorer.anticipation)
+            more["auc"] = shares.outcome.statistics["auc"](_table(answered, shares))
+    more |= _means(seen, shares.anticipation)
     if guess is not None:
         guesses = Guesses.of(fit, rows.seen, guess)
-        more |= _means(sample_of(rows.seen), partial(guesses.misses, scorer))
-        more["n_guessed"] = sample_of(rows.seen).sum(guesses.count)
+        more |= _means(seen, partial(guesses.misses, shares))
+        more["n_guessed"] = seen.sum(guesses.count)
     found |= {name: value for name, value in more.items() if name not in found}
     return pd.Series({name: np.squeeze(value) for name, value in found.items()}, dtype=float)
+
+
+def trade_off_on(rows: OtherRows, design: Design, scorer: Scorer, unit: float) -> dict[str, Any]:
+    """The risk and the entropy of each of the scorer's fits. ``unit`` is a typical size of the linear predictor."""
+    risk = np.full(scorer.coefs.shape[-1], np.nan)
+    found: dict[str, Any] = {"nobs": 0, "risk": risk}
+    answered = None if rows.answered is None else sample_of(rows.answered)
+    if answered is not None:
+        found = {"nobs": answered.cases, "risk": scorer.risk(answered)}
+    if design.response.survival:
+        found["concordance"] = risk if answered is None else concordance_on(answered, scorer.coefs)
+    surprise = scorer.cond_var(sample_of(rows.seen))
+    cond_var = np.where(surprise.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, surprise.cond_var)
+    users = [signal.text for signal in design.signals]
+    return found | by_user(users, cond_var=cond_var, entropy=entropy(cond_var), n_rated=surprise.cases)
 
 
 def _means(sample: Sample, shares: Callable[[Batch], Shares]) -> dict[str, float]:
@@ -49,10 +71,10 @@ def _means(sample: Sample, shares: Callable[[Batch], Shares]) -> dict[str, float
     return {name: float(ratio(name, each)) for name, each in zip(names, sums)}
 
 
-def _table(sample: Sample, scorer: Scorer) -> Matrix:
+def _table(sample: Sample, shares: RowShares) -> Matrix:
     """Of a very large sample, evenly spaced rows stand for the rest."""
     every = -(-sample.count // MOST_VALUES)
-    return np.hstack(sample.sum(lambda batch: [scorer.table(batch)[:, -batch.start % every :: every].copy()]))
+    return np.hstack(sample.sum(lambda batch: [shares.table(batch)[:, -batch.start % every :: every].copy()]))
 
 
 @dataclass(frozen=True)
@@ -77,8 +99,8 @@ class Guesses:
             )
         return cls(guessed, places)
 
-    def misses(self, scorer: Scorer, batch: Batch) -> Shares:
-        gaps = self.guessed[:, batch.positions] - scorer.predicted(scorer.linear(batch))[self.places]
+    def misses(self, shares: RowShares, batch: Batch) -> Shares:
+        gaps = self.guessed[:, batch.positions] - shares.predicted(shares.eta(batch))[self.places]
         given = ~np.isnan(self.guessed[:, batch.positions])
         squares = np.where(given, gaps**2, 0).sum(axis=0) / np.maximum(given.sum(axis=0), 1)
         return {"guess_error": batch.weigh(np.array([squares, given.any(axis=0)]))}

@@ -10,14 +10,12 @@ import pandas as pd
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.path.folds import fold_fits, predictable, split
-from eermstat.core.path.points import assess
-from eermstat.core.path.separated import contradicted
+from eermstat.core.path.folds import fold_scorer, predictable, split
 from eermstat.errors import EERMError
 from eermstat.formula import Roles, Rows
 from eermstat.inputs import frames
 from eermstat.linear.analysis.evaluation import Guesses
-from eermstat.linear.analysis.scores import Scorer, Shares, ratio
+from eermstat.linear.analysis.scores import RowShares, Shares, ratio
 from eermstat.linear.fit.prediction import OtherRows, sample_of
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.validation import NOTHING_TO_TEST
@@ -27,7 +25,7 @@ from eermstat.linear.validation import NOTHING_TO_TEST
 class HeldOut:
     """Each array has a column for each row of the data, which is zero where a measure leaves the row out.
 
-    ``statistics`` are the measures of the `Scorer`'s ``table``, and ``cases`` says how many each row stands for.
+    ``statistics`` are the measures of the `RowShares.table`, and ``cases`` says how many each row stands for.
     """
 
     cases: Vector
@@ -84,8 +82,8 @@ class HeldOut:
         return self.table
 
 
-def _answered(scorer: Scorer, fold: int, batch: Batch) -> Shares:
-    return scorer.errors(batch) | ({"table": scorer.table(batch, fold)} if scorer.statistics else {})
+def _answered(shares: RowShares, fold: int, batch: Batch) -> Shares:
+    return shares.errors(batch) | ({"table": shares.table(batch, fold)} if shares.outcome.statistics else {})
 
 
 def _finished(found: HeldOut) -> HeldOut:
@@ -93,17 +91,17 @@ def _finished(found: HeldOut) -> HeldOut:
 
 
 def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
-    scorer = Scorer.of(fit, binary)
+    shares = RowShares.of(fit, binary)
     rows = OtherRows.of(fit.outcome, data, guessed=guess is not None)
-    used, seen = _used(rows.seen), sample_of(rows.seen)
-    found = HeldOut(np.ones(len(used)), scorer.statistics)
-    found.add(seen, scorer.anticipation, np.flatnonzero(used))
+    used = _used(rows.seen)
+    seen = sample_of(rows.seen)
+    found = HeldOut(np.ones(len(used)), shares.outcome.statistics)
+    found.add(seen, shares.anticipation, np.flatnonzero(used))
     if guess is not None:
-        found.add(seen, partial(Guesses.of(fit, rows.seen, guess).misses, scorer), np.flatnonzero(used))
+        found.add(seen, partial(Guesses.of(fit, rows.seen, guess).misses, shares), np.flatnonzero(used))
     if rows.answered is not None:
-        found.add(
-            sample_of(rows.answered), partial(_answered, scorer, 0), np.flatnonzero(_used(rows.answered))
-        )
+        places = np.flatnonzero(_used(rows.answered))
+        found.add(sample_of(rows.answered), partial(_answered, shares, 0), places)
     return _finished(found)
 
 
@@ -118,8 +116,9 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         raise EERMError(
             "a program of one's own cannot be fitted again to each fold. Compare it on other data."
         )
-    training, whole = fit.training(), Scorer.of(fit, binary)
-    found = HeldOut(np.ones(training.rows.count), whole.statistics)
+    training = fit.training()
+    whole = RowShares.of(fit, binary)
+    found = HeldOut(np.ones(training.rows.count), whole.outcome.statistics)
     for fold, (trains, tested) in enumerate(splits):
         rows = split(training.optimiser.objective.sample, trains, tested)
         trained = training.optimiser.on(rows.train)
@@ -129,16 +128,14 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         if not rows.test.count:
             continue
         parts = solution.v, trained.settled(solution), trained.predictor(solution)
-        fits = fold_fits(training.optimiser, trained, objective, rows, *(each[..., None] for each in parts))
-        surprises = [each[..., 0] for each in fits.surprises]
-        scorer = replace(whole, origin=trained.geometry.origin, coefs=fits.coefs[..., 0], surprises=surprises)
-        found.add(rows.test, partial(_answered, scorer, fold))
-        found.add(rows.test, replace(scorer, coefs=fits.settled[..., 0]).anticipation)
-        if fits.farther is not None:
-            both = np.concatenate([fits.coefs, fits.farther], axis=-1)
-            risks = assess(rows.test, scorer.loss, scorer.origin, both)
-            if contradicted(risks[0], risks[1], rows.test):
-                found.charge_infinity(tested > 0)
+        scorer = fold_scorer(
+            training.optimiser, trained, objective, rows, *(each[..., None] for each in parts)
+        )
+        shares = replace(whole, scorer=scorer)
+        found.add(rows.test, partial(_answered, shares, fold))
+        found.add(rows.test, shares.anticipation)
+        if scorer.farther is not None and np.isinf(scorer.risk(rows.test)[0]):
+            found.charge_infinity(tested > 0)
     if not found.shares:
         raise EERMError(NOTHING_TO_TEST)
     return _finished(found)

@@ -4,7 +4,7 @@ Most measures are a ratio of two sums, or the root of one. AUC and Cox's measure
 are computed from a small table that has a column for each row.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.losses import Loss
-from eermstat.core.objective.unabsorbed import surprises_of
+from eermstat.core.path.scoring import Scorer, rated_mask
+from eermstat.linear.fit.prediction import Predictor
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.outcome import Outcome, cases_of
 
@@ -33,60 +33,49 @@ def ratio(name: str, sums: Matrix) -> Any:
 
 
 @dataclass(frozen=True)
-class Scorer:
-    """One fit's coefficients on plain rows. With ``binary`` its predictions are scored as probabilities too."""
+class RowShares:
+    """The shares for a ``scorer`` of one fit: its own figures, and the ``outcome``'s on the response's scale."""
 
+    scorer: Scorer
     outcome: Outcome
-    origin: float
-    coefs: Matrix
-    surprises: Sequence[Matrix]  # for each user, the coefficients of what they cannot anticipate
     users: Sequence[str]
 
     @classmethod
-    def of(cls, fit: Fit, binary: bool = False) -> "Scorer":
+    def of(cls, fit: Fit, binary: bool = False) -> "RowShares":
+        """With ``binary``, the predictions are scored as probabilities too."""
         point = fit.point
-        surprises = surprises_of(point.predictor, list(np.moveaxis(point.guesses, -1, 0)))
-        outcome = replace(fit.outcome, scored_as_chance=binary)
-        return cls(outcome, point.origin, point.predictor, surprises, fit.user_names)
+        guesses = np.split(point.guesses, len(fit.user_names), axis=-1)
+        scorer = Scorer.of(fit.setup.loss, point.origin, point.predictor[..., None], guesses)
+        return cls(scorer, replace(fit.outcome, scored_as_chance=binary), fit.user_names)
 
-    @property
-    def loss(self) -> Loss:
-        return self.outcome.loss
-
-    @property
-    def error_names(self) -> list[str]:
-        return self.outcome.measures
-
-    def linear(self, batch: Batch) -> Matrix:
-        """With a row for each predictor."""
-        eta = np.atleast_2d(batch.z.dot(self.coefs)) + self.origin
-        eta[0] += 0.0 if batch.offset is None else batch.offset
-        return eta
+    def eta(self, batch: Batch, settled: bool = False) -> Matrix:
+        coefs = self.scorer.settled if settled else self.scorer.coefs
+        return Predictor(self.scorer.origin, coefs[..., 0]).eta(batch)
 
     def predicted(self, eta: Matrix) -> Matrix:
-        """With a row for each class, or else one row."""
         with np.errstate(all="ignore"):
             return self.outcome.mean(eta)
 
     def errors(self, batch: Batch) -> Shares:
-        """Of the risk, and of the measures of accuracy that are means. Cox's model has none."""
-        if "risk" in self.statistics:
-            return {}
-        loss = self.loss
+        """Of the measures of accuracy that are means over rows."""
         weights = batch.weigh(np.ones(len(batch)))
+        found = {}
+        if "risk" not in self.outcome.statistics:
+            found["risk"] = np.array([weights * self.scorer.losses(batch)[0], weights * batch.units()])
         with np.errstate(all="ignore"):
-            risk = loss.value(*loss.arguments(batch, batch.z.dot(self.coefs), self.origin))
-            found = self.outcome.errors(batch, self.linear(batch))
-        shares = {name: np.array([weights * values, weights]) for name, values in found.items()}
-        return {"risk": np.array([weights * risk, weights * batch.units()]), **shares}
+            errors = self.outcome.errors(batch, self.eta(batch))
+        return found | {name: np.array([weights * values, weights]) for name, values in errors.items()}
 
     def anticipation(self, batch: Batch) -> Shares:
         """Of each user's conditional variance, and of by how much their best guess misses on the response's scale."""
-        eta, weights, found = self.linear(batch), batch.weigh(np.ones(len(batch))), {}
-        predicted, misses = self.predicted(eta), []
-        for at, (user, coefs) in enumerate(zip(self.users, self.surprises)):
-            rated = np.ones(len(batch), bool) if (mask := batch.rated_by(at)) is None else mask
-            surprise = np.where(rated, np.atleast_2d(batch.columns_of(at).dot(coefs)), 0.0)
+        eta = self.eta(batch, settled=True)
+        predicted = self.predicted(eta)
+        weights = batch.weigh(np.ones(len(batch)))
+        found = {}
+        misses = []
+        for at, user in enumerate(self.users):
+            rated = rated_mask(batch, at)
+            surprise = self.scorer.surprise(batch, at)[0]
             miss = np.square(predicted - self.predicted(eta - surprise)).mean(axis=0)
             misses.append(np.array([miss, rated]))
             label = f" | {user}" if len(self.users) > 1 else ""
@@ -95,13 +84,8 @@ class Scorer:
         total = np.sum(misses, axis=0)  # a row that several users rated has the mean of their squares
         return found | {"anticipation_error": weights * total / np.maximum(total[1], 1)}
 
-    @property
-    def statistics(self) -> dict[str, Callable[[Matrix], float]]:
-        """The measures that are computed from a `table`."""
-        return self.outcome.statistics
-
     def table(self, batch: Batch, fold: int = 0) -> Matrix:
-        """Its first rows are the weight, the cases and the fold. Only rows of one fold are ranked together."""
+        """What `Outcome.statistics` read. Only rows of one fold are ranked together."""
         ones = np.ones(len(batch))
-        ranked = self.outcome.ranked(batch, self.linear(batch))
+        ranked = self.outcome.ranked(batch, self.eta(batch))
         return np.vstack([batch.weigh(ones), cases_of(batch), fold * ones, ranked])

@@ -10,21 +10,13 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.data.views import surprise_on
-from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.noise import NoiseModel
-from eermstat.core.objective.losses import Loss
-from eermstat.core.objective.unabsorbed import surprises_of
-from eermstat.core.path.points import assess
 from eermstat.errors import DataError
-from eermstat.formula import Design, Rows
+from eermstat.formula import Rows
 from eermstat.inputs.arguments import number
 from eermstat.linear.fit.coefficients import critical
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.outcome import Outcome
-from eermstat.linear.responses.survival import concordance_on
-
-NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical prediction, is rounding
 
 
 def sample_of(rows: Rows) -> Sample:
@@ -197,28 +189,6 @@ class OtherRows(NamedTuple):
                 "there are no rows to evaluate on: none has the features with a response or a signal."
             )
         return cls(answered, seen)
-
-
-def evaluate(
-    design: Design, loss: Loss, rows: OtherRows, fits: Predictor, guesses: Matrix, unit: float
-) -> dict[str, Any]:
-    """Risk, conditional variance and entropy on other rows, with the signals' weights as they were trained.
-
-    ``fits.coefs`` has a column for each fit, and ``guesses`` the same columns for each user in turn.
-    """
-    users, count = [signal.text for signal in design.signals], fits.coefs.shape[-1]
-    nobs, risk = 0, np.full(count, np.nan)
-    ranking = {"concordance": risk} if design.response.survival else {}
-    if rows.answered is not None:
-        sample = sample_of(rows.answered)
-        nobs, risk = rows.answered.cases, assess(sample, loss, fits.origin, fits.coefs)
-        ranking = {name: concordance_on(sample, fits.coefs) for name in ranking}
-    found = surprise_on(
-        sample_of(rows.seen), surprises_of(fits.coefs, np.split(guesses, len(users), axis=-1))
-    )
-    exact = np.where(found.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, found.cond_var)
-    measures = by_user(users, cond_var=exact, entropy=entropy(exact), n_rated=found.cases)
-    return {"nobs": nobs, "risk": risk, **ranking, **measures}
 
 
 def by_user(users: list[str], **measures: Any) -> dict[str, Any]:
