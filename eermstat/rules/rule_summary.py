@@ -24,7 +24,7 @@ from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
 from eermstat.rules.questions.why import why
 from eermstat.rules.rule import Names, Rule, as_rule
-from eermstat.rules.summary import display, json_format, sql
+from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.estimator import FittedRules
 from eermstat.rules.summary.folding import fold
 
@@ -113,19 +113,26 @@ class RuleSummary(FittedRules):
             Path(path).write_text(text, encoding="utf-8")
         return text
 
-    def to_sql(self) -> str:
+    def to_sql(self, dialect: str | None = None) -> str:
         """One SQL expression that gives what `predict` does, for a table with the same columns.
+
+        Parameters
+        ----------
+        dialect : {"postgres", "sqlite", "duckdb", "mysql", "bigquery", "spark", "tsql"}, optional
+            Without one, anything that these databases would read in different ways is an error.
 
         Examples
         --------
         >>> print(RuleSummary(["(age < 25 or missing) and job != none -> refuse"], default="grant").to_sql())
         CASE
-          WHEN ("age" < 25 OR "age" IS NULL) AND "job" <> 'none'
+          WHEN (age < 25 OR age IS NULL) AND job <> 'none'
             THEN 'refuse'
           ELSE 'grant'
         END
         """
-        return self.combination.sql(sql.StandardSql())
+        from eermstat.rules.summary.sql import writer_for
+
+        return self.combination.sql(writer_for(dialect))
 
     def summary(self) -> Summary:
         """The printed form, which also has ``as_text``, ``as_html``, ``as_latex`` and ``as_markdown``."""

@@ -31,7 +31,16 @@ class SqlWriter(Protocol):
 
     def literal(self, value: Level) -> str: ...
 
-    def timestamp(self, time: np.datetime64) -> str: ...
+    def number(self, name: str) -> str:
+        """A column as a term of a sum."""
+
+    def compare(self, name: str, op: str, value: float) -> str: ...
+
+    def compare_time(self, name: str, op: str, time: np.datetime64, utc: bool) -> str: ...
+
+    def among(self, name: str, levels: Sequence[Level], negated: bool) -> str: ...
+
+    def is_missing(self, name: str, negated: bool = False) -> str: ...
 
     def has_word(self, column: str, word: str) -> str:
         """A test, never NULL, that the column's text has the whole word, in any case."""
@@ -162,5 +171,5 @@ def words_or_missing(clause: str, missing: bool) -> str:
 
 
 def sql_or_missing(test: str, columns: Iterable[str], missing: bool, writer: SqlWriter) -> str:
-    gaps = (f"{writer.column(name)} IS NULL" for name in columns)
+    gaps = map(writer.is_missing, columns)
     return f"({' OR '.join([test, *gaps])})" if missing else test

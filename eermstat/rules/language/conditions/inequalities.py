@@ -173,14 +173,15 @@ class Inequality(Condition):
         return words_or_missing(f"{total} {NUMBER_WORDS[self.op]} {spell_number(self.value)}", self.missing)
 
     def sql(self, writer: SqlWriter) -> str:
-        parts = [
-            writer.column(name) if factor == 1 else f"{float(factor)!r} * {writer.column(name)}"
-            for name, factor in self.terms
-        ]
-        test = f"{' + '.join(parts) or 0} {self.op} {writer.literal(self.value)}"
-        if parts and not _is_one_column(self.terms):
-            sizes = " + ".join(f"ABS({part})" for part in parts)
-            test += f" {'+' if self.op in ('<=', '>') else '-'} {ROUNDING} * ({sizes})"
+        if _is_one_column(self.terms):
+            test = writer.compare(self.columns[0], self.op, self.value)
+        else:
+            parts = [
+                f"{writer.literal(float(factor))} * {writer.number(name)}" for name, factor in self.terms
+            ]
+            sizes = " + ".join(f"ABS({part})" for part in parts) or 0
+            slack = f"{'+' if self.op in ('<=', '>') else '-'} {ROUNDING} * ({sizes})"
+            test = f"{' + '.join(parts) or 0} {self.op} {writer.literal(self.value)} {slack}"
         return sql_or_missing(test, self.columns, self.missing, writer)
 
     def __str__(self) -> str:
@@ -260,7 +261,7 @@ class DateThreshold(Threshold):
     def sql(self, writer: SqlWriter) -> str:
         """Always < or >=, which are also right where dates are stored as text, with or without their times."""
         time = to_time(self.value) + int(self.op in ("<=", ">"))
-        test = f"{writer.column(self.column)} {'<' if self.upper else '>='} {writer.timestamp(time)}"
+        test = writer.compare_time(self.column, "<" if self.upper else ">=", time, self.utc)
         return sql_or_missing(test, self.columns, self.missing, writer)
 
     def __str__(self) -> str:

@@ -114,14 +114,7 @@ class Levels(Condition):
         return words_or_missing(f"{labels.get(self.column, self.column)} is {listed}", self.missing)
 
     def sql(self, writer: SqlWriter) -> str:
-        name = writer.column(self.column)
-        levels = [writer.literal(level) for level in self.levels]
-        if len(levels) == 1:
-            test = f"{name} {'<>' if self.negated else '='} {levels[0]}"
-        elif levels:
-            test = f"{name} {'NOT IN' if self.negated else 'IN'} ({', '.join(levels)})"
-        else:
-            test = f"{name} IS NOT NULL" if self.negated else "1 = 0"
+        test = writer.among(self.column, self.levels, self.negated)
         return sql_or_missing(test, self.columns, self.missing, writer)
 
     def __str__(self) -> str:
@@ -173,7 +166,7 @@ class Missing(Condition):
         return f"{labels.get(self.column, self.column)} is {'known' if self.negated else 'missing'}"
 
     def sql(self, writer: SqlWriter) -> str:
-        return f"{writer.column(self.column)} IS {'NOT NULL' if self.negated else 'NULL'}"
+        return writer.is_missing(self.column, self.negated)
 
     def __str__(self) -> str:
         return f"{spell_name(self.column)} is {'not ' if self.negated else ''}missing"
