@@ -1,5 +1,7 @@
 """The default form and keep=, what a fit keeps and gains, and the sentences that say so."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,8 +119,8 @@ def test_noise_signals_are_seldom_taken_for_real_ones(make_data):
         (FORMULA, {"lam": 0}, "nothing was traded", "gives up"),
         (FORMULA, {"lam": np.inf}, "nothing is left of the features' effects", "follow the signal"),
         ("y ~ a + b | a", {"lam": np.inf}, "follow the signal exactly", "flatter"),
-        ("y ~ a | u", {}, "none from following the signal", "does not help"),
-        ("y ~ a + b | 1", {}, "none from following the signal", "The signal 1"),
+        ("y ~ a | u", {"lam": 1}, "Following the signal gains nothing", "does not help"),
+        ("y ~ a + b | 1", {"lam": 1}, "are 50% flatter, which any signal", "The signal 1"),
         ("y ~ a + b | k", {}, "The signal k does not help", "exactly"),
         (FORMULA, {"lam": 1, "bounds": {"a": (9, None)}}, "gains nothing over the null model", "gives up"),
         ("y ~ a + b | 0 + u", {"lam": 100}, "higher risk than the null model", "gives up 1"),
@@ -129,10 +131,13 @@ def test_the_closing_sentences_are_true(data, formula, options, said, unsaid):
     assert said in text and unsaid not in text
 
 
-def test_the_sentence_on_sources_gives_the_fits_own_shares(data):
-    res = es.eerm(FORMULA, data).fit(lam=2)
-    share = res.following / res.explainability
-    assert f"{share:.1%} comes from following the signal, and {1 - share:.1%} from flatter" in words(res)
+def test_the_verdict_gives_what_following_gains_on_new_rows(make_data):
+    model = es.eerm(FORMULA, make_data(2000))
+    res, erm, new = model.fit(lam=2), model.fit(lam=0), make_data(100_000, seed=1)
+    own, plain = (np.sqrt(fit.evaluate(new)["cond_var"]) / fit.predict(new).std() for fit in (res, erm))
+    said = re.search(r"helps: on new rows the surprise is (.*?)% below .* also (.*?)% flatter", words(res))
+    assert float(said[1]) == pytest.approx(100 * (1 - own / plain), abs=1.5)
+    assert float(said[2]) == pytest.approx(100 * (1 - res.predict().std() / erm.predict().std()), abs=0.5)
 
 
 def test_lam_1se_is_no_worse_than_the_best_in_every_fold():

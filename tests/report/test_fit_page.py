@@ -218,15 +218,15 @@ CASES = {
         ["price", "With the ordinary", "helps"],
     ),
     "traded": (
-        model().fit,
-        ["gives up", "Knowing hunch helps: ", "% of the improvement"],
+        model(signal="income").fit,
+        ["gives up", "the model to income helps: ", "cuts the error of a guess by"],
         ["no accuracy", "few rows"],
     ),
     "noise": (model(signal="noise").fit, ["Knowing noise does not help", "vary less"], ["helps"]),
     "noise, untraded": (lambda: model(signal="noise").fit(lam=0), ["does not help"], ["vary less"]),
     "no signal": (
         model(signal="1").fit,
-        ["knows nothing about a case", "only because they vary less"],
+        ["knows nothing about a case", "vary less, by"],
         ["knows 1", "helps"],
     ),
     "separated": (
@@ -241,7 +241,7 @@ CASES = {
     ),
     "follows exactly": (
         lambda: model(signal="income").fit(lam=np.inf),
-        ["Only income moves", "exactly", "Knowing income helps"],
+        ["Only income moves", "exactly", "the model to income helps"],
         ["vary less"],
     ),
     "nothing to trade": (
@@ -266,7 +266,7 @@ CASES = {
     ),
     "known": (
         lambda: model(inputs="age + income", known="job").fit(),
-        ["knows hunch, and is told job,", "over using only job", "Knowing hunch helps"],
+        ["knows hunch, and is told job,", "over using only job", "follow hunch no more closely"],
         ["ignoring the inputs"],
     ),
     "a rare level": (
@@ -274,7 +274,11 @@ CASES = {
         ["The input that matters most is age", "gives up"],
         ["no ordinary fit"],
     ),
-    "calibrated": (lambda: model().fit(calibrate=True), ["Knowing hunch helps"], ["only because"]),
+    "calibrated": (
+        lambda: model(signal="income").fit(calibrate=True),
+        ["the model to income helps"],
+        ["only because"],
+    ),
     "few rows": (model(data=DATA[:30]).fit, ["few rows for so many weights"], []),
     "idle limit": (lambda: model().fit(lam=0, bounds={"age": (-9, 9)}), ["not adjusted"], ["cost accuracy"]),
     "worse than nothing": (own_program, ["less accurate than ignoring the inputs"], ["gives up"]),

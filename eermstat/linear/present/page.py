@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,11 @@ from eermstat.linear.present.input_effects import (
     variations,
     weight_sizes,
 )
+from eermstat.linear.present.introduction import introduction
+from eermstat.linear.present.narrator import Narrator, knowledge, ordinary_name
 from eermstat.linear.present.scales import AmountScale, scale_of
-from eermstat.linear.present.story import Standpoint, knowledge, miss, ordinary_name, story
 from eermstat.linear.present.summary import summarise
+from eermstat.linear.present.verdict import UserAccount
 from eermstat.progress import track
 from eermstat.report import Facts, Note, pages, plots
 from eermstat.report.prose import counted, percent
@@ -32,6 +34,14 @@ _GLOSSARY = (
     "and explainability is how far it lies below plain ERM's. E* joins risk and entropy in one score, "
     "of which 1 is best."
 )
+
+
+class Standpoint(NamedTuple):
+    """One point of the trade-off, as the page shows it. ``errors`` has each user's, on the scale of predictions."""
+
+    fit: Fit
+    errors: list[float]
+    effects: list[InputEffects]  # the most important first
 
 
 def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
@@ -49,7 +59,11 @@ def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
 
     points = [standpoint(each) for each in track(fits, "Stops of the page", fit.training().progress)]
     chosen = [each is fit for each in fits].index(True)
-    findings = story(scale, points[chosen], None if fit.erm is None else points[0], free_risk)
+
+    def miss(user: UserAccount) -> str:
+        return scale.miss(scale.guess_error(user.fit, rows, user.at))
+
+    findings = [*introduction(scale, points[chosen].effects), *Narrator(fit, miss, free_risk).plain()]
     explanation = (
         "Each effect is the change in the prediction, on average, when that input alone changes. It describes the "
         "model, and need not be a cause in the world. A bar shows how far its input typically moves a prediction, "
@@ -61,7 +75,7 @@ def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
         )
     users = " or ".join(knowledge(fit.design))
     chapters: dict[str, list[pages.Block]] = {
-        "In short": [pages.Findings(list(findings))],
+        "In short": [pages.Findings(findings)],
         "What moves the prediction": [Note(explanation), _slider(scale, points, chosen)],
         "For the statistician": [
             Note(_GLOSSARY),
@@ -99,7 +113,7 @@ def _slider(scale: AmountScale, points: list[Standpoint], chosen: int) -> pages.
             else [(f"Share kept of the {ordinary}'s gain", percent(point.fit.kept))]
         )
         facts += [
-            (f"Knowing {user}, a guess is typically", miss(scale, error))
+            (f"Knowing {user}, a guess is typically", scale.miss(error) if error else "exactly right")
             for user, error in zip(users, point.errors)
         ]
         blocks: list[pages.Block] = [Facts("", facts)]

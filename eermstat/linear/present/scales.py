@@ -17,6 +17,7 @@ from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.present.verdict import UserAccount
 from eermstat.linear.responses.amounts import QuantileOutcome
 from eermstat.linear.responses.binary import ChanceOutcome, LabelOutcome
 from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
@@ -66,7 +67,7 @@ class AmountScale:
 
     def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
         """How far a prediction moves, typically, when its linear predictor is off by the user's error on new rows."""
-        linear, error = predictions(fit, new, linear=True).to_numpy(), _linear_error(fit, user)
+        linear, error = predictions(fit, new, linear=True).to_numpy(), UserAccount(fit, user).error
         lowered = np.maximum(linear - error, (linear + fit.setup.loss.lowest) / 2)
         return float(
             np.sqrt(np.nanmean(np.square(self.mean(fit, linear + error) - self.mean(fit, lowered)))) / 2
@@ -169,7 +170,7 @@ class VerdictScale(ChanceScale):
 
     def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
         """The share of guesses on the wrong side of zero, if their errors are normal."""
-        linear, error = predictions(fit, new, linear=True).to_numpy(), _linear_error(fit, user)
+        linear, error = predictions(fit, new, linear=True).to_numpy(), UserAccount(fit, user).error
         return float(np.nanmean(ndtr(-np.abs(linear) / error))) if error else 0.0
 
     def accuracy(self) -> str:
@@ -216,7 +217,7 @@ class ClassScale(_OfClasses, ChanceScale):
             return 0.0
         surprise = (
             surprises_of(point.predictor, [point.guesses[..., user]])[0]
-            * _linear_error(fit, user)
+            * UserAccount(fit, user).error
             / point.cond_var[user] ** 0.5
         )
 
@@ -285,11 +286,6 @@ class HazardScale(AmountScale):
         assert self.fit.survival is not None
         share = percent(self.fit.survival.concordance)
         return f"it tells which of two cases has the event first in {share} of pairs. A coin would in 50%."
-
-
-def _linear_error(fit: Fit, user: int) -> float:
-    """The typical error, on new rows, of a user's guess at the linear predictor."""
-    return float(np.exp(fit.new_rows[user].estimate))
 
 
 def _chance_or_share(fit: Fit) -> AmountScale:

@@ -12,7 +12,8 @@ from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.present import patterns, shown, wording
-from eermstat.linear.present.findings import findings
+from eermstat.linear.present.narrator import Narrator
+from eermstat.linear.present.verdict import accounts
 from eermstat.report import Facts, Note, Summary, Table
 
 MOST_SIGNAL_WEIGHTS, LONGEST_FORMULA = 12, 600
@@ -30,7 +31,7 @@ def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None)
         _bounds(fit),
         *_curve(fit),
         *_certificate(fit),
-        Note(" ".join(findings(fit))),
+        Note(" ".join(Narrator(fit).technical())),
         Note(" ".join(wording.caveats(fit))),
     ]
     return Summary(f"EERM results: {fit.outcome.title}", sections)
@@ -149,7 +150,9 @@ def _sources(fit: Fit) -> Iterator[Facts]:
     """What is left of plain ERM's gain, and the two parts of each user's explainability."""
     if fit.is_plain_erm:
         return
-    parts = by_user(fit.user_names, Following=fit.following, Flattening=fit.flattening)
+    sources = {"Following": fit.following, "Flattening": fit.flattening}
+    sources["Following, new rows"] = np.array([user.following for user in accounts(fit)])
+    parts = by_user(fit.user_names, **sources)
     items = {"Gain kept": fit.kept, "Calibration slope": fit.calibration_slope, **parts}
     yield Facts("", [(name, round(float(value), 9)) for name, value in items.items() if not np.isnan(value)])
 

@@ -1,0 +1,224 @@
+"""The one narrator of a fit: what it gave up, how well each user can anticipate it, and whether their signal helped.
+
+Each `Finding` is decided once, from the fit's stored figures, and then worded twice: for the summary, and for the page
+of a reader who knows no statistics. So the two cannot disagree.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eermstat.formula import Design
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.present.verdict import NEGLIGIBLE, UserAccount, Verdict, accounts
+from eermstat.linear.present.wording import cost_name
+from eermstat.report.prose import counted, joined, percent, rounded
+
+SLIGHT = 1.01  # a smaller ratio of risks would be rounded to 1, so it is given as a percentage
+FLATTERED = 0.9  # the training rows' typical error is given too, where it is below this share of new rows'
+MOST_NAMED = 6  # inputs; more are counted
+SOLVER_NOISE = 1e-6  # a smaller share of the risk, or of the gain, is none
+
+
+class Finding(NamedTuple):
+    """One fact in two wordings. Either is empty if that reader has no use for the fact."""
+
+    technical: str
+    plain: str
+
+
+def _miss_on_link_scale(user: UserAccount) -> str:
+    return f"off by {rounded(user.error)}"
+
+
+@dataclass(frozen=True)
+class Narrator:
+    """Tells the findings of a ``fit``.
+
+    Attributes
+    ----------
+    miss : function
+        Puts a user's typical error into plain words, such as "off by 3 percentage points".
+    free_risk : float
+        The risk of plain ERM with no penalty or constraint, if it is known.
+    """
+
+    fit: Fit
+    miss: Callable[[UserAccount], str] = _miss_on_link_scale
+    free_risk: float = np.nan
+
+    def technical(self) -> list[str]:
+        return [each.technical for each in self.findings() if each.technical]
+
+    def plain(self) -> list[str]:
+        return [each.plain for each in self.findings() if each.plain]
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._price()
+        for user in accounts(self.fit):
+            yield self._anticipation(user)
+            yield from self._verdict(user)
+            yield from self._flattening(user)
+            yield from self._marginal_price(user)
+
+    def _price(self) -> Iterator[Finding]:
+        fit = self.fit
+        known = fit.design.known
+        null = f"using only {listed(known.variables)}" if known else "ignoring the inputs"
+        gains = f"the {ordinary_name(fit)} gains"
+        if fit.erm is None:
+            gains = "the most accurate weights would gain"
+            yield Finding(
+                "Plain ERM has no solution, since the data are perfectly separated.",
+                "There is no ordinary fit to compare with: the inputs separate the outcomes, so its weights have "
+                "no end.",
+            )
+        if fit.is_plain_erm:
+            so = "" if fit.setup.terms else ", so no accuracy was given up"
+            yield Finding(
+                "This is plain ERM: nothing was traded.",
+                f"The model was not adjusted to be easier to anticipate{so}.",
+            )
+        elif np.isnan(fit.kept):
+            if np.isfinite(fit.ends[0]):
+                yield Finding("Plain ERM gains nothing over the null model, so there is no gain to keep.", "")
+        elif fit.kept < -SOLVER_NOISE:
+            yield Finding(
+                f"The fit has a higher {cost_name(fit)} than the null model: it gives up all of plain ERM's gain.",
+                f"The price is high: this model is less accurate than {null}.",
+            )
+        elif fit.setup.form != OWN_PROGRAM or fit.kept <= 1:
+            lost = percent(float(np.clip(round(1 - fit.kept, 9), 0, 1)))
+            counting = (
+                ", counting the penalty" if fit.point.penalty or (fit.erm and fit.erm.point.penalty) else ""
+            )
+            yield Finding(
+                f"The fit gives up {lost} of plain ERM's gain over the null model{counting}.",
+                f"The price is accuracy: the model gives up {lost} of what {gains} over {null}.",
+            )
+        if fit.erm is not None and fit.erm.point.risk > self.free_risk * (1 + SOLVER_NOISE) > 0:
+            excess = percent(fit.erm.point.risk / self.free_risk - 1)
+            yield Finding(
+                "",
+                f"Its penalties or limits on the weights cost accuracy: by themselves they add {excess} "
+                "to the loss.",
+            )
+
+    def _anticipation(self, user: UserAccount) -> Finding:
+        fit = self.fit
+        given = "Knowing nothing" if user.name == "1" else f"Given {user.name}"
+        scale = fit.outcome.scale_words
+        technical = f"{given}, the typical error in anticipating a prediction{scale} is {rounded(user.error)}"
+        if user.error > 0:
+            technical += " on new rows"
+        if user.training_error < FLATTERED * user.error:
+            technical += f" ({rounded(user.training_error)} on the training rows)"
+
+        told = listed(
+            [*offset_columns(fit.design), *(fit.design.known.variables if fit.design.known else ())]
+        )
+        someone = f"Someone who knows {knowledge(fit.design)[user.at]}" + (
+            f", and is told {told}," if told else ""
+        )
+        plain = f"{someone} can work out each prediction exactly."
+        if user.error:
+            plain = f"{someone} can guess a new prediction, and would typically be {self.miss(user)}."
+
+        if user.erm is not None:
+            technical += f", against {rounded(user.erm.error)} for ERM"
+            plain += (
+                f" With the {ordinary_name(fit)}, which takes no account of what they know, they would be "
+                f"{self.miss(user.erm) if user.erm.error else 'exactly right'}."
+            )
+        # Most of Cox's risk comes from the size of the risk sets, so a ratio of two risks says nothing.
+        if fit.erm is not None and not fit.is_plain_erm and not fit.design.response.survival:
+            technical += f", at {_risk_beside_erm(fit.point.risk, fit.erm.point.risk)}"
+        return Finding(f"{technical}.", plain)
+
+    def _verdict(self, user: UserAccount) -> Iterator[Finding]:
+        fit = self.fit
+        known = knowledge(fit.design)[user.at]
+        less = percent(user.less_surprise)
+        match user.verdict:
+            case Verdict.NOISE:
+                share = percent((fit.erm or fit).users[user.at].r2)
+                whose = "plain ERM's" if fit.erm else "the"
+                yield Finding(
+                    f"The signal {user.name} does not help: it accounts for {share} of the variance of {whose} "
+                    f"predictions, which is no better than noise (p = {user.noise_p:.2f}).",
+                    f"Knowing {known} does not help: it tells no more of the predictions than random numbers would.",
+                )
+            case Verdict.NO_GAIN if fit.design.signals[user.at].variables:
+                yield Finding(
+                    "Following the signal gains nothing on new rows.",
+                    f"On new cases the predictions follow {known} no more closely than the {ordinary_name(fit)}'s do.",
+                )
+            case Verdict.BARELY | Verdict.HELPS as verdict:
+                helps = "helps" if verdict is Verdict.HELPS else "barely helps"
+                yield Finding(
+                    f"Following the signal {helps}: on new rows the surprise is {less} below plain ERM's.",
+                    f"Adjusting the model to {known} {helps}: the predictions follow it more closely, which cuts the "
+                    f"error of a guess by {less}.",
+                )
+            case Verdict.EXACT:
+                yield Finding(
+                    "The predictions now follow the signal exactly.",
+                    f"Adjusting the model to {known} helps: the predictions now follow it exactly.",
+                )
+
+    def _flattening(self, user: UserAccount) -> Iterator[Finding]:
+        """Any signal, even noise, buys flatter predictions."""
+        if user.verdict is Verdict.EXACT or not user.flatter >= NEGLIGIBLE:
+            return
+        if user.flatter == 1:
+            yield Finding(
+                "All of that comes from flatter predictions: nothing is left of the features' effects.",
+                "The predictions are easier to guess only because they vary less.",
+            )
+            return
+        flatter = percent(user.flatter)
+        also = " also" if user.verdict in (Verdict.HELPS, Verdict.BARELY) else ""
+        yield Finding(
+            f"The predictions are{also} {flatter} flatter, which any signal would buy.",
+            f"The predictions{also} vary less, by {flatter}, which makes them easier for anyone to guess.",
+        )
+
+    def _marginal_price(self, user: UserAccount) -> Iterator[Finding]:
+        fit = self.fit
+        lam = fit.point.lam[user.at]
+        cond_var = fit.point.cond_var[user.at]
+        if 0 < lam < np.inf and cond_var > 0 and not fit.setup.calibrated:
+            price = rounded(2 * lam * cond_var)
+            yield Finding(
+                f"At the margin, each nat less of entropy adds {price} to the {cost_name(fit)}.", ""
+            )
+
+
+def _risk_beside_erm(risk: float, erm_risk: float) -> str:
+    if not erm_risk:
+        return f"a risk of {rounded(risk)}"
+    ratio = risk / erm_risk
+    return f"{percent(ratio - 1)} more risk" if 1 < ratio < SLIGHT else f"{rounded(ratio)} times the risk"
+
+
+def knowledge(design: Design) -> list[str]:
+    """What each user knows, beside the terms that all are shown, to follow "someone who knows"."""
+    shown = design.known.variables if design.known else ()
+    own = ([name for name in signal.variables if name not in shown] for signal in design.signals)
+    return [listed(names) or ("nothing else" if shown else "nothing about a case") for names in own]
+
+
+def ordinary_name(fit: Fit) -> str:
+    """What a page calls plain ERM. It has the fit's penalties and constraints, so with any it is not ordinary."""
+    return "unadjusted fit" if fit.setup.terms else "ordinary fit"
+
+
+def listed(names: Sequence[Hashable]) -> str:
+    return joined(list(map(str, names))) if len(names) <= MOST_NAMED else counted(len(names), "input")
+
+
+def offset_columns(design: Design) -> list[str]:
+    recipe = () if design.offset is None else design.recipes[design.offset]
+    return [column for number, _ in recipe for column in design.evaluated[number].expression.columns()]
