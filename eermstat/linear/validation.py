@@ -159,10 +159,11 @@ def _dealt(optimiser: Optimiser, folds: Any, seed: int) -> Vector:
         raise EERMError(f"folds must be at most the number of {what}, {units}; got {folds}.")
     fold = np.resize(np.arange(folds, dtype=np.min_scalar_type(folds)), units)
     rng = np.random.default_rng(seed)
-    if optimiser.objective.ordinary or sample.n_groups is not None:
+    strata = None if sample.n_groups is not None else optimiser.setting.loss.fold_strata(sample)
+    if strata is None:
         rng.shuffle(fold)
     else:  # each class, or the events, are dealt out in turn, so that no fit lacks any that has two rows
-        fold[np.lexsort([rng.permutation(units), _response_and_groups(sample)[0]])] = fold.copy()
+        fold[np.lexsort([rng.permutation(units), strata])] = fold.copy()
     return fold[sample.ways[0]] if sample.ways else fold
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.matrices import narrowed
 from eermstat.core.geometry.outputs import Lifted, for_classes, with_cuts
 from eermstat.core.geometry.projection import feature_projection
-from eermstat.core.objective.classes import ClassLoss, Multinomial
+from eermstat.core.objective.classes import ClassLoss, Multinomial, Ordinal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import DAMPING, SmoothObjective, objective_of
 from eermstat.errors import DataError
@@ -38,8 +38,7 @@ class ClassObjective(SmoothObjective):
 
     @cached_property
     def pilot(self) -> "SmoothObjective | None":
-        pilot = super().pilot
-        assert pilot is None or isinstance(pilot, ClassObjective)
+        pilot = cast("ClassObjective | None", super().pilot)
         return pilot if pilot and pilot.totals.min() >= PILOT_CLASS_ROWS * self.geometry.single.size else None
 
     @cached_property
@@ -128,7 +127,10 @@ class ClassObjective(SmoothObjective):
 
 
 @objective_of.register
-def _(loss: ClassLoss, sample: Sample, geometry: Geometry) -> ClassObjective:
-    count = len(loss.classes)
-    lifted = for_classes(geometry, count) if isinstance(loss, Multinomial) else with_cuts(geometry, count - 1)
-    return ClassObjective(loss, sample, lifted)
+def _(loss: Multinomial, sample: Sample, geometry: Geometry) -> ClassObjective:
+    return ClassObjective(loss, sample, for_classes(geometry, len(loss.classes)))
+
+
+@objective_of.register
+def _(loss: Ordinal, sample: Sample, geometry: Geometry) -> ClassObjective:
+    return ClassObjective(loss, sample, with_cuts(geometry, len(loss.classes) - 1))

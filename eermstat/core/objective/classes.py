@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from eermstat.core.data.columns import Columns, Index, Matrix, Vector
-from eermstat.core.data.sample import Batch
+from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.objective.losses import Expansion, Loss
 
 
@@ -68,6 +68,9 @@ class ClassLoss(Loss):
     def slopes(self, eta: Matrix) -> Matrix:
         """The derivative of `mean`, by class, predictor and row."""
         raise NotImplementedError
+
+    def fold_strata(self, sample: Sample) -> Vector:
+        return np.concatenate(sample.sum(lambda batch: [batch.response.copy()]))
 
     def saturated(self, y: Vector) -> float:
         return 0.0

@@ -7,7 +7,7 @@ over the risk sets are worked out for all rows at once, and each batch then pick
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,6 +72,9 @@ class Cox(Loss):
 
     def sources(self, features: int) -> Index:
         return np.arange(1, features)
+
+    def fold_strata(self, sample: Sample) -> Vector:
+        return np.concatenate(sample.sum(lambda batch: [batch.response[:, 1].copy()]))
 
     def mean(self, eta: Vector) -> Vector:
         with np.errstate(over="ignore"):
@@ -142,8 +145,9 @@ class CoxObjective(SmoothObjective):
     @cached_property
     def flat(self) -> Matrix:
         """Directions that are constant within each risk set, as a feature is that the strata decide."""
-        if isinstance(self.pilot, CoxObjective) and not self.pilot.flat.size:
-            return self.pilot.flat
+        pilot = cast("CoxObjective | None", self.pilot)
+        if pilot is not None and not pilot.flat.size:
+            return pilot.flat
         model = self.model_at(self.start.point) if self.pilot else self.start
         values, vectors = np.linalg.eigh(model.curvature)
         return vectors[:, values < NO_INFORMATION * self._held[0].deaths.sum() / self.sample.weight]

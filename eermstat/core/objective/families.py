@@ -20,7 +20,7 @@ class GLMFamily(Loss):
 
     @property
     def takes_exposure(self) -> bool:
-        return not self.classifies
+        return True
 
     def link(self, mean: float) -> float:
         return float(np.log(mean))
@@ -42,6 +42,10 @@ class Binomial(GLMFamily):
     name = "binomial"
     classifies = True
     requirement = "between 0 and 1 (write cbind(successes, failures) for counts)"
+
+    @property
+    def takes_exposure(self) -> bool:
+        return False
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:
         # In terms of the less likely outcome, so that no probability is rounded to 1.

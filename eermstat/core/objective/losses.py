@@ -62,6 +62,10 @@ class Loss:
         """Each row's log-likelihood where its deviance is zero; NaN where none is defined."""
         return np.nan
 
+    def fold_strata(self, sample: Sample) -> Vector | None:
+        """A label for each row, if every fold's fit needs some rows of each label: the class, or the event."""
+        return None
+
     def allows(self, y: Vector) -> Vector:
         return np.ones(len(y), dtype=bool)
 

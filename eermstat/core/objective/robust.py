@@ -15,7 +15,7 @@ import numpy as np
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.quantiles import gathered, quantile
 from eermstat.core.data.sample import Batch, Sums
-from eermstat.core.objective.losses import Expansion, Huber, KinkedLoss
+from eermstat.core.objective.losses import Expansion, Hinge, Huber, KinkedLoss
 from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective, objective_of
 
@@ -39,8 +39,6 @@ class RobustObjective(Objective):
 
     @cached_property
     def units(self) -> Units:
-        if not self.loss.shifts:
-            return Units(1.0, 1.0)
         erm, risk = self.geometry.least_squares
         rows = Objective.rows_at(self, np.zeros(len(erm)))
         y = np.concatenate(self.few.sample.sum(lambda batch: [rows.arguments(batch)[0]]))
@@ -145,6 +143,13 @@ class KinkedObjective(RobustObjective):
         return Kernel(WIDENING * reach, share / (2 * reach), ON_KINK * unit, forced)
 
 
+class HingeObjective(KinkedObjective):
+    @cached_property
+    def units(self) -> Units:
+        """The margin of 1 sets the scale."""
+        return Units(1.0, 1.0)
+
+
 def hall_sheather(rows: float, level: float) -> float:
     """The half-width, in probability, that makes a 95% interval for this quantile most accurate."""
     normal = NormalDist()
@@ -154,3 +159,4 @@ def hall_sheather(rows: float, level: float) -> float:
 
 objective_of.register(Huber, HuberObjective)
 objective_of.register(KinkedLoss, KinkedObjective)
+objective_of.register(Hinge, HingeObjective)
