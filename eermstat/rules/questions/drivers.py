@@ -21,6 +21,7 @@ from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition, Inequality
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.measures import entropy
+from eermstat.rules.language.tasks import CLASSIFICATION
 from eermstat.rules.questions.evidence import candidates, gather, outcomes
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, extensions, grow, improve
@@ -114,7 +115,7 @@ def drivers(
         for terms in _search(searched, agree(evidence.decisions, target)[rows], concepts, max_size, top)
     ]
     table = listing(rules).join(
-        measure(rules, [rule.holds(cells) for rule in rules], records, "classification")
+        measure(rules, [rule.holds(cells) for rule in rules], records, CLASSIFICATION)
     )
     table.insert(3, "explained", [_explained(rule, cells, evidence.decisions) for rule in rules])
     return table.sort_values("explained", ascending=False, kind="stable").set_axis(table.index)
