@@ -263,4 +263,4 @@ def test_an_audits_page_tells_of_a_proxy_in_plain_words(text_of):
     proxy = audit.findings.query("kind == 'indirect'").iloc[0]
     text = text_of(audit)
     assert "has a larger share of cases where age is" in text and "circumstance" not in text
-    assert f"accounts for {100 * abs(proxy['difference']):.1f} percentage points" in text
+    assert f"more often by {100 * abs(proxy['difference']):.1f} percentage points" in text

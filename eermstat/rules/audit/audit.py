@@ -16,31 +16,35 @@ from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, generator, share
 from eermstat.multiplicity import holm
 from eermstat.progress import track
-from eermstat.rules.audit.comparison import TwoSamples
+from eermstat.rules.audit.comparison import TwoSamples, paired_interval
 from eermstat.rules.audit.findings import KEYS, findings
 from eermstat.rules.audit.groups import Attribute, Group, protected_attributes
 from eermstat.rules.audit.proxies import Proxy, ProxySearch
 from eermstat.rules.audit.rates import Truth, error_tables, selection_rates
 from eermstat.rules.audit.result import Audit
+from eermstat.rules.audit.shares import Share, split_gap
 from eermstat.rules.audit.strata import Stratifier
 from eermstat.rules.audit.unexplained import Remainder, remainder
+from eermstat.rules.audit.verdicts import verdicts
 from eermstat.rules.blackbox.one_hot import dummies_of
 from eermstat.rules.causal.arguments import listed, names, select
 from eermstat.rules.causal.confounders import Confounders
 from eermstat.rules.causal.intervention import Experiment, sign_test
-from eermstat.rules.language.cells import Cells, Floats, Mask
+from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
+from eermstat.rules.language.wording import Wording
 from eermstat.rules.questions.evidence import Evidence, gather, outcomes
 from eermstat.rules.summary.rule_set import RuleSet
 
 SWITCHED_ROWS = 10_000
 MAX_CONTEXTS = 100
 EVERYONE = Clause(())
+LEAST_OFFSET = 0.2  # of a gap; where its proxies exceed it by more, what offsets them is sought
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,8 @@ class Switch(NamedTuple):
     n: int
     changed: int
     switch: float
+    switch_low: float
+    switch_high: float
     p_value: float
 
 
@@ -112,6 +118,12 @@ def _dummies(name: str, cells: Cells, inputs: Cells) -> list[str]:
     ]
 
 
+def _switch(column: str, changes: Floats, people: Ints) -> Switch:
+    changed = int(np.count_nonzero(changes))
+    interval = paired_interval(changes, people)
+    return Switch(column, len(changes), changed, changes.mean() + 0.0, *interval, sign_test(changes, people))
+
+
 def _table(lines: Iterable[tuple[Case, Any]], fields: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame([(*case.keys, *line) for case, line in lines], columns=[*KEYS, *fields])
 
@@ -122,16 +134,17 @@ class Auditor:
     def __init__(
         self, summary: RuleSet, evidence: Evidence, attributes: Sequence[Attribute], options: AuditOptions
     ) -> None:
-        self.summary, self.evidence, self.people = summary, evidence, evidence.people(options.groups)
-        self.rng, self.legitimate = generator(options.random_state), names(options.legitimate)
+        self.summary = summary
+        self.evidence = evidence
+        self.people = evidence.people(options.groups)
+        self.rng = generator(options.random_state)
+        self.legitimate = names(options.legitimate)
         self.stratifier = Stratifier(evidence.cells, self.legitimate, self.people, self.rng)
         self.given = [Clause(as_clause(one).conditions) for one in listed(options.contexts)]
         check_levels([c for context in self.given for c in context.conditions], evidence.cells)
         self.experiment = Experiment(evidence.ask, evidence.inputs)
         self.dummies = {
-            name: _dummies(name, one.cells, evidence.inputs)
-            for one in attributes
-            for name in one.groups[0].columns
+            name: _dummies(name, one.cells, evidence.inputs) for one in attributes for name in one.columns
         }
         self.label = options.groups if isinstance(options.groups, str) else None
 
@@ -156,7 +169,8 @@ class Auditor:
         """The group in each context that has both sides, and decisions that vary."""
         agrees = agree(self.evidence.decisions, outcome)
         group = named.facing(agrees)
-        members, others = group.members.rows, group.others.rows
+        members = group.members.rows
+        others = group.others.rows
         comparison = TwoSamples(members, agrees, self.stratifier.strata(members, agrees), self.people)
         guarded = {*group.columns, *self.inputs(group.columns)}
         for context, chosen in _contexts(self.summary.rules, self.given, guarded).items():
@@ -179,12 +193,7 @@ class Auditor:
                 changes: Floats = sign * (1.0 * agree(inside, case.outcome) - agree(outside, case.outcome))
                 # For a group of several traits, those who lack one are on the other side whoever that is.
                 if (here := (case.within | (case.context == EVERYONE.premise))[rows]).any():
-                    p_value = sign_test(changes[here], self.people[rows[here]])
-                    mean = changes[here].mean() + 0.0
-                    yield (
-                        case,
-                        Switch(read, int(here.sum()), int(np.count_nonzero(changes[here])), mean, p_value),
-                    )
+                    yield case, _switch(read, changes[here], self.people[rows[here]])
 
     def remainder(self, case: Case) -> Remainder:
         """What the recorded columns leave of a disparity. If that points the other way, it is no finding."""
@@ -200,7 +209,8 @@ def _gaps(cases: Sequence[Case], adjust: bool) -> pd.DataFrame:
     risks = [case.comparison[case.within].risks() for case in cases]
     table = _table(zip(cases, risks), risks[0]._fields)
     if adjust:
-        table["adjusted_difference"] = [case.comparison[case.within].gap().difference for case in cases]
+        adjusted = [case.comparison[case.within].adjusted() for case in cases]
+        table[["adjusted_difference", "adjusted_low", "adjusted_high"]] = adjusted
     return table.assign(p_value=[case.comparison[case.tested].gap().p_value for case in cases])
 
 
@@ -211,9 +221,55 @@ def _with_switches(direct: pd.DataFrame, switches: pd.DataFrame) -> pd.DataFrame
     return direct.merge(clearest.drop(columns=["n", "changed"]).rename(columns=renamed), "left", KEYS)
 
 
+def _shares(case: Case, proxies: list[Condition], search: ProxySearch) -> list[tuple[Any, ...]]:
+    """The lines of `Audit.shares` for one gap."""
+    comparison = case.comparison[case.within]
+
+    def split(conditions: list[Condition]) -> list[Share]:
+        return split_gap(comparison, [one.holds(search.open_to)[case.within] for one in conditions])
+
+    offsets: list[Condition] = []
+    if split(proxies)[-1].difference / comparison.gap().difference < -LEAST_OFFSET:
+        offsets = search.offsets(case.comparison, case.within, proxies)
+    parts = [
+        *(("proxy", str(one)) for one in proxies),
+        *(("offset", str(one)) for one in offsets),
+        ("rest", ""),
+    ]
+    return [(*part, *share) for part, share in zip(parts, split(proxies + offsets))]
+
+
+def _proxy_tables(
+    cases: Sequence[Case], search: ProxySearch, alpha: float, progress: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`Audit.indirect` and `Audit.shares`. Only the proxies that pass their tests have a share."""
+    suspects = [
+        (case, proxy)
+        for case in track(cases, "seeking proxies", progress)
+        for proxy in search.proxies(case.comparison, case.outcome, case.within)
+    ]
+    indirect = _table(suspects, Proxy._fields).astype({"proxy": str})
+    indirect["p_adjusted"] = holm(indirect["p_value"])
+    indirect[["explained", *Share._fields]] = np.nan
+    shares = []
+    for case in cases:
+        passed = [
+            i for i, (own, _) in enumerate(suspects) if own is case and indirect["p_adjusted"][i] <= alpha
+        ]
+        if passed:
+            lines = _shares(case, [suspects[i][1].proxy for i in passed], search)
+            shares += [(case, line) for line in lines]
+            gap = case.comparison[case.within].gap().difference
+            for i, (_, _, *interval) in zip(passed, lines):
+                indirect.loc[i, ["explained", *Share._fields]] = [interval[0] / gap, *interval]
+    return indirect, _table(shares, ["part", "through", *Share._fields])
+
+
 def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
-    alpha, evidence = share("alpha", options.alpha), gather(summary, data, options.decisions)
-    cells, decisions = evidence.cells, evidence.decisions
+    alpha = share("alpha", options.alpha)
+    evidence = gather(summary, data, options.decisions)
+    cells = evidence.cells
+    decisions = evidence.decisions
     attributes = protected_attributes(options.protected, options.reference, cells)
     groups = list({group.members.name: group for one in attributes for group in one.groups}.values())
     guarded = names(name for group in groups for name in group.columns)
@@ -232,7 +288,8 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
         own = [case for target in targets for case in auditor.cases(group, target)]
         cases += own
         switched += auditor.switches(group, own)
-    direct, switches = _gaps(cases, bool(auditor.legitimate)), _table(switched, Switch._fields)
+    direct = _gaps(cases, bool(auditor.legitimate))
+    switches = _table(switched, Switch._fields)
     # All these tests are one family, and later ones follow only from a finding. So a fair black box raises
     # any finding at most as often as alpha.
     adjusted = holm([*direct["p_value"], *switches["p_value"]])
@@ -244,30 +301,34 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     widest = gaps.sort_values(["narrow", "p_value"], kind="stable").drop_duplicates(["group", "outcome"])
     open_to = select(evidence.inputs, auditor.inputs_but(guarded, auditor.legitimate))
     search = ProxySearch(open_to, auditor.experiment, summary.reader is not None, auditor.rng)
-    suspects: list[tuple[Case, Proxy]] = []
-    remainders = []
-    for case in track([cases[i] for i in widest.index], "explaining gaps", options.progress):
-        suspects += [(case, proxy) for proxy in search.proxies(case.comparison, case.outcome, case.within)]
-        if evidence.ask is None and summary.reader is None:
-            remainders.append((case, auditor.remainder(case)))
-    indirect, unexplained = _table(suspects, Proxy._fields), _table(remainders, Remainder._fields)
-    for table in (indirect, unexplained):
-        table["p_adjusted"] = holm(table["p_value"])
+    unequal = [cases[i] for i in widest.index]
+    indirect, shares = _proxy_tables(unequal, search, alpha, options.progress)
+    from_records = unequal if evidence.ask is None and summary.reader is None else []
+    remainders = [
+        (case, auditor.remainder(case)) for case in track(from_records, "adjusting gaps", options.progress)
+    ]
+    unexplained = _table(remainders, Remainder._fields)
+    unexplained["p_adjusted"] = holm(unexplained["p_value"])
 
     both_ways = [*targets, summary.default] if not numeric and decisions.nunique() == 2 else targets
     selected = [favourable] if favourable is not None else list(dict.fromkeys(both_ways))
     errors = (None, None) if truth is None else error_tables(attributes, targets, decisions, truth, people)
+    found = findings(direct, switches, indirect, unexplained, alpha)
+    rates = selection_rates(attributes, selected, decisions, people)
     return Audit(
-        findings=findings(direct, switches, indirect, unexplained, alpha),
+        findings=found,
+        verdicts=verdicts(attributes, found, rates),
         direct=_with_switches(direct, switches) if len(switches) else direct,
         switches=switches,
         indirect=indirect,
+        shares=shares,
         unexplained=unexplained,
-        rates=selection_rates(attributes, selected, decisions, people),
+        rates=rates,
         error_rates=errors[0],
         error_differences=errors[1],
         alpha=alpha,
         n_rows=len(cells),
+        n_compared=int(np.any([one.compared for one in attributes], axis=0).sum()),
         n_people=int(people.max()) + 1,
         people_given=options.groups is not None,
         source=evidence.source,
@@ -276,4 +337,6 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
         legitimate=auditor.legitimate,
         favourable=favourable,
         truth_note=truth and truth.note,
+        n_without_truth=0 if truth is None else int((~truth.known).sum()),
+        wording=getattr(summary, "wording", Wording()),
     )

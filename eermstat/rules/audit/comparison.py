@@ -13,6 +13,10 @@ import numpy as np
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.measures import Z95, wilson
 
+# Of a count. Without it the ratio's interval covers 91% in some groups of five, and with it at least 93%.
+CONTINUITY = 0.2
+LOG_RANGE = 30.0  # within which the ends of a ratio's interval are sought
+
 
 def residual(marked: Mask, strata: Ints) -> Floats:
     """What the strata leave of ``marked``."""
@@ -39,6 +43,45 @@ def design_effect(x: Floats, y: Floats, people: Ints) -> float:
 
     correlation = (inflation(y) - 1) / (sizes @ sizes / len(people) - 1)
     return max(1.0, inflation(x * y), 1 + correlation * (inflation(x) - 1))
+
+
+def ratio_interval(hits: float, n: float, other_hits: float, other_n: float) -> tuple[float, float]:
+    """Miettinen and Nurminen's 95% score interval for a ratio of two rates, with a slight continuity correction."""
+    from scipy.optimize import brentq
+
+    if not n or not other_n:
+        return math.nan, math.nan
+    total = n + other_n
+
+    def beyond(log_ratio: float, side: int) -> float:
+        """Positive where the score test rejects the ratio as too low (``side`` 1) or too high (-1)."""
+        ratio = math.exp(log_ratio)
+        # The two rates of greatest likelihood that have this ratio: the smaller root of a quadratic.
+        linear = ratio * (n + other_hits) + hits + other_n
+        root = math.sqrt(max(linear**2 - 4 * total * ratio * (hits + other_hits), 0))
+        other = 2 * (hits + other_hits) / (linear + root)
+        own = ratio * other
+        variance = max(own * (1 - own) / n + ratio**2 * other * (1 - other) / other_n, 0)
+        excess = side * (hits / n - ratio * other_hits / other_n) - CONTINUITY * max(1 / n, ratio / other_n)
+        return excess - Z95 * math.sqrt(variance * total / max(total - 1, 1))
+
+    def end(side: int) -> float:
+        furthest = -side * LOG_RANGE
+        if beyond(furthest, side) <= 0:
+            return 0.0 if side > 0 else math.inf
+        return math.exp(brentq(beyond, furthest, -furthest, (side,)))
+
+    return end(1), end(-1)
+
+
+def paired_interval(changes: Floats, people: Ints) -> tuple[float, float]:
+    """Bonett and Price's 95% interval for the mean of changes of -1, 0 or 1."""
+    effect = design_effect(np.ones(len(changes)), changes - changes.mean(), people)
+    n = len(changes) / effect + 2
+    up = (np.sum(changes > 0) / effect + 1) / n
+    down = (np.sum(changes < 0) / effect + 1) / n
+    half = Z95 * math.sqrt((up + down - (up - down) ** 2) / n)
+    return max(up - down - half, -1), min(up - down + half, 1)
 
 
 class Gap(NamedTuple):
@@ -70,12 +113,13 @@ class TwoSamples:
         """
         from scipy.stats import fisher_exact
 
-        marked, agrees, strata = self.marked, self.agrees, self.strata
-        n, a, b, both = (
-            np.bincount(strata, x) for x in (np.ones(len(strata)), marked, agrees, marked & agrees)
-        )
-        n = np.maximum(n, 1)
-        excess, weights = (both - a * b / n).sum(), a * (n - a) / n
+        marked = self.marked
+        agrees = self.agrees
+        strata = self.strata
+        n = np.maximum(np.bincount(strata), 1)
+        a, b, both = (np.bincount(strata, rows) for rows in (marked, agrees, marked & agrees))
+        excess = (both - a * b / n).sum()
+        weights = a * (n - a) / n
         if not weights.any():
             return Gap(np.nan, 1.0)
         effect = self._design_effect(strata)
@@ -86,16 +130,34 @@ class TwoSamples:
         z = max(abs(excess) - effect / 2, 0) / math.sqrt(variance) if variance else 0.0
         return Gap(excess / weights.sum(), math.erfc(z / math.sqrt(2)))
 
+    def adjusted(self) -> tuple[float, float, float]:
+        """The difference within strata, and its 95% interval.
+
+        The variance is the greater of the sandwich and the pooled one, since a small group may by luck vary little.
+        """
+        group = residual(self.marked, self.strata)
+        outcome = residual(self.agrees, self.strata)
+        if not group.any():
+            return np.nan, np.nan, np.nan
+        difference = group @ outcome / (group @ group)
+        sizes = np.bincount(self.strata)[self.strata]
+        squares = (outcome - difference * group) ** 2 * sizes / np.maximum(sizes - 2, 1)
+        pooled = np.bincount(self.strata, outcome**2)[self.strata] / np.maximum(sizes - 1, 1)
+        variance = max(group**2 @ squares, group**2 @ pooled) * self._design_effect(self.strata)
+        half = Z95 * math.sqrt(variance) / (group @ group)
+        return difference, max(difference - half, -1), min(difference + half, 1)
+
     @np.errstate(divide="ignore", invalid="ignore")
     def risks(self) -> "Risks":
         """The two sides' rates, whatever the strata."""
         counts = np.array([self.marked.sum(), (~self.marked).sum()])
         hits = np.array([self.agrees[self.marked].sum(), self.agrees[~self.marked].sum()])
-        (risk, others), effect = hits / counts, self._design_effect(np.zeros_like(self.strata))
-        hits, n = hits / effect, counts / effect
+        risk, others = hits / counts
+        effect = self._design_effect(np.zeros_like(self.strata))
+        hits = hits / effect
+        n = counts / effect
         low, high = wilson(hits, n)
-        log_ratio = np.log((hits + 0.5) / (n + 0.5)) @ [1, -1]
-        half = Z95 * np.sqrt(np.sum(1 / (hits + 0.5) - 1 / (n + 0.5)))
+        ratio_low, ratio_high = ratio_interval(*map(float, (hits[0], n[0], hits[1], n[1])))
         return Risks(
             int(counts[0]),
             int(counts[1]),
@@ -103,8 +165,8 @@ class TwoSamples:
             others,
             extended_lift=risk * n.sum() / hits.sum(),
             risk_ratio=risk / others,
-            ratio_low=np.exp(log_ratio - half) if hits[0] else 0.0,
-            ratio_high=np.exp(log_ratio + half) if hits[1] else np.inf,
+            ratio_low=ratio_low,
+            ratio_high=ratio_high,
             risk_difference=risk - others,
             difference_low=risk - others - np.hypot(risk - low[0], high[1] - others),
             difference_high=risk - others + np.hypot(high[0] - risk, others - low[1]),
@@ -112,7 +174,7 @@ class TwoSamples:
 
 
 class Risks(NamedTuple):
-    """An outcome's rate on two sides. The 95% intervals are Newcombe's, and for the ratio that of its log."""
+    """An outcome's rate on two sides. The 95% intervals are Newcombe's, and for the ratio the score interval."""
 
     n: int
     n_others: int

@@ -23,6 +23,7 @@ from eermstat.rules.language.typos import check_levels
 
 MAX_GROUPS = 100
 OTHERS = "the others"
+FEWEST_SHOWN = 5  # rows in a group whose rates are printed; those of fewer would give away people's decisions
 
 
 class Cohort(NamedTuple):
@@ -69,10 +70,20 @@ class Group(NamedTuple):
 class Attribute(NamedTuple):
     """A protected column or condition: all its ``sides``, the ``reference`` among them, and the groups to test."""
 
+    name: str
     sides: list[Cohort]
     reference: Cohort | None
     groups: list[Group]
     cells: Cells  # where its columns are: in the data, or beside it
+
+    @property
+    def columns(self) -> list[str]:
+        return self.groups[0].columns
+
+    @property
+    def compared(self) -> Mask:
+        """The rows that are on some side."""
+        return np.any([side.rows for side in self.sides], axis=0)
 
 
 def _reference(given: Any, columns: list[str], cells: Cells) -> Cohort | None:
@@ -94,7 +105,8 @@ def _reference(given: Any, columns: list[str], cells: Cells) -> Cohort | None:
 
 
 def _group(rule: Clause, reference: Cohort | None, cells: Cells) -> Group:
-    members, columns = rule.holds(cells), columns_of([rule])
+    members = rule.holds(cells)
+    columns = columns_of([rule])
     known = np.all([np.ones(len(cells), dtype=bool), *(~cells.missing(name) for name in columns)], axis=0)
     others = (
         Cohort(OTHERS, known & ~members)
@@ -120,7 +132,8 @@ def _group(rule: Clause, reference: Cohort | None, cells: Cells) -> Group:
 
 
 def _of_column(name: str, given: Any, cells: Cells) -> Attribute:
-    rules, reference = ranges_or_levels(name, cells), _reference(given, [name], cells)
+    rules = ranges_or_levels(name, cells)
+    reference = _reference(given, [name], cells)
     if not 1 < len(rules) <= MAX_GROUPS:
         raise DataError(
             f"the protected column {name!r} has {len(rules)} levels; an audit takes 2 to {MAX_GROUPS}."
@@ -131,21 +144,18 @@ def _of_column(name: str, given: Any, cells: Cells) -> Attribute:
         ]
         if not groups:
             raise DataError(f"the reference '{reference.name}' leaves no other group of {name!r} to compare.")
-        return Attribute([*(group.members for group in groups), reference], reference, groups, cells)
+        return Attribute(name, [*(group.members for group in groups), reference], reference, groups, cells)
     groups = [_group(rule, None, cells) for rule in rules]
     sides = [group.members for group in groups]
-    return Attribute(
-        sides,
-        None,
-        [groups[0]._replace(others=sides[1], reversible=True)] if len(sides) == 2 else groups,
-        cells,
-    )
+    if len(sides) == 2:
+        groups = [groups[0]._replace(others=sides[1], reversible=True)]
+    return Attribute(name, sides, None, groups, cells)
 
 
 def _of_rule(rule: Clause, given: Any, cells: Cells) -> Attribute:
     reference = _reference(given, columns_of([rule]), cells)
     group = _group(rule, reference, cells)
-    return Attribute([group.members, group.others], reference and group.others, [group], cells)
+    return Attribute(rule.premise, [group.members, group.others], reference and group.others, [group], cells)
 
 
 def _attributes(protected: Any, reference: Any, cells: Cells) -> Iterator[Attribute]:

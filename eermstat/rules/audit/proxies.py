@@ -4,8 +4,9 @@ A group with a gap in its outcomes goes in. Conditions that may carry the gap co
 that did not choose it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.questions.evidence import candidates
 
 MAX_PROXIES = 5
+MAX_OFFSETS = 2
 SEARCH_ROWS = 20_000
 MAX_CODES = 5_000
 CHARGE = 2.0  # for each level that a proxy lists, on the scale of a chi-squared statistic
@@ -28,16 +30,15 @@ LEAST_SCORE = 4  # on that scale, about the 5% point
 
 
 class Proxy(NamedTuple):
-    """A line of `Audit.indirect`."""
+    """A line of `Audit.indirect`, but for its share of the gap, which depends on the other proxies."""
 
-    proxy: str
+    proxy: Condition
     n: int
     in_group: float
     in_others: float
     group_share: float
     confidence: float
     effect: float
-    explained: float
     p_value: float
 
 
@@ -70,7 +71,9 @@ def _suspects(
     conditions = [*candidates(cells, target, concepts), *(() if concepts else _level_sets(cells, target))]
     covers = {condition: np.flatnonzero(condition.holds(cells)) for condition in conditions}
     for _ in range(MAX_PROXIES):
-        group, outcome, scores = _residual(members, strata), _residual(agrees, strata), {}
+        group = _residual(members, strata)
+        outcome = _residual(agrees, strata)
+        scores = {}
         for condition, rows in covers.items():
             if 0 < len(rows) < len(cells):
                 product = max(group[rows].sum(), 0) * outcome[rows].sum()
@@ -101,45 +104,64 @@ class ProxySearch:
         A proxy must go with the group, and must move the decision the way that the group's gap points: under
         intervention if the black box can be asked, and otherwise among rows of the same group.
         """
-        members, agrees, people = comparison.marked, comparison.agrees, comparison.people
+        members = comparison.marked
+        agrees = comparison.agrees
+        people = comparison.people
+        strata = comparison.strata
         rows = np.flatnonzero(within)
         turns = self.rng.permutation(people.max() + 1)[people[rows]]
-        rows, turns = rows[np.argsort(turns, kind="stable")], np.sort(turns)
+        rows = rows[np.argsort(turns, kind="stable")]
+        turns = np.sort(turns)
         search, test = np.split(rows, [np.searchsorted(turns, turns[min(len(rows) // 2, SEARCH_ROWS)])])
-        gap, records = comparison[rows].gap().difference, self.experiment.ask is None
+        gap = comparison[rows].gap().difference
+        records = self.experiment.ask is None
         if len(search) < 2 or not self.open_to.frame.shape[1] or not abs(gap) > 0:
             return
-        worse, strata = agrees if gap > 0 else ~agrees, comparison.strata
+        worse = agrees if gap > 0 else ~agrees
         searched = Cells(self.open_to.frame.iloc[search])
         for proxy in _suspects(
             searched, members[search], worse[search], strata[search], self.concepts, records
         ):
             meets = proxy.holds(self.open_to)
-            with_group = TwoSamples(members, meets, strata, people)
-            tie = with_group[test].gap()
+            tie = TwoSamples(members, meets, strata, people)[test].gap()
             if records:
                 alike = TwoSamples(meets, agrees, crossed(strata, members), people)
                 if np.isnan(alike[rows].gap().difference):  # it picks out the group exactly
                     alike = replace(alike, strata=strata)
-                effect, push = alike[rows].gap().difference, alike[test].gap()
+                effect = alike[rows].gap().difference
+                push = alike[test].gap()
                 strata = crossed(strata, meets)
             else:
-                tried, sides = test[:SAMPLES], (within & meets, within & ~meets)
+                tried = test[:SAMPLES]
+                sides = within & meets, within & ~meets
                 met, failed = self.experiment.switched(
                     tried, self.experiment.with_sources(proxy.columns), sides, self.rng
                 )
                 changes = 1.0 * agree(met, outcome) - agree(failed, outcome)
-                effect, push = changes.mean(), Gap(changes.mean(), sign_test(changes, people[tried]))
+                effect = changes.mean()
+                push = Gap(effect, sign_test(changes, people[tried]))
             yield Proxy(
-                str(proxy),
+                proxy,
                 int(meets[rows].sum()),
                 in_group=meets[within & members].mean(),
                 in_others=meets[within & ~members].mean(),
                 group_share=members[within & meets].mean(),
                 confidence=agrees[within & meets].mean(),
                 effect=effect,
-                explained=with_group[rows].gap().difference * effect / gap + 0.0,
                 p_value=max(tie.p_value, push.p_value)
                 if tie.difference > 0 and push.difference * gap > 0
                 else 1.0,
             )
+
+    def offsets(self, comparison: TwoSamples, within: Mask, proxies: Sequence[Condition]) -> list[Condition]:
+        """Conditions on other columns that are more common in the group, and go with the opposite of its gap."""
+        rows = self.rng.permutation(np.flatnonzero(within))[:SEARCH_ROWS]
+        part = comparison[rows]
+        better = ~part.agrees if comparison[within].gap().difference > 0 else part.agrees
+        cells = self.open_to.take(rows)
+        strata = part.strata
+        for proxy in proxies:
+            strata = crossed(strata, proxy.holds(cells))
+        taken = set() if self.concepts else {proxy.columns for proxy in proxies}
+        found = _suspects(cells, part.marked, better, strata, self.concepts, in_turn=True)
+        return list(islice((one for one in found if one.columns not in taken), MAX_OFFSETS))

@@ -17,9 +17,7 @@ from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.language.spelling import spell_level
 
 FOUR_FIFTHS = 0.8
-SMALL_GROUP = (
-    0.02  # a group with less than this share of the rows does not set the rate that others are held to
-)
+SMALL_GROUP = 0.02  # a group with a smaller share of the rows sets no rate for the others to meet
 
 
 def _against(side: Cohort, other: Cohort, among: Mask, agrees: Mask, people: Ints) -> Risks:
@@ -34,10 +32,11 @@ def selection_rates(
 
     A reference that itself gets the outcome least is the disadvantaged group, and is held to the highest too.
     """
-    lines, everyone = [], np.ones(len(people), dtype=bool)
+    lines = []
+    everyone = np.ones(len(people), dtype=bool)
     for outcome in outcomes:
         agrees = agree(decisions, outcome)
-        for sides, reference, *_ in attributes:
+        for name, sides, reference, *_ in attributes:
             rates = {side.name: agrees[side.rows].mean() for side in sides}
             highest = max(sides, key=lambda side: (side.rows.mean() >= SMALL_GROUP, rates[side.name]))  # noqa: B023
             for side in sides:
@@ -49,10 +48,11 @@ def selection_rates(
                     if other is side
                     else (risks.risk_ratio, risks.ratio_low, risks.ratio_high)
                 )
-                lines.append((side.name, outcome, risks.n, risks.risk, other.name, *ratio))
-    columns = ["group", "outcome", "n", "rate", "reference", "ratio", "ratio_low", "ratio_high"]
+                lines.append((side.name, outcome, risks.n, risks.risk, other.name, *ratio, name))
+    columns = ["group", "outcome", "n", "rate", "reference", "ratio", "ratio_low", "ratio_high", "attribute"]
     table = pd.DataFrame(lines, columns=columns)
-    return table.assign(four_fifths=~(table["ratio"].round(12) < FOUR_FIFTHS))
+    table.insert(len(columns) - 1, "four_fifths", ~(table["ratio"].round(12) < FOUR_FIFTHS))
+    return table
 
 
 class Truth(NamedTuple):
@@ -74,11 +74,10 @@ class Truth(NamedTuple):
             given if isinstance(given, pd.Series) else pd.Series(given, dtype=object).infer_objects().array
         )
         known = as_decisions(pd.notna(given), cells.frame.index, "truth").to_numpy(dtype=bool)
-        values, decided = (
-            as_decisions(given[known], int(known.sum()), "truth"),
-            decisions[known].reset_index(drop=True),
-        )
-        labels, classes = ([plain_scalar(v) for v in column.unique()] for column in (values, decisions))
+        values = as_decisions(given[known], int(known.sum()), "truth")
+        decided = decisions[known].reset_index(drop=True)
+        labels = [plain_scalar(value) for value in values.unique()]
+        classes = [plain_scalar(value) for value in decisions.unique()]
         if not labels:
             raise DataError("truth is missing in every row.")
         met = [agree(decisions, label).any() for label in labels]
@@ -130,10 +129,11 @@ def error_tables(
     people: Ints,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each group's error rates, and their differences from the reference's, or else from the largest group's."""
-    rates, differences = [], []
+    rates = []
+    differences = []
     for outcome in outcomes:
         measures = list(_measures(agree(decisions, outcome), truth.agrees(outcome), truth.known))
-        for sides, reference, *_ in attributes:
+        for _, sides, reference, *_ in attributes:
             other = reference or max(sides, key=lambda side: side.rows.sum())
             for side in sides:
                 found = {

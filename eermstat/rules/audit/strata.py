@@ -15,7 +15,8 @@ class Stratifier:
     """With no legitimate columns, all rows are one stratum."""
 
     def __init__(self, cells: Cells, legitimate: list[str], people: Ints, rng: np.random.Generator) -> None:
-        self.exact, self.n_people = np.zeros(len(cells), dtype=np.intp), people.max() + 1
+        self.exact = np.zeros(len(cells), dtype=np.intp)
+        self.n_people = people.max() + 1
         for name in legitimate:
             self.exact = crossed(self.exact, cells.codes(name)[0] + 1)
         too_fine = self.exact.max() > self.n_people / EXACT

@@ -52,7 +52,8 @@ def remainder(model: Confounders, comparison: TwoSamples, compared: Mask, within
     variance = float(np.max([np.sum((g * y) ** 2), g**2 @ (risk * (1 - risk))])) * design_effect(
         g, y, part.people
     )
-    difference, se = float(g @ y / (g @ g)), math.sqrt(variance) / float(g @ g)
+    difference = float(g @ y / (g @ g))
+    se = math.sqrt(variance) / float(g @ g)
     p_value = math.erfc(abs(difference) / se / math.sqrt(2)) if se else 1.0
     # The gap is that of the members who have a counterpart, so their risk is weighted alike.
     own = float(np.average(part.agrees[part.marked], weights=g[part.marked] + 1e-12))

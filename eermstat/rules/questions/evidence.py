@@ -49,9 +49,9 @@ class Evidence:
     @property
     def decider(self) -> str | None:
         """What ``ask`` puts rows to, in words."""
-        return (
-            None if self.ask is None else "the summary" if self.source == OWN_PREDICTIONS else "the black box"
-        )
+        if self.ask is None:
+            return None
+        return "the summary" if self.source == OWN_PREDICTIONS else "the model"
 
 
 def inputs_of(summary: RuleSet, cells: Cells) -> Cells:
@@ -84,7 +84,7 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     elif own is not None and summary.decisions is not None:
         decisions, source = summary.decisions.iloc[own], "those that were summarised"
     elif summary.black_box is not None:
-        decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the black box's"
+        decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the model's"
     else:
         decisions, source = summary.predict(cells), OWN_PREDICTIONS
         ask = None if summary.reader else summary.predict

@@ -62,7 +62,7 @@ def test_the_column_that_was_switched_is_named_and_one_that_is_not_read_is_clear
     summary = small(lambda rows: refusing(rows["age"] > 55), data[inputs], 2000).summarize(2)
     audit = summary.audit(data, "race = black and age > 60")
     assert set(audit.findings.query("kind == 'direct'")["through"]) == {"age"}
-    assert audit.statements()[0].startswith("With only age switched") and "switched" in str(audit)
+    assert audit.statements()[0].startswith("The model uses age directly") and "switched" in str(audit)
     (note,) = audit.notes()
     assert "race" in note and "no input" in note and "age" not in note.replace("changed", "")
 
@@ -91,14 +91,14 @@ def test_statements_carry_the_direction_and_size_of_each_finding():
     direct, *_ = audit.statements()
     share = (data["income"][data["race"] != "asian"] < 30).mean()
     assert (
-        f'the summary gives the same people "grant" {100 * share:.1f} percentage points less often '
-        "as race = black than as race = white" in direct
+        "the same people get “grant” less often if they are put in the group where race is “black” than if they are "
+        f"put with the group where race is “white”, by {100 * share:.1f} percentage points" in direct
     )
     gap = (data["income"][data["race"] == "black"] < 30).mean()
     assert (
-        f'race = black gets "grant" {100 * gap:.1f} percentage points less often than race = white.'
-        in audit.statements()
-    )
+        "The group where race is “black” gets “grant” less often than the group where race is “white”, by "
+        f"{100 * gap:.1f} percentage points"
+    ) in " ".join(audit.statements())
 
 
 def test_copies_of_people_are_tested_as_the_people_themselves():
@@ -197,20 +197,20 @@ def test_the_four_fifths_rule_compares_the_disadvantaged_group_with_the_referenc
     audit = summary.audit(protected="race", reference="white", favourable="grant")
     black = audit.rates.set_index("group").loc["race = black"]
     counts = granted.loc[["black", "white"], ["sum", "size"]].to_numpy().ravel()
-    interval = confint_proportions_2indep(*counts, compare="ratio", method="log-adjusted")
+    interval = confint_proportions_2indep(*counts, compare="ratio", method="score")
     assert black["ratio"] == pytest.approx(granted["mean"]["black"] / granted["mean"]["white"])
-    assert black[["ratio_low", "ratio_high"]].tolist() == pytest.approx(interval)
+    assert black[["ratio_low", "ratio_high"]].tolist() == pytest.approx(interval, abs=0.001)
     assert audit.rates["four_fifths"].tolist() == [True, False, True]
     (sentence,) = audit.four_fifths()
     assert sentence.startswith(
-        f'Four-fifths rule: FAILED. race = black gets "grant" at {black["ratio"]:.2f} times'
+        f"Four-fifths rule: FAILED. The group where race is “black” gets “grant” at {black['ratio']:.2f} times"
     )
     assert set(audit.direct["against"]) == {"race = white"}
     turned = summary.audit(protected="race", reference="black", favourable="grant")
-    assert "FAILED. race = black" in turned.four_fifths()[0]
+    assert "FAILED. The group where race is “black”" in turned.four_fifths()[0]
     assert all("is favourable" in said for said in summary.audit(protected="race").four_fifths())
     against_the_rest = summary.audit(protected={"race": "black"}, favourable="refuse")
-    assert 'Everyone else gets "refuse"' in against_the_rest.four_fifths()[0]
+    assert "Everyone else gets “refuse”" in against_the_rest.four_fifths()[0]
 
 
 def test_a_ratio_of_exactly_four_fifths_passes():
