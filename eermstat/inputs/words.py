@@ -4,7 +4,7 @@ import html
 import re
 import unicodedata
 from collections.abc import Collection
-from itertools import groupby
+from itertools import groupby, pairwise
 
 
 def _marks() -> str:
@@ -18,6 +18,8 @@ def _marks() -> str:
 MARK = rf"(?:(?=[^\x00-\u02ff])[{_marks()}])"
 _LETTERS = rf"\w+(?:{MARK}\w*)*"
 _WORD = re.compile(rf"{_LETTERS}(?:['\u2019-]{_LETTERS})*")
+SPACES = " \t\r\n"  # only these may stand between the words of a phrase
+_TOKEN = re.compile(rf"({_WORD.pattern})|[^{SPACES}]")
 # Links, addresses, @handles and the retweet mark are markup. They match first, and capture nothing.
 _KEYWORD = re.compile(rf"https?://\S+|www\.\S+|@{_LETTERS}(?:\.\w+)*|\bRT\b|({_LETTERS})")
 
@@ -31,6 +33,27 @@ def words(text: str) -> list[str]:
     ["don't", 're-use', 'it']
     """
     return list(dict.fromkeys(word.lower() for word in _WORD.findall(text)))
+
+
+def _tokens(text: str) -> list[str]:
+    """The words in lower case, with an empty string for each mark between them."""
+    return [word.lower() for word in _TOKEN.findall(text)]
+
+
+def word_pairs(text: str) -> list[str]:
+    """The distinct phrases of two `words`.
+
+    Examples
+    --------
+    >>> word_pairs("Not  good, not bad")
+    ['not good', 'not bad']
+    """
+    return list(dict.fromkeys(f"{a} {b}" for a, b in pairwise(_tokens(text)) if a and b))
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether the `words` of a lower-case phrase follow each other, with nothing but spaces between."""
+    return phrase.split(" ") == phrase.split() and f" {phrase} " in f" {' '.join(_tokens(text))} "
 
 
 def without_words(text: str, gone: Collection[str]) -> str:

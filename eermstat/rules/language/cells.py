@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,19 @@ from eermstat.inputs.refusals import blame
 from eermstat.inputs.values import numeric, read
 from eermstat.inputs.words import words
 from eermstat.rules.language.dates import holds_dates, read_dates
+from eermstat.rules.language.histories import EVENTS, are_histories, read_histories
+from eermstat.rules.language.traces import are_windows, channel_names, window_frame
 
+T = TypeVar("T")
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.signedinteger[Any]]
 
 NUMERAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+# The column of a frame that holds texts, the user's own concepts, or the patches of images.
 TEXT = "text"
+OBJECT = "object"
+IMAGE = "image"
 MAX_SPARSE_CELLS = 100_000_000  # rules read it in full
 NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -48,7 +54,13 @@ def is_sparse(data: Any) -> bool:
 
 
 def read_table(data: Any) -> pd.DataFrame:
-    """A frame from any table, one row of one, an array, a sparse matrix, or texts."""
+    """A frame from any table, one row of one, an array, a sparse matrix, texts, histories or series."""
+    if are_histories(data):
+        return pd.DataFrame(
+            {EVENTS: read_histories(list(data))}, data.index if isinstance(data, pd.Series) else None
+        )
+    if are_windows(data) and len(data):
+        return window_frame(data, channel_names(data[0]))
     if is_sparse(data):
         if np.prod(data.shape, dtype=float) > MAX_SPARSE_CELLS:
             raise DataError(
@@ -90,6 +102,7 @@ class Cells:
         self._numbers: dict[str, Floats] = {}
         self._codes: dict[str, tuple[Ints, list[Level]]] = {}
         self._postings: dict[str, dict[str, list[int]]] = {}
+        self._computed: dict[Hashable, Any] = {}
 
     @classmethod
     def of(cls, data: Any) -> "Cells":
@@ -108,6 +121,12 @@ class Cells:
         taken._numbers = {name: numbers[rows] for name, numbers in self._numbers.items()}
         taken._codes = {name: (codes[rows], levels) for name, (codes, levels) in self._codes.items()}
         return taken
+
+    def computed(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """What a kind of condition works out from the cells, kept for all that need it under the same ``key``."""
+        if key not in self._computed:
+            self._computed[key] = compute()
+        return self._computed[key]
 
     def is_date(self, name: str) -> bool:
         if name not in self._dated:

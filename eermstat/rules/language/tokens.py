@@ -107,6 +107,11 @@ class Tokens:
         self.at += 1
         return text if kind == "word" else text[1:-1].replace("``", "`")
 
+    def whole_number(self, least: int) -> int:
+        if not self.next.text.isdecimal() or len(self.next.text) > 9 or int(self.next.text) < least:
+            self.fail(f"a whole number from {least}")
+        return int(self.number())
+
     def level(self) -> Level:
         kind, text, _ = self.next
         first = self.at

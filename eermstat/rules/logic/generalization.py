@@ -44,8 +44,10 @@ def _reach(rule: Clause, direction: Weights) -> Reach | None:
 
 
 def _is_numeric(condition: Condition) -> TypeGuard[Inequality]:
-    """Whether the condition bounds a number. A date cannot move with a parameter, so its bound only widens."""
-    return isinstance(condition, Inequality) and not isinstance(condition, DateThreshold)
+    """Whether the condition bounds a table's numbers. No other can move with a parameter, so it only widens."""
+    return (
+        isinstance(condition, Inequality) and condition.tabular and not isinstance(condition, DateThreshold)
+    )
 
 
 def _sides(rules: Sequence[Clause]) -> dict[Inequality, list[Reach]]:

@@ -17,10 +17,9 @@ from sqlglot import Dialect, exp
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import choice
 from eermstat.inputs.levels import Level
-from eermstat.inputs.words import words
-from eermstat.rules.blackbox.concept_space import OBJECT
+from eermstat.inputs.words import SPACES, words
 from eermstat.rules.language.conditions.inequalities import COMPARE
-from eermstat.rules.language.spelling import spell_level, spell_number
+from eermstat.rules.language.spelling import spell_number
 
 # Where patterns have no class of letters, these are the code points of scripts, less their punctuation and symbols.
 LISTED_LETTERS = (
@@ -209,14 +208,15 @@ class DialectSql:
         return template.format(x=self.column(name), op=op, time=text, microseconds=time.astype(np.int64))
 
     def has_word(self, column: str, word: str) -> str:
-        if column == OBJECT:
-            raise EERMError(
-                f"'{column} has {spell_level(word)}' tests what your concepts function finds, which SQL cannot run."
-            )
-        if words(word) != [word]:
+        if any(words(part) != [part] for part in word.split(" ")):
             return "(1 = 0)"
+        text = self.column(column)
+        if " " in word and self.database.wildcard is not None:
+            # These patterns cannot repeat a character, so each run of spaces becomes one space and a bar.
+            for old, new in [*((space, " ") for space in SPACES[1:]), (" ", " |"), ("| ", "")]:
+                text = f"REPLACE({text}, {self.literal(old)}, {self.literal(new)})"
         searches = [
-            self.database.search.format(x=self.column(column), value=self.literal(pattern))
+            self.database.search.format(x=text, value=self.literal(pattern))
             for pattern in self._word_patterns(word)
         ]
         return f"({' OR '.join(searches)})"
@@ -225,6 +225,7 @@ class DialectSql:
         """A word ends where no letter follows, or where a joiner has no letter beyond it."""
         letters, wildcard = self.database.letters, self.database.wildcard
         any_case = "".join(f"[{c}{c.upper() if len(c.upper()) == 1 else ''}]" for c in word)
+        any_case = any_case.replace("[  ]", r"[ \t\r\n]+" if wildcard is None else " |")
         edge = f"[^{letters}{JOINERS}]"
         gap = f"[^{letters}]"
         joiner = f"[{JOINERS}]"

@@ -130,6 +130,26 @@ def test_the_printed_list_read_by_hand_gives_what_predict_does():
         assert summary.predict(FRAME).tolist() == by_hand(str(summary), FRAME)
 
 
+def test_phrases_and_groups_of_words_hold_in_the_same_rows_of_a_database(database):
+    having = ["Not good.", "a | not \r\n\tGOOD"]
+    lacking = [
+        "not, good",
+        "knot good",
+        "not goods",
+        "not |good",
+        "not| good",
+        "not | good",
+        "good not",
+        None,
+    ]
+    texts = pd.DataFrame({"text": ["dull", *having, *lacking]})
+    database.load(texts)
+    for test in ('"not good"', 'any of {dull, "not good"}', 'none of {dull, "not good"}'):
+        summary = RuleSummary([f"text has {test} -> 1"], 0)
+        assert database.predict(summary) == summary.predict(texts).tolist()
+    assert summary.predict(texts).tolist() == [0, 0, 0] + [1] * len(lacking)
+
+
 def test_each_condition_holds_in_the_same_rows_of_a_database(database):
     database.load(FRAME)
     rng = np.random.default_rng(0)

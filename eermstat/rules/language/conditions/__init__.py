@@ -1,6 +1,7 @@
 """The kinds of condition, a file for each. `base.Condition` says what a new kind must provide."""
 
 from eermstat.rules.language.conditions.base import NO_LABELS, Condition, Labels, SqlWriter
+from eermstat.rules.language.conditions.events import EventCount, EventPlace, Order, OrderWithin
 from eermstat.rules.language.conditions.family import Family
 from eermstat.rules.language.conditions.inequalities import (
     COMPARE,
@@ -14,7 +15,8 @@ from eermstat.rules.language.conditions.inequalities import (
     upper_bound,
 )
 from eermstat.rules.language.conditions.levels import Levels, Missing
-from eermstat.rules.language.conditions.words import Has
+from eermstat.rules.language.conditions.series import SeriesLevel, SeriesSwing
+from eermstat.rules.language.conditions.words import Has, HasAny
 
 __all__ = [
     "COMPARE",
@@ -24,6 +26,13 @@ __all__ = [
     "DateThreshold",
     "Family",
     "Has",
+    "HasAny",
+    "EventCount",
+    "EventPlace",
+    "Order",
+    "OrderWithin",
+    "SeriesLevel",
+    "SeriesSwing",
     "Inequality",
     "Labels",
     "Levels",

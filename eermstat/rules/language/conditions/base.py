@@ -43,7 +43,7 @@ class SqlWriter(Protocol):
     def is_missing(self, name: str, negated: bool = False) -> str: ...
 
     def has_word(self, column: str, word: str) -> str:
-        """A test, never NULL, that the column's text has the whole word, in any case."""
+        """A test, never NULL, that the column's text has the whole word or phrase, in any case."""
 
 
 class Condition(ABC):

@@ -1,23 +1,43 @@
-"""Tests of the words in a text, or of the concepts in an object."""
+"""Tests of the words and phrases in a text, or of the concepts in an object."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from eermstat.rules.language.cells import Cells, Mask
-from eermstat.rules.language.conditions.base import NO_LABELS, Condition, Labels, SqlWriter
+from eermstat.errors import EERMError
+from eermstat.inputs.words import has_phrase
+from eermstat.report.prose import joined
+from eermstat.rules.language.cells import IMAGE, OBJECT, TEXT, Cells, Ints, Mask
+from eermstat.rules.language.conditions.base import NO_LABELS, Atom, Condition, Labels, SqlWriter
+from eermstat.rules.language.histories import EVENTS
 from eermstat.rules.language.spelling import spell_level, spell_name
 from eermstat.rules.language.tokens import Tokens
 
 
+def rows_with(cells: Cells, column: str, concept: str) -> Ints:
+    """The rows whose cell has a concept, a word, or a phrase."""
+    postings = cells.postings(column)
+    if concept in postings or " " not in concept:
+        return np.array(postings.get(concept, []), dtype=np.intp)
+
+    def search() -> Ints:
+        texts = cells.column(column).to_numpy()
+        rows = min((postings.get(word, []) for word in concept.split(" ")), key=len)
+        found = [row for row in rows if isinstance(texts[row], str) and has_phrase(texts[row], concept)]
+        return np.array(found, dtype=np.intp)
+
+    return cells.computed((rows_with, column, concept), search)
+
+
 @dataclass(frozen=True, repr=False)
 class Has(Condition):
-    """The column's text has a word, or its object has a concept; with ``negated`` it lacks it.
+    """The column's text has a word or a phrase, or its object has a concept; with ``negated`` it lacks it.
 
     Examples
     --------
-    >>> Has("text", "refund")
-    <Has text has refund>
+    >>> Has("text", "refund"), Has("text", "not good", negated=True)
+    (<Has text has refund>, <Has text lacks "not good">)
     """
 
     column: str
@@ -26,8 +46,15 @@ class Has(Condition):
 
     def holds(self, cells: Cells) -> Mask:
         found = np.full(len(cells), self.negated)
-        found[cells.postings(self.column).get(self.concept, [])] = not self.negated
+        found[rows_with(cells, self.column, self.concept)] = not self.negated
         return found
+
+    def implies(self, other: Condition) -> bool:
+        if isinstance(other, HasAny):
+            return any(self.implies(Has(self.column, concept)) for concept in other.concepts)
+        if isinstance(other, Has) and self.column == TEXT:
+            return f" {other.concept} " in f" {self.concept} "
+        return self == other
 
     @classmethod
     def parse(cls, tokens: Tokens) -> list[Condition]:
@@ -37,11 +64,71 @@ class Has(Condition):
 
     def in_words(self, labels: Labels = NO_LABELS) -> str:
         verb = "does not contain" if self.negated else "contains"
-        return f"the {labels.get(self.column, self.column)} {verb} “{self.concept}”"
+        subject = labels.get(self.column, "history" if self.column == EVENTS else self.column)
+        return f"the {subject} {verb} “{self.concept}”"
 
     def sql(self, writer: SqlWriter) -> str:
+        if self.column in (OBJECT, IMAGE, EVENTS):
+            raise EERMError(
+                f"'{self}' tests a history, an image or what a concepts function finds, which SQL cannot read."
+            )
         found = writer.has_word(self.column, self.concept)
         return f"NOT {found}" if self.negated else found
 
     def __str__(self) -> str:
         return f"{spell_name(self.column)} {'lacks' if self.negated else 'has'} {spell_level(self.concept)}"
+
+
+@dataclass(frozen=True, repr=False)
+class HasAny(Condition):
+    """The column has at least one of some words or phrases; with ``negated`` it has none. It counts as one condition.
+
+    Examples
+    --------
+    >>> HasAny("text", ("dull", "awful", "not good"))
+    <HasAny text has any of {awful, dull, "not good"}>
+    """
+
+    column: str
+    concepts: tuple[str, ...]
+    negated: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "concepts", tuple(sorted(set(self.concepts))))
+
+    def holds(self, cells: Cells) -> Mask:
+        found = np.full(len(cells), self.negated)
+        for concept in self.concepts:
+            found[rows_with(cells, self.column, concept)] = not self.negated
+        return found
+
+    def _each(self) -> list[Has]:
+        return [Has(self.column, concept) for concept in self.concepts]
+
+    def implies(self, other: Condition) -> bool:
+        return all(one.implies(other) for one in self._each())
+
+    def atoms(self) -> Sequence[Atom]:
+        return [one.opposite() for one in self._each()] if self.negated else [self]
+
+    @classmethod
+    def parse(cls, tokens: Tokens) -> list[Condition]:
+        """As in ``text has any of {awful, dull}``, or ``text has none of {awful, dull}``."""
+        column = tokens.name()
+        negated = tokens.take_phrase("has", "none", "of")
+        if not (negated or tokens.take_phrase("has", "any", "of")):
+            return []
+        concepts = tokens.level_set() or tokens.fail("at least one word in the braces")
+        return [cls(column, tuple(map(str, concepts)), negated)]
+
+    def in_words(self, labels: Labels = NO_LABELS) -> str:
+        listed = joined([f"“{concept}”" for concept in self.concepts], "or")
+        return f"the {labels.get(self.column, self.column)} contains {'none of ' * self.negated}{listed}"
+
+    def sql(self, writer: SqlWriter) -> str:
+        found = f"({' OR '.join(one.sql(writer) for one in self._each())})"
+        return f"NOT {found}" if self.negated else found
+
+    def __str__(self) -> str:
+        listed = ", ".join(map(spell_level, self.concepts))
+        return f"{spell_name(self.column)} has {'none' if self.negated else 'any'} of {{{listed}}}"
