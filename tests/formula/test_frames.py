@@ -335,7 +335,7 @@ def test_new_rows_of_the_wrong_kind_are_named(data):
         (lambda d: d, {"weights": "g"}, "'g'.*numbers are needed"),
         (lambda d: d, {"weights": np.ones(60)}, "name of a column"),
         (lambda d: d, {"groups": "flagg"}, "groups.*flag"),
-        (lambda d: d, {"missing": "none"}, '"drop" or "raise"'),
+        (lambda d: d, {"missing": "none"}, '"raise" or "impute"'),
         (lambda d: d.assign(g="a"), {}, "'g' has only one level"),
         (lambda d: d.assign(x=1j), {}, "'x'.*complex"),
         (lambda d: d.assign(x=[[1]] * 60), {}, "'x'.*lists"),

@@ -106,6 +106,8 @@ class Design:
         The large factors that have no columns, the known ones first. If there are any, all columns are dense.
     exposure, exposed
         The exposure's column in the data and its place in ``evaluated``, or None.
+    medians : dict or None
+        If gaps in the features are imputed, the training median of each numeric column.
 
     Examples
     --------
@@ -139,6 +141,7 @@ class Design:
     exposure: Hashable | None = None
     exposed: int | None = None
     absorbed: Sequence[AbsorbedTerm] = ()
+    medians: Mapping[str, float] | None = None
 
     def __repr__(self) -> str:
         return f"<Design {self.text!r}: {self.width} columns>"
@@ -212,6 +215,7 @@ class Design:
             {number: self.evaluated[number] for number in numbers},
             weights,
             frequency=self.frequency if self.frequency in weights else None,
+            imputed={number for number, each in enumerate(self.evaluated) if each.fill is not None},
             **roles,
         )
         return spec, Partitions.of(data, Header(data), spec.columns()).then(spec.evaluate)

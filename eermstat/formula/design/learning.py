@@ -1,6 +1,7 @@
 """Learning a design from a formula and its data: the stages of this package, in order."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ from eermstat.errors import DataError, EERMError
 from eermstat.formula.design.absorbing import candidates
 from eermstat.formula.design.assembly import assemble
 from eermstat.formula.design.design import Design
+from eermstat.formula.design.imputation import imputed
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
 from eermstat.formula.evaluate.binding import Binder
 from eermstat.formula.evaluate.catalogue import Catalogue, Roles
@@ -51,8 +53,9 @@ def learn(
         From `caller_scope`: the functions, modules and scalars that the formula may use.
     weights, freq_weights, groups, exposure : column name, optional
         Two names for ``groups`` give two-way clusters.
-    missing : {"drop", "raise", None}
-        None keeps a row whose only gaps are in signals, as one that those users did not rate.
+    missing : {"drop", "raise", "impute", None}
+        None keeps a row whose only gaps are in signals, as one that those users did not rate. "impute" does too, and
+        fills in the gaps of the features.
     known : str, optional
         Terms that join the features and every signal.
     absorb : {"all", "signals"}, optional
@@ -68,8 +71,8 @@ def learn(
     >>> design.features.names, rows.dropped
     (['Intercept', 'x', 'I(x^2)'], {'missing values': 1})
     """
-    if not isinstance(missing, str | None) or missing not in ("drop", "raise", None):
-        raise EERMError(f'missing must be "drop" or "raise", not {missing!r}')
+    if not isinstance(missing, str | None) or missing not in ("drop", "raise", "impute", None):
+        raise EERMError(f'missing must be "drop", "raise" or "impute", not {missing!r}')
     data = snapshot(as_frame(data))
     header, roles = Header(data), Roles(weights, groups, freq_weights, exposure)
     formula = read_formula(text, header, roles.checked_names(header), known)
@@ -85,12 +88,13 @@ def learn(
         usable,
         catalogue.weights,
         cluster,
-        missing or "drop",
+        "raise" if missing == "raise" else "drop",
         training=True,
         frequency=catalogue.frequency,
-        signals=() if missing else catalogue.ratings(),
+        signals=() if missing in ("drop", "raise") else catalogue.ratings(),
         exposure=catalogue.exposure,
         response=catalogue.response,
+        imputed=catalogue.features() if missing == "impute" else (),
     )
     frames = partitions.then(spec.evaluate)
 
@@ -106,18 +110,28 @@ def learn(
             raise DataError(
                 f"the signal {side.node.text} is missing in all {counts.count:,} rows that are used"
             )
+    for number in spec.imputed:
+        if counts.gaps[number] == counts.cases:
+            name = variables[number].name
+            raise DataError(f"{name!r} is missing in all {counts.count:,} rows that are used; leave it out")
     filled = [number for number, part in enumerate(parts) if part.used]
-    variables = _settle(catalogue, [surveys[i] for i in filled], counts.count, most, refusals)
+    variables = _settle(catalogue, [surveys[i] for i in filled], counts, most, refusals)
     refusals.raise_any()
 
+    medians = None
+    if missing == "impute":
+        variables, medians = imputed(catalogue, variables, counts.gaps, partitions, frames)
+        spec = replace(spec, variables=dict(enumerate(variables)))
+        frames = partitions.then(spec.evaluate)
+
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
-    design = assemble(catalogue, variables, header, head, absorb)
+    design = replace(assemble(catalogue, variables, header, head, absorb), medians=medians)
     return design, design.rows_of(data, spec, frames, counts)
 
 
 def _survey(most: dict[int, int], frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:
     values = list(frame.values.items()) if frame.count else []
-    if any(mask is not None for mask in frame.rated):  # nothing but gaps says nothing of a variable's kind
+    if frame.gaps:  # nothing but gaps says nothing of a variable's kind
         rows = slice(None) if frame.used is None else frame.used
         values = [(number, value) for number, value in values if not gaps(value)[rows].all()]
     surveys = {number: Survey.of(value, frame.used, most.get(number, MAX_LEVELS)) for number, value in values}
@@ -127,7 +141,7 @@ def _survey(most: dict[int, int], frame: ModelFrame) -> tuple[PartitionCounts, d
 def _settle(
     catalogue: Catalogue,
     surveys: list[dict[int, Survey]],
-    rows: int,
+    counts: RowCounts,
     most: dict[int, int],
     refusals: Refusals,
 ) -> list[Variable]:
@@ -141,8 +155,9 @@ def _settle(
             # Partitions that disagree declare no order, and their own must not choose which class counts as 1.
             found = [survey._replace(declared=()) for survey in found]
         with refusals.about(variable.name):
-            variables[number] = variable = variable.settled(found, rows, most.get(number, MAX_LEVELS))
-            if number != catalogue.response and len(variable.levels or ()) == 1:
+            variables[number] = variable = variable.settled(found, counts.count, most.get(number, MAX_LEVELS))
+            is_constant = len(variable.levels or ()) == 1 and not counts.gaps[number]
+            if number != catalogue.response and is_constant:
                 constant[variable.name] = variable.one_level_error()
     if refusals or len(constant) > 1:  # a lone one may stand in for the intercept, which the layout decides
         refusals |= constant

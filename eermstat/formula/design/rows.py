@@ -32,6 +32,7 @@ class PartitionCounts(NamedTuple):
     groups: pd.Index | None
     cases: int
     rated: list[int]
+    gaps: Counter[int]
 
     @classmethod
     def of(cls, frame: ModelFrame) -> "PartitionCounts":
@@ -39,7 +40,7 @@ class PartitionCounts(NamedTuple):
         weight = float(np.prod(factors, axis=0).sum()) if factors else frame.count
         cases = frame.count if frame.frequencies is None else int(frame.frequencies.sum())
         rated = [frame.count if mask is None else int(mask.sum()) for mask in frame.rated]
-        return cls(frame.count, frame.dropped, weight, frame.group_labels, cases, rated)
+        return cls(frame.count, frame.dropped, weight, frame.group_labels, cases, rated, frame.gaps)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class RowCounts:
     """Totals over all partitions.
 
     ``starts`` gives the number of used rows before each partition, and ``groups`` has the labels of the groups
-    in the order in which they first appear. ``rated`` counts each user's rated rows, where gaps in a signal drop none.
+    in the order in which they first appear. ``rated`` counts each user's rated rows, where gaps in a signal drop none,
+    and ``gaps`` the cases in which each variable is missing.
     """
 
     count: int
@@ -57,6 +59,7 @@ class RowCounts:
     groups: pd.Index | None
     cases: int
     rated: list[int]
+    gaps: Counter[int]
 
     @classmethod
     def of(cls, parts: Sequence[PartitionCounts]) -> "RowCounts":
@@ -70,7 +73,9 @@ class RowCounts:
             screen_labels("groups", distinct)
         mean_weight = sum(part.weight for part in parts) / count if count else 1.0
         rated = list(map(sum, zip(*(part.rated for part in parts if part.used))))
-        return cls(count, starts, dropped, mean_weight, groups, sum(part.cases for part in parts), rated)
+        cases = sum(part.cases for part in parts)
+        gaps: Counter[int] = sum((part.gaps for part in parts), Counter())
+        return cls(count, starts, dropped, mean_weight, groups, cases, rated, gaps)
 
 
 class Rows:

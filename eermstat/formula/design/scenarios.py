@@ -63,7 +63,9 @@ class Scenario:
         if (epoch := self._epoch(column)) is not None:
             return ((self.partition.series(column) - epoch) / pd.Timedelta(days=1)).to_numpy(float)
         values = self.partition.value(column)
-        return values.astype(float) if isinstance(values, np.ndarray) and values.dtype.kind in "fiu" else None
+        if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiu":
+            return None
+        return np.where(np.isnan(values), (self.design.medians or {}).get(column, np.nan), values)
 
     def with_variables(self, values: Mapping[int, Any]) -> "Scenario":
         """A categorical variable takes the codes of its levels. One value stands for all rows."""

@@ -85,6 +85,7 @@ class Catalogue:
         self.weights: tuple[int, ...] = ()
         self.refusals = Refusals()
         self._numbers: dict[Any, int] = {}
+        self._flags: dict[int, int] = {}  # for an imputed variable, the one that marks its gaps
         self.trials = formula.response.is_call("cbind")
         self.survival: tuple[int, ...] = ()
         features = formula.features
@@ -115,11 +116,22 @@ class Catalogue:
         terms = [
             tuple(self._numbers[key] for key in term) for term in distinct.values() if term not in strata
         ]
+        flags = (self._flags[number] for term in terms for number in term if number in self._flags)
+        terms = list(dict.fromkeys([*terms, *((flag,) for flag in flags)]))
         return [(), *terms] if (self.formula.features if side is known else side).intercept else terms
+
+    def features(self) -> set[int]:
+        """The variables of the features and of the known terms."""
+        return set().union(*self.terms(self.formula.features)) - {self.response}
+
+    def add_flag(self, number: int, name: str, expression: Expression) -> None:
+        """Have a variable that marks the gaps of the variable ``number`` join each side that has that one."""
+        names = [variable.name for variable in self.variables]
+        self._flags[number] = names.index(name) if name in names else self._add(name, expression)
 
     def ratings(self) -> tuple[tuple[int, ...], ...]:
         """For each user, the variables of their signal that the risk does not need."""
-        needed = {self.response, self.offset, *self.survival}.union(*self.terms(self.formula.features))
+        needed = {self.response, self.offset, *self.survival, *self.features()}
         return tuple(tuple(set().union(*self.terms(side)) - needed) for side in self.formula.signals)
 
     def _add_exposure(self, name: str) -> None:

@@ -1,11 +1,11 @@
 """R's model frame, for one partition: every variable evaluated, and one choice of rows for all of them.
 
 A row is dropped if any variable, its weight or its group is missing, or if its weight or its exposure is zero. A gap in
-a variable that only signals read may instead leave the row unrated.
+a variable that only signals read may instead leave the row unrated, and one in a feature may be imputed.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from eermstat.formula.evaluate.groups import group_codes
-from eermstat.formula.evaluate.ratings import rated_rows
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.table.partitions import Partition
 from eermstat.formula.table.undefined import Evaluated, Mask, among, refuse_undefined
@@ -44,6 +43,8 @@ class ModelFrame:
         For each of the spec's ``signals``, the mask of the used rows that have it; None if all do.
     exposure : ndarray or None
         For the used rows only.
+    gaps : Counter
+        For each variable whose gaps drop no row, the used cases in which it has one.
     """
 
     number: int
@@ -58,6 +59,7 @@ class ModelFrame:
     frequencies: np.ndarray | None = None
     rated: tuple[Mask, ...] = ()
     exposure: np.ndarray | None = None
+    gaps: Counter[int] = field(default_factory=Counter)
 
     @property
     def count(self) -> int:
@@ -100,6 +102,8 @@ class FrameSpec:
         For each user, the variables in which a gap leaves a row unrated, and does not drop it.
     exposure, response : int or None
         Their variables. A row of no exposure must have no events.
+    imputed : collection of int
+        The variables whose gaps are filled in, and so drop no row.
     """
 
     variables: Mapping[int, Variable]
@@ -111,6 +115,7 @@ class FrameSpec:
     signals: tuple[tuple[int, ...], ...] = ()
     exposure: int | None = None
     response: int | None = None
+    imputed: Collection[int] = ()
 
     def columns(self) -> list[str]:
         """The columns that the variables read."""
@@ -122,14 +127,14 @@ class FrameSpec:
         if not len(index):
             return ModelFrame(partition.number, index)
         values, missing, undefined, refusals = {}, [], [], Refusals()
-        unrated: dict[int, Mask] = {}
+        allowed: dict[int, Mask] = {}  # the gaps that drop no row
         for number, variable in self.variables.items():
             with refusals.about(variable.name), blame(variable.name):
                 value, invalid = variable.expression.evaluate(partition)
                 values[number] = numeric(value) if number in self.weights else numbers_or_categories(value)
                 absent, invalid = Evaluated(values[number], invalid).irregular_rows()
-                if any(number in signal for signal in self.signals):
-                    unrated[number] = absent
+                if number in self.imputed or any(number in signal for signal in self.signals):
+                    allowed[number] = absent
                 else:
                     missing.append((variable.name, absent))
                 undefined.append((variable.name, invalid))
@@ -161,8 +166,10 @@ class FrameSpec:
             x if x is None else x[chosen] for x in (weights, frequencies, exposure)
         )
         frame = ModelFrame(partition.number, index, values, used, +dropped, weights, codes, labels, refusals)
-        rated = rated_rows(self.signals, unrated, used, frame.count)
-        return replace(frame, rated=rated, frequencies=frequencies, exposure=exposure)
+        holes = {number: rows if rows is None else rows[chosen] for number, rows in allowed.items()}
+        gaps = Counter({number: _cases(rows, frequencies) for number, rows in holes.items()})
+        rated = tuple(_rated_rows(signal, holes, frame.count) for signal in self.signals)
+        return replace(frame, rated=rated, frequencies=frequencies, exposure=exposure, gaps=+gaps)
 
     def _take_exposure(self, values: dict[int, Any], kept: Mask, index: pd.Index) -> np.ndarray | None:
         if self.exposure not in values:
@@ -203,3 +210,17 @@ class FrameSpec:
             refuse_rows(among((factor < 0) | np.isinf(factor), kept), index, problem)
             weights = factor if weights is None else weights * factor
         return weights
+
+
+def _cases(rows: Mask, frequencies: np.ndarray | None) -> int:
+    if rows is None:
+        return 0
+    return int(rows.sum() if frequencies is None else frequencies[rows].sum())
+
+
+def _rated_rows(signal: Sequence[int], gaps: Mapping[int, Mask], count: int) -> Mask:
+    """The rows in which all of a signal's variables have a value. One that ``gaps`` lacks is not in the table."""
+    if not set(signal) <= gaps.keys():
+        return np.zeros(count, bool)
+    holes = [rows for number in signal if (rows := gaps[number]) is not None and rows.any()]
+    return ~np.logical_or.reduce(holes) if holes else None

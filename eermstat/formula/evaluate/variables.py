@@ -12,14 +12,15 @@ from eermstat.inputs.levels import Level, listing
 from eermstat.inputs.names import quote
 from eermstat.inputs.refusals import blame
 from eermstat.inputs.screening import MAX_LEVELS, check_level_count, screen_labels, screen_text
-from eermstat.inputs.values import Factor, Value, numeric, recode
+from eermstat.inputs.values import Factor, Value, gaps, numeric, recode
 
 
 class Variable(NamedTuple):
     """A column or an expression of columns: ``x``, ``log(x)``, ``bs(x, df=4)``. Terms are their products.
 
     A categorical one has ``levels``, and a ``coding`` if it asks for contrasts other than the default. A numeric
-    one has ``width`` columns.
+    one has ``width`` columns. ``fill`` is what stands for a gap, if gaps are imputed: a level's code, or a number for
+    each column.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Variable(NamedTuple):
     levels: tuple[Level, ...] | None = None
     width: int = 1
     coding: Any = None
+    fill: Any = None
 
     def settled(self, surveys: Sequence[Survey], rows: int, most: int = MAX_LEVELS) -> "Variable":
         """The variable with its width or its levels, given its survey in each partition that has used rows."""
@@ -61,8 +63,11 @@ class Variable(NamedTuple):
         """A value of this variable as a plain array: numbers, or codes into the learned levels."""
         with blame(self.name):
             if self.levels is not None:
-                return recode(value, self.levels, used)
+                codes = recode(value, self.levels, used)
+                return codes if self.fill is None else np.where(codes < 0, self.fill, codes)
             value = numeric(value) if isinstance(value, Factor) else value
+        if self.fill is not None and (missing := gaps(value)).any():
+            value = np.where(missing, self.fill[:, None], value)
         return value[0] if value.ndim > 1 and self.width == 1 else value
 
     def state(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from eermstat.inputs.screening import MAX_LEVELS
 from eermstat.inputs.times import is_time
 from eermstat.inputs.values import Factor, categorical, gaps, is_text, narrow, numeric
 
-_GAP = "<NA>"
+GAP = "<NA>"
 
 
 def _listed(items: Any) -> list[Any]:
@@ -41,11 +41,11 @@ def learn_factor(
     if len(settings["exclude"]) == len(exclude):
         settings["before_gaps"] = x.present
     if levels is not None:
-        levels = [_GAP if gaps(level) else level for level in _listed(levels)]
+        levels = [GAP if gaps(level) else level for level in _listed(levels)]
         if len(set(levels)) < len(levels):
             raise DataError("a level is given twice")
     elif labels is not None:
-        levels = x.present + [_GAP] if "before_gaps" in settings and x.has_gaps else x.present
+        levels = x.present + [GAP] if "before_gaps" in settings and x.has_gaps else x.present
     if levels is not None:
         levels = [level for level, place in zip(levels, positions(levels, settings["exclude"])) if place < 0]
     if labels is not None and len(labels := _listed(labels)) != len(levels):
@@ -139,7 +139,7 @@ def learn_gap_level(x: TrainingValues) -> Transform:
 
 def gap_level(x: Any, first: list[Level]) -> Factor:
     """R's ``addNA``."""
-    x = reorder(x, [*first, _GAP])
+    x = reorder(x, [*first, GAP])
     return replace(x, codes=np.where(gaps(x), len(first), x.codes))
 
 
