@@ -94,7 +94,7 @@ class Results:
         infinite in a level whose responses are all 0, or are all of one class.
         """
         design, point = self.record.design, self.record.point
-        return fixed_effects(design, point.predictor, point.endless_levels) if design.fixed else {}
+        return fixed_effects(design, point.predictor, point.infinite_levels) if design.fixed else {}
 
     @property
     def nobs(self) -> int:

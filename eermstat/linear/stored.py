@@ -18,6 +18,7 @@ from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
+from eermstat.linear.fit.separated import infinite_directions
 from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.responses.amounts import AmountOutcome
@@ -49,9 +50,20 @@ def _to_version_3(state: State) -> State:
         else:
             fit |= _fill_gaps(fit, Design.restore(state["design"]))
         fit.pop("effective_groups", None)
+        fit["point"] = _with_infinite_directions(fit["point"])
         return fit
 
     return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
+
+
+def _with_infinite_directions(point: State) -> State:
+    """Version 2 kept those of the weights apart from those of absorbed levels."""
+    point = dict(point)
+    levels = point.pop("endless_levels", None)
+    directions = point.pop("endless", None)
+    directions = np.zeros((0, 0)) if directions is None else directions
+    infinite = infinite_directions(point["predictor"], directions, levels)
+    return point | {"infinite": infinite, "infinite_levels": levels}
 
 
 def _fill_gaps(fit: State, design: Design) -> State:

@@ -28,9 +28,9 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective
 from eermstat.core.solve.calibration import CalibratedOptimiser, CalibratedSolution, Rescaled
 from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.forms import LamCondition
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import held
 
 
 def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
@@ -59,6 +59,10 @@ class LocalFit:
         return cls(optimiser.linearised(solution, expected), solution)
 
     @property
+    def estimate(self) -> Estimate:
+        return self.optimiser.estimate(self.solution)
+
+    @property
     def shown(self) -> "LocalFit":
         """The fit that the user gets."""
         return self.calibrated or self
@@ -82,8 +86,8 @@ class LocalFit:
         if self.rescaled is None or self.shown.model is None:
             return inverse
         rescaled = self.rescaled
-        if (separating := self.solution.separating) is not None:  # an infinite weight is not stretched
-            rescaled = rescaled._replace(directions=np.hstack([separating, rescaled.directions]))
+        # An infinite weight is not stretched.
+        rescaled = rescaled._replace(directions=np.hstack([self.estimate.infinite, rescaled.directions]))
         return calibrated.response(rescaled, self.shown.model, inverse)
 
     @property
@@ -113,7 +117,7 @@ class LocalFit:
         own, solution = self.optimiser.objective, self.solution
         if self.objective is own:
             return self.optimiser.model_of(solution)
-        return held(self.objective.model_at(solution.v), solution.separating, own.units.curvature)
+        return self.optimiser.pinned(self.objective.model_at(solution.v), solution)
 
     @cached_property
     def bread(self) -> Bread | str:

@@ -24,7 +24,6 @@ from eermstat.core.objective.goals import Budget
 from eermstat.core.objective.losses import TINY
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.forms import Allowance, Form, LamCondition
-from eermstat.core.solve.separation import held
 from eermstat.errors import DataError
 
 CLASSICAL = ("HC1", "cluster", "nonrobust")
@@ -214,7 +213,7 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - k)
     change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
     model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
-    return change, held(model, fit.solution.separating, fit.optimiser.objective.units.curvature).curvature
+    return change, fit.optimiser.pinned(model, fit.solution).curvature
 
 
 def _modelled_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:

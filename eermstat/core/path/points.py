@@ -13,7 +13,6 @@ from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
 from eermstat.core.solve.forms import Eta
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import infinite_weights
 
 REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
 FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not stretch the grid
@@ -49,9 +48,9 @@ class PathPoints:
         lam = np.array([each.lam[0] for each in found])
         settled = np.transpose([optimiser.settled(each) for each in found])
         params = np.array([optimiser.params(each) for each in found])
-        infinite = np.zeros(params.shape, dtype=bool)
-        for row, each in zip(infinite, found):
-            row[:] = each.separating is not None and infinite_weights(optimiser.geometry, each.separating)
+        infinite = np.array(
+            [optimiser.estimate(each).is_infinite(optimiser.geometry.coefs) for each in found]
+        )
         return cls(lam, v, settled, params, infinite, risk, cost, cond_var, figures)
 
     @classmethod

@@ -27,7 +27,7 @@ from eermstat.core.solve.exact_path import rising_root
 from eermstat.core.solve.forms import Form, LamCondition
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.search import meet
-from eermstat.core.solve.separation import NO_PART, Separation, held
+from eermstat.core.solve.separation import NO_PART, Separation
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import InfeasibleError
 
@@ -193,7 +193,7 @@ class CalibratedOptimiser(Optimiser):
         return False
 
     def model_of(self, solution: Solution) -> Quadratic:
-        return held(super().model_of(solution), solution.separating, self.objective.units.curvature)
+        return self.pinned(super().model_of(solution), solution)
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         if isinstance(goal, Primal):

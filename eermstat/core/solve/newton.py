@@ -14,7 +14,7 @@ from eermstat.core.objective.goals import Goal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
-from eermstat.core.solve.separation import Escape, held, separation_along
+from eermstat.core.solve.separation import Escape, pinned, separation_along
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, SolverError
 
@@ -70,7 +70,7 @@ class Newton(Engine):
         units, separating = self.objective.units, task.separating
 
         def model_at(v: Vector) -> Quadratic:
-            return held(risk.model_at(v), separating, units.curvature)
+            return pinned(risk.model_at(v), separating, units.curvature)
 
         for _ in range(steps):
             found = self.inner(task._replace(model=model, solver=EXACT))
@@ -96,7 +96,7 @@ class Newton(Engine):
                 and bend < FLAT * units.risk * length**2
             )
             if flat and (limit := self.escape(task.goal, found, step)):
-                model, separating = held(*limit, units.curvature), limit.separating
+                model, separating = pinned(*limit, units.curvature), limit.separating
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
                 model = better
             else:

@@ -28,12 +28,13 @@ from eermstat.core.objective.robust import KinkedObjective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
 from eermstat.core.solve.engine import Candidate, Engine, Stalled, Task
+from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.kinked.engine import NearKink
 from eermstat.core.solve.kinked.interior import InteriorPoint
 from eermstat.core.solve.newton import Newton
 from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
 from eermstat.core.solve.separable.space import WeightSpace
-from eermstat.core.solve.separation import Separation, escape, separation_along, settled
+from eermstat.core.solve.separation import Separation, escape, pinned, separation_along, settled
 from eermstat.core.solve.solvers import EXACT, or_default
 from eermstat.core.solve.spectral import Spectral
 from eermstat.errors import DataError, InfeasibleError, SolverError
@@ -153,6 +154,10 @@ class Optimiser:
     def require_erm(self) -> Solution:
         return self.erm or self.at(0.0)  # which says why there is none
 
+    def estimate(self, solution: Solution) -> Estimate:
+        """The solution in canonical coordinates, in which no direction is undecided."""
+        return Estimate.of(solution.v, solution.separating)
+
     def settled(self, solution: Solution) -> Vector:
         """The solution's v, without the arbitrary part of any weights that stand for infinity."""
         return (
@@ -210,6 +215,10 @@ class Optimiser:
     def model_of(self, solution: Solution) -> Quadratic:
         """The risk to second order at a solution."""
         return solution.model or self.objective.model_at(solution.v)
+
+    def pinned(self, model: Quadratic, solution: Solution) -> Quadratic:
+        """A model of the risk, with curvature added so that the solution's infinite weights cannot move."""
+        return pinned(model, solution.separating, self.objective.units.curvature)
 
     def params(self, solution: Solution) -> Vector:
         """The weights in the user's units. Those within the certificate's precision of a corner are exactly on it."""

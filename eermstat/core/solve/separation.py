@@ -102,7 +102,7 @@ def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
     return objective.sample.sum(rising) > 0
 
 
-def held(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
+def pinned(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
     """The model with a spring that holds the separating directions where they are. Its value and slope stay."""
     return (
         model
@@ -120,13 +120,6 @@ def separated_rows(objective: Objective, v: Vector, separating: Matrix) -> Calla
             return (there(batch).value < NO_LOSS) & ~(back(batch).value < NO_LOSS)
 
     return separated
-
-
-def infinite_weights(geometry: Geometry, separating: Matrix) -> Vector:
-    """Which weights have no finite best value."""
-    return np.linalg.norm(geometry.coefs @ separating, axis=1) > NO_PART * np.linalg.norm(
-        geometry.coefs, axis=1
-    )
 
 
 def settled(geometry: Geometry, v: Vector, separating: Matrix) -> Vector:

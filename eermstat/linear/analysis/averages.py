@@ -21,7 +21,7 @@ from eermstat.linear.responses.classes import CELLS_AT_ONCE
 from eermstat.linear.responses.outcome import Outcome
 
 BEND_STEP = 1e-5  # of a typical linear predictor, for the second derivative of the inverse link
-UNBOUNDED = 1e-4  # a figure that moves by this share of its size along an endless direction depends on how far one goes
+UNBOUNDED = 1e-4  # a figure that moves by this share of its size with an infinite weight has no value
 NEGLIGIBLE = 1e-9  # of a probability or a mean count, in rows that are predicted exactly
 
 
@@ -240,32 +240,17 @@ def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, 
         sources = fit.setup.loss.sources(len(fit.design.features.names))
         aliased = fit.design.features.columns[sources[np.isnan(fit.point.params)]]
         values[found.shifts[:, aliased].any(axis=1)] = np.nan
-    if (endless := _endless(fit)) is not None:
-        sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
-        pulls = np.abs(np.tensordot(found.gradients, endless, 2)).max(axis=-1)
-        values[pulls > UNBOUNDED * sizes + NEGLIGIBLE * (not changes)] = np.nan
+    sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
+    values[~fit.estimate.exists(found.gradients, UNBOUNDED * sizes + NEGLIGIBLE * (not changes))] = np.nan
     roots[np.isnan(values)] = np.nan
     return values, roots
 
 
 def reaches_limit(fit: Fit, found: Averages) -> Vector:
     """Which changes of level lead to, or from, rows that are predicted exactly. Their errors would be too small."""
-    if (endless := _endless(fit)) is None:
-        return np.zeros(len(found.values), dtype=bool)
-    return np.abs(np.tensordot(found.shifts, endless, 1)).max(axis=(1, 2)) > UNBOUNDED
-
-
-def _endless(fit: Fit) -> Matrix | None:
-    """The directions in which the coefficients have no finite best value: by column, predictor and direction."""
-    point, width, found = fit.point, fit.design.width, []
-    if point.endless is not None:
-        directions = point.endless.reshape(len(point.endless), -1, point.endless.shape[-1])
-        found.append(
-            np.pad(np.nan_to_num(directions), [(0, len(point.predictor) - len(directions)), (0, 0), (0, 0)])
-        )
-    if point.endless_levels is not None and point.endless_levels.any():
-        found += [np.append(np.zeros(width), point.endless_levels == sign)[:, None, None] for sign in (1, -1)]
-    return np.concatenate(found, axis=-1) if found else None
+    outputs = np.eye(fit.point.by_output.shape[1])
+    gradients = np.einsum("pc,ko->pkco", found.shifts, outputs)
+    return fit.estimate.is_infinite(gradients, UNBOUNDED).any(axis=1)
 
 
 def _roots(fit: Fit, gradients: Matrix) -> Matrix:

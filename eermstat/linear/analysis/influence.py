@@ -10,7 +10,6 @@ from scipy.special import fdtrc
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.inference.deletion import deletions
-from eermstat.core.solve.separation import infinite_weights
 from eermstat.errors import EERMError
 from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit import likelihood
@@ -61,8 +60,8 @@ class Influence:
         return table.assign(cooks_d=self.cooks_distance[0], hat_diag=self.hat_matrix_diag)
 
     def _changes(self, units: Vector) -> Any:
-        geometry, endless = self._local.optimiser.geometry, self._local.solution.separating
-        unknown = geometry.aliased | (False if endless is None else infinite_weights(geometry, endless))
+        geometry = self._local.optimiser.geometry
+        unknown = geometry.aliased | ~self._local.estimate.exists(geometry.coefs)
         if not self._rows.lazy:
             check_memory(self._rows.count * len(unknown), "dfbeta", "Look at cooks_distance first")
         coefs = geometry.coefs / np.where(unknown, np.nan, units)[:, None]

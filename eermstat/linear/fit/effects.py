@@ -12,11 +12,11 @@ from eermstat.core.objective.profiled import ENDLESS
 from eermstat.formula import AbsorbedTerm, Design
 
 
-def fixed_effects(design: Design, predictor: Vector, endless: Vector | None) -> dict[str, pd.Series]:
+def fixed_effects(design: Design, predictor: Vector, signs: Vector | None) -> dict[str, pd.Series]:
     """The first factor carries the intercept, and each other has the effect 0 at its first level."""
     found, level = {}, -design.centre @ predictor[: design.width]
-    if endless is not None:
-        predictor = predictor + np.append(np.zeros(design.width), np.array([0, np.inf, -np.inf])[endless])
+    if signs is not None:
+        predictor = predictor + np.append(np.zeros(design.width), np.array([0, np.inf, -np.inf])[signs])
     for at, (term, effects) in reversed(list(enumerate(_by_term(design, predictor)))):
         effects = pd.Series(effects, _index(design, term))
         first = next(iter(effects[np.isfinite(effects)]), 0.0)

@@ -39,7 +39,7 @@ class Hypotheses:
             raise EERMError(f"this fit has no standard errors, and so no tests: {fit.obstacle}.")
         params, df = fit.point.params, fit.df_tests
         self.names, self.aliased, self.cov = list(fit.names), np.isnan(params), np.nan_to_num(fit.cov)
-        self.endless = np.isin(self.names, fit.separated.weights if fit.separated else [])
+        self.infinite = np.isin(self.names, fit.infinite_weights)
         model = SimpleNamespace(data=SimpleNamespace(cov_names=self.names))
         self.results = LikelihoodModelResults(
             model, np.nan_to_num(params), self.cov, use_t=bool(np.isfinite(df))
@@ -126,7 +126,7 @@ class Hypotheses:
             raise EERMError(
                 f"cannot read the hypothesis, whose names must be those of params: {error}"
             ) from None
-        for at in np.flatnonzero(constraint.coefs.any(axis=0) & self.endless):
+        for at in np.flatnonzero(constraint.coefs.any(axis=0) & self.infinite):
             raise EERMError(f"the weight of {self.names[at]} stands for infinity, so it has no test.")
         for at in np.flatnonzero(self.aliased & constraint.coefs.any(axis=0)):
             raise EERMError(f"{self.names[at]} is aliased with other columns, so it has no estimate to test.")

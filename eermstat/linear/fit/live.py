@@ -22,7 +22,6 @@ from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import infinite_weights
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.effects import plain_spread
@@ -40,7 +39,7 @@ from eermstat.linear.fit.record import (
     UserFigures,
     unknown_cov,
 )
-from eermstat.linear.fit.separated import separated_in
+from eermstat.linear.fit.separated import infinite_directions, separated_in
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 from eermstat.linear.responses.survival import SurvivalFigures
@@ -153,6 +152,8 @@ class LiveFit(Fit):
         objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
         absorption = objective.sample.absorption
         predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
+        signs = objective.endless.astype(np.int8) if isinstance(objective, ProfiledObjective) else None
+        infinite = self._on_plain_rows(geometry.predictor @ self._local.estimate.infinite)
         return Point(
             params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
             lam=solution.lam,
@@ -164,18 +165,14 @@ class LiveFit(Fit):
             guesses=np.concatenate(guesses, axis=-1),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
-            endless=None
-            if solution.separating is None
-            else self._on_plain_rows(geometry.predictor @ solution.separating),
+            infinite=infinite_directions(predictor[..., 0], infinite, signs),
             means=absorption.means if absorption else geometry.constant @ geometry.factor,
-            endless_levels=objective.endless.astype(np.int8)
-            if isinstance(objective, ProfiledObjective)
-            else None,
+            infinite_levels=signs,
         )
 
     def _on_plain_rows(self, directions: Matrix) -> Matrix:
         absorption = self._optimiser.objective.sample.absorption
-        return absorption.sweeps.unabsorbed(directions) if absorption else directions
+        return absorption.sweeps.unabsorbed(directions) if absorption and directions.size else directions
 
     @cached_property
     def kkt(self) -> KKT:
@@ -212,9 +209,7 @@ class LiveFit(Fit):
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
-        if self._solution.separating is not None:
-            coefs[infinite_weights(self._geometry, self._solution.separating)] = np.nan
-        return coefs
+        return self._local.estimate.jacobian(coefs)
 
     @cached_property
     def spread(self) -> Matrix | None:

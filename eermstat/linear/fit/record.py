@@ -21,6 +21,7 @@ from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.losses import Loss
 from eermstat.core.path.new_rows import NewRowEntropy
 from eermstat.core.solve.certificate import KKT
+from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
@@ -87,10 +88,10 @@ class Point:
     guesses: Matrix
     unit: float  # a typical size of the linear predictor
     sd: Vector  # of each feature
-    endless_levels: Vector | None = (
-        None  # for each known, absorbed level: the sign of its effect if that is infinite
-    )
-    endless: Matrix | None = None  # coefficients on Z of the directions in which the weights grow for ever
+    infinite: Matrix  # as in `Estimate`, by column of Z, output and direction
+    infinite_levels: (
+        Vector | None
+    )  # for each known, absorbed level: the sign of its effect if that is infinite
     means: Vector | None = None  # of the columns of Z, if they are known
 
     @property
@@ -198,6 +199,16 @@ class Fit:
         erm = self.erm and Fit(**figures(self.erm), kkt=self.kkt, erm=None, by_row=None)
         whole = Fit(**figures(self), kkt=self.kkt, erm=erm, by_row=None)
         return replace(whole, by_row=self.by_row) if by_row else whole
+
+    @property
+    def estimate(self) -> Estimate:
+        """The coefficients on Z, with a column for each output. It decides which figures exist."""
+        return Estimate.of(self.point.by_output, self.point.infinite)
+
+    @property
+    def infinite_weights(self) -> list[str]:
+        """The names of the weights that stand for infinity."""
+        return self.separated.weights if self.separated else []
 
     @property
     def names(self) -> list[str]:

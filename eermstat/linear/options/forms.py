@@ -66,7 +66,7 @@ def _for_each_user(name: str, value: Any, users: Sequence[str]) -> Vector:
             f"{name} must be one number, or one for each user ({', '.join(users)}); got {len(values)}. "
             "For many values, use model.path()."
         )
-    endless = values == (-np.inf if name == "eta" else np.inf)
-    if endless.any() and not endless.all():
+    at_far_end = values == (-np.inf if name == "eta" else np.inf)
+    if at_far_end.any() and not at_far_end.all():
         raise EERMError(f"{name} may be infinite for all users or for none; got {value!r}.")
     return np.broadcast_to(values, len(users)).copy()

@@ -50,7 +50,7 @@ def _weights(fit: Fit, ax: Any, standardise: bool = True) -> Any:
 
 
 def _infinite(fit: Fit | None) -> list[str]:
-    return fit.separated.weights if fit and fit.separated else []
+    return fit.infinite_weights if fit else []
 
 
 def _along_path(kind: str, fit: Fit, ax: Any, standardise: bool = True) -> Any:

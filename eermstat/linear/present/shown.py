@@ -20,7 +20,7 @@ def facts(fit: Fit) -> Iterator[tuple[str, Any]]:
         yield "Known", design.known.text + long
     if design.absorbed:
         yield "Absorbed", ", ".join(f"{term.name} ({term.size:,} levels)" for term in design.absorbed)
-    if (endless := fit.point.endless_levels) is not None and (count := np.count_nonzero(endless)):
+    if (signs := fit.point.infinite_levels) is not None and (count := np.count_nonzero(signs)):
         yield "Predicted exactly", f"{count:,} of those levels, whose responses leave their effects infinite"
     if design.exposure is not None:
         yield "Exposure", str(design.exposure)
