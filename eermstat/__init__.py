@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "eerm": "eermstat.linear.model",
     "compare": "eermstat.linear.comparison",
+    "summary_col": "eermstat.linear.columns",
     "GaussianRiskCurve": "eermstat.linear.curve",
     "e_star": "eermstat.core.inference.entropy",
     "tree": "eermstat.trees",

@@ -3,6 +3,7 @@
 from eermstat.linear import stored  # noqa: F401  (tells pickle how to store results)
 from eermstat.linear.analysis.influence import Influence
 from eermstat.linear.analysis.margins import MarginalEffects
+from eermstat.linear.columns import summary_col
 from eermstat.linear.comparison import Comparison, compare
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit.prediction import Prediction
@@ -25,4 +26,5 @@ __all__ = [
     "Results",
     "compare",
     "eerm",
+    "summary_col",
 ]

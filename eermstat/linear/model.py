@@ -217,6 +217,7 @@ class Model:
             keep=keep,
             signal_r2=signal_r2,
         )
+        outcome_of(self.loss, self.design).check_form(chosen.name)
         covariance = Covariance.of(
             self.loss, self._sample, cov_type, maxlags, n_boot, random_state, n_jobs, progress
         )
@@ -293,6 +294,7 @@ class Model:
         chosen = form_of(
             self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
         )
+        outcome_of(self.loss, self.design).check_form(chosen.name)
         if terms.get("calibrate"):
             raise EERMError("a calibrated fit is two programs in turn, so it has no one program to give.")
         return Program(self, self._optimiser(**terms).bare(), chosen)

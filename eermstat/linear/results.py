@@ -21,6 +21,7 @@ from eermstat.linear.fit import coefficients, likelihood
 from eermstat.linear.fit.effects import fixed_effects
 from eermstat.linear.fit.prediction import Prediction, by_user, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.shifts import shift_table
 
 
 class StoredModel(NamedTuple):
@@ -150,7 +151,9 @@ class Results:
         return coefficients.conf_int(self.record, alpha)
 
     def tidy(self, alpha: float = 0.05, *, exponentiate: bool = False) -> pd.DataFrame:
-        """A row for each weight, in broom's columns. ``erm_p_value`` is that of plain ERM's weight.
+        """A row for each weight, in broom's columns. ``erm_estimate`` and ``erm_p_value`` are plain ERM's.
+
+        It is ``erm_p_value`` that says whether an input matters; ``p_value`` tests the EERM weight.
 
         ``exponentiate`` turns the estimates and their intervals into odds ratios, rate ratios or hazard ratios.
         """
@@ -210,6 +213,9 @@ class Results:
     ) -> pd.DataFrame:
         """The difference between each pair of a factor's levels, in broom's columns, with Holm's ``p_adjusted``.
 
+        Plain ERM's figures are in ``erm_estimate``, ``erm_p_value`` and ``erm_p_adjusted``. They say whether levels
+        differ, so it is they that are printed.
+
         It is on the link's scale, where ``exponentiate`` makes it a ratio; or on the response's, with ``which="mean"``.
         Where it differs from row to row, it is the mean over the training rows, or over those of ``data``.
         """
@@ -228,7 +234,7 @@ class Results:
         return self.wald_test(r_matrix, use_f=self.use_t)
 
     def wald_test_terms(self, skip_single: bool = False, scalar: bool = True) -> Any:
-        """A joint test for each term of the formula. ``erm_pvalue`` is that of the term in plain ERM."""
+        """A joint test for each term of the formula. It prints plain ERM's, which is ``erm_p_value`` in ``.table``."""
         return self._hypotheses().wald_test_terms(self.record.terms, skip_single)
 
     def _hypotheses(self) -> Any:
@@ -293,6 +299,24 @@ class Results:
         """The share of plain ERM's gain over the null model that the fit keeps, counting any penalty."""
         return self.record.kept
 
+    def shifts(self) -> pd.DataFrame:
+        """Who pays for the trade: a row for each level, or each fifth, of each input, over the training rows.
+
+        It has the group's ``nobs``, its ``observed`` mean, the mean predictions of plain ``erm`` and of this fit
+        (``fitted``), and the ``shift`` between those two. With several classes there is a row for each. Cox's model
+        has the events per row, and a quantile has no ``observed`` mean.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> res = es.eerm("target ~ bmi + bp + s5 | bmi", data).fit(lam=2)
+        >>> res.shifts()["shift"].idxmin()
+        ('s5', 'over 5.1059')
+        """
+        return shift_table(self.record)
+
     @property
     def calibration_slope(self) -> float:
         """The slope in a fit of the response on the linear predictor: above 1 where predictions are too flat."""
@@ -351,12 +375,12 @@ class Results:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, with `df_effective` as the number of parameters."""
+        """Akaike's criterion, in which every estimated weight counts, however far lam shrinks it."""
         return likelihood.criteria(self.record, self.llf)["aic"]
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, with `df_effective` as the number of parameters."""
+        """Schwarz's criterion, with the same count of parameters as `aic`."""
         return likelihood.criteria(self.record, self.llf)["bic"]
 
     # Single rows, and predictions

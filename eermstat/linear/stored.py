@@ -17,7 +17,16 @@ from eermstat.formula import Design
 from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.record import Fit, Point, RowFigures, Separated, Setup, UserFigures, unknown_cov
+from eermstat.linear.fit.record import (
+    Fit,
+    Payer,
+    Point,
+    RowFigures,
+    Separated,
+    Setup,
+    UserFigures,
+    unknown_cov,
+)
 from eermstat.linear.fit.separated import infinite_directions
 from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
@@ -44,7 +53,7 @@ def _to_version_3(state: State) -> State:
     """From release 0.2.0. ``migrated`` is given the fit's own figures, and then plain ERM's."""
 
     def migrated(fit: State) -> State:
-        fit = dict(fit, setup=dict(fit["setup"]), remarks=())
+        fit = dict(fit, setup=dict(fit["setup"]), remarks=(), payer=None)
         if fit["setup"].pop("leaves_out"):
             fit["df_tests"] = _df_tests_of_version_2(fit)
         else:
@@ -142,6 +151,7 @@ def _own_figures(fit: Fit) -> State:
         "point": vars(fit.point),
         "users": [vars(user) for user in fit.users],
         "new_rows": [tuple(each) for each in fit.new_rows],
+        "payer": fit.payer and tuple(fit.payer),
         "noise": fit.noise and vars(fit.noise),
         "separated": fit.separated and tuple(fit.separated),
         "survival": fit.survival and vars(fit.survival),
@@ -165,6 +175,7 @@ def _fit(state: State) -> Fit:
     users = [UserFigures(**user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
+    records["payer"] = state["payer"] and Payer(*state["payer"])
     records["noise"] = state["noise"] and NoiseModel(**state["noise"])
     if state.get("separated"):
         records["separated"] = Separated(*state["separated"])

@@ -96,7 +96,7 @@ def test_term_tests_and_prediction_intervals_are_statsmodels(data):
         smf.ols(FORMULA, data).fit(),
     )
     pd.testing.assert_frame_equal(
-        res.wald_test_terms().table.drop(columns="erm_pvalue"),
+        res.wald_test_terms().table.drop(columns=["erm_estimate", "erm_p_value", "erm_pvalue"]),
         want.wald_test_terms(scalar=True).table,
         check_dtype=False,
     )
@@ -181,5 +181,5 @@ def test_tables_carry_plain_erms_p_values(data):
     res, erm = (fitted(data, {"lam": lam}, "y ~ a + idle + g | idle") for lam in (5, 0))
     assert_allclose(res.tidy()["erm_p_value"], erm.pvalues)
     assert_allclose(res.wald_test_terms().table["erm_pvalue"], erm.wald_test_terms().table["pvalue"])
-    assert "erm_pvalue" in str(res.wald_test_terms())
+    assert "erm_p_value" in str(res.wald_test_terms())
     assert res.pvalues["idle"] < 1e-6 and erm.pvalues["idle"] > 0.05

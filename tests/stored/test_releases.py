@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import eermstat as es
+from eermstat.report import Table
 
 HERE = Path(__file__).parent
 DATA = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
@@ -205,6 +206,10 @@ def figures(name, thing):
 def printed(thing, sentences):
     """The numbers of a summary. Its sentences may be reworded, so only its facts and tables must last."""
     sections = thing.summary().sections if hasattr(thing, "summary") else []
+    if sentences and hasattr(
+        thing, "pvalues"
+    ):  # an EERM weight's own test is no longer printed, but must last
+        sections = [*sections, Table("", thing.tidy(), formats={"statistic": ".2f", "p_value": "p"})]
     texts = [section.text for section in sections if sentences and hasattr(section, "text")]
     for section in sections:
         for column in section.columns() if hasattr(section, "columns") else []:

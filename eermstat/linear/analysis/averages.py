@@ -53,8 +53,6 @@ class Gauge:
 
     @classmethod
     def of(cls, fit: Fit, which: str, offsets: bool = True) -> "Gauge":
-        if which != "linear":
-            fit.outcome.require_smooth_mean("slope and no error on the response's scale. See params")
         point = fit.point
         coefs = np.nan_to_num(point.by_output)  # a level with no rows has NaN
         return cls(fit.outcome, which, point.origin, coefs, point.unit, offsets)

@@ -32,6 +32,7 @@ from eermstat.linear.analysis.averages import (
 )
 from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.tables import ContrastTable, beside_erm
 from eermstat.multiplicity import holm
 
 MOST_LEVELS = 200  # which make 19,900 pairs
@@ -41,6 +42,17 @@ SCALES = ("linear", "mean")
 
 
 def contrasts(fit: Fit, factor: Any, which: str, alpha: float, exponentiate: bool, data: Any) -> pd.DataFrame:
+    """See `Results.contrasts`."""
+    table = _contrasts(fit, factor, which, alpha, exponentiate, data)
+    if fit.is_plain_erm:
+        return beside_erm(table, table)
+    erm = None if fit.erm is None else _contrasts(fit.erm, factor, which, alpha, exponentiate, data)
+    return ContrastTable(beside_erm(table, erm))
+
+
+def _contrasts(
+    fit: Fit, factor: Any, which: str, alpha: float, exponentiate: bool, data: Any
+) -> pd.DataFrame:
     design, gauge = fit.design, Gauge.of(fit, arguments.choice("which", which, SCALES))
     if arguments.flag("exponentiate", exponentiate) and gauge.which != "linear":
         raise EERMError(

@@ -1,8 +1,8 @@
 """``get_margeff``: by how much the prediction changes with each input, on the response's scale."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Sums
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Input, Rows, Scenario, find_input, inputs_of, over_scenarios, size_of
-from eermstat.inputs import arguments
+from eermstat.inputs import arguments, frames
 from eermstat.linear.analysis.averages import (
     Averager,
     Gauge,
@@ -25,8 +25,9 @@ from eermstat.linear.analysis.averages import (
 )
 from eermstat.linear.fit.coefficients import wald_table
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.tables import READ_ERM_P, beside_erm, printed
 from eermstat.progress import waiting
-from eermstat.report import Facts, Note, Summary, Table
+from eermstat.report import Facts, Note, Summary
 
 PLACES = ("overall", "mean", "median", "zero", "all")
 METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
@@ -70,6 +71,7 @@ class MarginalEffects:
     _df: float
     _facts: dict[str, str]
     _notes: list[str]
+    _of_erm: Callable[[], "MarginalEffects | None"] | None  # gives plain ERM's; None if these are plain ERM's
 
     def __repr__(self) -> str:
         return (
@@ -77,6 +79,15 @@ class MarginalEffects:
             if self._roots is None
             else str(self.summary())
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain ERM's effects, in place of the fit that gives them."""
+        return vars(self) | {"_erm": self._erm, "_of_erm": None}
+
+    @cached_property
+    def _erm(self) -> "MarginalEffects | None":
+        """They cost as much again, so they are worked out when first asked for."""
+        return self if self._of_erm is None else self._of_erm()
 
     @property
     def margeff_cov(self) -> Matrix:
@@ -90,46 +101,43 @@ class MarginalEffects:
 
     @property
     def tvalues(self) -> Matrix:
-        return self._shaped(self.tidy()["statistic"])
+        return self._shaped(self._tests()["statistic"])
 
     @property
     def pvalues(self) -> Matrix:
-        return self._shaped(self.tidy()["p_value"])
+        return self._shaped(self._tests()["p_value"])
 
     def conf_int(self, alpha: float = 0.05) -> Matrix:
         """The two ends are on the second axis."""
-        table = self.tidy(alpha)
+        table = self._tests(alpha)
         return np.stack([self._shaped(table[end]) for end in ("conf_low", "conf_high")], axis=1)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each effect, in broom's columns."""
+        """A row for each effect, in broom's columns, with plain ERM's ``erm_estimate`` and ``erm_p_value``."""
+        return beside_erm(self._tests(alpha), self._erm and self._erm._tests())
+
+    def _tests(self, alpha: float = 0.05) -> pd.DataFrame:
         index = pd.Index(self.names, name="term")
         if self.classes is not None:
             index = pd.MultiIndex.from_product([self.classes, self.names], names=["class", "term"])
         return wald_table(self.margeff.T.ravel(), self.margeff_se.T.ravel(), self._df, alpha, index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """`tidy`, in statsmodels' columns."""
+        """The effects on the EERM prediction and their own tests, in statsmodels' columns."""
         names = [self._facts["Method"], "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
-        table = self.tidy(alpha).set_axis(names, axis=1)
+        table = self._tests(alpha).set_axis(names, axis=1)
         return table.rename_axis(None if self.classes is None else ["endog", "exog"])
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table, as text, HTML, LaTeX or Markdown."""
-        letter = "t" if np.isfinite(self._df) else "z"
-        names = [
-            self._facts["Method"],
-            "std err",
-            letter,
-            f"P>|{letter}|",
-            f"[{alpha / 2:g}",
-            f"{1 - alpha / 2:g}]",
-        ]
-        table, formats = self.tidy(alpha).set_axis(names, axis=1), {letter: ".2f", names[3]: "p"}
-        parts = (
-            {"": table} if self.classes is None else {f"Chance of {c}": table.loc[c] for c in self.classes}
-        )
-        tables = [Table(title, part.rename_axis(None), formats=formats) for title, part in parts.items()]
+        table = self._tests(alpha)
+        erm = self._erm and self._erm._tests()
+        tables = []
+        for label in self.classes or [None]:
+            title = "" if self.classes is None else f"Chance of {label}"
+            own, plain = (each if each is None or not title else each.loc[label] for each in (table, erm))
+            plain = own if self._erm is self else plain
+            tables.append(printed(title, self._facts["Method"], own, plain, self._df, alpha))
         notes = [Note(" ".join(self._notes))] if self._notes else []
         return Summary("EERM marginal effects", [Facts("", list(self._facts.items())), *tables, *notes])
 
@@ -154,6 +162,7 @@ def marginal_effects(
     progress: bool,
 ) -> MarginalEffects:
     at, method = arguments.choice("at", at, PLACES), arguments.choice("method", method, METHODS)
+    fit.outcome.require_smooth_mean("marginal effects. See params, or contrasts")
     dummy, count = arguments.flag("dummy", dummy), arguments.flag("count", count)
     if (dummy or count) and method.endswith("ex"):
         raise EERMError(
@@ -183,8 +192,15 @@ def marginal_effects(
     facts = {"Response": design.response.name, "Method": METHODS[method], "At": at}
     notes = list(_notes(fit, values, not dummy and any(each.is_level for each in margins)))
     values = values if gauge.classes else values[..., 0]
+    snapshot = None if data is None else frames.snapshot(frames.as_frame(data))
+    request = (at, method, atexog and dict(atexog), dummy, count, variables, snapshot, progress)
+
+    def of_erm() -> MarginalEffects | None:
+        return None if fit.erm is None else marginal_effects(fit.erm, *request)
+
+    names = [each.name for each in margins]
     return MarginalEffects(
-        values, [each.name for each in margins], gauge.classes, roots, fit.df_tests, facts, notes
+        values, names, gauge.classes, roots, fit.df_tests, facts, notes, None if fit.is_plain_erm else of_erm
     )
 
 
@@ -202,7 +218,7 @@ def _notes(fit: Fit, values: Matrix, slopes_of_levels: bool) -> Iterator[str]:
     if fit.design.response.survival:
         yield "The prediction is the hazard, relative to that of the mean training row."
     if fit.design.exposure is not None:
-        yield f"Effects are for one unit of {fit.design.exposure}."
+        yield f"Effects are for one unit of {fit.design.exposure}, and are means over its units, not over rows."
     if slopes_of_levels and fit.outcome.scale_words:
         yield "A level's effect is a slope, as in statsmodels. For the change from the reference, pass dummy=True."
     if np.isnan(values).any():
@@ -210,7 +226,9 @@ def _notes(fit: Fit, values: Matrix, slopes_of_levels: bool) -> Iterator[str]:
     if fit.obstacle:
         yield f"There are no standard errors: {fit.obstacle}."
     elif not fit.is_plain_erm:
-        yield "These are effects on the EERM prediction, and not estimates of plain ERM's."
+        yield "The intervals are for effects on the EERM prediction."
+        if fit.erm is not None and not fit.erm.obstacle:
+            yield READ_ERM_P
 
 
 def _margins(

@@ -7,6 +7,7 @@ from scipy.special import stdtr, stdtrit
 from eermstat.core.data.columns import Vector
 from eermstat.inputs.arguments import share
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.tables import beside_erm
 
 NORMAL_DF = 1e18  # t on this many degrees of freedom is the normal, to every digit
 
@@ -21,10 +22,8 @@ def standard_errors(fit: Fit) -> pd.Series:
 
 
 def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
-    """`tests`, beside plain ERM's p-values: a weight can be significant only because the signal holds its feature."""
-    return tests(fit, alpha).assign(
-        erm_p_value=np.nan if fit.erm is None else tests(fit.erm)["p_value"].to_numpy()
-    )
+    """`tests`, beside plain ERM's."""
+    return beside_erm(tests(fit, alpha), None if fit.erm is None else tests(fit.erm))
 
 
 def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
@@ -50,7 +49,8 @@ def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """Ratios in place of their logarithms. As in broom, the errors and tests stay on the link's scale."""
     with np.errstate(over="ignore"):
-        return table.assign(**{name: np.exp(table[name]) for name in ("estimate", "conf_low", "conf_high")})
+        names = table.columns.intersection(["estimate", "conf_low", "conf_high", "erm_estimate"])
+        return table.assign(**{name: np.exp(table[name]) for name in names})
 
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:

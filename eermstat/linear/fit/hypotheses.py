@@ -13,6 +13,7 @@ from statsmodels.stats.contrast import WaldTestResults
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import EERMError
+from eermstat.linear.fit.coefficients import tidy
 from eermstat.linear.fit.record import Fit
 
 CONTRADICTION = 1e-6  # in standard errors: dependent restrictions whose gaps differ by more cannot all hold
@@ -25,12 +26,20 @@ class Untestable(EERMError):
 
 
 class TermTests(WaldTestResults):
-    """statsmodels' table of tests, which prints the further columns too."""
+    """statsmodels' table of tests, with further columns. It prints as ``shown``."""
+
+    shown: pd.DataFrame
 
     @property
     def col_names(self) -> list[str]:
         own = super().col_names
         return [*own, *self.table.columns[len(own) :]]
+
+    def __str__(self) -> str:
+        return self.shown.to_string(na_rep="")
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 class Hypotheses:
@@ -79,12 +88,24 @@ class Hypotheses:
         reasons = table.pop("reason")
         if use_t:
             table["df_denom"] = self.results.df_resid
-        table["erm_pvalue"] = (
-            np.nan if erm is None or erm.obstacle else Hypotheses(erm)._term_tests(terms)["pvalue"]
-        )
+        plain = table.drop(columns="df_denom", errors="ignore") * np.nan
+        if erm is not None and not erm.obstacle:
+            plain = Hypotheses(erm)._term_tests(terms)
+        # A term has an estimate if it has one weight.
+        alone = [self.names[at[0]] if len(at) == 1 else None for at in terms.values()]
+        weights = tidy(self.fit).reindex(alone).set_axis(table.index)
+        table["erm_estimate"] = weights["erm_estimate"]
+        table["erm_p_value"] = table["erm_pvalue"] = plain["pvalue"]
         if (reasons != "").any():
             table["reason"] = reasons
-        return TermTests(None, "F" if use_t else "chi2", None, table=table)
+        found = TermTests(None, "F" if use_t else "chi2", None, table=table)
+        if self.fit.is_plain_erm:
+            found.shown = found.summary_frame().drop(columns=["erm_estimate", "erm_p_value", "erm_pvalue"])
+        else:
+            tests = plain.rename(columns={"statistic": f"erm_{found.distribution}", "pvalue": "erm_p_value"})
+            tests = tests.loc[:, (tests != "").any()]
+            found.shown = weights[["estimate", "conf_low", "conf_high", "erm_estimate"]].join(tests)
+        return found
 
     def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
         rows = {}

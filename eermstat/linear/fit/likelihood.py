@@ -33,9 +33,21 @@ def llf(fit: Fit) -> float:
 
 def criteria(fit: Fit, llf: float) -> dict[str, float]:
     """AIC and BIC. The negative binomial's theta counts as a parameter, and Cox's BIC counts events."""
-    df = fit.df_effective + fit.outcome.extra_parameters
+    df = _estimated_weights(fit) + fit.outcome.extra_parameters
     cases = fit.setup.nobs if fit.survival is None else fit.survival.events
     return {"aic": float(2 * df - 2 * llf), "bic": float(np.log(cases) * df - 2 * llf)}
+
+
+def _estimated_weights(fit: Fit) -> float:
+    """A weight counts for less than one only as far as a ridge penalty shrinks it.
+
+    Counting lam's shrinkage too would make a column of noise nearly free, and so let it lower the criteria.
+    """
+    if fit.is_plain_erm or np.isnan(fit.df_effective):
+        return fit.df_effective
+    if fit.erm is None or np.isnan(fit.erm.df_effective):
+        return fit.setup.nobs - fit.setup.df_resid
+    return fit.erm.df_effective + fit.erm.setup.df_resid - fit.setup.df_resid
 
 
 def figures(fit: Fit) -> dict[str, float]:

@@ -31,6 +31,7 @@ from eermstat.linear.fit.record import (
     COLUMNS,
     OWN_PROGRAM,
     Fit,
+    Payer,
     Point,
     RowFigures,
     Separated,
@@ -40,6 +41,7 @@ from eermstat.linear.fit.record import (
     unknown_cov,
 )
 from eermstat.linear.fit.separated import infinite_directions, separated_in
+from eermstat.linear.fit.shifts import payer
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 from eermstat.linear.responses.survival import SurvivalFigures
@@ -243,7 +245,11 @@ class LiveFit(Fit):
 
     @cached_property
     def remarks(self) -> tuple[str, ...]:
-        return ()
+        return tuple(self.outcome.remarks(self._rows))
+
+    @cached_property
+    def payer(self) -> Payer | None:
+        return None if self.erm is None or self.is_plain_erm else payer(self)
 
     @cached_property
     def lam_is_estimated(self) -> bool:

@@ -121,6 +121,18 @@ class Separated(NamedTuple):
     weights: list[str]
 
 
+class Payer(NamedTuple):
+    """The group that pays most for the trade: a row of `Results.shifts`, for the class at ``place``."""
+
+    column: str
+    level: str
+    place: int
+    nobs: float
+    observed: float
+    erm: float
+    fitted: float
+
+
 class RowFigures(NamedTuple):
     """Each of `COLUMNS`, on the rows' index."""
 
@@ -164,6 +176,7 @@ class Fit:
     llf: float | None  # None if it is not known, and NaN for a loss that has none
     survival: SurvivalFigures | None
     calibration_slope: float
+    payer: Payer | None
     remarks: tuple[str, ...]  # sentences for the end of the summary
 
     @cached_property

@@ -62,6 +62,7 @@ class Narrator:
             yield from self._verdict(user)
             yield from self._flattening(user)
             yield from self._marginal_price(user)
+        yield from self._payer()
 
     def _price(self) -> Iterator[Finding]:
         fit = self.fit
@@ -194,6 +195,22 @@ class Narrator:
             yield Finding(
                 f"At the margin, each nat less of entropy adds {price} to the {cost_name(fit)}.", ""
             )
+
+    def _payer(self) -> Iterator[Finding]:
+        fit = self.fit
+        if (group := fit.payer) is None:
+            return
+        observed, erm, fitted = map(fit.outcome.mean_in_words, (group.observed, group.erm, group.fitted))
+        if fitted == erm:
+            return
+        who = f"where {group.column} is {group.level}"
+        what = f"their {fit.outcome.mean_name(group.place)} is" if fit.outcome.classes else "they are"
+        seen = "" if np.isnan(group.observed) else f"{observed} is observed and "
+        yield Finding(
+            f"The rows {who} pay most: {what} predicted at {fitted}, where {seen}plain ERM has {erm}.",
+            f"The cases {who} pay most: on average {what} predicted at {fitted}, where {seen}the "
+            f"{ordinary_name(fit)} says {erm}.",
+        )
 
 
 def _risk_beside_erm(risk: float, erm_risk: float) -> str:

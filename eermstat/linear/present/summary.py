@@ -11,6 +11,7 @@ from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.fit.tables import printed
 from eermstat.linear.present import patterns, shown, wording
 from eermstat.linear.present.narrator import Narrator
 from eermstat.linear.present.verdict import accounts
@@ -84,24 +85,14 @@ def _zeros(fit: Fit) -> list[str]:
 
 
 def _weights(fit: Fit, alpha: float, keep: Any, drop: Any) -> Table:
-    letter = "t" if np.isfinite(fit.df_tests) else "z"
-    names = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    table = tests(fit, alpha).set_axis(names, axis=1).rename_axis(None)
-    if fit.obstacle:
-        table = table[["coef"]].copy()
-    if fit.erm is not None:
-        table["ERM coef"] = fit.erm.point.params
-        if not fit.erm.obstacle:
-            table["ERM P"] = tests(fit.erm)["p_value"].to_numpy()
-    formats = {letter: ".2f", names[3]: "p", "ERM P": "p"}
     names = patterns.chosen(fit.names, keep, drop)
-    title = (
-        ""
-        if len(names) == len(table)
-        else f"Weights, without {len(table) - len(names):,} that keep or drop hides"
-    )
-    table = table.loc[names].drop([] if keep else [*shown.unlisted(fit), *_zeros(fit)], errors="ignore")
-    return Table(title, table, formats={name: spec for name, spec in formats.items() if name in table})
+    hidden = len(fit.names) - len(names)
+    title = f"Weights, without {hidden:,} that keep or drop hides" if hidden else ""
+    unlisted = set() if keep else {*shown.unlisted(fit), *_zeros(fit)}
+    names = [name for name in names if name not in unlisted]
+    table = tests(fit, alpha).loc[names]
+    erm = None if fit.erm is None else tests(fit.erm).loc[names]
+    return printed(title, "coef", table, table if fit.is_plain_erm else erm, fit.df_tests, alpha)
 
 
 def _signal_weights(fit: Fit) -> Facts:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.tables import READ_ERM_P
 
 MOST_NAMED = 10
 
@@ -82,12 +83,16 @@ def caveats(fit: Fit) -> Iterator[str]:
     lam, form = fit.point.lam, fit.setup.form
     if fit.obstacle:
         yield f"There are no standard errors: {fit.obstacle}."
-    elif lam.any() or fit.point.penalty:
-        yield "Errors and tests are for the population EERM weights, not the unpenalised ones."
+    elif not fit.is_plain_erm:
+        if fit.erm is not None and not fit.erm.obstacle:
+            yield READ_ERM_P
+        yield "Errors and intervals are for the population EERM weights."
         if fit.lam_is_estimated:
             yield "They allow for the data's choice of lam."
         elif form == "eta" and np.isfinite(lam).all() and lam.any():
             yield "The bound may bind by chance, so they treat lam as fixed."
+    elif fit.point.penalty:
+        yield "Errors and tests are for the penalised weights, not the unpenalised ones."
     else:
         yield "Errors and tests are those of plain ERM."
     if np.isinf(lam).all() and fit.setup.calibrated:
@@ -97,7 +102,7 @@ def caveats(fit: Fit) -> Iterator[str]:
         unspent = (
             "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"
         )
-        zeros = "a weight fixed at zero has no test"
+        zeros = "a weight fixed at zero has no error"
         zeros = "the errors allow for a budget that binds on other rows" if fit.lam_is_estimated else zeros
         yield f"{unspent} fit keeps only what the signal accounts for; {zeros}."
     yield from _separation(fit)

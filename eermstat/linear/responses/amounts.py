@@ -96,6 +96,7 @@ class QuantileOutcome(AmountOutcome):
     """Absolute loss, or the pinball loss."""
 
     loss: KinkedLoss
+    predicts_mean = False
 
     def profile_likelihood(self, total_loss: float, cases: int, log_weights: float) -> float:
         """Of Laplace noise, which is skewed for a quantile, as in R's ``rq``."""

@@ -1,15 +1,20 @@
 """A response of two classes: predicted as a chance by the binomial family, or as a label by hinge loss."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import expit, gammaln, logit
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.errors import EERMError
+from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
-from eermstat.linear.responses import bins
+from eermstat.linear.responses import bins, remarks
 from eermstat.linear.responses.amounts import LossOutcome
 from eermstat.linear.responses.outcome import FittedRisk, Outcome, cases_of
+
+KERNEL_WIDTH = 0.25  # beside hinge loss's margin of 1
 
 
 class ProbabilityOutcome(Outcome):
@@ -96,6 +101,11 @@ class ChanceOutcome(TwoClassOutcome, ProbabilityOutcome):
         cases = np.where(is_proportion, mean_weight * weights, cases_of(batch))
         return bins.Observations(self.mean(eta)[0], y, weights, cases)
 
+    def remarks(self, rows: Rows) -> Iterator[str]:
+        if self.loss.name == "binomial":
+            yield from remarks.chance_signals(self.design, rows)
+        yield from remarks.small_groups(self.design, rows, conditional=not self.design.response.trials)
+
     def mean_name(self, place: int) -> str:
         response = self.design.response
         value = "" if response.positive in (None, True) else f" = {response.positive}"
@@ -110,6 +120,10 @@ class LabelOutcome(TwoClassOutcome, LossOutcome):
 
     def require_smooth_mean(self, lacks: str) -> None:
         raise EERMError(f"{self.loss.name} loss predicts a class and no chance, so it has no {lacks}.")
+
+    def mean_slopes(self, eta: Matrix) -> Matrix:
+        """A label is a step. For the error of a share of labels, a normal kernel smooths it."""
+        return np.exp(-((eta[None] / KERNEL_WIDTH) ** 2) / 2) / (KERNEL_WIDTH * np.sqrt(2 * np.pi))
 
     def drawn_guess(self, guesses: Matrix, place: int) -> Vector:
         return guesses[0]

@@ -15,6 +15,7 @@ from eermstat.formula import Rows
 from eermstat.inputs.levels import listing
 from eermstat.linear.responses.binary import ProbabilityOutcome
 from eermstat.linear.responses.outcome import signed_root
+from eermstat.linear.responses.remarks import small_groups
 
 CELLS_AT_ONCE = 2**21  # of the derivatives of some rows' probabilities
 MOST_CLASS_COLUMNS = 5_000  # classes times features, which is the side of the Hessian before it is reduced
@@ -121,6 +122,9 @@ class ClassOutcome(ProbabilityOutcome):
                 f"for each class that was guessed, as in {{{classes[-1]!r}: 'my_guess'}}; got {guess!r}."
             )
         return {classes.index(label): column for label, column in guess.items()}
+
+    def remarks(self, rows: Rows) -> Iterator[str]:
+        return small_groups(self.design, rows, conditional=False)
 
     def mean_name(self, place: int) -> str:
         return f"chance of {self.design.response.label} = {self.classes[place]}"

@@ -24,6 +24,7 @@ from eermstat.formula import Design, Rows
 from eermstat.inputs.levels import listing
 from eermstat.linear.curve import CurveState
 from eermstat.linear.responses import bins
+from eermstat.report.prose import percent, rounded
 
 Statistics = dict[str, Callable[[Matrix], float]]
 
@@ -68,6 +69,7 @@ class Outcome:
         False  # whether they say so little one by one that they are drawn in bins
     )
     has_gaussian_curve: ClassVar[bool] = False  # whether `risk_curve` gives this loss's own risk
+    predicts_mean: ClassVar[bool] = True  # so that a group's mean prediction should match its mean response
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a prediction, and so of a guess at it
     extra_parameters: ClassVar[int] = 0  # that are estimated beside the weights
 
@@ -109,6 +111,9 @@ class Outcome:
 
     def check_model(self, rows: Rows, sample: Sample) -> None:
         """Refuse a formula, or training rows, that this kind of model cannot be fitted to."""
+
+    def check_form(self, name: str) -> None:
+        """Refuse an argument of ``fit``, such as "risk_budget", that has no meaning for this response."""
 
     def _require_intercept(self, reason: str) -> None:
         for part in (self.design.features, *self.design.signals):
@@ -218,7 +223,7 @@ class Outcome:
         return None
 
     def observed(self, batch: Batch) -> Matrix:
-        """The response, in the shape of `mean`."""
+        """The response, by value and row. A residual is this, less what the fit expects of it."""
         return batch.response[None]
 
     def residuals(self, name: str, rows: RowLoss, batch: Batch, mean_weight: float) -> Matrix:
@@ -320,6 +325,14 @@ class Outcome:
         response = self.design.response
         if response.positive is not None:
             yield "Response", f"1 where {response.name} is {response.positive}"
+
+    def remarks(self, rows: Rows) -> Iterator[str]:
+        """Sentences for the end of the summary, about a model that these training rows make doubtful."""
+        yield from ()
+
+    def mean_in_words(self, value: float) -> str:
+        """A mean of what is `observed`, for a sentence."""
+        return percent(value) if self.bounds == (0, 1) else rounded(value)
 
     def place_of(self, level: Any) -> int:
         """The position of the class ``level`` in a prediction; by default, of the last."""

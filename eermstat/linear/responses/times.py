@@ -18,6 +18,7 @@ from eermstat.linear.responses import bins
 from eermstat.linear.responses.outcome import Outcome, Statistics, cases_of, signed_root
 from eermstat.linear.responses.positive import PositiveOutcome
 from eermstat.linear.responses.survival import SurvivalFigures
+from eermstat.report.prose import rounded
 
 COX_COPIES = 5  # of the rows' features, which a Cox fit with its errors holds at once
 
@@ -44,8 +45,19 @@ class SurvivalOutcome(PositiveOutcome):
             )
         self._require_intercept("the baseline hazard takes the intercept's place")
 
+    def check_form(self, name: str) -> None:
+        if name == "risk_budget":
+            raise EERMError(
+                "most of Cox's risk comes from the size of the risk sets, so a small risk_budget can cost most of what "
+                "the features gain. Give the share of that gain to keep instead, such as keep=0.95."
+            )
+
     def drawn_guess(self, guesses: Matrix, place: int) -> Vector:
         return guesses[0]
+
+    def observed(self, batch: Batch) -> Matrix:
+        """The event."""
+        return batch.response[None, :, 1]
 
     def residuals(self, name: str, rows: RowLoss, batch: Batch, mean_weight: float) -> Matrix:
         """The martingale residual, or R's deviance residual, or the first over the root of the expected events."""
@@ -88,6 +100,9 @@ class SurvivalOutcome(PositiveOutcome):
         yield "Ties", "Efron"
         for number in self.design.response.survival[1:]:
             yield "Strata", len(self.design.evaluated[number].levels or ())
+
+    def mean_in_words(self, value: float) -> str:
+        return f"{rounded(100 * value)} events in 100"
 
     def mean_name(self, place: int) -> str:
         return "relative hazard"

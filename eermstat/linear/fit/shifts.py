@@ -1,0 +1,154 @@
+"""Who pays for the trade: the mean prediction in each group of rows, beside plain ERM's and what was observed."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Batch
+from eermstat.formula import Design, Rows
+from eermstat.inputs.levels import plain_level
+from eermstat.inputs.values import numeric, read
+from eermstat.linear.fit.record import Fit, Payer
+from eermstat.linear.responses.outcome import cases_of
+from eermstat.report.prose import value_in_words
+
+PARTS = 5
+MOST_LAZY_CELLS = (
+    20_000_000  # of a Dask frame's inputs. Of more, a random sample of this size stands for the rest
+)
+# A group is named as paying most only if it has this many cases, and this share of all.
+FEWEST_CASES = 10
+LEAST_SHARE = 0.01
+FIGURES = ["nobs", "observed", "erm", "fitted"]
+
+
+def shift_table(fit: Fit) -> pd.DataFrame:
+    """See `Results.shifts`."""
+    groups = list(_groups(fit))
+    classes = fit.outcome.classes
+    figures = np.concatenate(
+        [np.empty((4, len(classes or [0]), 0)), *(each for _, _, each in groups)], axis=-1
+    )
+    columns = [column for column, levels, _ in groups for _ in levels]
+    levels = [level for _, levels, _ in groups for level in levels]
+    index = [columns * figures.shape[1], levels * figures.shape[1]]
+    names = ["column", "level"]
+    if classes:
+        index.insert(0, [label for label in classes for _ in levels])
+        names.insert(0, "class")
+    table = pd.DataFrame(figures.reshape(4, -1).T, pd.MultiIndex.from_arrays(index, names=names), FIGURES)
+    return table.assign(nobs=table["nobs"].round().astype(int), shift=table["fitted"] - table["erm"])
+
+
+def payer(fit: Fit) -> Payer | None:
+    """The group whose mean prediction has moved farthest from what was observed, compared with plain ERM's."""
+    found = None
+    most = 0.0
+    for column, levels, figures in _groups(fit):
+        cases, observed, erm, fitted = figures
+        paid = np.where(
+            np.isnan(observed), np.abs(fitted - erm), np.abs(fitted - observed) - np.abs(erm - observed)
+        )
+        paid[cases < max(FEWEST_CASES, LEAST_SHARE * fit.setup.nobs)] = 0.0
+        place, at = np.unravel_index(np.argmax(np.nan_to_num(paid).astype(np.float32)), paid.shape)
+        if np.float32(paid[place, at]) > np.float32(most):  # rounding must not choose between equals
+            most = paid[place, at]
+            found = Payer(str(column), levels[at], int(place), *figures[:, place, at].tolist())
+    return found
+
+
+def _groups(fit: Fit) -> Iterator[tuple[Hashable, list[str], Matrix]]:
+    """For each input: the names of its groups, and the `FIGURES` by figure, class and group."""
+    rows = fit.training().rows
+    inputs = list(fit.design.features.variables)
+    share = min(MOST_LAZY_CELLS / (rows.count * max(len(inputs), 1)), 1) if rows.lazy else 1
+
+    def held(table: Any) -> Any:
+        some = table if share == 1 else table.sample(frac=share, random_state=0)
+        return some.compute() if rows.lazy else some
+
+    by_row = held(_responses(fit, rows)).to_numpy().T
+    cases, weights, units = by_row[:3]
+    observed = by_row[3:]
+
+    def predicted(each: Fit | None) -> Matrix:
+        if each is None:
+            return np.full(observed.shape, np.nan)
+        return observed - np.atleast_2d(np.asarray(held(each.column("resid"))).T)
+
+    weighted = weights * np.vstack([observed, predicted(fit.erm), predicted(fit)])
+    if not fit.outcome.predicts_mean:
+        weighted[: len(observed)] = np.nan
+    unit_weights = weights * units
+    frequencies = None if fit.design.freq_weights is None else cases
+    factors = _factor_columns(fit.design)
+    frame = held(rows.frame(inputs))
+    for at, column in enumerate(inputs):
+        codes, levels = _grouped(frame.iloc[:, at], frequencies, str(column) in factors)
+        counts = np.bincount(codes, frequencies, len(levels)) / share
+        filled = np.flatnonzero(counts)
+        sums = np.array([np.bincount(codes, each, len(levels))[filled] for each in weighted])
+        means = (sums / np.bincount(codes, unit_weights, len(levels))[filled]).reshape(3, len(observed), -1)
+        figures = np.concatenate([np.broadcast_to(counts[filled], means[:1].shape), means])
+        yield column, [levels[code] for code in filled], figures
+
+
+def _responses(fit: Fit, rows: Rows) -> Any:
+    """Each row's cases, weight and exposure, and then what was observed."""
+    outcome = fit.outcome
+
+    def read_block(block: Any) -> Matrix:
+        batch = Batch.of(block)
+        ones = np.ones(len(batch))
+        return np.vstack(
+            [cases_of(batch), batch.weigh(ones), ones * batch.units(), outcome.observed(batch)]
+        ).T
+
+    return rows.collect(read_block, list(map(str, range(3 + len(outcome.classes or [0])))))
+
+
+def _factor_columns(design: Design) -> set[str]:
+    """The columns whose own values are the levels of a factor, as in ``factor(stage)``."""
+    variables = (design.evaluated[number] for number in design.features.evaluated)
+    labelled = (
+        each for each in variables if each.levels is not None and each.expression.head in ("factor", "C")
+    )
+    return {
+        each.expression.arguments[0].head
+        for each in labelled
+        if each.expression.arguments[0].kind == "column"
+    }
+
+
+def _grouped(column: pd.Series, frequencies: Vector | None, is_factor: bool) -> tuple[Index, list[str]]:
+    """Each row's group, and the groups' names. The last is for gaps."""
+    value = None if pd.api.types.is_datetime64_any_dtype(column) else read(column)
+    is_number = isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
+    if is_number:
+        column = pd.Series(numeric(value))
+    if is_factor or not (is_number or value is None) or _has_few_values(column):
+        codes, distinct = pd.factorize(column, sort=True)
+        return np.where(codes < 0, len(distinct), codes), [
+            *(str(plain_level(each)) for each in distinct),
+            "missing",
+        ]
+    x = column.to_numpy() if is_number else column.rank(method="dense").to_numpy()
+    present = ~np.isnan(x)
+    weights = None if frequencies is None else frequencies[present]
+    edges = np.unique(
+        np.quantile(x[present], np.arange(1, PARTS) / PARTS, weights=weights, method="inverted_cdf")
+    )
+    codes = np.sum(x > edges[:, None], axis=0)
+    codes[~present] = len(edges) + 1
+    words = [
+        f"{edge:.6g}" if is_number else value_in_words(column.iloc[np.argmax(x == edge)]) for edge in edges
+    ]
+    between = [f"over {low}, up to {high}" for low, high in zip(words, words[1:])]
+    return codes, [f"up to {words[0]}", *between, f"over {words[-1]}", "missing"]
+
+
+def _has_few_values(column: pd.Series) -> bool:
+    return column.iloc[:100].nunique() <= PARTS and column.nunique() <= PARTS
