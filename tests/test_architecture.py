@@ -22,7 +22,7 @@ FOLDERS = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "ee
 ORDER = {
     "eermstat": "inputs core formula report rules linear trees estimators",
     "eermstat.core": "data geometry objective solve inference path",
-    "eermstat.core.solve": "conic separable kinked",
+    "eermstat.core.solve": "conic separable kinked following",
     "eermstat.formula": "parse table library evaluate design",
     "eermstat.report": "formats plots pages",
     "eermstat.rules": "language logic blackbox causal search local summary questions audit",

@@ -97,14 +97,14 @@ def test_a_fit_raises_if_the_solver_gives_a_wrong_answer(monkeypatch, variant, f
     model, options = VARIANTS[variant]
     kkt = model.fit(**form, **options).kkt
     assert kkt.solver == options.get("solver", "CLARABEL") and kkt.polish < 1e-3
-    honest = cp.Problem.solve
+    honest = cp.Problem.unpack
 
-    def wrong(problem, **settings):
-        honest(problem, **settings)
+    def wrong(problem, solution):
+        honest(problem, solution)
         for variable in problem.variables():
             variable.value = 0.9 * variable.value + 0.05
 
-    monkeypatch.setattr(cp.Problem, "solve", wrong)
+    monkeypatch.setattr(cp.Problem, "unpack", wrong)
     with pytest.raises(es.SolverError, match="lies .* from the point that meets the KKT conditions"):
         model.fit(**form, **options)
 

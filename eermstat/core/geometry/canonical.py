@@ -186,10 +186,13 @@ class Geometry:
 
         It is taken about zero if their signal has no constant.
         """
-        predictions = user.whole @ v
-        predictions = predictions - user.null @ (user.null.T @ predictions)
-        variance = np.square(predictions).sum(axis=0)
+        variance = np.square(self.variance_root(user, v)).sum(axis=0)
         return np.where(variance > np.square(FACTOR_ERROR * v).sum(axis=0), variance, 0.0)
+
+    def variance_root(self, user: UserGeometry, v: Matrix) -> Matrix:
+        """For each column of v, a vector whose squared length is its `variance`."""
+        predictions = user.whole @ v
+        return predictions - user.null @ (user.null.T @ predictions)
 
     def past_null(self, user: UserGeometry, v: Matrix) -> Matrix:
         """The coefficients on Z of the part of a prediction whose mean square is its `variance`."""

@@ -66,12 +66,14 @@ class Lifted(Geometry):
             predictor += unseen
         return predictor
 
-    def variance(self, user: UserGeometry, v: Matrix) -> Vector:
+    def variance_root(self, user: UserGeometry, v: Matrix) -> Matrix:
         each = np.tensordot(self.maps, v, 1).reshape(self.single.size, -1)
-        return self.single.variance(self._own(user), each).reshape(-1, v.shape[1]).sum(axis=0)
+        return self.single.variance_root(self._own(user), each).reshape(-1, v.shape[1])
 
     def past_null(self, user: UserGeometry, v: Matrix) -> Matrix:
-        return self.single.past_null(self._own(user), self.maps @ v)
+        each = np.tensordot(self.maps, v, 1)
+        coefs = self.single.past_null(self._own(user), each.reshape(len(each), -1))
+        return coefs.reshape(-1, *each.shape[1:])
 
     def _own(self, user: UserGeometry) -> UserGeometry:
         """The same user in the geometry ``single``."""

@@ -1,4 +1,6 @@
-"""The three convex programs. Their solutions lie on one path, and lam is the multiplier of each.
+"""What a program asks for. All goals lie on one path, and lam is the multiplier of each.
+
+The first three are the paper's convex programs. On the path of `solve.following`, V / T takes the place of V.
 
 Here the risk includes any penalty, and vectors have one entry for each user.
 """
@@ -56,4 +58,18 @@ class Budget:
         return abs(self.cap - risk) if binds else 0.0
 
 
-Goal = Primal | Dual | Budget
+@dataclass(frozen=True)
+class Priced(Budget):
+    """Minimise ln(V / T) / 2 + L / price, subject to L <= cap."""
+
+    price: float
+
+
+@dataclass(frozen=True)
+class Share:
+    """Minimise L subject to V <= unexplained * T."""
+
+    unexplained: float
+
+
+Goal = Primal | Dual | Budget | Share

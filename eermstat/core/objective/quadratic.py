@@ -37,5 +37,10 @@ class Quadratic:
         step = v - self.point
         return self.value + np.vecdot(step, self.slope + step @ self.curvature)
 
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        """The sum, around this one's point."""
+        slope = self.slope + other.gradient(self.point)
+        return Quadratic(self.point, self.value + other(self.point), slope, self.curvature + other.curvature)
+
     def gradient(self, v: Vector) -> Vector:
         return self.slope + 2 * self.curvature @ (v - self.point)

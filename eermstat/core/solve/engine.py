@@ -57,6 +57,7 @@ class Task(NamedTuple):
     separating: Matrix | None = None  # the directions that ``near`` holds at infinity
     guess: Guess | None = None
     rows: KinkRows | None = None  # what stands in for the objective's own rows
+    term: Quadratic | None = None  # a convex term that joins the cost of those ``rows``
 
 
 class Proof(NamedTuple):

@@ -4,7 +4,6 @@ A solver is a witness. Newton steps polish its answer to rounding level, and if 
 solver's accuracy explains, then one of the two is wrong and the fit raises.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 from eermstat.errors import EERMError, SolverError
@@ -73,9 +72,12 @@ def run(problem: Any, solver: str, strict: bool = False) -> SolverReport:
 
     options = _OPTIONS.get(solver, {}) | (_STRICT.get(solver, {}) if strict else {})
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(solver=solver, warm_start=False, **options)
+        # `Problem.solve` in its steps, without its warning of an inaccurate answer: the certificate judges that.
+        data, chain, inverse = problem.get_problem_data(solver, solver_opts=dict(options))
+        solution = chain.invert(chain.solve_via_data(problem, data, solver_opts=dict(options)), inverse)
+        if solution.status in cp.settings.ERROR:
+            raise cp.SolverError(f"its status is {solution.status}.")
+        problem.unpack(solution)
     except cp.SolverError as error:
         cones = not problem.is_qp() or any(isinstance(each, cp.SOC) for each in problem.constraints)
         if solver in WITHOUT_CONES and cones:
@@ -84,4 +86,4 @@ def run(problem: Any, solver: str, strict: bool = False) -> SolverReport:
                 f"entropy, risk budget or norm. Use {DEFAULT} or SCS."
             ) from error
         raise SolverError(f"{solver} did not solve this program: {error}") from error
-    return SolverReport(solver, problem.status, int(problem.solver_stats.num_iters or 0))
+    return SolverReport(solver, problem.status, int(solution.attr.get(cp.settings.NUM_ITERS) or 0))

@@ -5,10 +5,7 @@ Newton's method on the KKT system then starts from the solver's answer, and the 
 With ``solver="exact"`` the same steps start from lam = 0, and cvxpy is never imported.
 """
 
-import threading
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +15,8 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
 from eermstat.core.solve.exact_path import ExactPath, diagonalise
-from eermstat.core.solve.solvers import EXACT, SolverReport, or_default, run
+from eermstat.core.solve.solvers import EXACT, SolverReport, or_default
+from eermstat.core.solve.witness import least_squares
 
 LOOSE = 4  # a bound this many times what could bind is cut to that, so that the ball stays near 1
 
@@ -29,7 +27,7 @@ class Spectral(Engine):
             return False
         if isinstance(task.goal, Dual):
             return len(task.goal.bound) == 1
-        return isinstance(task.goal, Budget) or bool(np.all(task.goal.lam == task.goal.lam[0]))
+        return not isinstance(task.goal, Primal) or bool(np.all(task.goal.lam == task.goal.lam[0]))
 
     def solve(self, task: Task) -> Candidate:
         assert task.model is not None
@@ -62,29 +60,8 @@ def _lam(path: ExactPath, goal: Goal, start: float) -> float:
         return float(goal.lam[0])
     if isinstance(goal, Dual):
         return path.lam_for_bound(goal.bound[0], start)
+    assert isinstance(goal, Budget)
     return path.lam_for_excess(goal.cap - path.floor, start)
-
-
-class _UnitProgram(NamedTuple):
-    """Minimise |a * z - b|^2, alone or subject to |z| <= 1. Each of the three programs has this form."""
-
-    problem: Any
-    z: Any
-    a: Any
-    b: Any
-    lock: threading.Lock
-
-
-@lru_cache(maxsize=32)
-def _unit_program(size: int, bounded: bool) -> _UnitProgram:
-    """Compiling takes several times as long as solving, so programs are kept, with vectors as parameters."""
-    import cvxpy as cp
-
-    z, a, b = cp.Variable(size), cp.Parameter(size), cp.Parameter(size)
-    objective = cp.Minimize(cp.sum_squares(cp.multiply(a, z) - b))
-    return _UnitProgram(
-        cp.Problem(objective, [cp.norm(z) <= 1] if bounded else []), z, a, b, threading.Lock()
-    )
 
 
 def _through_cvxpy(path: ExactPath, goal: Goal, solver: str) -> tuple[float, SolverReport]:
@@ -93,12 +70,7 @@ def _through_cvxpy(path: ExactPath, goal: Goal, solver: str) -> tuple[float, Sol
     if not a.any():  # nothing is left to choose, and the program says so
         a, b, image = np.ones(1), np.zeros(1), lambda v: np.zeros(1)
     scale = np.linalg.norm(b) or 1.0
-    program = _unit_program(len(a), not isinstance(goal, Primal))
-    with program.lock:
-        program.a.value, program.b.value = a / scale, b / scale
-        report = run(program.problem, solver)
-        z = np.nan if program.z.value is None else program.z.value
-        price = sum(float(each.dual_value or 0) for each in program.problem.constraints)
+    z, price, report = least_squares(a / scale, b / scale, not isinstance(goal, Primal), solver)
     start = price * scale**2 / (2 * radius**2) if radius else 0.0
     lam = _lam(path, goal, 1 / start if start and isinstance(goal, Budget) else start)
     polished = image(path.shrink(lam)[path.opacity > 0])
@@ -106,7 +78,7 @@ def _through_cvxpy(path: ExactPath, goal: Goal, solver: str) -> tuple[float, Sol
 
 
 def _unit_form(path: ExactPath, goal: Goal) -> tuple[Vector, Vector, float, Callable[[Vector], Vector]]:
-    """a and b of the unit program; the radius of the goal's ball; and the map from the opaque v to a * z."""
+    """a and b of `least_squares`; the radius of the goal's ball; and the map from the opaque v to a * z."""
     opaque = path.opacity > 0
     c, root = path.erm[opaque], np.sqrt(path.opacity[opaque])
     if isinstance(goal, Dual):  # z = sqrt(s) * v / radius
@@ -115,5 +87,6 @@ def _unit_form(path: ExactPath, goal: Goal) -> tuple[Vector, Vector, float, Call
     if isinstance(goal, Budget):  # z = (c - v) / radius
         radius = np.sqrt(np.clip(goal.cap - path.floor, 0, LOOSE * c @ c))
         return radius * root, c * root, radius, lambda v: root * (c - v)
-    stretch = np.sqrt(1 + path.stiffness(goal.lam[0])[opaque])  # z = v * sqrt(1 + lam * s) / |b|
-    return np.full(len(c), np.linalg.norm(c / stretch)), c / stretch, 0.0, lambda v: v * stretch
+    assert isinstance(goal, Primal)
+    scale = np.sqrt(1 + path.stiffness(goal.lam[0])[opaque])  # z = v * sqrt(1 + lam * s) / |b|
+    return np.full(len(c), np.linalg.norm(c / scale)), c / scale, 0.0, lambda v: v * scale

@@ -4,7 +4,6 @@ The problem is compiled to conic form and scaled. The solver gets that scaled pr
 result is handed back to the problem's own variables and constraints.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,11 +84,9 @@ def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None
             "the problem is not convex by cvxpy's rules, so the KKT conditions would prove nothing."
         )
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*(too many subexpressions|not DPP)")
-            compilation = Compilation(
-                problem, *problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
-            )
+        compilation = Compilation(
+            problem, *problem.get_problem_data(cp.CLARABEL, ignore_dpp=True, solver_opts={})
+        )
     except ValueError as error:
         raise EERMError(f"cvxpy cannot compile the penalty or the constraints: {error}") from error
     data = compilation.data

@@ -44,6 +44,8 @@ class Conic(Engine):
 
     def solve(self, task: Task) -> Candidate:
         risk = self.risk(task.model) if task.rows is None else task.rows.expression(self.expressions.v)
+        if task.term is not None:
+            risk = risk + self.expressions.quadratic(task.term)
         return replace(self._meet(risk, task.goal), model=task.model)
 
     def answer(
@@ -77,6 +79,7 @@ class Conic(Engine):
             if np.isinf(goal.lam).all():
                 return self._limit(risk)
             return replace(self._least_cost(self.expressions.pose(risk, goal)[0], risk), lam=goal.lam)
+        assert isinstance(goal, Dual | Budget)
         try:
             found = self._dual(risk, goal) if isinstance(goal, Dual) else self._budget(risk, goal)
             certify(self.setting, self.objective, goal, found)

@@ -1,6 +1,6 @@
 """Mehrotra's interior-point method, for a kinked risk on a few rows with a quadratic term:
 
-    minimise  v'Hv / 2 + sum(above * plus - below * minus)    subject to  v @ x + plus - minus = place,
+    minimise  v'Hv / 2 + q'v + sum(above * plus - below * minus)    subject to  v @ x + plus - minus = place,
 
 with plus and minus not negative. Each row's multiplier lies between its two slopes, and is one of them unless the row
 is on its kink. The rows' variables can be eliminated, so a step costs one weighted least-squares fit. Without H this
@@ -33,7 +33,9 @@ LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or
 
 
 @np.errstate(all="ignore")  # the last steps can run out of digits, and the best point so far is then kept
-def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Vector, int]:
+def minimise(
+    rows: KinkRows, hessian: Matrix, start: Vector, linear: Vector | float = 0.0
+) -> tuple[Vector, Vector, int]:
     """The optimum, each row's multiplier, and the number of steps. Residuals and the sum of slopes should be near 1."""
     x, v, width = rows.x, start, rows.above - rows.below
     residual = rows.place - v @ x
@@ -47,7 +49,7 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
     is_linear, best, least, idle = not hessian.any(), (v, room, width), np.inf, 0
     steps = 0
     while (steps := steps + 1) < MOST_STEPS:
-        pull = hessian @ v
+        pull = hessian @ v + linear
         force = x @ (rows.above - room[0]) - pull
         apart = rows.place - v @ x - parts[0] + parts[1]
         products = parts * room
@@ -60,7 +62,9 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
             best, least = (v, room, stiffness), error
         if least < EXACT or idle == PATIENCE or not np.isfinite(error):
             break
-        if error < NEAR and (exact := _on_face(rows, hessian, v, rows.above - room[0], stiffness > width)):
+        if error < NEAR and (
+            exact := _on_face(rows, hessian, linear, v, rows.above - room[0], stiffness > width)
+        ):
             return *exact, steps
         stiff = x * stiffness
         system, wanted = stiff @ x.T + hessian, -parts
@@ -84,7 +88,7 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
     order, count = np.argsort(-stiffness / width), np.count_nonzero(stiffness > width)
     for change in DOUBTS:
         on = np.isin(np.arange(len(width)), order[: max(count + change, 0)])
-        if exact := _on_face(rows, hessian, v, rows.above - room[0], on):
+        if exact := _on_face(rows, hessian, linear, v, rows.above - room[0], on):
             return *exact, steps
     if not least < FAILED:
         raise Stalled
@@ -92,7 +96,7 @@ def minimise(rows: KinkRows, hessian: Matrix, start: Vector) -> tuple[Vector, Ve
 
 
 def _on_face(
-    rows: KinkRows, hessian: Matrix, v: Vector, multipliers: Vector, on: Vector
+    rows: KinkRows, hessian: Matrix, linear: Vector | float, v: Vector, multipliers: Vector, on: Vector
 ) -> tuple[Vector, Vector] | None:
     """The nearest point at which the rows ``on`` lie exactly on their kinks, with its multipliers, if it is optimal."""
     multipliers = np.where(
@@ -105,9 +109,9 @@ def _on_face(
     inverse, free = left[:, :rank] / singular[:rank] @ right[:rank] * width, left[:, rank:]
     v = v + inverse @ (rows.place[on] - v @ rows.x[:, on])
     if free.size and hessian.any():
-        force = rows.x @ multipliers - hessian @ v
+        force = rows.x @ multipliers - hessian @ v - linear
         v = v + free @ np.linalg.lstsq(free.T @ hessian @ free, force @ free, DEPENDENT)[0]
-    pull = hessian @ v
+    pull = hessian @ v + linear
     multipliers[on] += (pull - rows.x @ multipliers) @ inverse
     multipliers, residual = np.clip(multipliers, rows.below, rows.above), rows.place - v @ rows.x
     gap = np.sum((np.where(residual > 0, rows.above, rows.below) - multipliers) * residual)
@@ -124,6 +128,7 @@ class KinkPoint(NamedTuple):
     penalty: float
     rows: KinkRows
     hessian: Matrix
+    linear: Vector
     point: Vector
     multipliers: Vector
 
@@ -160,24 +165,30 @@ class InteriorPoint(Engine):
         v, steps = np.zeros(geometry.size) if task.guess is None else task.guess.v, 0
 
         multipliers = rows.above
+        fixed = self._ridge
+        linear = np.zeros(geometry.size)
+        if task.term is not None:
+            fixed = fixed + task.term.curvature * (2 / units.curvature)
+            linear = task.term.gradient(linear) / units.gradient
 
         def primal(lam: Vector) -> KinkPoint:
             nonlocal v, steps, multipliers
             free = (geometry.opacity == 0) | np.isfinite(lam).all()
-            hessian = self._ridge + geometry.stiffness(np.nan_to_num(lam, posinf=0.0)) * (2 / units.curvature)
+            hessian = fixed + geometry.stiffness(np.nan_to_num(lam, posinf=0.0)) * (2 / units.curvature)
             hessian, own = (
                 hessian[np.ix_(free, free)],
                 KinkRows(rows.x[free], rows.place, rows.below, rows.above),
             )
             point, on = v[free] / unit, (rows.below < multipliers) & (multipliers < rows.above)
-            same_face = (
-                _on_face(own, hessian, point, multipliers, on) if on.any() else None
-            )  # as a search ends
-            point, multipliers, count = (*same_face, 0) if same_face else minimise(own, hessian, point)
+            # Towards the end of a search, the same rows stay on their kinks.
+            same_face = _on_face(own, hessian, linear[free], point, multipliers, on) if on.any() else None
+            point, multipliers, count = (
+                (*same_face, 0) if same_face else minimise(own, hessian, point, linear[free])
+            )
             v, steps = np.zeros(geometry.size), steps + count
             v[free] = unit * point
             penalty = float(np.sum(net.l1 * np.abs(slopes @ v) + net.l2 * np.square(slopes @ v)))
-            return KinkPoint(lam, v, data(v), penalty, own, hessian, point, multipliers)
+            return KinkPoint(lam, v, data(v), penalty, own, hessian, linear[free], point, multipliers)
 
         found = meet(self.objective, task.goal, primal, task.guess and task.guess.lam)
         report = SolverReport(INTERIOR_POINT, iterations=steps)
@@ -206,7 +217,7 @@ def _proof(found: KinkPoint) -> Proof:
     curvature.resize((size + len(width),) * 2)
     program = ConeProgram(
         curvature,
-        np.concatenate([np.zeros(size), width]),
+        np.concatenate([found.linear, width]),
         sparse.hstack([on_v, on_t], format="csr"),
         -(slopes * rows.place).ravel(),
         Cones(nonneg=slopes.size),

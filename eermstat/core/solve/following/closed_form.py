@@ -1,0 +1,217 @@
+"""The engine for a quadratic risk with no penalty or constraint of the user's own.
+
+For a given kappa, choose coordinates z in which L = floor + |z - c|^2 and V - kappa * T = sum(d * z^2). The least
+risk with V <= kappa * T is at
+
+    z = c / (1 + lam * d),
+
+where lam makes that sum zero and keeps every 1 + lam * d positive. There is one quadratic constraint, so this is the
+global optimum. Any other goal is met by a search over kappa.
+
+cvxpy is the witness. With the negative part of the sum replaced by its tangent, the constraint is a second-order cone.
+For a signal of one column that part is a single term, and the cone is the whole problem.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.objective.goals import Primal, Share
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.solve.cones import ConeProgram, Cones
+from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
+from eermstat.core.solve.following.ratio import VarianceRatio
+from eermstat.core.solve.following.stopping import (
+    FollowingCandidate,
+    Position,
+    demand_reachable,
+    miss,
+    nearest_root,
+    stays_at_erm,
+)
+from eermstat.core.solve.solvers import EXACT, SolverReport, or_default
+from eermstat.core.solve.witness import nearest_in_cone
+
+# The search runs over a depth, at which kappa is exp(-2 * depth) of the way from the ceiling to plain ERM. The fit that
+# stands for the ceiling itself is so deep that its weights are the ceiling's to five digits, and its kappa to ten.
+DEEPEST, LEAST_GAP = math.log(1e5), 1e-13
+FIRST_STEP, NEAR_STEP, LONGEST_STEP = 0.1, 0.01, 1.0
+DEPTH_ERROR = 1e-14
+LAM_ERROR, MOST_STEPS = 1e-14, 100  # relative, in the sum that lam makes zero
+# If plain ERM has no part along the direction that follows best, it is given this share, or no lam would move it there.
+NUDGE = 1e-10
+
+
+class Turned(NamedTuple):
+    """The optimum at one kappa. In the coordinates ``vectors``, plain ERM is c, the fit z, and S - kappa * M is d."""
+
+    at: Position
+    c: Vector
+    d: Vector
+    z: Vector
+    vectors: Matrix | None  # None for the path's own axes
+
+
+@dataclass(frozen=True)
+class FollowingPath:
+    """L = floor + |x - erm|^2 and ``v = rest + turn @ x``. S and M are matrices in x, or their diagonals."""
+
+    erm: Vector
+    floor: float
+    unexplained: Matrix
+    total: Matrix
+    turn: Matrix
+    rest: Vector  # the best weights in the directions that change neither V nor T
+
+    @classmethod
+    def of(cls, risk: Quadratic, ratio: VarianceRatio) -> "FollowingPath":
+        turn, idle, unexplained, total = ratio.axes
+        curvature = risk.curvature
+        if not np.array_equal(curvature, np.eye(len(curvature))):
+            # Triangular, so that the idle directions stay idle.
+            inverse = lapack.dtrtri(np.linalg.cholesky(turn.T @ curvature @ turn).T)[0]
+            turn = turn @ inverse
+            own = inverse[idle:, idle:]
+            unexplained, total = (
+                (own.T * each if each.ndim == 1 else own.T @ each) @ own for each in (unexplained, total)
+            )
+        descent = risk.slope @ turn / 2
+        erm = (curvature @ risk.point) @ turn - descent
+        floor = float(risk.value - descent @ descent)
+        return cls(erm[idle:], floor, unexplained, total, turn[:, idle:], turn[:, :idle] @ erm[:idle])
+
+    def v(self, found: Turned) -> Vector:
+        return self.rest + self.turn @ (found.z if found.vectors is None else found.vectors @ found.z)
+
+    def at(self, share: float) -> Turned:
+        """The least risk with V <= share * T."""
+        d = self.unexplained - share * self.total
+        vectors = None
+        c = self.erm
+        if d.ndim == 2:
+            d, vectors, _ = lapack.dsyevd(d)
+            c = c @ vectors
+        lam, z = _on_constraint(c, d)
+        x = z if vectors is None else vectors @ z
+        cond_var = (x * x) @ self.unexplained if vectors is None else x @ self.unexplained @ x
+        cost = self.floor + (z - c) @ (z - c)
+        return Turned(Position(lam, float(cost), float(cond_var), share), c, d, z, vectors)
+
+
+def _on_constraint(c: Vector, d: Vector) -> tuple[float, Vector]:
+    """The least lam at which z = c / (1 + lam * d) has sum(d * z^2) <= 0, and that z.
+
+    The sum is P - N, its positive terms less its negative ones. Newton's method runs on P^-1/2 - N^-1/2, which is
+    nearly linear in lam, and bisects where a step would leave the bracket.
+    """
+    if d @ (c * c) <= 0:
+        return 0.0, c
+    first = int(d.argmin())
+    size = math.sqrt(c @ c)
+    if abs(c[first]) < NUDGE * size:
+        c = c.copy()
+        c[first] = math.copysign(NUDGE * size, c[first])
+    parts = np.maximum([d, -d], 0) * (c * c)
+    lam = low = 0.0
+    high = 1 / max(-d[first], LEAST_GAP**2)
+    for _ in range(MOST_STEPS):
+        shrinkage = 1 / (1 + lam * d)
+        terms = parts * (shrinkage * shrinkage)
+        positive, negative = terms.sum(axis=1).tolist()
+        if abs(positive - negative) <= LAM_ERROR * positive or high - low <= LAM_ERROR * high:
+            break
+        low, high = (lam, high) if positive > negative else (low, lam)
+        rise, fall = (terms @ (d * shrinkage)).tolist()
+        negative = negative or LEAST_GAP**4
+        lam -= (positive**-0.5 - negative**-0.5) / (rise * positive**-1.5 - fall * negative**-1.5)
+        lam = lam if low < lam < high else (low + high) / 2
+    z = c * shrinkage
+    if shrinkage[first] > 1 / math.sqrt(NUDGE):  # 1 + lam * d has lost its digits, and the constraint has not
+        z[first] *= math.sqrt(1 + (positive - negative) / terms[1, first])
+    return lam, z
+
+
+@dataclass(frozen=True)
+class ClosedForm(Engine):
+    ratio: VarianceRatio
+    paper: Callable[[Task], Candidate]  # solves the paper's programs, whose ends this path shares
+
+    def supports(self, task: Task) -> bool:
+        return task.model is not None and not self.setting.terms
+
+    def solve(self, task: Task) -> Candidate:
+        assert task.model is not None
+        goal, ratio = task.goal, self.ratio
+        path = FollowingPath.of(task.model, ratio)
+        v = path.rest + path.turn @ path.erm
+        erm = Position(0.0, path.floor, ratio.cond_var(v), ratio(v))
+        if stays_at_erm(goal, erm, ratio.lowest):
+            return self.paper(task._replace(goal=Primal(self.setting.everyone(0.0))))
+        demand_reachable(goal, ratio.lowest)
+        span = erm.share - ratio.lowest
+        deepest = min(DEEPEST, math.log(span / LEAST_GAP) / 2)
+
+        def depth_of(share: float) -> float:
+            gap = min(max(share - ratio.lowest, LEAST_GAP**2), span)
+            return min(math.log(span / gap) / 2, deepest)
+
+        @cache
+        def at(depth: float) -> Turned:
+            return path.at(ratio.lowest + span * math.exp(-2 * depth))
+
+        if isinstance(goal, Share):
+            depth = depth_of(goal.unexplained)
+        elif isinstance(goal, Primal) and np.isinf(goal.lam).all():
+            depth = deepest
+        else:
+            is_near = task.guess is not None and task.guess.lam.any()
+            depth = nearest_root(
+                lambda depth: miss(goal, at(depth).at if depth else erm, path.floor),
+                depth_of(ratio(task.guess.v)) if task.guess is not None and is_near else 0.0,
+                (NEAR_STEP if is_near else FIRST_STEP, LONGEST_STEP),
+                (0.0, deepest),
+                DEPTH_ERROR,
+            )
+        if depth == deepest and not ratio.lowest:
+            return self.paper(task._replace(goal=Primal(self.setting.everyone(np.inf))))
+        return self._candidate(task, path.v(at(depth)), at(depth), depth == deepest)
+
+    def _candidate(self, task: Task, v: Vector, found: Turned, at_ceiling: bool) -> Candidate:
+        """The proof is for L + lam * V, less the tangent of lam * kappa * T."""
+        assert task.model is not None
+        risk, ratio, units = task.model, self.ratio, self.objective.units
+        lam = found.at.lam
+        tangent = 2 * lam * found.at.share * (ratio.total @ v)
+        program = ConeProgram(
+            (risk.curvature + lam * ratio.unexplained) * (2 / units.curvature),
+            (risk.gradient(np.zeros(len(v))) - tangent) / units.gradient,
+            np.zeros((0, len(v))),
+            np.zeros(0),
+            Cones(),
+        )
+        return FollowingCandidate(
+            v,
+            lam * ratio.emphasis,
+            risk(v),
+            Proof(program, v / units.predictor, np.zeros(0)),
+            SolverReport() if task.solver == EXACT else _witnessed(found, or_default(task.solver)),
+            risk,
+            term_gradient=2 * lam * (ratio.unexplained @ v) - tangent,
+            at_ceiling=at_ceiling,
+        )
+
+
+def _witnessed(found: Turned, solver: str) -> SolverReport:
+    """The report of a solver that finds the same z, from plain ERM and the cone alone."""
+    size = np.linalg.norm(found.c)
+    d = found.d / np.abs(found.d).max()
+    tangent = np.maximum(-d, 0) * found.z
+    tangent /= math.sqrt(tangent @ found.z) or 1.0
+    z, report = nearest_in_cone(found.c / size, np.sqrt(np.maximum(d, 0)), tangent, solver)
+    return report.witnessed(float(np.linalg.norm(z - found.z / size)))

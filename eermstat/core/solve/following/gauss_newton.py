@@ -1,0 +1,160 @@
+"""The engine for penalties, constraints and kinked losses.
+
+It replaces the ratio by a convex model, `VarianceRatio.model_at`. The cost plus lam times that model is a program that
+the paper's engines solve, and a search finds the lam that meets the goal. It then models the ratio at the answer, and
+repeats until the answer no longer moves. Anderson's acceleration makes that a few steps.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.objective.goals import Primal
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.following.ratio import VarianceRatio
+from eermstat.core.solve.following.stopping import (
+    AT_CEILING,
+    FollowingCandidate,
+    Position,
+    demand_reachable,
+    miss,
+    nearest_root,
+    stays_at_erm,
+)
+from eermstat.core.solve.solvers import EXACT
+
+# The search runs over the logarithm of the model's stiffness, as a multiple of the risk's curvature. The greatest
+# stiffness stands for the ceiling.
+SOFTEST, STIFFEST = math.log(1e-14), math.log(1e6)
+FIRST_STEP, LONGEST_STEP = 0.5, 2.0
+# Moves are shares of a typical predictor. It stops at the first; or at the second, once the steps gain nothing more.
+PRECISION, ROUNDING = 1e-11, 1e-8
+MOST_STEPS, PATIENCE = 80, 2
+MEMORY = 5  # the steps from which Anderson's method extrapolates
+LEAST_SHARE = 1 / 16  # of a step, which is halved whenever one overshoots
+
+
+@dataclass(frozen=True)
+class GaussNewton(Engine):
+    ratio: VarianceRatio
+    paper: Callable[[Task], Candidate]
+
+    def supports(self, task: Task) -> bool:
+        return True
+
+    def solve(self, task: Task) -> Candidate:
+        ratio = self.ratio
+        erm = self._paper_at(task._replace(solver=EXACT), 0.0)
+        position = self._position(erm, 0.0)
+        if stays_at_erm(task.goal, position, ratio.lowest):
+            return self._paper_at(task, 0.0)
+        demand_reachable(task.goal, ratio.lowest if ratio.variance(erm.v) else 1.0)
+        start = task.guess if task.guess is not None and ratio.variance(task.guess.v) else erm.guess
+        if not ratio.variance(start.v):
+            return self._paper_at(task, 0.0)
+        found, model = self._fixed_point(task._replace(solver=EXACT, guess=start), position.cost)
+        if not ratio.variance(found.v) or (found.at_ceiling and ratio(found.v) < AT_CEILING):
+            demand_reachable(task.goal, ratio(found.v))
+            return self._paper_at(task, np.inf)
+        if found.at_ceiling:
+            demand_reachable(task.goal, ratio(found.v))
+        if task.solver == EXACT:
+            return found
+        return self._under(task._replace(guess=found.guess), model, found.lam.mean(), found.at_ceiling)
+
+    def _fixed_point(self, task: Task, least: float) -> tuple[FollowingCandidate, Quadratic]:
+        """The answer that lies nearest to the point at which the ratio was modelled, and that model."""
+        assert task.guess is not None
+        ratio, unit = self.ratio, self.objective.units.predictor
+        measure = ratio.unexplained + ratio.total  # a kinked loss may leave the intercept undecided
+        v = task.guess.v
+        steps = Anderson()
+        move = np.inf
+        shortest = np.inf
+        idle = 0
+        for _ in range(MOST_STEPS):
+            model = ratio.model_at(v)
+            found = self._meet(task, model, least, move)
+            task = task._replace(guess=found.guess)
+            step = found.v - v
+            move = math.sqrt(max(step @ measure @ step, 0.0)) / unit
+            idle = 0 if move < shortest / 2 else idle + 1
+            if move < shortest:
+                best, shortest = (found, model), move
+            if not ratio.variance(found.v):
+                return found, model
+            if shortest < PRECISION or (shortest < ROUNDING and idle >= PATIENCE):
+                break
+            v = steps.next(v, step, move)
+        return best
+
+    def _meet(self, task: Task, model: Quadratic, least: float, move: float) -> FollowingCandidate:
+        """Meet the goal with one model of the ratio: roughly, while the last ``move`` was long."""
+        assert task.guess is not None
+        goal = task.goal
+        unit = self.objective.units.curvature / (model.curvature.diagonal().max() or 1.0)
+        if isinstance(goal, Primal):
+            stiffest = unit * math.exp(STIFFEST)
+            return self._under(task, model, min(goal.lam.mean(), stiffest), goal.lam.mean() >= stiffest)
+        seen: dict[float, FollowingCandidate] = {}
+
+        def at(place: float) -> FollowingCandidate:
+            if place not in seen:
+                near = task._replace(guess=next(reversed(seen.values())).guess) if seen else task
+                seen[place] = self._under(near, model, unit * math.exp(place), place == STIFFEST)
+            return seen[place]
+
+        def missed(place: float) -> float:
+            return miss(goal, self._position(at(place), unit * math.exp(place)), least)
+
+        lam = task.guess.lam.mean()
+        start = math.log(lam / unit) if lam else -LONGEST_STEP
+        steps = min(FIRST_STEP, 3 * move + PRECISION), LONGEST_STEP
+        precision = max(min(move, 1.0) * 1e-5, PRECISION / 100)
+        return at(nearest_root(missed, start, steps, (SOFTEST, STIFFEST), precision))
+
+    def _under(self, task: Task, model: Quadratic, lam: float, at_ceiling: bool) -> FollowingCandidate:
+        """The least cost plus lam times the ``model``."""
+        term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature)
+        risk = task.rows if task.model is None else task.model
+        assert risk is not None
+        posed = task._replace(term=term) if task.model is None else task._replace(model=task.model + term)
+        found = self._paper_at(posed, 0.0)
+        found = replace(found, lam=lam * self.ratio.emphasis, risk=float(risk(found.v)), model=task.model)
+        return FollowingCandidate(
+            **{each.name: getattr(found, each.name) for each in fields(Candidate)},
+            term_gradient=term.gradient(found.v),
+            at_ceiling=bool(at_ceiling),
+        )
+
+    def _paper_at(self, task: Task, lam: float) -> Candidate:
+        return self.paper(task._replace(goal=Primal(self.setting.everyone(lam))))
+
+    def _position(self, found: Candidate, lam: float) -> Position:
+        return Position(lam, found.risk + found.penalty, self.ratio.cond_var(found.v), self.ratio(found.v))
+
+
+class Anderson:
+    """Extrapolates a fixed-point iteration from its last few steps. After one that overshoots it starts afresh."""
+
+    def __init__(self) -> None:
+        self._points: list[Vector] = []
+        self._steps: list[Vector] = []
+        self._last = np.inf
+        self._share = 1.0
+
+    def next(self, point: Vector, step: Vector, length: float) -> Vector:
+        """Where to go from ``point``, at which the plain iteration would take this ``step``."""
+        if length > self._last and len(self._points) > 1:
+            self._points, self._steps = [], []
+            self._share = max(self._share / 2, LEAST_SHARE)
+        self._last = length
+        self._points = [*self._points[-MEMORY:], point]
+        self._steps = [*self._steps[-MEMORY:], step]
+        changes = np.diff(self._steps, axis=0)
+        mix = np.linalg.lstsq(changes.T, step, rcond=1e-8)[0]
+        return point + self._share * step - mix @ (np.diff(self._points, axis=0) + self._share * changes)

@@ -1,0 +1,122 @@
+"""The way into the path that follows without flattening."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from eermstat.core.data.columns import Vector
+from eermstat.core.data.moments import Moments
+from eermstat.core.data.sample import Sample
+from eermstat.core.objective.goals import Budget, Goal, Priced, Primal
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.following.certificate import certify_following
+from eermstat.core.solve.following.closed_form import ClosedForm
+from eermstat.core.solve.following.gauss_newton import GaussNewton
+from eermstat.core.solve.following.ratio import VarianceRatio
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.solvers import EXACT
+from eermstat.errors import SolverError
+
+# A family's quadratic model can misjudge the objective of a distant point by this many nats.
+MODEL_ERROR = 0.02
+SAME_SHARE = 1e-6  # two minima whose ratios are this near are the same one
+
+
+@dataclass(frozen=True)
+class FollowingOptimiser(Optimiser):
+    """Its goals have V / T in the place of V. Plain ERM, the null model and `limit` are those of the paper's path.
+
+    Where the classes are completely separated, only shrinking keeps the weights finite, so the path is the paper's.
+    """
+
+    emphasis: Vector | None = None  # each user's share of lam, if they differ
+
+    @classmethod
+    def beside(cls, paper: Optimiser) -> "FollowingOptimiser":
+        """It shares the fits that ``paper`` has made, and will make."""
+        found = cls(paper.setting, paper.moments, paper.objective, paper.solver)
+        vars(found)["paper"] = paper
+        return found
+
+    @cached_property
+    def paper(self) -> Optimiser:
+        return Optimiser(self.setting, self.moments, self.objective, self.solver)
+
+    def on(self, sample: Sample, moments: Moments | None = None) -> "FollowingOptimiser":
+        return self.beside(super().on(sample, moments))
+
+    @cached_property
+    def erm(self) -> Solution | None:
+        return self.paper.erm
+
+    @cached_property
+    def limit(self) -> Solution | None:
+        return self.paper.limit
+
+    @cached_property
+    def null(self) -> Optimiser:
+        return self.paper.null
+
+    @cached_property
+    def conic(self):  # type: ignore[no-untyped-def]
+        return self.paper.conic
+
+    @property
+    def calibrated(self) -> bool:
+        return self.erm is not None
+
+    @cached_property
+    def ratio(self) -> VarianceRatio:
+        emphasis = self.setting.everyone(1.0) if self.emphasis is None else self.emphasis
+        return VarianceRatio.of(self.geometry, emphasis, self.estimate(self.require_erm()).infinite)
+
+    @property
+    def rates(self) -> Vector:
+        """Here lam acts on how much more opaque a direction is than the best one."""
+        if self.erm is None:
+            return super().rates
+        rates = np.append(super().rates, self.ratio(self.erm.v)) - self.ratio.lowest
+        return rates[rates > SAME_SHARE**2]
+
+    def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
+        if (isinstance(goal, Primal) and not goal.lam.any()) or self.erm is None:
+            return self.paper.solve(goal, near, solver)
+        if isinstance(goal, Primal) and self.emphasis is None and (goal.lam != goal.lam[0]).any():
+            return replace(self, emphasis=goal.lam / goal.lam.mean()).solve(goal, near, solver)
+        found = super().solve(goal, near or self.erm, solver)
+        if isinstance(goal, Priced) and found.lam.any() and not np.any(found.kkt.active):
+            return self._better_minimum(goal, found, solver)
+        return found
+
+    def _better_minimum(self, goal: Priced, found: Solution, solver: str) -> Solution:
+        """The objective can have a second minimum further along the path. Descend to it from the cap."""
+        if not found.cond_var.any():
+            return found
+
+        def objective(v: Vector, cost: float) -> float:
+            with np.errstate(divide="ignore"):
+                return float(np.log(self.ratio(v)) / 2 + cost / goal.price)
+
+        own = objective(found.v, found.cost)
+        task = Task(goal, found.model, found.model, separating=found.separating)
+        capped = self._candidate(task._replace(goal=Budget(goal.cap), guess=found.guess))
+        rival = self._candidate(task._replace(guess=capped.guess))
+        is_same = abs(self.ratio(rival.v) - self.ratio(found.v)) < SAME_SHARE
+        if is_same or objective(rival.v, rival.risk + rival.penalty) > own + MODEL_ERROR:
+            return found
+        with suppress(SolverError):
+            other = self._solved(task._replace(model=self.objective.exact, solver=solver, guess=rival.guess))
+            if objective(other.v, other.cost) < own:
+                return other
+        return found
+
+    def _certified(self, goal: Goal, found: Candidate) -> Solution:
+        return certify_following(self.setting, self.objective, self.ratio, goal, found)
+
+    def _inner_engines(self) -> Iterator[Engine]:
+        yield ClosedForm(self.setting, self.objective, self.ratio, self.paper._candidate)
+        yield GaussNewton(self.setting, self.objective, self.ratio, self.paper._candidate)
