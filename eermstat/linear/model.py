@@ -382,7 +382,8 @@ class Model:
                 "nothing to predict."
             )
         for at, (user, rows) in enumerate(zip(self._users, moments.seen_by(len(self._users)))):
-            columns, levels = layout.signals[at], layout.swept.levels[at][0] if layout.swept else 0
+            columns = layout.signals[at]
+            levels = layout.effects_of(at).count
             if self._saturated(rows, columns, levels):
                 rated, remedy = (
                     ("rows", "") if rows.count == self.nobs else ("rated rows", ", or rate more rows")
@@ -423,9 +424,9 @@ class Model:
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
         if not any(term.penalises for term in terms) and (
             (terms and self._is_wide)
-            or self._saturated(self._moments, self._layout.features, self._sample.absorbed)
+            or self._saturated(self._moments, self._layout.features, self._sample.projection.rank)
         ):
-            count = len(self.exog_names) + self._sample.absorbed
+            count = len(self.exog_names) + self._sample.projection.rank
             raise DataError(
                 f"there are {self.nobs} rows for {count} coefficients, and a fit needs more rows than "
                 "coefficients. Drop terms, or add a penalty with l1 or l2."

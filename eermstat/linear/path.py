@@ -10,7 +10,7 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import entropy, gains
 from eermstat.core.objective.losses import Loss
-from eermstat.core.objective.unabsorbed import on_plain_rows
+from eermstat.core.objective.plain_rows import on_plain_rows
 from eermstat.core.path.points import PathPoints
 from eermstat.core.path.scoring import Scorer
 from eermstat.core.path.stops import TERMS, Stops, points_over

@@ -27,7 +27,6 @@ from eermstat.linear.fit.record import (
     UserFigures,
     unknown_cov,
 )
-from eermstat.linear.fit.separated import infinite_directions
 from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.responses.amounts import AmountOutcome
@@ -70,8 +69,16 @@ def _with_infinite_directions(point: State) -> State:
     point = dict(point)
     levels = point.pop("endless_levels", None)
     directions = point.pop("endless", None)
-    directions = np.zeros((0, 0)) if directions is None else directions
-    infinite = infinite_directions(point["predictor"], directions, levels)
+    predictor = point["predictor"]
+    infinite = np.zeros(
+        (len(predictor), predictor[0].size, 0 if directions is None else directions.shape[-1])
+    )
+    if directions is not None:
+        infinite[: len(directions)] = np.nan_to_num(directions).reshape(len(directions), *infinite.shape[1:])
+    if levels is not None and levels.any():
+        of_levels = np.zeros((len(predictor), 1, 2))
+        of_levels[-len(levels) :, 0] = np.transpose([levels > 0, levels < 0])
+        infinite = np.concatenate([infinite, of_levels], axis=-1)
     return point | {"infinite": infinite, "infinite_levels": levels}
 
 

@@ -210,17 +210,21 @@ def test_paths_folds_and_draws(panel, response, family):
     assert_allclose(*draws, rtol=1e-6)
 
 
-def test_folds_of_whole_people_judge_the_fit_within_people(panel):
-    def table(data):
-        return (
-            es.eerm("y ~ a + b + c | u", data, known="factor(person)", groups="person")
-            .cv(5, lam=[0, 1])
-            .table
-        )
+@pytest.mark.parametrize(("response", "family"), MODELS)
+@pytest.mark.parametrize("known", ["factor(person)", "factor(person) + factor(firm) + g", "g:factor(firm)"])
+def test_folds_of_whole_levels_are_those_of_columns(panel, response, family, known):
+    data = panel.assign(**{response: panel[response].where(panel.person != 4, False)})
+    models = both(data.astype({response: float}), response, known, family=family, groups="firm")
+    assert_allclose(*(model.cv(3, lam=[0, 1], random_state=0).table for model in models), rtol=1e-6)
 
-    relabelled = panel.assign(person=(panel.person * 7) % 55, y=panel.y + 100 * np.cos(panel.person))
-    assert_allclose(table(panel), table(relabelled), rtol=1e-8)
-    assert 0.8 < table(panel).risk[0] < 1.1
+
+def test_a_held_out_row_has_no_say_in_its_own_effect(panel):
+    model = es.eerm("y ~ a + b + c | u", panel, known="factor(person)")
+    train, test = panel[panel.person < 40], panel[panel.person >= 40]
+    slopes = es.eerm("y ~ a + b + c | u", train, known="factor(person)").fit(lam=0).params[SLOPES]
+    within = (test[SLOPES] - test.groupby("person")[SLOPES].transform("mean")) @ slopes
+    risk = model.cv([(train.index, test.index)], lam=[0]).table.risk[0]
+    assert_allclose(risk, np.mean((test.y - train.y.mean() - within) ** 2))
 
 
 @pytest.mark.parametrize(

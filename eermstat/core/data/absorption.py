@@ -1,8 +1,8 @@
-"""Large factors, taken out of the columns so that the rest of a fit sees ordinary ones.
+"""Absorbed factors: the `Projection` for factors whose dummies would be too many.
 
-A known factor is subtracted from every column, which leaves the fit of the other weights as it was (Frisch, Waugh
-and Lovell). A factor in a signal is subtracted from that user's own copy of the columns. What is subtracted is kept as
-a table, so that a fit on the absorbed columns can be turned back into coefficients on the plain columns and levels.
+Every column is regressed on the known factors, and replaced by its residual. A factor in a signal is taken out of that
+user's own copy of the columns. The regressions' coefficients are kept, so that a fit on the residuals can be turned
+back into coefficients on the plain columns and levels.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Columns, Indicator, Matrix, Vector
-from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, spread
-from eermstat.core.data.sample import Batch, InMemory, Sample, Sums
+from eermstat.core.data.batch import Batch
+from eermstat.core.data.columns import Columns, Index, Indicator, Matrix, Vector
+from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, row_effects
+from eermstat.core.data.projection import Projection
+from eermstat.core.data.sample import InMemory, Sample, Sums
 
-MOST_KEPT = 2**27  # absorbed cells that are kept in memory, 1 GB; any more are made again in each pass
+MOST_KEPT = 2**27  # cells of residuals that are kept in memory, 1 GB; any more are made again in each pass
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class AbsorptionPlan:
     centre: Vector
     response: int
     offset: int | None
-    shifts: bool  # whether the loss depends on the residual alone, so that the response is absorbed too
+    takes_response: bool  # whether the response is residualised too, as it can be under squared loss
     lazy: bool
 
     def factors_of(self, user: int) -> tuple[int, ...]:
@@ -39,78 +41,142 @@ class AbsorptionPlan:
         return tuple(sorted(own, key=lambda at: -self.sizes[at]))
 
 
-class LevelSweep(NamedTuple):
+class LevelFit(NamedTuple):
     """The regression of each column on some ``factors``. Its ``effects`` have a row for each column."""
 
     factors: tuple[int, ...]
     regression: LevelRegression
     effects: Matrix
 
-    def chosen(self, batch: Batch) -> list[Indicator]:
+    def levels_in(self, batch: Batch) -> list[Indicator]:
         return [batch.levels[at] for at in self.factors]
 
-    def __call__(self, z: Columns, batch: Batch) -> Columns:
-        rest = spread(self.chosen(batch), self.effects)
-        return Columns(np.subtract(z.dense, rest, out=rest))
+    def residuals(self, z: Columns, batch: Batch) -> Columns:
+        fitted = row_effects(self.levels_in(batch), self.effects)
+        return Columns(np.subtract(z.dense, fitted, out=fitted))
 
     def leverage(self, batch: Batch, weights: Any) -> Vector:
-        return self.regression.leverage(self.chosen(batch), weights)
+        return self.regression.leverage(self.levels_in(batch), weights)
 
 
-@dataclass(frozen=True)
-class Sweeps:
-    """Turns a plain batch into an absorbed one. It holds only arrays, so it can go to other processes.
+@dataclass(frozen=True, eq=False)
+class AbsorbedProjection(Projection):
+    """Takes the factors of a ``plan`` out.
 
-    ``local`` goes on from ``known`` under a family's weights at one fit, for that fit's standard errors.
+    Attributes
+    ----------
+    means, squares : ndarray
+        Of the plain, centred columns.
+    known : LevelFit or None
+        The columns' regression on the known factors.
+    users : tuple
+        For each user with columns of their own, the regression of those residuals on their factors; else None.
+    reweighted : LevelFit or None
+        The residuals' regression on the known factors again, with a family's curvatures at one fit as the weights.
+        That fit's standard errors need it.
     """
 
     plan: AbsorptionPlan
-    known: LevelSweep | None = None
-    users: tuple[LevelSweep | None, ...] = ()
-    local: LevelSweep | None = None
+    means: Vector
+    squares: Vector
+    known: LevelFit | None
+    users: tuple[LevelFit | None, ...]
+    reweighted: LevelFit | None = None
 
-    def __call__(self, block: Any) -> Batch:
-        batch, plan = Batch.of(block), self.plan
-        z = self.known(batch.z, batch) if self.known else Columns(batch.z.dense.copy())
-        response, offset = batch.response.copy(), None if batch.offset is None else batch.offset.copy()
-        if self.known and plan.shifts:
-            response, offset = z.dense[plan.response], None if plan.offset is None else z.dense[plan.offset]
-        seen = tuple(sweep and sweep(z, batch) for sweep in self.users or [None] * len(plan.signals))
-        return self.localised(replace(batch, z=z, response=response, offset=offset, seen=seen))
+    @property
+    def rank(self) -> int:
+        return self.known.regression.rank() if self.known else 0
 
-    def localised(self, batch: Batch) -> Batch:
-        if self.local is None:
+    @property
+    def depends_on_rows(self) -> bool:
+        return True
+
+    @property
+    def regression(self) -> LevelRegression:
+        """That on the known factors, under the weights with which the risk sees the rows."""
+        fit = self.reweighted or self.known
+        assert fit is not None
+        return fit.regression
+
+    def user_ranks(self, user: int) -> tuple[int, int]:
+        """The effects beyond the constant in a user's rows: of all their factors, and of the known ones alone."""
+        fit = self.users[user] or self.known
+        if fit is None:
+            return 0, 0
+        known = tuple(at for at, factor in enumerate(fit.factors) if factor < self.plan.known)
+        return max(fit.regression.rank() - 1, 0), max(fit.regression.rank(known) - 1, 0)
+
+    def residualise(self, batch: Batch) -> Batch:
+        plan = self.plan
+        # A block's arrays are reused for the next block, so those that stay as they are must be copied.
+        z = self.known.residuals(batch.z, batch) if self.known else Columns(batch.z.dense.copy())
+        if self.known and plan.takes_response:
+            response = z.dense[plan.response]
+            offset = None if plan.offset is None else z.dense[plan.offset]
+        else:
+            response = batch.response.copy()
+            offset = None if batch.offset is None else batch.offset.copy()
+        seen = tuple(fit and fit.residuals(z, batch) for fit in self.users)
+        return self.reweight(replace(batch, z=z, response=response, offset=offset, seen=seen))
+
+    def reweight(self, batch: Batch) -> Batch:
+        """Take the ``reweighted`` fit out of the risk's columns. The users keep theirs."""
+        if self.reweighted is None:
             return batch
         seen = tuple(each or batch.z for each in batch.seen)
-        return replace(batch, z=self.local(batch.z, batch), seen=seen, unswept=batch.z)
+        return replace(batch, z=self.reweighted.residuals(batch.z, batch), seen=seen, original=batch.z)
 
     def leverage(self, batch: Batch, curvature: Any) -> Any:
-        """The known factors' part in the leverage of one of the cases that a row stands for."""
-        sweep = self.local or self.known
-        return sweep.leverage(batch, batch.each_weight * curvature) if sweep else 0.0
+        fit = self.reweighted or self.known
+        return fit.leverage(batch, batch.each_weight * curvature) if fit else 0.0
 
     def user_leverage(self, user: int, batch: Batch) -> Any:
-        """The same in a user's regression, less the constant's part, which their signal has."""
-        sweep, rated = self.users[user] or self.known, batch.rated_by(user)
+        fit = self.users[user] or self.known
+        if fit is None:
+            return 0.0
+        rated = batch.rated_by(user)
         weights = batch.each_weight * batch.units() * (1.0 if rated is None else rated)
-        return sweep.leverage(batch, weights) - weights / sweep.regression.weight if sweep else 0.0
+        of_constant = weights / fit.regression.weight  # which the signal's own columns have
+        return fit.leverage(batch, weights) - of_constant
 
-    def unabsorbed(self, coefs: Matrix, effects: Matrix | float = 0.0, local: bool = False) -> Matrix:
-        """Coefficients on the plain columns and known levels that give ``z @ coefs`` plus those ``effects``."""
+    def effects(self, coefs: Matrix, own: Any = 0.0) -> Matrix:
         if self.known is None:
             return coefs
-        table = self.known.effects + self.local.effects if local and self.local else self.known.effects
-        effects = effects - table.T @ coefs
+        effects = own - self.known.effects.T @ coefs
         effects[self.known.regression.totals == 0] = np.nan
         return np.concatenate([coefs, effects])
 
+    def effects_of(self, combination: Vector) -> Any:
+        if self.known is None:
+            return 0.0
+        effects = combination @ self.known.effects
+        effects[self.known.regression.places[0]] += combination @ self.plan.centre
+        return effects[:, None]
+
+    def moves(self, directions: Matrix) -> Matrix:
+        return self.effects(directions, -self.reweighted.effects.T @ directions if self.reweighted else 0.0)
+
     def surprises(self, user: int, coefs: Matrix) -> Matrix:
-        """Coefficients on the plain columns and all levels that give a user's own columns times ``coefs``."""
         parts = [np.zeros((size, *coefs.shape[1:])) for size in self.plan.sizes]
-        for sweep in filter(None, (self.known, self.users[user])):
-            for factor, at in zip(sweep.factors, sweep.regression.places):
-                parts[factor] -= np.tensordot(sweep.effects[:, at].T, coefs, 1)
+        for fit in filter(None, (self.known, self.users[user])):
+            for factor, at in zip(fit.factors, fit.regression.places):
+                parts[factor] -= np.tensordot(fit.effects[:, at].T, coefs, 1)
         return np.concatenate([coefs, *parts])
+
+    def unseen(self, user: int | None = None) -> Index:
+        empty = [np.zeros(size, dtype=bool) for size in self.plan.sizes]
+        for fit in filter(None, (None if user is None else self.users[user], self.known)):
+            for factor, at in zip(fit.factors, fit.regression.places):
+                empty[factor] = fit.regression.totals[at] == 0
+        return len(self.means) + np.flatnonzero(np.concatenate(empty))
+
+    def plain_means(self, means: Vector) -> Vector:
+        if self.known is None:
+            return self.means
+        return np.concatenate([self.means, self.known.regression.totals / self.known.regression.weight])
+
+    def plain_squares(self, squares: Vector) -> Vector:
+        return self.squares
 
 
 @dataclass(frozen=True)
@@ -133,94 +199,82 @@ def _after(step: Callable[[Batch], Batch], fn: Callable[[Batch], Any], batch: Ba
     return fn(step(batch))
 
 
-@dataclass(frozen=True)
-class Absorption:
-    """What was taken out of the ``plain`` sample. ``means`` and ``squares`` are those of its centred columns."""
+@dataclass(frozen=True, kw_only=True)
+class AbsorbedSample(Sample):
+    """The rows of ``origin``, as an `AbsorbedProjection` leaves them."""
 
-    plain: Sample
-    sweeps: Sweeps
-    means: Vector
-    squares: Vector
+    projection: AbsorbedProjection
+    origin: Sample
 
     @property
-    def rank(self) -> int:
-        """The number of the known factors' effects."""
-        return self.sweeps.known.regression.rank() if self.sweeps.known else 0
+    def plain(self) -> Sample:
+        return self.origin
 
-    @cached_property
-    def user_ranks(self) -> list[tuple[int, int]]:
-        """For each user, the effects beyond the constant that their rows have: of all factors, and of the known."""
-        found = []
-        for sweep in self.sweeps.users:
-            sweep = sweep or self.sweeps.known
-            own = zip(sweep.factors, sweep.regression.counts) if sweep else ()
-            counts = {factor: count - 1 for factor, count in own}
-            found.append(
-                (sum(counts.values()), sum(counts.get(at, 0) for at in range(self.sweeps.plan.known)))
-            )
-        return found
+    def emphasised(self, emphasis: Callable[[Batch], Vector]) -> Sample:
+        return absorb(self.origin.emphasised(emphasis), self.projection.plan)
 
-    def of(self, plain: Sample) -> Sample:
-        """Other rows, with the same factors absorbed."""
-        return absorb(plain, self.sweeps.plan)
+    def at_hand(self, columns: int) -> Sample:
+        return self  # its source keeps what it can
+
+    def regressed(self, weights: Callable[[Batch], Vector]) -> LevelFit:
+        """The regression of these columns on the known factors, under other weights."""
+        known = tuple(range(self.projection.plan.known))
+        sums = self.sum(lambda batch: _normal_equations(known, batch, weights(batch)))
+        return _solved(known, sums, keeps_mean=False)
+
+    def reweighted(self, fit: LevelFit) -> "AbsorbedSample":
+        """The same rows, with such a regression taken out of the columns that the risk sees."""
+        projection = replace(self.projection, reweighted=fit)
+        kept = isinstance(self.source, Mapped) and self.source.kept
+        return replace(self, source=Mapped(self, projection.reweight, kept), projection=projection)
 
 
-def absorb(plain: Sample, plan: AbsorptionPlan) -> Sample:
+def absorb(plain: Sample, plan: AbsorptionPlan) -> AbsorbedSample:
     """The sample with the plan's factors taken out. The known ones take one pass, and the users' another."""
-    sweeps, owners = Sweeps(plan), [plan.factors_of(user) for user in range(len(plan.signals))]
     known = tuple(range(plan.known))
+    owned = [plan.factors_of(user) for user in range(len(plan.signals))]
 
-    def first(batch: Batch) -> Sums:
-        dense, weights = batch.z.dense, batch.unit_weights
+    def read_known(batch: Batch) -> Sums:
+        dense = batch.z.dense
+        weights = batch.unit_weights
         weighted = dense if weights is None else dense * weights
-        sums = [_sums(known, batch, weights)] if known else []
-        return Sums((weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, dense), *sums))
+        equations = _normal_equations(known, batch, weights) if known else 0
+        return Sums((weighted.sum(axis=1), np.einsum("ij,ij->i", weighted, dense), equations))
 
-    totals, squares, *found = plain.sum(first)
-    if known:
-        sweeps = replace(sweeps, known=_sweep(known, found[0], keeps_mean=False))
+    totals, squares, equations = plain.sum(read_known)
+    known_fit = _solved(known, equations, keeps_mean=False) if known else None
+    shared = AbsorbedProjection(
+        plan, totals / plain.weight, squares / plain.weight, known_fit, users=(None,) * len(owned)
+    )
 
-    def second(batch: Batch) -> Sums:
-        batch = sweeps(batch)
-        seen = ((factors, batch.seen_by(user)) for user, factors in enumerate(owners) if factors)
-        return Sums(_sums(factors, rows, rows.weights) for factors, rows in seen)
+    def read_users(batch: Batch) -> Sums:
+        batch = shared.residualise(batch)
+        seen = ((factors, batch.seen_by(user)) for user, factors in enumerate(owned) if factors)
+        return Sums(_normal_equations(factors, rows, rows.weights) for factors, rows in seen)
 
-    own = iter(plain.sum(second) if any(owners) else ())
-    users = tuple(_sweep(factors, next(own), keeps_mean=True) if factors else None for factors in owners)
-    sweeps = replace(sweeps, users=users)
-    cells = plain.count * len(totals) * (1 + sum(map(bool, owners)))
-    source = Mapped(plain, sweeps, kept=not plan.lazy and cells <= MOST_KEPT)
-    absorption = Absorption(plain, sweeps, totals / plain.weight, squares / plain.weight)
-    return replace(plain, source=source, emphasis=None, absorption=absorption)
-
-
-def sweep_under(sample: Sample, weights: Callable[[Batch], Vector]) -> LevelSweep:
-    """The regression of an absorbed sample's columns on its known factors, under other weights."""
-    known = tuple(range(sample.absorption.sweeps.plan.known))
-    return _sweep(known, sample.sum(lambda batch: _sums(known, batch, weights(batch))), keeps_mean=False)
+    found = iter(plain.sum(read_users) if any(owned) else ())
+    users = tuple(_solved(factors, next(found), keeps_mean=True) if factors else None for factors in owned)
+    projection = replace(shared, users=users)
+    cells = plain.count * len(totals) * (1 + sum(map(bool, owned)))
+    source = Mapped(plain, projection.residualise, kept=not plan.lazy and cells <= MOST_KEPT)
+    changed = {"source": source, "emphasis": None, "projection": projection}
+    return AbsorbedSample(**vars(plain) | changed, origin=plain)
 
 
-def localised(sample: Sample, local: LevelSweep) -> Sample:
-    """An absorbed sample, whose features the risk sees after a further sweep."""
-    absorption = sample.absorption
-    sweeps = replace(absorption.sweeps, local=local)
-    source = Mapped(sample, sweeps.localised, kept=isinstance(sample.source, Mapped) and sample.source.kept)
-    return replace(sample, source=source, absorption=replace(absorption, sweeps=sweeps))
+def _normal_equations(factors: Sequence[int], batch: Batch, weights: Vector | None) -> Sums:
+    """A batch's share in the regression of its columns on some of its factors."""
+    levels = [batch.levels[at] for at in factors]
+    gram = LevelWeights.of(levels, np.ones(len(batch)) if weights is None else weights)
+    return Sums((gram, *column_sums(levels, batch.z, weights)))
 
 
-def _sums(factors: Sequence[int], batch: Batch, weights: Vector | None) -> Sums:
-    chosen = [batch.levels[at] for at in factors]
-    levels = LevelWeights.of(chosen, np.ones(len(batch)) if weights is None else weights)
-    return Sums((levels, *column_sums(chosen, batch.z, weights)))
-
-
-def _sweep(factors: tuple[int, ...], totals: Sums, keeps_mean: bool) -> LevelSweep:
+def _solved(factors: tuple[int, ...], equations: Sums, keeps_mean: bool) -> LevelFit:
     """The column of ones stays as it is. A level that these rows lack gets its factor's mean effect."""
-    weights, sums, squares = totals
-    regression = LevelRegression(weights)
+    gram, sums, squares = equations
+    regression = LevelRegression(gram)
     if not regression.weight:
-        return LevelSweep(factors, regression, np.zeros((1 + len(sums), len(weights.totals))))
+        return LevelFit(factors, regression, np.zeros((1 + len(sums), len(gram.totals))))
     effects, mean = regression.centred(regression.solve(sums, squares))
     if not keeps_mean:
         effects[:, regression.places[0]] += mean[:, None]
-    return LevelSweep(factors, regression, np.vstack([np.zeros(effects.shape[1]), effects]))
+    return LevelFit(factors, regression, np.vstack([np.zeros(effects.shape[1]), effects]))

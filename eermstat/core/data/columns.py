@@ -15,7 +15,8 @@ Vector = NDArray[Any]
 Matrix = NDArray[Any]
 Index = NDArray[Any]
 
-FEW_COLUMNS, PIECE = 28, 512
+FEW_COLUMNS = 28  # up to here, a Gram product is quicker in pieces
+PIECE = 512  # rows
 COLUMNS_AT_ONCE = 64  # keeps a product with the rows of a block small enough for the cache
 
 
@@ -133,7 +134,8 @@ class Columns:
             return stack([(self, np.sqrt(weights))]).gram()
         if not self.indicators:
             return _dense_gram(self.dense)
-        count, parts = len(self.dense), list(self.placed())
+        count = len(self.dense)
+        parts = list(self.placed())
         gram = np.zeros((self.width, self.width))
         gram[:count, :count] = _dense_gram(self.dense)
         for number, (place, part) in enumerate(parts):
@@ -154,10 +156,10 @@ def _dense_gram(dense: Matrix) -> Matrix:
     whole = count - count % PIECE
     pieces = dense[:, :whole].reshape(width, -1, PIECE).transpose(1, 0, 2)
     gram = dense[:, whole:] @ dense[:, whole:].T
-    gram[1:] += (pieces[:, 1:] @ pieces.transpose(0, 2, 1)).sum(
-        axis=0
-    )  # a square product would go to the slow routine
-    gram[0, 0], gram[0, 1:] = dense[0] @ dense[0], gram[1:, 0]
+    # The first row is left out, since BLAS would give a square product to its slower, symmetric routine.
+    gram[1:] += (pieces[:, 1:] @ pieces.transpose(0, 2, 1)).sum(axis=0)
+    gram[0, 0] = dense[0] @ dense[0]
+    gram[0, 1:] = gram[1:, 0]
     return gram
 
 
@@ -177,8 +179,14 @@ def stack(pieces: Sequence[tuple[Columns, Vector | None]]) -> Columns:
     """Pieces side by side, each with its rows scaled: all their dense columns, then all their indicators."""
     dense = np.empty((sum(len(piece.dense) for piece, _ in pieces), pieces[0][0].dense.shape[1]))
     start = 0
+    parts = []
     for piece, by in pieces:
         np.multiply(piece.dense, 1.0 if by is None else by, out=dense[start : start + len(piece.dense)])
         start += len(piece.dense)
-    parts = (part._replace(values=part.times(by)) for piece, by in pieces for part in piece.indicators)
+        for (
+            part
+        ) in piece.indicators:  # one number may stand for all rows, but an indicator holds a value for each
+            parts.append(
+                part if by is None else part._replace(values=part.times(np.broadcast_to(by, len(part.codes))))
+            )
     return Columns(dense, tuple(parts))

@@ -18,6 +18,7 @@ from eermstat.core.data.sample import Sums
 from eermstat.errors import SolverError
 
 MOST_INVERTED = 300  # levels of the smaller factors, together
+MOST_FOR_LEVERAGE = 1_000  # the same, where the inverse is needed only once, for the leverages
 MOST_DENSE = 2**24  # cells of a table of crossings that is held whole
 REDUNDANT = 1e-11  # an eigenvalue of the scaled Schur complement below this is rounding
 PRECISION = 1e-13  # of the conjugate gradients' residual, relative to the column
@@ -56,7 +57,7 @@ def column_sums(factors: Sequence[Indicator], z: Columns, weights: Vector | None
     return Sums((level_sums(factors, weighted), np.einsum("ij,ij->i", weighted, z.dense[1:])))
 
 
-def spread(factors: Sequence[Indicator], effects: Matrix) -> Matrix:
+def row_effects(factors: Sequence[Indicator], effects: Matrix) -> Matrix:
     """``effects @ D.T``: each row's sum of its levels' effects."""
     first, *rest = (effects[..., at].take(each.codes, axis=-1) for at, each in zip(_places(factors), factors))
     for part in rest:
@@ -85,7 +86,9 @@ class LevelWeights:
 
     @classmethod
     def of(cls, factors: Sequence[Indicator], weights: Vector) -> "LevelWeights":
-        first, others, size = factors[0], _others(factors), sum(each.width for each in factors[1:])
+        first = factors[0]
+        others = _others(factors)
+        size = sum(each.width for each in factors[1:])
         across = [(weights, first.codes, codes) for codes in others]
         among = [(weights, *pair) for pair in combinations(others, 2)]
         return cls(
@@ -96,7 +99,8 @@ class LevelWeights:
         )
 
     def __add__(self, other: "LevelWeights") -> "LevelWeights":
-        across, among = (a and a + b for a, b in [(self.across, other.across), (self.among, other.among)])
+        across = self.across and self.across + other.across
+        among = self.among and self.among + other.among
         return LevelWeights(self.places, self.totals + other.totals, across, among)
 
 
@@ -104,53 +108,55 @@ class LevelRegression:
     """The solved normal equations. A level of no weight has no effect."""
 
     def __init__(self, weights: LevelWeights) -> None:
-        self.places, self.totals = weights.places, weights.totals
-        self._first, self._rest = self.places[0], slice(self.places[0].stop, None)
-        self._inverses = 1 / np.where(self.totals > np.finfo(float).tiny, self.totals, np.inf)
-        self._across: Any = None
-        self._inverse: Matrix | None = None
+        self.places = weights.places
+        self.totals = weights.totals
+        self._first = self.places[0]
+        self._rest = slice(self._first.stop, None)
+        self._reciprocals = 1 / np.where(self.totals > np.finfo(float).tiny, self.totals, np.inf)
+        self._others = len(self.totals) - self._first.stop  # the number of the other factors' levels
+        self._components: dict[tuple[int, int], int] = {}
         if weights.across is None:
             return
         from scipy import sparse
 
-        (levels, size), across = weights.across.shape, weights.across.table()
-        self._across = (
-            across.toarray() if size <= MOST_INVERTED and levels * size <= MOST_DENSE else across.tocsr()
-        )
-        self._own = sparse.diags_array(self.totals[self._rest]).tocsr()
+        across = weights.across.table()
+        is_small = self._others <= MOST_INVERTED and self._first.stop * self._others <= MOST_DENSE
+        self._across: Any = across.toarray() if is_small else across.tocsr()
+        self._among = sparse.diags_array(self.totals[self._rest]).tocsr()
         if weights.among is not None:
-            self._own += (among := weights.among.table().tocsr()) + among.T
-        if size <= MOST_INVERTED:
-            through = self._across.T @ (self._across * self._inverses[self._first, None])
-            scale = np.outer(*[np.sqrt(self._inverses[self._rest])] * 2)
-            schur = self._own.toarray() - (through.toarray() if sparse.issparse(through) else through)
-            values, vectors = np.linalg.eigh(schur * scale)
-            self._inverse = vectors / np.where(values > REDUNDANT, values, np.inf) @ vectors.T * scale
+            upper = weights.among.table().tocsr()
+            self._among += upper + upper.T
 
     @property
     def weight(self) -> float:
         return float(self.totals[self._first].sum())
 
-    @property
-    def counts(self) -> list[int]:
-        """For each factor, its levels that have any weight."""
-        return [int(np.count_nonzero(self.totals[at])) for at in self.places]
+    def rank(self, factors: Sequence[int] | None = None) -> int:
+        """The rank of the dummies of some ``factors``; by default, of all.
 
-    def rank(self) -> int:
-        """As fixest counts it: every further factor repeats only the constant."""
-        return 1 + sum(count - 1 for count in self.counts)
+        It is exact for two factors, and for any number if all but the largest have few levels. Beyond that it may
+        be too high: it misses a dependence among three large factors that no two of them show.
+        """
+        every = range(len(self.places))
+        factors = every if factors is None else factors
+        if len(factors) == len(every) and 0 < self._others <= MOST_INVERTED:
+            return self._count(0) + self._schur_root.shape[1]
+        return sum(self._added_rank(factor, factors[:at]) for at, factor in enumerate(factors))
 
     def solve(self, sums: Matrix, squares: Any) -> Matrix:
         """The effects whose weighted `level_sums` are ``sums``, which is a vector or has a row for each column.
 
         ``squares`` has each column's weighted sum of squares, which sets the scale of the rounding in its sums.
         """
-        first = sums[..., self._first] * self._inverses[self._first]
-        if self._across is None:
+        first = sums[..., self._first] * self._reciprocals[self._first]
+        if not self._others:
             return first
         left = sums[..., self._rest] - first @ self._across
-        rest = self._iterate(left, squares) if self._inverse is None else left @ self._inverse
-        first -= (self._across @ rest.T).T * self._inverses[self._first]
+        if self._others <= MOST_INVERTED:
+            rest = left @ self._schur_root @ self._schur_root.T
+        else:
+            rest = self._iterate(left, squares)
+        first -= (self._across @ rest.T).T * self._reciprocals[self._first]
         return np.concatenate([first, rest], axis=-1)
 
     def centred(self, effects: Matrix) -> tuple[Matrix, Vector]:
@@ -160,34 +166,92 @@ class LevelRegression:
         return np.concatenate(parts, axis=-1) * (self.totals > 0), np.sum(means, axis=0)
 
     def leverage(self, factors: Sequence[Indicator], weights: Any) -> Vector:
-        """The diagonal of the hat matrix. Among several large factors it is that of independent ones."""
-        if not isinstance(self._across, np.ndarray):
-            parts = (
-                1 - weights * self._inverses[at].take(each.codes) for at, each in zip(self.places, factors)
-            )
-            return 1 - np.prod(list(parts), axis=0)
-        assert self._inverse is not None
-        codes, others, (own, mixed) = factors[0].codes, _others(factors), self._hat_tables
-        parts = (sum(self._inverse[one, other] for other in others) - 2 * mixed[codes, one] for one in others)
-        return weights * (own.take(codes) + sum(parts))
+        """The diagonal of the hat matrix. Where `is_exact` is false, it is that of independent factors."""
+        if not self._others or not self.is_exact:
+            rest = 1.0
+            for at, factor in enumerate(factors):
+                if self._added_rank(at, range(at)):  # a factor in which another is nested adds nothing
+                    rest = rest * (1 - weights * self._reciprocals[self.places[at]].take(factor.codes))
+            return np.asarray(1 - rest)
+        codes = factors[0].codes
+        own, mixed, inverse = self._hat_tables
+        total = own.take(codes)
+        others = _others(factors)
+        for one in others:
+            total += sum(inverse[one, other] for other in others) - 2 * mixed[codes, one]
+        return weights * total
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the factors beside the largest are small enough for the hat matrix to be worked out."""
+        return self._others <= MOST_FOR_LEVERAGE and self._first.stop * self._others <= MOST_DENSE
+
+    def _count(self, factor: int) -> int:
+        """Of a factor's levels that have any weight."""
+        return int(np.count_nonzero(self.totals[self.places[factor]]))
+
+    def _added_rank(self, factor: int, earlier: Sequence[int]) -> int:
+        """Each set of levels that rows link to an ``earlier`` factor's, and to no others, repeats one effect."""
+        for other in earlier:
+            if (other, factor) not in self._components:
+                self._components[other, factor] = self._count_components(other, factor)
+        return self._count(factor) - max((self._components[other, factor] for other in earlier), default=0)
+
+    def _count_components(self, larger: int, smaller: int) -> int:
+        """The connected components of the graph in which each row links its levels of two factors."""
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+
+        start = self._first.stop
+        rows, columns = (
+            slice(at.start - start, at.stop - start) for at in (self.places[larger], self.places[smaller])
+        )
+        links = sparse.csr_array(self._among[rows, columns] if larger else self._across[:, columns])
+        links.eliminate_zeros()
+        height, width = links.shape
+        ends = np.append(links.indptr, np.full(width, links.nnz, links.indptr.dtype))
+        graph = sparse.csr_array((links.data, links.indices + height, ends), (height + width,) * 2)
+        empty = height + width - self._count(larger) - self._count(smaller)
+        return int(connected_components(graph, directed=False, return_labels=False)) - empty
 
     @cached_property
-    def _hat_tables(self) -> tuple[Vector, Matrix]:
-        shares = self._across * self._inverses[self._first, None]
-        mixed = shares @ self._inverse
-        return self._inverses[self._first] + np.einsum("ij,ij->i", mixed, shares), mixed
+    def _schur_root(self) -> Matrix:
+        """R, such that RR' inverts the Schur complement. It has a column for each effect that the others add."""
+        from scipy import sparse
+
+        through = self._across.T @ (self._across * self._reciprocals[self._first, None])
+        schur = self._among.toarray() - (through.toarray() if sparse.issparse(through) else through)
+        scale = np.sqrt(self._reciprocals[self._rest])
+        values, vectors = np.linalg.eigh(schur * np.outer(scale, scale))
+        kept = values > REDUNDANT
+        return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+    @cached_property
+    def _hat_tables(self) -> tuple[Vector, Matrix, Matrix]:
+        """Of the inverse of D'WD: the first factor's diagonal, minus its block with the others, and theirs."""
+        from scipy import sparse
+
+        inverse = self._schur_root @ self._schur_root.T
+        shares = self._across * self._reciprocals[self._first, None]
+        mixed = shares @ inverse
+        products = shares.multiply(mixed) if sparse.issparse(shares) else shares * mixed
+        return self._reciprocals[self._first] + products.sum(axis=1), mixed, inverse
 
     def _iterate(self, left: Matrix, squares: Any) -> Matrix:
+        """Conjugate gradients on the Schur complement, scaled to a diagonal of at most 1."""
         from scipy.sparse.linalg import LinearOperator, cg
 
-        across, own, inverses = self._across, self._own, self._inverses[self._first]
-        scale, back = np.sqrt(self._inverses[self._rest]), self._across.T
+        across = self._across
+        back = across.T
+        reciprocals = self._reciprocals[self._first]
+        scale = np.sqrt(self._reciprocals[self._rest])
 
         def schur(scaled: Vector) -> Vector:
             effects = scale * scaled
-            return scale * (own @ effects - back @ (inverses * (across @ effects)))
+            return scale * (self._among @ effects - back @ (reciprocals * (across @ effects)))
 
-        operator, found = LinearOperator(own.shape, schur, dtype=float), []
+        operator = LinearOperator(self._among.shape, schur, dtype=float)
+        found = []
         for side, enough in zip(np.atleast_2d(left), PRECISION * np.sqrt(np.atleast_1d(squares))):
             scaled, unfinished = cg(operator, scale * side, rtol=0, atol=enough)
             if unfinished:

@@ -49,13 +49,13 @@ class View:
 
 
 class AllRows(View):
-    """Every row by its exposure, before any factor of a signal was absorbed."""
+    """Every row by its exposure, with any factor of a signal still in its columns."""
 
     def emphasis(self, batch: Batch) -> Any:
         return batch.units()
 
     def _columns(self, batch: Batch) -> Columns:
-        return batch.unswept or batch.z
+        return batch.original or batch.z
 
 
 ORDINARY = View()

@@ -24,14 +24,12 @@ SOLVE_ERROR = 1e-13  # of a least-squares solution in these coordinates, relativ
 MOVES = 1e-4  # a weight that a flat direction of unit length moves less than this is not part of it
 
 
-class AbsorbedColumns(NamedTuple):
-    """What a geometry must know of absorbed factors."""
+class UserEffects(NamedTuple):
+    """The effects that a `Projection` has taken out of one user's columns, beyond the constant."""
 
-    sizes: Vector  # of each column: what is left of it within rounding of this is nothing
-    levels: Sequence[
-        tuple[int, int]
-    ]  # for each user, the absorbed effects in their rows, and the known among them
-    own: Sequence[bool]  # for each user, whether their signal has such a factor of its own
+    count: int = 0
+    known: int = 0  # how many of them are of known factors
+    own: bool = False  # whether any factor of their signal is among them
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,14 @@ class Layout:
     offset: int | None = None
     known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
     own_views: bool = False  # whether no user sees the rows as the risk does, as under an exposure
-    swept: AbsorbedColumns | None = None
+    sizes: Vector | None = None  # of each column before a projection, which set the scale of its rounding
+    effects: Sequence[UserEffects] = ()  # for each user, unless nothing was taken out
+
+    def effects_of(self, user: int) -> UserEffects:
+        return self.effects[user] if self.effects else UserEffects()
 
     def span(self, factor: Matrix, columns: Any, wide: bool = False) -> Span:
-        sizes = self.swept.sizes if self.swept else None
-        return span(factor, np.asarray(columns, dtype=int), self.centre, wide, sizes)
+        return span(factor, np.asarray(columns, dtype=int), self.centre, wide, self.sizes)
 
     @cached_property
     def is_slope(self) -> Vector:
@@ -83,11 +84,11 @@ class UserGeometry:
     basis: Matrix  # the predictions that each coordinate makes
     factor: Matrix
     view: View
-    whole: Matrix  # like ``basis``, but before any factor of their signal was absorbed
+    whole: Matrix  # like ``basis``, but with any factor of their signal still in the columns
     whole_view: View  # the rows that it is made from
     null: Matrix  # beside it, an orthonormal basis for the constant and the known terms
     count: int  # of the rows that they rated
-    levels: int  # the absorbed effects in those rows, beyond the constant
+    levels: int  # the effects that were projected out of those rows, beyond the constant
     known_levels: int  # of these, the known
 
     @property

@@ -53,8 +53,9 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
             root[:, np.linalg.norm(root, axis=0) <= FACTOR_ERROR] = 0.0
         shown = [*([0] if user.holds(rows.factor[:, 0]) else []), *layout.known]
         # A user's own factor has taken its part of the variance out of their columns, so that comes from all rows.
-        levels, pooled = (layout.swept.levels[at], layout.swept.own[at]) if layout.swept else ((0, 0), False)
-        whole, null = basis if pooled else own, layout.span(factor if pooled else rows.factor, shown).basis
+        *levels, pooled = layout.effects_of(at)
+        whole = basis if pooled else own
+        null = layout.span(factor if pooled else rows.factor, shown).basis
         view = (
             ORDINARY if rows is moments and not layout.own_views else View(at, rows.weight / moments.weight)
         )
@@ -168,7 +169,5 @@ def _reflect(matrix: Matrix, towards: Matrix) -> Matrix:
 def _with_null_space(features: Span, coefs: Matrix, extra: Index) -> Matrix:
     """Prepend the directions that change no prediction, and make the others orthogonal to them."""
     spread = features.spread[:, None]
-    null = -features.coefs @ (features.basis.T @ features.vectors[:, extra])
-    null[extra, np.arange(len(extra))] = 1.0
-    null = np.linalg.qr(null * spread)[0]
+    null = np.linalg.qr(features.null_vectors(extra) * spread)[0]
     return np.hstack([null, coefs * spread - null @ (null.T @ (coefs * spread))]) / spread

@@ -53,6 +53,12 @@ class Span:
         """The length that rounding alone can give to these combinations of the columns."""
         return ROUNDING * (self.size @ np.abs(coefs))
 
+    def null_vectors(self, aliased: Index) -> Matrix:
+        """For each of these columns, the combination that is it less its regression on the others, and so zero."""
+        null = -self.coefs @ (self.basis.T @ self.vectors[:, aliased])
+        null[aliased, np.arange(len(aliased))] = 1.0
+        return null
+
     def in_design(self, coefs: Matrix, width: int) -> Matrix:
         """The same combinations, as coefficients of the columns of Z."""
         result = np.zeros((width, coefs.shape[1]))
@@ -72,13 +78,14 @@ def span(
     """As in R, a column is aliased when the columns before it reproduce it; here, to rounding level.
 
     In a ``wide`` span only an empty column is. Each basis vector is then the shortest combination of all the others.
+    ``sizes`` are the columns' own before a projection, whose rounding stays in what it leaves of them.
     """
     centre = centre[columns]
     plain = factor[:, columns] + np.outer(factor[:, 0], centre)
     vectors = factor[:, columns] if 0 in columns else plain
     lengths = np.linalg.norm(factor[:, columns], axis=0)
     size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
-    size = size if sizes is None else np.maximum(size, sizes[columns])  # from before factors were absorbed
+    size = size if sizes is None else np.maximum(size, sizes[columns])
     kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
     if wide:
         spread = np.linalg.norm(vectors, axis=0)[kept]

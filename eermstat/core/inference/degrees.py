@@ -6,7 +6,7 @@ FEW = 60
 # Satterthwaite's figure for uneven clusters is their effective number. But the jackknife also overstates the variance
 # that a large cluster brings, and in simulation that makes up for about this factor.
 PER_EFFECTIVE_CLUSTER = 3
-# Bartlett's estimate is noisy, and too small by what the fit has absorbed. With this many degrees of freedom for each
+# Bartlett's estimate is noisy, and too small by what the fit has taken up. With this many degrees of freedom for each
 # stretch of lags + 1 rows, t's 95% point is about that of its fixed-b distribution, 1.96 + 3 * (lags + 1) / rows.
 PER_STRETCH = 0.8
 # Under a bound on the entropy the weights' errors rest on the variance of r^2 in the rated rows. For a normal r,

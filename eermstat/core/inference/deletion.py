@@ -28,7 +28,8 @@ def deletions(fit: LocalFit) -> Callable[[Batch], tuple[Matrix, Vector]]:
     assert fit.model is not None and fit.shown.model is not None and fit.response is not None
     assert isinstance(fit.face, Bread)
     objective, curvature, rows = fit.objective, fit.shown.model.curvature, fit.rows
-    total, absorption = objective.sample.weight, objective.sample.absorption
+    total = objective.sample.weight
+    projection = objective.sample.projection
     inverse = fit.face.inverse(fit.model.curvature, fit.solution.lam)
     stack, to_v = _stack(fit, inverse)
     to_v = stack.to_psi(objective.geometry.layout.dense) @ to_v.T / total
@@ -45,9 +46,9 @@ def deletions(fit: LocalFit) -> Callable[[Batch], tuple[Matrix, Vector]]:
             evaluate = residuals(batch, evaluate)
         change = stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(to_v)
         rise = total * np.einsum("ij,ij->j", curvature @ change, change)
-        if absorption and absorption.rank:  # the effects of the row's own levels move too
+        if projection.rank:  # the effects of the row's own levels move too
             _, score, bend = evaluate(rows)
-            rise += scale * score**2 / np.maximum(bend, TINY) * absorption.sweeps.leverage(batch, bend)
+            rise += scale * score**2 / np.maximum(bend, TINY) * projection.leverage(batch, bend)
         return change, rise
 
     return read

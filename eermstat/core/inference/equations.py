@@ -18,8 +18,8 @@ import numpy as np
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
+from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import root_of
-from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference import calibrated
 from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
@@ -97,7 +97,8 @@ class LocalFit:
         return (
             np.nan
             if self.response is None or model is None
-            else float(np.sum(self.response * model.curvature)) + self.optimiser.objective.sample.absorbed
+            else float(np.sum(self.response * model.curvature))
+            + self.optimiser.objective.sample.projection.rank
         )
 
     @cached_property
@@ -166,7 +167,9 @@ class LocalFit:
     def estimated(self) -> int:
         """k, the number of weights that the rows decide."""
         return (
-            0 if isinstance(self.bread, str) else self.bread.size + self.optimiser.objective.sample.absorbed
+            0
+            if isinstance(self.bread, str)
+            else self.bread.size + self.optimiser.objective.sample.projection.rank
         )
 
     @cached_property

@@ -15,8 +15,8 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.maps import RowMap
 from eermstat.core.geometry.matrices import times
-from eermstat.core.geometry.projection import Projection
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator
 from eermstat.core.inference.stacked import StackedRows, StackedSystem, signed_sum
@@ -52,8 +52,7 @@ class HatBlocks:
             block[s][t] = weights[s] * product
             block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
         for s, strand in enumerate(strands):
-            if strand.absorbed:
-                block[s][s] = block[s][s] - strand.absorbed(batch, evaluate)
+            block[s][s] = block[s][s] - strand.projected(batch, evaluate)
         return block
 
 
@@ -199,4 +198,4 @@ def lone_rows(fit: LocalFit, separated: bool) -> Matrix:
     if not found:
         return np.zeros((size, size))
     gram = reduce(add, (x.gram(weights) for x, weights in found))
-    return Projection(system.rows.maps[0], False).gram(gram) * (squares / information / sample.weight**2)
+    return RowMap(system.rows.maps[0], False).gram(gram) * (squares / information / sample.weight**2)

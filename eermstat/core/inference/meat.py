@@ -11,7 +11,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Index, Matrix
 from eermstat.core.data.sample import Batch, Sample, Sums
-from eermstat.core.geometry.projection import Projection
+from eermstat.core.geometry.maps import RowMap
 from eermstat.core.inference.cluster_sums import ClusterSums
 
 CELLS_AT_ONCE = 2**23  # of cluster sums that are made dense together
@@ -21,13 +21,13 @@ CELLS_AT_ONCE = 2**23  # of cluster sums that are made dense together
 class RowMeat:
     """The sum of psi psi'."""
 
-    projection: Projection
+    row_map: RowMap
 
     def of(self, terms: Columns, batch: Batch) -> Matrix:
-        return self.projection.rows(terms).gram()
+        return self.row_map.rows(terms).gram()
 
     def total(self, merged: Matrix) -> Matrix:
-        return self.projection.gram(merged)
+        return self.row_map.gram(merged)
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class LaggedMeat:
     batch is a cluster, which other batches complete.
     """
 
-    projection: Projection
+    row_map: RowMap
     lags: int
 
     def of(self, terms: Columns, batch: Batch) -> Sums:
         lags, rows, parts = self.lags, len(batch), []
-        step = max(lags + 1, CELLS_AT_ONCE // self.projection.matrix.shape[1])
+        step = max(lags + 1, CELLS_AT_ONCE // self.row_map.matrix.shape[1])
         for start in range(0, rows, step):
             some = terms if step >= rows else terms.rows(np.arange(start, min(start + step, rows)))
-            parts.append(self._windows(some.dot(self.projection.matrix), batch.start + start))
+            parts.append(self._windows(some.dot(self.row_map.matrix), batch.start + start))
         return sum(parts[1:], parts[0])
 
     def _windows(self, psi: Matrix, start: int) -> Sums:
@@ -100,13 +100,13 @@ def clusterings(sample: Sample) -> list[Clustering]:
 class ClusterMeat:
     """psi is summed within each of ``n_groups`` groups. `psi` then gives its sums for any clusters of them."""
 
-    projection: Projection
+    row_map: RowMap
     n_groups: int
 
     def of(self, terms: Columns, batch: Batch) -> ClusterSums:
         assert batch.groups is not None
-        return ClusterSums.of(self.projection.rows(terms), batch.groups, self.n_groups)
+        return ClusterSums.of(self.row_map.rows(terms), batch.groups, self.n_groups)
 
     def psi(self, merged: ClusterSums, clustering: Clustering) -> Matrix:
         """A column for each cluster."""
-        return self.projection.vector(merged.table(clustering.members()).T).T
+        return self.row_map.vector(merged.table(clustering.members()).T).T

@@ -81,8 +81,7 @@ def noise_model(erm: LocalFit) -> NoiseModel | None:
         int
     )
     shapes = bends.shapes[np.array(chosen[1:], dtype=int) - 1]
-    absorption = erm.optimiser.objective.sample.absorption
-    inputs = absorption.sweeps.unabsorbed(bends.inputs) if absorption else bends.inputs
+    inputs = erm.objective.sample.projection.effects(bends.inputs)
     return NoiseModel(inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
-from eermstat.core.geometry.projection import ILL_CONDITIONED, Projection, feature_projection
+from eermstat.core.geometry.maps import ILL_CONDITIONED, RowMap, feature_map
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.jackknife import ClusteredRows, without_each
 from eermstat.core.inference.leave_out import left_out_multipliers, lone_rows, may_be_alone
@@ -36,14 +36,14 @@ class ErrorKind:
         """As in fixest, known effects that lie within clusters use up no rows."""
         sample, geometry = fit.optimiser.objective.sample, fit.optimiser.geometry
         rows, nesting = sample.cases, sample.nesting
-        k, absorbed = (fit.estimated, sample.absorbed) if self.of_weights else (1, 0)
+        k, effects = (fit.estimated, sample.projection.rank) if self.of_weights else (1, 0)
         if rows <= k or (self.jackknife and not clusters):
             return 1.0
         if self.lags is not None:
-            return rows / (rows - absorbed)
-        if self.jackknife:  # absorbed effects are not refitted without a cluster
-            return rows / (rows - max(absorbed - 1 - nesting.levels, 0))
-        if absorbed and sample.ways:  # and each of two ways has the factor of the one with fewer clusters
+            return rows / (rows - effects)
+        if self.jackknife:  # projected effects are not refitted without a cluster
+            return rows / (rows - max(effects - 1 - nesting.levels, 0))
+        if effects and sample.ways:  # and each of two ways has the factor of the one with fewer clusters
             clusters = clusters and 1 + int(min(labels.max() for labels in sample.ways))
         if clusters and self.of_weights:
             k -= nesting.levels + np.isin(geometry.layout.features[~geometry.aliased], nesting.columns).sum()
@@ -71,9 +71,7 @@ class RowPass:
     def sums(self, values: Callable[[Evaluate], Iterable[Any]] = lambda evaluate: ()) -> RowSums:
         objective, stack, rows = self.fit.optimiser.objective, self._summed, self.fit.rows
         sample, meat, adjust, clustered = objective.sample, self._meat, self._adjust, self.kind.clustered
-        features, projection = (
-            (None, None) if objective.exact is None else feature_projection(objective.geometry)
-        )
+        features, row_map = (None, None) if objective.exact is None else feature_map(objective.geometry)
         suspect = None
         if self.kind.jackknife:
             suspect = may_be_alone(self.fit) if objective.ordinary else may_hide_noise(self._shares)
@@ -101,7 +99,7 @@ class RowPass:
         if suspects or (self.kind.jackknife and self.separated):
             hidden = lone_rows(self.fit, self.separated) if objective.ordinary else hidden_noise(self.fit)
             total[self.stack.places["weights"], self.stack.places["weights"]] += hidden
-        gradient = None if projection is None else -2 * scores @ projection.matrix / sample.weight
+        gradient = None if row_map is None else -2 * scores @ row_map.matrix / sample.weight
         return RowSums(total, gradient, totals, effective)
 
     @cached_property
@@ -119,7 +117,7 @@ class RowPass:
     @cached_property
     def _meat(self) -> Any:
         objective = self.fit.optimiser.objective
-        to_psi = Projection(self._summed.to_psi(objective.geometry.layout.dense), self._cancels())
+        to_psi = RowMap(self._summed.to_psi(objective.geometry.layout.dense), self._cancels())
         if self.kind.clustered:
             return ClusterMeat(to_psi, objective.sample.n_groups or 0)
         return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)

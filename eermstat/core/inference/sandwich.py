@@ -11,8 +11,8 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.maps import feature_map
 from eermstat.core.geometry.matrices import made_positive
-from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.inference import calibrated, equations, far_end
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
@@ -197,11 +197,11 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
     """
     assert fit.model is not None
     setting, sample = fit.optimiser.setting, fit.optimiser.objective.sample
-    index, projection = feature_projection(fit.optimiser.geometry)
+    index, row_map = feature_map(fit.optimiser.geometry)
     loss, erm, own = setting.loss, fit.erm.rows, fit.rows
 
     def read(batch: Batch) -> Sums:
-        x, (y, eta) = projection.rows(batch.z.take(index)), erm.arguments(batch)
+        x, (y, eta) = row_map.rows(batch.z.take(index)), erm.arguments(batch)
         score, information = loss.expand(y, eta).score, loss.information(eta)
         grams = [x.gram(batch.weigh(batch.each_weight * score**2)), x.gram(batch.weigh(information))]
         if not loss.shifts:  # a family takes the expected curvature, as R does
@@ -209,7 +209,7 @@ def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
         return Sums((batch.weigh(score**2 / np.maximum(information, TINY)).sum(), *grams))
 
     pearson, *grams = sample.sum(read)
-    observed, expected, *at_fit = (projection.gram(gram) / sample.weight for gram in grams)
+    observed, expected, *at_fit = (row_map.gram(gram) / sample.weight for gram in grams)
     dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - k)
     change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
     model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model

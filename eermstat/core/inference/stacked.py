@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.absorption import Sweeps
 from eermstat.core.data.columns import Columns, Matrix, Vector
+from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY
+from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
-from eermstat.core.geometry.projection import with_constant
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit, by_output
 from eermstat.core.inference.stack import Equation, Evaluate, Loading
@@ -34,7 +34,7 @@ class Strand(NamedTuple):
 
     signs: Mapping[int, float]
     weight: Callable[[Evaluate], Any]
-    absorbed: Callable[[Batch, Evaluate], Any] | None = None  # the leverage that absorbed factors add
+    projected: Callable[[Batch, Evaluate], Any]  # the leverage that the sample's projection adds
 
     def of(self, pieces: Sequence[Any]) -> Any:
         """The strand's value, from those of all pieces."""
@@ -136,9 +136,10 @@ class StackedSystem:
         )
         features = by_output(geometry.layout.features, geometry.predictor)
         loadings = [each._replace(matrix=_widened(each.matrix, width)) for each in features]
-        sweeps = objective.sample.absorption and objective.sample.absorption.sweeps
-        absorbed = sweeps and (lambda batch, evaluate: sweeps.leverage(batch, evaluate(rows).curvature))
-        strands = [Strand({0: 1.0}, bend, absorbed)] if objective.ordinary else []
+        projection = objective.sample.projection
+        strands = (
+            [Strand({0: 1.0}, bend, partial(_risk_leverage, projection, rows))] if objective.ordinary else []
+        )
         for at, alphas in zip(self.priced, self._alphas):
             user, weight = geometry.signals[at], _constant(self.lam[at])
             for output, (columns, alpha, view) in enumerate(alphas):
@@ -146,7 +147,7 @@ class StackedSystem:
                 signs = {output: 1.0, len(loadings): -1.0}
                 if not view.is_ordinary:  # their x~ is made from their own view of x
                     guess, signs = guess - _output(geometry.predictor, output)[columns], {len(loadings): -1.0}
-                strands.append(Strand(signs, weight, sweeps and partial(_user_leverage, sweeps, at)))
+                strands.append(Strand(signs, weight, partial(_user_leverage, projection, at)))
                 loadings.append(Loading(columns, alpha + _widened(guess, width), view))
         return self._of(loadings, strands)
 
@@ -201,8 +202,12 @@ def _output(coefs: Matrix, output: int) -> Matrix:
     return coefs if coefs.ndim == 2 else coefs[:, output]
 
 
-def _user_leverage(sweeps: Sweeps, user: int, batch: Batch, evaluate: Evaluate) -> Any:
-    return sweeps.user_leverage(user, batch)
+def _risk_leverage(projection: Projection, rows: Any, batch: Batch, evaluate: Evaluate) -> Any:
+    return projection.leverage(batch, evaluate(rows).curvature)
+
+
+def _user_leverage(projection: Projection, user: int, batch: Batch, evaluate: Evaluate) -> Any:
+    return projection.user_leverage(user, batch)
 
 
 def _constant(value: float) -> Callable[[Evaluate], float]:

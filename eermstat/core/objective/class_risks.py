@@ -9,9 +9,9 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.maps import feature_map
 from eermstat.core.geometry.matrices import narrowed
 from eermstat.core.geometry.outputs import Lifted, for_classes, with_cuts
-from eermstat.core.geometry.projection import feature_projection
 from eermstat.core.objective.classes import ClassLoss, Multinomial, Ordinal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import DAMPING, SmoothObjective, objective_of
@@ -57,14 +57,14 @@ class ClassObjective(SmoothObjective):
         return self.model_at(levels @ np.tensordot(geometry.constant, geometry.basis, 1))
 
     def model_at(self, v: Vector) -> Quadratic:
-        index, projection = feature_projection(self.geometry.single)
+        index, row_map = feature_map(self.geometry.single)
         rows, loss, maps = self.rows_at(v), self.loss, self.geometry.maps.swapaxes(0, 1)
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):
                 y, eta = rows.arguments(batch)
                 value, score, _ = loss.expand(y, eta)
-                x, weights = projection.rows(batch.z.take(index)), batch.weigh(np.ones(len(batch)))
+                x, weights = row_map.rows(batch.z.take(index)), batch.weigh(np.ones(len(batch)))
                 grams = [bend.of(x).gram(weights[bend.place] * bend.curvature) for bend in loss.bends(y, eta)]
                 return Sums(
                     (weights @ value, np.array([x.sums(weights * each) for each in score]), np.array(grams))
@@ -74,14 +74,14 @@ class ClassObjective(SmoothObjective):
             value, scores, grams = (total / self.sample.weight for total in self.sample.sum(read))
             outputs, width, size = maps.shape
             blocks = np.zeros((outputs, width, outputs, width))
-            for (first, second), gram in zip(loss.pairs, map(projection.gram, grams)):
+            for (first, second), gram in zip(loss.pairs, map(row_map.gram, grams)):
                 for one, other in ((first, second), (second, first)):
                     blocks[one, :, one] += gram
                     blocks[one, :, other] -= gram
             maps = maps.reshape(-1, size)
             curvature = maps.T @ blocks.reshape(len(maps), -1) @ maps
             curvature += np.diag(DAMPING * np.mean(np.diag(curvature)) * self.geometry.gram)
-            slope = -2 * projection.vector(scores).ravel() @ maps
+            slope = -2 * row_map.vector(scores).ravel() @ maps
             return Quadratic(v, float(value), slope, (curvature + curvature.T) / 2)
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.absorption import LevelSweep, localised, sweep_under
+from eermstat.core.data.absorption import AbsorbedSample, LevelFit
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, level_sums, spread
-from eermstat.core.data.sample import Batch, Sample, Sums
-from eermstat.core.geometry.projection import feature_projection
+from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, level_sums, row_effects
+from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.geometry.maps import feature_map
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import DAMPING, Objective, RowLoss, SmoothObjective
 from eermstat.errors import DataError
 
-ENDLESS = 200.0  # stands for the infinite effect of a level whose responses are all 0, or all 1
+INFINITE = 200.0  # stands for the infinite effect of a level whose responses are all 0, or all 1
 # Both are falls in the risk that a further step would bring, as shares of the risk.
 SETTLED = 1e-15  # the model allows for that step, so its slope is wrong by about as much
 NEARLY = 1e-7  # the next step will settle it
@@ -40,7 +40,9 @@ class LevelRows(RowLoss):
     factors: int
 
     def predictor(self, batch: Batch) -> Vector:
-        return (batch.unswept or batch.z).dot(self.coefs) + spread(batch.levels[: self.factors], self.effects)
+        return (batch.original or batch.z).dot(self.coefs) + row_effects(
+            batch.levels[: self.factors], self.effects
+        )
 
     def arguments(self, batch: Batch) -> tuple[Vector, Vector]:
         return self.loss.arguments(batch, self.predictor(batch), self.origin)
@@ -52,7 +54,7 @@ class Profile(NamedTuple):
     loss: Loss
     effects: Vector
     model: Quadratic
-    sweep: LevelSweep
+    features: LevelFit
 
 
 @dataclass
@@ -65,7 +67,8 @@ class Profiles:
 
 @dataclass(frozen=True)
 class ProfiledObjective(SmoothObjective):
-    base: Sample | None = None  # the sample as it was before `linearised`
+    sample: AbsorbedSample
+    base: AbsorbedSample | None = None  # the sample as it was before `linearised`
     found: Profiles = field(default_factory=Profiles)
 
     @cached_property
@@ -83,28 +86,36 @@ class ProfiledObjective(SmoothObjective):
         known = self.found.effects.get(self._key(v))
         return self._profile(v).effects if known is None else known
 
+    def own_effects(self, v: Matrix) -> Matrix:
+        return np.column_stack([self.effects_at(each) for each in v.T])
+
     def model_at(self, v: Vector) -> Quadratic:
         return self._profile(v).model
 
     def linearised(self, v: Vector, expected: bool = False) -> "ProfiledObjective":
-        profile, rows, base = self._profile(v), self.rows_at(v), self._base
+        rows = self.rows_at(v)
+        base = self._base
 
         def information(batch: Batch) -> Vector:
             return batch.weigh(rows.loss.information(rows.arguments(batch)[1]))
 
-        sweep = sweep_under(base, information) if expected else profile.sweep
-        return replace(self, sample=localised(base, sweep), base=base)
+        features = base.regressed(information) if expected else self._profile(v).features
+        return replace(self, sample=base.reweighted(features), base=base)
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
-        effects = -coefs.T @ self._profile(v).sweep.effects
+        effects = -coefs.T @ self._profile(v).features.effects
         return lambda batch: rows(batch).score * replace(rows, coefs=coefs, effects=effects).predictor(batch)
 
     def expression(self, v: Any) -> Any:
         import cvxpy as cp
 
-        predictor, count, effects = self.geometry.predictor, self._factors, cp.Variable(len(self.endless))
-        starts = [at.start for at in self.sample.absorption.sweeps.known.regression.places]
+        predictor, count, effects = (
+            self.geometry.predictor,
+            self._factors,
+            cp.Variable(len(self.infinite_effects)),
+        )
+        starts = [at.start for at in self._base.projection.regression.places]
 
         def read(batch: Batch) -> list[Matrix]:
             zeros = np.zeros(len(batch))
@@ -113,23 +124,23 @@ class ProfiledObjective(SmoothObjective):
             return [np.vstack([*vectors, batch.z.dot(predictor)])]
 
         rows = np.hstack(self._base.sum(read))
-        rows = rows[:, ~self.endless[rows[3 : 3 + count].astype(int)].any(axis=0)]
+        rows = rows[:, ~self.infinite_effects[rows[3 : 3 + count].astype(int)].any(axis=0)]
         (y, offset, weights), codes, x = rows[:3], rows[3 : 3 + count].astype(int), rows[3 + count :]
         eta = x.T @ v + offset + sum(effects[each] for each in codes)
         return (weights / self.sample.weight) @ self.loss.expression(y, eta)
 
     @cached_property
-    def endless(self) -> Vector:
+    def infinite_effects(self) -> Vector:
         """For each level: -1 if all its responses are 0, 1 if they are all 1 and are classes, and else 0."""
         weight, response, _, short = self._level_totals
         return (weight > 0) * (1 * (self.loss.classifies & (short == 0)) - (response == 0))
 
     @property
     def _factors(self) -> int:
-        return self.sample.absorption.sweeps.plan.known
+        return self.sample.projection.plan.known
 
     @property
-    def _base(self) -> Sample:
+    def _base(self) -> AbsorbedSample:
         return self.base or self.sample
 
     @cached_property
@@ -147,11 +158,11 @@ class ProfiledObjective(SmoothObjective):
     @cached_property
     def _first_effects(self) -> Vector:
         """The link of the mean response in each level of the largest factor, drawn a little towards the whole's."""
-        first = self.sample.absorption.sweeps.known.regression.places[0]
+        first = self._base.projection.regression.places[0]
         weight, response, offset, _ = self._level_totals[:, first]
         prior = weight.sum() / self.sample.count / 4
         means = (response + prior * response.sum() / weight.sum()) / (weight + prior)
-        effects = ENDLESS * self.endless
+        effects = INFINITE * self.infinite_effects
         effects[first] += np.interp(means, self.loss.mean(LINKS), LINKS) - offset / np.where(
             weight, weight, 1
         )
@@ -170,7 +181,7 @@ class ProfiledObjective(SmoothObjective):
             return last
         if effects is None and last:
             step = v - last.model.point
-            effects = last.effects - (self.geometry.predictor @ step) @ last.sweep.effects
+            effects = last.effects - (self.geometry.predictor @ step) @ last.features.effects
             near = bool((step @ last.model.curvature @ step) ** 2 < SETTLED * last.model.value**2)
         with np.errstate(all="ignore"):
             profile = None if effects is None else self._search(v, effects, near)
@@ -191,7 +202,7 @@ class ProfiledObjective(SmoothObjective):
                 if np.abs(scores[weights.totals < FLATTEST]).sum() > ROUNDING * unit:
                     return None  # a level is so far off that its loss is straight
                 step, best, base = regression.solve(scores, unit), value, effects
-                fall, step = step @ scores, step * (self.endless == 0)
+                fall, step = step @ scores, step * (self.infinite_effects == 0)
                 if whole and fall < SETTLED * unit:
                     return self._finished(v, base + np.arcsinh(step), value - fall, step, regression, *sums)
                 whole = fall < NEARLY * unit
@@ -203,7 +214,7 @@ class ProfiledObjective(SmoothObjective):
         return None
 
     def _reader(self, rows: LevelRows, whole: bool) -> Callable[[Batch], Sums]:
-        index, projection = feature_projection(self.geometry)
+        index, row_map = feature_map(self.geometry)
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):
@@ -212,7 +223,7 @@ class ProfiledObjective(SmoothObjective):
                 sums = [value.sum(), level_sums(levels, score), LevelWeights.of(levels, curvature)]
                 if whole:
                     z = batch.z.take(index)
-                    x = projection.rows(z)
+                    x = row_map.rows(z)
                     sums += [x.sums(score), x.gram(curvature), *column_sums(levels, z, curvature)]
                 return Sums(sums)
 
@@ -222,30 +233,34 @@ class ProfiledObjective(SmoothObjective):
         self, v: Vector, effects: Vector, value: float, step: Vector, regression: LevelRegression, *sums: Any
     ) -> Profile:
         (score, gram, across, squares), geometry, weight = sums, self.geometry, self.sample.weight
-        index, projection = feature_projection(geometry)
-        table, to_v = np.zeros((len(geometry.predictor), len(effects))), projection.matrix[1:]
+        index, row_map = feature_map(geometry)
+        table, to_v = np.zeros((len(geometry.predictor), len(effects))), row_map.matrix[1:]
         table[index[1:]] = slopes = regression.solve(across, squares)
-        gradient = -2 * (projection.vector(score) - across @ step @ to_v) / weight
+        gradient = -2 * (row_map.vector(score) - across @ step @ to_v) / weight
         shared = to_v.T @ (across @ slopes.T) @ to_v
-        curvature = (projection.gram(gram) - (shared + shared.T) / 2) / weight
+        curvature = (row_map.gram(gram) - (shared + shared.T) / 2) / weight
         curvature += np.diag(DAMPING * np.trace(curvature) / max(len(v), 1) * geometry.gram)
-        sweep = LevelSweep(tuple(range(self._factors)), regression, table)
-        return Profile(self.loss, effects, Quadratic(v.copy(), value / weight, gradient, curvature), sweep)
+        features = LevelFit(tuple(range(self._factors)), regression, table)
+        return Profile(self.loss, effects, Quadratic(v.copy(), value / weight, gradient, curvature), features)
 
     def _outside(self, v: Vector, effects: Vector) -> Profile:
         """Where the loss overflows or the effects do not settle: a line search turns back, and nothing is certified."""
         unknown = Quadratic(v, np.inf, np.full(len(v), np.nan), np.full((len(v), len(v)), np.nan))
-        return Profile(self.loss, effects, unknown, self.sample.absorption.sweeps.known)
+        return Profile(self.loss, effects, unknown, self._base.projection.known)
 
 
 def profiled(objective: Objective) -> Objective:
     """The objective, with the effects of its sample's known factors minimised out if they do not simply subtract."""
-    absorption = objective.sample.absorption
-    if absorption is None or absorption.sweeps.known is None or objective.loss.shifts:
+    sample = objective.sample
+    if (
+        not isinstance(sample, AbsorbedSample)
+        or not sample.projection.known
+        or sample.projection.plan.takes_response
+    ):
         return objective
-    found = ProfiledObjective(objective.loss, objective.sample, objective.geometry)
-    regression = absorption.sweeps.known.regression
-    if any(np.all(found.endless[at] | (regression.totals[at] == 0)) for at in regression.places):
+    found = ProfiledObjective(objective.loss, sample, objective.geometry)
+    regression = sample.projection.regression
+    if any(np.all(found.infinite_effects[at] | (regression.totals[at] == 0)) for at in regression.places):
         raise DataError(
             "the response varies within no level of a known factor, so there is nothing to predict."
         )

@@ -14,7 +14,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
-from eermstat.core.geometry.projection import feature_projection
+from eermstat.core.geometry.maps import feature_map
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Expansion, Loss, Squared
 from eermstat.core.objective.quadratic import Quadratic, Units
@@ -94,19 +94,31 @@ class Objective:
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
         """How far each row's prediction follows its own response, where ``root @ root.T`` is J^-1 / m."""
-        rows, hat = self.rows_at(v), self.geometry.predictor @ root
-        sweeps = self.sample.absorption.sweeps if self.sample.absorption else None
+        rows = self.rows_at(v)
+        hat = self.geometry.predictor @ root
+        projection = self.sample.projection
 
         def read(batch: Batch) -> Vector:
-            curvature, copies = rows(batch).curvature, 1 if batch.frequencies is None else batch.frequencies
-            own = batch.weigh(curvature * batch.z.lengths(hat))
-            return own + copies * sweeps.leverage(batch, curvature) if sweeps else own
+            curvature = rows(batch).curvature
+            copies = 1 if batch.frequencies is None else batch.frequencies
+            return batch.weigh(curvature * batch.z.lengths(hat)) + copies * projection.leverage(
+                batch, curvature
+            )
 
         return read
 
     def linearised(self, v: Vector, expected: bool = False) -> "Objective":
         """The same risk, on rows whose columns give its errors at v, by the ``expected`` curvature or the observed."""
         return self
+
+    def own_effects(self, v: Matrix) -> Any:
+        """The effects that the sample's projection took out, beside its columns, for the fits in the columns of v."""
+        return self.sample.projection.effects_of(self.geometry.layout.target(0.0))
+
+    @property
+    def infinite_effects(self) -> Vector | None:
+        """For each of those effects, its sign if it is infinite and otherwise 0; None where none can be."""
+        return None
 
     def coupling(self, v: Vector) -> Callable[[Batch], Matrix] | None:
         """What a row adds to x * e, in each coordinate, through the losses of other rows."""
@@ -145,21 +157,21 @@ class Objective:
 
     def model_of(self, v: Vector, rows: RowLoss) -> Quadratic:
         """The sum of the expansions that ``rows`` gives at v."""
-        index, projection = feature_projection(self.geometry)
+        index, row_map = feature_map(self.geometry)
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):
                 value, score, curvature = rows(batch)
-                x = projection.rows(batch.z.take(index))
+                x = row_map.rows(batch.z.take(index))
                 return Sums(
                     (batch.weigh(value).sum(), x.sums(batch.weigh(score)), x.gram(batch.weigh(curvature)))
                 )
 
         with np.errstate(all="ignore"):
             value, score, gram = (total / self.sample.weight for total in self.sample.sum(read))
-            curvature = projection.gram(gram)
+            curvature = row_map.gram(gram)
             curvature += np.diag(DAMPING * np.mean(np.diag(curvature)) * self.geometry.gram)
-            return Quadratic(v, float(value), -2 * projection.vector(score), curvature)
+            return Quadratic(v, float(value), -2 * row_map.vector(score), curvature)
 
     def expression(self, v: Any) -> Any:
         """The risk as a cvxpy expression in ``v``, with a term for each row."""

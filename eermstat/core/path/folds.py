@@ -7,22 +7,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.levels import spread
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.inference.bootstrap import share_of
-from eermstat.core.objective.profiled import ProfiledObjective, profiled
-from eermstat.core.objective.risks import Objective, objective_of
-from eermstat.core.objective.unabsorbed import on_plain_rows
+from eermstat.core.objective.plain_rows import on_plain_rows
 from eermstat.core.path.scoring import Scorer, Surprise
 from eermstat.core.path.separated import always_separating, unmoved
 from eermstat.core.path.stops import Stops
-from eermstat.core.path.unseen import at_training_mean, lost_directions
+from eermstat.core.path.unseen import Unseen
 from eermstat.core.solve.optimiser import Optimiser
 
 
@@ -44,7 +40,7 @@ def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) 
 def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fold]:
     """The splits that hold out each value of ``fold`` in turn."""
     sample, moments_of, count = optimiser.objective.sample, optimiser.moments.like, int(fold.max()) + 1
-    if optimiser.objective.exact is None or sample.absorption:
+    if optimiser.objective.exact is None or sample.projection.depends_on_rows:
         yield from (split(sample, fold != each, fold == each, clustered) for each in range(count))
         return
 
@@ -71,15 +67,13 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
         exists[:] = True
     else:
         stops = replace(stops, lams=stops.lams[exists])
-    objective, rows = predictable(
-        trained, rows, stops.penalty is not None and bool(stops.penalty.sizes.all())
-    )
+    rows = predictable(trained, rows, stops.penalty is not None and bool(stops.penalty.sizes.all()))
     if not rows.test.count:
         return None
     geometry = trained.geometry
     points = stops.points(trained)
     predictors = geometry.predictor_of(points.v, points.params)
-    scorer = fold_scorer(optimiser, trained, objective, rows, points.v, points.settled, predictors)
+    scorer = fold_scorer(optimiser, trained, rows, points.v, points.settled, predictors)
     if rows.moments is None:
         weight = rows.test.weight
         risks = scorer.risk(rows.test, trained_on=rows.train)
@@ -95,58 +89,38 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
 def fold_scorer(
     whole: Optimiser,
     trained: Optimiser,
-    objective: Objective,
     rows: Fold,
     v: Matrix,
     settled: Matrix,
     predictors: Matrix,
 ) -> Scorer:
-    """The training rows' fits, with effects for absorbed levels and for levels that those rows lack.
+    """The training rows' fits, with effects for the levels that those rows lack. ``rows`` is from `predictable`."""
+    loss = trained.setting.loss
+    unseen = Unseen.of(
+        whole.geometry, trained.geometry, trained.objective.sample.projection, whole.moments.like
+    )
+    train, test = rows.moments or (rows.train.plain, rows.test)
 
-    ``objective`` and ``rows`` are those of `predictable`.
-    """
-    lost = [] if rows.train.absorption else lost_directions(whole.geometry, trained.geometry)
-    lacks_levels, moments_of = any(each.size for each in lost), whole.moments.like
-
-    def completed(v: Matrix, coefs: Matrix, finite: Sample | None = None) -> tuple[Matrix, list[Matrix]]:
-        """An unseen level gets the mean over the ``finite`` training rows."""
-        coefs, guesses = on_plain_rows(objective, v, coefs)
-        if not lacks_levels:
-            return coefs, guesses
-        moments = rows.moments[1] if rows.moments else rows.test.sum(moments_of)
-        over = finite.sum(moments_of) if finite is not None and finite.count else trained.moments
-        return at_training_mean(over, moments, lost, coefs, guesses)
+    def completed(v: Matrix, coefs: Matrix, over: Sample | Moments) -> tuple[Matrix, list[Matrix]]:
+        return unseen.at_training_mean(over, test, *on_plain_rows(trained.objective, v, coefs))
 
     arbitrary = trained.geometry.predictor @ (v - settled)
-    coefs, guesses = completed(settled, predictors - arbitrary)
-    scorer = Scorer.of(trained.setting.loss, trained.geometry.origin, coefs, guesses)
+    scorer = Scorer.of(loss, trained.geometry.origin, *completed(settled, predictors - arbitrary, train))
     if not arbitrary.any():
         return scorer
-    finite = unmoved(rows.train, arbitrary, trained.setting.loss, rows.train) if lacks_levels else None
-    farther = completed(2 * v - settled, predictors + arbitrary, finite)[0]
-    return replace(scorer, coefs=completed(v, predictors, finite)[0], farther=farther)
+    if unseen.exists:  # the mean is then over the rows whose predictions are finite
+        near = on_plain_rows(trained.objective, settled, predictors - arbitrary)[0]
+        far = on_plain_rows(trained.objective, v, predictors)[0]
+        finite = unmoved(rows.train.plain, np.nan_to_num(far - near), loss, rows.train)
+        train = finite if finite.count else train
+    farther = completed(2 * v - settled, predictors + arbitrary, train)[0]
+    return replace(scorer, coefs=completed(v, predictors, train)[0], farther=farther)
 
 
-def predictable(optimiser: Optimiser, rows: Fold, slopes_bounded: bool = False) -> tuple[Objective, Fold]:
-    """The objective whose known effects are to predict the test rows, and the fold with those that it can predict.
-
-    A level that the training rows lack, or predict exactly, has no effect to go by, so its rows are left out. Where
-    absorbed levels make that most rows, as when folds keep each person together, the test rows give their own effects.
-    """
-    trained, test = optimiser.objective, rows.test
-    if not trained.sample.absorbed:
-        if (separating := always_separating(optimiser, slopes_bounded)) is None:
-            return trained, rows
-        train, test = (unmoved(each, separating, trained.loss, rows.train) for each in (rows.train, test))
-        return trained, Fold(train, test)
-    absorption = trained.sample.absorption
-    unknown = absorption.sweeps.known.regression.totals == 0
-    unknown = unknown | (trained.endless != 0) if isinstance(trained, ProfiledObjective) else unknown
-    seen = test.emphasised(partial(_seen, test.emphasis, 1.0 * unknown, absorption.sweeps.plan.known))
-    if 2 * seen.count >= test.count:
-        return trained, replace(rows, test=seen)
-    return profiled(objective_of(trained.loss, absorption.of(test), trained.geometry)), rows
-
-
-def _seen(emphasis: Any, unknown: Vector, factors: int, batch: Batch) -> Vector:
-    return emphasis(batch) * (spread(batch.levels[:factors], unknown) == 0)
+def predictable(trained: Optimiser, rows: Fold, slopes_bounded: bool = False) -> Fold:
+    """The fold without the rows of levels that the training rows predict exactly, whatever lam is."""
+    separating = always_separating(trained, slopes_bounded)
+    if separating is None:
+        return rows
+    loss = trained.setting.loss
+    return Fold(*(unmoved(each.plain, separating, loss, rows.train) for each in (rows.train, rows.test)))

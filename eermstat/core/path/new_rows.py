@@ -108,7 +108,7 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
     optimiser, sample, views = fit.optimiser, fit.optimiser.objective.sample, fit.views
     units = clusterings(sample)[0].labels if clustered else np.arange(sample.count)
     fold: Index = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
-    sweeps = sample.absorption and sample.absorption.sweeps
+    projection = sample.projection
 
     def fitted(rows: Fold) -> list[Matrix]:
         trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
@@ -129,8 +129,8 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
         for at, users in enumerate(coefs):
             held = batch.rows(which := np.flatnonzero(mine == at))
             found[..., which] = [view.dot(held, each) for view, each in zip(views, users)]
-        for user in range(len(views)) if sweeps else ():  # a row is still part of its own level's mean
-            rest = 1 - sweeps.user_leverage(user, batch)
+        for user in range(len(views)):  # a row is still part of its own level's mean
+            rest = 1 - projection.user_leverage(user, batch)
             found[user] /= np.where(rest > FULL_LEVERAGE, rest, np.inf)
         return found
 

@@ -86,7 +86,7 @@ def points_of(
         v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
 
         def figures() -> dict[str, Vector]:
-            df = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.absorbed
+            df = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.projection.rank
             return {"calibration_slope": quadratic_slopes(geometry, v), "df_effective": df}
 
         params = geometry.params(v.T)

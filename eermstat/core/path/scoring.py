@@ -13,7 +13,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.objective.losses import Loss
-from eermstat.core.objective.unabsorbed import surprises_of
+from eermstat.core.objective.plain_rows import surprises_of
 from eermstat.core.path.separated import contradicted
 
 

@@ -15,6 +15,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.losses import Loss
+from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.solve.optimiser import Optimiser
 
 UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
@@ -22,15 +23,17 @@ CONTRADICTED = 0.1  # a rise in the rows' total loss, twice as far out. One cont
 
 
 def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matrix | None:
-    """Coefficients on Z of the directions in which the weights are infinite at every lam."""
+    """Coefficients on plain rows of the directions in which the weights are infinite at every lam."""
     setting = trained.setting
-    if setting.loss.shifts or not setting.loss.smooth or trained.objective.sample.absorption:
+    if setting.loss.shifts or not setting.loss.smooth:
         return None
     owner = trained.uncalibrated
     fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
     if fit is None and trained.geometry.layout.known:
         owner, fit = trained.null, trained.null.erm
-    return None if fit is None or fit.separating is None else owner.geometry.predictor @ fit.separating
+    v, separating = (None, None) if fit is None else (fit.v, fit.separating)
+    directions = infinite_on_plain_rows(owner.objective, v, separating)
+    return directions if directions.size else None
 
 
 def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Sample:

@@ -78,7 +78,7 @@ def points_over(
         ]
         return {
             "calibration_slope": quadratic_slopes(optimiser.geometry, points.v),
-            "df_effective": np.array(df) + optimiser.objective.sample.absorbed,
+            "df_effective": np.array(df) + optimiser.objective.sample.projection.rank,
         }
 
     return replace(points, figures=figures)

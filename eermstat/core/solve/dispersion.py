@@ -45,7 +45,7 @@ def theta_source(optimiser: Optimiser) -> Optimiser:
     setting, sample = optimiser.setting, optimiser.objective.sample
     if not setting.terms:
         return optimiser
-    if sample.count - sample.absorbed < ROWS_PER_WEIGHT * len(setting.names):
+    if sample.count - sample.projection.rank < ROWS_PER_WEIGHT * len(setting.names):
         return optimiser.null if optimiser.null.geometry.size else optimiser
     return Optimiser.of(replace(setting, terms=()), sample, optimiser.moments)
 

@@ -124,13 +124,11 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
         trained = training.optimiser.on(rows.train)
         solution = trained.solve(training.form.goal(trained))
         solution.kkt.demand()
-        objective, rows = predictable(trained, rows)
+        rows = predictable(trained, rows)
         if not rows.test.count:
             continue
         parts = solution.v, trained.settled(solution), trained.predictor(solution)
-        scorer = fold_scorer(
-            training.optimiser, trained, objective, rows, *(each[..., None] for each in parts)
-        )
+        scorer = fold_scorer(training.optimiser, trained, rows, *(each[..., None] for each in parts))
         shares = replace(whole, scorer=scorer)
         found.add(rows.test, partial(_answered, shares, fold))
         found.add(rows.test, shares.anticipation)

@@ -74,13 +74,12 @@ class Influence:
         return dispersion / fit.setup.mean_weight, fit.df_effective, fit.setup.nobs - fit.df_effective
 
     def _collect(self, figures: Callable[[Matrix, Vector], Matrix], names: list[str]) -> Any:
-        absorption = self._local.objective.sample.absorption
-        batch_of = absorption.sweeps if absorption else Batch.of
-        return self._rows.collect(partial(_of_block, deletions(self._local), batch_of, figures), names)
+        residualise = self._local.objective.sample.projection.residualise
+        return self._rows.collect(partial(_of_block, deletions(self._local), residualise, figures), names)
 
 
-def _of_block(deleted: Any, batch_of: Any, figures: Any, block: Any) -> Matrix:
-    return figures(*deleted(batch_of(block))).T
+def _of_block(deleted: Any, residualise: Any, figures: Any, block: Any) -> Matrix:
+    return figures(*deleted(residualise(Batch.of(block)))).T
 
 
 def _cook(dispersion: float, df: float, spare: float, change: Matrix, rise: Vector) -> Matrix:

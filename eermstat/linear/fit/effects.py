@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from eermstat.core.data.absorption import AbsorbedSample
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.objective.profiled import ENDLESS
+from eermstat.core.objective.profiled import INFINITE
 from eermstat.formula import AbsorbedTerm, Design
 
 
@@ -43,7 +44,7 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
     family that fixes it.
     """
     sample, rows = fit.optimiser.objective.sample, fit.shown.rows
-    if sample.absorption is None or (sweeps := sample.absorption.sweeps).known is None:
+    if not isinstance(sample, AbsorbedSample) or not sample.projection.rank:
         return spread
 
     def read(batch: Batch) -> Vector:
@@ -52,16 +53,16 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
             [batch.weigh(each).sum() for each in (batch.each_weight * score**2, curvature + 0 * score)]
         )
 
-    (squares, information), regression = sample.sum(read), (sweeps.local or sweeps.known).regression
+    (squares, information), regression = sample.sum(read), sample.projection.regression
     noise = squares / information * sample.cases / (sample.cases - fit.estimated)
     if modelled and rows.loss.unit_dispersion:
         noise = 1 / fit.optimiser.setting.mean_weight
-    totals = np.where(regression.totals > np.exp(-ENDLESS / 2), regression.totals, np.nan)
+    totals = np.where(regression.totals > np.exp(-INFINITE / 2), regression.totals, np.nan)
     own = np.zeros((len(spread) + len(totals), len(regression.places)))
     for factor, at in enumerate(regression.places):
         repeated = bool(factor) / regression.weight  # the constant, which the first factor has already
         own[len(spread) :][at, factor] = np.sqrt(noise * np.maximum(1 / totals[at] - repeated, 0))
-    return np.hstack([sweeps.unabsorbed(spread, local=True), own])
+    return np.hstack([sample.projection.moves(spread), own])
 
 
 def _by_term(design: Design, coefs: Vector) -> Iterator[tuple[AbsorbedTerm, Vector]]:

@@ -14,9 +14,8 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.objective.penalties import Lasso
-from eermstat.core.objective.profiled import ProfiledObjective
+from eermstat.core.objective.plain_rows import infinite_on_plain_rows, on_plain_rows
 from eermstat.core.objective.risks import RowLoss
-from eermstat.core.objective.unabsorbed import on_plain_rows
 from eermstat.core.path.new_rows import NewRowEntropy, new_row_entropies
 from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
@@ -40,7 +39,7 @@ from eermstat.linear.fit.record import (
     UserFigures,
     unknown_cov,
 )
-from eermstat.linear.fit.separated import infinite_directions, separated_in
+from eermstat.linear.fit.separated import separated_in
 from eermstat.linear.fit.shifts import payer
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
@@ -98,9 +97,8 @@ class LiveFit(Fit):
         if response is None:
             return lambda batch: np.full((1, len(batch)), np.nan)
         leverage = objective.leverage(self._solution.v, root_of(response / objective.sample.weight))
-        absorption = objective.sample.absorption
-        absorbed = absorption.sweeps if absorption else Batch.of
-        return lambda batch: leverage(absorbed(batch))[None]
+        projection = objective.sample.projection
+        return lambda batch: leverage(projection.residualise(batch))[None]
 
     @cached_property
     def by_row(self) -> RowFigures | None:
@@ -135,27 +133,27 @@ class LiveFit(Fit):
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
             df_resid=rows.cases
-            - self._optimiser.objective.sample.absorbed
+            - self._optimiser.objective.sample.projection.rank
             - (bread.size if isinstance(bread, Bread) else int(np.sum(~geometry.aliased))),
             response_moments=self._response_moments(),
         )
 
     def _response_moments(self) -> tuple[float, float]:
-        geometry, at = self._geometry, self._design.response.column
-        if absorption := self._optimiser.objective.sample.absorption:
-            centre, mean = self._design.centre[at], absorption.means[at]
-            return float(centre + mean), float(np.sqrt(absorption.squares[at] + centre * (centre + 2 * mean)))
-        response = geometry.factor @ geometry.layout.plain(at)
-        return float(geometry.constant @ response), float(np.linalg.norm(response))
+        projection = self._optimiser.objective.sample.projection
+        factor = self._geometry.factor
+        at = self._design.response.column
+        centre = self._design.centre[at]
+        mean = projection.plain_means(self._geometry.constant @ factor)[at]
+        square = projection.plain_squares(np.einsum("ij,ij->j", factor, factor))[at]
+        return float(centre + mean), float(np.sqrt(max(square + centre * (centre + 2 * mean), 0)))
 
     @cached_property
     def point(self) -> Point:
         geometry, solution = self._geometry, self._solution
         objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
-        absorption = objective.sample.absorption
         predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
-        signs = objective.endless.astype(np.int8) if isinstance(objective, ProfiledObjective) else None
-        infinite = self._on_plain_rows(geometry.predictor @ self._local.estimate.infinite)
+        signs = objective.infinite_effects
+        infinite = infinite_on_plain_rows(objective, solution.v, solution.separating)
         return Point(
             params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
             lam=solution.lam,
@@ -167,14 +165,10 @@ class LiveFit(Fit):
             guesses=np.concatenate(guesses, axis=-1),
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant),
-            infinite=infinite_directions(predictor[..., 0], infinite, signs),
-            means=absorption.means if absorption else geometry.constant @ geometry.factor,
-            infinite_levels=signs,
+            infinite=infinite.reshape(len(predictor), predictor[0].size, infinite.shape[-1]),
+            means=objective.sample.projection.plain_means(geometry.constant @ geometry.factor),
+            infinite_levels=None if signs is None else signs.astype(np.int8),
         )
-
-    def _on_plain_rows(self, directions: Matrix) -> Matrix:
-        absorption = self._optimiser.objective.sample.absorption
-        return absorption.sweeps.unabsorbed(directions) if absorption and directions.size else directions
 
     @cached_property
     def kkt(self) -> KKT:

@@ -19,11 +19,11 @@ def design_of(design: Design, rows: Rows) -> pd.DataFrame:
 
 def residuals_of(design: Design, rows: Rows, optimiser: Optimiser) -> list[pd.DataFrame]:
     x, found = _columns(design, optimiser.geometry.layout.centre), []
-    absorption = optimiser.objective.sample.absorption
+    projection = optimiser.objective.sample.projection
     for at, user in enumerate(optimiser.geometry.signals):
         span = user.span
         guess = span.in_design(span.coefs @ (span.basis.T @ (user.factor @ x)), len(x))
-        coefs = absorption.sweeps.surprises(at, x - guess) if absorption else x - guess
+        coefs = projection.surprises(at, x - guess)
         found.append(_table(design, rows, coefs, at).dropna())
     return found
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
@@ -25,23 +25,6 @@ def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Sol
     return Separated(
         int(mask.sum()), list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
     )
-
-
-def infinite_directions(predictor: Matrix, directions: Matrix, levels: Vector | None) -> Matrix:
-    """The directions in which a ``predictor`` is infinite, by column, output and direction.
-
-    ``directions`` are those of the weights. ``levels`` has the sign of each absorbed level's effect if it is infinite;
-    those levels are the predictor's last columns.
-    """
-    outputs = predictor[0].size
-    found = np.zeros((len(predictor), outputs, directions.shape[-1]))
-    found[: len(directions)] = np.nan_to_num(directions).reshape(len(directions), *found.shape[1:])
-    if levels is None or not levels.any():
-        return found
-    of_levels = np.zeros((len(predictor), outputs, 2))
-    start = len(predictor) - len(levels)
-    of_levels[start:, 0] = np.transpose([levels > 0, levels < 0])
-    return np.concatenate([found, of_levels], axis=-1)
 
 
 def _levels(design: Design, rows: Rows, mask: Vector) -> Iterator[str]:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from eermstat.core.data.absorption import AbsorptionPlan, absorb
+from eermstat.core.data.absorption import AbsorbedSample, AbsorptionPlan, absorb
 from eermstat.core.data.sample import Nesting, Sample
-from eermstat.core.geometry.canonical import AbsorbedColumns, Layout
+from eermstat.core.geometry.canonical import Layout, UserEffects
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.formula import Design, Rows
@@ -45,7 +45,7 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
         centre=design.centre,
         response=design.response.column,
         offset=design.offset,
-        shifts=shifts,
+        takes_response=shifts,
         lazy=rows.lazy,
     )
     return absorb(sample, plan)
@@ -53,16 +53,17 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
 
 def absorbed_layout(layout: Layout, sample: Sample) -> Layout:
     """With known factors absorbed, every column has a mean of zero and no centre."""
-    if (absorption := sample.absorption) is None:
+    if not isinstance(sample, AbsorbedSample):
         return layout
-    plan = absorption.sweeps.plan
-    sizes = np.abs(layout.centre) + ROUNDINGS * np.sqrt(absorption.squares)
-    swept = AbsorbedColumns(
-        sizes * (np.arange(len(sizes)) > 0), absorption.user_ranks, [bool(own) for own in plan.signals]
-    )
+    projection = sample.projection
+    plan = projection.plan
+    sizes = np.abs(layout.centre) + ROUNDINGS * np.sqrt(projection.squares)
+    sizes[0] = 0.0
+    effects = [UserEffects(*projection.user_ranks(user), bool(own)) for user, own in enumerate(plan.signals)]
+    layout = replace(layout, sizes=sizes, effects=effects)
     if not plan.known:
-        return replace(layout, swept=swept)
-    return replace(layout, centre=0 * layout.centre, swept=swept, own_views=not plan.shifts)
+        return layout
+    return replace(layout, centre=0 * layout.centre, own_views=not plan.takes_response)
 
 
 def _nesting(design: Design, rows: Rows) -> Nesting:

@@ -12,7 +12,7 @@ from scipy.special import expit, ndtr
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.unabsorbed import surprises_of
+from eermstat.core.objective.plain_rows import surprises_of
 from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.linear.fit.prediction import predictions

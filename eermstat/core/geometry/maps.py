@@ -16,8 +16,8 @@ ILL_CONDITIONED = 1e3  # above this amplification, the quick way would lose six 
 
 
 @dataclass(frozen=True)
-class Projection:
-    """Take sums of `rows`, and finish them with `vector` or `gram`."""
+class RowMap:
+    """A linear map of rows. Take sums of `rows`, and finish them with `vector` or `gram`."""
 
     matrix: Matrix
     by_row: bool
@@ -40,8 +40,8 @@ def with_constant(columns: Index) -> Index:
     return np.array(sorted({0, *columns.tolist()}))
 
 
-def feature_projection(geometry: Geometry) -> tuple[Index, Projection]:
-    """The features' columns of Z, and their projection to canonical coordinates."""
+def feature_map(geometry: Geometry) -> tuple[Index, RowMap]:
+    """The features' columns of Z, and their map to canonical coordinates."""
     index = with_constant(geometry.layout.features)
     by_row = geometry.images is not None or geometry.amplification > ILL_CONDITIONED
-    return index, Projection(geometry.predictor[index], by_row)
+    return index, RowMap(geometry.predictor[index], by_row)

@@ -1,0 +1,135 @@
+"""`Batch`: some rows of a sample, with everything that a pass over them may need."""
+
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.columns import Columns, Index, Indicator, Vector
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows: the design's centred columns, and the plain response, offset, weights and cluster codes.
+
+    Where some user did not rate every row of the sample, ``rated`` has an entry for each user: the mask of the rows
+    that they rated, or None for a user who rated all.
+
+    With an ``exposure``, every mean is over its units: a row's loss counts once, but the row adds its exposure to the
+    total weight, and has that much say in a conditional variance.
+
+    ``levels`` are the factors that a `Projection` is to take out. Once it has, ``seen`` has each user's own columns, or
+    None for a user who sees ``z``.
+    """
+
+    z: Columns
+    response: Vector
+    offset: Vector | None
+    weights: Vector | None
+    groups: Index | None
+    start: int
+    chosen: Index | None = None  # of the block's rows, those that the batch holds, if not all
+    rated: tuple[Vector | None, ...] = ()
+    frequencies: Vector | None = None  # how many cases each row stands for; its weight is that of them all
+    exposure: Vector | None = None
+    levels: tuple[Indicator, ...] = ()
+    seen: tuple[Columns | None, ...] = ()
+    original: Columns | None = None  # ``z`` before a projection was reweighted for a family's errors
+
+    @classmethod
+    def of(cls, block: Any) -> "Batch":
+        """The batch for a block of `eermstat.formula`, which has the same fields."""
+        if isinstance(block, Batch):
+            return block
+        z = Columns(block.dense, tuple(Indicator(*part) for part in block.indicators))
+        return cls(
+            z,
+            block.response,
+            block.offset,
+            block.weights,
+            block.groups,
+            block.start,
+            rated=block.rated,
+            frequencies=block.frequencies,
+            exposure=block.exposure,
+            levels=tuple(Indicator(*part) for part in block.levels),
+        )
+
+    def __len__(self) -> int:
+        return self.z.dense.shape[1]
+
+    def weigh(self, values: Vector) -> Vector:
+        return values if self.weights is None else values * self.weights
+
+    def units(self) -> Any:
+        """Each row's exposure; or the number 1."""
+        return 1.0 if self.exposure is None else self.exposure
+
+    @property
+    def unit_weights(self) -> Vector | None:
+        """What each row adds to the sample's weight, where None stands for ones."""
+        return self.weights if self.exposure is None else self.weigh(self.exposure)
+
+    @property
+    def cases(self) -> int:
+        return len(self) if self.frequencies is None else int(self.frequencies.sum())
+
+    @property
+    def each_weight(self) -> Any:
+        """The weight of one of the cases that a row stands for."""
+        return self.weigh(1.0 if self.frequencies is None else 1 / self.frequencies)  # type: ignore[arg-type]
+
+    @property
+    def positions(self) -> Index:
+        """Of the batch's rows, among those of the sample."""
+        return self.start + (np.arange(len(self)) if self.chosen is None else self.chosen)
+
+    def own(self, values: Vector) -> Vector:
+        """This batch's share of a vector that has one value for each row of the sample."""
+        return values[self.start :][slice(len(self)) if self.chosen is None else self.chosen]
+
+    def rows(self, which: Index) -> "Batch":
+        def some(values: Any) -> Any:
+            return values if values is None else values[which]
+
+        vectors = ("response", "offset", "weights", "groups", "frequencies", "exposure")
+        return replace(
+            self,
+            z=self.z.rows(which),
+            chosen=which if self.chosen is None else self.chosen[which],
+            rated=tuple(map(some, self.rated)),
+            levels=tuple(part._replace(codes=part.codes[which]) for part in self.levels),
+            seen=tuple(z and z.rows(which) for z in self.seen),
+            original=self.original and self.original.rows(which),
+            **{name: some(getattr(self, name)) for name in vectors},
+        )
+
+    def rated_by(self, user: int) -> Vector | None:
+        return self.rated[user] if self.rated else None
+
+    def columns_of(self, user: int) -> Columns:
+        """The columns that a user sees. In plain rows, the ``levels`` follow them."""
+        if self.seen:
+            return self.seen[user] or self.z
+        return Columns(self.z.dense, self.levels) if self.levels else self.z
+
+    def users_apart(self) -> list[bool]:
+        """For each user, whether they have rows or columns of their own; empty if that cannot be."""
+        return [rated is not None or z is not None for rated, z in zip_longest(self.rated, self.seen)]
+
+    def seen_by(self, user: int) -> "Batch":
+        """The rows that make one user's conditional variance."""
+        rated, rows = (
+            self.rated_by(user),
+            replace(
+                self,
+                z=self.columns_of(user),
+                rated=(),
+                seen=(),
+                original=None,
+                weights=self.unit_weights,
+                exposure=None,
+            ),
+        )
+        return rows if rated is None else rows.rows(np.flatnonzero(rated))
