@@ -25,7 +25,7 @@ ORDER = {
     "eermstat.core.solve": "conic separable kinked following",
     "eermstat.formula": "parse table library evaluate design",
     "eermstat.report": "formats plots pages",
-    "eermstat.rules": "language logic blackbox causal search local summary questions audit",
+    "eermstat.rules": "language logic blackbox spaces causal search local summary questions audit",
     "eermstat.rules.language": "conditions",
     "eermstat.linear": "responses options fit analysis present",
     "eermstat.trees": "growth",

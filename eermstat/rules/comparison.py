@@ -1,5 +1,6 @@
 """Where two black boxes differ, and which way, as a summary."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,11 +10,13 @@ import pandas as pd
 from eermstat.inputs.arguments import Seed
 from eermstat.inputs.levels import plain_level
 from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
-from eermstat.rules.blackbox.labelling import Labelling, Material, Reading, query_space, run_seed, space_of
+from eermstat.rules.blackbox.labelling import Labelling, Material, Reading, run_seed
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Ints, to_numbers
 from eermstat.rules.language.tasks import CLASSIFICATION, ClassWeight, choose_task
 from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.spaces.image_reader import Embed
+from eermstat.rules.spaces.kinds import people_in, query_space, space_of
 from eermstat.rules.summary.changes import SAME
 from eermstat.rules.summary.composition import compose
 from eermstat.rules.summary.options import SummaryOptions
@@ -106,6 +109,9 @@ def compare(
     data: Any,
     max_rules: int | None = None,
     *,
+    kind: str | None = None,
+    embed: Embed | None = None,
+    channels: Sequence[str] | None = None,
     threshold: float | tuple[float | None, float | None] | None = None,
     task: str | None = None,
     class_weight: ClassWeight = None,
@@ -125,9 +131,9 @@ def compare(
     ----------
     old, new : callables or models
         Each as for `Explainer`.
-    data : DataFrame, or a sequence of texts
+    data : DataFrame, or a sequence of texts or objects
     threshold : float, or a pair of them for ``old`` and ``new``, optional
-    max_rules, task, class_weight, max_conditions, groups, holdout, random_state, progress
+    kind, embed, channels, max_rules, task, class_weight, max_conditions, groups, holdout, random_state, progress
         As for `Explainer` and `Explainer.summarize`.
 
     Examples
@@ -136,16 +142,18 @@ def compare(
     >>> compare(lambda rows: rows["age"] < 25, lambda rows: rows["age"] < 30, people).rules
     [<Rule age >= 25 and age < 30 -> "False to True">]
     """
-    space, seed = query_space(space_of(data)), run_seed(random_state)
-    like = data if space.reader is None else None
+    space = query_space(space_of(data, kind, groups, embed=embed, channels=channels))
+    seed = run_seed(random_state)
     cuts: Any = (
         threshold if isinstance(threshold, tuple | list) and len(threshold) == 2 else (threshold, threshold)
     )
-    boxes = [BlackBox(model, like, cut) for model, cut in zip((old, new), cuts)]
+    boxes = [BlackBox(model, data, cut, space.reader) for model, cut in zip((old, new), cuts)]
     numeric = any(choose_task(box.ask(space, space.rows[:PROBED]), task).numeric for box in boxes)
     difference = Difference(boxes[0], boxes[1], numeric)
     asked = BlackBox(difference if numeric else difference.numbered)
-    reading = Reading("regression" if numeric else "classification", holdout=holdout, groups=groups)
+    reading = Reading(
+        "regression" if numeric else "classification", holdout=holdout, groups=people_in(space, groups)
+    )
     material = Labelling(asked, space, reading, None, seed, progress).material()
     material = material if numeric else _of_changes(material, difference)
     options = SummaryOptions.of(material.pool, max_rules, max_conditions, class_weight=class_weight)

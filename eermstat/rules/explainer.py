@@ -13,9 +13,8 @@ from eermstat.inputs.arguments import Seed, choice, number, share, whole_number
 from eermstat.inputs.levels import Level
 from eermstat.progress import track
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError
-from eermstat.rules.blackbox.concept_space import Concepts, Remove
 from eermstat.rules.blackbox.derived import Compute
-from eermstat.rules.blackbox.labelling import Labelling, Reading, query_space, recorded, run_seed, space_of
+from eermstat.rules.blackbox.labelling import Labelling, Reading, recorded, run_seed
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.language.cells import read_table
 from eermstat.rules.local.batch import ExplainOptions, RowExplainer, moves_in
@@ -24,6 +23,9 @@ from eermstat.rules.local.moves import Freedom
 from eermstat.rules.local.reasons import Reasons
 from eermstat.rules.local.target import Target
 from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.spaces.concepts import Concepts, Remove
+from eermstat.rules.spaces.image_reader import Embed
+from eermstat.rules.spaces.kinds import people_in, query_space, space_of
 from eermstat.rules.summary.composition import compose
 from eermstat.rules.summary.options import ClassWeight, Rules, SummaryOptions
 
@@ -43,14 +45,18 @@ class Explainer:
     Parameters
     ----------
     black_box : callable, or an object with ``predict``
-        Takes a frame like ``data`` (or a list of texts or objects), and gives one decision for each row.
+        Takes a batch in the form of ``data``, and gives one decision for each row, text or object.
     data : DataFrame, or a sequence of texts or objects
         Features only.
+    kind : {"table", "text", "events", "series", "images"}, optional
+        Needed for arrays of series (rows by steps, or by steps by channels) and of images, and for a long table of
+        events. Texts, and lists of labels or of (time, label), are recognised.
     threshold : float, optional
         The decision is whether the model's score reaches this: its ``predict_proba``, or what a scoring function
         or a native booster gives. The outcomes are a classifier's own two classes, or else False and True.
     groups : column name or a label for each row, optional
-        Rows with one label, such as those of one person, stay on one side of the hold-out.
+        Rows with one label, such as those of one person, stay on one side of the hold-out. In a long table of
+        events, the column that says whose history each row is.
     task : {"classification", "ordinal", "regression"}, optional
         By default: ordinal for an ordered category, regression for numbers with many values.
     order : sequence, optional
@@ -59,7 +65,11 @@ class Explainer:
         Also try conditions on sums of columns, such as ``checking + savings < 200``.
     concepts, remove : callable, optional
         For raw objects: ``concepts(obj)`` names what an object holds, and ``remove(obj, names)`` gives a
-        copy without those concepts. Texts need neither.
+        copy without those concepts. The built-in kinds need neither.
+    embed : callable, optional
+        For images: gives a vector for each of a batch. Patches are then also learned by their vectors.
+    channels : sequence of str, optional
+        For an array of series: the names of its channels.
     derived : mapping of columns to functions, optional
         Columns that are computed from others, as ``{"ltv": lambda d: d.amount / d.price}``.
     feasible : callable, optional
@@ -68,7 +78,8 @@ class Explainer:
         Also learn such `relations` from the data. Queries and advice keep to them.
     max_queries : int, optional
         A cap on all the rows that are put to the black box. The pool takes about half at once. The first summary
-        takes what is then left, but for a tenth of the cap, which stays for explanations.
+        takes what is then left, but for a tenth of the cap, which stays for explanations. Without a cap, the
+        pool of texts, series or images takes 10,000 queries, and that of events 20,000.
     holdout : float
         The share of the rows that is kept from every search, to measure fidelity and test the rules.
     random_state : int, Generator or None
@@ -93,6 +104,7 @@ class Explainer:
         black_box: Any,
         data: Any,
         *,
+        kind: str | None = None,
         threshold: float | None = None,
         groups: Any = None,
         task: str | None = None,
@@ -100,6 +112,8 @@ class Explainer:
         linear: bool = False,
         concepts: Concepts | None = None,
         remove: Remove | None = None,
+        embed: Embed | None = None,
+        channels: Sequence[str] | None = None,
         derived: Mapping[str, Compute] | None = None,
         feasible: Compute | None = None,
         learn_relations: bool = True,
@@ -111,10 +125,11 @@ class Explainer:
         self.progress = progress
         self.max_queries = None if max_queries is None else whole_number("max_queries", max_queries, 20)
         self._seed = run_seed(random_state)
-        space = query_space(space_of(data, concepts, remove), derived, feasible, learn_relations)
-        self.black_box = BlackBox(black_box, data if space.reader is None else None, threshold)
+        space = space_of(data, kind, groups, concepts=concepts, remove=remove, embed=embed, channels=channels)
+        space = query_space(space, derived, feasible, learn_relations)
+        self.black_box = BlackBox(black_box, data, threshold, space.reader)
         self.black_box.derived = space.derived if isinstance(space, PossibleSpace) else None
-        reading = Reading(task, order, linear, holdout, groups)
+        reading = Reading(task, order, linear, holdout, people_in(space, groups))
         self._labelling = Labelling(self.black_box, space, reading, self.max_queries, self._seed, progress)
         self._records, self._pool = self._labelling.records, self._labelling.pool
         self.task = self._pool.scale.task
@@ -137,9 +152,11 @@ class Explainer:
 
         The options are those of `explain_all`.
         """
-        rows = read_table(row) if self._pool.space.reader is None else [row]
-        if len(rows) != 1:
-            raise EERMError(f"explain takes one row, but got {len(rows)}; use explain_all for several.")
+        reader = self._pool.space.reader
+        rows = read_table(row) if reader is None else reader.several(row)
+        n_rows = len(rows if reader is None else reader.listed(rows)[0])
+        if n_rows != 1:
+            raise EERMError(f"explain takes one row, but got {n_rows}; use explain_all for several.")
         return self.explain_all(rows, **options)[0]
 
     def explain_all(
@@ -316,11 +333,14 @@ def summarize(
     decisions: Any,
     max_rules: int | None = None,
     *,
+    kind: str | None = None,
     groups: Any = None,
     task: str | None = None,
     order: Sequence[Level] | None = None,
     linear: bool = False,
     concepts: Concepts | None = None,
+    embed: Embed | None = None,
+    channels: Sequence[str] | None = None,
     max_conditions: int = 8,
     combine: str | None = None,
     class_weight: ClassWeight = None,
@@ -342,8 +362,10 @@ def summarize(
     >>> summarize(people, np.where(people["age"] < 25, "refuse", "grant")).rules
     [<Rule age < 25 -> refuse>]
     """
-    seed, reading = run_seed(random_state), Reading(task, order, linear, holdout, groups)
-    material = recorded(space_of(data, concepts), decisions, reading, np.random.default_rng(seed))
+    seed = run_seed(random_state)
+    space = space_of(data, kind, groups, concepts=concepts, embed=embed, channels=channels)
+    reading = Reading(task, order, linear, holdout, people_in(space, groups))
+    material = recorded(space, decisions, reading, np.random.default_rng(seed))
     options = SummaryOptions.of(
         material.pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
     )

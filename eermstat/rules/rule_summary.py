@@ -14,7 +14,6 @@ from eermstat.inputs.levels import Level
 from eermstat.report import Summary
 from eermstat.rules.audit.audit import AuditOptions, audit
 from eermstat.rules.audit.result import Audit
-from eermstat.rules.blackbox.concept_space import Concepts
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Mask
 from eermstat.rules.language.decisions import as_decisions
@@ -24,6 +23,8 @@ from eermstat.rules.questions.drivers import drivers
 from eermstat.rules.questions.effects import effects
 from eermstat.rules.questions.why import why
 from eermstat.rules.rule import Names, Rule, as_rule
+from eermstat.rules.spaces.concepts import Concepts
+from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.estimator import FittedRules
 from eermstat.rules.summary.folding import fold
@@ -166,6 +167,10 @@ class RuleSummary(FittedRules):
         if self.dendrogram is None or not self.dendrogram.rules:
             raise EERMError("this summary merged no rules, so it has no dendrogram.")
         return self.dendrogram.plot(ax)
+
+    def plot_patch(self, number: int | None = None, ax: Any = None) -> Any:
+        """Draw a patch of a summary of images, by default its first: outlined in pictures, and painted out."""
+        return display.plot_patch(self, number, ax)
 
     def report(self, file: str | Path, *, decision: str | None = None, model: str | None = None) -> Path:
         """Write one self-contained HTML page for a reader who does not code, and return its path.
@@ -352,14 +357,16 @@ class RuleSummary(FittedRules):
         return f"<RuleSummary: {len(self)} rules, default {self.default!r}{held_out * bool(self.n_held_out)}>"
 
 
-def from_json(text: str | bytes, concepts: Concepts | None = None) -> RuleSummary:
+def from_json(
+    text: str | bytes, concepts: Concepts | None = None, *, embed: Embed | None = None
+) -> RuleSummary:
     """Restore a summary from `RuleSummary.to_json`. Nothing in the text is evaluated.
 
-    A summary over raw objects needs its ``concepts`` function again, since no code is stored.
+    A summary over raw objects needs its ``concepts`` or ``embed`` function again, since no code is stored.
 
     Examples
     --------
     >>> from_json(RuleSummary(["age < 25 -> High"], default="Low").to_json()).rules
     [<Rule age < 25 -> High>]
     """
-    return RuleSummary(**vars(json_format.read(text, concepts)))
+    return RuleSummary(**vars(json_format.read(text, concepts, embed)))

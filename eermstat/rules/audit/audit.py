@@ -300,7 +300,7 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     )
     widest = gaps.sort_values(["narrow", "p_value"], kind="stable").drop_duplicates(["group", "outcome"])
     open_to = select(evidence.inputs, auditor.inputs_but(guarded, auditor.legitimate))
-    search = ProxySearch(open_to, auditor.experiment, summary.reader is not None, auditor.rng)
+    search = ProxySearch(open_to, auditor.experiment, summary.reader, auditor.rng)
     unequal = [cases[i] for i in widest.index]
     indirect, shares = _proxy_tables(unequal, search, alpha, options.progress)
     from_records = unequal if evidence.ask is None and summary.reader is None else []

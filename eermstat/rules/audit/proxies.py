@@ -13,6 +13,7 @@ import numpy as np
 
 from eermstat.rules.audit.comparison import Gap, TwoSamples, crossed, residual
 from eermstat.rules.blackbox.candidates import split_gains, totals
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.causal.arguments import names
 from eermstat.rules.causal.intervention import SAMPLES, Experiment, sign_test
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
@@ -61,14 +62,14 @@ def _residual(marked: Mask, strata: Ints) -> Floats:
 
 
 def _suspects(
-    cells: Cells, members: Mask, agrees: Mask, strata: Ints, concepts: bool, in_turn: bool
+    cells: Cells, members: Mask, agrees: Mask, strata: Ints, reader: Reader | None, in_turn: bool
 ) -> Iterator[Condition]:
     """The conditions that go most with both membership and the outcome, one for each column.
 
     With ``in_turn`` each must add to those before it, so that a column is not blamed for its company.
     """
     target = _residual(agrees, strata)
-    conditions = [*candidates(cells, target, concepts), *(() if concepts else _level_sets(cells, target))]
+    conditions = [*candidates(cells, target, reader), *(() if reader else _level_sets(cells, target))]
     covers = {condition: np.flatnonzero(condition.holds(cells)) for condition in conditions}
     for _ in range(MAX_PROXIES):
         group = _residual(members, strata)
@@ -84,18 +85,18 @@ def _suspects(
             return
         yield best
         covers = {
-            c: rows for c, rows in covers.items() if (c != best if concepts else c.columns != best.columns)
+            c: rows for c, rows in covers.items() if (c != best if reader else c.columns != best.columns)
         }
         strata = crossed(strata, best.holds(cells)) if in_turn else strata
 
 
 @dataclass(frozen=True)
 class ProxySearch:
-    """The search among the columns that are ``open_to`` suspicion, which for texts or objects hold ``concepts``."""
+    """The search among the columns that are ``open_to`` suspicion, which for texts or objects have a ``reader``."""
 
     open_to: Cells
     experiment: Experiment
-    concepts: bool
+    reader: Reader | None
     rng: np.random.Generator
 
     def proxies(self, comparison: TwoSamples, outcome: Outcome, within: Mask) -> Iterator[Proxy]:
@@ -120,7 +121,7 @@ class ProxySearch:
         worse = agrees if gap > 0 else ~agrees
         searched = Cells(self.open_to.frame.iloc[search])
         for proxy in _suspects(
-            searched, members[search], worse[search], strata[search], self.concepts, records
+            searched, members[search], worse[search], strata[search], self.reader, records
         ):
             meets = proxy.holds(self.open_to)
             tie = TwoSamples(members, meets, strata, people)[test].gap()
@@ -162,6 +163,6 @@ class ProxySearch:
         strata = part.strata
         for proxy in proxies:
             strata = crossed(strata, proxy.holds(cells))
-        taken = set() if self.concepts else {proxy.columns for proxy in proxies}
-        found = _suspects(cells, part.marked, better, strata, self.concepts, in_turn=True)
+        taken = set() if self.reader else {proxy.columns for proxy in proxies}
+        found = _suspects(cells, part.marked, better, strata, self.reader, in_turn=True)
         return list(islice((one for one in found if one.columns not in taken), MAX_OFFSETS))

@@ -1,6 +1,7 @@
 """The black box: asked in blocks, with its answers checked and counted, and its outcomes numbered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -21,6 +22,8 @@ from eermstat.rules.blackbox.declarations import (
     last_step,
 )
 from eermstat.rules.blackbox.derived import Derived
+from eermstat.rules.blackbox.memory import Memory
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Floats, Ints, is_sparse, to_numbers
 from eermstat.rules.language.decisions import as_decisions, ranks
@@ -78,15 +81,21 @@ class BlackBox:
     It is asked in the form of ``like``, the user's table, with the columns in the order that the model declares.
     With a ``threshold``, or a cut-off of the model's own, the decision is whether the model's score reaches it:
     a classifier's positive class, or else True.
+
+    With a ``reader``, the inputs are lists of its objects. Models of those are slow, so none is asked about twice.
     """
 
-    def __init__(self, model: Any, like: Any = None, threshold: float | None = None) -> None:
+    def __init__(
+        self, model: Any, like: Any = None, threshold: float | None = None, reader: Reader | None = None
+    ) -> None:
         self.name = _name_of(model)
         self.model = as_estimator(model)
         self.classes = declared_classes(self.model)
         self.queries = 0
         self.derived: list[Derived] | None = None  # the columns that an explainer recomputes in every query
-        self._form = _form_of(like)
+        self._form = _form_of(like) if reader is None else None
+        self._reader = reader
+        self._memories: dict[str, Memory] = {}  # for each method of the model
         self._columns = declared_columns(model)
         self._score = declared_score(self.model)
         self.threshold = self._score.cut_off if threshold is None else number("threshold", threshold)
@@ -100,13 +109,38 @@ class BlackBox:
 
     def query(self, method: Callable[[Any], Any], inputs: Any) -> Any:
         """What a ``method`` of the model answers, with the inputs counted and its errors explained."""
-        self.queries += len(inputs)
-        given = _in_declared_order(inputs, self._columns) if self._form is None else self._form(inputs)
+        reader = self._reader
+        if reader is None:
+            given = _in_declared_order(inputs, self._columns) if self._form is None else self._form(inputs)
+            return self._put(method, given, len(inputs))
+
+        def ask(new: Ints) -> pd.Series | pd.DataFrame:
+            answer = self._put(method, reader.batch([inputs[place] for place in new]), len(new))
+            if _width(answer) > 1 and len(answer) == len(new):
+                return pd.DataFrame(np.asarray(to_pandas(answer)))
+            return as_decisions(answer, pd.RangeIndex(len(new)), "the black box's answer")
+
+        memory = self._memories.setdefault(getattr(method, "__name__", ""), Memory())
+        answers = memory.recall(reader.fingerprints(inputs), ask)
+        return answers.to_numpy() if isinstance(answers, pd.DataFrame) else answers
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """Within this, what the model has answered before is put to it again."""
+        memories = self._memories
+        self._memories = {}
+        try:
+            yield
+        finally:
+            self._memories = memories
+
+    def _put(self, method: Callable[[Any], Any], given: Any, n_inputs: int) -> Any:
+        self.queries += n_inputs
         try:
             return method(given)
         except Exception as error:
             raise BlackBoxError(
-                f"the black box raised {type(error).__name__} on a batch of {len(inputs)} inputs: {error}. "
+                f"the black box raised {type(error).__name__} on a batch of {n_inputs} inputs: {error}. "
                 "It must take a batch shaped like the data, in which values from different rows are combined."
             ) from error
 

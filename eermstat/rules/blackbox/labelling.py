@@ -1,26 +1,21 @@
 """From data and a black box to what searches work on: labelled records, and a pool of perturbed copies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, generator
 from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
-from eermstat.rules.blackbox.concept_space import Concepts, ConceptSpace, Remove
-from eermstat.rules.blackbox.derived import Compute
 from eermstat.rules.blackbox.memory import Memory
 from eermstat.rules.blackbox.people import people_of
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Space
-from eermstat.rules.blackbox.table_space import TableSpace
-from eermstat.rules.language.cells import Cells, Ints, are_texts, to_numbers
+from eermstat.rules.language.cells import Cells, Ints, to_numbers
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.tasks import choose_task
 
@@ -30,31 +25,9 @@ REAL_ROWS = 50_000  # the most real rows in a pool with copies; of records alone
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 SMALLEST_POOL = 15_000
 OBSERVATIONS = (10_000, 20_000)  # for BIC, a pool counts as five times its real rows, within this range
-DRAWS = 5  # of copies in a round: a copy that was asked before costs nothing, so another takes its turn
+DRAWS = 5  # of copies: a copy that was asked before costs nothing, so another takes its turn
 ASKED_TWICE = 200
 SAME_NUMBER = 1e-4  # of the answers' size: single precision differs by less from one batch to another
-
-
-def space_of(data: Any, concepts: Concepts | None = None, remove: Remove | None = None) -> Space:
-    """The space of a table, or that of texts or objects."""
-    objects = concepts is not None or isinstance(data, list | tuple | pd.Series) or are_texts(data)
-    return ConceptSpace(data, concepts, remove) if objects else TableSpace(data)
-
-
-def query_space(
-    space: Space,
-    derived: Mapping[str, Compute] | None = None,
-    feasible: Compute | None = None,
-    learn: bool = True,
-) -> Space:
-    """The part of a space that a black box may be asked about."""
-    if isinstance(space, TableSpace):
-        return PossibleSpace(space, derived, feasible, learn)
-    if derived or feasible:
-        raise EERMError(
-            "derived and feasible are about the columns of a table, and data is texts or objects."
-        )
-    return space
 
 
 def run_seed(random_state: Seed) -> int:
@@ -102,13 +75,12 @@ def _effective_rows(pool: Pool, people: Ints) -> int:
 def recorded(space: Space, decisions: Any, reading: Reading, rng: np.random.Generator) -> Material:
     """The material of records alone, where the black box cannot be asked."""
     decided = as_decisions(decisions, space.data.index)
-    groups = None if reading.groups is None else people_of(reading.groups, Cells(space.data))
-    records = Records.split(Cells(space.identities()), decided, reading.holdout, groups)
+    records = Records.split(Cells(space.data), decided, reading.holdout, reading.groups)
     scale = reading.scale(decided)
     fitting = records.fitting(2 * REAL_ROWS, rng)
     values = scale.values(decided)[fitting]
-    space = space.learned(space.rows[fitting], scale.labels(values), rng)
-    records = replace(records, cells=Cells(space.data))
+    space = space.prepared(space.rows[fitting], scale.labels(values), rng)
+    records = replace(records, cells=Cells(space.seen(np.arange(len(decided)))))
     pool = Pool(space, space.rows[fitting], values, scale, len(fitting), reading.linear)
     people = records.people[fitting]
     return Material(records, pool, lambda: pool, _effective_rows(pool, people), people)
@@ -146,22 +118,22 @@ class Labelling:
             self._decisions
         )  # decisions that cannot be read are refused before the pool is paid for
         groups = None if reading.groups is None else people_of(reading.groups, Cells(space.data))[asked]
-        records = Records.split(
-            Cells(space.identities()).take(asked), self._decisions, reading.holdout, groups
-        )
+        records = Records.split(Cells(space.data).take(asked), self._decisions, reading.holdout, groups)
         twice = ASKED_TWICE if budget is None else min(ASKED_TWICE, budget // 40)
-        _check_repeatable(black_box, space, space.rows[asked], self._decisions, twice)
+        with black_box.forgetting():
+            _check_repeatable(black_box, space, space.rows[asked], self._decisions, twice)
 
         room = max(POOL_CELLS // space.rows.shape[1], SMALLEST_POOL)
         fitting = records.fitting(min(REAL_ROWS, room), self._rng)
         self._real = space.rows[asked[fitting]]
-        self._n_copies = min(COPIES, room) if space.changeable else 0
+        self._n_copies = min(COPIES, room, space.room) if space.changeable else 0
         limit = budget if cap is None else max(cap // 2, black_box.queries + cap // 10)
-        real = self._learned(space, self._real, self._decisions.iloc[fitting])
-        self._first = self._with_copies(real, self._n_copies, limit)
+        answers = self._decisions.iloc[fitting]
+        space = space.prepared(self._real, self._labels(answers), self._rng)
+        self._first = self._with_copies(_Asked(space, self._real, answers), self._n_copies, limit)
         self._large: _Asked | None = None
         self.pool = self._pool(self._first)
-        self.records = replace(records, cells=Cells(self.pool.space.data).take(asked))
+        self.records = replace(records, cells=Cells(self.pool.space.seen(asked)))
         self._asked = asked
 
     def _ask(self, space: Space, rows: Ints) -> pd.Series:
@@ -172,9 +144,9 @@ class Labelling:
     def _scale(self, answers: pd.Series) -> OutcomeScale:
         return self.reading.scale(pd.concat([self._decisions, answers], ignore_index=True))
 
-    def _learned(self, space: Space, rows: Ints, answers: pd.Series) -> _Asked:
+    def _labels(self, answers: pd.Series) -> Ints:
         scale = self._scale(answers)
-        return _Asked(space.learned(rows, scale.labels(scale.values(answers)), self._rng), rows, answers)
+        return scale.labels(scale.values(answers))
 
     def _copies(self, space: Space, n: int) -> Ints:
         """Perturbed copies, as nearly as many of each real row as of any other."""
@@ -185,19 +157,17 @@ class Labelling:
 
     def _with_copies(self, asked: _Asked, n_copies: int, limit: int | None) -> _Asked:
         """``asked`` with up to ``n_copies`` in all, as long as the black box's queries stay within ``limit``."""
-        for rounds_left in range(asked.space.rounds, 0, -1):
-            space, rows, answers = asked
-            queries = self.black_box.queries
-            stop = np.inf if limit is None else queries + (limit - queries) // rounds_left
-            size = len(rows) + (len(self._real) + n_copies - len(rows)) // rounds_left
-            for _ in range(DRAWS):
-                if (n := int(min(size - len(rows), stop - self.black_box.queries))) > 0:
-                    copies = self._copies(space, n)
-                    rows = np.concatenate([rows, copies])
-                    answers = pd.concat([answers, self._ask(space, copies)], ignore_index=True)
-            if len(rows) > len(asked.rows):
-                asked = self._learned(space, rows, answers)
-        return asked
+        space, rows, answers = asked
+        stop = np.inf if limit is None else limit
+        for _ in range(DRAWS):
+            n = int(min(len(self._real) + n_copies - len(rows), stop - self.black_box.queries))
+            if n > 0:
+                copies = self._copies(space, n)
+                rows = np.concatenate([rows, copies])
+                answers = pd.concat([answers, self._ask(space, copies)], ignore_index=True)
+        if len(rows) == len(asked.rows):
+            return asked
+        return _Asked(space.refined(rows, self._labels(answers)), rows, answers)
 
     def _pool(self, asked: _Asked) -> Pool:
         scale = self._scale(asked.answers)
@@ -217,7 +187,7 @@ class Labelling:
         pool = self._large_pool(self.black_box.queries + spare) if self._capped else self.pool
         is_final = self._capped or pool.space.budget is not None
         observations = min(len(pool), int(np.clip(5 * pool.n_real, *OBSERVATIONS)))
-        records = replace(self.records, cells=Cells(pool.space.data).take(self._asked))
+        records = replace(self.records, cells=Cells(pool.space.seen(self._asked)))
         return Material(records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2))
 
 

@@ -1,13 +1,14 @@
 """The inputs that a black box may be asked about. Each is a row of codes, so populations are arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from eermstat.rules.blackbox.memory import Keys, row_keys
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition
 
@@ -15,21 +16,29 @@ BLOCK = 20_000  # the most rows of a table in one call to the black box
 
 
 class Space(ABC):
-    """What the search needs to know of a kind of input: a table, or objects made of concepts.
+    """What the search needs to know of a kind of input: it makes copies, and offers conditions.
 
-    ``data`` is the real rows as rules see them, ``rows`` their codes, and ``numeric`` the columns that
-    can enter a sum.
+    Attributes
+    ----------
+    data : DataFrame
+        The real rows, under the user's index, in a form that shows which are copies of each other.
+    rows : array
+        Their codes.
+    numeric : sequence of str
+        The columns that can enter a sum.
+    reader : Reader or None
+        How objects are read. A table needs none.
     """
 
     data: pd.DataFrame
     rows: Ints
     numeric: Sequence[str] = ()
+    reader: Reader | None = None
     changeable = True
     generations = 1  # how many times over the pool's rows are copied
     budget: int | None = None  # the queries that a pool may cost, unless the user sets a cap
+    room = 50_000  # the most copies that memory allows in a pool
     batch = BLOCK
-    rounds = 1  # in which the copies are made; the space learns from each
-    reader: Callable[[Any], pd.DataFrame] | None = None
 
     @abstractmethod
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
@@ -47,15 +56,19 @@ class Space(ABC):
         """A number for each row. Rows that share one are the same to the black box."""
         return row_keys(rows)
 
-    def identities(self) -> pd.DataFrame:
-        """The real rows, in a form that shows which are copies of each other."""
-        return self.data
+    def seen(self, positions: Ints) -> pd.DataFrame:
+        """Some of the real rows as rules see them, under the user's index."""
+        return self.data.take(positions)
 
-    def learned(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
-        """The space once it has seen the numbered outcomes of ``rows``: first real ones, and then copies too.
+    def prepared(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
+        """The space once it has seen the numbered outcomes of the real ``rows`` that are not held out.
 
-        No held-out row is among them. A space may use them to choose its concepts, and what to copy.
+        It may learn from them its concepts, and how to make copies.
         """
+        return self
+
+    def refined(self, rows: Ints, labels: Ints) -> Self:
+        """The space once it has seen those of copies too. Its concepts may change, but not what codes stand for."""
         return self
 
     def possible(self, rows: Ints) -> Mask:

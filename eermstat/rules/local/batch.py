@@ -15,18 +15,18 @@ import pandas as pd
 from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.bitsets import count, pack
 from eermstat.rules.blackbox.black_box import BlackBox
-from eermstat.rules.blackbox.concept_space import ConceptSpace
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
+from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.local import anchors
-from eermstat.rules.local.concept_moves import ConceptMoves
+from eermstat.rules.local.edit_moves import EditMoves
 from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation
 from eermstat.rules.local.local_rules import MAX_SIZE, find, find_excluding, met_by, precise
 from eermstat.rules.local.moves import Change, Freedom, Moves
@@ -36,6 +36,7 @@ from eermstat.rules.local.table_moves import TableLimits, TableMoves
 from eermstat.rules.local.target import Target, in_band
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal
+from eermstat.rules.spaces.objects import ObjectSpace
 
 RIDGE = 1e-3  # keeps the linear fit defined where a column never changed
 
@@ -56,8 +57,8 @@ def moves_in(space: Space, freedom: Freedom) -> Callable[[Ints], Moves]:
     """What gives the moves from any row of the space."""
     if isinstance(space, PossibleSpace):
         return partial(TableMoves, TableLimits(space, freedom))
-    assert isinstance(space, ConceptSpace)
-    return partial(ConceptMoves, space, freedom)
+    assert isinstance(space, ObjectSpace)
+    return partial(EditMoves, space, freedom)
 
 
 def linear_weights(near: Neighbourhood) -> pd.Series:
@@ -113,9 +114,11 @@ class RowExplainer:
         rows = np.append(self.pool.everything, pack(np.ones(len(near.rows), dtype=bool)))
         return precise(rows, np.concatenate(agreeing), max_size)
 
-    def _vocabulary(self, met: Mask, extra: list[Condition], cells: Cells) -> tuple[Vocabulary, Mask]:
-        """The pool's conditions that the row meets and some ``extra`` ones, and where the neighbours meet them."""
-        own = np.flatnonzero(met[:, 0])
+    def _vocabulary(
+        self, met: Mask, extra: list[Condition], cells: Cells, place: int = 0
+    ) -> tuple[Vocabulary, Mask]:
+        """The pool's conditions that hold at ``place`` and some ``extra`` ones, and which neighbours meet them."""
+        own = np.flatnonzero(met[:, place])
         shared, added = self.pool.vocabulary.only(own), self.pool.index(extra)
         met = np.concatenate([met[own], met_by(added, cells)])
         bits = np.concatenate([np.concatenate([shared.bits, added.bits]), pack(met)], axis=1)
@@ -127,18 +130,27 @@ class RowExplainer:
         place: int,
         changes: list[Change],
         shared: Vocabulary,
+        met: Mask,
         cells: Cells,
         index: Any,
     ) -> Counterfactual:
-        """The flip at ``place``. Its rule has what it gained, and conditions that it ``shared`` with the row."""
-        gained = [change.gained for change in changes]
+        """The flip at ``place``. Its rule has what it gained, and conditions that it ``shared`` with the row.
+
+        If no change names what it gained, the rule is of the pool's conditions, which are ``met`` by some neighbours.
+        """
+        gained = [change.gained for change in changes if change.gained]
         start = [Conjunct(c, np.append(pack(c.holds(self.pool.cells)), pack(c.holds(cells)))) for c in gained]
         toward = self.options.target.toward
         outcome = toward if isinstance(toward, Band) else self.scale.outcomes[near.labels[place]]
         goal = self._goal(near, outcome, max(MAX_SIZE, len(start) + 1))
         frame = cells.frame.iloc[[place]].set_axis(index)
+        if start:
+            conditions = find(shared, goal, start, width=1)
+        else:
+            own, met = self._vocabulary(met, [], cells, place)
+            conditions = find_excluding(own, goal, met[:, :1])
         return Counterfactual(
-            Rule(find(shared, goal, start, width=1), outcome),
+            Rule(conditions, outcome),
             {change.name: (change.old, change.new) for change in changes},
             near.moves.consequences(cells.frame, frame),
             ", ".join(change.words for change in changes),
@@ -150,11 +162,12 @@ class RowExplainer:
         self, near: Neighbourhood, flips: list[int], met: Mask, cells: Cells, index: pd.Index
     ) -> Asking[Explanation]:
         changes = {place: near.moves.changes(near.rows[place]) for place in flips}
-        lost = [change.lost for place in flips for change in changes[place]]
+        lost = [change.lost for place in flips for change in changes[place] if change.lost]
+        in_pool = met
         vocabulary, met = self._vocabulary(met, list(dict.fromkeys(near.moves.particulars() + lost)), cells)
         counterfactuals = [
             self._counterfactual(
-                near, at, changes[at], vocabulary.only(np.flatnonzero(met[:, at])), cells, index
+                near, at, changes[at], vocabulary.only(np.flatnonzero(met[:, at])), in_pool, cells, index
             )
             for at in flips
         ]
@@ -165,7 +178,10 @@ class RowExplainer:
             if count(goal.rows) == count(goal.planes[0]) and not flips:
                 return Rule((), outcome)
             aim = goal if precision is None else anchors.widest(goal, precision)
-            return Rule(find_excluding(vocabulary, aim, met[:, flips]), outcome)
+            row = cells.take(np.arange(1))
+            return Rule(
+                tidy(c.as_met_by(row) for c in find_excluding(vocabulary, aim, met[:, flips])), outcome
+            )
 
         anchor: Anchor | None = None
         if self.options.anchor:

@@ -47,7 +47,9 @@ def find_excluding(vocabulary: Vocabulary, goal: Goal, met: Mask) -> tuple[Condi
     """The conditions of the best rule that covers none of some rows; ``met`` is where each condition holds in them.
 
     While the rule covers one, the best condition that shuts it out is put in for good, and the rest is improved.
+    A row that no condition shuts out is let be.
     """
+    met = met[:, ~met.all(axis=0)]
     terms, fixed = improve(grow(vocabulary, goal, width=4), vocabulary, goal), 0
     place = {condition: i for i, condition in enumerate(vocabulary.conditions)}
     while (covered := met[[place[term.condition] for term in terms]].all(axis=0)).any():

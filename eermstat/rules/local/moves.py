@@ -45,14 +45,17 @@ class Freedom:
 
 
 class Change(NamedTuple):
-    """One difference from the row, in ``words``. The changed row has ``gained`` one condition, and ``lost`` one."""
+    """One difference from the row, in ``words``. The changed row has ``gained`` one condition, and ``lost`` one.
+
+    An edit of an object names neither.
+    """
 
     name: str
     old: Any
     new: Any
     words: str
-    gained: Condition
-    lost: Condition
+    gained: Condition | None
+    lost: Condition | None
 
 
 class Moves(ABC):

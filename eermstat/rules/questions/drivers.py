@@ -13,6 +13,7 @@ from eermstat.errors import DataError
 from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
 from eermstat.rules.blackbox.candidates import best_bound
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.causal.arguments import response
@@ -51,9 +52,11 @@ def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
     return Goal(rows, [plane], score, np.log(max(everyone, 2)) + CHOICE_CHARGE, max_size)
 
 
-def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int) -> list[list[Conjunct]]:
+def _search(
+    cells: Cells, agrees: Mask, reader: Reader | None, max_size: int, top: int
+) -> list[list[Conjunct]]:
     """Distinct combinations, best first. Later rounds search where the earlier finds do not reach."""
-    conditions = [c for c in candidates(cells, agrees.astype(float), concepts) if c.size <= max_size]
+    conditions = [c for c in candidates(cells, agrees.astype(float), reader) if c.size <= max_size]
     if not conditions:
         return []
     bits = np.array([pack(condition.holds(cells)) for condition in conditions])
@@ -80,7 +83,7 @@ def _search(cells: Cells, agrees: Mask, concepts: bool, max_size: int, top: int)
     starts: dict[tuple[str, ...], Conjunct] = {}
     values = extensions([], vocabulary, goal)[0]
     for i in np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]:
-        starts.setdefault(conditions[i].columns if not concepts else (str(conditions[i]),), vocabulary[i])
+        starts.setdefault(conditions[i].columns if not reader else (str(conditions[i]),), vocabulary[i])
     for term in list(starts.values())[:top]:
         found += [[term], polished([term], goal, fixed=1)]
     kept: list[list[Conjunct]] = []
@@ -108,11 +111,11 @@ def drivers(
     rng = generator(random_state)
     records = Records.split(cells, evidence.decisions, TESTED)
     rows = records.fitting(SEARCH_ROWS, rng)
-    searched, concepts = Cells(cells.frame.iloc[rows]), summary.reader is not None
+    searched, reader = Cells(cells.frame.iloc[rows]), summary.reader
     rules = [
         Rule(tidy(term.condition for term in terms), target)
         for target in outcomes(summary, evidence.decisions, outcome)
-        for terms in _search(searched, agree(evidence.decisions, target)[rows], concepts, max_size, top)
+        for terms in _search(searched, agree(evidence.decisions, target)[rows], reader, max_size, top)
     ]
     table = listing(rules).join(
         measure(rules, [rule.holds(cells) for rule in rules], records, CLASSIFICATION)

@@ -12,15 +12,15 @@ import pandas as pd
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.levels import plain_scalar
 from eermstat.rules.blackbox.people import people_of
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.causal.arguments import Ask, columns_of, names, numeric_outcome, select
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
-from eermstat.rules.language.conditions import Condition, Has
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.summary.rule_set import RuleSet
 
-CONCEPTS = 1_000
 OWN_PREDICTIONS = "the rules' own predictions"
 
 
@@ -84,7 +84,8 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     elif own is not None and summary.decisions is not None:
         decisions, source = summary.decisions.iloc[own], "those that were summarised"
     elif summary.black_box is not None:
-        decisions, source = summary.black_box(data if summary.reader else inputs.frame), "the model's"
+        asked = summary.reader.listed(data)[0] if summary.reader else inputs.frame
+        decisions, source = summary.black_box(asked), "the model's"
     else:
         decisions, source = summary.predict(cells), OWN_PREDICTIONS
         ask = None if summary.reader else summary.predict
@@ -121,11 +122,7 @@ def outcomes(summary: RuleSet, decisions: pd.Series, asked: Any) -> list[Outcome
     return [known[agree(known, asked)].iloc[0]]
 
 
-def candidates(cells: Cells, target: Floats, concepts: bool) -> list[Condition]:
-    """Conditions that may tell ``target`` apart: those of a table, or the commonest concepts."""
-    if not concepts:
-        centred = target - target.mean()
-        return TableSpace(cells.frame).conditions(cells, centred[None] / (centred.std() or 1))
-    found = [(len(rows), name, c) for name in names(cells.frame) for c, rows in cells.postings(name).items()]
-    common = sorted(found, reverse=True)[:CONCEPTS]
-    return [Has(name, concept, lacks) for _, name, concept in common for lacks in (False, True)]
+def candidates(cells: Cells, target: Floats, reader: Reader | None) -> list[Condition]:
+    """Conditions that may tell ``target`` apart: those of a table, or those of the ``reader`` of objects."""
+    centred = target - target.mean()
+    return (reader or TableSpace(cells.frame)).conditions(cells, centred[None] / (centred.std() or 1))

@@ -10,8 +10,8 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.inputs.arguments import whole_number
 from eermstat.rules.blackbox.black_box import BlackBoxError
-from eermstat.rules.causal.arguments import columns_of, names
-from eermstat.rules.language.cells import TEXT, Cells, are_texts
+from eermstat.rules.causal.arguments import names
+from eermstat.rules.language.cells import Cells
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.outcomes import Effect
@@ -74,7 +74,7 @@ def _decisions(summary: RuleSet, rows: Any, cells: Cells) -> np.ndarray | None:
     if summary.black_box is None or summary.data is None:
         return None
     if summary.reader is not None:
-        return summary.black_box(list(rows)).to_numpy()
+        return summary.black_box(summary.reader.listed(rows)[0]).to_numpy()
     if not set(names(summary.data)) <= set(names(cells.frame)):
         return None
     with suppress(DataError, BlackBoxError):
@@ -83,8 +83,7 @@ def _decisions(summary: RuleSet, rows: Any, cells: Cells) -> np.ndarray | None:
 
 
 def why(summary: RuleSet, rows: Any, nearest: int | None) -> pd.DataFrame:
-    several_texts = are_texts(rows) and TEXT in [*summary.columns, *columns_of(summary.rules)]
-    rows = rows if summary.reader is None or several_texts else [rows]
+    rows = rows if summary.reader is None else summary.reader.several(rows)
     cells, nearest = summary.read(rows), None if nearest is None else whole_number("nearest", nearest, 0)
     if not len(cells):
         raise DataError("why needs at least one row.")

@@ -7,6 +7,8 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.report import Facts, Note, Summary, Table, format_value
+from eermstat.rules.language.cells import IMAGE
+from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.outcomes import spell_outcome
 from eermstat.rules.language.spelling import spell_number
 from eermstat.rules.summary.changes import differences, weak_rules
@@ -139,6 +141,18 @@ def describe(summary: RuleSet) -> Summary:
         sections.append(Note(_meanings(summary)))
     title = "Rule summary" if summary.changes is None else "Where two models differ"
     return Summary(f"{title} ({summary.task})", sections)
+
+
+def plot_patch(summary: RuleSet, number: int | None, ax: Any) -> Any:
+    from eermstat.report.plots import style
+
+    own = [condition for rule in summary.rules for condition in rule.conditions]
+    named = own if number is None else [Has(IMAGE, f"patch {number}")]
+    if summary.reader is None or not (found := summary.reader.illustrations(named)):
+        raise EERMError(f"this summary has no patch{'' if number is None else f' {number}'} to draw.")
+    ax = style.axes(ax)
+    found[0].draw(ax)
+    return ax
 
 
 def plot_frontier(summary: RuleSet, ax: Any) -> Any:

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,14 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import plain_scalar
 from eermstat.inputs.state import State, StateFormat
-from eermstat.rules.blackbox.concept_space import Concepts, concept_frame
 from eermstat.rules.language.cells import TEXT
 from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.rule import Rule, parse
+from eermstat.rules.spaces.concepts import Concepts
+from eermstat.rules.spaces.image_reader import Embed
+from eermstat.rules.spaces.stored import restored_reader
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.fidelity import CLASS_COLUMNS
 from eermstat.rules.summary.rule_set import RuleSet
@@ -58,6 +59,8 @@ def _own(summary: RuleSet) -> State:
 
 def write(summary: RuleSet) -> str:
     weights = summary.class_weight
+    owners = filter(None, [summary.dendrogram])
+    rules = [rule for owner in (summary, *summary.alternatives, *owners) for rule in owner.rules]
     state = {
         "format": FORMAT,
         "version": VERSIONS.version,
@@ -74,6 +77,7 @@ def write(summary: RuleSet) -> str:
         "model_name": summary.model_name,
         "changes": summary.changes,
         "columns": list(summary.columns),
+        "reader": summary.reader and summary.reader.state(c for rule in rules for c in rule.conditions),
         **{name: getattr(summary, name) for name in COUNTS},
         "frontier": _columns(summary.frontier),
         "alternatives": [_own(summary.at(len(alternative))) for alternative in summary.alternatives],
@@ -213,10 +217,19 @@ def _from_version_1(state: State) -> State:
     )
 
 
-VERSIONS = StateFormat("rule summary", (_from_version_1,))
+def _from_version_2(state: State) -> State:
+    """No reader was stored. Rules were about texts if they tested the words of the column "text"."""
+    owners = [state, *_list(state, "alternatives", dict)[:MAX_ALTERNATIVES]]
+    _check_parts([text for owner in owners for text in _list(owner, "rules", str)])
+    conditions = (c for owner in owners for rule in _rules(owner) for c in rule.conditions)
+    textual = any(isinstance(c, Has) and c.column == TEXT for c in conditions)
+    return state | {"reader": {"kind": "text"} if textual else None}
 
 
-def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
+VERSIONS = StateFormat("rule summary", (_from_version_1, _from_version_2))
+
+
+def _restore(state: Any, concepts: Concepts | None, embed: Embed | None) -> RuleSet:
     if _field(state, "format", str) != FORMAT:
         raise RuleError(f"its format is not {FORMAT!r}.")
     state = VERSIONS.read(state)
@@ -234,8 +247,6 @@ def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
     )
     if isinstance(weights, list):
         weights = dict(zip(summary.levels, _numbers(state, "class_weight", len(summary.levels))))
-    conditions = (c for one in (summary, *alternatives) for rule in one.rules for c in rule.conditions)
-    textual = any(isinstance(c, Has) and c.column == TEXT for c in conditions)
     return replace(
         summary,
         baseline=_number(state, "baseline"),
@@ -248,18 +259,18 @@ def _restore(state: Any, concepts: Concepts | None) -> RuleSet:
         frontier=frontier,
         alternatives=alternatives,
         dendrogram=None if tree is None else _dendrogram(tree),
-        reader=partial(concept_frame, concepts) if concepts or textual else None,
+        reader=restored_reader(_field(state, "reader", dict, type(None)), concepts, embed),
         **{name: _field(state, name, int) for name in COUNTS},
     )
 
 
-def read(text: str | bytes, concepts: Concepts | None) -> RuleSet:
+def read(text: str | bytes, concepts: Concepts | None, embed: Embed | None) -> RuleSet:
     if not isinstance(text, str | bytes):
         raise RuleError(f"from_json takes the JSON text itself, but got {type(text).__name__}.")
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"the JSON has {len(text)} characters, and the limit is {MAX_CHARACTERS}.")
     try:
-        return _restore(json.loads(text), concepts)
+        return _restore(json.loads(text), concepts, embed)
     except RecursionError:
         raise RuleError("this is no rule summary: the JSON is nested too deeply.") from None
     except (EERMError, ValueError, OverflowError) as error:

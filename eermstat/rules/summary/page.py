@@ -43,10 +43,19 @@ def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: 
     chapters: dict[str, Sequence[pages.Block]] = {
         "In short": [pages.Findings(list(_findings(summary, source)))],
         "The rules": [_frontier(summary), *map(Note, _meanings(summary, source))],
+        "What the rules look for": _illustrations(summary),
         "How similar rules were grouped": _cuts(summary.dendrogram, len(summary)),
         "For the statistician": [s for s in describe(summary).sections if getattr(s, "title", "") != "Rules"],
     }
     return pages.write_page(file, title, chapters)
+
+
+def _illustrations(summary: RuleSet) -> list[pages.Plot]:
+    """Pictures of the conditions that words cannot explain: first the summary's, and then those of other lengths."""
+    conditions = (
+        c for one in (summary, *summary.alternatives) for rule in one.rules for c in rule.conditions
+    )
+    return [pages.Plot(*one) for one in summary.reader.illustrations(conditions)] if summary.reader else []
 
 
 def _findings(summary: RuleSet, source: str) -> Iterator[str]:

@@ -16,6 +16,7 @@ from eermstat.inputs.arguments import choice, numbers
 from eermstat.inputs.frames import by_partition, is_dask
 from eermstat.inputs.levels import Level, plain_scalar
 from eermstat.inputs.words import MARK
+from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.records import Records, linked_rows
 from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
 from eermstat.rules.language.combination import Combination, FirstMatch, Sum, Vote
@@ -72,7 +73,7 @@ class RuleSet:
     held_out: Mask | None = None
     people: Ints | None = None
     black_box: Callable[[Any], Any] | None = None
-    reader: Callable[[Any], Any] | None = None
+    reader: Reader | None = None  # but for its plain state
 
     def __post_init__(self) -> None:
         rules, default = [as_rule(rule) for rule in self.rules], plain_scalar(self.default)

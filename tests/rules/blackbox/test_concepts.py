@@ -22,7 +22,7 @@ def mail(small):
 
 def test_a_keyword_classifier_comes_back_as_its_keywords(mail):
     summary = mail.summarize(n_local=20)
-    assert {str(rule) for rule in summary.rules} == {f"text has {word} -> complaint" for word in KEYWORDS}
+    assert list(map(str, summary.rules)) == ["text has any of {broken, lawyer, refund} -> complaint"]
     texts = ["My LAWYER, again!", "thanks", ""]
     for held in (summary, rules.from_json(summary.to_json())):
         assert held.predict(texts).tolist() == complains(texts)
@@ -35,7 +35,9 @@ def test_a_text_is_explained_by_its_words(mail):
         ("I want a , today.", {"refund": (True, False)})
     ]
     assert mail.explain("I want a refund", immutable=["refund"]).counterfactuals == []
-    assert complains([c.example for c in mail.explain("Thank you").counterfactuals]) == ["complaint"]
+    assert complains([c.example for c in mail.explain("Thank you", counterfactuals=1).counterfactuals]) == [
+        "complaint"
+    ]
 
 
 def test_images_are_explained_by_their_named_parts(small):

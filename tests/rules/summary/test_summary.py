@@ -182,8 +182,8 @@ def test_files_of_version_1_still_open():
     text, pickled = (STORED / "summary_v1.json").read_text(), (STORED / "summary_v1.pickle").read_bytes()
     for loaded in (rules.from_json(text), pickle.loads(pickled)):
         assert loaded.predict(rows).tolist() == ["refuse", "grant", "refuse"]
-    with pytest.raises(rules.RuleError, match="version 3"):
-        rules.from_json(text.replace('"version": 1', '"version": 3'))
+    with pytest.raises(rules.RuleError, match="version 4"):
+        rules.from_json(text.replace('"version": 1', '"version": 4'))
 
 
 def test_rules_of_version_1_still_vote_and_split_words_where_they_did():
@@ -201,7 +201,8 @@ def test_the_sample_of_version_2_opens_whole():
     text = (STORED / "summary_v2.json").read_text()
     loaded = rules.from_json(text)
     rows = {"age": [20, 20, 50], "opened": pd.to_datetime(["2020-06-01", "2021-06-01", "2020-06-01"])}
-    assert loaded.predict(rows).tolist() == ["refuse", "grant", "grant"] and loaded.to_json() == text
+    assert loaded.predict(rows).tolist() == ["refuse", "grant", "grant"]
+    assert json.loads(loaded.to_json()).items() >= (json.loads(text) | {"version": 3}).items()
     assert loaded.table()["recurrence"].tolist() == [1] and loaded.at(0).held_out_fidelity == loaded.baseline
 
 

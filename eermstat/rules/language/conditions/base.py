@@ -114,6 +114,10 @@ class Condition(ABC):
         """The condition that holds where both do."""
         return self
 
+    def as_met_by(self, row: Cells) -> "Condition":
+        """For a row that meets it, the condition less any alternatives that play no part there."""
+        return self
+
     def implies(self, other: "Condition") -> bool:
         """Whether ``other`` must hold wherever this does. Both read one column, and neither is negated."""
         return self == other

@@ -105,6 +105,12 @@ class HasAny(Condition):
     def _each(self) -> list[Has]:
         return [Has(self.column, concept) for concept in self.concepts]
 
+    def as_met_by(self, row: Cells) -> Condition:
+        met = [one for one in self._each() if one.holds(row).all()]
+        if len(met) > 1:
+            return HasAny(self.column, tuple(one.concept for one in met))
+        return met[0] if met else self
+
     def implies(self, other: Condition) -> bool:
         return all(one.implies(other) for one in self._each())
 

@@ -1,0 +1,76 @@
+"""Groups of words with a like effect, such as {awful, dull, boring}.
+
+One word is in too few texts to matter, so a short summary needs several to a line. Groups are grown one after
+another, as in forward regression: a word joins if "the text has any of these" then explains more of what the
+earlier groups left. That holds only for a word whose effect is at least about half the group's, and of its sign.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from eermstat.rules.language.cells import Floats, Mask
+
+MOST_WORDS = 12  # in a group, where a phrase counts each of its own
+GROUPS = 24
+EVIDENCE = 10.0  # what a word must add to a group's chi-squared; it is the best of thousands
+
+
+def _gains(sums: Floats, counts: Floats, n_texts: int) -> Floats:
+    """The sum of squares that is explained by parting ``counts`` texts, with these centred ``sums``, from the rest."""
+    return sums**2 / np.maximum(counts * (1 - counts / n_texts), 1)
+
+
+def _grown(texts_of: Any, lengths: Floats, residual: Floats, free: Mask) -> tuple[list[int], Mask, float]:
+    """The best group of the ``free`` terms, the texts that have any of them, and the sum of squares explained."""
+    group: list[int] = []
+    covered = np.zeros(len(residual), dtype=bool)
+    gain = 0.0
+    while True:
+        total = residual[covered].sum()
+        added = texts_of @ (residual * ~covered)
+        gains = _gains(total + added, covered.sum() + texts_of @ (~covered).astype(float), len(residual))
+        fits = free & (lengths + lengths[group].sum() <= MOST_WORDS) & (added * total >= 0)
+        merit = np.where(fits, (gains - gain - EVIDENCE * residual.var()) / lengths, 0)
+        best = int(merit.argmax())
+        if merit[best] <= 0:
+            return group, covered, gain
+        group.append(best)
+        covered[texts_of.indices[texts_of.indptr[best] : texts_of.indptr[best + 1]]] = True
+        gain = gains[best]
+
+
+def word_groups(postings: Mapping[str, Sequence[int]], targets: Floats) -> list[tuple[str, ...]]:
+    """Groups of the terms in ``postings``, which has the texts of each. No term is in two of them.
+
+    Examples
+    --------
+    >>> texts = {"dull": range(0, 20), "awful": range(20, 40), "film": range(0, 100, 2)}
+    >>> word_groups(texts, (np.arange(100) < 40)[None] - 0.4)
+    [('dull', 'awful')]
+    """
+    from scipy.sparse import csr_array
+
+    terms = list(postings)
+    if not terms:
+        return []
+    ends = np.cumsum([0, *map(len, postings.values())])
+    rows = np.fromiter(chain.from_iterable(postings.values()), np.intp)
+    texts_of = csr_array((np.ones(len(rows)), rows, ends), shape=(len(terms), targets.shape[1]))
+    lengths = np.array([term.count(" ") + 1.0 for term in terms])
+    free = np.ones(len(terms), dtype=bool)
+    design = np.ones((targets.shape[1], 1))
+    residuals = targets
+    groups = []
+    while len(groups) < GROUPS and residuals.var() > 1e-9 * targets.var():
+        grown = (_grown(texts_of, lengths, residual, free) for residual in residuals)
+        group, covered, _ = max(grown, key=lambda found: found[2])
+        if not group:
+            break
+        groups.append(tuple(terms[term] for term in group))
+        free[group] = False
+        design = np.column_stack([design, covered])
+        residuals = targets - (design @ np.linalg.lstsq(design, targets.T)[0]).T
+    return groups
