@@ -9,9 +9,9 @@
 ``design``    the columns of the design matrix, and its rows in blocks
 """
 
-from eermstat.formula.design.absorbing import AbsorbedTerm
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response
+from eermstat.formula.design.fixed_effects import FactorTerm
 from eermstat.formula.design.inputs import Input, find_input, inputs_of, size_of, stands_alone
 from eermstat.formula.design.learning import learn
 from eermstat.formula.design.rows import Rows
@@ -21,7 +21,7 @@ from eermstat.formula.evaluate.catalogue import Roles
 from eermstat.formula.evaluate.scope import Scope, caller_scope
 
 __all__ = [
-    "AbsorbedTerm",
+    "FactorTerm",
     "Block",
     "Design",
     "Input",

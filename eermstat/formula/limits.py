@@ -7,7 +7,6 @@ MAX_NESTING = 30
 MAX_TERMS = 10_000
 MAX_ORDER = 100  # variables in one term
 MAX_COLUMNS = 10_000
-MAX_ABSORBED_LEVELS = 5_000_000  # of a factor that is absorbed, and so makes no columns
 MAX_CONTRAST_LEVELS = 500  # contrasts other than treatment ones are dense, levels by levels
 MAX_FACTORS_IN_TERM = 8  # choosing the contrasts of an interaction visits each subset of its factors
 MAX_BASIS = 200  # columns of one polynomial or spline

@@ -26,7 +26,13 @@ from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
-from eermstat.linear.options.absorbing import absorbable, absorbed_layout, absorbed_sample
+from eermstat.linear.options.absorbing import (
+    absorbable,
+    absorbed_sample,
+    check_fixed_effects,
+    for_many_passes,
+    layout_of,
+)
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import form_of
 from eermstat.linear.options.stops import stops_of
@@ -112,7 +118,9 @@ class Model:
     def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
         self._loss, self._options, classes = loss, options, loss["kind"] in losses.CLASS_FAMILIES
         absorb = "signals" if classes or self._huber else absorbable(losses.build(loss))
-        self.design, self.rows = learn(formula, data, **options, classes=classes, absorb=absorb)
+        self.design, self.rows = learn(
+            formula, data, **options, classes=classes, absorb=absorb, baseline=loss["kind"] == "ordinal"
+        )
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
@@ -332,11 +340,7 @@ class Model:
     @cached_property
     def _plain_sample(self) -> Sample:
         sample = sample_of(self.rows)
-        return (
-            sample
-            if self._loss["kind"] == "squared" or self.design.absorbed
-            else sample.at_hand(self.design.dense)
-        )
+        return sample if self._loss["kind"] == "squared" else for_many_passes(sample, self.design)
 
     @cached_property
     def _sample(self) -> Sample:
@@ -344,19 +348,7 @@ class Model:
 
     @cached_property
     def _layout(self) -> Layout:
-        design = self.design
-        signals = tuple(signal.columns for signal in design.signals)
-        layout = Layout(
-            design.centre,
-            design.dense,
-            design.features.columns,
-            signals,
-            design.response.column,
-            design.offset,
-            tuple(column for column in design.known.columns.tolist() if column) if design.known else (),
-            design.exposure is not None,
-        )
-        return absorbed_layout(layout, self._sample)
+        return layout_of(self.design, self._sample)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -364,16 +356,9 @@ class Model:
         floats = SQUARE_MATRICES * width * (self._sample.count if self._is_wide else width)
         check_memory(floats, f"a design of {width:,} columns", "Drop terms, or merge rare levels")
         moments, layout = reduce_rows(self._sample, self.design.dense, self._is_wide), self._layout
-        if (
-            self.design.fixed
-            and self._shifts
-            and not layout.span(moments.factor, [layout.response]).kept.size
-        ):
-            raise DataError(
-                f"the known terms account for the response {self.endog_names}, so there is nothing to predict."
-            )
-        if self.design.fixed and not layout.span(moments.factor, layout.features, self._is_wide).kept.size:
-            raise DataError("the known factors reproduce every feature, so the model has no weights.")
+        if self.design.fixed_effects:
+            subtracted = self.endog_names if self._shifts else None
+            check_fixed_effects(layout, moments.factor, subtracted, self._is_wide)
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
         if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:
@@ -395,15 +380,16 @@ class Model:
         return moments
 
     def _saturated(self, moments: Moments, columns: Any, levels: int) -> bool:
-        """Whether these columns, with that many absorbed effects, can fit any values in the rows."""
+        """Whether these columns, with that many further effects, can fit any values in the rows."""
         rest = moments.count - levels
         return len(columns) >= rest and len(self._layout.span(moments.factor, columns).kept) >= rest
 
     def _check_size(self) -> None:
-        if not isinstance(self.loss, Squared) and self.rows.count * len(self.exog_names) > MOST_CELLS:
+        count = len(self._layout.features)
+        if not isinstance(self.loss, Squared) and self.rows.count * count > MOST_CELLS:
             raise DataError(
                 f"the program for {self.loss.name} has a term for each row, and {self.rows.count:,} rows times "
-                f"{len(self.exog_names):,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
+                f"{count:,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
             )
 
     @cached_property
@@ -413,7 +399,8 @@ class Model:
     def _optimiser(self, solver: str | None = EXACT, calibrate: bool = False, **given: Any) -> Optimiser:
         if flag("calibrate", calibrate):
             return CalibratedOptimiser.over(self._optimiser(solver, **given))
-        terms = terms_of(self._setting.names, self._setting.is_slope, **given)
+        setting = self._setting
+        terms = terms_of(setting.listed_names, setting.is_slope[setting.is_listed], **given)
         name = solver_name(solver)
         if terms:
             return self._with_terms(terms, name)
@@ -426,7 +413,7 @@ class Model:
             (terms and self._is_wide)
             or self._saturated(self._moments, self._layout.features, self._sample.projection.rank)
         ):
-            count = len(self.exog_names) + self._sample.projection.rank
+            count = len(self._layout.features) + self._sample.projection.rank
             raise DataError(
                 f"there are {self.nobs} rows for {count} coefficients, and a fit needs more rows than "
                 "coefficients. Drop terms, or add a penalty with l1 or l2."
@@ -436,5 +423,7 @@ class Model:
 
     @cached_property
     def _setting(self) -> Setting:
-        names = self.loss.weight_names(self.exog_names)
+        named = dict(zip(self.design.features.columns.tolist(), self.exog_names))
+        columns = self._layout.features.tolist()
+        names = self.loss.weight_names([named.get(column, f"fixed effect {column}") for column in columns])
         return Setting(self._layout, self.loss, names, self._users, self.rows.mean_weight)

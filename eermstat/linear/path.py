@@ -139,7 +139,8 @@ def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Seri
 def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool = True) -> Path:
     geometry = optimiser.geometry
     points = stops.points(optimiser, partial(track, label="path", show=progress))
-    params = np.where(geometry.aliased, np.nan, points.params)
+    listed = optimiser.setting.is_listed
+    params = np.where(geometry.aliased, np.nan, points.params)[:, listed]
     predictors, guesses = on_plain_rows(
         optimiser.objective, points.v, geometry.predictor_of(points.v, points.params)
     )
@@ -149,11 +150,11 @@ def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool =
         Predictor(geometry.origin, predictors),
         np.concatenate(guesses, axis=-1),
         optimiser.objective.units.predictor,
-        geometry.features.sd(geometry.constant),
-        points.infinite if points.infinite.any() else None,
+        geometry.features.sd(geometry.constant)[listed],
+        points.infinite[:, listed] if points.infinite[:, listed].any() else None,
     )
     return Path(
-        _table(optimiser, stops, points), pd.DataFrame(params, columns=optimiser.setting.names), models
+        _table(optimiser, stops, points), pd.DataFrame(params, columns=optimiser.setting.listed_names), models
     )
 
 

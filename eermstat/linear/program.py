@@ -62,7 +62,7 @@ class Program:
                 "lam = inf is the limit of many programs, and not one program; give a finite lam."
             )
         self.w, self.risk, self.penalty = (
-            parts.w,
+            parts.w.among(optimiser.setting.listed_names),
             optimiser.conic.risk(optimiser.objective.exact),
             parts.penalty,
         )

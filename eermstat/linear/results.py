@@ -18,7 +18,6 @@ from eermstat.linear.analysis.margins import MarginalEffects, marginal_effects
 from eermstat.linear.analysis.terms import term_predictions
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients, likelihood
-from eermstat.linear.fit.effects import fixed_effects
 from eermstat.linear.fit.prediction import Prediction, by_user, intervals_of, predictions
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.shifts import shift_table
@@ -89,13 +88,12 @@ class Results:
 
     @property
     def fixed_effects(self) -> dict[str, pd.Series]:
-        """The effects of the large factors in ``known``, by term and level. Those of small ones are in `params`.
+        """The effects of the factors in ``known``, by term and level. They are not in `params`, nor is an intercept.
 
-        The largest factor stands for the intercept, and any other has the effect 0 at its first level. The effect is
-        infinite in a level whose responses are all 0, or are all of one class.
+        The largest factor carries the intercept, and any other has the effect 0 at its first level. So do all in an
+        ordinal or Cox model. An effect is infinite in a level whose responses are all 0, or all of one class.
         """
-        design, point = self.record.design, self.record.point
-        return fixed_effects(design, point.predictor, point.infinite_levels) if design.fixed else {}
+        return self.record.fixed_effects
 
     @property
     def nobs(self) -> int:

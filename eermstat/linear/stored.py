@@ -79,7 +79,9 @@ def _with_infinite_directions(point: State) -> State:
         of_levels = np.zeros((len(predictor), 1, 2))
         of_levels[-len(levels) :, 0] = np.transpose([levels > 0, levels < 0])
         infinite = np.concatenate([infinite, of_levels], axis=-1)
-    return point | {"infinite": infinite, "infinite_levels": levels}
+    if point.get("means") is not None:  # absorbed levels had no means, and their effects were not centred
+        point["means"] = np.pad(point["means"], (0, len(predictor) - len(point["means"])))
+    return point | {"infinite": infinite}
 
 
 def _fill_gaps(fit: State, design: Design) -> State:

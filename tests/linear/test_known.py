@@ -18,7 +18,7 @@ def test_it_is_the_same_terms_on_both_sides(make_data, response, family, known):
     ours = es.eerm(f"{response} ~ a + b | u | v", data, family=family, known=known).fit(lam=[1, 0.3])
     both = f"{response} ~ {known} + a + b | {known} + u | {known} + v"
     theirs = es.eerm(both, data, family=family).fit(lam=[1, 0.3])
-    assert_allclose(ours.tidy(), theirs.tidy(), rtol=1e-8)
+    assert_allclose(ours.tidy(), theirs.tidy().loc[ours.params.index], rtol=1e-8)
     assert_allclose(ours.cond_var, theirs.cond_var, rtol=1e-8)
     assert_allclose(ours.predict(data.drop(columns=["u", "v"])), theirs.fittedvalues, rtol=1e-8)
 
@@ -37,7 +37,8 @@ def test_the_null_model_has_the_known_terms(data):
 def test_no_penalty_touches_them(data, terms):
     res = es.eerm("y ~ a + b | u", data, known="g + c").fit(lam=1, **terms)
     alone = smf.ols("y ~ g + c", data).fit().params
-    assert_allclose(res.params[alone.index], alone, atol=1e-6)
+    effects = alone["Intercept"] + np.array([0, alone["g[T.q]"], alone["g[T.r]"]])
+    assert_allclose([res.params["c"], *res.fixed_effects["g"]], [alone["c"], *effects], atol=1e-6)
 
 
 def test_a_feature_gives_way_to_a_known_term_and_the_dot_passes_over_it(data):
@@ -55,7 +56,7 @@ def test_a_user_is_shown_a_level_in_which_they_rated_no_row(data):
 
 
 def test_the_summary_counts_a_long_term_and_lists_a_short_one(data):
-    res = es.eerm("y ~ a + b | u", data, known="g + many").fit()
+    res = es.eerm("y ~ a + b + g + many | u", data, known="g + many").fit()
     text = str(res.summary())
     assert "g[T.q]" in text and "many[" not in text and "many has 11 more weights" in text
     assert str(pickle.loads(pickle.dumps(res)).summary()) == text

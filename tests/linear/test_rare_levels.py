@@ -18,7 +18,7 @@ def trial():
 
 @pytest.fixture(scope="module")
 def res(trial):
-    return es.eerm(FORMULA, trial, family="binomial", known="rx + site").fit()
+    return es.eerm(FORMULA.replace("~", "~ rx + site +"), trial, family="binomial", known="rx + site").fit()
 
 
 def test_no_fold_is_charged_for_a_known_effect_that_stands_for_infinity(res):

@@ -43,6 +43,7 @@ class Layout:
     response: int
     offset: int | None = None
     known: tuple[int, ...] = ()  # the columns of the terms that users are shown, which the null model has too
+    fixed: tuple[int, ...] = ()  # those of the fixed effects, with any constant that they carry
     own_views: bool = False  # whether no user sees the rows as the risk does, as under an exposure
     sizes: Vector | None = None  # of each column before a projection, which set the scale of its rounding
     effects: Sequence[UserEffects] = ()  # for each user, unless nothing was taken out

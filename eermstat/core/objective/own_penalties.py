@@ -19,6 +19,7 @@ from eermstat.errors import EERMError
 @dataclass(frozen=True)
 class OwnPenalty(WeightTerm):
     stand_in: cp.Variable
+    names: Sequence[str]  # of the weights that it stands for
     expression: Any
 
     @classmethod
@@ -34,10 +35,10 @@ class OwnPenalty(WeightTerm):
                 f"penalty is not convex by cvxpy's rules (its curvature is {found.curvature.lower()}), so the "
                 "KKT conditions would prove nothing. Build it from convex atoms such as cp.norm1 or cp.square."
             )
-        return cls(stand_in, cp.sum(found))
+        return cls(stand_in, names, cp.sum(found))
 
     def penalty(self, w: Weights) -> Any:
-        return self.expression.tree_copy({id(self.stand_in): w.all})
+        return self.expression.tree_copy({id(self.stand_in): w.among(self.names).all})
 
     def __str__(self) -> str:
         return "own penalty"
@@ -47,6 +48,7 @@ class OwnPenalty(WeightTerm):
 class OwnConstraints(WeightTerm):
     penalises = False
     stand_in: cp.Variable
+    names: Sequence[str]  # of the weights that it stands for
     named: dict[str, Any]
 
     @classmethod
@@ -55,10 +57,13 @@ class OwnConstraints(WeightTerm):
     ) -> "OwnConstraints":
         stand_in, found = _call("constraints", function, names, is_slope)
         named = numbered(found if isinstance(found, list | tuple) else [found])
-        return cls(stand_in, {name: _frozen(name, each) for name, each in named.items()})
+        return cls(stand_in, names, {name: _frozen(name, each) for name, each in named.items()})
 
     def constraints(self, w: Weights) -> dict[str, Any]:
-        return {name: each.tree_copy({id(self.stand_in): w.all}) for name, each in self.named.items()}
+        return {
+            name: each.tree_copy({id(self.stand_in): w.among(self.names).all})
+            for name, each in self.named.items()
+        }
 
     def __str__(self) -> str:
         return "own constraints"

@@ -40,6 +40,11 @@ class Weights:
             return self.all[position(self.names, str(key))]
         return self.all[np.array([position(self.names, name) for name in key], dtype=int)]
 
+    def among(self, names: Sequence[str]) -> "Weights":
+        """Only the coefficients of these names."""
+        kept = np.flatnonzero(np.isin(self.names, names))
+        return self if len(kept) == len(self.names) else Weights(self.all[kept], names, self.is_slope[kept])
+
     @property
     def slopes(self) -> Any:
         return self.all[np.flatnonzero(self.is_slope)] if self.is_slope.any() else 0 * self.all

@@ -26,6 +26,16 @@ class Setting:
         """Which coefficients a penalty reaches."""
         return self.layout.is_slope[self.loss.sources(len(self.layout.features))]
 
+    @property
+    def is_listed(self) -> Vector:
+        """Which coefficients users see as weights: all but those of the fixed effects."""
+        features = self.layout.features
+        return ~np.isin(features, self.layout.fixed)[self.loss.sources(len(features))]
+
+    @property
+    def listed_names(self) -> list[str]:
+        return [name for name, listed in zip(self.names, self.is_listed) if listed]
+
     @cached_property
     def net(self) -> ElasticNet | None:
         """The terms, unless some are the user's own."""

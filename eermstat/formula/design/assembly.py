@@ -1,14 +1,16 @@
 """Putting a `Design` together from a formula's variables, once each one's levels or width are known."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from eermstat.errors import FormulaError
-from eermstat.formula.design.absorbing import AbsorbedTerm, absorbed_terms
+from eermstat.formula.design.absorbing import absorbed_terms
 from eermstat.formula.design.blocks import first_means
 from eermstat.formula.design.design import Design, Part, Response
+from eermstat.formula.design.fixed_effects import FactorTerm, Term, known_factors, outermost
 from eermstat.formula.design.layout import DesignColumn, Recipe, arrange, code_terms, repeated_names
 from eermstat.formula.evaluate.catalogue import Catalogue
 from eermstat.formula.evaluate.model_frame import ModelFrame
@@ -22,18 +24,32 @@ from eermstat.inputs.names import quote
 
 
 def assemble(
-    catalogue: Catalogue, variables: list[Variable], header: Header, head: ModelFrame, absorb: str | None
+    catalogue: Catalogue,
+    variables: list[Variable],
+    header: Header,
+    head: ModelFrame,
+    absorb: str | None,
+    baseline: bool,
 ) -> Design:
     """The design of the settled ``variables``. Its columns are centred on their means in the rows ``head``."""
     formula = catalogue.formula
-    sides, absorbed = formula.sides, absorbed_terms(catalogue, variables, absorb)
-    coded = [_code_rest(catalogue, side, variables, absorbed) for side in sides]
+    sides = formula.sides
+    factors = known_factors(catalogue, variables)
+    absorbed = absorbed_terms(catalogue, variables, outermost(factors), absorb)
+    dummies = {term: term.recipes(variables) for term in outermost(factors) if term not in absorbed}
+    given = {term.factors for term in (*factors, *absorbed)}
+    coded = []
+    for side in sides:
+        # Fixed effects carry the intercept. A signal keeps the column, with which its own regression is centred.
+        terms = [(), *filter(None, catalogue.terms(side))] if factors else catalogue.terms(side)
+        carried = factors and side not in formula.signals and not (baseline or catalogue.survival)
+        coded.append(_code(terms, variables, given | {()} if carried else given))
     outcome = _single_column(catalogue.response, variables, formula.response)
     offset = [] if catalogue.offset is None else [_offset_column(catalogue.offset, variables, formula)]
-    recipes = [column.recipe for columns in coded for column in columns]
-    dense, indicators, places = arrange(
-        recipes, dict.fromkeys([outcome, *offset, *(recipes if absorbed else ())]), variables
-    )
+    recipes = [[recipe for own in dummies.values() for recipe in own if recipe]]
+    recipes += [[column.recipe for column in columns] for columns in coded]
+    always_dense = [outcome, *offset, *(chain(*recipes) if absorbed else ())]  # residuals are not sparse
+    dense, indicators, places = arrange(recipes, dict.fromkeys(always_dense), variables)
     check_width(len(places), "the signal and the response")
 
     centre, wanted = np.zeros(len(places)), {v: head.values[v] for recipe in dense for v, _ in recipe}
@@ -51,6 +67,11 @@ def assemble(
         names = [column.name for column in columns]
         where = np.array([places[column.recipe] for column in columns], np.intp)
         return Part(side.node.text, side.spelled_out(), names, where, terms, reads(numbers), numbers)
+
+    def placed(term: FactorTerm) -> FactorTerm:
+        if term not in dummies:
+            return term
+        return term._replace(dummies=np.array([places[recipe] if recipe else -1 for recipe in dummies[term]]))
 
     features, *signals = map(part, sides, coded)
     known = signals.pop() if formula.known else None
@@ -81,28 +102,17 @@ def assemble(
         recipes=dense,
         indicators=indicators,
         known=known,
+        fixed_effects=list(map(placed, outermost(factors))),
         absorbed=absorbed,
         exposed=catalogue.exposure,
     )
 
 
-def _code_rest(
-    catalogue: Catalogue, side: Side, variables: list[Variable], absorbed: list[AbsorbedTerm]
-) -> list[DesignColumn]:
-    """A side's columns beside the ``absorbed`` terms. A known one stands for the features' intercept."""
-    gone = {term.factors for term in absorbed}
-    terms = [term for term in catalogue.terms(side) if term not in gone]
-    if all(term.users for term in absorbed):
-        return _code(terms, variables)
-    columns = _code([(), *filter(None, terms)], variables)
-    return columns if side in catalogue.formula.signals else columns[1:]
-
-
-def _code(terms: list[tuple[int, ...]], variables: list[Variable]) -> list[DesignColumn]:
+def _code(terms: list[Term], variables: list[Variable], given: Collection[Term]) -> list[DesignColumn]:
     """The columns of a side, under names that differ even if a data column is called "Intercept" or "a:b"."""
-    columns = code_terms(terms, variables)
+    columns = code_terms(terms, variables, given)
     if repeated_names(columns):
-        columns = code_terms(terms, list(map(_in_backticks, variables)))
+        columns = code_terms(terms, list(map(_in_backticks, variables)), given)
         if repeated := repeated_names(columns):
             raise FormulaError(f"two coefficients would be named {repeated[0]!r}; rename a column or a level")
     return columns

@@ -127,7 +127,7 @@ class BlockBuilder:
     survival: tuple[int, ...] = ()  # as in `Response`
     partly: tuple[bool, ...] = ()  # for each user, whether they left any row of the table unrated
     gappy: frozenset[int] = frozenset()  # the variables that may then have gaps
-    levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first are ``fixed``
+    levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first ``fixed`` are known
     fixed: int = 0
 
     @property

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.formula.design.absorbing import AbsorbedTerm
 from eermstat.formula.design.blocks import BlockBuilder
+from eermstat.formula.design.fixed_effects import FactorTerm
 from eermstat.formula.design.layout import Indicators, Recipe
 from eermstat.formula.design.migrations import DESIGN_FORMAT
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
@@ -102,7 +102,9 @@ class Design:
         How the dense columns and the others are made from the variables; see `layout`.
     known : Part or None
         The terms that users are shown, which the features and every signal include.
-    absorbed : sequence of AbsorbedTerm
+    fixed_effects : sequence of FactorTerm
+        The known factors, from the largest down. They are in no part's ``names``; see `columns_of`.
+    absorbed : sequence of FactorTerm
         The large factors that have no columns, the known ones first. If there are any, all columns are dense.
     exposure, exposed
         The exposure's column in the data and its place in ``evaluated``, or None.
@@ -140,7 +142,8 @@ class Design:
     known: Part | None = None
     exposure: Hashable | None = None
     exposed: int | None = None
-    absorbed: Sequence[AbsorbedTerm] = ()
+    fixed_effects: Sequence[FactorTerm] = ()
+    absorbed: Sequence[FactorTerm] = ()
     medians: Mapping[str, float] | None = None
 
     def __repr__(self) -> str:
@@ -155,9 +158,31 @@ class Design:
         return len(self.centre)
 
     @property
-    def fixed(self) -> list[AbsorbedTerm]:
-        """The absorbed terms that are known."""
+    def absorbed_known(self) -> list[FactorTerm]:
         return [term for term in self.absorbed if term.users is None]
+
+    @property
+    def dummies(self) -> np.ndarray:
+        """The columns that the fixed effects have beside the constant. Absorbed ones have none."""
+        columns = [term.dummies[term.dummies >= 0] for term in self.fixed_effects if term.dummies is not None]
+        return np.concatenate([np.zeros(0, np.intp), *columns])
+
+    def columns_of(self, part: Part) -> np.ndarray:
+        """The columns that a part is fitted with: the constant, the `dummies`, and then its own."""
+        if not self.fixed_effects:
+            return part.columns
+        constant = [0] if 0 in part.columns or not self.absorbed_known else []
+        return np.concatenate([constant, self.dummies, part.columns[part.columns > 0]]).astype(np.intp)
+
+    def level_columns(self, term: FactorTerm) -> np.ndarray:
+        """Where each level's effect lies among coefficients on plain rows, or -1 if it is the reference.
+
+        The levels of the absorbed factors follow the design's columns.
+        """
+        if term.dummies is not None:
+            return term.dummies
+        start = self.width + sum(each.size for each in self.absorbed[: self.absorbed.index(term)])
+        return np.arange(start, start + term.size)
 
     def rows(self, new: Any, need: str = "features") -> Rows:
         """Rows of other data, read for the "features" alone, or with the "weights", "response", "signals" or "all".
@@ -224,7 +249,9 @@ class Design:
         """What makes blocks of the features, with no response, and with the weights as they are."""
         builder = BlockBuilder(self.recipes, self.indicators, self.centre, None, self.offset, 1.0, None)
         levels = [term.indicators() for term in self.absorbed]
-        return replace(builder, survival=self.response.survival, levels=levels, fixed=len(self.fixed))
+        return replace(
+            builder, survival=self.response.survival, levels=levels, fixed=len(self.absorbed_known)
+        )
 
     def rows_of(self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None) -> Rows:
         """The rows of the model ``frames`` that ``spec`` made of ``data``."""
@@ -243,6 +270,7 @@ class Design:
             "features": dict(vars(self.features)),
             "signals": [dict(vars(signal)) for signal in self.signals],
             "known": self.known and dict(vars(self.known)),
+            "fixed_effects": [term._asdict() for term in self.fixed_effects],
             "absorbed": [term._asdict() for term in self.absorbed],
             "response": dict(vars(self.response)),
             "evaluated": [variable.state() for variable in self.evaluated],
@@ -256,7 +284,8 @@ class Design:
         fields["features"] = Part(**fields["features"])
         fields["signals"] = tuple(Part(**signal) for signal in fields["signals"])
         fields["known"] = fields.get("known") and Part(**fields["known"])
-        fields["absorbed"] = [AbsorbedTerm(**term) for term in fields.get("absorbed", ())]
+        for name in ("fixed_effects", "absorbed"):
+            fields[name] = [FactorTerm(**term) for term in fields[name]]
         fields["response"] = Response(**fields["response"])
         fields["evaluated"] = [Variable.restore(variable) for variable in fields["evaluated"]]
         fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]

@@ -68,7 +68,7 @@ def size_of(values: np.ndarray) -> float:
 
 
 def inputs_of(design: Design, rows: Rows | None) -> list[Input]:
-    """In the order of the weights. An absorbed factor is none. With no ``rows``, only the categorical ones are sure."""
+    """In the order of the weights. A fixed effect is none. With no ``rows``, only the categorical ones are sure."""
     variables = {number: design.evaluated[number] for number in _in_order(design)}
     offset = [design.evaluated[n] for n, _ in design.recipes[design.offset]] if design.offset else []
     readers = Counter(name for each in (*variables.values(), *offset) for name in each.expression.columns())
@@ -96,7 +96,7 @@ def inputs_of(design: Design, rows: Rows | None) -> list[Input]:
 
 
 def find_input(design: Design, inputs: Sequence[Input], name: Any) -> Input:
-    """The input of that name; or the only one that the variable, or the column, of that name goes with."""
+    """The input of that name, or the only one that goes with that variable or column. A fixed effect's may be named."""
     name = str(name)
     named = [design.evaluated[n] for n in design.features.evaluated if design.evaluated[n].name == name]
     columns = {name, *(column for variable in named for column in variable.expression.columns())}
@@ -108,9 +108,10 @@ def find_input(design: Design, inputs: Sequence[Input], name: Any) -> Input:
     found = found or [each for each in inputs if columns.intersection(reads(each))]
     if len(found) == 1:
         return found[0]
-    for term in design.fixed:
-        if any(columns.intersection(design.evaluated[n].expression.columns()) for n in term.factors):
-            raise EERMError(f"{term.name} is absorbed, so its effects have no errors. See fixed_effects.")
+    for number in (number for term in design.fixed_effects for number in term.factors):
+        variable = design.evaluated[number]
+        if name == variable.name or name in variable.expression.columns():
+            return Input(variable.name, None, number, variable.levels, reference_of(variable))
     raise EERMError(
         f"{name!r} is not one input of this model. Name one of {listing([e.name for e in inputs], 20)}."
     )
@@ -119,6 +120,7 @@ def find_input(design: Design, inputs: Sequence[Input], name: Any) -> Input:
 def stands_alone(design: Design, each: Input) -> bool:
     """Whether a categorical input is in no interaction, so that on the link's scale it has one effect in all rows."""
     terms = [set(term) for term in _terms(design) if each.number in term]
+    terms += [set(term.factors) for term in design.fixed_effects if each.number in term.factors]
     return each.column is None and all(len(term) == 1 for term in terms)
 
 
@@ -134,8 +136,8 @@ def _terms(design: Design) -> Iterator[list[int]]:
 
 
 def _in_order(design: Design) -> list[int]:
-    absorbed = {number for term in design.fixed for number in term.factors}
-    return list(dict.fromkeys(number for term in _terms(design) for number in term if number not in absorbed))
+    fixed = {number for term in design.fixed_effects for number in term.factors}
+    return list(dict.fromkeys(number for term in _terms(design) for number in term if number not in fixed))
 
 
 def _labelled_column(variable: Variable) -> str | None:

@@ -47,8 +47,13 @@ class Indicators(NamedTuple):
     width: int
 
 
-def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) -> list[DesignColumn]:
-    """The columns of one side. Terms with the same numeric variables share a bucket, as in patsy."""
+def code_terms(
+    terms: Sequence[tuple[int, ...]], variables: Sequence[Variable], given: Collection[tuple[int, ...]] = ()
+) -> list[DesignColumn]:
+    """The columns of one side. Terms with the same numeric variables share a bucket, as in patsy.
+
+    Those of the terms that are ``given`` get no columns here, and the others' contrasts allow for them.
+    """
     buckets: dict[frozenset[int], list[tuple[int, ...]]] = {frozenset(): []}
     for term in terms:
         numbers = frozenset(v for v in term if variables[v].levels is None)
@@ -63,6 +68,8 @@ def code_terms(terms: Sequence[tuple[int, ...]], variables: Sequence[Variable]) 
             name = _joined([variables[v].name for v in term])
             only_numbers = len(bucket) == 1 and len(term) == len(numbers)
             for full in [{}] if only_numbers else codings(term, numbers, covered):
+                if term in given:
+                    continue
                 choices = [_choices(v, variables[v], full.get(v)) for v in term if v in numbers or v in full]
                 check_width(len(columns) + math.prod(map(len, choices)), name)
                 for backwards in product(*reversed(choices)):
@@ -144,20 +151,25 @@ def repeated_names(columns: Sequence[DesignColumn]) -> list[str]:
 
 
 def arrange(
-    recipes: Sequence[Recipe], always_dense: Collection[Recipe], variables: Sequence[Variable]
+    sides: Sequence[Sequence[Recipe]], always_dense: Collection[Recipe], variables: Sequence[Variable]
 ) -> tuple[list[Recipe], list[Indicators], dict[Recipe, int]]:
-    """Split the distinct recipes into dense columns and sets of indicators, and give each its place."""
-    distinct = dict.fromkeys([(), *recipes, *always_dense])
-    families: dict[tuple[tuple[int, ...], Recipe], list[Recipe]] = defaultdict(list)
+    """Split the distinct recipes into dense columns and sets of indicators, and give each its place.
+
+    Each of the ``sides`` has either all the columns of a set, or none.
+    """
+    distinct = dict.fromkeys([(), *(recipe for side in sides for recipe in side), *always_dense])
+    members = list(map(set, sides))
+    families: dict[tuple[tuple[int, ...], Recipe, tuple[bool, ...]], list[Recipe]] = defaultdict(list)
     for recipe in distinct:
         factors = tuple(v for v, pick in recipe if variables[v].levels and isinstance(pick, int))
         if factors and recipe not in always_dense:
-            families[factors, tuple(piece for piece in recipe if piece[0] not in factors)].append(recipe)
+            scale = tuple(piece for piece in recipe if piece[0] not in factors)
+            families[factors, scale, tuple(recipe in side for side in members)].append(recipe)
     families = {key: family for key, family in families.items() if len(family) >= _FEWEST_INDICATORS}
     sparse = dict.fromkeys(recipe for family in families.values() for recipe in family)
     dense = [recipe for recipe in distinct if recipe not in sparse]
     indicators = []
-    for (factors, scale), family in families.items():
+    for (factors, scale, _), family in families.items():
         table = np.full([len(variables[v].levels or ()) for v in factors], len(family), np.intp)
         for place, recipe in enumerate(family):
             table[tuple(pick for v, pick in recipe if v in factors)] = place

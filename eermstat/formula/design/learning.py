@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from eermstat.errors import DataError, EERMError
-from eermstat.formula.design.absorbing import candidates
+from eermstat.formula.design.absorbing import level_limits
 from eermstat.formula.design.assembly import assemble
 from eermstat.formula.design.design import Design
 from eermstat.formula.design.imputation import imputed
@@ -16,7 +16,6 @@ from eermstat.formula.evaluate.catalogue import Catalogue, Roles
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.scope import Scope
 from eermstat.formula.evaluate.variables import Variable
-from eermstat.formula.limits import MAX_ABSORBED_LEVELS
 from eermstat.formula.parse.formula import read_formula
 from eermstat.formula.table.partitions import Partitions
 from eermstat.formula.table.survey import Survey
@@ -40,6 +39,7 @@ def learn(
     known: Any = None,
     exposure: Hashable | None = None,
     absorb: str | None = None,
+    baseline: bool = False,
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -60,6 +60,8 @@ def learn(
         Terms that join the features and every signal.
     absorb : {"all", "signals"}, optional
         Where large factors stay codes and make no columns: in the signals, or among the known terms too.
+    baseline : bool
+        Whether the intercept becomes a baseline of the model's own, such as thresholds, and not a fixed effect's.
     classes : bool
         Whether the response's values are classes, even if they are numbers.
 
@@ -98,7 +100,7 @@ def learn(
     )
     frames = partitions.then(spec.evaluate)
 
-    most = {number: MAX_ABSORBED_LEVELS for term in candidates(catalogue, absorb) for number in term}
+    most = level_limits(catalogue, absorb)
     parts, surveys, found = zip(*frames.gather(partial(_survey, most)))
     counts, refusals = RowCounts.of(parts), Refusals.joined([catalogue.refusals, *found])
     if not counts.count:
@@ -125,7 +127,7 @@ def learn(
         frames = partitions.then(spec.evaluate)
 
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
-    design = replace(assemble(catalogue, variables, header, head, absorb), medians=medians)
+    design = replace(assemble(catalogue, variables, header, head, absorb, baseline), medians=medians)
     return design, design.rows_of(data, spec, frames, counts)
 
 

@@ -27,4 +27,11 @@ def _keep_values(version: int, state: State) -> State:
     return state | {"evaluated": [v | {"expression": mark(*v["expression"])} for v in state["evaluated"]]}
 
 
-DESIGN_FORMAT = StateFormat("design", (partial(_keep_values, 1), partial(_keep_values, 2)))
+def _to_version_3(state: State) -> State:
+    """Only absorbed factors were fixed effects. Any other known factor keeps its weights."""
+    absorbed = state.get("absorbed", [])
+    fixed_effects = [term for term in absorbed if term["users"] is None]
+    return _keep_values(2, state) | {"absorbed": absorbed, "fixed_effects": fixed_effects}
+
+
+DESIGN_FORMAT = StateFormat("design", (partial(_keep_values, 1), _to_version_3))

@@ -47,6 +47,7 @@ class Scenario:
         if not whole:
             terms = [{number for number, _ in recipe} for recipe in design.recipes]
             terms += [{*spec.factors, *(number for number, _ in spec.scale)} for spec in design.indicators]
+            terms += [set(term.factors) for term in design.fixed_effects]
             kept = set() if design.offset is None else terms[design.offset]
             kept = kept.union(*(term for term in terms if term & self.changed))
             frame = replace(

@@ -129,6 +129,12 @@ class Catalogue:
         names = [variable.name for variable in self.variables]
         self._flags[number] = names.index(name) if name in names else self._add(name, expression)
 
+    def only_known(self) -> list[tuple[int, ...]]:
+        """The known terms that are not also written among the features."""
+        written = set(map(frozenset, self.formula.features.terms))
+        terms = self.formula.known.terms if self.formula.known else []
+        return [tuple(self._numbers[key] for key in term) for term in terms if frozenset(term) not in written]
+
     def ratings(self) -> tuple[tuple[int, ...], ...]:
         """For each user, the variables of their signal that the risk does not need."""
         needed = {self.response, self.offset, *self.survival, *self.features()}

@@ -16,6 +16,7 @@ from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.errors import DataError
 from eermstat.formula import Rows, Scenario, over_scenarios
+from eermstat.linear.fit.level_errors import error_roots
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.classes import CELLS_AT_ONCE
 from eermstat.linear.responses.outcome import Outcome
@@ -233,7 +234,7 @@ def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, 
     A value that depends on an infinite weight is NaN. Of ``changes``, so is one that touches an aliased column, and
     one that leads to rows that are predicted exactly has no error.
     """
-    values, roots = found.values.copy(), _roots(fit, found.gradients)
+    values, roots = found.values.copy(), error_roots(fit.design, fit.spread, found.gradients)
     if changes:
         sources = fit.setup.loss.sources(len(fit.design.features.names))
         aliased = fit.design.features.columns[sources[np.isnan(fit.point.params)]]
@@ -249,20 +250,3 @@ def reaches_limit(fit: Fit, found: Averages) -> Vector:
     outputs = np.eye(fit.point.by_output.shape[1])
     gradients = np.einsum("pc,ko->pkco", found.shifts, outputs)
     return fit.estimate.is_infinite(gradients, UNBOUNDED).any(axis=1)
-
-
-def _roots(fit: Fit, gradients: Matrix) -> Matrix:
-    if fit.spread is None:
-        return np.full((*gradients.shape[:2], 1), np.nan)
-    spread, fixed = np.nan_to_num(fit.spread).reshape(*gradients.shape[2:], -1), fit.design.fixed
-    shared = spread.shape[-1] - len(fixed)
-    roots, start = [np.tensordot(gradients, spread[..., :shared], 2)], fit.design.width
-    # The spread's last columns have the error of each absorbed level's own effect, and those are independent.
-    for at, term in enumerate(fixed):
-        levels = slice(start, start := start + term.size)
-        slopes, errors = gradients[:, :, levels, 0], spread[levels, 0, shared + at]
-        if at:  # the first factor has the constant, so a later one's errors have a mean of zero
-            precision = np.divide(1, errors**2, out=np.zeros(term.size), where=errors > 0)
-            slopes = slopes - slopes.sum(axis=-1, keepdims=True) * precision / precision.sum()
-        roots.append(slopes * errors)
-    return np.concatenate(roots, axis=-1)

@@ -61,10 +61,11 @@ class Influence:
 
     def _changes(self, units: Vector) -> Any:
         geometry = self._local.optimiser.geometry
-        unknown = geometry.aliased | ~self._local.estimate.exists(geometry.coefs)
+        listed = self._local.optimiser.setting.is_listed
+        unknown = (geometry.aliased | ~self._local.estimate.exists(geometry.coefs))[listed]
         if not self._rows.lazy:
             check_memory(self._rows.count * len(unknown), "dfbeta", "Look at cooks_distance first")
-        coefs = geometry.coefs / np.where(unknown, np.nan, units)[:, None]
+        coefs = geometry.coefs[listed] / np.where(unknown, np.nan, units)[:, None]
         return self._collect(partial(_dfbeta, coefs), self._fit.names)
 
     @property

@@ -53,34 +53,47 @@ def contrasts(fit: Fit, factor: Any, which: str, alpha: float, exponentiate: boo
 def _contrasts(
     fit: Fit, factor: Any, which: str, alpha: float, exponentiate: bool, data: Any
 ) -> pd.DataFrame:
-    design, gauge = fit.design, Gauge.of(fit, arguments.choice("which", which, SCALES))
-    if arguments.flag("exponentiate", exponentiate) and gauge.which != "linear":
+    which = arguments.choice("which", which, SCALES)
+    if arguments.flag("exponentiate", exponentiate) and which != "linear":
         raise EERMError(
             "exponentiate turns differences on the link's scale into ratios, so it needs which='linear'."
         )
-    each = find_input(design, inputs_of(design, None), factor)
+    each = find_input(fit.design, inputs_of(fit.design, None), factor)
     if each.levels is None:
         raise EERMError(
             f"{factor} is a number, and has no levels. See get_margeff(), or write factor({factor})."
         )
     _check_levels(each)
-    alone = gauge.which == "linear" and stands_alone(design, each)
-    rows = lone_scenario(design, each.number) if alone else rows_of(fit, data)  # type: ignore[arg-type]
-    earlier, later = np.triu_indices(len(each.levels), 1)
-    found = (
-        Averager(fit, gauge, rows).over_rows(_probers(each, range(len(each.levels)))).between(later, earlier)
-    )
+    pairs = np.triu_indices(len(each.levels), 1)
+    table = pairwise(fit, each, which, pairs, alpha, data, "/" if exponentiate else "-")
+    table["p_adjusted"] = holm(table["p_value"])
+    return exponentiated(table) if exponentiate else table
+
+
+def pairwise(
+    fit: Fit,
+    factor: Input,
+    which: str,
+    pairs: Sequence[Vector],
+    alpha: float,
+    data: Any = None,
+    sign: str = "-",
+) -> pd.DataFrame:
+    """The later level of each of the ``pairs`` less the earlier. ``sign`` stands between their names."""
+    assert factor.levels is not None and factor.number is not None
+    gauge = Gauge.of(fit, which)
+    levels = factor.levels
+    alone = which == "linear" and stands_alone(fit.design, factor)
+    rows = lone_scenario(fit.design, factor.number) if alone else rows_of(fit, data)
+    earlier, later = pairs
+    found = Averager(fit, gauge, rows).over_rows(_probers(factor, range(len(levels)))).between(later, earlier)
     values, roots = estimates(fit, found)
     roots[reaches_limit(fit, found)] = np.nan
-    names = [
-        f"{each.levels[b]} {'/' if exponentiate else '-'} {each.levels[a]}" for a, b in zip(earlier, later)
-    ]
+    names = [f"{levels[b]} {sign} {levels[a]}" for a, b in zip(earlier, later)]
     index = pd.Index(names, name="contrast")
     if gauge.classes is not None:
         index = pd.MultiIndex.from_product([gauge.classes, names], names=["class", "contrast"])
-    table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
-    table["p_adjusted"] = holm(table["p_value"])
-    return exponentiated(table) if exponentiate else table
+    return wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
 
 
 def _check_levels(each: Input) -> None:

@@ -26,22 +26,21 @@ def term_predictions(fit: Fit, new: Any) -> Any:
     features = design.features
     coefs = point.by_output @ outcome.linear_map.T
     places = {term: features.columns[at] for term, at in features.terms.items() if features.columns[at].any()}
-    centred = 0 in features.columns or design.fixed
-    levels = np.array(
-        [(point.means if centred else -design.centre)[at] @ coefs[at] for at in places.values()]
+    for term in design.fixed_effects:
+        columns = design.level_columns(term)
+        places[term.name] = columns[columns >= 0]
+    means = point.means if 0 in features.columns or design.fixed_effects else -design.centre
+    levels = np.reshape(
+        [means[at] @ np.nan_to_num(coefs[at]) for at in places.values()], (-1, coefs.shape[1])
     )
     constant = point.origin + coefs[0] + levels.sum(axis=0) - outcome.level(coefs)
-    start = design.width
-    for term in design.fixed:
-        places[term.name] = np.arange(start, start := start + term.size)
-    levels = np.vstack([levels.reshape(-1, coefs.shape[1]), np.zeros((len(design.fixed), coefs.shape[1]))])
     names = [
         *places,
         *(unused(name, places) for name in ["offset"] * (design.offset is not None) + ["constant"]),
     ]
-    columns = pd.MultiIndex.from_product([names, outcome.linear_classes]) if outcome.linear_classes else names
+    labels = pd.MultiIndex.from_product([names, outcome.linear_classes]) if outcome.linear_classes else names
     return rows.collect(
-        partial(_split, coefs, list(places.values()), levels, constant), columns, pad=new is not None
+        partial(_split, coefs, list(places.values()), levels, constant), labels, pad=new is not None
     )
 
 

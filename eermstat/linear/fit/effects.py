@@ -1,77 +1,93 @@
-"""The effects of absorbed factors' levels, read from the tail of a fit's coefficients on plain rows."""
-
-from collections.abc import Iterator
+"""The effects of factors' levels, read from a fit's coefficients on plain rows."""
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.data.absorption import AbsorbedSample
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch
-from eermstat.core.inference.equations import LocalFit
-from eermstat.core.objective.profiled import INFINITE
-from eermstat.formula import AbsorbedTerm, Design
+from eermstat.core.solve.estimate import NO_PART, Estimate
+from eermstat.formula import Design, FactorTerm
+from eermstat.linear.responses.outcome import Outcome
+
+EMPTY = 1e-12  # a level with a smaller share of the weight has no rows
 
 
-def fixed_effects(design: Design, predictor: Vector, signs: Vector | None) -> dict[str, pd.Series]:
-    """The first factor carries the intercept, and each other has the effect 0 at its first level."""
-    found, level = {}, -design.centre @ predictor[: design.width]
-    if signs is not None:
-        predictor = predictor + np.append(np.zeros(design.width), np.array([0, np.inf, -np.inf])[signs])
-    for at, (term, effects) in reversed(list(enumerate(_by_term(design, predictor)))):
-        effects = pd.Series(effects, _index(design, term))
-        first = next(iter(effects[np.isfinite(effects)]), 0.0)
-        found[term.name] = (effects - first if at else effects + level).dropna().rename(term.name)
-        level += first
+def fixed_effects(outcome: Outcome, estimate: Estimate, origin: float, means: Vector) -> dict[str, pd.Series]:
+    """A Series for each term; a frame, where the linear predictor has several classes.
+
+    Each term has the effect 0 at its first level whose effect is finite. But the first term carries the intercept,
+    unless the model has a baseline of its own. ``means`` are those of the design's columns.
+    """
+    design = outcome.design
+    coefs = estimate.values @ outcome.linear_map.T
+    directions = np.einsum("cod,ko->ckd", estimate.infinite, outcome.linear_map)
+    carries = 0 not in design.features.columns
+    constant = origin + _constant(design, coefs)
+    drift = _constant(design, directions)
+    found = {}
+    for at, term in reversed(list(enumerate(design.fixed_effects))):
+        present = _has_rows(design, term, coefs, means)
+        effects = _by_level(design, term, coefs)[present]
+        moves = _by_level(design, term, directions)[present]
+        if at == 0 and carries:
+            effects = _with_infinities(effects + constant, moves + drift)
+        else:
+            shared = (
+                0.0 if term.dummies is None else np.median(moves, axis=0)
+            )  # the reference level may move too
+            effects = _with_infinities(effects, moves - shared)
+            first = np.nan_to_num(pd.DataFrame(effects).where(np.isfinite).bfill().to_numpy()[0])
+            effects = effects - first
+            constant = constant + first
+            drift = drift + shared
+        table = pd.DataFrame(effects, _index(design, term)[present], outcome.linear_classes)
+        found[term.name] = table if outcome.linear_classes else table[0].rename(term.name)
     return dict(reversed(found.items()))
 
 
-def with_levels(design: Design, user: int, weights: pd.Series, guess: Vector) -> pd.Series:
-    """A user's ``weights``, with those that their absorbed factors would have as columns."""
-    parts = [weights.copy()]
-    for term, effects in _by_term(design, guess):
-        if user in (term.users or ()):
-            names = [f"{term.name}[T.{level}]" for level in _index(design, term)[1:]]
-            parts.append(pd.Series(effects[1:] - effects[0], names))
-            parts[0]["Intercept"] += effects[0]
-    return pd.concat(parts).drop(["Intercept"] if design.fixed else [])
-
-
-def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
-    """``spread`` for plain rows, with a further column for the error in each known factor's effects.
-
-    An effect's variance is the noise over its level's information: the pooled noise, unless it is ``modelled`` by a
-    family that fixes it.
-    """
-    sample, rows = fit.optimiser.objective.sample, fit.shown.rows
-    if not isinstance(sample, AbsorbedSample) or not sample.projection.rank:
-        return spread
-
-    def read(batch: Batch) -> Vector:
-        _, score, curvature = rows(batch)
-        return np.array(
-            [batch.weigh(each).sum() for each in (batch.each_weight * score**2, curvature + 0 * score)]
-        )
-
-    (squares, information), regression = sample.sum(read), sample.projection.regression
-    noise = squares / information * sample.cases / (sample.cases - fit.estimated)
-    if modelled and rows.loss.unit_dispersion:
-        noise = 1 / fit.optimiser.setting.mean_weight
-    totals = np.where(regression.totals > np.exp(-INFINITE / 2), regression.totals, np.nan)
-    own = np.zeros((len(spread) + len(totals), len(regression.places)))
-    for factor, at in enumerate(regression.places):
-        repeated = bool(factor) / regression.weight  # the constant, which the first factor has already
-        own[len(spread) :][at, factor] = np.sqrt(noise * np.maximum(1 / totals[at] - repeated, 0))
-    return np.hstack([sample.projection.moves(spread), own])
-
-
-def _by_term(design: Design, coefs: Vector) -> Iterator[tuple[AbsorbedTerm, Vector]]:
-    start = design.width
+def signal_weights(outcome: Outcome, user: int, weights: Vector, guess: Matrix) -> pd.Series:
+    """A user's ``weights`` by name, with those of a factor that has no columns. ``guess`` has their coefficients."""
+    design = outcome.design
+    found = pd.Series(weights, outcome.signal_names(design.signals[user].names), copy=True)
     for term in design.absorbed:
-        if start < len(coefs):
-            yield term, coefs[start : (start := start + term.size)]
+        if user in (term.users or ()) and guess.ndim == 1:
+            effects = guess[design.level_columns(term)]
+            names = [f"{term.name}[T.{level}]" for level in _index(design, term)[1:]]
+            found["Intercept"] += effects[0]
+            found = pd.concat([found[:1], pd.Series(effects[1:] - effects[0], names), found[1:]])
+    if design.fixed_effects:  # a guess holds them, and so has no intercept of its own
+        return found.drop(outcome.signal_names(["Intercept"]))
+    return found
 
 
-def _index(design: Design, term: AbsorbedTerm) -> pd.Index:
+def _constant(design: Design, coefs: Matrix) -> Matrix:
+    """The prediction of a row whose columns are all 0, as the user holds them."""
+    return coefs[0] - np.tensordot(design.centre, coefs[: design.width], 1)
+
+
+def _by_level(design: Design, term: FactorTerm, coefs: Matrix) -> Matrix:
+    columns = design.level_columns(term)
+    found = coefs[columns]
+    found[columns < 0] = 0.0
+    return found
+
+
+def _has_rows(design: Design, term: FactorTerm, coefs: Matrix, means: Vector) -> Vector:
+    if term.dummies is None:
+        return ~np.isnan(_by_level(design, term, coefs)[:, 0])
+    shares = _by_level(design, term, means[: design.width] + design.centre)
+    shares[term.dummies < 0] = 1 - shares.sum()
+    return shares > EMPTY
+
+
+def _with_infinities(effects: Matrix, moves: Matrix) -> Matrix:
+    """Infinity in place of the large numbers that stand for it: the effects that have ``moves``."""
+    infinite = np.linalg.norm(moves, axis=-1) > NO_PART * np.abs(moves).max(initial=1.0)
+    if not infinite.any():
+        return effects
+    usual = effects[~infinite].mean() if not infinite.all() else 0.0
+    return np.where(infinite, np.copysign(np.inf, effects - usual), effects)
+
+
+def _index(design: Design, term: FactorTerm) -> pd.Index:
     levels = [pd.Index(design.evaluated[number].levels) for number in term.factors]
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)

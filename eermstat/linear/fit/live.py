@@ -23,7 +23,7 @@ from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.effects import plain_spread
+from eermstat.linear.fit.level_errors import plain_spread
 from eermstat.linear.fit.likelihood import fitted_risk
 from eermstat.linear.fit.prediction import collect_column, predictions
 from eermstat.linear.fit.record import (
@@ -86,7 +86,7 @@ class LiveFit(Fit):
         if name == "leverage":
             return collect_column(self._rows, self._leverage(), name, None)
         rows = self._local.shown.rows
-        if self._design.fixed:
+        if self._optimiser.objective.sample.projection.rank:
             rows = RowLoss(self.setup.loss, 0.0, self.point.predictor)
         read = partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
         return collect_column(self._rows, read, name, self.outcome.column_labels(name))
@@ -152,10 +152,10 @@ class LiveFit(Fit):
         geometry, solution = self._geometry, self._solution
         objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
         predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
-        signs = objective.infinite_effects
+        listed = self._optimiser.setting.is_listed
         infinite = infinite_on_plain_rows(objective, solution.v, solution.separating)
         return Point(
-            params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution)),
+            params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution))[listed],
             lam=solution.lam,
             risk=solution.risk,
             penalty=solution.penalty,
@@ -164,10 +164,9 @@ class LiveFit(Fit):
             predictor=predictor[..., 0],
             guesses=np.concatenate(guesses, axis=-1),
             unit=self._optimiser.objective.units.predictor,
-            sd=geometry.features.sd(geometry.constant),
+            sd=geometry.features.sd(geometry.constant)[listed],
             infinite=infinite.reshape(len(predictor), predictor[0].size, infinite.shape[-1]),
             means=objective.sample.projection.plain_means(geometry.constant @ geometry.factor),
-            infinite_levels=None if signs is None else signs.astype(np.int8),
         )
 
     @cached_property
@@ -205,7 +204,7 @@ class LiveFit(Fit):
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
-        return self._local.estimate.jacobian(coefs)
+        return self._local.estimate.jacobian(coefs[self._optimiser.setting.is_listed])
 
     @cached_property
     def spread(self) -> Matrix | None:
@@ -265,6 +264,7 @@ class LiveFit(Fit):
         weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
         weights[span.columns == 0] += geometry.origin
         weights[~np.isin(np.arange(len(weights)), span.kept)] = np.nan
+        weights = weights[~np.isin(span.columns, self._design.dummies)]
         with_offset = (user.basis @ v).reshape(len(user.basis), -1)
         with_offset[:, 0] += user.factor @ geometry.layout.plain(geometry.layout.offset)
         settled = self._optimiser.settled(self._solution)[:, None]

@@ -27,7 +27,7 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
-from eermstat.linear.fit.effects import with_levels
+from eermstat.linear.fit import effects
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.linear.responses.outcome import Outcome
 from eermstat.linear.responses.survival import SurvivalFigures
@@ -89,9 +89,6 @@ class Point:
     unit: float  # a typical size of the linear predictor
     sd: Vector  # of each feature
     infinite: Matrix  # as in `Estimate`, by column of Z, output and direction
-    infinite_levels: (
-        Vector | None
-    )  # for each known, absorbed level: the sign of its effect if that is infinite
     means: Vector | None = None  # of the columns of Z, if they are known
 
     @property
@@ -296,14 +293,17 @@ class Fit:
 
     @property
     def signal_params(self) -> dict[Hashable, pd.Series]:
-        pairs = zip(self.users, self.design.signals)
-        named = self.outcome.signal_names
-        found = [pd.Series(user.params, named(signal.names), copy=True) for user, signal in pairs]
-        if self.design.absorbed and self.point.guesses.ndim == 2:
-            found = [
-                with_levels(self.design, at, each, self.point.guesses[:, at]) for at, each in enumerate(found)
-            ]
-        return dict(zip(self.user_names, found))
+        guesses = np.split(self.point.guesses, len(self.users), axis=-1)
+        return {
+            name: effects.signal_weights(self.outcome, at, self.users[at].params, guesses[at][..., 0])
+            for at, name in enumerate(self.user_names)
+        }
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        if not self.design.fixed_effects:
+            return {}
+        return effects.fixed_effects(self.outcome, self.estimate, self.point.origin, self.point.means)
 
     @property
     def entropy_bounds(self) -> EntropyBounds:

@@ -21,7 +21,10 @@ def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Sol
         optimiser.objective, solution.v, solution.separating
     )
     mask = np.concatenate(optimiser.objective.sample.sum(lambda batch: [is_separated(batch)]))
-    weights = np.flatnonzero(optimiser.estimate(solution).is_infinite(optimiser.geometry.coefs)).tolist()
+    infinite = optimiser.estimate(solution).is_infinite(optimiser.geometry.coefs)
+    weights = np.flatnonzero(infinite & optimiser.setting.is_listed).tolist()
+    if not weights:  # only fixed effects are infinite, and they say so themselves
+        return None
     return Separated(
         int(mask.sum()), list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
     )

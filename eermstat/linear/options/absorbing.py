@@ -1,14 +1,16 @@
-"""From a design's absorbed factors to the sample and the layout that `eermstat.core` works on."""
+"""From a design and its fixed effects to the sample and the layout that `eermstat.core` works on."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from eermstat.core.data.absorption import AbsorbedSample, AbsorptionPlan, absorb
+from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Nesting, Sample
 from eermstat.core.geometry.canonical import Layout, UserEffects
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Loss, Squared
+from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
 
@@ -24,10 +26,16 @@ def absorbable(loss: Loss) -> str:
     return "all" if family or isinstance(loss, Squared) else "signals"
 
 
+def for_many_passes(sample: Sample, design: Design) -> Sample:
+    """Plain rows that are built only once, unless their residuals will be kept in their place."""
+    return sample if design.absorbed else sample.at_hand(design.dense)
+
+
 def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) -> Sample:
     """``shifts`` says that the loss depends on the residual alone."""
-    if rows.n_groups and design.known:
-        sample = replace(sample, nesting=_nesting(design, rows))
+    clustered = rows.n_groups and design.known
+    if clustered:
+        sample = replace(sample, nesting=Nesting(columns=_nested_columns(design, rows)))
     if not (terms := design.absorbed):
         return sample
     what = f"absorbing {terms[0].name} from {design.width:,} columns"
@@ -37,7 +45,7 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
     users = range(len(design.signals))
     plan = AbsorptionPlan(
         sizes=tuple(term.size for term in terms),
-        known=len(design.fixed),
+        known=len(design.absorbed_known),
         signals=tuple(
             tuple(at for at, term in enumerate(terms) if user in (term.users or ())) for user in users
         ),
@@ -48,11 +56,29 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
         takes_response=shifts,
         lazy=rows.lazy,
     )
-    return absorb(sample, plan)
+    absorbed = absorb(sample, plan)
+    known = enumerate(design.absorbed_known if clustered else ())
+    if not (nested := tuple(at for at, term in known if rows.levels_within_groups(term.factors, term.shape))):
+        return absorbed
+    nesting = sample.nesting._replace(levels=absorbed.projection.regression.rank(nested) - 1)
+    return replace(absorbed, nesting=nesting, origin=replace(sample, nesting=nesting))
 
 
-def absorbed_layout(layout: Layout, sample: Sample) -> Layout:
-    """With known factors absorbed, every column has a mean of zero and no centre."""
+def layout_of(design: Design, sample: Sample) -> Layout:
+    """Where the ``sample`` has each part. With known factors absorbed, every column has a mean of 0 and no centre."""
+    features = design.columns_of(design.features)
+    known = design.columns_of(design.known).tolist() if design.known else []
+    layout = Layout(
+        design.centre,
+        design.dense,
+        features,
+        tuple(map(design.columns_of, design.signals)),
+        design.response.column,
+        design.offset,
+        known=tuple(column for column in known if column),
+        fixed=tuple(features[~np.isin(features, design.features.columns)].tolist()),
+        own_views=design.exposure is not None,
+    )
     if not isinstance(sample, AbsorbedSample):
         return layout
     projection = sample.projection
@@ -66,13 +92,30 @@ def absorbed_layout(layout: Layout, sample: Sample) -> Layout:
     return replace(layout, centre=0 * layout.centre, own_views=not plan.takes_response)
 
 
-def _nesting(design: Design, rows: Rows) -> Nesting:
+def check_fixed_effects(layout: Layout, factor: Matrix, response: str | None, wide: bool) -> None:
+    """Refuse fixed effects that leave nothing of the features, or of a ``response`` that is fitted as it is."""
+    fixed = list(layout.fixed)
+    if response and len(fixed) not in layout.span(factor, [*fixed, layout.response]).kept:
+        raise DataError(
+            f"the known terms account for the response {response}, so there is nothing to predict."
+        )
+    if np.isin(layout.features[layout.span(factor, layout.features, wide).kept], fixed).all():
+        raise DataError(
+            "the known factors reproduce every feature, so the model has no weights. A known factor has weights if it "
+            "is also written among the features."
+        )
+
+
+def _nested_columns(design: Design, rows: Rows) -> tuple[int, ...]:
+    """The columns of the known factors whose levels each lie within one cluster."""
     assert design.known is not None
-    levels = [rows.levels_within_groups(term.factors, term.shape) for term in design.fixed]
     columns: list[int] = []
+    for term in design.fixed_effects:
+        if term.dummies is not None and rows.levels_within_groups(term.factors, term.shape):
+            columns += term.dummies[term.dummies >= 0].tolist()
     for number in design.known.evaluated:
         variable = design.evaluated[number]
         positions = design.known.terms.get(variable.name)
         if positions and variable.levels and rows.levels_within_groups((number,), (len(variable.levels),)):
             columns += design.known.columns[positions].tolist()
-    return Nesting(sum(count - 1 for count in levels if count), tuple(columns))
+    return tuple(columns)

@@ -106,8 +106,9 @@ def weight_sizes(fit: Fit) -> pd.Series:
         terms = {variable.name, *(term for term in products if f":{variable.name}:" in f":{term}:")}
         for column in variable.expression.columns():
             found[column] += sum(sizes[weights.get(term, [])].sum() for term in terms)
-    if fit.design.fixed and fit.design.known:  # an absorbed factor has no weights to be judged by
-        found |= dict.fromkeys(map(str, fit.design.known.variables), np.inf)
+    for term in fit.design.fixed_effects:  # which have no weights to be judged by
+        for number in term.factors:
+            found |= dict.fromkeys(fit.design.evaluated[number].expression.columns(), np.inf)
     return pd.Series(found.values(), features.variables, float)
 
 

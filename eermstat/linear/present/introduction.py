@@ -19,8 +19,8 @@ def introduction(scale: AmountScale, effects: list[InputEffects]) -> Iterator[st
     fit = scale.fit
     design = fit.design
     yield f"From {listed(design.inputs) or 'no inputs'}, this model predicts {scale.subject()}{scale.gloss()}."
-    absorbed = len(fit.point.predictor) - design.width if design.fixed else 0
-    weights = np.count_nonzero(np.nan_to_num(fit.point.params)) + absorbed
+    levels = sum(term.size for term in design.fixed_effects)
+    weights = np.count_nonzero(np.nan_to_num(fit.point.params)) + levels
     caution = ""
     if fit.setup.nobs < ROWS_FOR_A_WEIGHT * weights:
         caution = " That is few rows for so many weights, so expect it to do worse on new cases."

@@ -4,8 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from eermstat.formula import find_input, stands_alone
+from eermstat.linear.analysis.levels import pairwise
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.tables import printed
+from eermstat.report import Table
 
 MOST_KNOWN_ROWS = 5  # a known term of more columns is counted in the header, and left out of the table
 
@@ -18,12 +23,26 @@ def facts(fit: Fit) -> Iterator[tuple[str, Any]]:
     if design.known:
         long = "".join(f"; {term} has {len(at):,} more weights in params" for term, at in _long(fit).items())
         yield "Known", design.known.text + long
-    if design.absorbed:
-        yield "Absorbed", ", ".join(f"{term.name} ({term.size:,} levels)" for term in design.absorbed)
-    if (signs := fit.point.infinite_levels) is not None and (count := np.count_nonzero(signs)):
+    if effects := fit.fixed_effects:
+        yield "Fixed effects", ", ".join(f"{name} ({len(each):,} levels)" for name, each in effects.items())
+    if count := sum(np.isinf(pd.DataFrame(each)).any(axis=1).sum() for each in effects.values()):
         yield "Predicted exactly", f"{count:,} of those levels, whose responses leave their effects infinite"
     if design.exposure is not None:
         yield "Exposure", str(design.exposure)
+
+
+def few_levels(fit: Fit, alpha: float) -> Iterator[Table]:
+    """For each short factor with fixed effects, such as a treatment: its levels against the first."""
+    for term in fit.design.fixed_effects:
+        if len(term.factors) > 1 or not 1 < term.size <= MOST_KNOWN_ROWS + 1:
+            continue
+        factor = find_input(fit.design, [], term.name)
+        if not stands_alone(fit.design, factor):
+            continue
+        pairs = (np.zeros(term.size - 1, dtype=int), np.arange(1, term.size))
+        table = pairwise(fit, factor, "linear", pairs, alpha)
+        erm = table if fit.is_plain_erm else fit.erm and pairwise(fit.erm, factor, "linear", pairs, alpha)
+        yield printed(f"Fixed effects of {term.name}", "effect", table, erm, fit.df_tests, alpha)
 
 
 def unlisted(fit: Fit) -> list[str]:

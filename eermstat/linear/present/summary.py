@@ -26,6 +26,7 @@ def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None)
     sections = [
         _header(fit),
         _weights(fit, alpha, keep, drop),
+        *shown.few_levels(fit, alpha),
         _signal_weights(fit),
         _trade_off(fit),
         *_sources(fit),

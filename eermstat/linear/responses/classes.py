@@ -34,7 +34,7 @@ class ClassOutcome(ProbabilityOutcome):
     def check_model(self, rows: Rows, sample: Sample) -> None:
         name = self.design.response.name
         count = len(self.classes)
-        columns = len(self.design.features.names)
+        columns = len(self.design.columns_of(self.design.features))
         if count < 2:
             raise DataError(
                 f"the response {name} is {self.classes[0]!r} in every row, so there is nothing to predict."

@@ -117,7 +117,7 @@ class Outcome:
 
     def _require_intercept(self, reason: str) -> None:
         for part in (self.design.features, *self.design.signals):
-            if 0 not in part.columns:
+            if 0 not in self.design.columns_of(part):
                 raise EERMError(f"{reason}, so it cannot be removed. Leave the 0 or -1 out of {part.text}.")
 
     # Weights

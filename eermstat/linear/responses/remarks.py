@@ -41,7 +41,9 @@ def small_groups(design: Design, rows: Rows, conditional: bool) -> Iterator[str]
     numbers = {*design.features.evaluated, *(design.known.evaluated if design.known else ())}
     for variable in (design.evaluated[number] for number in sorted(numbers)):
         groups = len(variable.levels or ())
-        has_effects = variable.name in terms or any(term.name == variable.name for term in design.fixed)
+        has_effects = variable.name in terms or any(
+            term.name == variable.name for term in design.fixed_effects
+        )
         others = [term for term in terms if term != variable.name]
         if not (has_effects and others and groups >= MANY_GROUPS and cases < SMALL_GROUP * groups):
             continue

@@ -36,7 +36,7 @@ class SurvivalOutcome(PositiveOutcome):
             )
         if len(design.features.names) == 1:
             raise EERMError("Cox's model has no intercept, so it needs at least one feature.")
-        floats = COX_COPIES * rows.count * min(len(design.features.names), rows.count)
+        floats = COX_COPIES * rows.count * min(len(design.columns_of(design.features)), rows.count)
         check_memory(floats, "Cox's model of these rows", "Drop terms, or fit a sample of the rows")
         if not sample.sum(lambda batch: np.count_nonzero(batch.response[:, 1])):
             raise DataError(

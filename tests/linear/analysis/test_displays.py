@@ -132,7 +132,7 @@ def listed(summary):
 
 
 def test_patterns_choose_the_rows_of_a_summary(cases):
-    res = es.eerm("y ~ a + log(size) + g | u", cases, known="many").fit()
+    res = es.eerm("y ~ a + log(size) + g + many | u", cases, known="many").fit()
     assert listed(res.summary(keep=["log(size)", "^a$"])) == ["a", "log(size)"]
     assert listed(res.summary(drop=["g[", "Inter", "absent"])) == ["a", "log(size)"]
     assert listed(res.summary(keep="many", drop="[D-Z]]$")) == ["many[T.B]", "many[T.C]"]

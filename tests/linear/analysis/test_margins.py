@@ -236,8 +236,7 @@ def test_absorbed_factors_give_the_effects_of_their_columns(absorbed_and_not, re
     ours, theirs = (each.predict(which="terms") for each in fits)
     assert_allclose(ours[["g", "a", "a:g"]], theirs[["g", "a", "a:g"]], atol=1e-6)
     assert_allclose(ours.sum(axis=1), fits[0].predict(which="linear"))
-    with pytest.raises(es.EERMError, match="absorbed"):
-        fits[0].contrasts("person")
+    assert_allclose(*(each.contrasts("person")["estimate"] for each in fits), 1e-6)
 
 
 def test_a_stored_contrast_beside_absorbed_levels_needs_no_rows(absorbed_and_not):
