@@ -23,6 +23,7 @@ ORDER = {
     "eermstat": "inputs core formula report rules linear trees estimators",
     "eermstat.core": "data geometry objective solve inference path",
     "eermstat.core.solve": "conic separable kinked following",
+    "eermstat.core.inference": "leave_out",
     "eermstat.formula": "parse table library evaluate design",
     "eermstat.report": "formats plots pages",
     "eermstat.rules": "language logic blackbox spaces causal search local summary questions audit",

@@ -161,7 +161,6 @@ LARGE_DATA = {
     "core.objective.robust.FEW_ROWS": 70,
     "core.objective.robust.FEW_ROWS_PER_WEIGHT": 1,
     "core.inference.meat.CELLS_AT_ONCE": 128,
-    "core.inference.sandwich.QUICK_ROWS": 0,
     "formula.design.blocks._MOST_ROWS": 100,
     "formula.design.blocks._FEWEST_ROWS": 100,
     "formula.design.layout._FEWEST_INDICATORS": 2,
@@ -174,7 +173,7 @@ def usual(name):
     return every_figure(CASES[name], DATA, NEW, folds_of(DATA))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "one-class level"])
+@pytest.mark.parametrize("name", CASES)
 def test_above_every_size_threshold(name, monkeypatch):
     wanted = usual(name)
     for threshold, value in LARGE_DATA.items():
@@ -182,13 +181,13 @@ def test_above_every_size_threshold(name, monkeypatch):
     assert_same(every_figure(CASES[name], DATA, NEW, folds_of(DATA)), wanted)
 
 
-@pytest.mark.parametrize("name", list(CASES)[:8])
+@pytest.mark.parametrize("name", CASES)
 def test_rows_in_another_order(name):
     shuffled = DATA.sample(frac=1, random_state=0)
     assert_same(every_figure(CASES[name], shuffled, NEW, folds_of(shuffled)), usual(name))
 
 
-@pytest.mark.parametrize("name", ["squared", "weighted", "clustered", "huber", "logistic", "negbin"])
+@pytest.mark.parametrize("name", [name for name in CASES if name != "one-class level"])
 def test_frequency_weights_are_repeated_rows(name):
     repeated = DATA.loc[DATA.index.repeat(DATA["copies"])]
     found = every_figure(CASES[name], DATA, NEW, folds_of(DATA), freq_weights="copies")

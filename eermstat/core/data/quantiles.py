@@ -6,6 +6,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 
 MOST_VALUES = 2_000_000  # of a larger sample, evenly spaced rows stand for the rest
+ROUNDING = 1e-10  # in a sum of weights
 
 
 def gathered(batch: Batch, values: Vector, count: int) -> list[Matrix]:
@@ -17,6 +18,9 @@ def gathered(batch: Batch, values: Vector, count: int) -> list[Matrix]:
 
 def quantile(values: Vector, share: float, weights: Vector | None = None) -> float:
     """The least value with at least this share of the weight at or below it."""
+    share *= (
+        1 - ROUNDING
+    )  # so that a share which some values fill exactly is the same share under any weights
     if weights is not None:
         return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
     rank = max(int(np.ceil(share * len(values))) - 1, 0)

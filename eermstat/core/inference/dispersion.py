@@ -1,7 +1,7 @@
 """Standard errors that allow for the estimate of the negative binomial's theta.
 
-Plain ERM's weights do not move with theta, to first order. But theta sets the scale of the risk, and so how much a
-given lam shrinks. It therefore gets an equation, and every equation that holds the risk gets its derivative in theta.
+Theta weighs the rows, and it sets the scale of the risk, and so how much a given lam shrinks. It therefore gets an
+equation, and every equation that holds the risk gets its derivative in theta.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Equation, Evaluate, mean_of
@@ -20,40 +20,55 @@ from eermstat.core.solve.dispersion import theta_source, theta_sums
 NAME = "log_theta"
 
 
-def with_theta(fit: LocalFit, equations: Sequence[Equation]) -> list[Equation]:
-    """The equations, of which the first is that of the weights, with theta's where it matters."""
+def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) -> list[Equation]:
+    """The equations, of which the first is that of the weights, with theta's if the family has one.
+
+    ``classical`` errors take the model to be right. Plain ERM's weights then do not move with theta, as in R.
+    """
     optimiser = fit.optimiser
-    family, sample, shrunk = optimiser.setting.loss, optimiser.objective.sample, bool(optimiser.setting.terms)
-    if not isinstance(family, NegativeBinomial) or np.isinf(family.theta) or not (fit.lam.any() or shrunk):
+    family = optimiser.setting.loss
+    sample = optimiser.objective.sample
+    penalised = bool(optimiser.setting.terms)
+    if not isinstance(family, NegativeBinomial) or np.isinf(family.theta):
         return list(equations)
     source = theta_source(optimiser)
-    erm = source.objective.rows_at(source.require_erm().v)
+    erm = source.require_erm()
+    erm_rows = source.objective.rows_at(erm.v)
 
-    def drifts(rows: RowLoss) -> tuple[Matrix, Matrix]:
-        """Of the risk, and of the mean of z * e."""
+    def drifts(rows: RowLoss) -> tuple[Matrix, Vector]:
+        """The derivatives in ln(theta) of the risk, and of the mean of z * e."""
 
         def read(batch: Batch) -> Sums:
             value, score = map(batch.weigh, family.drift(*rows.arguments(batch)))
             return Sums((value.sum(), batch.z.sums(score)))
 
         value, scores = sample.sum(read)
-        return np.full((1, 1), value / sample.weight), scores[:, None] / sample.weight
+        return np.full((1, 1), value / sample.weight), scores / sample.weight
 
-    def score(evaluate: Evaluate) -> Matrix:
-        return family.theta_score(*evaluate(erm.arguments))[0]
-
-    # An unpenalised fit's own drift is noise around zero. Without it, the errors at lam = 0 are R's.
-    moved = drifts(fit.rows)[1] - (0.0 if shrunk else drifts(erm)[1])
-    weights, *others = equations
-    slopes = {weights.name: optimiser.geometry.predictor.T @ moved}
-    slopes |= {each.name: drifts(each.loss)[0] for each in others if each.loss is not None}
+    erm_drift = drifts(erm_rows)[1]
+    own_drift = drifts(fit.rows)[1] - (erm_drift if classical and not penalised else 0.0)
+    slopes = {equations[0].name: optimiser.geometry.predictor.T @ own_drift[:, None]}
+    for each in equations[1:]:
+        if each.loss is not None:
+            slopes[each.name] = drifts(each.loss)[0]
+        elif (
+            each.scored is not None
+        ):  # it holds the scores of plain ERM, or of the fit, along those directions
+            rows = fit.erm.rows if each.name == "erm_cond_var" else fit.shown.rows
+            slopes[each.name] = (drifts(rows)[1] @ optimiser.geometry.predictor @ each.scored)[:, None]
     weights, *others = (
         replace(each, jacobian={**each.jacobian, NAME: -slopes[each.name]}) if each.name in slopes else each
         for each in equations
     )
-    information = theta_sums(sample, erm, family.theta)[1]
-    return [
-        weights,
-        replace(mean_of(NAME, score, 0.0), jacobian={NAME: np.full((1, 1), information)}),
-        *others,
-    ]
+
+    # Theta is estimated together with plain ERM's weights, so its score and information are net of theirs.
+    across = source.geometry.predictor.T @ erm_drift * (not classical)
+    erm_move = np.linalg.lstsq(source.model_of(erm).curvature, across)[0]
+    through_weights = source.objective.scores_along(erm.v, erm_move[:, None])
+    information = theta_sums(sample, erm_rows, family.theta)[1] - across @ erm_move
+
+    def score(evaluate: Evaluate) -> Matrix:
+        return family.theta_score(*evaluate(erm_rows.arguments))[0] + evaluate(through_weights)[0]
+
+    theta = replace(mean_of(NAME, score, 0.0), jacobian={NAME: np.full((1, 1), information)})
+    return [weights, theta, *others]

@@ -23,9 +23,8 @@ from eermstat.core.geometry.matrices import root_of
 from eermstat.core.inference import calibrated
 from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
-from eermstat.core.objective.counts import ExpectedCounts, NegativeBinomial
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective
+from eermstat.core.objective.risks import Objective, RowLoss
 from eermstat.core.solve.calibration import CalibratedOptimiser, CalibratedSolution, Rescaled
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.estimate import Estimate
@@ -82,7 +81,7 @@ class LocalFit:
         """How the shown weights answer a change in psi while the same ones stay free: J^-1, unless calibrated."""
         if self.model is None or isinstance(self.face, str):
             return None
-        inverse = self.face.inverse(self.model.curvature, self.solution.lam)
+        inverse = self.inverse
         if self.rescaled is None or self.shown.model is None:
             return inverse
         rescaled = self.rescaled
@@ -101,24 +100,13 @@ class LocalFit:
             + self.optimiser.objective.sample.projection.rank
         )
 
-    @cached_property
+    @property
     def objective(self) -> Objective:
-        """The optimiser's; but an unpenalised negative binomial takes the expected curvature, as R does."""
-        optimiser, own = self.optimiser, self.optimiser.objective
-        if (
-            not isinstance(own.loss, NegativeBinomial)
-            or type(own) is not SmoothObjective
-            or optimiser.setting.terms
-        ):
-            return own
-        return ExpectedCounts(own.loss, own.sample, own.geometry, own.rows_at(optimiser.require_erm().v))
+        return self.optimiser.objective
 
     @cached_property
     def model(self) -> Quadratic | None:
-        own, solution = self.optimiser.objective, self.solution
-        if self.objective is own:
-            return self.optimiser.model_of(solution)
-        return self.optimiser.pinned(self.objective.model_at(solution.v), solution)
+        return self.optimiser.model_of(self.solution)
 
     @cached_property
     def bread(self) -> Bread | str:
@@ -173,11 +161,24 @@ class LocalFit:
         )
 
     @cached_property
+    def inverse(self) -> Matrix:
+        """J^-1, while the same weights stay free."""
+        assert self.model is not None and isinstance(self.face, Bread)
+        return self.face.inverse(self.model.curvature, self.solution.lam)
+
+    @cached_property
     def hat_root(self) -> Matrix:
         """R, with RR' = J^-1 / m."""
-        assert self.model is not None and isinstance(self.bread, Bread)
-        inverse = self.bread.inverse(self.model.curvature, self.solution.lam)
-        return root_of(inverse / self.optimiser.objective.sample.weight)
+        return root_of(self.inverse / self.objective.sample.weight)
+
+    @cached_property
+    def mean_leverage(self) -> Callable[[Batch], Vector]:
+        """The leverage of each of the cases that a row stands for, as a mean over its predictors."""
+        leverage = self.objective.leverage(self.solution.v, self.hat_root)
+        rank = self.objective.rank
+        return lambda batch: (
+            leverage(batch) / (rank if batch.frequencies is None else rank * batch.frequencies)
+        )
 
     @cached_property
     def erm(self) -> "LocalFit":

@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 from eermstat.core.data.columns import Columns, Matrix, Vector, concatenate
 from eermstat.core.data.sample import Batch
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.leave_out import FULL_LEVERAGE
+from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE
 
 MOST_ROWS, MOST_INPUTS, MOST_TERMS = 20_000, 12, 16
 ROWS_PER_TERM = 20  # fewer rows say too little of a spread, in a level or for a term
@@ -87,14 +87,16 @@ def noise_model(erm: LocalFit) -> NoiseModel | None:
 
 def _residuals(erm: LocalFit) -> tuple[Columns, Vector]:
     """Some rows, and their residuals with the variance of a new case of mean weight."""
-    objective = erm.optimiser.objective
-    sample, rows, leverage = objective.sample, erm.rows, objective.leverage(erm.solution.v, erm.hat_root)
-    every, mean_weight = -(-sample.count // MOST_ROWS), sample.weight / sample.cases
+    sample = erm.objective.sample
+    rows = erm.rows
+    leverage = erm.mean_leverage
+    every = -(-sample.count // MOST_ROWS)
+    mean_weight = sample.weight / sample.cases
 
     def read(batch: Batch) -> list[tuple[Columns, Vector, Vector]]:
         some = batch.rows(np.arange(-batch.start % every, len(batch), every))
         copies = np.ones(len(some)) if some.frequencies is None else some.frequencies
-        rest = 1 - leverage(some) / copies
+        rest = 1 - leverage(some)
         scale = some.each_weight / mean_weight / np.maximum(rest, FULL_LEVERAGE)
         return [(some.z, rows(some).score * np.sqrt(scale), copies * (rest > FULL_LEVERAGE))]
 

@@ -11,12 +11,11 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.maps import ILL_CONDITIONED, RowMap, feature_map
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.jackknife import ClusteredRows, without_each
-from eermstat.core.inference.leave_out import left_out_multipliers, lone_rows, may_be_alone
-from eermstat.core.inference.mean_leverage import Shares, enlarged, hidden_noise, may_hide_noise, shares_of
+from eermstat.core.inference.leave_out.augmented import AugmentedSystem
+from eermstat.core.inference.leave_out.clusters import LeaveClusterOut
+from eermstat.core.inference.leave_out.rows import LeaveOut
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
-from eermstat.core.inference.stacked import StackedSystem
 
 
 @dataclass(frozen=True)
@@ -30,24 +29,29 @@ class ErrorKind:
     clustered: bool = False
     jackknife: bool = False
     lags: int | None = None
-    of_weights: bool = True  # if not, of a plain mean, which uses up one row
+    of_weights: bool = True  # if not, the errors are those of a plain mean, which uses up one row
 
     def factor(self, fit: LocalFit, clusters: int | None = None) -> float:
-        """As in fixest, known effects that lie within clusters use up no rows."""
-        sample, geometry = fit.optimiser.objective.sample, fit.optimiser.geometry
-        rows, nesting = sample.cases, sample.nesting
-        k, effects = (fit.estimated, sample.projection.rank) if self.of_weights else (1, 0)
+        """The small-sample factor on the meat. As in fixest, known effects that lie within clusters use up no rows."""
+        sample = fit.objective.sample
+        geometry = fit.objective.geometry
+        rows = sample.cases
+        nesting = sample.nesting
+        k = fit.estimated if self.of_weights else 1
+        effects = sample.projection.rank if self.of_weights else 0
         if rows <= k or (self.jackknife and not clusters):
             return 1.0
         if self.lags is not None:
             return rows / (rows - effects)
         if self.jackknife:  # projected effects are not refitted without a cluster
             return rows / (rows - max(effects - 1 - nesting.levels, 0))
-        if effects and sample.ways:  # and each of two ways has the factor of the one with fewer clusters
-            clusters = clusters and 1 + int(min(labels.max() for labels in sample.ways))
-        if clusters and self.of_weights:
+        if not clusters:
+            return rows / (rows - k)
+        if effects and sample.ways:  # each of two ways has the factor of the one with fewer clusters
+            clusters = 1 + int(min(labels.max() for labels in sample.ways))
+        if self.of_weights:
             k -= nesting.levels + np.isin(geometry.layout.features[~geometry.aliased], nesting.columns).sum()
-        return clusters / (clusters - 1) * (rows - 1) / (rows - k) if clusters else rows / (rows - k)
+        return clusters / (clusters - 1) * (rows - 1) / (rows - k)
 
 
 class RowSums(NamedTuple):
@@ -57,6 +61,7 @@ class RowSums(NamedTuple):
     effective_groups: (
         float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
     )
+    most_leverage: float  # of any case; inf if the pass did not work it out
 
 
 @dataclass(frozen=True)
@@ -66,45 +71,40 @@ class RowPass:
     fit: LocalFit
     stack: Stack
     kind: ErrorKind
-    separated: bool = False  # whether plain ERM is known to predict some rows exactly
 
     def sums(self, values: Callable[[Evaluate], Iterable[Any]] = lambda evaluate: ()) -> RowSums:
-        objective, stack, rows = self.fit.optimiser.objective, self._summed, self.fit.rows
-        sample, meat, adjust, clustered = objective.sample, self._meat, self._adjust, self.kind.clustered
+        objective = self.fit.objective
+        sample = objective.sample
+        stack = self._summed
+        losses = self.fit.rows
+        meat = self._meat
+        multipliers_of = self._multipliers()
+        clustered = self.kind.clustered
         features, row_map = (None, None) if objective.exact is None else feature_map(objective.geometry)
-        suspect = None
-        if self.kind.jackknife:
-            suspect = may_be_alone(self.fit) if objective.ordinary else may_hide_noise(self._shares)
 
         def read(batch: Batch) -> Sums:
-            plain, weight = evaluator(batch), batch.weigh(np.ones(len(batch)))
-            multipliers, scale = adjust(batch, plain)
+            evaluate = evaluator(batch)
+            weight = batch.weigh(np.ones(len(batch)))
+            multipliers, scale, leverage = multipliers_of(batch, evaluate)
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
-            return Sums(
-                (
-                    meat.of(stack.terms(plain, multipliers, scale * weight), batch),
-                    0.0 if features is None else batch.z.take(features).sums(weight * plain(rows).score),
-                    np.array([np.sum(weight * each) for each in values(plain)]),
-                    bool(suspect and suspect(batch, plain)),
-                )
-            )
+            share = meat.of(stack.terms(evaluate, multipliers, scale * weight), batch)
+            scores = 0.0 if features is None else batch.z.take(features).sums(weight * evaluate(losses).score)
+            totals = np.array([np.sum(weight * each) for each in values(evaluate)])
+            return Sums((share, scores, totals, [np.max(leverage, initial=0.0)]))
 
-        shares, scores, totals, suspects = sample.sum(read)
+        shares, scores, totals, leverages = sample.sum(read)
         if clustered:
             total, effective = self._over_clusters(shares)
         else:
-            total, effective = meat.total(shares) * self.kind.factor(self.fit), np.inf
-        total = total / sample.weight**2
-        if suspects or (self.kind.jackknife and self.separated):
-            hidden = lone_rows(self.fit, self.separated) if objective.ordinary else hidden_noise(self.fit)
-            total[self.stack.places["weights"], self.stack.places["weights"]] += hidden
+            total = meat.total(shares) * self.kind.factor(self.fit)
+            effective = np.inf
         gradient = None if row_map is None else -2 * scores @ row_map.matrix / sample.weight
-        return RowSums(total, gradient, totals, effective)
+        return RowSums(total / sample.weight**2, gradient, totals, effective, max(leverages))
 
     @cached_property
-    def _system(self) -> StackedSystem:
-        return StackedSystem(self.fit)
+    def _system(self) -> AugmentedSystem:
+        return AugmentedSystem(self.fit)
 
     @cached_property
     def _summed(self) -> Stack:
@@ -116,36 +116,33 @@ class RowPass:
 
     @cached_property
     def _meat(self) -> Any:
-        objective = self.fit.optimiser.objective
+        objective = self.fit.objective
         to_psi = RowMap(self._summed.to_psi(objective.geometry.layout.dense), self._cancels())
         if self.kind.clustered:
             return ClusterMeat(to_psi, objective.sample.n_groups or 0)
         return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)
 
-    @cached_property
-    def _adjust(self) -> Callable[[Batch, Evaluate], tuple[list[Sequence[Vector]], Any]]:
-        """For a batch: the multipliers that make psi, and a factor for each row."""
+    def _multipliers(self) -> Callable[[Batch, Evaluate], tuple[list[Sequence[Vector]], Any, Any]]:
+        """For a batch: the multipliers that make psi, a factor for each row, and the rows' leverages."""
         stack = self._summed
         if self.kind.clustered or not self.kind.jackknife:
-            return lambda batch, evaluate: (stack.multipliers(evaluate), 1.0)
-        if self.fit.optimiser.objective.ordinary:
-            multipliers = left_out_multipliers(self._system, stack)
-            return lambda batch, evaluate: (multipliers(batch, evaluate), 1.0)
-        factors = enlarged(self.fit, self._shares)
+            return lambda batch, evaluate: (stack.multipliers(evaluate), 1.0, np.inf)
+        leave_out = LeaveOut.of(self._system)
+        residuals = leave_out.residuals()
+        multipliers = leave_out.multipliers(stack)
 
-        def on_average(batch: Batch, evaluate: Evaluate) -> tuple[list[Sequence[Vector]], Any]:
-            adjusted, scale = factors(batch, evaluate)
-            return stack.multipliers(adjusted), scale
+        def read(batch: Batch, evaluate: Evaluate) -> tuple[list[Sequence[Vector]], Any, Any]:
+            left = residuals(batch, evaluate)
+            return multipliers(batch, evaluate, left), left.scale, left.leverage
 
-        return on_average
-
-    @cached_property
-    def _shares(self) -> Shares:
-        return shares_of(self.fit)
+        return read
 
     def _over_clusters(self, shares: Any) -> tuple[Matrix, float]:
-        total, shares = np.zeros((self.stack.size, self.stack.size)), shares.complete()
-        sample, unevenness = self.fit.optimiser.objective.sample, []
+        """The meat, and the effective number of clusters."""
+        sample = self.fit.objective.sample
+        shares = shares.complete()
+        total = np.zeros((self.stack.size, self.stack.size))
+        unevenness = []  # for each way to cluster, the sum of the squares of the clusters' shares of the weight
         for way in clusterings(sample):
             unevenness.append(0.0)
             for some in way.chunks(self._summed.size):
@@ -158,17 +155,22 @@ class RowPass:
 
     def _jackknifed(self, psi: Matrix, some: Clustering) -> Matrix:
         """Each cluster's psi, enlarged to what leaving the cluster out would change."""
-        system, sample, places = self._system, self.fit.optimiser.objective.sample, self._summed.places
-        own, rows = places["weights"], ClusteredRows(system.rows, sample, some.labels, some.count)
-        forces = without_each(np.vstack([psi[own], psi[places["guesses"]]]), system.inverse, rows)
-        scored, rest = self.stack.scored.T, 1 - psi[places["weight"]] / sample.weight
-        statistics = (psi[own.stop : self.stack.size] - scored @ psi[own]) / rest + scored @ forces[own]
-        return np.vstack([forces[own], statistics])
+        places = self._summed.places
+        weights = places["weights"]
+        leave_out = LeaveClusterOut(self._system, some.labels, some.count)
+        enlarged = leave_out.enlarged(np.vstack([psi[weights], psi[places["guesses"]]]))[weights]
+        # A statistic is a mean over the other clusters' share of the weight, but for its part that is the weights' psi.
+        scored = self.stack.scored.T
+        others = 1 - psi[places["weight"]] / self.fit.objective.sample.weight
+        statistics = (
+            psi[weights.stop : self.stack.size] - scored @ psi[weights]
+        ) / others + scored @ enlarged
+        return np.vstack([enlarged, statistics])
 
     def _cancels(self) -> bool:
         """Whether psi is a small difference of large terms, as when a feature is nearly the signal."""
-        solution, objective = self.fit.solution, self.fit.optimiser.objective
-        pull = np.sqrt(
-            self.fit.lam**2 @ solution.cond_var / (objective.units.curvature * solution.risk or np.inf)
-        )
-        return bool(objective.geometry.amplification * max(pull, 1.0) > ILL_CONDITIONED)
+        solution = self.fit.solution
+        objective = self.fit.objective
+        score_variance = objective.units.curvature * solution.risk
+        ratio = np.sqrt(self.fit.lam**2 @ solution.cond_var / (score_variance or np.inf))
+        return bool(objective.geometry.amplification * max(ratio, 1.0) > ILL_CONDITIONED)

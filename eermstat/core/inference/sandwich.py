@@ -9,25 +9,23 @@ from functools import cached_property
 
 import numpy as np
 
-from eermstat.core.data.columns import Columns, Matrix, Vector
-from eermstat.core.data.sample import Batch, Sums
-from eermstat.core.geometry.maps import feature_map
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import made_positive
-from eermstat.core.inference import calibrated, equations, far_end
+from eermstat.core.inference import assumed_noise, calibrated, equations, far_end
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.replication import RARE_LEVERAGE, Replication
 from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums
 from eermstat.core.inference.stack import Stack
 from eermstat.core.objective.goals import Budget
-from eermstat.core.objective.losses import TINY
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.forms import Allowance, Form, LamCondition
 from eermstat.errors import DataError
 
 CLASSICAL = ("HC1", "cluster", "nonrobust")
-QUICK_ROWS = 50_000  # up to here, plain ERM costs a few hundredths of a second
+POOLED = ("HC3", "CR3", "kernel")  # the default kinds, which allow for noise that a few residuals do not show
 NEGATIVE = 1e-12  # a variance below zero by this share of the largest is not rounding
 GRADIENT_AMPLIFICATION = (
     1e5  # up to this amplification, the rows give the gradient to well within the tolerance
@@ -52,7 +50,8 @@ class Sandwich:
         fit = self.fit
         if isinstance(fit.bread, str):
             return fit.bread
-        if fit.estimated >= fit.optimiser.objective.sample.cases:
+        needs_residuals = self.kind not in ("HC3", "nonrobust") or not assumed_noise.knows_its_noise(fit)
+        if fit.estimated + needs_residuals > fit.objective.sample.cases:
             return "there are no more rows than coefficients"
         if self._condition and "erm_cond_var" in self._condition.slopes and isinstance(fit.erm.bread, str):
             return f"the bound is set from plain ERM, where {fit.erm.bread}"
@@ -97,12 +96,39 @@ class Sandwich:
         if self.at_far_end:
             last = self._last_binding
             return replace(self, fit=last, spare=self._cap - last.solution.cost).cov
+        floored = self.of_one_cluster
+        hidden = floored[:, :0]
+        if self.kind in POOLED:
+            floored = np.hstack([floored, self._of_few_rows])
+            # Rows that plain ERM predicts exactly have residuals that are all alike, and small.
+            hidden = self.fit.optimiser.infinite_in_erm if self.fit.lam.any() else hidden
+        return assumed_noise.with_pooled_noise(self._from_residuals(), self.fit, floored, hidden)
+
+    @cached_property
+    def of_one_cluster(self) -> Matrix:
+        """The directions of v that one cluster decides. Nothing shows how they vary from cluster to cluster."""
+        geometry = self.fit.objective.geometry
+        if not self.errors.clustered or self.obstacle:
+            return np.zeros((geometry.size, 0))
+        return self._replication.one_cluster()
+
+    @cached_property
+    def _replication(self) -> Replication:
+        return Replication(self.fit.objective.sample, self.fit.objective.geometry)
+
+    @property
+    def _of_few_rows(self) -> Matrix:
+        """The search is spared where the leverages, which no penalty has lowered, rule such rows out."""
+        if self._sums.most_leverage < RARE_LEVERAGE and not self.fit.optimiser.setting.terms:
+            return np.zeros((self.fit.objective.geometry.size, 0))
+        return self._replication.few_rows()
+
+    def _from_residuals(self) -> Matrix:
         fit, stack = self.fit, self._stack if self.lam_is_estimated else self._stack.without("lam")
         assert fit.model is not None and isinstance(fit.bread, Bread)
         meat, curvature = self._sums.meat.copy(), fit.model.curvature
         if self.kind == "nonrobust":
-            assumed = _constant_noise if fit.optimiser.objective.ordinary else _modelled_noise
-            change, curvature = assumed(fit, fit.estimated)
+            change, curvature = assumed_noise.classical(fit)
             meat[stack.places["weights"], stack.places["weights"]] += change
         shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
         inverse = fit.bread.inverse(curvature, fit.solution.lam)
@@ -168,17 +194,9 @@ class Sandwich:
         if condition is not None:
             needed = (name for name in condition.slopes if name != "lam")
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
-        return Stack(with_theta(fit, [equations.weights(fit, condition), *statistics]))
-
-    @property
-    def _erm_is_separated(self) -> bool:
-        """As far as is known: a large fit that needs no plain ERM is spared one."""
-        optimiser = self.fit.optimiser
-        if optimiser.setting.loss.shifts or not (
-            self.form.needs_erm or optimiser.objective.sample.count <= QUICK_ROWS
-        ):
-            return False
-        return bool(self.fit.lam.any()) and optimiser.erm is not None and optimiser.erm.separating is not None
+        return Stack(
+            with_theta(fit, [equations.weights(fit, condition), *statistics], self.kind == "nonrobust")
+        )
 
     def _variance(self, name: str) -> Vector:
         return np.diag(self._sums.meat)[self._stack.places[name]]
@@ -186,44 +204,5 @@ class Sandwich:
     @cached_property
     def _sums(self) -> RowSums:
         kind = self.errors if self.kind and not self.obstacle else ErrorKind(self.errors.clustered)
-        rows = RowPass(self.fit, self._stack, kind, kind.jackknife and self._erm_is_separated)
+        rows = RowPass(self.fit, self._stack, kind)
         return rows.sums(self._test.dispersion) if self._test else rows.sums()
-
-
-def _constant_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
-    """What to add to the meat when the noise is as the model assumes, and the curvature to use with it.
-
-    With plain ERM's score e, the sum of e^2 xx' gives way to dispersion times information, as in R's ``vcov``.
-    """
-    assert fit.model is not None
-    setting, sample = fit.optimiser.setting, fit.optimiser.objective.sample
-    index, row_map = feature_map(fit.optimiser.geometry)
-    loss, erm, own = setting.loss, fit.erm.rows, fit.rows
-
-    def read(batch: Batch) -> Sums:
-        x, (y, eta) = row_map.rows(batch.z.take(index)), erm.arguments(batch)
-        score, information = loss.expand(y, eta).score, loss.information(eta)
-        grams = [x.gram(batch.weigh(batch.each_weight * score**2)), x.gram(batch.weigh(information))]
-        if not loss.shifts:  # a family takes the expected curvature, as R does
-            grams.append(x.gram(batch.weigh(loss.information(own.arguments(batch)[1]))))
-        return Sums((batch.weigh(score**2 / np.maximum(information, TINY)).sum(), *grams))
-
-    pearson, *grams = sample.sum(read)
-    observed, expected, *at_fit = (row_map.gram(gram) / sample.weight for gram in grams)
-    dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - k)
-    change = (dispersion * expected - observed * sample.cases / (sample.cases - k)) / sample.weight
-    model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
-    return change, fit.optimiser.pinned(model, fit.solution).curvature
-
-
-def _modelled_noise(fit: LocalFit, k: int) -> tuple[Matrix, Matrix]:
-    """`_constant_noise` for classes and survival times, where R takes the observed information."""
-    assert fit.model is not None
-    objective, sample = fit.optimiser.objective, fit.optimiser.objective.sample
-    scores = objective.scores_along(fit.erm.solution.v, np.eye(objective.geometry.size))
-    observed = sample.sum(
-        lambda batch: Columns(scores(batch)).gram(batch.weigh(batch.each_weight * np.ones(len(batch))))
-    )
-    expected = objective.model_at(fit.erm.solution.v).curvature / fit.optimiser.setting.mean_weight
-    change = expected - observed / sample.weight * sample.cases / (sample.cases - k)
-    return change / sample.weight, fit.model.curvature

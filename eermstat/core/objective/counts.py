@@ -7,11 +7,9 @@ import numpy as np
 from scipy.special import betaln, digamma, expit, gammaln, polygamma, xlogy
 
 from eermstat.core.data.columns import Vector
-from eermstat.core.data.sample import Batch
 from eermstat.core.objective.families import Poisson
 from eermstat.core.objective.links import negative_binomial
 from eermstat.core.objective.losses import Expansion
-from eermstat.core.objective.risks import RowLoss, SmoothObjective
 
 SERIES_FROM = 100  # from here, four terms of Stirling's series are exact to rounding
 
@@ -78,25 +76,3 @@ def _past_stirling(x: Vector) -> tuple[Vector, Vector]:
     second = r**2 / 2 + r**3 / 6 - r**5 / 30 + r**7 / 42
     near = x < SERIES_FROM
     return np.where(near, digamma(x) - np.log(x), first), np.where(near, polygamma(1, x) - 1 / x, second)
-
-
-@dataclass(frozen=True, eq=False)
-class ExpectedRows(RowLoss):
-    """Each row's curvature is its expectation, if the counts have the means of the fit ``plain``."""
-
-    plain: RowLoss
-
-    def __call__(self, batch: Batch) -> Expansion:
-        y, eta = self.arguments(batch)
-        expected = self.loss.expand(np.exp(self.plain.arguments(batch)[1]), eta).curvature
-        return self.loss.expand(y, eta)._replace(curvature=expected)
-
-
-@dataclass(frozen=True)
-class ExpectedCounts(SmoothObjective):
-    """The negative binomial's risk as R's standard errors see it: with the expected curvature, not the observed."""
-
-    plain: RowLoss
-
-    def rows_at(self, v: Vector) -> RowLoss:
-        return ExpectedRows(**vars(super().rows_at(v)), plain=self.plain)

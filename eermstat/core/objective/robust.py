@@ -74,6 +74,15 @@ class Kernel(NamedTuple):
     forced: float
 
 
+class Distances(NamedTuple):
+    """At one fit: the risk, how many cases are on the kink, and how far the other rows are, with their weights."""
+
+    risk: float
+    on_kink: int
+    off_kink: Vector
+    weights: Vector | None
+
+
 @dataclass(frozen=True, eq=False)
 class KernelRows(RowLoss):
     loss: KinkedLoss
@@ -106,41 +115,47 @@ class KinkedObjective(RobustObjective):
 
     def rough_model_at(self, v: Vector) -> Quadratic:
         """`model_at` in one pass and not two, with the kernel's width taken from a few rows."""
-        _, distance, weights = self.few.distances(v)
-        kernel = self._kernel(distance, weights, self.units.predictor)
+        kernel = self._kernel(self.few.distances(v))
         return self.model_of(
             v, KernelRows(self.loss, self.geometry.origin, self.geometry.predictor @ v, kernel)
         )
 
-    def distances(self, v: Vector) -> tuple[float, Vector, Vector | None]:
-        """The risk; and how far rows lie from the kink, with their weights."""
-        rows, loss, count = Objective.rows_at(self, v), self.loss, self.sample.count
+    def distances(self, v: Vector) -> Distances:
+        rows = Objective.rows_at(self, v)
+        loss = self.loss
+        count = self.sample.count
+        zero = ON_KINK * self.units.predictor
 
         def read(batch: Batch) -> Sums:
             y, eta = rows.arguments(batch)
             distance = np.abs(loss.kink(y)[0] - eta)
-            return Sums((batch.weigh(loss.value(y, eta)).sum(), gathered(batch, distance, count)))
+            on_kink = batch.rows(np.flatnonzero(distance <= zero)).cases
+            return Sums((batch.weigh(loss.value(y, eta)).sum(), on_kink, gathered(batch, distance, count)))
 
-        total, parts = self.sample.sum(read)
+        total, on_kink, parts = self.sample.sum(read)
         distance, *weights = np.hstack(parts)
-        return float(total / self.sample.weight), distance, weights[0] if weights else None
+        off = distance > zero
+        return Distances(
+            total / self.sample.weight, on_kink, distance[off], weights[0][off] if weights else None
+        )
 
     def _survey(self, v: Vector) -> tuple[float, Kernel]:
         if (key := v.tobytes()) not in self._surveys:
-            risk, distance, weights = self.distances(v)
-            self._surveys[key] = risk, self._kernel(distance, weights, self.units.predictor)
+            found = self.distances(v)
+            self._surveys[key] = float(found.risk), self._kernel(found)
         return self._surveys[key]
 
-    def _kernel(self, distance: Vector, weights: Vector | None, unit: float) -> Kernel:
+    def _kernel(self, found: Distances) -> Kernel:
         """The width is that which holds a set share of the rows, so it follows the noise whatever its shape."""
-        size, off = self.geometry.size, distance > ON_KINK * unit
+        size = self.geometry.size
+        zero = ON_KINK * self.units.predictor
+        if not len(found.off_kink):
+            return Kernel(zero, 1 / zero, zero, 0.0)
         share = 2 * hall_sheather(self.sample.cases, self.loss.level)
         share = min(max(share, KERNEL_ROWS_PER_WEIGHT * size / self.sample.cases), WIDEST)
-        if not off.any():
-            return Kernel(ON_KINK * unit, 1 / (ON_KINK * unit), ON_KINK * unit, 0.0)
-        reach = quantile(distance[off], share, None if weights is None else weights[off])
-        forced = min(1.0, size / max(len(off) - int(off.sum()), 1))
-        return Kernel(WIDENING * reach, share / (2 * reach), ON_KINK * unit, forced)
+        reach = quantile(found.off_kink, share, found.weights)
+        forced = min(1.0, size / max(found.on_kink, 1))
+        return Kernel(WIDENING * reach, share / (2 * reach), zero, forced)
 
 
 class HingeObjective(KinkedObjective):

@@ -28,18 +28,25 @@ class Estimate:
         ``values`` lies far out along them: see `separation`.
     undecided : ndarray
         The directions in which the coefficients could move without changing the fit to any row.
+    unreplicated : ndarray
+        The directions that one cluster alone decides. A figure that moves along them has a value, but no test.
     """
 
     values: Matrix
     infinite: Matrix
     undecided: Matrix
+    unreplicated: Matrix
 
     @classmethod
     def of(
-        cls, values: Matrix, infinite: Matrix | None = None, undecided: Matrix | None = None
+        cls,
+        values: Matrix,
+        infinite: Matrix | None = None,
+        undecided: Matrix | None = None,
+        unreplicated: Matrix | None = None,
     ) -> "Estimate":
         none = np.zeros((*values.shape, 0))
-        return cls(values, none if infinite is None else infinite, none if undecided is None else undecided)
+        return cls(values, *(none if each is None else each for each in (infinite, undecided, unreplicated)))
 
     @property
     def is_finite(self) -> bool:
@@ -56,14 +63,18 @@ class Estimate:
         """For each figure, whether other coefficients that fit the rows alike would give it another value."""
         return self._moves_along(self.undecided, gradients, tolerance)
 
+    def is_unreplicated(self, gradients: Matrix, tolerance: Any = None) -> Any:
+        """For each figure, whether it could not be estimated without some one cluster."""
+        return self._moves_along(self.unreplicated, gradients, tolerance)
+
     def exists(self, gradients: Matrix, tolerance: Any = None) -> Any:
         """For each figure, whether the data give it a finite value."""
         return ~(self.is_infinite(gradients, tolerance) | self.is_undecided(gradients, tolerance))
 
     def jacobian(self, gradients: Matrix) -> Matrix:
-        """The ``gradients``, with NaN for each figure that does not exist, so that its errors are NaN too."""
+        """The ``gradients``, with NaN for each figure that does not exist or has no test, as its error then has."""
         jacobian = gradients.copy()
-        jacobian[~self.exists(gradients)] = np.nan
+        jacobian[~self.exists(gradients) | self.is_unreplicated(gradients)] = np.nan
         return jacobian
 
     def _moves_along(self, directions: Matrix, gradients: Matrix, tolerance: Any) -> Any:

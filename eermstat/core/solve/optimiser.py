@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from eermstat.core.data.columns import Vector
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, last_columns
@@ -34,10 +34,17 @@ from eermstat.core.solve.kinked.interior import InteriorPoint
 from eermstat.core.solve.newton import Newton
 from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
 from eermstat.core.solve.separable.space import WeightSpace
-from eermstat.core.solve.separation import Separation, escape, pinned, separation_along, settled
+from eermstat.core.solve.separation import (
+    Separation,
+    bends_everywhere,
+    escape,
+    pinned,
+    separation_along,
+    settled,
+)
 from eermstat.core.solve.solvers import EXACT, or_default
 from eermstat.core.solve.spectral import Spectral
-from eermstat.errors import DataError, InfeasibleError, SolverError
+from eermstat.errors import DataError, EERMError, InfeasibleError, SolverError
 
 if TYPE_CHECKING:
     from eermstat.core.solve.conic.engine import Conic
@@ -153,6 +160,23 @@ class Optimiser:
 
     def require_erm(self) -> Solution:
         return self.erm or self.at(0.0)  # which says why there is none
+
+    @cached_property
+    def infinite_in_erm(self) -> Matrix:
+        """The directions in which plain ERM's weights are infinite. A large fit is spared plain ERM if it can be."""
+        known_finite = self.setting.loss.shifts or ("erm" not in vars(self) and self._pilot_is_finite())
+        if known_finite or self.erm is None:
+            return np.zeros((self.geometry.size, 0))
+        return self.estimate(self.erm).infinite
+
+    def _pilot_is_finite(self) -> bool:
+        """Whether a share of the rows already bounds every weight, as it then does among all the rows."""
+        if (pilot := getattr(self.objective, "pilot", None)) is None:
+            return False
+        with suppress(EERMError):
+            erm = replace(self, objective=pilot).require_erm()
+            return erm.separating is None and bends_everywhere(pilot, erm.v)
+        return False
 
     def estimate(self, solution: Solution) -> Estimate:
         """The solution in canonical coordinates, in which no direction is undecided."""

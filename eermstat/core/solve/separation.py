@@ -102,6 +102,12 @@ def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
     return objective.sample.sum(rising) > 0
 
 
+def bends_everywhere(objective: Objective, v: Vector) -> bool:
+    """Whether the risk has curvature at v in every direction that changes a prediction."""
+    curvature = objective.model_at(v).curvature / objective.units.curvature
+    return bool(np.linalg.eigvalsh(curvature + np.diag(objective.geometry.gram == 0)).min() > NO_CURVATURE)
+
+
 def pinned(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
     """The model with a spring that holds the separating directions where they are. Its value and slope stay."""
     return (

@@ -9,7 +9,8 @@ from scipy.special import fdtrc
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.inference.deletion import deletions
+from eermstat.core.inference.leave_out.augmented import AugmentedSystem
+from eermstat.core.inference.leave_out.rows import LeaveOut
 from eermstat.errors import EERMError
 from eermstat.inputs.memory import check_memory
 from eermstat.linear.fit import likelihood
@@ -76,11 +77,12 @@ class Influence:
 
     def _collect(self, figures: Callable[[Matrix, Vector], Matrix], names: list[str]) -> Any:
         residualise = self._local.objective.sample.projection.residualise
-        return self._rows.collect(partial(_of_block, deletions(self._local), residualise, figures), names)
+        influence = LeaveOut.of(AugmentedSystem(self._local)).influence()
+        return self._rows.collect(partial(_of_block, influence, residualise, figures), names)
 
 
-def _of_block(deleted: Any, residualise: Any, figures: Any, block: Any) -> Matrix:
-    return figures(*deleted(residualise(Batch.of(block)))).T
+def _of_block(influence: Any, residualise: Any, figures: Any, block: Any) -> Matrix:
+    return figures(*influence(residualise(Batch.of(block)))).T
 
 
 def _cook(dispersion: float, df: float, spare: float, change: Matrix, rise: Vector) -> Matrix:

@@ -52,7 +52,7 @@ class Covariance:
         cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
         if cov_type == "kernel" and not has_kernel:
             raise EERMError(f"cov_type='kernel' is for absolute and quantile loss, and not for {loss.name}.")
-        allowed = ("kernel", "HAC", "bootstrap") if has_kernel else ("bootstrap",)
+        allowed = ("kernel", "HC1", "cluster", "CR3", "HAC", "bootstrap") if has_kernel else ("bootstrap",)
         if not loss.smooth and cov_type not in allowed:
             raise EERMError(
                 f"cov_type={cov_type!r} needs a smooth loss, and {loss.name} loss has a corner. "

@@ -98,7 +98,8 @@ def huber_delta(sample: Sample, geometry: Geometry) -> float:
         return quantile(values, 0.5, *weights)
 
     whole = float(np.linalg.norm(geometry.least_squares[0]))
-    spreads = median(np.abs(residuals - median(residuals))) / NORMAL_MAD, float(np.std(residuals))
+    deviation = np.sqrt(np.cov(residuals, aweights=weights[0] if weights else None, ddof=0))
+    spreads = median(np.abs(residuals - median(residuals))) / NORMAL_MAD, float(deviation)
     return HUBER_EFFICIENT * next((each for each in spreads if each > NO_RESIDUAL * whole), whole or 1.0)
 
 

@@ -116,7 +116,7 @@ def test_errors_are_the_fits_response_to_each_clusters_weight(outcome, make, for
     ]
     expected = np.linalg.norm((np.array(moved) - weights_of(res)) / step, axis=0)
     expected *= np.sqrt(6 / 5 * (res.nobs - 1) / res.df_resid)
-    assert_allclose(res.tidy()["std_error"], expected, rtol=0.08 if outcome.family == "negbin" else 2e-3)
+    assert_allclose(res.tidy()["std_error"], expected, rtol=2e-3)
 
 
 def test_the_cluster_jackknife_is_near_that_of_refitting(outcome, make):
@@ -202,7 +202,7 @@ def test_an_absorbed_factor_gives_the_counts_fit_of_its_columns(make, family):
     columns = es.eerm("n ~ a + b + factor(id) | u + factor(id)", data, family=family).fit(lam=1)
     assert "Intercept" not in absorbed.params
     assert_allclose(absorbed.params, columns.params[["a", "b"]], rtol=1e-6)
-    assert_allclose(absorbed.bse, columns.bse[["a", "b"]], rtol=0.08)
+    assert_allclose(absorbed.bse, columns.bse[["a", "b"]], rtol=5e-3)
     assert getattr(absorbed, "theta", 0) == pytest.approx(getattr(columns, "theta", 0))
 
 
@@ -227,4 +227,4 @@ def test_errors_allow_for_a_target_on_the_signals_share(outcome, make):
     moves = (np.array([weights_of(model.fit(signal_r2=target)) for model in models]) - weights_of(res)) / step
     expected = np.linalg.norm(moves, axis=0) * np.sqrt(3 / 2 * (res.nobs - 1) / res.df_resid)
     assert res.calibration_slope == pytest.approx(1)
-    assert_allclose(res.tidy()["std_error"], expected, rtol=0.15 if outcome.family == "negbin" else 5e-3)
+    assert_allclose(res.tidy()["std_error"], expected, rtol=5e-3)

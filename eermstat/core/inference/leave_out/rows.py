@@ -1,0 +1,269 @@
+"""`LeaveOut`: each row's residuals under the fit to all the other rows, and how far the fit moves without it.
+
+HC3 errors, Cook's distance and the entropy on new rows all come from here, with lam held as it is. A row with a
+frequency loses one of its cases. Each method returns a function of a batch that holds only arrays, so that it can be
+sent to other processes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.sample import Batch
+from eermstat.core.geometry.canonical import UserGeometry
+from eermstat.core.geometry.matrices import narrowed
+from eermstat.core.inference import calibrated, equations
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
+from eermstat.core.inference.leave_out.hat import HatBlocks, solve_rows
+from eermstat.core.inference.stack import Evaluate, Stack, evaluator
+from eermstat.core.objective.losses import TINY
+
+MOST_LEVERAGE = 0.75  # a mean leverage is too rough to enlarge a residual by more than this one does
+
+
+class LeftOut(NamedTuple):
+    """A batch's residuals when each row is left out in turn."""
+
+    evaluate: Evaluate  # gives the scores and surprises under those fits
+    scale: Any  # a further factor on each row's psi
+    leverage: Any = np.inf  # each case's, summed over its augmented rows; inf where that is not worked out
+
+
+@dataclass(frozen=True)
+class LeaveOut(ABC):
+    system: AugmentedSystem
+
+    @staticmethod
+    def of(system: AugmentedSystem) -> "LeaveOut":
+        return ByHatBlock(system) if system.has_risk_row else ByMeanLeverage(system)
+
+    @property
+    def fit(self) -> LocalFit:
+        return self.system.fit
+
+    @abstractmethod
+    def residuals(self) -> Callable[[Batch, Evaluate], LeftOut]: ...
+
+    @abstractmethod
+    def surprises(self) -> Callable[[Batch], Matrix]:
+        """Each user's r under the fit to the other rows; NaN where those could not predict it.
+
+        Every user must have augmented rows in the system.
+        """
+
+    def multipliers(self, stack: Stack) -> Callable[[Batch, Evaluate, LeftOut], list[Sequence[Vector]]]:
+        """Those of the ``stack`` that give HC3. Its first equation is that of the weights."""
+        return lambda batch, evaluate, left: stack.multipliers(left.evaluate)
+
+    def moves(self) -> Callable[[Batch], Matrix]:
+        """v less its value without each row, in a column for each. It is the row's left-out psi, through J^-1."""
+        return self._moves(*_to_shown_weights(self.fit))
+
+    def influence(self) -> Callable[[Batch], tuple[Matrix, Vector]]:
+        """The `moves`, and the rise that each makes in the quadratic model of the total loss.
+
+        Both are NaN for a case of leverage 1, without which some weight has no estimate.
+        """
+        fit = self.fit
+        assert fit.shown.model is not None
+        curvature = fit.shown.model.curvature
+        total = fit.objective.sample.weight
+        projection = fit.objective.sample.projection
+        losses = fit.rows
+        moves = self.moves()
+        residuals = self.residuals()
+        mean_leverage = fit.mean_leverage
+
+        def read(batch: Batch) -> tuple[Matrix, Vector]:
+            move = moves(batch) * np.where(1 - mean_leverage(batch) > FULL_LEVERAGE, 1.0, np.nan)
+            rise = total * np.einsum("ij,ij->j", curvature @ move, move)
+            if projection.rank:  # the effects of the row's own levels move too
+                _, score, bend = residuals(batch, evaluator(batch)).evaluate(losses)
+                rise += (
+                    batch.each_weight * score**2 / np.maximum(bend, TINY) * projection.leverage(batch, bend)
+                )
+            return move, rise
+
+        return read
+
+    def _moves(self, stack: Stack, from_psi: Matrix) -> Callable[[Batch], Matrix]:
+        objective = self.fit.objective
+        from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
+        residuals = self.residuals()
+
+        def read(batch: Batch) -> Matrix:
+            evaluate, scale, _ = residuals(batch, evaluator(batch))
+            scale = scale * batch.each_weight * np.ones(len(batch))
+            return stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(from_terms)
+
+        return read
+
+
+class ByHatBlock(LeaveOut):
+    """For a loss with one predictor. The residuals of a row's augmented rows become (I - H)^-1 times themselves."""
+
+    @cached_property
+    def _blocks(self) -> HatBlocks:
+        return HatBlocks.of(self.system)
+
+    def residuals(self) -> Callable[[Batch, Evaluate], LeftOut]:
+        blocks = self._blocks
+        priced = self.system.priced
+        losses = self.fit.rows
+        surprises = self.fit.surprises
+        lam = np.maximum(self.fit.lam, self.system.lam)
+        forces = self.system.forces(lam)
+
+        def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
+            block = blocks(batch, evaluate)
+            leverage = len(block) - sum(row[at] for at, row in enumerate(block))
+            score, *of_users = solve_rows(block, forces(evaluate))
+            r = evaluate(surprises).copy()
+            for at, force in zip(priced, of_users):
+                np.multiply(force, -1 / lam[at], out=r[at])
+            changed = {losses: evaluate(losses)._replace(score=score), surprises: r}
+            return LeftOut(_overriding(evaluate, changed), 1.0, leverage)
+
+        return read
+
+    def surprises(self) -> Callable[[Batch], Matrix]:
+        residuals = self.residuals()
+        surprises = self.fit.surprises
+
+        def read(batch: Batch) -> Matrix:
+            r = residuals(batch, evaluator(batch)).evaluate(surprises)
+            return np.where(r == 0, np.nan, r)
+
+        return read
+
+    def multipliers(self, stack: Stack) -> Callable[[Batch, Evaluate, LeftOut], list[Sequence[Vector]]]:
+        """A statistic keeps its own values, but for the part that is the weights' psi: see `Equation.scored`."""
+        weights, *statistics = stack.equations
+        used = np.flatnonzero(stack.scored.any(axis=0))
+        growth_of = self._growth(stack.scored[:, used])
+        places = [(at, row) for at, each in enumerate(statistics) for row in range(each.size)]
+
+        def read(batch: Batch, evaluate: Evaluate, left: LeftOut) -> list[Sequence[Vector]]:
+            found = [list(each.multipliers(evaluate)) for each in statistics]
+            if len(used):
+                for column, growth in zip(used, growth_of(batch, evaluate, left.evaluate)):
+                    at, row = places[column]
+                    found[at][row] = found[at][row] + growth
+            return [weights.multipliers(left.evaluate), *found]
+
+        return read
+
+    def _growth(self, directions: Matrix) -> Callable[[Batch, Evaluate, Evaluate], Matrix]:
+        """How psi = x * e - lam * x~ * r grows along these directions, from a row's own residuals to left-out ones."""
+        losses = self.fit.rows
+        surprises = self.fit.surprises
+        geometry = self.fit.optimiser.geometry
+        coefs = geometry.predictor @ directions
+        priced = [
+            (at, user.view, lam * user.view.share * (coefs - user.guess @ directions))
+            for at, (lam, user) in enumerate(zip(self.fit.lam, geometry.signals))
+            if lam
+        ]
+
+        def growth(batch: Batch, own: Evaluate, left: Evaluate) -> Matrix:
+            total = batch.z.dot(coefs) * (left(losses).score - own(losses).score)
+            for at, view, unexplained in priced:
+                total -= view.dot(batch, unexplained) * (left(surprises)[at] - own(surprises)[at])
+            return total
+
+        return growth
+
+
+class ByMeanLeverage(LeaveOut):
+    """For rows that have several predictors, or whose losses are coupled, so that a row's block would be large.
+
+    Each residual is divided by 1 less a mean leverage: the score by that of the row's predictors, and the surprise by
+    that of the user's share of the fit.
+    """
+
+    def residuals(self) -> Callable[[Batch, Evaluate], LeftOut]:
+        fit = self.fit
+        users = fit.optimiser.geometry.signals
+        surprises = fit.surprises
+        mean_leverage = fit.mean_leverage
+        projection = fit.objective.sample.projection
+        hats = [
+            (at, users[at].view, self._user_hat(users[at], fit.lam[at])) for at in np.flatnonzero(fit.lam)
+        ]
+
+        def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
+            r = evaluate(surprises).copy()
+            for at, view, hat in hats:
+                leverage = batch.each_weight * evaluate(view).lengths(hat) + projection.user_leverage(
+                    at, batch
+                )
+                r[at] /= 1 - np.minimum(leverage, MOST_LEVERAGE)
+            scale = 1 / (1 - np.minimum(evaluate(mean_leverage), MOST_LEVERAGE))
+            return LeftOut(_overriding(evaluate, {surprises: r}), scale)
+
+        return read
+
+    def surprises(self) -> Callable[[Batch], Matrix]:
+        """The surprise under the moved weights, over 1 less the row's leverage in the user's own regression."""
+        fit = self.fit
+        geometry = fit.optimiser.geometry
+        projection = fit.objective.sample.projection
+        surprises = fit.surprises
+        moves = self._moves(Stack([equations.weights(fit, None)]), fit.inverse)
+        shape = len(geometry.predictor), -1, geometry.size
+        users = [
+            (
+                user.view,
+                (geometry.predictor - user.guess).reshape(shape).swapaxes(0, 1),
+                self._signal_hat(user),
+            )
+            for user in geometry.signals
+        ]
+
+        def read(batch: Batch) -> Matrix:
+            move = moves(batch)
+            r = surprises(batch)
+            for at, (view, by_output, hat) in enumerate(users):
+                z = view(batch)
+                for values, unexplained in zip(np.atleast_2d(r[at]), by_output):
+                    if unexplained.any():
+                        values -= np.einsum("ij,ij->j", z.dot(unexplained), move)
+                rest = 1 - batch.each_weight * z.lengths(hat) - projection.user_leverage(at, batch)
+                r[at] /= np.where(rest > FULL_LEVERAGE, rest, np.nan)
+            return r
+
+        return read
+
+    def _signal_hat(self, user: UserGeometry) -> Matrix:
+        """Coefficients on Z of a vector whose squared length is a row's leverage in the regression on the signal."""
+        objective = self.fit.objective
+        basis = user.span.in_design(user.span.coefs, len(objective.geometry.predictor))
+        return basis / np.sqrt(objective.sample.weight)
+
+    def _user_hat(self, user: UserGeometry, lam: float) -> Matrix:
+        """Likewise, with the leverage that the row has on the weights through the user's lam."""
+        objective = self.fit.objective
+        predictor = objective.geometry.predictor
+        on_weights = ((predictor - user.guess) @ self.fit.hat_root).reshape(len(predictor), -1)
+        return narrowed(np.hstack([on_weights * np.sqrt(lam / objective.rank), self._signal_hat(user)]))
+
+
+def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:
+    return lambda function: changed[function] if function in changed else evaluate(function)
+
+
+def _to_shown_weights(fit: LocalFit) -> tuple[Stack, Matrix]:
+    """The equations that define the weights which the user gets, and the map to those from their psi."""
+    own = equations.weights(fit, None)
+    if fit.rescaled is None or fit.shown.model is None:
+        return Stack([own]), fit.inverse
+    scale = calibrated.scale(fit.optimiser.objective, fit.solution, fit.rescaled, fit.shown.model)
+    stack = Stack([own, scale])
+    direct = np.pad(fit.inverse, [(0, 0), (0, scale.size)])
+    return stack, fit.stretch * direct + fit.rescaled.directions @ stack.influence("scale", fit.inverse)

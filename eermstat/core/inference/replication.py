@@ -1,0 +1,189 @@
+"""Directions of the weights that have next to no replication: a few rows decide them, or one cluster does.
+
+Such a direction changes the predictions of those rows and of no others, as the weight of a rare level does. It is found
+from the features' columns alone, so it does not depend on the loss, on lam, or on how a factor is coded.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector, concatenate
+from eermstat.core.data.sample import Batch, Sample, Sums
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.maps import RowMap, feature_map
+from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE
+from eermstat.core.inference.meat import CELLS_AT_ONCE, clusterings
+
+FEW_CASES = 5  # the residuals of a level with no more cases than this say too little of its noise
+# The leverages of so few cases sum to 1 or more, so one of them is above this.
+RARE_LEVERAGE = 0.9 / FEW_CASES
+LEAST_LEVERAGE = 0.01  # a row with less is not looked for among them
+ROUNDING = 1e-6  # in a direction of unit length
+NO_VARIANCE = 1e-9  # of numbers from 1 to 2
+
+
+@dataclass(frozen=True)
+class Replication:
+    """Each method gives orthonormal directions in the canonical coordinates of ``geometry``, as columns."""
+
+    sample: Sample
+    geometry: Geometry
+
+    def few_rows(self) -> Matrix:
+        """The directions that at most `FEW_CASES` cases decide."""
+        return self._in_coordinates(self._few_rows(FEW_CASES))
+
+    def one_cluster(self) -> Matrix:
+        """The directions that one cluster decides, other than those of a single case.
+
+        Give each cluster a number of its own, and weigh the rows by that. A direction that lies in one cluster is then
+        an eigenvector of the Gram matrix, and the numbers have no variance along it.
+        """
+        ways = clusterings(self.sample)[:2]
+        numbers = [
+            np.random.default_rng(0).permutation(np.linspace(1, 2, way.count))[way.labels] for way in ways
+        ]
+        index, row_map = self._whitened
+        total = self.sample.weight
+
+        def read(batch: Batch) -> Matrix:
+            x = row_map.rows(batch.z.take(index))
+            weights = _shares(batch, total)
+            powers = [each[batch.groups] ** power for each in numbers for power in (1, 2)]
+            return np.array([x.gram(weights * each) for each in powers])
+
+        grams = [row_map.gram(each) for each in self.sample.plain.sum(read)]
+        found = []
+        for first, second in zip(grams[::2], grams[1::2]):
+            means, directions = np.linalg.eigh(first)
+            variances = np.einsum("ij,ij->j", second @ directions, directions) - means**2
+            found.append(directions[:, (means > 0.5) & (variances < NO_VARIANCE)])
+        directions = np.hstack(found)
+        if directions.size:  # a single case has no cluster-mates to share its noise with
+            lone = self._few_rows(1)
+            directions = directions - lone @ (lone.T @ directions)
+        return self._in_coordinates(_orthonormal(directions))
+
+    def _few_rows(self, most: int) -> Matrix:
+        """Around each row of high leverage, take the rows that it moves most, up to ``most`` cases.
+
+        They alone decide a direction if their block of the hat matrix has the eigenvalue 1.
+        """
+        basis = self._whitened[1].matrix
+        z, shares, copies, leverage = self._leading_rows
+        centres = np.flatnonzero((leverage > 0.9 / most) & (copies <= most))
+        found = np.zeros((basis.shape[1], basis.shape[1]))
+        step = max(1, CELLS_AT_ONCE // max(len(shares), most * len(found)))
+        for start in range(0, len(centres), step):
+            some = centres[start : start + step]
+            closeness = np.abs(z.dot(basis @ z.rows(some).dot(basis)))
+            closeness[np.arange(len(some)), some] = np.inf
+            nearest, included = _nearest(closeness, copies, most)
+            x = z.rows(nearest.ravel()).dot(basis).T.reshape(*nearest.shape, -1)
+            x *= (np.sqrt(shares[nearest]) * included)[..., None]
+            values, vectors = np.linalg.eigh(x @ x.swapaxes(1, 2))
+            directions = (vectors.swapaxes(1, 2) @ x)[values > 1 - FULL_LEVERAGE]
+            found += directions.T @ directions
+        return _range_of(found)
+
+    @cached_property
+    def _leading_rows(self) -> tuple[Columns, Vector, Vector, Vector]:
+        """The rows of some leverage: their features, shares of the weight, frequencies and leverages."""
+        index, row_map = self._whitened
+        basis = row_map.matrix
+        total = self.sample.weight
+
+        def read(batch: Batch) -> Sums:
+            z = batch.z.take(index)
+            shares = _shares(batch, total)
+            leverage = shares * z.lengths(basis)
+            copies = np.ones(len(batch)) if batch.frequencies is None else batch.frequencies
+            kept = np.flatnonzero(leverage > LEAST_LEVERAGE * copies)
+            return Sums(([z.rows(kept)], [np.array([shares[kept], copies[kept], leverage[kept]])]))
+
+        rows, figures = self.sample.plain.sum(read)
+        shares, copies, leverage = np.hstack(figures)
+        return concatenate(rows), shares, copies, leverage
+
+    @property
+    def _single(self) -> Geometry:
+        return getattr(self.geometry, "single", self.geometry)
+
+    @cached_property
+    def _whitened(self) -> tuple[Index, RowMap]:
+        """The features' columns of Z, and the map to coordinates in which the plain rows' Gram matrix is I."""
+        index, row_map = feature_map(self._single)
+        if not self.sample.projection.rank:
+            return index, row_map
+        return index, RowMap(self._with_constant @ self._whitening, row_map.by_row)
+
+    @cached_property
+    def _with_constant(self) -> Matrix:
+        index, row_map = feature_map(self._single)
+        return np.column_stack([index == 0, row_map.matrix])
+
+    @cached_property
+    def _whitening(self) -> Matrix:
+        """Absorbing a factor spreads a rare level's column over other rows, so the search is on the plain ones."""
+        index, row_map = feature_map(self._single)
+        row_map = RowMap(self._with_constant, row_map.by_row)
+        total = self.sample.weight
+        gram = self.sample.plain.sum(
+            lambda batch: row_map.rows(batch.z.take(index)).gram(_shares(batch, total))
+        )
+        values, vectors = np.linalg.eigh(row_map.gram(gram))
+        real = values > ROUNDING**2 * values.max()
+        return vectors[:, real] / np.sqrt(values[real])
+
+    def _in_coordinates(self, directions: Matrix) -> Matrix:
+        if not directions.size:
+            return np.zeros((self.geometry.size, 0))
+        if self.sample.projection.rank:
+            directions = _orthonormal((self._whitening @ directions)[1:])
+        if self._single is self.geometry:
+            return directions
+        maps = self.geometry.maps  # type: ignore[attr-defined]
+        if maps.ndim == 2:
+            return _orthonormal(maps.T @ directions)
+        # Of a row's several predictors only the differences count, and those must lie along the directions.
+        differences = maps[:, 1:] - maps[:, :1]
+        outside = differences - np.tensordot(directions @ directions.T, differences, 1)
+        outside = outside.reshape(-1, self.geometry.size)
+        values, vectors = np.linalg.eigh(outside.T @ outside)
+        return vectors[:, values < ROUNDING**2]
+
+
+def _shares(batch: Batch, total: float) -> Vector:
+    """Each row's share of the sample's ``total`` weight."""
+    return batch.weigh(np.ones(len(batch)) * batch.units()) / total
+
+
+def _nearest(closeness: Matrix, copies: Vector, most: int) -> tuple[Index, Matrix]:
+    """For each row of ``closeness``, its greatest entries' places, and which of them fit within ``most`` cases.
+
+    Entries that tie with one that does not fit are left out too, so that the order of the rows has no say.
+    """
+    count = min(most + 1, closeness.shape[1])
+    nearest = np.argpartition(-closeness, count - 1, axis=1)[:, :count]
+    order = np.argsort(-np.take_along_axis(closeness, nearest, 1), axis=1)
+    nearest = np.take_along_axis(nearest, order, 1)
+    values = np.take_along_axis(closeness, nearest, 1)
+    fits = np.cumsum(copies[nearest], axis=1) <= most
+    next_best = np.where(fits, 0.0, values).max(axis=1, keepdims=True)
+    return nearest, fits & (values > next_best * (1 + ROUNDING))
+
+
+def _orthonormal(directions: Matrix) -> Matrix:
+    """A basis for the span of columns of at most unit length."""
+    left, singular, _ = np.linalg.svd(directions, full_matrices=False)
+    return left[:, singular > np.sqrt(ROUNDING)]
+
+
+def _range_of(square: Matrix) -> Matrix:
+    """A basis for the span of a sum of projections."""
+    if not square.any():
+        return square[:, :0]
+    values, vectors = np.linalg.eigh(square)
+    return vectors[:, values > ROUNDING]
