@@ -79,7 +79,7 @@ class Explainer:
     max_queries : int, optional
         A cap on all the rows that are put to the black box. The pool takes about half at once. The first summary
         takes what is then left, but for a tenth of the cap, which stays for explanations. Without a cap, the
-        pool of texts, series or images takes 10,000 queries, and that of events 20,000.
+        pool of texts or objects takes 10,000 queries, or 4,000 with ``embed``.
     holdout : float
         The share of the rows that is kept from every search, to measure fidelity and test the rules.
     random_state : int, Generator or None

@@ -44,7 +44,6 @@ def _quoted(label: Any) -> str:
 class EventSpace(ObjectSpace[EventReader]):
     """No copy is longer than the longest real history. If all have one length, every copy has it too."""
 
-    budget = 20_000
     batch = 2_000
     telling: Sequence[Any] = ()
 

@@ -127,10 +127,11 @@ class Lens(ABC):
         return rows, columns
 
 
-def covered(patches: Mask, coverage: tuple[Singles, Singles]) -> Mask:
-    """The pixels that lie in any of some ``patches``."""
+def covered(patches: np.ndarray, coverage: tuple[Singles, Singles]) -> Mask:
+    """The pixels that lie in any of the ``patches`` that are marked by a 1, along the rows."""
     rows, columns = coverage
-    return rows @ patches.reshape(rows.shape[1], columns.shape[1]).astype(np.float32) @ columns.T > 0
+    shape = rows.shape[1], columns.shape[1]
+    return rows @ patches[: shape[0] * shape[1]].reshape(shape).astype(np.float32) @ columns.T > 0
 
 
 class PixelLens(Lens):

@@ -10,6 +10,7 @@ They are learned from the black box's outcomes, for each lens:
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,13 +80,21 @@ def roots(squares: Singles) -> Singles:
     return np.sqrt(np.maximum(squares, 0))
 
 
-def best_radius(distances: Singles, targets: Floats) -> tuple[float, int, float]:
-    """The radius within which pictures lean most towards one of the ``targets``; that target; and the chi-squared."""
+class Ball(NamedTuple):
+    """A radius, the target that the pictures within it lean towards, and the chi-squared of that."""
+
+    radius: float
+    target: int
+    evidence: float
+
+
+def best_radius(distances: Singles, targets: Floats) -> Ball:
+    """The radius within which pictures lean most towards one of the ``targets``."""
     order = np.argsort(distances, kind="stable")
     ordered = distances[order]
     cuts = np.flatnonzero(np.diff(ordered) > 1e-3 * ordered[-1])  # closer values may differ by rounding alone
     if not len(cuts):
-        return 0.0, 0, 0.0
+        return Ball(0.0, 0, 0.0)
     inside = cuts + 1
     sums = np.maximum(targets[:, order].cumsum(axis=1)[:, cuts], 0)
     gains = (
@@ -94,7 +103,7 @@ def best_radius(distances: Singles, targets: Floats) -> tuple[float, int, float]
     target = int(gains.max(axis=1).argmax())
     first, last = plateau(gains[target], 0.005 * gains.max())
     radius = significant((float(ordered[cuts[first]]) + float(ordered[cuts[last] + 1])) / 2, DIGITS)
-    return radius, target, float(gains.max())
+    return Ball(radius, target, float(gains.max()))
 
 
 def _cluster_centres(flat: Singles, rng: np.random.Generator) -> Singles:
@@ -160,7 +169,7 @@ def _through(
         distances, places = _nearest(described, prototypes, weights)
         splits = [best_radius(row, targets) for row in distances]
         members = [
-            np.flatnonzero((row <= split[0]) & (targets[split[1]] > 0))
+            np.flatnonzero((row <= split.radius) & (targets[split.target] > 0))
             for row, split in zip(distances, splits)
         ]
         for i, own in enumerate(members if step < STEPS else ()):
@@ -172,7 +181,7 @@ def _through(
 
     kept: list[tuple[float, Patch]] = []
     covers: dict[int, list[Mask]] = {}
-    for i in sorted(range(len(splits)), key=lambda i: -splits[i][2]):
+    for i in sorted(range(len(splits)), key=lambda i: -splits[i].evidence):
         radius, target, evidence = splits[i]
         cover = distances[i] <= radius
         rivals = covers.setdefault(target, [])

@@ -1,5 +1,6 @@
 """Tests of the words and phrases in a text, or of the concepts in an object."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -60,12 +61,20 @@ class Has(Condition):
     def parse(cls, tokens: Tokens) -> list[Condition]:
         column = tokens.name()
         verb = tokens.take("has", "lacks")
-        return [cls(column, str(tokens.level()), verb == "lacks")] if verb else []
+        if not verb:
+            return []
+        is_patch = tokens.ahead(1).kind == "number" and tokens.take("patch")
+        concept = f"patch {tokens.whole_number(1)}" if is_patch else str(tokens.level())
+        return [cls(column, concept, verb == "lacks")]
+
+    @property
+    def _is_patch(self) -> bool:
+        return self.column == IMAGE and re.fullmatch("patch [1-9][0-9]{0,8}", self.concept) is not None
 
     def in_words(self, labels: Labels = NO_LABELS) -> str:
         verb = "does not contain" if self.negated else "contains"
         subject = labels.get(self.column, "history" if self.column == EVENTS else self.column)
-        return f"the {subject} {verb} “{self.concept}”"
+        return f"the {subject} {verb} {self.concept if self._is_patch else f'“{self.concept}”'}"
 
     def sql(self, writer: SqlWriter) -> str:
         if self.column in (OBJECT, IMAGE, EVENTS):
@@ -76,7 +85,8 @@ class Has(Condition):
         return f"NOT {found}" if self.negated else found
 
     def __str__(self) -> str:
-        return f"{spell_name(self.column)} {'lacks' if self.negated else 'has'} {spell_level(self.concept)}"
+        concept = self.concept if self._is_patch else spell_level(self.concept)
+        return f"{spell_name(self.column)} {'lacks' if self.negated else 'has'} {concept}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,117 @@
+"""The learned patches as things to paint with: where each lies in the real images, and what paints it out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eermstat.rules.language.cells import Ints, Mask
+from eermstat.rules.spaces.gallery import Example
+from eermstat.rules.spaces.image_reader import ImageReader
+from eermstat.rules.spaces.lenses import Singles, covered
+from eermstat.rules.spaces.patches import distance_maps, roots
+
+TOGETHER = (
+    0.85  # the share of the pictures with either of two patches that have both, if they are of one thing
+)
+OVERLAPPING = 0.8  # and the share of those in which they overlap
+COMPARED = 30  # the pictures in which that is looked at
+BACKDROP = 25  # the pictures without a thing, whose median paints it out
+EXAMPLES = 3
+
+
+def painted(image: np.ndarray, pixels: Mask, source: np.ndarray) -> np.ndarray:
+    return np.where(pixels[..., None], source, image)
+
+
+class Palette:
+    """Several patches often show one *thing*, such as the corners of a stamp. It is painted out or in as a whole.
+
+    Attributes
+    ----------
+    distances : array
+        From each of the images that it was made of to each patch.
+    things : list of list of int
+        The places of each thing's patches among the reader's, from the most telling.
+    holders : list of array
+        For each thing, the images that have it, from the most typical.
+    backdrops : list of array
+        For each thing, an image without it.
+    """
+
+    def __init__(self, reader: ImageReader, images: Sequence[np.ndarray]) -> None:
+        self.reader = reader
+        self._images = images
+        self._coverages = [patch.lens.coverage(reader.shape) for patch in reader.patches]
+        self._hits: dict[int, tuple[np.ndarray, list[np.ndarray]]] = {}
+        self.distances = self._locate(images)
+        near = self.distances <= [patch.radius for patch in reader.patches]
+        self.things: list[list[int]] = []
+        for patch in range(len(reader.patches)):
+            same = (
+                thing for thing in self.things if any(self._are_one(patch, other, near) for other in thing)
+            )
+            if thing := next(same, None):
+                thing.append(patch)
+            else:
+                self.things.append([patch])
+        orders = [np.argsort(self.distances[:, thing[0]], kind="stable") for thing in self.things]
+        self.holders = [
+            [images[i] for i in order[near[order, t[0]]]] for order, t in zip(orders, self.things)
+        ]
+        self.backdrops = [
+            self._median(np.argsort(near[:, t].sum(axis=1), kind="stable")) for t in self.things
+        ]
+
+    def _locate(self, images: Sequence[np.ndarray]) -> Singles:
+        """Note, as bits, where each image has each patch; and give the distances."""
+        patches = self.reader.patches
+        if not patches:
+            return self.reader.distances(images)
+        least = []
+        for some in self.reader.pictures(images).chunks():
+            maps = distance_maps(patches, some)
+            hits = [np.packbits(squares <= patch.radius**2, axis=1) for squares, patch in zip(maps, patches)]
+            least.append(np.transpose([squares.min(axis=1) for squares in maps]))
+            for i, image in enumerate(some.images):
+                self._hits[id(image)] = (
+                    image,
+                    [bits[i] for bits in hits],
+                )  # held, so that its id stays its own
+        return roots(np.concatenate(least))
+
+    def _pixels(self, image: np.ndarray, patches: Sequence[int]) -> Mask:
+        if self._hits.get(id(image), [None])[0] is not image:
+            self._locate([image])
+        found = np.zeros(self.reader.shape[:2], dtype=bool)
+        for patch in patches:
+            if (bits := self._hits[id(image)][1][patch]).any():
+                found |= covered(np.unpackbits(bits), self._coverages[patch])
+        return found
+
+    def _are_one(self, patch: int, other: int, near: Mask) -> bool:
+        both = np.flatnonzero(near[:, patch] & near[:, other])
+        if len(both) <= TOGETHER * np.sum(near[:, patch] | near[:, other]):
+            return False
+        images = (self._images[i] for i in both[:COMPARED])
+        overlaps = [(self._pixels(image, [patch]) & self._pixels(image, [other])).any() for image in images]
+        return bool(np.mean(overlaps) >= OVERLAPPING)
+
+    def _median(self, order: Ints) -> np.ndarray:
+        images = np.sort([self._images[i] for i in order[:BACKDROP]], axis=0)
+        return images[len(images) // 2]
+
+    def pixels(self, image: np.ndarray, thing: int) -> Mask:
+        """Where a real image has a thing."""
+        return self._pixels(image, self.things[thing])
+
+    def examples(self, thing: int) -> list[Example]:
+        """A few images from the more typical half of those that have a thing, before and after it is painted out."""
+        low, high = self.reader.scale
+        holders = self.holders[thing]
+        found = []
+        for image in holders[:: max(len(holders) // (2 * EXAMPLES), 1)][:EXAMPLES]:
+            pixels = self.pixels(image, thing)
+            pair = np.array([image, painted(image, pixels, self.backdrops[thing])], dtype=float)
+            before, after = (pair - low) / (high - low)
+            found.append(Example(before, pixels, after))
+        return found
