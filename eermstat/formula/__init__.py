@@ -12,7 +12,14 @@
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response
 from eermstat.formula.design.fixed_effects import FactorTerm
-from eermstat.formula.design.inputs import Input, find_input, inputs_of, size_of, stands_alone
+from eermstat.formula.design.inputs import (
+    Input,
+    find_input,
+    inputs_of,
+    size_of,
+    stands_alone,
+    variables_by_feature,
+)
 from eermstat.formula.design.learning import learn
 from eermstat.formula.design.rows import Rows
 from eermstat.formula.design.scenarios import Scenario, lone_scenario, over_scenarios
@@ -40,4 +47,5 @@ __all__ = [
     "size_of",
     "stands_alone",
     "update",
+    "variables_by_feature",
 ]

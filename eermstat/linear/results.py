@@ -15,6 +15,7 @@ from eermstat.linear.analysis.evaluation import evaluation
 from eermstat.linear.analysis.influence import Influence
 from eermstat.linear.analysis.levels import contrasts
 from eermstat.linear.analysis.margins import MarginalEffects, marginal_effects
+from eermstat.linear.analysis.reasons import reasons
 from eermstat.linear.analysis.terms import term_predictions
 from eermstat.linear.curve import GaussianRiskCurve
 from eermstat.linear.fit import coefficients, likelihood
@@ -311,7 +312,7 @@ class Results:
         >>> data = load_diabetes(as_frame=True, scaled=False).frame
         >>> res = es.eerm("target ~ bmi + bp + s5 | bmi", data).fit(lam=2)
         >>> res.shifts()["shift"].idxmin()
-        ('s5', 'over 5.1059')
+        ('s5', 'over 5.0689')
         """
         return shift_table(self.record)
 
@@ -424,6 +425,24 @@ class Results:
         if which == "terms":
             return term_predictions(self.record, new)
         return predictions(self.record, new, which == "linear")
+
+    def reasons(self, rows: Any = None, top: int | None = 3) -> pd.DataFrame:
+        """Why each prediction differs from the user's best guess at it: the ``top`` inputs of each of the ``rows``.
+
+        The table has the ``row``'s label, the reason's ``rank``, its ``column`` and ``value``, and its ``contribution``
+        on the link's scale. With ``top=None`` those add up to the linear predictor less the guess. Several users add a
+        column ``user``, and unordered classes a column ``class``. A row with no signal has no guess, and no reasons.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> res = es.eerm("target ~ bmi + bp + s5 | bmi", data).fit(lam=1)
+        >>> res.reasons(data.head(2), top=1)["column"].tolist()
+        ['s5', 's5']
+        """
+        return reasons(self.record, rows, top)
 
     def get_prediction(self, new: Any = None, weight: float | None = None) -> Prediction:
         """Predictions with their intervals. ``weight`` is that of a new response; by default, the mean weight."""

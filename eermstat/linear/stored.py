@@ -18,6 +18,7 @@ from eermstat.inputs.indexes import index_state, restore_index
 from eermstat.inputs.state import State, StateFormat
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.record import (
+    FeatureGuesses,
     Fit,
     Payer,
     Point,
@@ -58,6 +59,7 @@ def _to_version_3(state: State) -> State:
         else:
             fit |= _fill_gaps(fit, Design.restore(state["design"]))
         fit.pop("effective_groups", None)
+        fit["users"] = [dict(user, feature_guesses=None) for user in fit["users"]]
         fit["point"] = _with_infinite_directions(fit["point"])
         return fit
 
@@ -158,13 +160,22 @@ def _own_figures(fit: Fit) -> State:
         "cov": None if fit.obstacle else fit.cov,
         "setup": setup,
         "point": vars(fit.point),
-        "users": [vars(user) for user in fit.users],
+        "users": [_user_state(user) for user in fit.users],
         "new_rows": [tuple(each) for each in fit.new_rows],
         "payer": fit.payer and tuple(fit.payer),
         "noise": fit.noise and vars(fit.noise),
         "separated": fit.separated and tuple(fit.separated),
         "survival": fit.survival and vars(fit.survival),
     }
+
+
+def _user_state(user: UserFigures) -> State:
+    return vars(user) | {"feature_guesses": user.feature_guesses and tuple(user.feature_guesses)}
+
+
+def _user(state: State) -> UserFigures:
+    guesses = state["feature_guesses"]
+    return UserFigures(**state | {"feature_guesses": guesses and FeatureGuesses(*guesses)})
 
 
 def restore(state: State) -> Results:
@@ -181,7 +192,7 @@ def restore(state: State) -> Results:
 
 def _fit(state: State) -> Fit:
     setup = Setup(**state["setup"] | {"loss": losses.build(state["setup"]["loss"])})
-    users = [UserFigures(**user) for user in state["users"]]
+    users = [_user(user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
     records["payer"] = state["payer"] and Payer(*state["payer"])

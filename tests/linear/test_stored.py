@@ -66,7 +66,7 @@ def test_without_its_data_a_result_is_small_and_says_what_it_cannot_do(make_data
     summary, predictions = str(res.summary()), res.predict(data)
     res.remove_data()
     assert (
-        len(pickle.dumps(res)) < 10_000
+        len(pickle.dumps(res)) < 12_000
         and str(res.summary()) == summary
         and res.predict(data).equals(predictions)
     )

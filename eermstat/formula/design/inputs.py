@@ -119,12 +119,12 @@ def find_input(design: Design, inputs: Sequence[Input], name: Any) -> Input:
 
 def stands_alone(design: Design, each: Input) -> bool:
     """Whether a categorical input is in no interaction, so that on the link's scale it has one effect in all rows."""
-    terms = [set(term) for term in _terms(design) if each.number in term]
+    terms = [set(term) for term in variables_by_feature(design) if each.number in term]
     terms += [set(term.factors) for term in design.fixed_effects if each.number in term.factors]
     return each.column is None and all(len(term) == 1 for term in terms)
 
 
-def _terms(design: Design) -> Iterator[list[int]]:
+def variables_by_feature(design: Design) -> Iterator[list[int]]:
     """The variables of each of the features' columns."""
     coded = [
         [*spec.factors, *(n for n, _ in spec.scale)] for spec in design.indicators for _ in range(spec.width)
@@ -137,7 +137,11 @@ def _terms(design: Design) -> Iterator[list[int]]:
 
 def _in_order(design: Design) -> list[int]:
     fixed = {number for term in design.fixed_effects for number in term.factors}
-    return list(dict.fromkeys(number for term in _terms(design) for number in term if number not in fixed))
+    return list(
+        dict.fromkeys(
+            number for term in variables_by_feature(design) for number in term if number not in fixed
+        )
+    )
 
 
 def _labelled_column(variable: Variable) -> str | None:

@@ -23,6 +23,7 @@ from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
+from eermstat.linear.fit.feature_guesses import feature_guesses
 from eermstat.linear.fit.level_errors import plain_spread
 from eermstat.linear.fit.likelihood import fitted_risk
 from eermstat.linear.fit.prediction import collect_column, predictions
@@ -259,6 +260,7 @@ class LiveFit(Fit):
     def _user(self, at: int) -> UserFigures:
         geometry, v = self._geometry, self._solution.v
         user = geometry.signals[at]
+        projection = self._optimiser.objective.sample.projection
         span, count = user.span, user.count
         # Each of these has a column for each of a row's predictors.
         weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
@@ -274,6 +276,7 @@ class LiveFit(Fit):
             has_constant=span.holds(user.constant),
             r2=r2,
             n_rated=count,
+            feature_guesses=feature_guesses(geometry, projection, self._design.features.columns, at),
             variance=float(geometry.variance(user, settled)[0]),
             noise_p=gains.noise_p_value(r2, user.own_rank, count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),

@@ -97,6 +97,13 @@ class Point:
         return self.predictor.reshape(len(self.predictor), -1)
 
 
+class FeatureGuesses(NamedTuple):
+    """A user's guess at each feature: ``coefs`` has a column for each, on these ``columns`` of their plain rows."""
+
+    columns: Vector
+    coefs: Matrix
+
+
 @dataclass(frozen=True)
 class UserFigures:
     """How one user anticipates the fit."""
@@ -108,6 +115,7 @@ class UserFigures:
     variance: float  # of the predictions
     noise_p: float  # the chance that a signal of random numbers has as high an r2
     n_rated: int
+    feature_guesses: FeatureGuesses | None
 
 
 class Separated(NamedTuple):

@@ -9,13 +9,13 @@ import pandas as pd
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.solve.certificate import CONDITIONS
 from eermstat.linear.fit.coefficients import tests
-from eermstat.linear.fit.prediction import by_user
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.fit.tables import printed
 from eermstat.linear.present import patterns, shown, wording
 from eermstat.linear.present.narrator import Narrator
 from eermstat.linear.present.verdict import accounts
 from eermstat.report import Facts, Note, Summary, Table
+from eermstat.report.cells import format_value
 
 MOST_SIGNAL_WEIGHTS, LONGEST_FORMULA = 12, 600
 # The risk curve is shown this many nats below the knee, unless the fit itself is within the gap of that.
@@ -142,11 +142,19 @@ def _sources(fit: Fit) -> Iterator[Facts]:
     """What is left of plain ERM's gain, and the two parts of each user's explainability."""
     if fit.is_plain_erm:
         return
-    sources = {"Following": fit.following, "Flattening": fit.flattening}
-    sources["Following, new rows"] = np.array([user.following for user in accounts(fit)])
-    parts = by_user(fit.user_names, **sources)
-    items = {"Gain kept": fit.kept, "Calibration slope": fit.calibration_slope, **parts}
-    yield Facts("", [(name, round(float(value), 9)) for name, value in items.items() if not np.isnan(value)])
+    items: list[tuple[str, Any]] = [("Gain kept", fit.kept), ("Calibration slope", fit.calibration_slope)]
+    items = [(name, round(value, 9)) for name, value in items if not np.isnan(value)]
+    for user in accounts(fit):
+        of_user = f" | {user.name}" if len(fit.users) > 1 else ""
+        training, new, flattening = (
+            np.round([fit.following[user.at], user.following, fit.flattening[user.at]], 9) + 0.0
+        )
+        if not np.isnan(flattening):
+            items.append(
+                (f"Following (new rows){of_user}", f"{format_value(training)} ({format_value(new)})")
+            )
+            items.append((f"Flattening{of_user}", flattening))
+    yield Facts("", items)
 
 
 def _bounds(fit: Fit) -> Table:

@@ -39,13 +39,13 @@ def test_a_family_has_the_likelihood_of_statsmodels(cases, response, family):
         assert_allclose(figures(res), [theirs.llf, theirs.deviance, theirs.aic, theirs.bic_llf], 1e-7)
 
 
-def test_least_squares_counts_effective_weights_and_stores_its_figures(cases):
+def test_least_squares_counts_every_weight_and_stores_its_figures(cases):
     model = es.eerm("y ~ a + b + g | u", cases, weights="k")
     theirs, res = smf.wls("y ~ a + b + g", cases, weights=cases.k).fit(), model.fit(lam=2)
     assert_allclose(figures(model.fit(lam=0)), [theirs.llf, theirs.ssr, theirs.aic, theirs.bic])
     llf = stats.norm.logpdf(res.resid, scale=np.sqrt(np.mean(cases.k * res.resid**2) / cases.k)).sum()
     assert res.df_effective < 4
-    assert_allclose([res.llf, res.aic], [llf, 2 * res.df_effective - 2 * llf])
+    assert_allclose([res.llf, res.aic], [llf, 2 * len(res.params) - 2 * llf])
     assert_allclose(pickle.loads(pickle.dumps(res)).glance()[FIGURES].iloc[0], figures(res))
 
 
