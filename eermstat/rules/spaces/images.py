@@ -115,7 +115,7 @@ class ImageSpace(ObjectSpace[ImageReader]):
         )
 
     def varied(self, origin: int, donor: int, random: Random) -> np.ndarray:
-        """One or two things are changed. One is painted out with the donor's pixels, if that lacks it."""
+        """One or two things are changed. Painting out has two fillings, lest the model react to one of them."""
         palette = self.palette
         image = own = self.objects[origin]
         other = self.objects[donor]
@@ -124,9 +124,8 @@ class ImageSpace(ObjectSpace[ImageReader]):
             random.choices(things, [FOCUS**i for i in things], k=random.randint(1, 2)) if things else ()
         ):
             if (pixels := palette.pixels(own, thing)).any():
-                image = painted(
-                    image, pixels, palette.backdrops[thing] if palette.pixels(other, thing).any() else other
-                )
+                lent = random.random() < 0.5 and not palette.pixels(other, thing).any()
+                image = painted(image, pixels, other if lent else palette.filling(own, pixels, thing))
             else:
                 holder = random.choice(palette.holders[thing])
                 image = painted(image, palette.pixels(holder, thing), holder)
@@ -137,7 +136,7 @@ class ImageSpace(ObjectSpace[ImageReader]):
         edits = []
         for thing, name in zip(self._shown, (patch.name for patch in self.reader.patches)):
             if (pixels := self.palette.pixels(self.objects[origin], thing)).any():
-                how = pixels, self.palette.backdrops[thing]
+                how = pixels, self.palette.filling(self.objects[origin], pixels, thing)
                 words = f"paint out {name}"
                 edits.append(
                     Edit(thing, name, name, True, False, words, how, -1, pixels.mean(), removes=True)

@@ -1,4 +1,4 @@
-"""Ways to describe every square patch of some pictures by a few numbers: its pixels, its texture, or an embedding.
+"""Ways to describe every square patch of some pictures by a few numbers: its pixels, shape, texture or embedding.
 
 Large pictures are shrunk first, to a *grid* of at most `GRID` cells a side. Their texture is taken before that.
 """
@@ -148,8 +148,11 @@ class PixelLens(Lens):
         return max(self._cell // 2, 1)
 
     def describe(self, pictures: Pictures) -> Singles:
-        means = _box_means(pictures.colours, self._cell)
-        down, across = (side - self.size + 1 for side in pictures.colours.shape[2:])
+        return self._sampled(pictures.colours)
+
+    def _sampled(self, maps: Singles) -> Singles:
+        means = _box_means(maps, self._cell)
+        down, across = (side - self.size + 1 for side in maps.shape[2:])
         starts = range(0, self.size, self._cell)
         return np.concatenate(
             [
@@ -158,6 +161,16 @@ class PixelLens(Lens):
                 for x in starts
             ]
         )
+
+
+class ShapeLens(PixelLens):
+    """A patch's brightness less its mean, which finds a faint or see-through mark on any background."""
+
+    name = "shape"
+
+    def describe(self, pictures: Pictures) -> Singles:
+        values = self._sampled(pictures.colours.mean(axis=0, keepdims=True))
+        return values - values.mean(axis=0)
 
 
 class TextureLens(Lens):
@@ -214,12 +227,16 @@ def _embedded(embed: Callable[[Any], Any], images: list[Any]) -> Singles:
     return vectors
 
 
-LENSES = {lens.name: lens for lens in (PixelLens, TextureLens, EmbeddingLens)}
+LENSES = {lens.name: lens for lens in (PixelLens, ShapeLens, TextureLens, EmbeddingLens)}
 
 
 def lenses_for(shape: Sequence[int], embedded: bool) -> list[Lens]:
     """The lenses that suit pictures of a shape. No patch is wider than half of a picture."""
     side = min(shape[:2]) // shrinkage(shape)
-    plain: list[Lens] = [*map(PixelLens, (3, 5, 8, 16)), *map(TextureLens, (4, 8, 16))]
+    plain: list[Lens] = [
+        *map(PixelLens, (3, 5, 8, 16)),
+        *map(ShapeLens, (3, 5)),
+        *map(TextureLens, (4, 8, 16)),
+    ]
     found = [lens for lens in plain if lens.size <= max(side // 2, 3)]
     return [*found, EmbeddingLens(2 * max(side // 5, 1))] if embedded else found

@@ -16,6 +16,7 @@ TOGETHER = (
 OVERLAPPING = 0.8  # and the share of those in which they overlap
 COMPARED = 30  # the pictures in which that is looked at
 BACKDROP = 25  # the pictures without a thing, whose median paints it out
+SMALL = 0.15  # of a picture
 EXAMPLES = 3
 
 
@@ -34,8 +35,6 @@ class Palette:
         The places of each thing's patches among the reader's, from the most telling.
     holders : list of array
         For each thing, the images that have it, from the most typical.
-    backdrops : list of array
-        For each thing, an image without it.
     """
 
     def __init__(self, reader: ImageReader, images: Sequence[np.ndarray]) -> None:
@@ -58,7 +57,7 @@ class Palette:
         self.holders = [
             [images[i] for i in order[near[order, t[0]]]] for order, t in zip(orders, self.things)
         ]
-        self.backdrops = [
+        self._backdrops = [
             self._median(np.argsort(near[:, t].sum(axis=1), kind="stable")) for t in self.things
         ]
 
@@ -104,6 +103,15 @@ class Palette:
         """Where a real image has a thing."""
         return self._pixels(image, self.things[thing])
 
+    def filling(self, image: np.ndarray, pixels: Mask, thing: int) -> np.ndarray:
+        """What paints a thing out: the colour around it if it is small, and otherwise a typical image without it."""
+        from scipy.ndimage import maximum_filter
+
+        if pixels.mean() > SMALL:
+            return self._backdrops[thing]
+        around = np.sort(image[maximum_filter(pixels, 3) & ~pixels], axis=0)
+        return around[len(around) // 2]
+
     def examples(self, thing: int) -> list[Example]:
         """A few images from the more typical half of those that have a thing, before and after it is painted out."""
         low, high = self.reader.scale
@@ -111,7 +119,7 @@ class Palette:
         found = []
         for image in holders[:: max(len(holders) // (2 * EXAMPLES), 1)][:EXAMPLES]:
             pixels = self.pixels(image, thing)
-            pair = np.array([image, painted(image, pixels, self.backdrops[thing])], dtype=float)
+            pair = np.array([image, painted(image, pixels, self.filling(image, pixels, thing))], dtype=float)
             before, after = (pair - low) / (high - low)
             found.append(Example(before, pixels, after))
         return found
