@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eermstat.core.data.moments import Moments, reduce_rows
 from eermstat.core.data.sample import Sample
@@ -15,8 +16,10 @@ from eermstat.core.geometry.span import ROUNDING
 from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
-from eermstat.core.solve.calibration import CalibratedOptimiser
+from eermstat.core.path.stops import Stops
 from eermstat.core.solve.dispersion import with_dispersion
+from eermstat.core.solve.following.optimiser import FollowingOptimiser
+from eermstat.core.solve.following.ratio import signal_ceilings
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, is_named, solver_name
 from eermstat.errors import DataError, EERMError
@@ -34,7 +37,7 @@ from eermstat.linear.options.absorbing import (
     layout_of,
 )
 from eermstat.linear.options.covariance import Covariance
-from eermstat.linear.options.forms import form_of
+from eermstat.linear.options.forms import ChosenForm, form_of
 from eermstat.linear.options.stops import stops_of
 from eermstat.linear.options.terms import terms_of
 from eermstat.linear.outcomes import results_of
@@ -151,7 +154,7 @@ class Model:
         risk_budget: float | None = None,
         keep: float | None = None,
         signal_r2: float | None = None,
-        calibrate: bool = False,
+        calibrate: bool | None = None,
         solver: str | None = None,
         cov_type: str | None = None,
         maxlags: int | None = None,
@@ -167,8 +170,8 @@ class Model:
     ) -> Results:
         """Fit one point of the path. Give at most one of the first six.
 
-        With none, the fit has the least entropy that costs at most 5% of plain ERM's risk, and at most 5% of its gain
-        over the null model.
+        With none, the fit follows the signal without flattening its predictions. It spends 1% of plain ERM's
+        accuracy only for 1% less surprise, and 5% at most. Accuracy is its risk, or its gain if that is less.
 
         Parameters
         ----------
@@ -181,12 +184,15 @@ class Model:
         risk_budget : float
             The least entropy with a risk of at most (1 + risk_budget) times plain ERM's.
         keep : float
-            The least entropy that keeps this share of plain ERM's gain over the null model.
+            The most `Results.following` that keeps this share of plain ERM's gain over the null model.
         signal_r2 : float
-            The calibrated fit of least risk in which the signal accounts for this share of the predictions' variance.
-        calibrate : bool
-            Rescale the fit to the least risk, so that it gains only by following the signal, and not by flattening.
-            A budget then counts after rescaling. It goes with ``lam``, ``keep``, ``risk_budget``, or no form.
+            The least risk at which the signal accounts for this share of the predictions' variance, up to
+            `signal_ceiling`. With several users it is their mean share.
+        calibrate : bool, optional
+            Whether the fit must gain by following the signal, and not by flattening: its program then has the share of
+            the predictions' variance that is left unexplained in the place of the conditional variance. It is true
+            for no form and ``keep``, and false for ``lam`` and ``risk_budget``, unless you say otherwise. Where the
+            classes are completely separated, only flattening gives a fit.
         solver : str, optional
             Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
             By default the quickest method runs, and ``kkt.solver`` names it.
@@ -214,9 +220,7 @@ class Model:
         SolverError
             If the answer cannot be certified.
         """
-        calibrate = flag("calibrate", calibrate) or signal_r2 is not None
-        chosen = form_of(
-            self._users,
+        chosen = self._form(
             calibrate,
             lam=lam,
             eta=eta,
@@ -232,8 +236,13 @@ class Model:
         name = solver_name(solver)
         with waiting("fit", progress and self._may_be_slow):
             optimiser = self._optimiser(
-                name, calibrate, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
+                name, chosen.calibrate, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
             )
+            if calibrate and not optimiser.calibrated:
+                raise DataError(
+                    "perfect separation: plain ERM predicts every response without error, so no finite scale "
+                    "calibrates a fit. Leave out calibrate, or add l1 or l2."
+                )
             goal = chosen.form.goal(optimiser)
             solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
             if name == EXACT and not np.isnan(solution.kkt.polish):
@@ -253,14 +262,15 @@ class Model:
         Parameters
         ----------
         lam, eta : sequence of float, optional
-            The points to visit. The default is ``n`` values of lam from 0 to inf: 100 for plain squared loss,
+            The points to visit; or values of ``keep``, ``signal_r2``, ``explainability`` or ``risk_budget``.
+            The default is ``n`` values of lam from 0 to inf: 100 for plain squared loss,
             and otherwise 30.
         **terms
             ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty``, ``calibrate`` and ``solver``, as for `fit`.
             ``l1`` or ``l2`` may also be a list, or "auto" for a range from no slopes to nearly no penalty: 100 sizes
             at one lam, and otherwise 30. Every size is then fitted at every lam, and the default ``n`` is 10.
         """
-        return path_of(self.design, *stops_of(self._optimiser, lam, eta, n, terms), progress)
+        return path_of(self.design, *self._stops(lam, n, eta=eta, **terms), progress)
 
     def cv(
         self,
@@ -283,9 +293,7 @@ class Model:
         lam, eta, n, **terms
             As for `path`. Each fold meets a bound ``eta`` on its own rows; the table's ``lam`` meets it on all.
         """
-        return cross_validate(
-            *stops_of(self._optimiser, lam, eta, n, terms), folds, random_state, n_jobs, progress
-        )
+        return cross_validate(*self._stops(lam, n, eta=eta, **terms), folds, random_state, n_jobs, progress)
 
     def program(
         self,
@@ -295,17 +303,40 @@ class Model:
         explainability: Any = None,
         risk_budget: Any = None,
         keep: Any = None,
+        signal_r2: Any = None,
+        calibrate: bool | None = None,
         **terms: Any,
     ) -> Program:
         """The cvxpy objects of a fit, for variants of one's own. The arguments are those of `fit`."""
         self._check_size()
-        chosen = form_of(
-            self._users, lam=lam, eta=eta, explainability=explainability, risk_budget=risk_budget, keep=keep
+        chosen = self._form(
+            calibrate,
+            lam=lam,
+            eta=eta,
+            explainability=explainability,
+            risk_budget=risk_budget,
+            keep=keep,
+            signal_r2=signal_r2,
         )
-        outcome_of(self.loss, self.design).check_form(chosen.name)
-        if terms.get("calibrate"):
-            raise EERMError("a calibrated fit is two programs in turn, so it has no one program to give.")
-        return Program(self, self._optimiser(**terms).bare(), chosen)
+        return Program(self, self._optimiser(calibrate=chosen.calibrate, **terms).bare(), chosen)
+
+    @property
+    def signal_ceiling(self) -> Any:
+        """The highest ``signal_r2`` that any weights can have; with several users, a Series.
+
+        It is the squared canonical correlation of the features and the signal, net of any known terms.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> round(es.eerm("target ~ bp + s5 + age | bmi", data).signal_ceiling, 3)
+        0.258
+        """
+        every = range(len(self._layout.features)) if self._is_wide else ()
+        ceilings = signal_ceilings(canonical(self._moments, self._layout, self._shifts, every))
+        return ceilings.item() if len(ceilings) == 1 else pd.Series(ceilings, self._users)
 
     def update(self, formula: str, data: Any = None) -> "Model":
         """The model with a changed formula, as in R: ``". ~ . + x3 | v"``. Without a bar the signals stay."""
@@ -392,13 +423,30 @@ class Model:
                 f"{count:,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
             )
 
+    def _form(self, calibrate: bool | None, **given: Any) -> ChosenForm:
+        self._check_budget(given.get("risk_budget"))
+        return form_of(self._users, calibrate, **given)
+
+    def _stops(self, lam: Any, n: int | None, **options: Any) -> tuple[Optimiser, Stops]:
+        self._check_budget(options.get("risk_budget"))
+        return stops_of(self._optimiser, self._users, lam, n, options)
+
+    def _check_budget(self, risk_budget: Any) -> None:
+        if risk_budget is not None and self.design.response.survival:
+            raise EERMError(
+                "risk_budget is a share of the risk, and most of Cox's risk comes from the size of the risk sets, so "
+                "a small share can be most of the gain. Use keep=0.95."
+            )
+
     @cached_property
     def _plain(self) -> Optimiser:
         return self._with_terms((), EXACT)
 
-    def _optimiser(self, solver: str | None = EXACT, calibrate: bool = False, **given: Any) -> Optimiser:
-        if flag("calibrate", calibrate):
-            return CalibratedOptimiser.over(self._optimiser(solver, **given))
+    def _optimiser(
+        self, solver: str | None = EXACT, calibrate: bool | None = None, **given: Any
+    ) -> Optimiser:
+        if calibrate is not None and flag("calibrate", calibrate):
+            return FollowingOptimiser.beside(self._optimiser(solver, **given))
         setting = self._setting
         terms = terms_of(setting.listed_names, setting.is_slope[setting.is_listed], **given)
         name = solver_name(solver)

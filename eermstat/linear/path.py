@@ -193,7 +193,8 @@ def _table(optimiser: Optimiser, stops: Stops, points: PathPoints) -> pd.DataFra
         np.array([geometry.variance(user, v) for user in users]) for v in (points.settled, erm)
     )
     cond_var = points.cond_var.sum(axis=0)
-    columns = stops.columns | {"eta": entropy.entropy(cond_var) if stops.etas is None else stops.etas}
+    columns = stops.columns
+    columns.setdefault("eta", entropy.entropy(cond_var))
     columns["risk"] = points.risk
     if stops.penalty is not None:
         slopes = points.params[:, optimiser.setting.is_slope]

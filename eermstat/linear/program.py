@@ -4,10 +4,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from eermstat.core.objective.goals import Dual, Primal
+from eermstat.core.objective.goals import Dual
 from eermstat.core.solve.certificate import Solution, certify
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
@@ -27,7 +26,8 @@ class Program:
     Attributes
     ----------
     problem : cvxpy.Problem
-        The program that was asked for.
+        The program that was asked for. Where that follows without flattening, it is the cone program that holds
+        the fit's ``signal_r2``, with the user's guess fixed at the fit's.
     w
         The weights: ``w["x1"]``, ``w[["a", "b"]]``, ``w.slopes`` and ``w.all``.
     risk, penalty : cvxpy.Expression
@@ -57,17 +57,13 @@ class Program:
     def __init__(self, model: Any, optimiser: Optimiser, chosen: ChosenForm) -> None:
         self._model, self._optimiser, self._chosen = model, optimiser, chosen
         self._goal, parts = chosen.form.goal(optimiser), optimiser.conic.expressions
-        if isinstance(self._goal, Primal) and np.isinf(self._goal.lam).any():
-            raise EERMError(
-                "lam = inf is the limit of many programs, and not one program; give a finite lam."
-            )
         self.w, self.risk, self.penalty = (
             parts.w.among(optimiser.setting.listed_names),
             optimiser.conic.risk(optimiser.objective.exact),
             parts.penalty,
         )
         self.cond_var = parts.cond_var if len(parts.cond_var) > 1 else parts.cond_var[0]
-        self.problem, self._bounds = parts.pose(self.risk, self._goal)
+        self.problem, self._bounds = optimiser.pose(self.risk, self._goal)
         self.constraints = self.problem.constraints
 
     def __repr__(self) -> str:

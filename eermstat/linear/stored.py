@@ -63,6 +63,7 @@ def _to_version_3(state: State) -> State:
         fit["point"] = _with_infinite_directions(fit["point"])
         return fit
 
+    state = state | {"ceiling": np.full(len(state["users"]), np.nan)}
     return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
 
 
@@ -132,6 +133,7 @@ SHARED = (
     "design",
     "kkt",
     "knee",
+    "ceiling",
     "ends",
     "null_risk",
     "curve",

@@ -29,10 +29,10 @@ def is_diagonal(matrix: Matrix) -> bool:
 
 
 def invert(matrix: Matrix) -> Matrix:
-    """The inverse of a positive definite matrix, whose diagonal may span many orders of magnitude."""
+    """The inverse of a symmetric matrix, whose diagonal may span many orders of magnitude."""
     if is_diagonal(matrix):
         return np.diag(1 / np.diag(matrix))
-    root = np.sqrt(np.diag(matrix))
+    root = np.sqrt(np.abs(np.diag(matrix)))
     scale = np.outer(1 / root, 1 / root)
     return np.linalg.inv(matrix * scale) * scale
 

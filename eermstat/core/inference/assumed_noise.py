@@ -40,8 +40,8 @@ def with_pooled_noise(cov: Matrix, fit: LocalFit, floored: Matrix, hidden: Matri
     """
     if not floored.size and not hidden.size:
         return cov
-    assert fit.shown.model is not None and fit.response is not None
-    curvature = fit.shown.model.curvature
+    assert fit.model is not None and fit.response is not None
+    curvature = fit.model.curvature
     noise = _pooled_noise(fit) / fit.objective.sample.weight
     for directions, replaces in ((hidden, False), (floored, True)):
         values, vectors = np.linalg.eigh(directions.T @ curvature @ directions)

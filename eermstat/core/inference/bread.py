@@ -24,6 +24,7 @@ class Bread:
     geometry: Geometry
     free: Matrix | None = None  # the directions that equality constraints leave; None for all
     penalty: Matrix | None = None  # half the penalty's Hessian along them
+    stiffness: Matrix | None = None  # what stands for S, where the fit follows without flattening
 
     @property
     def size(self) -> int:
@@ -33,7 +34,10 @@ class Bread:
     def inverse(self, curvature: Matrix, lam: Vector) -> Matrix:
         """The inverse of J = curvature + lam * S. At lam = inf only what the signals account for can move."""
         geometry, at_far_end = self.geometry, np.isinf(lam).all()
-        hessian = curvature if at_far_end else curvature + geometry.stiffness(lam)
+        stiffness: Matrix | float = 0.0
+        if not at_far_end:
+            stiffness = geometry.stiffness(lam) if self.stiffness is None else lam.mean() * self.stiffness
+        hessian = curvature + stiffness
         if self.free is None:
             moving = int(np.sum(geometry.opacity == 0)) if at_far_end else geometry.size
             return padded(invert(hessian[:moving, :moving]), geometry.size, geometry.size)

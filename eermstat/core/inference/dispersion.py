@@ -54,7 +54,7 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) ->
         elif (
             each.scored is not None
         ):  # it holds the scores of plain ERM, or of the fit, along those directions
-            rows = fit.erm.rows if each.name == "erm_cond_var" else fit.shown.rows
+            rows = fit.erm.rows if each.name == "erm_cond_var" else fit.rows
             slopes[each.name] = (drifts(rows)[1] @ optimiser.geometry.predictor @ each.scored)[:, None]
     weights, *others = (
         replace(each, jacobian={**each.jacobian, NAME: -slopes[each.name]}) if each.name in slopes else each

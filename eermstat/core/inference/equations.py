@@ -15,17 +15,15 @@ from functools import cached_property
 
 import numpy as np
 
-from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.views import ORDINARY, View
-from eermstat.core.geometry.maps import with_constant
+from eermstat.core.data.views import View
 from eermstat.core.geometry.matrices import root_of
-from eermstat.core.inference import calibrated
 from eermstat.core.inference.bread import Bread, bread_of, face_of
-from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, mean_of
+from eermstat.core.inference.following import RatioTerms
+from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output, mean_of
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss
-from eermstat.core.solve.calibration import CalibratedOptimiser, CalibratedSolution, Rescaled
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.forms import LamCondition
@@ -39,60 +37,35 @@ def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
 
 @dataclass(frozen=True)
 class LocalFit:
-    """A solution, with what is known of its neighbourhood and of each of its rows.
-
-    For a calibrated fit these describe the path's point, and ``calibrated`` what rescaling makes of it.
-    """
+    """A solution, with what is known of its neighbourhood and of each of its rows."""
 
     optimiser: Optimiser
     solution: Solution
-    calibrated: "LocalFit | None" = None
 
     @classmethod
     def of(cls, optimiser: Optimiser, solution: Solution, expected: bool = False) -> "LocalFit":
         """``expected`` asks for errors from the expected curvature."""
-        if isinstance(optimiser, CalibratedOptimiser) and isinstance(solution, CalibratedSolution):
-            return cls(
-                optimiser.plain.linearised(solution.point, expected), solution.point, cls(optimiser, solution)
-            )
         return cls(optimiser.linearised(solution, expected), solution)
 
     @property
     def estimate(self) -> Estimate:
         return self.optimiser.estimate(self.solution)
 
-    @property
-    def shown(self) -> "LocalFit":
-        """The fit that the user gets."""
-        return self.calibrated or self
-
-    @property
-    def rescaled(self) -> Rescaled | None:
-        solution = self.shown.solution
-        return solution.rescaled if isinstance(solution, CalibratedSolution) else None
-
-    @property
-    def stretch(self) -> float:
-        """The factor by which calibration multiplies the slopes; 1 without it."""
-        return 1.0 if self.rescaled is None else self.rescaled.slope
+    @cached_property
+    def ratio_terms(self) -> RatioTerms | None:
+        return RatioTerms.of(self.optimiser.geometry, self.solution)
 
     @cached_property
     def response(self) -> Matrix | None:
-        """How the shown weights answer a change in psi while the same ones stay free: J^-1, unless calibrated."""
+        """J^-1: how the weights answer a change in psi, while the same ones stay free."""
         if self.model is None or isinstance(self.face, str):
             return None
-        inverse = self.inverse
-        if self.rescaled is None or self.shown.model is None:
-            return inverse
-        rescaled = self.rescaled
-        # An infinite weight is not stretched.
-        rescaled = rescaled._replace(directions=np.hstack([self.estimate.infinite, rescaled.directions]))
-        return calibrated.response(rescaled, self.shown.model, inverse)
+        return self.inverse
 
     @property
     def df_effective(self) -> float:
         """The trace of J^-1 G: the effective number of weights."""
-        model = self.shown.model
+        model = self.model
         return (
             np.nan
             if self.response is None or model is None
@@ -110,12 +83,20 @@ class LocalFit:
 
     @cached_property
     def bread(self) -> Bread | str:
-        return bread_of(self.optimiser, self.solution)
+        return self._stiffened(bread_of(self.optimiser, self.solution))
 
     @cached_property
     def face(self) -> Bread | str:
         """The bread; or for a lasso, or on a bound, that of the weights that are free."""
-        return self.bread if isinstance(self.bread, Bread) else face_of(self.optimiser, self.solution)
+        return (
+            self.bread
+            if isinstance(self.bread, Bread)
+            else self._stiffened(face_of(self.optimiser, self.solution))
+        )
+
+    def _stiffened(self, bread: Bread | str) -> Bread | str:
+        terms = self.ratio_terms
+        return bread if terms is None or isinstance(bread, str) else replace(bread, stiffness=terms.stiffness)
 
     @cached_property
     def rows(self) -> RowLoss:
@@ -185,6 +166,16 @@ class LocalFit:
         return LocalFit(self.optimiser, self.optimiser.require_erm())
 
 
+def of_weights(fit: LocalFit, condition: LamCondition | None) -> list[Equation]:
+    """The equation of the weights, and any other that it cannot do without."""
+    own, terms = weights(fit, condition), fit.ratio_terms
+    if terms is None:
+        return [own]
+    assert fit.model is not None
+    objective = fit.optimiser.objective
+    return [terms.weights(own, objective, fit.rows, fit.model), terms.tilt(objective)]
+
+
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
     loadings, views = by_output(geometry.layout.features, geometry.predictor), fit.views
@@ -216,16 +207,6 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     return Equation("weights", geometry.size, jacobian, loadings, multipliers)
 
 
-def by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
-    """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
-    index = with_constant(columns)
-    outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)
-    return [
-        Loading(index, each[index], view) if each[1:].any() else Loading(CONSTANT, each[:1], view)
-        for each in outputs
-    ]
-
-
 def lam(condition: LamCondition) -> Equation:
     """No row enters it directly: it only ties the statistics together."""
     jacobian = {name: np.atleast_2d(slope) for name, slope in condition.slopes.items()}
@@ -239,57 +220,32 @@ def cond_var(fit: LocalFit) -> Equation:
 
 
 def risk(fit: LocalFit) -> Equation:
-    """With its penalty. At the optimum its gradient is -lam times that of V."""
-    if fit.calibrated is not None:
-        return _mean_loss(
-            "risk",
-            fit.calibrated.rows,
-            fit.calibrated.solution.risk,
-            _calibrated_gradient(fit),
-            _short_of(fit, fit.calibrated.solution),
-        )
-    return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * fit.penalty_gradients @ fit.lam)
+    """With its penalty. At the optimum its gradient is minus that of the term for the signal."""
+    balanced = fit.penalty_gradients @ fit.lam if fit.ratio_terms is None else fit.ratio_terms.gradient
+    return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * balanced)
 
 
 def erm_risk(fit: LocalFit) -> Equation:
     """A least risk does not move with its own weights, to first order, so they need no equation."""
-    if fit.calibrated is None or not fit.optimiser.setting.terms:
-        return _mean_loss(
-            "erm_risk", fit.erm.rows, fit.erm.solution.risk, scored=_short_of(fit, fit.erm.solution)
-        )
-    # Rescaled from under a penalty it is no least risk, and does move with them.
-    erm = LocalFit.of(fit.calibrated.optimiser, fit.calibrated.optimiser.require_erm())
-    assert erm.model is not None and isinstance(erm.face, Bread)
-    pull = erm.face.inverse(erm.model.curvature, erm.solution.lam) @ _calibrated_gradient(erm)[:, None]
-    rows, along = erm.shown.rows, fit.optimiser.objective.scores_along(erm.solution.v, pull)
-    mean = erm.shown.solution.risk - erm.model.gradient(erm.solution.v) @ pull / 2
-    return mean_of(
-        "erm_risk",
-        lambda evaluate: evaluate(rows).value + evaluate(along),
-        mean,
-        scored=_short_of(fit, erm.shown.solution) + pull,
+    return _mean_loss(
+        "erm_risk", fit.erm.rows, fit.erm.solution.risk, scored=_short_of(fit, fit.erm.solution)
     )
 
 
-def _calibrated_gradient(fit: LocalFit) -> Vector:
-    """Of the risk after rescaling, in the weights before it. The scale is at its optimum, so it may stay fixed."""
-    assert fit.shown.model is not None
-    return fit.stretch * fit.shown.model.gradient(fit.shown.solution.v)
-
-
 def variance(fit: LocalFit) -> Equation:
-    """The variance of the predictions on the one user's rows."""
-    geometry, v = fit.optimiser.geometry, fit.optimiser.settled(fit.solution)
-    (user,) = geometry.signals
-    coefs, view = geometry.past_null(user, v), user.whole_view
-    steps = np.linalg.norm(v) * np.eye(len(v))  # central differences are exact for a quadratic
-    ahead, behind = (geometry.variance(user, v[:, None] + each) for each in (steps, -steps))
+    """T, for each user, of a fit that follows without flattening."""
+    terms, geometry = fit.ratio_terms, fit.optimiser.geometry
+    assert terms is not None
+    predictions, counted = terms.net_predictions, terms.solution.ratio.counted
+    directions = np.eye(geometry.size) if counted is None else counted
+    roots = [geometry.variance_root(user, directions) for user in geometry.signals]
+    gradients = np.array([2 * (root @ terms.effect) @ root for root in roots])
 
-    def squares(batch: Batch) -> Matrix:
-        return np.square(np.atleast_2d(view.dot(batch, coefs))).sum(axis=0, keepdims=True)
+    def squares(evaluate: Evaluate) -> Matrix:
+        each = np.square(evaluate(predictions))
+        return each if each.ndim == 2 else each.sum(axis=1)
 
-    mean, gradient = geometry.variance(user, v[:, None]), (ahead - behind) / (2 * np.linalg.norm(v))
-    return mean_of("variance", lambda evaluate: evaluate(squares), mean, gradient, [view])
+    return mean_of("variance", squares, gradients @ terms.effect / 2, gradients, terms.views)
 
 
 def limit_risk(fit: LocalFit) -> Equation:

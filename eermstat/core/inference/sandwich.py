@@ -11,7 +11,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import made_positive
-from eermstat.core.inference import assumed_noise, calibrated, equations, far_end
+from eermstat.core.inference import assumed_noise, equations, far_end
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
@@ -65,7 +65,7 @@ class Sandwich:
         objective, solution, kkt = (
             self.fit.optimiser.objective,
             self.fit.solution,
-            self.fit.shown.solution.kkt,
+            self.fit.solution.kkt,
         )
         if objective.exact is None:
             return kkt
@@ -130,13 +130,12 @@ class Sandwich:
         if self.kind == "nonrobust":
             change, curvature = assumed_noise.classical(fit)
             meat[stack.places["weights"], stack.places["weights"]] += change
-        shown = fit.rescaled and {"weights": fit.rescaled.slope, "scale": fit.rescaled.directions}
         inverse = fit.bread.inverse(curvature, fit.solution.lam)
         noise = self._noise_near_far_end(meat, inverse)
         cov = (
             far_end.redrawn(fit, curvature, noise, self.spare or 0.0)
             if noise
-            else stack.covariance(meat, inverse, shown)
+            else stack.covariance(meat, inverse)
         )
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
@@ -152,18 +151,18 @@ class Sandwich:
 
     @cached_property
     def _last_binding(self) -> LocalFit:
-        return far_end.last_binding(self.fit.shown.optimiser)
+        return far_end.last_binding(self.fit.optimiser)
 
     @cached_property
     def _cap(self) -> float:
         """The budget's; inf for any other form."""
-        goal = self.form.goal(self.fit.shown.optimiser) if isinstance(self.form, Allowance) else None
+        goal = self.form.goal(self.fit.optimiser) if isinstance(self.form, Allowance) else None
         return goal.cap if isinstance(goal, Budget) else np.inf
 
     def _noise_near_far_end(self, meat: Matrix, inverse: Matrix) -> far_end.Noise | None:
         """None where the delta method will do. The classical kinds keep to it wherever it gives an error at all."""
         classical = self.kind in CLASSICAL and self.spare is None
-        if classical or self.fit.calibrated or self._condition is None or not np.isfinite(self._cap):
+        if classical or self.fit.ratio_terms or self._condition is None or not np.isfinite(self._cap):
             return None
         (to_lam,), own = self._stack.influence("lam", inverse), self._stack.places["weights"]
         meat = made_positive(meat) if self.fit.optimiser.objective.sample.ways else meat
@@ -172,9 +171,9 @@ class Sandwich:
 
     @cached_property
     def _condition(self) -> LamCondition | None:
-        shown = self.fit.shown
-        inside = shown.solution.lam.any() and np.isfinite(shown.solution.lam).all()
-        return self.form.condition(shown.optimiser, shown.solution) if inside else None
+        solution = self.fit.solution
+        inside = solution.lam.any() and np.isfinite(solution.kkt.multiplier).all()
+        return self.form.condition(self.fit.optimiser, solution) if inside else None
 
     @cached_property
     def _test(self) -> BindingTest | None:
@@ -189,13 +188,11 @@ class Sandwich:
         statistics = [self._test.noise] if self._test else []
         if not self.kind or self.obstacle:
             return Stack([equations.cond_var(fit), *statistics])
-        if fit.rescaled is not None and (model := fit.shown.model) is not None:
-            statistics.append(calibrated.scale(fit.optimiser.objective, fit.solution, fit.rescaled, model))
         if condition is not None:
             needed = (name for name in condition.slopes if name != "lam")
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
         return Stack(
-            with_theta(fit, [equations.weights(fit, condition), *statistics], self.kind == "nonrobust")
+            with_theta(fit, [*equations.of_weights(fit, condition), *statistics], self.kind == "nonrobust")
         )
 
     def _variance(self, name: str) -> Vector:

@@ -19,6 +19,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.views import ORDINARY, View
+from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded, times
 
 REDUNDANT = 1e-10  # equations that differ by less are the same one, as for two users with equivalent signals
@@ -57,6 +58,16 @@ class Equation:
     # For a statistic: the directions D, a column for each parameter, in which its psi holds D'x * e. The jackknife
     # enlarges that part as it does the weights' own, or a budget would undo its work along the path.
     scored: Matrix | None = None
+
+
+def by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
+    """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
+    index = with_constant(columns)
+    outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)
+    return [
+        Loading(index, each[index], view) if each[1:].any() else Loading(CONSTANT, each[:1], view)
+        for each in outputs
+    ]
 
 
 def mean_of(
@@ -131,29 +142,26 @@ class Stack:
                 tails.append(rows[count:])
         return np.vstack([*heads, *tails])
 
-    def covariance(self, meat: Matrix, inverse: Matrix, of: Mapping[str, Any] | None = None) -> Matrix:
+    def covariance(self, meat: Matrix, inverse: Matrix) -> Matrix:
         """The covariance of the first equation's parameters, given the ``inverse`` of its own Jacobian.
 
         That block is large and often diagonal, and the rest are small. So it is eliminated first, and the errors are
         d = inverse @ psi - drift @ (errors of the rest), with no product of two dense, large matrices.
-        With ``of`` it is the covariance of a sum: the first parameters times a number, and others times matrices.
         """
         size, (drift, of_rest) = len(inverse), self._errors(inverse)
         own = padded(inverse, size, self.size)
-        for name, factor in (of or {}).items():
-            if (place := self.places[name]).start == 0:
-                own, drift = factor * own, factor * drift
-            else:
-                drift[:, place.start - size : place.stop - size] -= factor
         meat = meat[: self.size, : self.size]
         half = (times(own, meat) - drift @ (of_rest @ meat)).T
         cov = times(own, half) - drift @ (of_rest @ half)
         return (cov + cov.T) / 2
 
     def influence(self, name: str, inverse: Matrix) -> Matrix:
-        """The map from the mean of every psi to the errors of a later equation's parameters."""
+        """The map from the mean of every psi to the errors of one equation's parameters."""
         place = self.places[name]
-        return self._errors(inverse)[1][place.start - len(inverse) : place.stop - len(inverse)]
+        drift, of_rest = self._errors(inverse)
+        if not place.start:
+            return padded(inverse, len(inverse), self.size) - drift @ of_rest
+        return of_rest[place.start - len(inverse) : place.stop - len(inverse)]
 
     def _errors(self, inverse: Matrix) -> tuple[Matrix, Matrix]:
         """``drift``, and the map from the mean of every psi to the errors of the rest."""

@@ -59,17 +59,17 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Priced(Budget):
+class PricedBudget(Budget):
     """Minimise ln(V / T) / 2 + L / price, subject to L <= cap."""
 
     price: float
 
 
 @dataclass(frozen=True)
-class Share:
+class RatioBound:
     """Minimise L subject to V <= unexplained * T."""
 
     unexplained: float
 
 
-Goal = Primal | Dual | Budget | Share
+Goal = Primal | Dual | Budget | RatioBound

@@ -68,7 +68,7 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
         if new > 0:
             variance = max(variance, 0) / new**2 + _dependence(new, shared, training[at], leverage) / units
             half = float(stdtrit(max(units - 1, 1), (1 + LEVEL) / 2) * np.sqrt(variance) / 2)
-        centre = float(entropy(new * fit.stretch**2))
+        centre = float(entropy(new))
         entropies.append(NewRowEntropy(centre, centre - half, centre + half))
     return entropies
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.solve.calibration import calibration_slope, quadratic_slopes
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import diagonalise
-from eermstat.core.solve.forms import Eta
+from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.slope import calibration_slope, quadratic_slopes
 
 REACH = 100  # a grid runs from where 1/100 of the most opaque direction is lost to where 1/100 of the least is left
-FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not stretch the grid
+FAINT = 1e-6  # a direction with a smaller share of the greatest opacity does not widen the grid
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class PathPoints:
                 "df_effective": np.array([LocalFit.of(optimiser, each).df_effective for each in found]),
             }
 
-        lam = np.array([each.lam[0] for each in found])
+        lam = _lams(found)
         settled = np.transpose([optimiser.settled(each) for each in found])
         params = np.array([optimiser.params(each) for each in found])
         infinite = np.array(
@@ -69,8 +69,8 @@ class PathPoints:
 
 def grid(optimiser: Optimiser, count: int) -> Vector:
     """A geometric sequence over which every direction goes from free to lost, and each end that has a fit."""
-    opacity = optimiser.geometry.opacity[optimiser.geometry.opacity > 0]
-    most, least = (opacity.max(), max(opacity.min(), FAINT * opacity.max())) if len(opacity) else (1.0, 1.0)
+    rates = optimiser.rates
+    most, least = (rates.max(), max(rates.min(), FAINT * rates.max())) if len(rates) else (1.0, 1.0)
     first, last = [0.0] if optimiser.erm else [], [np.inf] if optimiser.limit else []
     middle = np.geomspace(1 / (REACH * most), REACH / least, count - len(first) - len(last))
     return np.concatenate([first, optimiser.objective.units.curvature * middle, last])
@@ -99,9 +99,13 @@ def points_of(
     return PathPoints.of(optimiser, found)
 
 
-def lams_meeting(optimiser: Optimiser, etas: Iterable[float]) -> Vector:
-    """The lam at which each bound on one user's entropy is met."""
+def lams_meeting(optimiser: Optimiser, forms: Iterable[Form]) -> Vector:
+    """The lam that each form chooses."""
     found: list[Solution] = []
-    for eta in etas:
-        found.append(optimiser.solve(Eta(np.array([eta])).goal(optimiser), found[-1] if found else None))
-    return np.array([each.lam[0] for each in found])
+    for form in forms:
+        found.append(optimiser.solve(form.goal(optimiser), found[-1] if found else None))
+    return _lams(found)
+
+
+def _lams(found: Sequence[Solution]) -> Vector:
+    return np.array([np.ravel(each.kkt.multiplier)[0] for each in found])

@@ -27,7 +27,7 @@ def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matri
     setting = trained.setting
     if setting.loss.shifts or not setting.loss.smooth:
         return None
-    owner = trained.uncalibrated
+    owner = trained
     fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
     if fit is None and trained.geometry.layout.known:
         owner, fit = trained.null, trained.null.erm

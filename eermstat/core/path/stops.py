@@ -1,9 +1,10 @@
-"""Where a path stops: at values of lam, at bounds on the entropy, or at sizes of a penalty as well."""
+"""Where a path stops: at values of lam, where forms put it, or at sizes of a penalty as well."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.objective.penalties import Lasso, Ridge
 from eermstat.core.objective.risks import SmoothObjective
 from eermstat.core.path.points import PathPoints, lams_meeting, points_of
-from eermstat.core.solve.calibration import quadratic_slopes
 from eermstat.core.solve.engine import Stalled
+from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.separable.sweep import Sweep
+from eermstat.core.solve.slope import quadratic_slopes
 
 TERMS = {"l1": Lasso, "l2": Ridge}
 # l1 falls from where the first slope enters to this share of it; as in glmnet, less far if columns outnumber rows.
@@ -42,7 +44,7 @@ class PenaltyGrid:
             curvatures = units.curvature * space.scale**2
             return cls(name, np.geomspace(L2_TOP * curvatures.sum(), L2_BOTTOM * curvatures.min(), count))
         lasso = Lasso(NO_SLOPES * units.gradient * space.scale.max())
-        empty = optimiser.uncalibrated.under((lasso,))
+        empty = optimiser.under((lasso,))
         null = empty.require_erm()
         pulls = space.directions[: len(space.scale)] @ empty.model_of(null).gradient(null.v) * space.scale
         top = CLEAR * float(np.abs(pulls).max()) or lasso.l1
@@ -64,7 +66,7 @@ def points_over(
     """
     points = PathPoints.joined([_across(optimiser, grid, lam) for lam in watch(lams)])
     engine, risk = optimiser.active_set, optimiser.objective.exact
-    if engine is None or risk is None or optimiser.uncalibrated is not optimiser:
+    if engine is None or risk is None or optimiser.calibrated:
         return replace(points, figures=dict)
 
     def figures() -> dict[str, Vector]:
@@ -87,7 +89,7 @@ def points_over(
 def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
     objective, engine = optimiser.objective, optimiser.active_set
     quick = objective.exact is not None or (isinstance(objective, SmoothObjective) and grid.sizes.all())
-    if quick and engine is not None and engine.is_usable and optimiser.uncalibrated is optimiser:
+    if quick and engine is not None and engine.is_usable and not optimiser.calibrated:
         with suppress(Stalled):
             v, params, risk, penalty = Sweep(
                 engine, grid.name, grid.sizes, optimiser.setting.everyone(lam)
@@ -105,25 +107,37 @@ def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
     return PathPoints.joined([parts[at] for at in sorted(parts)])
 
 
+class Targets(NamedTuple):
+    """The ``values`` of one argument of a fit, such as ``eta`` or ``keep``, and the form that each asks for."""
+
+    name: str
+    values: Vector
+    forms: list[Form]
+
+
 @dataclass(frozen=True)
 class Stops:
-    """The points of a path: its ``lams``, at each size of a ``penalty``; or those that meet the bounds ``etas``."""
+    """The points of a path: its ``lams``, at each size of a ``penalty``; or those that meet the ``targets``."""
 
     lams: Vector
     penalty: PenaltyGrid | None = None
-    etas: Vector | None = None
+    targets: Targets | None = None
 
     @property
     def columns(self) -> dict[str, Vector]:
         """What tells the points apart, in their order."""
         if self.penalty is None:
-            return {"lam": self.lams} | ({} if self.etas is None else {"eta": self.etas})
+            return {"lam": self.lams} | (
+                {} if self.targets is None else {self.targets.name: self.targets.values}
+            )
         sizes = self.penalty.sizes
         return {self.penalty.name: np.tile(sizes, len(self.lams)), "lam": np.repeat(self.lams, len(sizes))}
 
     def on(self, optimiser: Optimiser) -> "Stops":
-        """For other rows, where other lams meet the bounds."""
-        return self if self.etas is None else replace(self, lams=lams_meeting(optimiser, self.etas))
+        """For other rows, where other lams meet the targets."""
+        return (
+            self if self.targets is None else replace(self, lams=lams_meeting(optimiser, self.targets.forms))
+        )
 
     def points(self, optimiser: Optimiser, watch: Callable[[Vector], Iterable[float]] = iter) -> PathPoints:
         if self.penalty is None:

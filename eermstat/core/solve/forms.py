@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.objective.goals import NO_RISK, Budget, Dual, Goal, Primal
+from eermstat.core.objective.goals import NO_RISK, Budget, Dual, Goal, PricedBudget, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.exact_path import rising_root
 from eermstat.core.solve.optimiser import Optimiser
@@ -155,7 +155,7 @@ class Keep(Allowance):
         return 0.0, 1 - self.share
 
 
-class DefaultForm(Allowance):
+class DefaultBudget(Allowance):
     """Give up at most 5% of plain ERM's risk, and at most 5% of its gain.
 
     Either cap alone is a bad default. 5% of the risk is more than all that a weak model explains, and 5% of the gain
@@ -166,6 +166,49 @@ class DefaultForm(Allowance):
         least = optimiser.least_cost
         strong = optimiser.erm is not None and abs(least) <= optimiser.null_risk - least
         return (DEFAULT_SHARE, 0.0) if strong else (0.0, DEFAULT_SHARE)
+
+
+class DefaultForm(DefaultBudget):
+    """Within that budget, spend 1% of the accuracy only for 1% less surprise: minimise ln(V / T) / 2 + L / D.
+
+    D is the lesser of plain ERM's risk and its gain. A signal that has nothing to offer thus costs nothing.
+    """
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        budget = super().goal(optimiser)
+        if not isinstance(budget, Budget):
+            return budget
+        return PricedBudget(budget.cap, (budget.cap - optimiser.least_cost) / DEFAULT_SHARE)
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        """Short of the budget 2 * lam * V = D, and this is the derivative of its logarithm."""
+        if np.any(solution.kkt.active):
+            return super().condition(optimiser, solution)
+        of_risk, of_gain = self.shares(optimiser)
+        users = np.ones((1, len(solution.lam)))
+        cond_var = solution.cond_var.sum()
+        budget = DEFAULT_SHARE * 2 * solution.lam[0] * cond_var
+        slopes = {
+            "lam": 1 / solution.lam[0],
+            "cond_var": users / cond_var,
+            "erm_risk": (of_gain - of_risk * np.sign(optimiser.least_cost)) / budget,
+        }
+        return LamCondition(users.T, slopes | ({"null_risk": -of_gain / budget} if of_gain else {}))
+
+
+@dataclass(frozen=True)
+class SignalR2(Form):
+    """The least risk at which the signal accounts for this share of the predictions' variance: V <= (1 - share) T."""
+
+    share: float
+
+    def goal(self, optimiser: Optimiser) -> Goal:
+        optimiser.require_erm()
+        return RatioBound(1 - self.share)
+
+    def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
+        users = np.ones((1, len(solution.lam)))
+        return LamCondition(users.T, {"cond_var": users, "variance": (self.share - 1) * users})
 
 
 class BestEStar(Form):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -110,8 +110,14 @@ class Optimiser:
         return replace(self, setting=replace(self.setting, terms=terms))
 
     @property
-    def uncalibrated(self) -> "Optimiser":
-        return self
+    def calibrated(self) -> bool:
+        """Whether its path is that of `following`, and not the paper's."""
+        return False
+
+    @property
+    def rates(self) -> Vector:
+        """How strongly lam acts on each of the directions that it acts on."""
+        return self.geometry.opacity[self.geometry.opacity > 0]
 
     def bare(self) -> "Optimiser":
         """Without the fits and cvxpy objects that it has made so far, to be sent to another process."""
@@ -123,7 +129,7 @@ class Optimiser:
 
     @property
     def has_closed_form(self) -> bool:
-        return self.objective.exact is not None and not self.setting.terms
+        return self.objective.exact is not None and not self.setting.terms and not self.calibrated
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
@@ -131,11 +137,25 @@ class Optimiser:
         # A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start.
         if near is not None and (near.separating is None or near.lam.all()):
             task = task._replace(near=near.model, separating=near.separating, guess=near.guess)
+        return self._solved(task)
+
+    def _solved(self, task: Task) -> Solution:
         found = self._candidate(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
-        return self._tidied(certify(self.setting, self.objective, goal, found))
+        return self._tidied(self._certified(task.goal, found))
+
+    def _certified(self, goal: Goal, found: Candidate) -> Solution:
+        return certify(self.setting, self.objective, goal, found)
+
+    def pose(self, risk: Any, goal: Goal) -> tuple[Any, list[Any]]:
+        """The goal as a cvxpy problem in this ``risk``, and the goal's own constraints."""
+        if isinstance(goal, Primal) and np.isinf(goal.lam).any():
+            raise EERMError(
+                "lam = inf is the limit of many programs, and not one program; give a finite lam."
+            )
+        return self.conic.expressions.pose(risk, goal)
 
     def _tidied(self, solution: Solution) -> Solution:
         """With V exactly 0 if it is within the certificate's precision of 0, as when a lasso leaves no slope."""
@@ -270,11 +290,15 @@ class Optimiser:
 
     def _own_engines(self) -> Iterator[Engine]:
         """In order of preference. What none of them solves goes to `conic`, and only that needs cvxpy."""
-        yield self._spectral
         yield self._newton
         if isinstance(self.objective, KinkedObjective):
             yield self._near_kink
-            yield InteriorPoint(self.setting, self.objective)
+        yield from self._inner_engines()
+
+    def _inner_engines(self) -> Iterator[Engine]:
+        """For the quadratic models, or the few rows, that the engines above make of a risk."""
+        yield Spectral(self.setting, self.objective)
+        yield InteriorPoint(self.setting, self.objective)
         if self.active_set is not None:
             yield self.active_set
 
@@ -292,10 +316,6 @@ class Optimiser:
             return None
         space = WeightSpace.of(self.geometry, net.touches(setting.names, setting.is_slope) & ~aliased)
         return ActiveSet(setting, self.objective, space)
-
-    @property
-    def _spectral(self) -> Spectral:
-        return Spectral(self.setting, self.objective)
 
     @property
     def _newton(self) -> Newton:

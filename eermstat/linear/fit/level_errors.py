@@ -16,7 +16,7 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
     An effect's variance is the noise over its level's information: the pooled noise, unless it is ``modelled`` by a
     family that fixes it.
     """
-    sample, rows = fit.optimiser.objective.sample, fit.shown.rows
+    sample, rows = fit.optimiser.objective.sample, fit.rows
     if not isinstance(sample, AbsorbedSample) or not sample.projection.rank:
         return spread
 

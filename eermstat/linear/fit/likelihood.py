@@ -17,7 +17,7 @@ def total_loss(fit: Fit) -> float:
 
 def fitted_risk(fit: Fit, local: LocalFit, rows: Rows) -> FittedRisk:
     row_loss = RowLoss(fit.setup.loss, fit.point.origin, fit.point.predictor)
-    v = local.shown.solution.v
+    v = local.solution.v
     return FittedRisk(local.optimiser.objective, v, rows, row_loss, total_loss(fit), fit.df_effective)
 
 

@@ -17,10 +17,11 @@ from eermstat.core.objective.penalties import Lasso
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows, on_plain_rows
 from eermstat.core.objective.risks import RowLoss
 from eermstat.core.path.new_rows import NewRowEntropy, new_row_entropies
-from eermstat.core.solve.calibration import calibration_slope
 from eermstat.core.solve.certificate import KKT, Solution
+from eermstat.core.solve.following.ratio import signal_ceilings
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.slope import calibration_slope
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.feature_guesses import feature_guesses
@@ -86,7 +87,7 @@ class LiveFit(Fit):
             return predictions(self, self._rows, name == "linear", name)
         if name == "leverage":
             return collect_column(self._rows, self._leverage(), name, None)
-        rows = self._local.shown.rows
+        rows = self._local.rows
         if self._optimiser.objective.sample.projection.rank:
             rows = RowLoss(self.setup.loss, 0.0, self.point.predictor)
         read = partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
@@ -121,7 +122,7 @@ class LiveFit(Fit):
             form=self._chosen.name,
             value=self._chosen.value,
             loss=self._optimiser.setting.loss,
-            calibrated=self._local.calibrated is not None,
+            calibrated=self._optimiser.calibrated,
             terms=[str(term) for term in self._optimiser.setting.terms],
             lasso_slopes=int(np.sum(setting.is_slope & ~geometry.aliased)) if lasso else 0,
             cov_type=self._covariance.cov_type,
@@ -157,7 +158,7 @@ class LiveFit(Fit):
         infinite = infinite_on_plain_rows(objective, solution.v, solution.separating)
         return Point(
             params=np.where(geometry.aliased, np.nan, self._optimiser.params(solution))[listed],
-            lam=solution.lam,
+            lam=np.atleast_1d(solution.kkt.multiplier),
             risk=solution.risk,
             penalty=solution.penalty,
             cond_var=solution.cond_var,
@@ -291,6 +292,10 @@ class LiveFit(Fit):
         if self.setup.cov_type == "nonrobust" or not self.is_plain_erm or self.obstacle:
             return None
         return self.outcome.noise_model(self._local)
+
+    @cached_property
+    def ceiling(self) -> Vector:
+        return signal_ceilings(self._geometry)
 
     @cached_property
     def knee(self) -> Vector:

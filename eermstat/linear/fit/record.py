@@ -170,6 +170,7 @@ class Fit:
     lam_is_estimated: bool
     df_effective: float
     knee: Vector  # plain ERM's conditional variance
+    ceiling: Vector  # the highest signal_r2 that any weights can have; NaN if it is not known
     ends: tuple[float, float]  # the risk, with its penalty, at the two ends of the path
     null_risk: float
     curve: CurveState | None

@@ -85,7 +85,7 @@ class Covariance:
         """The covariance of the canonical coordinates."""
         if sandwich.kind is not None:
             return sandwich.cov
-        optimiser, form = sandwich.fit.shown.optimiser, sandwich.form
+        optimiser, form = sandwich.fit.optimiser, sandwich.form
         if form.guarded and not sandwich.lam_is_estimated:
             form = Lam(sandwich.fit.solution.lam)
         elif sandwich.at_far_end:  # the budget that just reaches it, so that half the draws stop short

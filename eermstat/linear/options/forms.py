@@ -7,9 +7,16 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.solve import forms
-from eermstat.core.solve.calibration import SignalR2
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import number, numbers
+from eermstat.inputs.arguments import flag, number, numbers
+
+TARGETS = (
+    "eta",
+    "explainability",
+    "risk_budget",
+    "keep",
+    "signal_r2",
+)  # with lam, the arguments that choose a form
 
 
 class ChosenForm(NamedTuple):
@@ -18,29 +25,34 @@ class ChosenForm(NamedTuple):
     form: forms.Form
     name: str
     value: Any
+    calibrate: bool = False  # whether its path follows without flattening, or is the paper's
 
 
-def form_of(users: Sequence[str], calibrate: bool = False, **given: Any) -> ChosenForm:
+def form_of(users: Sequence[str], calibrate: bool | None = None, **given: Any) -> ChosenForm:
     """The form that the one argument that is not None asks for; or the default."""
     given = {name: value for name, value in given.items() if value is not None}
     if len(given) > 1:
         raise EERMError(
             f"give one of {' and '.join(given)}, not several: each alone fixes a point of the path."
         )
-    if not given:
-        return ChosenForm(forms.DefaultForm(), "default", forms.DEFAULT_SHARE)
-    ((name, value),) = given.items()
-    if calibrate and (name in ("eta", "explainability") or isinstance(value, str)):
+    name, value = next(iter(given.items()), ("default", forms.DEFAULT_SHARE))
+    calibrate = name in ("default", "keep") if calibrate is None else flag("calibrate", calibrate)
+    if name == "default":
+        return ChosenForm(forms.DefaultForm() if calibrate else forms.DefaultBudget(), name, value, calibrate)
+    if calibrate and (name in ("eta", "explainability") or (name == "lam" and isinstance(value, str))):
         raise EERMError(
-            f"calibrate undoes the flattening by which {name}={value!r} would be met. It goes with lam as a number, "
-            "keep, risk_budget, or no form; or ask for signal_r2."
+            f"calibrate rules out the flattening by which {name}={value!r} would be met. It goes with lam as a "
+            "number, keep, risk_budget, or no form; or ask for signal_r2."
         )
+    # The least risk at a given signal_r2 is never a flattened fit.
+    return _named(name, value, users)._replace(calibrate=calibrate or name == "signal_r2")
+
+
+def _named(name: str, value: Any, users: Sequence[str]) -> ChosenForm:
     if name == "signal_r2":
-        if len(users) > 1:
-            raise EERMError("signal_r2 needs one user. With several, give calibrate=True and keep or lam.")
         if not 0 <= (target := number(name, value)) <= 1:
             raise EERMError(f"signal_r2 is a share of the predictions' variance, from 0 to 1; got {value!r}.")
-        return ChosenForm(SignalR2(target), name, target)
+        return ChosenForm(forms.SignalR2(target), name, target)
     if name == "keep":
         if not 0 <= (share := number(name, value)) <= 1:
             raise EERMError(f"keep is a share of plain ERM's gain, from 0 to 1, such as 0.9; got {value!r}.")

@@ -1,4 +1,4 @@
-"""From the ``lam=``, ``eta=``, ``n=``, ``l1=`` and ``l2=`` of `path` and `cv` to the points that they visit."""
+"""From the ``lam=``, ``eta=``, ``n=``, ``l1=`` and their like of `path` and `cv` to the points that they visit."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.path.points import grid, lams_meeting
-from eermstat.core.path.stops import TERMS, PenaltyGrid, Stops
+from eermstat.core.path.stops import TERMS, PenaltyGrid, Stops, Targets
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.inputs import arguments
+from eermstat.linear.options.forms import TARGETS, form_of
 
 MOST_POINTS = 10_000
 EXACT_LAMS, LAMS, LAMS_BESIDE_A_PENALTY = 100, 30, 10
@@ -25,20 +26,29 @@ def lams_of(optimiser: Optimiser, lam: Any, n: int | None) -> Vector:
 
 
 def stops_of(
-    optimiser_of: Callable[..., Optimiser], lam: Any, eta: Any, n: int | None, terms: dict[str, Any]
+    optimiser_of: Callable[..., Optimiser], users: list[str], lam: Any, n: int | None, options: dict[str, Any]
 ) -> tuple[Optimiser, Stops]:
-    """The points, and the optimiser that ``optimiser_of`` gives for the ``terms``."""
+    """The points, and the optimiser that ``optimiser_of`` gives for the other ``options``."""
+    asked = {name: options[name] for name in TARGETS if options.get(name) is not None}
+    terms = {name: value for name, value in options.items() if name not in TARGETS}
     varied = [name for name in TERMS if isinstance(terms.get(name), str) or np.ndim(terms.get(name, 0))]
     if len(varied) > 1:
         raise EERMError("give several values, or 'auto', for l1 or for l2; the other must be one number.")
-    if eta is not None:
+    if asked:
+        name = next(iter(asked))
         if varied:
-            raise EERMError(f"several values of {varied[0]} go with values of lam, and not of eta.")
-        optimiser = optimiser_of(**terms)
-        if lam is not None or len(optimiser.setting.users) > 1:
-            raise EERMError("a path takes values of lam or, where there is one user, of eta; not both.")
-        etas = np.atleast_1d(arguments.numbers("eta", eta))
-        return optimiser, Stops(lams_meeting(optimiser, etas), etas=etas)
+            raise EERMError(f"several values of {varied[0]} go with values of lam, and not of {name}.")
+        if lam is not None or len(asked) > 1:
+            raise EERMError(f"a path takes values of lam, or of one of {', '.join(TARGETS)}; not of several.")
+        if len(users) > 1 and name in ("eta", "explainability"):
+            raise EERMError(
+                f"a path takes values of {name} only where there is one user. Give values of lam."
+            )
+        values = np.atleast_1d(arguments.numbers(name, asked[name]))
+        chosen = [form_of(users, terms.get("calibrate"), **{name: value}) for value in values.tolist()]
+        optimiser = optimiser_of(**terms | {"calibrate": chosen[0].calibrate})
+        forms = [each.form for each in chosen]
+        return optimiser, Stops(lams_meeting(optimiser, forms), targets=Targets(name, values, forms))
     if not varied:
         optimiser = optimiser_of(**terms)
         return optimiser, Stops(lams_of(optimiser, lam, n))

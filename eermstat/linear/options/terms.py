@@ -10,6 +10,8 @@ from eermstat.core.objective import penalties
 from eermstat.errors import EERMError, InfeasibleError
 from eermstat.inputs.arguments import number
 
+OPTIONS = "l1, l2, bounds, constraints, penalty, calibrate and solver"
+
 
 def terms_of(
     names: Sequence[str],
@@ -19,8 +21,13 @@ def terms_of(
     bounds: Mapping[str, Any] | None = None,
     constraints: Callable[..., Any] | None = None,
     penalty: Callable[..., Any] | None = None,
+    **unknown: Any,
 ) -> tuple[penalties.WeightTerm, ...]:
     """The terms that change the program: a penalty of zero is none."""
+    if unknown:
+        raise EERMError(
+            f"there is no argument {' or '.join(unknown)} here. Those that change the program are {OPTIONS}."
+        )
     found: list[penalties.WeightTerm] = []
     for name, value, term in (("l1", l1, penalties.Lasso), ("l2", l2, penalties.Ridge)):
         if value is not None and number(name, value, 0):

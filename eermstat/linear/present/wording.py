@@ -19,7 +19,23 @@ def cost_name(fit: Fit) -> str:
 
 
 def program(fit: Fit) -> str:
-    return f"{_form(fit)}; calibrated" if fit.setup.calibrated else _form(fit)
+    return f"calibrated: {_following(fit)}" if fit.setup.calibrated else _form(fit)
+
+
+def _following(fit: Fit) -> str:
+    risk, value = cost_name(fit), fit.setup.value
+    match fit.setup.form:
+        case "default":
+            return f"follows the signal for <= {value:.0%} of plain ERM's {risk}, and of its gain"
+        case "keep":
+            return f"most following that keeps {100 * value:g}% of plain ERM's gain"
+        case "risk_budget":
+            return f"most following with {risk} <= {1 + value:g} * plain ERM's"
+        case "signal_r2":
+            return f"least {risk} with signal R2 >= {value:g}"
+        case "lam":
+            return f"follows the signal, with lam = {_listed(value)} as given"
+    return _form(fit)
 
 
 def _form(fit: Fit) -> str:
@@ -36,8 +52,6 @@ def _form(fit: Fit) -> str:
             return f"dual: least {risk} with entropy <= plain ERM's - {_listed(value)}"
         case "default":
             return f"budget: least entropy that costs <= {value:.0%} of plain ERM's {risk}, and of its gain"
-        case "signal_r2":
-            return f"least risk with signal R2 >= {value:g}"
         case "keep":
             return f"budget: least entropy that keeps {100 * value:g}% of plain ERM's gain"
         case "risk_budget":
@@ -96,8 +110,8 @@ def caveats(fit: Fit) -> Iterator[str]:
     else:
         yield "Errors and tests are those of plain ERM."
     if np.isinf(lam).all() and fit.setup.calibrated:
-        unspent = "The budget is not used up: no" if form != "lam" else "No"
-        yield f"{unspent} calibrated point of the path follows the signal more closely."
+        unspent = "The budget is not used up: no" if form in ("default", "keep", "risk_budget") else "No"
+        yield f"{unspent} point of the path follows the signal more closely."
     elif np.isinf(lam).all():
         unspent = (
             "The budget is not used up, and the" if form in ("default", "keep", "risk_budget") else "The"

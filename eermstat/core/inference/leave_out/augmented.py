@@ -24,8 +24,8 @@ from eermstat.core.data.views import ORDINARY
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
 from eermstat.core.inference.bread import Bread
-from eermstat.core.inference.equations import LocalFit, by_output
-from eermstat.core.inference.stack import Equation, Evaluate, Loading
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.stack import Equation, Evaluate, Loading, by_output
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
 # Once lam * S is this many times the risk's curvature, a greater lam changes no leverage, and only loses digits.

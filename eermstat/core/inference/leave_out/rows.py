@@ -17,7 +17,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.canonical import UserGeometry
 from eermstat.core.geometry.matrices import narrowed
-from eermstat.core.inference import calibrated, equations
+from eermstat.core.inference import equations
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
 from eermstat.core.inference.leave_out.hat import HatBlocks, solve_rows
@@ -63,7 +63,18 @@ class LeaveOut(ABC):
 
     def moves(self) -> Callable[[Batch], Matrix]:
         """v less its value without each row, in a column for each. It is the row's left-out psi, through J^-1."""
-        return self._moves(*_to_shown_weights(self.fit))
+        objective = self.fit.objective
+        stack = Stack(equations.of_weights(self.fit, None))
+        from_psi = stack.influence("weights", self.fit.inverse)
+        from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
+        residuals = self.residuals()
+
+        def read(batch: Batch) -> Matrix:
+            evaluate, scale, _ = residuals(batch, evaluator(batch))
+            scale = scale * batch.each_weight * np.ones(len(batch))
+            return stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(from_terms)
+
+        return read
 
     def influence(self) -> Callable[[Batch], tuple[Matrix, Vector]]:
         """The `moves`, and the rise that each makes in the quadratic model of the total loss.
@@ -71,8 +82,8 @@ class LeaveOut(ABC):
         Both are NaN for a case of leverage 1, without which some weight has no estimate.
         """
         fit = self.fit
-        assert fit.shown.model is not None
-        curvature = fit.shown.model.curvature
+        assert fit.model is not None
+        curvature = fit.model.curvature
         total = fit.objective.sample.weight
         projection = fit.objective.sample.projection
         losses = fit.rows
@@ -89,18 +100,6 @@ class LeaveOut(ABC):
                     batch.each_weight * score**2 / np.maximum(bend, TINY) * projection.leverage(batch, bend)
                 )
             return move, rise
-
-        return read
-
-    def _moves(self, stack: Stack, from_psi: Matrix) -> Callable[[Batch], Matrix]:
-        objective = self.fit.objective
-        from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
-        residuals = self.residuals()
-
-        def read(batch: Batch) -> Matrix:
-            evaluate, scale, _ = residuals(batch, evaluator(batch))
-            scale = scale * batch.each_weight * np.ones(len(batch))
-            return stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(from_terms)
 
         return read
 
@@ -215,7 +214,7 @@ class ByMeanLeverage(LeaveOut):
         geometry = fit.optimiser.geometry
         projection = fit.objective.sample.projection
         surprises = fit.surprises
-        moves = self._moves(Stack([equations.weights(fit, None)]), fit.inverse)
+        moves = self.moves()
         shape = len(geometry.predictor), -1, geometry.size
         users = [
             (
@@ -256,14 +255,3 @@ class ByMeanLeverage(LeaveOut):
 
 def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:
     return lambda function: changed[function] if function in changed else evaluate(function)
-
-
-def _to_shown_weights(fit: LocalFit) -> tuple[Stack, Matrix]:
-    """The equations that define the weights which the user gets, and the map to those from their psi."""
-    own = equations.weights(fit, None)
-    if fit.rescaled is None or fit.shown.model is None:
-        return Stack([own]), fit.inverse
-    scale = calibrated.scale(fit.optimiser.objective, fit.solution, fit.rescaled, fit.shown.model)
-    stack = Stack([own, scale])
-    direct = np.pad(fit.inverse, [(0, 0), (0, scale.size)])
-    return stack, fit.stretch * direct + fit.rescaled.directions @ stack.influence("scale", fit.inverse)

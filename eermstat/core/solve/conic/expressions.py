@@ -78,6 +78,12 @@ class Expressions:
         constraints = [each for each in own if each is not None] + list(self.constraints.values())
         return cp.Problem(cp.Minimize(objective), constraints), own
 
+    def pose_cone(self, risk: Any, emphasis: Vector, reach: Vector | None) -> cp.Problem:
+        """The least cost with sqrt(V) <= reach @ v, where V is summed over the users by their ``emphasis``."""
+        surprise = cp.hstack([np.sqrt(each) * own for each, own in zip(emphasis, self.surprises)])
+        cone = [] if reach is None else [cp.norm(surprise) <= reach @ self.v]
+        return cp.Problem(cp.Minimize(risk + self.penalty), [*cone, *self.constraints.values()])
+
     def assign(self, v: Vector, params: Vector | None = None) -> None:
         """Give every expression its value at ``v``; in a wide design, at these of the weights that share it."""
         geometry = self.geometry

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eermstat.core.objective.goals import Budget, Goal, Priced, Primal, Share
+from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, RatioBound
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
@@ -40,18 +40,18 @@ def certify_following(
     if isinstance(found, FollowingCandidate):
         if at_ceiling:
             errors["complementarity"] = float(
-                share - ratio.lowest > AT_CEILING and lam < FAR_LAM * units.curvature
+                share - ratio.lowest > AT_CEILING and lam * ratio.steepness(v) < FAR_LAM * units.curvature
             )
         else:
             lam = _required_lam(goal, found, ratio, units.risk)
             found = replace(found, lam=lam * ratio.emphasis)
         errors |= _optimality(objective, ratio, found, is_global=not setting.terms)
-    elif not lam and not isinstance(goal, Share) and not _spent(goal, found, units.risk):
+    elif not lam and not isinstance(goal, RatioBound) and not _spent(goal, found, units.risk):
         errors["complementarity"] = max(share - ratio.lowest, 0.0) * bool(
             ratio.variance(v) and ratio.cond_var(v)
         )
     listed = []
-    if isinstance(goal, Share):
+    if isinstance(goal, RatioBound):
         slack = goal.unexplained - share
         binds = bool(lam)
         errors["primal_feasibility"] = max(-slack, 0.0)
@@ -63,7 +63,7 @@ def certify_following(
         solution = certify(setting, objective, Primal(found.lam), found)
         if isinstance(goal, Budget):
             errors["primal_feasibility"] = goal.overshoot(solution.cost, solution.cond_var, units.risk)
-            if not (isinstance(goal, Priced) or at_ceiling):
+            if not (isinstance(goal, PricedBudget) or at_ceiling):
                 errors["complementarity"] += (
                     goal.unspent(solution.cost, solution.cond_var, found.lam) / units.risk
                 )
@@ -93,7 +93,7 @@ def _required_lam(goal: Goal, found: Candidate, ratio: VarianceRatio, unit: floa
     lam = float(found.lam.mean())
     if isinstance(goal, Primal):
         return float(goal.lam.mean())
-    if isinstance(goal, Priced):
+    if isinstance(goal, PricedBudget):
         worth = goal.price / (2 * ratio.cond_var(found.v))
         return min(lam, worth) if _spent(goal, found, unit) else worth
     return lam
@@ -105,7 +105,7 @@ def _optimality(
     """The errors in the term's gradient; and for a quadratic risk, how far the Lagrangian is from convex."""
     units, v = objective.units, found.v
     lam = found.lam.mean()
-    stiffness = max(1.0, lam / units.curvature)
+    stiffness = max(1.0, lam * ratio.steepness(v) / units.curvature)
     error = (found.term_gradient - lam * ratio.gradient(v)) / units.gradient
     # A large lam magnifies the rounding in the ratio's gradient, but not along v, where that gradient is zero.
     along = abs(error @ v) / max(float(np.linalg.norm(v)), units.predictor)

@@ -22,7 +22,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.objective.goals import Primal, Share
+from eermstat.core.objective.goals import Primal, RatioBound
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
@@ -165,7 +165,7 @@ class ClosedForm(Engine):
         def at(depth: float) -> Turned:
             return path.at(ratio.lowest + span * math.exp(-2 * depth))
 
-        if isinstance(goal, Share):
+        if isinstance(goal, RatioBound):
             depth = depth_of(goal.unexplained)
         elif isinstance(goal, Primal) and np.isinf(goal.lam).all():
             depth = deepest

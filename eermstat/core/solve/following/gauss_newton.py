@@ -34,6 +34,8 @@ FIRST_STEP, LONGEST_STEP = 0.5, 2.0
 # Moves are shares of a typical predictor. It stops at the first; or at the second, once the steps gain nothing more.
 PRECISION, ROUNDING = 1e-11, 1e-8
 MOST_STEPS, PATIENCE = 80, 2
+# Near the ceiling a lasso may leave nothing. A variance of this share of plain ERM's is on its way there.
+VANISHED = 1e-8
 MEMORY = 5  # the steps from which Anderson's method extrapolates
 LEAST_SHARE = 1 / 16  # of a step, which is halved whenever one overshoots
 
@@ -56,17 +58,20 @@ class GaussNewton(Engine):
         start = task.guess if task.guess is not None and ratio.variance(task.guess.v) else erm.guess
         if not ratio.variance(start.v):
             return self._paper_at(task, 0.0)
-        found, model = self._fixed_point(task._replace(solver=EXACT, guess=start), position.cost)
-        if not ratio.variance(found.v) or (found.at_ceiling and ratio(found.v) < AT_CEILING):
-            demand_reachable(task.goal, ratio(found.v))
+        vanished = VANISHED * ratio.variance(erm.v)
+        found, model = self._fixed_point(task._replace(solver=EXACT, guess=start), position.cost, vanished)
+        if ratio.variance(found.v) <= vanished:
+            demand_reachable(task.goal, ratio(erm.v))
             return self._paper_at(task, np.inf)
         if found.at_ceiling:
             demand_reachable(task.goal, ratio(found.v))
+            if ratio(found.v) < AT_CEILING:
+                return self._paper_at(task, np.inf)
         if task.solver == EXACT:
             return found
         return self._under(task._replace(guess=found.guess), model, found.lam.mean(), found.at_ceiling)
 
-    def _fixed_point(self, task: Task, least: float) -> tuple[FollowingCandidate, Quadratic]:
+    def _fixed_point(self, task: Task, least: float, vanished: float) -> tuple[FollowingCandidate, Quadratic]:
         """The answer that lies nearest to the point at which the ratio was modelled, and that model."""
         assert task.guess is not None
         ratio, unit = self.ratio, self.objective.units.predictor
@@ -85,18 +90,18 @@ class GaussNewton(Engine):
             idle = 0 if move < shortest / 2 else idle + 1
             if move < shortest:
                 best, shortest = (found, model), move
-            if not ratio.variance(found.v):
+            if ratio.variance(found.v) <= vanished:
                 return found, model
             if shortest < PRECISION or (shortest < ROUNDING and idle >= PATIENCE):
                 break
-            v = steps.next(v, step, move)
+            v = steps.next(v, step)
         return best
 
     def _meet(self, task: Task, model: Quadratic, least: float, move: float) -> FollowingCandidate:
         """Meet the goal with one model of the ratio: roughly, while the last ``move`` was long."""
         assert task.guess is not None
         goal = task.goal
-        unit = self.objective.units.curvature / (model.curvature.diagonal().max() or 1.0)
+        unit = self.objective.units.curvature / (self.ratio.steepness(model.point) or 1.0)
         if isinstance(goal, Primal):
             stiffest = unit * math.exp(STIFFEST)
             return self._under(task, model, min(goal.lam.mean(), stiffest), goal.lam.mean() >= stiffest)
@@ -139,22 +144,23 @@ class GaussNewton(Engine):
 
 
 class Anderson:
-    """Extrapolates a fixed-point iteration from its last few steps. After one that overshoots it starts afresh."""
+    """Extrapolates a fixed-point iteration from its last few steps. After one that grows it starts afresh."""
 
     def __init__(self) -> None:
         self._points: list[Vector] = []
         self._steps: list[Vector] = []
-        self._last = np.inf
         self._share = 1.0
 
-    def next(self, point: Vector, step: Vector, length: float) -> Vector:
+    def next(self, point: Vector, step: Vector) -> Vector:
         """Where to go from ``point``, at which the plain iteration would take this ``step``."""
-        if length > self._last and len(self._points) > 1:
+        if self._steps and step @ step > self._steps[-1] @ self._steps[-1]:
+            if step @ self._steps[-1] < 0:
+                self._share = max(self._share / 2, LEAST_SHARE)
             self._points, self._steps = [], []
-            self._share = max(self._share / 2, LEAST_SHARE)
-        self._last = length
         self._points = [*self._points[-MEMORY:], point]
         self._steps = [*self._steps[-MEMORY:], step]
         changes = np.diff(self._steps, axis=0)
         mix = np.linalg.lstsq(changes.T, step, rcond=1e-8)[0]
-        return point + self._share * step - mix @ (np.diff(self._points, axis=0) + self._share * changes)
+        move = self._share * step - mix @ (np.diff(self._points, axis=0) + self._share * changes)
+        # A move against the step leads to a point that the iteration runs away from, which is no minimum.
+        return point + (move if move @ step > 0 else self._share * step)

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
-from eermstat.core.objective.goals import Budget, Goal, Priced, Primal
+from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.engine import Candidate, Engine, Task
 from eermstat.core.solve.following.certificate import certify_following
@@ -20,6 +21,9 @@ from eermstat.core.solve.following.ratio import VarianceRatio
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import SolverError
+
+if TYPE_CHECKING:
+    from eermstat.core.solve.conic.engine import Conic
 
 # A family's quadratic model can misjudge the objective of a distant point by this many nats.
 MODEL_ERROR = 0.02
@@ -62,7 +66,7 @@ class FollowingOptimiser(Optimiser):
         return self.paper.null
 
     @cached_property
-    def conic(self):  # type: ignore[no-untyped-def]
+    def conic(self) -> "Conic":
         return self.paper.conic
 
     @property
@@ -88,11 +92,11 @@ class FollowingOptimiser(Optimiser):
         if isinstance(goal, Primal) and self.emphasis is None and (goal.lam != goal.lam[0]).any():
             return replace(self, emphasis=goal.lam / goal.lam.mean()).solve(goal, near, solver)
         found = super().solve(goal, near or self.erm, solver)
-        if isinstance(goal, Priced) and found.lam.any() and not np.any(found.kkt.active):
+        if isinstance(goal, PricedBudget) and found.lam.any() and not np.any(found.kkt.active):
             return self._better_minimum(goal, found, solver)
         return found
 
-    def _better_minimum(self, goal: Priced, found: Solution, solver: str) -> Solution:
+    def _better_minimum(self, goal: PricedBudget, found: Solution, solver: str) -> Solution:
         """The objective can have a second minimum further along the path. Descend to it from the cap."""
         if not found.cond_var.any():
             return found
@@ -113,6 +117,17 @@ class FollowingOptimiser(Optimiser):
             if objective(other.v, other.cost) < own:
                 return other
         return found
+
+    def pose(self, risk: Any, goal: Goal) -> tuple[Any, list[Any]]:
+        """The cone program that the goal's solution solves: with its kappa, and with the user's guess held fixed."""
+        solution = self.solve(goal)
+        if not self.calibrated:
+            return super().pose(risk, goal)
+        ratio, v = self.ratio, solution.v
+        if not (solution.lam.any() or isinstance(goal, RatioBound)) or not ratio.variance(v):
+            return super().pose(risk, Primal(solution.lam))
+        share = goal.unexplained if isinstance(goal, RatioBound) else ratio(v)
+        return self.conic.expressions.pose_cone(risk, ratio.emphasis, ratio.cone(v, share)), []
 
     def _certified(self, goal: Goal, found: Candidate) -> Solution:
         return certify_following(self.setting, self.objective, self.ratio, goal, found)

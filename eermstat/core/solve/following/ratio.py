@@ -75,7 +75,26 @@ class VarianceRatio:
 
     def gradient(self, v: Vector) -> Vector:
         """2 * (S - kappa * M) v: the ratio's gradient times T."""
-        return 2 * (self.unexplained @ v - self(v) * (self.total @ v))
+        pull = self.total @ v
+        gradient = self.unexplained @ v - self(v) * pull
+        # It has no part along v. A large lam would magnify the rounding there into a change of scale.
+        return 2 * (gradient - pull * (gradient @ v) / (pull @ v or 1.0))
+
+    def steepness(self, v: Vector) -> float:
+        """The size of S - kappa * M, on which lam acts. It is small for a weak signal."""
+        return float(np.abs(self.unexplained - self(v) * self.total).max())
+
+    def cone(self, v: Vector, share: float) -> Vector | None:
+        """The b with which sqrt(V(w)) <= b'w ensures V(w) <= share * T(w), and is the same thing near v.
+
+        b'w is a multiple of the covariance of w's predictions with the user's guess at v's. None if any w will do.
+        """
+        if share >= 1 and self.counted is None:
+            return None
+        explained, odds = (
+            (self.total - self.unexplained, share / (1 - share)) if share < 1 else (self.total, share)
+        )
+        return explained @ v * np.sqrt(odds / (v @ explained @ v))
 
     def model_at(self, v: Vector) -> Quadratic:
         """A convex quadratic with the value and the gradient of T(v) * kappa at v.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eermstat.core.data.columns import Vector
-from eermstat.core.objective.goals import Budget, Goal, Priced, Primal, Share
+from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, RatioBound
 from eermstat.core.solve.engine import Candidate
 from eermstat.errors import InfeasibleError
 
@@ -41,26 +41,28 @@ def miss(goal: Goal, at: Position, least: float) -> float:
     """Negative before the goal's point and positive after it. ``least`` is plain ERM's cost."""
     if isinstance(goal, Primal):
         return at.lam / goal.lam.mean() - 1
-    if isinstance(goal, Share):
+    if isinstance(goal, RatioBound):
         return float(np.sqrt(goal.unexplained) - np.sqrt(at.share))
     assert isinstance(goal, Budget)
     overspent = (max(at.cost - least, 0.0) / (goal.cap - least)) ** 0.5 - 1
     # The price is worth paying until d ln(kappa) / 2 = -d cost / price, and d cost = -lam * T * d kappa.
     return (
-        max(overspent, 2 * at.lam * at.cond_var / goal.price - 1) if isinstance(goal, Priced) else overspent
+        max(overspent, 2 * at.lam * at.cond_var / goal.price - 1)
+        if isinstance(goal, PricedBudget)
+        else overspent
     )
 
 
 def stays_at_erm(goal: Goal, erm: Position, lowest: float) -> bool:
     """Whether plain ERM meets the goal, or nothing follows the signal more closely."""
-    if isinstance(goal, Share):
+    if isinstance(goal, RatioBound):
         return erm.share <= goal.unexplained + AT_CEILING
     spent = isinstance(goal, Budget) and erm.cost >= goal.cap
     return spent or not erm.cond_var or erm.share - lowest < NOTHING_TO_FOLLOW
 
 
 def demand_reachable(goal: Goal, lowest: float) -> None:
-    if isinstance(goal, Share) and goal.unexplained < lowest - AT_CEILING:
+    if isinstance(goal, RatioBound) and goal.unexplained < lowest - AT_CEILING:
         highest = np.floor(max(1 - lowest, 0) * 1e4) / 1e4
         raise InfeasibleError(
             f"signal_r2 = {1 - goal.unexplained:g} cannot be reached: the highest that the weights can have is "

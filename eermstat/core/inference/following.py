@@ -1,0 +1,150 @@
+"""The estimating equations of a fit that follows the signal without flattening.
+
+With p a row's prediction less the null model's, and x° its features likewise, the weights solve
+
+    mean of  x * e - lam * (x~ * r - kappa * x° * p)  =  0,    with kappa = V / T estimated too.
+
+Allowing for kappa takes out the part of the second term that would only change the predictions' scale. With
+m = Mv / T that is the projection P = I - v m', and the Jacobian is
+
+    G + lam * P'(S - kappa * M) P  +  lam * (g m' - m g'),    with g = (S - kappa * M) v.
+
+The symmetric part is the bread, from which leverages come too. The rest is an equation of its own, `tilt`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Batch
+from eermstat.core.data.views import View
+from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
+from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.risks import Objective, RowLoss
+from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.following.certificate import FollowingSolution
+
+NO_PART = 1e-9  # of a column in a unit prediction: a smaller one is rounding
+
+
+@dataclass(frozen=True)
+class RatioTerms:
+    """What the ratio V / T adds to the paper's equations, at one solution."""
+
+    geometry: Geometry
+    solution: FollowingSolution
+
+    @classmethod
+    def of(cls, geometry: Geometry, solution: Solution) -> "RatioTerms | None":
+        """None for a solution of the paper's programs, or one that the two paths share."""
+        return cls(geometry, solution) if isinstance(solution, FollowingSolution) else None
+
+    @cached_property
+    def share(self) -> float:
+        """kappa."""
+        return self.solution.ratio(self.solution.v)
+
+    @cached_property
+    def effect(self) -> Vector:
+        """v without the directions that change neither V nor T."""
+        turn, idle, *_ = self.solution.ratio.axes
+        return turn[:, idle:] @ (self.solution.v @ turn[:, idle:])
+
+    @cached_property
+    def normal(self) -> Vector:
+        """m."""
+        pull = self.solution.ratio.total @ self.effect
+        return pull / (pull @ self.effect)
+
+    @cached_property
+    def gradient(self) -> Vector:
+        """lam * g: what the risk's gradient balances, in the place of lam * Sv."""
+        return self.solution.lam.mean() * self.solution.ratio.gradient(self.effect) / 2
+
+    def projected(self, matrix: Matrix) -> Matrix:
+        """``matrix @ P``."""
+        return matrix - np.multiply.outer(matrix @ self.effect, self.normal)
+
+    @cached_property
+    def stiffness(self) -> Matrix:
+        """P'(S - kappa * M) P."""
+        ratio = self.solution.ratio
+        return self.projected(self.projected(ratio.unexplained - self.share * ratio.total).T)
+
+    @cached_property
+    def net_features(self) -> list[Matrix]:
+        """For each user, the coefficients on Z of x°, with a column for each coordinate."""
+        geometry, counted = self.geometry, self.solution.ratio.counted
+        directions = np.eye(geometry.size) if counted is None else counted
+        return [geometry.past_null(user, directions) for user in geometry.signals]
+
+    @property
+    def views(self) -> list[View]:
+        return [user.whole_view for user in self.geometry.signals]
+
+    @cached_property
+    def net_predictions(self) -> Callable[[Batch], Matrix]:
+        """p, with a row for each user."""
+        parts = [(view, each @ self.effect) for view, each in zip(self.views, self.net_features)]
+        return lambda batch: np.array([view.dot(batch, coefs) for view, coefs in parts])
+
+    def weights(self, paper: Equation, objective: Objective, rows: RowLoss, model: Quadratic) -> Equation:
+        """The equation of the weights, from the ``paper``'s, whose first loadings are the features.
+
+        All of psi is projected, and the part of x * e that this removes is then put back.
+        """
+        geometry, effect, predictions = self.geometry, self.effect, self.net_predictions
+        features = geometry.layout.features
+        rewards = self.share * self.solution.lam
+        merged = [view.is_ordinary for view in self.views]
+        loadings = []
+        for net, view in zip(self.net_features, self.views):
+            # In an ordinary view x° is x less a few columns, so most of it can share the paper's loadings.
+            own = net - geometry.predictor if view.is_ordinary else net
+            loadings += by_output(self._used(features, own), own, view)
+        coefs = geometry.predictor @ effect
+        coupling = objective.coupling(self.solution.v)
+        balance = model.gradient(self.solution.v) @ effect / 2  # under a penalty, x * e has a mean
+        papers = paper.multipliers
+
+        def along(batch: Batch) -> Matrix:
+            return batch.z.dot(coefs)
+
+        def multipliers(evaluate: Evaluate) -> list[Vector]:
+            pulls = [np.atleast_2d(reward * p) for reward, p in zip(rewards, evaluate(predictions))]
+            theirs = list(papers(evaluate))
+            for pull, is_merged in zip(pulls, merged):
+                for output, row in enumerate(pull if is_merged else ()):
+                    theirs[output] = theirs[output] + row
+            scale = np.atleast_2d(evaluate(rows).score * evaluate(along)).sum(axis=0)
+            scale += balance * evaluate(Batch.units) + (effect @ evaluate(coupling) if coupling else 0.0)
+            return [scale, *(row for pull in pulls for row in pull), *theirs]
+
+        projected = [
+            each._replace(matrix=self.projected(each.matrix)) for each in (*loadings, *paper.loadings)
+        ]
+        jacobian = {name: self.projected(each.T).T for name, each in paper.jacobian.items()}
+        jacobian["tilt"] = np.column_stack([self.gradient, -self.normal]) * self._units(objective)
+        return replace(
+            paper,
+            jacobian=jacobian,
+            loadings=[Loading(CONSTANT, self.normal[None]), *projected],
+            multipliers=multipliers,
+        )
+
+    def tilt(self, objective: Objective) -> Equation:
+        """Its parameters are m'dv and lam * g'dv. No row enters it."""
+        slopes = np.array([self.normal, self.gradient]) / self._units(objective)[:, None]
+        return Equation("tilt", 2, {"tilt": np.eye(2), "weights": -slopes})
+
+    def _units(self, objective: Objective) -> Vector:
+        """Of the two parameters of `tilt`."""
+        return np.array([1.0, objective.units.curvature / (self.normal @ self.normal)])
+
+    def _used(self, columns: Index, coefs: Matrix) -> Index:
+        sizes = np.linalg.norm(self.geometry.factor[:, columns], axis=0)
+        return columns[sizes * np.abs(coefs[columns]).reshape(len(columns), -1).max(axis=1) > NO_PART]
