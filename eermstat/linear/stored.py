@@ -60,11 +60,14 @@ def _to_version_3(state: State) -> State:
             fit |= _fill_gaps(fit, Design.restore(state["design"]))
         fit.pop("effective_groups", None)
         fit["users"] = [dict(user, feature_guesses=None) for user in fit["users"]]
+        for user in fit["users"]:
+            del user["noise_p"]
         fit["point"] = _with_infinite_directions(fit["point"])
         return fit
 
     state = state | {"ceiling": np.full(len(state["users"]), np.nan)}
-    return migrated(state) | {"erm": state["erm"] and migrated(state["erm"])}
+    noise_p = np.array([user["noise_p"] for user in (state["erm"] or state)["users"]])
+    return migrated(state) | {"erm": state["erm"] and migrated(state["erm"]), "noise_p": noise_p}
 
 
 def _with_infinite_directions(point: State) -> State:
@@ -133,6 +136,7 @@ SHARED = (
     "design",
     "kkt",
     "knee",
+    "noise_p",
     "ceiling",
     "ends",
     "null_risk",

@@ -100,7 +100,7 @@ def test_noise_signals_are_seldom_taken_for_real_ones(make_data):
     fits = (
         es.eerm("y ~ a + b | z", data.assign(z=rng.normal(size=100))).fit(solver="exact") for _ in range(200)
     )
-    p_values = np.array([res.record.erm.users[0].noise_p for res in fits])
+    p_values = np.array([res.record.noise_p[0] for res in fits])
     assert abs(np.mean(p_values) - 0.5) < 0.07 and np.mean(p_values < 0.01) <= 0.03
 
 

@@ -8,7 +8,6 @@ signal more closely. Subscript 0 is plain ERM.
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincc
 
 from eermstat.core.inference.entropy import explainability
 
@@ -32,10 +31,3 @@ def following(cond_var: Any, variance: Any, erm_cond_var: Any, erm_variance: Any
     with np.errstate(invalid="ignore"):
         rest = explainability(cond_var, erm_cond_var) - flattening(variance, erm_variance)
     return np.where((variance == 0) & np.isfinite(erm_variance), 0.0, rest)
-
-
-def noise_p_value(r2: float, columns: int, df_resid: float) -> float:
-    """The chance that ``columns`` of random numbers account for the share ``r2`` or more, by the F test."""
-    if columns < 1 or df_resid < 1:
-        return np.nan
-    return float(betaincc(columns / 2, df_resid / 2, r2))

@@ -9,10 +9,11 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.matrices import made_positive, root_of
-from eermstat.core.inference import degrees, gains
+from eermstat.core.inference import degrees
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
+from eermstat.core.inference.signal_or_noise import noise_p_value
 from eermstat.core.objective.penalties import Lasso
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows, on_plain_rows
 from eermstat.core.objective.risks import RowLoss
@@ -279,7 +280,6 @@ class LiveFit(Fit):
             n_rated=count,
             feature_guesses=feature_guesses(geometry, projection, self._design.features.columns, at),
             variance=float(geometry.variance(user, settled)[0]),
-            noise_p=gains.noise_p_value(r2, user.own_rank, count - user.rank),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
         )
 
@@ -296,6 +296,16 @@ class LiveFit(Fit):
     @cached_property
     def ceiling(self) -> Vector:
         return signal_ceilings(self._geometry)
+
+    @cached_property
+    def noise_p(self) -> Vector:
+        if self.erm is not None and self.erm is not self:
+            return self.erm.noise_p
+        v = self._optimiser.settled(self._solution)
+        test = partial(
+            noise_p_value, self._geometry, self._optimiser.objective.sample, v, maxlags=self.setup.maxlags
+        )
+        return np.array([test(at) for at in range(len(self.user_names))])
 
     @cached_property
     def knee(self) -> Vector:

@@ -113,7 +113,6 @@ class UserFigures:
     r2: float
     total_cond_var: float  # with the offset
     variance: float  # of the predictions
-    noise_p: float  # the chance that a signal of random numbers has as high an r2
     n_rated: int
     feature_guesses: FeatureGuesses | None
 
@@ -171,6 +170,7 @@ class Fit:
     df_effective: float
     knee: Vector  # plain ERM's conditional variance
     ceiling: Vector  # the highest signal_r2 that any weights can have; NaN if it is not known
+    noise_p: Vector  # the chance that random numbers say as much of plain ERM's predictions as a signal does
     ends: tuple[float, float]  # the risk, with its penalty, at the two ends of the path
     null_risk: float
     curve: CurveState | None

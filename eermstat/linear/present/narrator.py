@@ -61,6 +61,7 @@ class Narrator:
             yield self._anticipation(user)
             yield from self._verdict(user)
             yield from self._flattening(user)
+            yield from self._ceiling(user)
             yield from self._marginal_price(user)
         yield from self._payer()
 
@@ -184,6 +185,18 @@ class Narrator:
         yield Finding(
             f"The predictions are{also} {flatter} flatter, which any signal would buy.",
             f"The predictions{also} vary less, by {flatter}, which makes them easier for anyone to guess.",
+        )
+
+    def _ceiling(self, user: UserAccount) -> Iterator[Finding]:
+        """How much of the predictions the signal accounts for, beside the most that it could."""
+        r2 = self.fit.users[user.at].r2
+        ceiling = self.fit.ceiling[user.at]
+        if user.verdict in (Verdict.NOISE, Verdict.EXACT) or np.isnan(r2) or not round(ceiling, 9) > 0:
+            return
+        most = "" if round(ceiling, 9) == 1 else f", and no weights could pass {percent(ceiling)}"
+        yield Finding(
+            f"The signal accounts for {percent(r2)} of the predictions' variance{most}.",
+            f"What they know accounts for {percent(r2)} of how the predictions vary{most}.",
         )
 
     def _marginal_price(self, user: UserAccount) -> Iterator[Finding]:

@@ -83,7 +83,7 @@ class UserAccount:
     @property
     def noise_p(self) -> float:
         """The chance that random numbers would account for as much of plain ERM's predictions as the signal does."""
-        return (self.fit.erm or self.fit).users[self.at].noise_p
+        return float(self.fit.noise_p[self.at])
 
     @property
     def verdict(self) -> Verdict:
