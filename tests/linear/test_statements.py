@@ -253,3 +253,13 @@ def test_the_summary_gives_the_ceiling(data):
         f"for {own.rsquared:.0%} of the predictions' variance, and no weights could pass {most.rsquared:.0%}."
     )
     assert said in words(res.summary())
+
+
+@pytest.mark.parametrize("form", [{}, {"keep": 0.9}, {"signal_r2": 0.4}, {"lam": 1}, {"eta": -1}, {"lam": 0}])
+def test_the_summary_of_every_form_has_every_part(data, form):
+    model = es.eerm("y ~ a + b | u", data)
+    res = model.fit(**form)
+    text = str(res.summary())
+    assert all(part in text for part in ("coef", "cond var", "knee (ERM)", "KKT certificate: holds"))
+    risk = next(each for each in text.splitlines() if "<- this fit" in each).split()[2]
+    assert float(risk) == pytest.approx(model.fit(eta=res.entropy).risk, 1e-3)

@@ -19,7 +19,9 @@ from eermstat.core.geometry.canonical import Geometry
 Grouping = tuple[Callable[[Batch], Index], int]  # gives each row's cluster, and the number of clusters
 
 
-def noise_p_value(geometry: Geometry, sample: Sample, v: Vector, at: int, maxlags: int | None = None) -> float:
+def noise_p_value(
+    geometry: Geometry, sample: Sample, v: Vector, at: int, maxlags: int | None = None
+) -> float:
     """For the user at position ``at``; NaN if their signal has nothing beyond the known terms.
 
     With ``maxlags`` the rows are in time order, and each stretch of ``maxlags + 1`` counts as a cluster.
@@ -75,7 +77,9 @@ def _stretch(length: int, batch: Batch) -> Index:
     return batch.positions // length
 
 
-def _rated_sums(prediction: Matrix, surprise: Matrix, user: int, groupings: list[Grouping], batch: Batch) -> Sums:
+def _rated_sums(
+    prediction: Matrix, surprise: Matrix, user: int, groupings: list[Grouping], batch: Batch
+) -> Sums:
     """Sums of the values (1, prediction, guess): their products by weight and by squared weight, and by cluster."""
     if (rated := batch.rated_by(user)) is not None:
         batch = batch.rows(np.flatnonzero(rated))
@@ -97,7 +101,7 @@ def _intraclass_correlation(sums: Matrix, weights: Vector, squared_weights: Vect
     total = weights.sum()
     within_weight = total - np.sum(squared_weights[filled] / weights[filled])
     whole_weight = total - weights @ weights / total
-    if within_weight <= 1e-9 * total or whole_weight <= 1e-9 * total:  # clusters of one row, or only one cluster
+    if min(within_weight, whole_weight) <= 1e-9 * total:  # clusters of one row, or only one cluster
         return 0.0
     within = squares - np.sum(sums[:, filled] ** 2 / weights[filled])
     return float(np.clip(1 - (within / within_weight) / (squares / whole_weight), 0, 1))

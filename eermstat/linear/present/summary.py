@@ -170,21 +170,18 @@ def _bounds(fit: Fit) -> Table:
 
 
 def _curve(fit: Fit) -> Iterator[Table]:
+    """The curve is that of the paper's programs. A calibrated fit pays more for its entropy, and lies above it."""
     plain = fit.outcome.has_gaussian_curve and not fit.setup.terms and len(fit.users) == 1
     curve = fit.risk_curve
-    if (
-        curve is None
-        or not plain
-        or fit.setup.form == OWN_PROGRAM
-        or fit.setup.calibrated
-        or not np.isfinite(curve.knee)
-    ):
+    if curve is None or not plain or fit.setup.form == OWN_PROGRAM or not np.isfinite(curve.knee):
         return
     own = float(fit.entropy[0])
     marks = {eta: "" for eta in curve.knee - CURVE_STEPS if abs(eta - own) > CURVE_GAP}
-    marks |= (
-        {own: "<- this fit, plain ERM"} if fit.is_plain_erm else {curve.knee: "plain ERM", own: "<- this fit"}
-    )
+    if fit.is_plain_erm:
+        marks[own] = "<- this fit, plain ERM"
+    else:
+        marks[curve.knee] = "plain ERM"
+        marks[own] = "<- this fit's entropy" if fit.setup.calibrated else "<- this fit"
     etas = sorted(marks, reverse=True)
     risk = curve(etas)
     columns = {"eta": etas, "typical error": np.exp(etas), "risk": risk}
