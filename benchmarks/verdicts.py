@@ -34,7 +34,7 @@ def rows(rng, real):
         few1=signals["u1"].where(np.arange(ROWS) < 20),
         of_site=of_site,
         half=of_site + signals["u0"],
-        band=((of_site.rank(method="dense") - 1) // 4).astype(str),
+        band=((of_site.rank(method="dense") - 1) // 4).astype("category"),
     )
 
 

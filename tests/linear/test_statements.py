@@ -173,6 +173,8 @@ def test_a_probability_as_a_signal_does_no_harm_and_its_log_odds_are_suggested(m
     def fit(signal, **form):
         return es.eerm(f"yes ~ a + b + share | {signal}", data, family="binomial").fit(**form)
 
+    own, plain = (fit("`the guess`", **form).evaluate(data, guess="the guess") for form in ({}, {"lam": 0}))
+    assert own["guess_error"] < plain["guess_error"]
     suggestion = re.search(r"write (qlogis.*?) for it", words(fit("`the guess`").summary()))[1]
     assert fit(suggestion, lam=0).signal_r2 > fit("`the guess`", lam=0).signal_r2 - 0.01
     assert not any("is a probability" in words(fit(each).summary()) for each in (suggestion, "u", "share"))

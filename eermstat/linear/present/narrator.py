@@ -148,9 +148,10 @@ class Narrator:
                 share = percent((fit.erm or fit).users[user.at].r2)
                 whose = "plain ERM's" if fit.erm else "the"
                 yield Finding(
-                    f"The signal {user.name} does not help: it accounts for {share} of the variance of {whose} "
-                    f"predictions, which is no better than noise (p = {user.noise_p:.2f}).",
-                    f"Knowing {known} does not help: it tells no more of the predictions than random numbers would.",
+                    f"The signal {user.name} does not help, as far as these rows show: it accounts for {share} of the "
+                    f"variance of {whose} predictions, which is no better than noise (p = {user.noise_p:.2f}).",
+                    f"Knowing {known} does not help, as far as these cases show: it tells no more of the predictions "
+                    "than random numbers could.",
                 )
             case Verdict.NO_GAIN if fit.design.signals[user.at].variables:
                 yield Finding(
