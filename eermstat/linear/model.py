@@ -401,12 +401,9 @@ class Model:
             columns = layout.signals[at]
             levels = layout.effects_of(at).count
             if self._saturated(rows, columns, levels):
-                rated, remedy = (
-                    ("rows", "") if rows.count == self.nobs else ("rated rows", ", or rate more rows")
-                )
                 raise DataError(
-                    f"the signal {user} has {len(columns) + levels} columns for {rows.count} {rated}, so it would "
-                    f"account for any prediction. Use a coarser signal{remedy}."
+                    f"the signal {user} has {len(columns) + levels} columns for {rows.count} rows, so it would "
+                    "account for any prediction. Use a coarser signal."
                 )
         return moments
 

@@ -6,8 +6,7 @@ back into coefficients on the plain columns and levels.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +15,12 @@ from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Columns, Index, Indicator, Matrix, Vector
 from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, row_effects
 from eermstat.core.data.projection import Projection
-from eermstat.core.data.sample import InMemory, Sample, Sums
+from eermstat.core.data.sample import Mapped, Sample, Sums
 
 MOST_KEPT = 2**27  # cells of residuals that are kept in memory, 1 GB; any more are made again in each pass
+# What absorbing leaves of a column that the factors reproduce, in roundings of its values. It is summed over a level's
+# rows, and comes from an iteration where several factors are large.
+ROUNDINGS = 1e4
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,6 @@ class AbsorptionPlan:
     sizes: tuple[int, ...]
     known: int
     signals: tuple[tuple[int, ...], ...]  # for each user, the factors of their own signal
-    partly: tuple[bool, ...]  # for each user, whether they left rows unrated
     centre: Vector
     response: int
     offset: int | None
@@ -37,7 +38,7 @@ class AbsorptionPlan:
 
     def factors_of(self, user: int) -> tuple[int, ...]:
         """What must come out of a user's own columns, from the largest down; nothing if they see the risk's."""
-        own = (*range(self.known), *self.signals[user]) if self.signals[user] or self.partly[user] else ()
+        own = (*range(self.known), *self.signals[user]) if self.signals[user] else ()
         return tuple(sorted(own, key=lambda at: -self.sizes[at]))
 
 
@@ -134,8 +135,7 @@ class AbsorbedProjection(Projection):
         fit = self.users[user] or self.known
         if fit is None:
             return 0.0
-        rated = batch.rated_by(user)
-        weights = batch.each_weight * batch.units() * (1.0 if rated is None else rated)
+        weights = batch.each_weight * batch.units()
         of_constant = weights / fit.regression.weight  # which the signal's own columns have
         return fit.leverage(batch, weights) - of_constant
 
@@ -179,26 +179,6 @@ class AbsorbedProjection(Projection):
         return self.squares
 
 
-@dataclass(frozen=True)
-class Mapped:
-    """The batches of a sample, each changed by a ``step``: in every pass, or if they are ``kept``, in the first."""
-
-    sample: Sample
-    step: Callable[[Batch], Batch]
-    kept: bool
-
-    def reduce(self, fn: Callable[[Batch], Any]) -> Any:
-        return self._held.reduce(fn) if self.kept else self.sample.sum(partial(_after, self.step, fn))
-
-    @cached_property
-    def _held(self) -> InMemory:
-        return InMemory(self.sample.sum(lambda batch: [self.step(batch)]))
-
-
-def _after(step: Callable[[Batch], Batch], fn: Callable[[Batch], Any], batch: Batch) -> Any:
-    return fn(step(batch))
-
-
 @dataclass(frozen=True, kw_only=True)
 class AbsorbedSample(Sample):
     """The rows of ``origin``, as an `AbsorbedProjection` leaves them."""
@@ -208,7 +188,7 @@ class AbsorbedSample(Sample):
 
     @property
     def plain(self) -> Sample:
-        return self.origin
+        return self.origin.plain
 
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> Sample:
         return absorb(self.origin.emphasised(emphasis), self.projection.plan)
@@ -257,8 +237,16 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> AbsorbedSample:
     projection = replace(shared, users=users)
     cells = plain.count * len(totals) * (1 + sum(map(bool, owned)))
     source = Mapped(plain, projection.residualise, kept=not plan.lazy and cells <= MOST_KEPT)
+    kept = {each.name: getattr(plain, each.name) for each in fields(Sample)}
     changed = {"source": source, "emphasis": None, "projection": projection}
-    return AbsorbedSample(**vars(plain) | changed, origin=plain)
+    return AbsorbedSample(**kept | changed, origin=plain)
+
+
+def level_fit(plain: Sample, factors: tuple[int, ...]) -> LevelFit:
+    """The regression of plain rows' columns on some of their factors. Its residuals keep the columns' means."""
+    return _solved(
+        factors, plain.sum(lambda batch: _normal_equations(factors, batch, batch.unit_weights)), True
+    )
 
 
 def _normal_equations(factors: Sequence[int], batch: Batch, weights: Vector | None) -> Sums:

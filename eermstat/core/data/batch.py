@@ -1,20 +1,19 @@
 """`Batch`: some rows of a sample, with everything that a pass over them may need."""
 
-from dataclasses import dataclass, replace
-from itertools import zip_longest
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from eermstat.core.data.columns import Columns, Index, Indicator, Vector
+from eermstat.core.data.columns import Columns, Index, Indicator, Matrix, Vector
 
 
 @dataclass(frozen=True)
 class Batch:
     """Some rows: the design's centred columns, and the plain response, offset, weights and cluster codes.
 
-    Where some user did not rate every row of the sample, ``rated`` has an entry for each user: the mask of the rows
-    that they rated, or None for a user who rated all.
+    ``rated`` has, for each user, the mask of the rows that they rated, or None for all. It may be empty.
 
     With an ``exposure``, every mean is over its units: a row's loss counts once, but the row adds its exposure to the
     total weight, and has that much say in a conditional variance.
@@ -36,6 +35,7 @@ class Batch:
     levels: tuple[Indicator, ...] = ()
     seen: tuple[Columns | None, ...] = ()
     original: Columns | None = None  # ``z`` before a projection was reweighted for a family's errors
+    within: Mapping[int, Columns] = field(default_factory=dict)  # see `CompletedSignal.within`
 
     @classmethod
     def of(cls, block: Any) -> "Batch":
@@ -101,12 +101,24 @@ class Batch:
             rated=tuple(map(some, self.rated)),
             levels=tuple(part._replace(codes=part.codes[which]) for part in self.levels),
             seen=tuple(z and z.rows(which) for z in self.seen),
+            within={user: z.rows(which) for user, z in self.within.items()},
             original=self.original and self.original.rows(which),
             **{name: some(getattr(self, name)) for name in vectors},
         )
 
-    def rated_by(self, user: int) -> Vector | None:
-        return self.rated[user] if self.rated else None
+    def with_columns(self, columns: Index, values: Matrix) -> "Batch":
+        """A copy in which these dense ``columns`` have other ``values``."""
+        dense = self.z.dense.copy()
+        dense[columns] = values
+        return replace(self, z=Columns(dense, self.z.indicators))
+
+    def is_rated(self, user: int) -> Vector:
+        mask = self.rated[user] if self.rated else None
+        return np.ones(len(self), bool) if mask is None else mask
+
+    def signal_dot(self, user: int, coefs: Matrix) -> Matrix:
+        """A user's columns of plain rows times ``coefs``, with NaN in the rows that lack their signal."""
+        return np.where(self.is_rated(user), self.columns_of(user).dot(coefs), np.nan)
 
     def columns_of(self, user: int) -> Columns:
         """The columns that a user sees. In plain rows, the ``levels`` follow them."""
@@ -114,22 +126,7 @@ class Batch:
             return self.seen[user] or self.z
         return Columns(self.z.dense, self.levels) if self.levels else self.z
 
-    def users_apart(self) -> list[bool]:
-        """For each user, whether they have rows or columns of their own; empty if that cannot be."""
-        return [rated is not None or z is not None for rated, z in zip_longest(self.rated, self.seen)]
-
     def seen_by(self, user: int) -> "Batch":
-        """The rows that make one user's conditional variance."""
-        rated, rows = (
-            self.rated_by(user),
-            replace(
-                self,
-                z=self.columns_of(user),
-                rated=(),
-                seen=(),
-                original=None,
-                weights=self.unit_weights,
-                exposure=None,
-            ),
-        )
-        return rows if rated is None else rows.rows(np.flatnonzero(rated))
+        """The rows with the columns and the weights that make one user's conditional variance."""
+        columns = self.columns_of(user)
+        return replace(self, z=columns, seen=(), original=None, weights=self.unit_weights, exposure=None)

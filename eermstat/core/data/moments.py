@@ -6,7 +6,7 @@ Gram-Schmidt with reorthogonalisation; most data needs one pass, and NIST's Fili
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add, sub
 from typing import Any
@@ -38,8 +38,8 @@ class Reorthogonalisation:
 class Moments:
     """The weighted cross-products of ``count`` rows, which merge with those of other rows by ``+``.
 
-    ``users`` has the moments of each user's own rows, or None for a user who sees these very rows. It is empty if all
-    users do.
+    ``users`` has the moments of each user's own columns, or None for a user who sees these. It is empty if all users
+    do. ``lacking`` has rows whose products are added to the mean products; see `CompletedSignal.lacking`.
     """
 
     gram: Matrix
@@ -47,12 +47,13 @@ class Moments:
     basis: Reorthogonalisation | None = None
     count: int = 0
     users: tuple["Moments | None", ...] = ()
+    lacking: tuple[Matrix, ...] = ()
 
     @classmethod
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "Moments":
         users = tuple(
-            cls.of(batch.seen_by(user), user_bases[user] if user_bases else None) if apart else None
-            for user, apart in enumerate(batch.users_apart())
+            cls.of(batch.seen_by(user), user_bases[user] if user_bases else None) if own else None
+            for user, own in enumerate(batch.seen)
         )
         z, weights = batch.z, batch.unit_weights
         weight = len(batch) if weights is None else float(weights.sum())
@@ -69,6 +70,17 @@ class Moments:
     def like(self) -> Callable[[Batch], "Moments"]:
         """The function that gives the moments of other rows in the same bases."""
         return partial(Moments.of, basis=self.basis, user_bases=[each and each.basis for each in self.users])
+
+    def on(self, sample: Sample) -> "Moments":
+        """The moments of another sample, in the same bases."""
+        return sample.sum(self.like).completed(sample)
+
+    def completed(self, sample: Sample) -> "Moments":
+        """With what the rows of a ``sample`` lack, if they were completed."""
+        if not sample.completed:
+            return self
+        users = tuple(each and each.completed(sample) for each in self.users)
+        return replace(self, users=users, lacking=tuple(each.lacking for each in sample.completed))
 
     def seen_by(self, users: int) -> list["Moments"]:
         """The moments that make the conditional variance of each of this many users."""
@@ -95,7 +107,8 @@ class Moments:
         """R, with one column for each column of Z: any mean of products is an inner product of two of them."""
         upper, order, norms = self.cholesky(NOISE)
         factor = upper[:, np.argsort(order)] * (norms / np.sqrt(self.weight))
-        return factor if self.basis is None else factor @ self.basis.inverse
+        factor = factor if self.basis is None else factor @ self.basis.inverse
+        return np.vstack([factor, *self.lacking]) if self.lacking else factor
 
     def cholesky(self, tolerance: float) -> tuple[Matrix, Index, Vector]:
         """The factor of the scaled Gram matrix, down to pivots of ``tolerance``; its order; and the scales.
@@ -121,9 +134,7 @@ class FewRows(Moments):
 
     @classmethod
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "FewRows":
-        users = tuple(
-            cls.of(batch.seen_by(user)) if apart else None for user, apart in enumerate(batch.users_apart())
-        )
+        users = tuple(cls.of(batch.seen_by(user)) if own else None for user, own in enumerate(batch.seen))
         weights = batch.weigh(np.ones(len(batch)) * batch.units())
         rows = batch.z.expanded().T * np.sqrt(weights)[:, None]
         return cls(np.zeros((0, 0)), float(weights.sum()), None, len(batch), users, rows=rows)
@@ -140,7 +151,7 @@ class FewRows(Moments):
 
     @cached_property
     def factor(self) -> Matrix:
-        return self.rows / np.sqrt(self.weight)
+        return np.vstack([self.rows / np.sqrt(self.weight), *self.lacking])
 
 
 def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
@@ -149,7 +160,7 @@ def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
     if not np.isfinite(np.einsum("ij,ij->j", moments.factor, moments.factor) if wide else moments.gram).all():
         raise DataError("a column holds values above 1e150, whose squares overflow. Divide it by a constant.")
     if wide:
-        return moments
+        return moments.completed(sample)
     floors: list[Any] = [
         each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)
     ]
@@ -157,7 +168,7 @@ def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
         parts: tuple[Any, ...] = (moments, *moments.users)
         better = [each and _better_basis(each, floor, dense) for each, floor in zip(parts, floors)]
         if not any(better):
-            return moments
+            return moments.completed(sample)
         basis, *user_bases = (new or each and each.basis for new, each in zip(better, parts))
         moments = sample.sum(partial(Moments.of, basis=basis, user_bases=user_bases))
 

@@ -6,7 +6,7 @@ folds are all such sums, so each works alike on a frame in memory and on the par
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -43,6 +43,30 @@ class InMemory:
         return reduce(add, map(fn, self.batches))
 
 
+@dataclass(frozen=True)
+class Mapped:
+    """The batches of a sample, each changed by a ``step``: in every pass, or if they are ``kept``, in the first."""
+
+    sample: "Sample"
+    step: Callable[[Batch], Batch]
+    kept: bool = False
+
+    @property
+    def lazy(self) -> bool:
+        return getattr(self.sample.source, "lazy", False)
+
+    def reduce(self, fn: Callable[[Batch], Any]) -> Any:
+        return self._held.reduce(fn) if self.kept else self.sample.sum(partial(_after, self.step, fn))
+
+    @cached_property
+    def _held(self) -> InMemory:
+        return InMemory(self.sample.sum(lambda batch: [self.step(batch)]))
+
+
+def _after(step: Callable[[Batch], Batch], fn: Callable[[Batch], Any], batch: Batch) -> Any:
+    return fn(step(batch))
+
+
 class Nesting(NamedTuple):
     """The known effects that lie within clusters: ``levels`` that were projected out, and ``columns`` of Z."""
 
@@ -55,6 +79,7 @@ class Sample:
     """``count`` rows of a source, whose weights sum to ``weight``.
 
     ``emphasis`` gives a factor for each row's weight. A fold sets it to 0 or 1, and a bootstrap draw at random.
+    ``completed`` has a `CompletedSignal` for each signal whose gaps were filled in.
     """
 
     source: BlockSource
@@ -66,16 +91,26 @@ class Sample:
     copies: int = 0  # the cases beyond the first that rows with frequencies stand for
     projection: Projection = Projection()
     nesting: Nesting = Nesting()
+    completed: tuple[Any, ...] = ()
 
     @property
     def plain(self) -> "Sample":
-        """The rows before the ``projection``."""
+        """The rows as the design makes them: before any completion, and before the ``projection``."""
         return self
 
     @property
     def cases(self) -> int:
         """m, the number of observations."""
         return self.count + self.copies
+
+    @property
+    def depends_on_rows(self) -> bool:
+        """Whether a share of the rows would have other columns, so that their moments cannot be subtracted."""
+        return self.projection.depends_on_rows or bool(self.completed)
+
+    def n_rated(self, user: int) -> int:
+        """The cases that have a user's signal."""
+        return next((each.model.n_rated for each in self.completed if each.signal.user == user), self.cases)
 
     def sum(self, fn: Callable[[Batch], T]) -> T:
         """One pass over the rows. ``fn`` may be sent to other processes, so it should hold only arrays."""

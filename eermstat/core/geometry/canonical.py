@@ -5,8 +5,7 @@ A `Geometry` holds the maps to and from them, and `construction` builds it. In t
     V(v) = sum(opacity * v^2),
 
 where a direction's opacity, from 0 to 1 for each user, is the share of its variance that the signal leaves
-unexplained. (It can pass 1 for a user who rated only some rows, since S is then a mean over those.) Directions of no
-opacity come first. Every program is posed in v, whatever the loss.
+unexplained. Directions of no opacity come first. Every program is posed in v, whatever the loss.
 """
 
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.core.data.columns import Index, Matrix, Vector
-from eermstat.core.data.views import AllRows, View
+from eermstat.core.data.user_columns import UserColumns, WholeColumns
 from eermstat.core.geometry.span import FACTOR_ERROR, ROUNDING, Span, span
 
 SOLVE_ERROR = 1e-13  # of a least-squares solution in these coordinates, relative to the response
@@ -84,11 +83,11 @@ class UserGeometry:
     root: Matrix  # a vector whose squared length is V
     basis: Matrix  # the predictions that each coordinate makes
     factor: Matrix
-    view: View
+    view: UserColumns
     whole: Matrix  # like ``basis``, but with any factor of their signal still in the columns
-    whole_view: View  # the rows that it is made from
+    whole_view: UserColumns  # the rows that it is made from
     null: Matrix  # beside it, an orthonormal basis for the constant and the known terms
-    count: int  # of the rows that they rated
+    count: int  # of the rows
     levels: int  # the effects that were projected out of those rows, beyond the constant
     known_levels: int  # of these, the known
 
@@ -202,7 +201,7 @@ class Geometry:
             return self.predictor @ v
         null = self.null_directions
         coefs = self.predictor @ (v - null @ np.linalg.lstsq(user.whole @ null, user.whole @ v)[0])
-        factor = self.factor if isinstance(user.whole_view, AllRows) else user.factor
+        factor = self.factor if isinstance(user.whole_view, WholeColumns) else user.factor
         coefs[0] -= factor[:, 0] @ factor @ coefs
         return coefs
 

@@ -7,10 +7,9 @@ from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.moments import FewRows, Moments
-from eermstat.core.data.views import ORDINARY, AllRows, View
+from eermstat.core.data.user_columns import ORDINARY, UserColumns, WholeColumns
 from eermstat.core.geometry.canonical import Geometry, Layout, UserGeometry
 from eermstat.core.geometry.span import FACTOR_ERROR, Span
-from eermstat.errors import DataError
 
 NEGLIGIBLE = 1e-12  # a smaller share of a weight's row of `coefs` is rounding from the SVD
 
@@ -26,8 +25,6 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     wide = len(unaliased) > len(factor) and isinstance(moments, FewRows)
     features = layout.span(factor, layout.features, wide)
     seen = moments.seen_by(len(layout.signals))
-    if not all(rows.weight > 0 for rows in seen):
-        raise DataError("a user rated none of the rows that the fit is made from. Use fewer, larger folds.")
     users = [layout.span(rows.factor, columns) for rows, columns in zip(seen, layout.signals)]
     apart = any(rows is not moments for rows in seen)
     basis, coefs, opacity = _rotate_apart(features, users, seen) if apart else _rotate(features, users)
@@ -56,12 +53,8 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         *levels, pooled = layout.effects_of(at)
         whole = basis if pooled else own
         null = layout.span(factor if pooled else rows.factor, shown).basis
-        view = (
-            ORDINARY if rows is moments and not layout.own_views else View(at, rows.weight / moments.weight)
-        )
+        view = ORDINARY if rows is moments and not layout.own_views else UserColumns(at)
         guess = user.in_design(alpha, width)
-        if layout.known and rows is not moments:
-            guess += _unrated_known(features, coefs, user, rows, layout)
         signals.append(
             UserGeometry(
                 user,
@@ -72,7 +65,7 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
                 rows.factor,
                 view,
                 whole,
-                AllRows() if pooled else view,
+                WholeColumns() if pooled else view,
                 null,
                 rows.count,
                 *levels,
@@ -97,15 +90,6 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         opacity,
         images,
     )
-
-
-def _unrated_known(features: Span, coefs: Matrix, user: Span, rows: Moments, layout: Layout) -> Matrix:
-    """What a user's rated rows cannot tell of the known terms' effects, as of a level in which they rated no row.
-
-    They are shown those effects, so this joins their guess. It is zero in every row that they rated.
-    """
-    shown = features.in_design(coefs * np.isin(features.columns, layout.known)[:, None], len(layout.centre))
-    return shown - user.in_design(user.coefs @ (user.basis.T @ (rows.factor @ shown)), len(layout.centre))
 
 
 def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
@@ -133,7 +117,7 @@ def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
 def _rotate_apart(
     features: Span, users: list[Span], seen: Sequence[Moments]
 ) -> tuple[Matrix, Matrix, Vector]:
-    """`_rotate` for users with rows of their own, on which the features' basis is no longer orthonormal."""
+    """`_rotate` for users with columns of their own, on which the features' basis is no longer orthonormal."""
     on_z = features.in_design(features.coefs, seen[0].factor.shape[1])
     bases = [rows.factor @ on_z for rows in seen]
     parts = [user.basis.T @ own for user, own in zip(users, bases)]

@@ -57,6 +57,8 @@ class RatingModel:
         They give a vector whose squared length is a rated row's leverage.
     n_rated, n_rows : float
         The rated rows, and all rows.
+    mean_weight : float
+        Of a rated row, in the sample's unit.
     n_noisy : float
         The completed rows' sum of squares lacks this many times the noise's covariance.
     """
@@ -70,14 +72,24 @@ class RatingModel:
     hat: Matrix
     n_rated: int
     n_rows: float
+    mean_weight: float
     n_noisy: float
 
     @property
     def noise(self) -> Matrix:
         """Rows of Z whose sums of products are the noise's covariance."""
-        rows = np.zeros((len(self.posterior.noise), len(self.residuals)))
-        rows[:, self.columns] = self.posterior.noise
+        return self.on_design(self.posterior.noise)
+
+    def on_design(self, ratings: Matrix) -> Matrix:
+        """Rows of Z that hold these ratings, and zeros elsewhere."""
+        rows = np.zeros((len(ratings), len(self.residuals)))
+        rows[:, self.columns] = ratings
         return rows
+
+    def carried(self, coefs: Matrix) -> Matrix:
+        """Coefficients that give how far a rated row's residual moves the unrated rows' sum of u * (z @ coefs)."""
+        root = self.posterior.root
+        return self.regressors @ (root @ (root.T @ (self.unrated_gram @ (self.whitening @ coefs))))
 
 
 def rating_model(
@@ -110,6 +122,7 @@ def rating_model(
         centred[0] -= rated.factor[:, 0] @ rated.factor @ coefs
         return centred - free_basis @ (left[:, seen].T @ (rows @ centred))
 
+    whitened[columns.free] = 0.0
     regressors = past_free(whitened)
     ratings = np.zeros((width, len(columns.rating)))
     ratings[columns.rating, np.arange(len(columns.rating))] = 1.0
@@ -144,6 +157,7 @@ def rating_model(
         hat=np.hstack([free_basis, regressors @ posterior.root]),
         n_rated=rated.count,
         n_rows=n_rows,
+        mean_weight=rated.weight / rated.count,
         n_noisy=max(n_rows - rated.count - unseen_effects + doubt, 0.0),
     )
 
@@ -174,7 +188,7 @@ def _tau(x: Matrix, ratings: Matrix, df: int, likely: Matrix) -> float:
     turned = left.T @ solve_triangular(lower, ratings, lower=True)
     taus = np.exp(LOG_RATIOS) / x.shape[1]
     variances = 1 + np.outer(taus, np.pad(singular, (0, len(x) - len(singular))) ** 2)
-    misfit = np.array([np.linalg.slogdet(turned.T / each @ turned)[1] for each in variances])
+    misfit = np.linalg.slogdet([turned.T / each @ turned for each in variances])[1]
     likelihood = -(ratings.shape[1] * np.log(variances).sum(axis=1) + df * misfit) / 2
     prior = LOG_RATIOS - 2 * np.logaddexp(0, LOG_RATIOS)
     return float(np.exp(softmax(likelihood + prior) @ np.log(taus)))

@@ -5,8 +5,7 @@ r = x~'w what the user cannot anticipate of its prediction, the weights solve
 
     mean of  x * e - lam * x~ * r  =  0.
 
-The second term is there because S is estimated too; the usual ridge formula lacks it, and is too narrow. For a
-user who rated only some rows it is a mean over those, and psi also allows for the chance in how many they are.
+The second term is there because S is estimated too; the usual ridge formula lacks it, and is too narrow.
 """
 
 from collections.abc import Callable
@@ -17,9 +16,10 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.views import View
+from eermstat.core.data.user_columns import UserColumns
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.inference.bread import Bread, bread_of, face_of
+from eermstat.core.inference.completed import with_completion
 from eermstat.core.inference.following import RatioTerms
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output, mean_of
 from eermstat.core.objective.quadratic import Quadratic
@@ -111,7 +111,7 @@ class LocalFit:
         return lambda batch: np.array([view.dot(batch, coefs[..., at]) for at, view in enumerate(views)])
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[UserColumns]:
         return [user.view for user in self.optimiser.geometry.signals]
 
     @cached_property
@@ -186,7 +186,6 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     for at in apart:  # their x~ is made from their own view of x
         columns = np.union1d(geometry.layout.features, geometry.layout.signals[at])
         loadings += by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
-        loadings.append(Loading(CONSTANT, fit.penalty_gradients[None, :, at]))
     if coupling := fit.optimiser.objective.coupling(fit.solution.v):
         loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
     if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
@@ -198,13 +197,17 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     def multipliers(evaluate: Evaluate) -> list[Vector]:
         pulls, units = [lam[at] * evaluate(surprises)[at] for at in priced], evaluate(Batch.units)
         parts = [evaluate(rows).score - sum(pulls), *pulls]
-        for at in apart:
-            parts += [lam[at] * evaluate(surprises)[at], lam[at] * (evaluate(views[at].emphasis) - units)]
+        parts += [lam[at] * evaluate(surprises)[at] for at in apart]
         parts += [evaluate(coupling)] if coupling else []
         return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1) * units]
 
     jacobian = {} if condition is None else {"lam": fit.penalty_gradients @ condition.moves}
-    return Equation("weights", geometry.size, jacobian, loadings, multipliers)
+    equation = Equation("weights", geometry.size, jacobian, loadings, multipliers)
+    if not lam.any():
+        return equation
+    return with_completion(
+        equation, fit.objective, fit.solution.v, lambda at: -lam[at] * np.eye(geometry.size)
+    )
 
 
 def lam(condition: LamCondition) -> Equation:
@@ -214,9 +217,8 @@ def lam(condition: LamCondition) -> Equation:
 
 
 def cond_var(fit: LocalFit) -> Equation:
-    return mean_of(
-        "cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.penalty_gradients.T, fit.views
-    )
+    equation = mean_of("cond_var", fit.squared_surprises, fit.solution.cond_var, 2 * fit.penalty_gradients.T)
+    return with_completion(equation, fit.objective, fit.solution.v)
 
 
 def risk(fit: LocalFit) -> Equation:
@@ -245,7 +247,7 @@ def variance(fit: LocalFit) -> Equation:
         each = np.square(evaluate(predictions))
         return each if each.ndim == 2 else each.sum(axis=1)
 
-    return mean_of("variance", squares, gradients @ terms.effect / 2, gradients, terms.views)
+    return mean_of("variance", squares, gradients @ terms.effect / 2, gradients)
 
 
 def limit_risk(fit: LocalFit) -> Equation:
@@ -274,7 +276,8 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     def values(evaluate: Evaluate) -> Matrix:
         return squares(evaluate) + 2 * evaluate(along) + balance[:, None] * evaluate(Batch.units)
 
-    return mean_of("erm_cond_var", values, fit.optimiser.knee, views=fit.views, scored=2 * pull)
+    equation = mean_of("erm_cond_var", values, fit.optimiser.knee, scored=2 * pull)
+    return with_completion(equation, fit.objective, settled.solution.v)
 
 
 def _mean_loss(

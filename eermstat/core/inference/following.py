@@ -20,7 +20,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.views import View
+from eermstat.core.data.user_columns import UserColumns
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
 from eermstat.core.objective.quadratic import Quadratic
@@ -83,7 +83,7 @@ class RatioTerms:
         return [geometry.past_null(user, directions) for user in geometry.signals]
 
     @property
-    def views(self) -> list[View]:
+    def views(self) -> list[UserColumns]:
         return [user.whole_view for user in self.geometry.signals]
 
     @cached_property
@@ -134,6 +134,7 @@ class RatioTerms:
             jacobian=jacobian,
             loadings=[Loading(CONSTANT, self.normal[None]), *projected],
             multipliers=multipliers,
+            unseen=None if paper.unseen is None else self.projected(paper.unseen.T).T,
         )
 
     def tilt(self, objective: Objective) -> Equation:

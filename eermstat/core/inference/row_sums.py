@@ -100,7 +100,9 @@ class RowPass:
             total = meat.total(shares) * self.kind.factor(self.fit)
             effective = np.inf
         gradient = None if row_map is None else -2 * scores @ row_map.matrix / sample.weight
-        return RowSums(total / sample.weight**2, gradient, totals, effective, max(leverages))
+        return RowSums(
+            total / sample.weight**2 + self.stack.unseen_meat(), gradient, totals, effective, max(leverages)
+        )
 
     @cached_property
     def _system(self) -> AugmentedSystem:

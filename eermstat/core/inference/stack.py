@@ -18,7 +18,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.views import ORDINARY, View
+from eermstat.core.data.user_columns import ORDINARY
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded, times
 
@@ -38,7 +38,7 @@ class Loading(NamedTuple):
 
     columns: Index
     matrix: Matrix
-    view: View = ORDINARY
+    view: Callable[[Batch], Columns] = ORDINARY
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,11 @@ class Equation:
     # For a statistic: the directions D, a column for each parameter, in which its psi holds D'x * e. The jackknife
     # enlarges that part as it does the weights' own, or a budget would undo its work along the path.
     scored: Matrix | None = None
+    # A root of the covariance of the mean psi that no row shows. Its columns mean the same in all equations.
+    unseen: Matrix | None = None
 
 
-def by_output(columns: Index, coefs: Matrix, view: View = ORDINARY) -> list[Loading]:
+def by_output(columns: Index, coefs: Matrix, view: Callable[[Batch], Columns] = ORDINARY) -> list[Loading]:
     """A loading for each of a row's predictors. One that is the same in all rows needs only the constant."""
     index = with_constant(columns)
     outputs = [coefs] if coefs.ndim == 2 else coefs.swapaxes(0, 1)
@@ -75,21 +77,16 @@ def mean_of(
     values: Callable[[Evaluate], Any],
     mean: Any,
     gradient: Matrix | None = None,
-    views: Sequence[View] = (),
     scored: Matrix | None = None,
 ) -> Equation:
-    """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights.
-
-    A statistic of each user is a mean over the rows of their view, and its ``values`` carry that emphasis.
-    """
+    """The equation of a statistic that is the ``mean`` of each row's ``values``, with that gradient in the weights."""
     centre = np.reshape(mean, (-1, 1))
     unit = np.eye(len(centre))
     jacobian = {name: unit} if gradient is None else {name: unit, "weights": -np.atleast_2d(gradient)}
     loadings = [Loading(CONSTANT, row[None]) for row in unit]
 
     def multipliers(evaluate: Evaluate) -> Matrix:
-        shares = [evaluate(view.emphasis) for view in views] or [evaluate(Batch.units)]
-        return values(evaluate) - centre * np.broadcast_arrays(*map(np.atleast_1d, shares))
+        return values(evaluate) - centre * evaluate(Batch.units)
 
     return Equation(name, len(unit), jacobian, loadings, multipliers, scored=scored)
 
@@ -117,6 +114,15 @@ class Stack:
         first, *rest = self.equations
         blocks = [np.zeros((first.size, each.size)) if each.scored is None else each.scored for each in rest]
         return np.hstack([np.zeros((first.size, 0)), *blocks])
+
+    def unseen_meat(self) -> Matrix | float:
+        roots = {each.name: each.unseen for each in self.equations if each.unseen is not None}
+        if not roots:
+            return 0.0
+        root = np.zeros((self.size, next(iter(roots.values())).shape[1]))
+        for name, own in roots.items():
+            root[self.places[name]] = own
+        return root @ root.T
 
     def multipliers(self, evaluate: Evaluate) -> list[Sequence[Vector]]:
         return [each.multipliers(evaluate) for each in self.equations]

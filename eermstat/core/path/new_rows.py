@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
+from eermstat.core.inference.completed import lacking_variance, with_completion
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
@@ -63,7 +64,7 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
     for at, user in enumerate(users):
         new, variance, shared = found[np.argmax(found[:, 0, at]), :, at]
         leverage = min((geometry.size + user.rank) / user.count, MOST_LEVERAGE)
-        units = min(user.count, clusters)
+        units = min(fit.objective.sample.n_rated(at), clusters)
         half = 0.0
         if new > 0:
             variance = max(variance, 0) / new**2 + _dependence(new, shared, training[at], leverage) / units
@@ -166,8 +167,7 @@ def _on_average(fit: LocalFit) -> Surprises:
 
 def _mean_squares(fit: LocalFit, new: Surprises, errors: ErrorKind) -> tuple[Vector, Vector, Vector]:
     """For each user: the mean square of the new surprises, its variance, and their mean product with the fit's own."""
-    views = fit.views
-    users = len(views)
+    users = len(fit.views)
     own = fit.surprises
 
     def products(evaluate: Evaluate, other: Surprises) -> Matrix:
@@ -177,13 +177,18 @@ def _mean_squares(fit: LocalFit, new: Surprises, errors: ErrorKind) -> tuple[Vec
     def values(evaluate: Evaluate) -> Matrix:
         squares = products(evaluate, new)
         known = ~np.isnan(squares)
-        counted = [mask * evaluate(view.emphasis) for mask, view in zip(known, views)]
+        counted = known * evaluate(Batch.units)
         return np.vstack([np.where(known, squares, 0), counted, np.where(known, products(evaluate, own), 0)])
 
-    stack = Stack([mean_of("squares", values, np.zeros(3 * users))])
+    stack = Stack(
+        [with_completion(mean_of("squares", values, np.zeros(3 * users)), fit.objective, fit.solution.v)]
+    )
     sums = RowPass(fit, stack, replace(errors, jackknife=False, of_weights=False)).sums(values)
     squares, counts, shared = sums.totals.reshape(3, users) / fit.objective.sample.weight
     counts = np.where(counts > 0, counts, np.nan)
+    lacking = counts * lacking_variance(fit.objective, fit.solution.v)
+    squares += lacking
+    shared += lacking
     # The gradient of squares / counts in the three sums, for the delta method.
     slopes = (
         np.hstack([np.eye(users), -np.diag(squares / counts), np.zeros((users, users))]) / counts[:, None]

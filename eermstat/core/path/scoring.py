@@ -61,8 +61,7 @@ class Scorer:
         """The prediction less the user's guess, by fit, output and row. It is 0 in rows that they did not rate."""
         found = batch.columns_of(user).dot(self.surprises[user])
         found = found if found.ndim == 3 else found[:, None]
-        rated = batch.rated_by(user)
-        return found if rated is None else np.where(rated, found, 0.0)
+        return np.where(batch.is_rated(user), found, 0.0)
 
     def risk(self, sample: Sample, trained_on: Sample | None = None) -> Vector:
         """Each fit's risk; inf if a row contradicts a prediction of which it is certain."""
@@ -79,7 +78,7 @@ class Scorer:
             weights = batch.weigh(np.ones(len(batch)) * batch.units())
             cases = np.ones(len(batch), int) if batch.frequencies is None else batch.frequencies.astype(int)
             squares = [np.square(self.surprise(batch, user)).sum(axis=1) @ weights for user in users]
-            rated = np.array([rated_mask(batch, user) for user in users])
+            rated = np.array([batch.is_rated(user) for user in users])
             return Sums((np.array(squares), rated @ weights, rated @ cases))
 
         squares, weight, cases = sample.sum(read)
@@ -95,11 +94,6 @@ class Scorer:
         ]
         weights = np.array([rows.weight for rows in seen])
         return risks, Surprise(np.array(cond_var), weights, np.array([rows.count for rows in seen]))
-
-
-def rated_mask(batch: Batch, user: int) -> Vector:
-    rated = batch.rated_by(user)
-    return np.ones(len(batch), bool) if rated is None else rated
 
 
 def pooled(parts: Sequence[Surprise]) -> Matrix:

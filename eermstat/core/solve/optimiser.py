@@ -94,7 +94,7 @@ class Optimiser:
 
     def on(self, sample: Sample, moments: Moments | None = None) -> "Optimiser":
         """The same programs on other rows of the same design."""
-        moments = moments or sample.sum(self.moments.like)
+        moments = moments or self.moments.on(sample)
         return Optimiser.of(self.setting, sample, moments, self.solver)
 
     def linearised(self, solution: Solution, expected: bool = False) -> "Optimiser":

@@ -59,10 +59,10 @@ def _takes_known(catalogue: Catalogue, absorb: str | None) -> bool:
 
 
 def _signal_candidates(catalogue: Catalogue, absorb: str | None) -> dict[Term, tuple[int, ...]]:
-    """The signals' main effects whose variables are in no feature and no interaction, each with its users."""
+    """The signals' main effects that have no gaps, and are in no feature or interaction, each with its users."""
     formula = catalogue.formula
     signals = list(map(catalogue.terms, formula.signals)) if absorb else []
-    taken = {number for term in catalogue.terms(formula.features) for number in term}
+    taken = {number for term in catalogue.terms(formula.features) for number in term} | catalogue.gappy
     for terms in signals:
         has_intercept = () in terms
         taken.update(number for term in terms if len(term) > 1 or not has_intercept for number in term)

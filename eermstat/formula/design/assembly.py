@@ -49,6 +49,7 @@ def assemble(
     recipes = [[recipe for own in dummies.values() for recipe in own if recipe]]
     recipes += [[column.recipe for column in columns] for columns in coded]
     always_dense = [outcome, *offset, *(chain(*recipes) if absorbed else ())]  # residuals are not sparse
+    always_dense += _for_completion(catalogue, variables, chain(*recipes))
     dense, indicators, places = arrange(recipes, dict.fromkeys(always_dense), variables)
     check_width(len(places), "the signal and the response")
 
@@ -106,6 +107,18 @@ def assemble(
         absorbed=absorbed,
         exposed=catalogue.exposure,
     )
+
+
+def _for_completion(
+    catalogue: Catalogue, variables: list[Variable], recipes: Iterable[Recipe]
+) -> list[Recipe]:
+    """The columns whose gaps will be filled in; and those that tell what the response's one column cannot."""
+    if not catalogue.gappy:
+        return []
+    gappy = [recipe for recipe in recipes if any(number in catalogue.gappy for number, _ in recipe)]
+    classes = range(1, len(variables[catalogue.response].levels or ()))
+    events = [((number, None),) for number in catalogue.survival[:1]]
+    return [*gappy, *(((catalogue.response, level),) for level in classes), *events]
 
 
 def _code(terms: list[Term], variables: list[Variable], given: Collection[Term]) -> list[DesignColumn]:

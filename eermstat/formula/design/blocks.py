@@ -41,7 +41,7 @@ class Block:
     frequencies : ndarray or None
         How many cases each row stands for. They are part of its weight too.
     rated : tuple
-        Empty if all users rated every row of the table. Otherwise each user's mask, or None if they rated all.
+        Each user's mask, or None if they rated all. It is empty where gaps in a signal drop the row.
         In the rows that a user did not rate, their signal's columns hold finite numbers of no meaning.
     exposure : ndarray or None
     levels : tuple
@@ -125,8 +125,7 @@ class BlockBuilder:
     mean_weight: float
     starts: list[int] | None
     survival: tuple[int, ...] = ()  # as in `Response`
-    partly: tuple[bool, ...] = ()  # for each user, whether they left any row of the table unrated
-    gappy: frozenset[int] = frozenset()  # the variables that may then have gaps
+    gappy: frozenset[int] = frozenset()  # the variables whose gaps become zeros
     levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first ``fixed`` are known
     fixed: int = 0
 
@@ -168,7 +167,7 @@ class BlockBuilder:
                 None if frame.groups is None else frame.groups[span].astype(np.intp),
                 first + (self.starts[frame.number] if self.starts else 0),
                 frequencies=None if frame.frequencies is None else frame.frequencies[span],
-                rated=self._rated(frame, span, size),
+                rated=tuple(mask if mask is None else mask[span] for mask in frame.rated),
                 exposure=None if frame.exposure is None else frame.exposure[span],
                 levels=levels,
             )
@@ -177,12 +176,6 @@ class BlockBuilder:
         if frame.weights is None:
             return None if frame.exposure is None else np.full(size, 1 / self.mean_weight)
         return frame.weights[span] / self.mean_weight
-
-    def _rated(self, frame: ModelFrame, span: slice, size: int) -> tuple[np.ndarray | None, ...]:
-        if not any(self.partly):
-            return ()
-        masks = (np.ones(size, bool) if mask is None else mask[span] for mask in frame.rated)
-        return tuple(mask if partly else None for mask, partly in zip(masks, self.partly))
 
     def _response(self, window: _Window) -> np.ndarray | None:
         if self.response is None:

@@ -120,11 +120,14 @@ def learn(
     variables = _settle(catalogue, [surveys[i] for i in filled], counts, most, refusals)
     refusals.raise_any()
 
+    variables += [variables[number] for number in catalogue.note_gaps(counts.gaps)]
     medians = None
     if missing == "impute":
         variables, medians = imputed(catalogue, variables, counts.gaps, partitions, frames)
-        spec = replace(spec, variables=dict(enumerate(variables)))
+    if len(variables) > len(spec.variables):
+        spec = replace(spec, variables=dict(enumerate(variables)), signals=catalogue.ratings())
         frames = partitions.then(spec.evaluate)
+        counts = RowCounts.of(frames.gather(PartitionCounts.of))
 
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
     design = replace(assemble(catalogue, variables, header, head, absorb, baseline), medians=medians)

@@ -88,8 +88,8 @@ class Rows:
     n_groups : int or None
     ways : tuple of ndarray
         For two-way clusters, whose groups are the pairs of labels that occur: each group's cluster, in each way.
-    partly : tuple of bool
-        For each user, whether they left any row unrated; empty if none did.
+    gappy : frozenset of int
+        The variables of signals that have gaps in these rows.
     lazy : bool
         Whether the table is a Dask frame.
     data : DataFrame
@@ -103,7 +103,8 @@ class Rows:
         self.lazy = frames.lazy is not None
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
         self.ways = tuple(pd.factorize(codes)[0] for codes in getattr(counts and counts.groups, "codes", ()))
-        self.mean_weight, self.partly = builder.mean_weight, builder.partly
+        self.mean_weight = builder.mean_weight
+        self.gappy = builder.gappy
         self._blocks: BlocksOf = builder.blocks
         if self.lazy:
             return

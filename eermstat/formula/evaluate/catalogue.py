@@ -6,7 +6,7 @@ then learned once, evaluated once, and makes one set of columns.
 
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +85,8 @@ class Catalogue:
         self.weights: tuple[int, ...] = ()
         self.refusals = Refusals()
         self._numbers: dict[Any, int] = {}
+        self.gappy: set[int] = set()  # the variables of signals that have gaps in the used rows
+        self._copies: dict[tuple[Side, int], int] = {}  # a side's own copies of such variables
         self._flags: dict[int, int] = {}  # for an imputed variable, the one that marks its gaps
         self.trials = formula.response.is_call("cbind")
         self.survival: tuple[int, ...] = ()
@@ -116,6 +118,8 @@ class Catalogue:
         terms = [
             tuple(self._numbers[key] for key in term) for term in distinct.values() if term not in strata
         ]
+        if self._copies:
+            terms = [tuple(self._copies.get((side, number), number) for number in term) for term in terms]
         flags = (self._flags[number] for term in terms for number in term if number in self._flags)
         terms = list(dict.fromkeys([*terms, *((flag,) for flag in flags)]))
         return [(), *terms] if (self.formula.features if side is known else side).intercept else terms
@@ -139,6 +143,20 @@ class Catalogue:
         """For each user, the variables of their signal that the risk does not need."""
         needed = {self.response, self.offset, *self.survival, *self.features()}
         return tuple(tuple(set().union(*self.terms(side)) - needed) for side in self.formula.signals)
+
+    def note_gaps(self, gaps: Collection[int]) -> list[int]:
+        """Note the signals' variables that are among ``gaps``, and return those of which a copy was added.
+
+        Each user's gaps are filled in apart from the others', so users who share such a variable get one each.
+        """
+        copied = []
+        for side, own in zip(self.formula.signals, self.ratings()):
+            for number in sorted(set(own).intersection(gaps)):
+                if number in self.gappy:
+                    self._copies[side, number] = self._add(*self.variables[number][:2])
+                    copied.append(number)
+                self.gappy.add(self._copies.get((side, number), number))
+        return copied
 
     def _add_exposure(self, name: str) -> None:
         column = Expression("column", name)

@@ -14,7 +14,6 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.core.path.scoring import rated_mask
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Rows, variables_by_feature
 from eermstat.inputs import arguments, frames
@@ -126,4 +125,4 @@ def _contributions(
         coefs[features[group]] = weights[group]
         coefs[guesses.columns] -= guesses.coefs[:, group] @ weights[group]
         found[..., at] = z.dot(coefs).T
-    return np.column_stack([rated_mask(batch, user), found.reshape(len(batch), -1)])
+    return np.column_stack([batch.is_rated(user), found.reshape(len(batch), -1)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.core.path.scoring import Scorer, rated_mask
+from eermstat.core.path.scoring import Scorer
 from eermstat.linear.fit.prediction import Predictor
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.outcome import Outcome, cases_of
@@ -74,7 +74,7 @@ class RowShares:
         found = {}
         misses = []
         for at, user in enumerate(self.users):
-            rated = rated_mask(batch, at)
+            rated = batch.is_rated(at)
             surprise = self.scorer.surprise(batch, at)[0]
             miss = np.square(predicted - self.predicted(eta - surprise)).mean(axis=0)
             misses.append(np.array([miss, rated]))

@@ -51,5 +51,4 @@ def _product(coefs: Matrix, user: int | None, block: Any) -> Matrix:
     batch = Batch.of(block)
     if user is None:
         return (Columns(batch.z.dense) if batch.levels else batch.z).dot(coefs).T
-    rated = batch.rated_by(user)
-    return np.where(True if rated is None else rated, batch.columns_of(user).dot(coefs), np.nan).T
+    return batch.signal_dot(user, coefs).T

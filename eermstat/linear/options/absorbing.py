@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eermstat.core.data.absorption import AbsorbedSample, AbsorptionPlan, absorb
+from eermstat.core.data.absorption import ROUNDINGS, AbsorbedSample, AbsorptionPlan, absorb
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Nesting, Sample
 from eermstat.core.geometry.canonical import Layout, UserEffects
@@ -13,11 +13,9 @@ from eermstat.core.objective.losses import Loss, Squared
 from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
+from eermstat.linear.options.ratings import completed_sample
 
 TABLES = 8  # with a number for each level and column, that a fit holds at once
-# What absorbing leaves of a column that the factors reproduce, in roundings of its values. It is summed over a level's
-# rows, and comes from an iteration where several factors are large.
-ROUNDINGS = 1e4
 
 
 def absorbable(loss: Loss) -> str:
@@ -32,10 +30,11 @@ def for_many_passes(sample: Sample, design: Design) -> Sample:
 
 
 def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) -> Sample:
-    """``shifts`` says that the loss depends on the residual alone."""
+    """The rows as a fit sees them. ``shifts`` says that the loss depends on the residual alone."""
     clustered = rows.n_groups and design.known
     if clustered:
         sample = replace(sample, nesting=Nesting(columns=_nested_columns(design, rows)))
+    sample = completed_sample(sample, design, rows)
     if not (terms := design.absorbed):
         return sample
     what = f"absorbing {terms[0].name} from {design.width:,} columns"
@@ -49,7 +48,6 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
         signals=tuple(
             tuple(at for at, term in enumerate(terms) if user in (term.users or ())) for user in users
         ),
-        partly=rows.partly or (False,) * len(users),
         centre=design.centre,
         response=design.response.column,
         offset=design.offset,

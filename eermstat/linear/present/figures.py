@@ -98,9 +98,8 @@ def _best_guess(fit: Fit, rows: Rows, user: int, place: int) -> pd.Series:
     origin = fit.point.origin
 
     def read(batch: Batch) -> Matrix:
-        guess = outcome.drawn_guess(origin + np.atleast_2d(batch.columns_of(user).dot(coefs)), place)
-        rated = batch.rated_by(user)
-        return (guess if rated is None else np.where(rated, guess, np.nan))[None]
+        with np.errstate(invalid="ignore"):
+            return outcome.drawn_guess(origin + np.atleast_2d(batch.signal_dot(user, coefs)), place)[None]
 
     return computed(collect_column(rows, read, "guess", None))
 

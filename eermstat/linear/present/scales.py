@@ -223,11 +223,10 @@ class ClassScale(_OfClasses, ChanceScale):
 
         def squares(block: Any) -> Vector:
             batch = Batch.of(block)
-            linear, rated = batch.z.dot(point.predictor), batch.rated_by(user)
-            each = np.square(
-                loss.mean(linear) - loss.mean(linear - batch.columns_of(user).dot(surprise))
-            ).mean(axis=0)
-            weights = batch.weigh(np.ones(len(each)) if rated is None else 1.0 * rated)
+            linear = batch.z.dot(point.predictor)
+            misses = batch.signal_dot(user, surprise)
+            each = np.square(loss.mean(linear) - loss.mean(linear - np.nan_to_num(misses))).mean(axis=0)
+            weights = batch.weigh(1.0 * ~np.isnan(misses[0]))
             return np.array([weights @ each, weights.sum()])
 
         return float(np.sqrt(np.divide(*fit.training().rows.reduce(squares))))

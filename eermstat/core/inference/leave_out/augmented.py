@@ -20,7 +20,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.views import ORDINARY
+from eermstat.core.data.user_columns import ORDINARY
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
 from eermstat.core.inference.bread import Bread

@@ -165,7 +165,7 @@ class ByHatBlock(LeaveOut):
         geometry = self.fit.optimiser.geometry
         coefs = geometry.predictor @ directions
         priced = [
-            (at, user.view, lam * user.view.share * (coefs - user.guess @ directions))
+            (at, user.view, lam * (coefs - user.guess @ directions))
             for at, (lam, user) in enumerate(zip(self.fit.lam, geometry.signals))
             if lam
         ]

@@ -1,0 +1,44 @@
+"""The columns whose mean squares are a user's conditional variance, where they are not the risk's own.
+
+They differ if a large factor of the user's signal was taken out of them, or if rows count by their exposure.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eermstat.core.data.batch import Batch
+from eermstat.core.data.columns import Columns, Matrix, stack
+
+
+@dataclass(frozen=True)
+class UserColumns:
+    """Those of the ``user`` at this position, with each row times the root of its exposure; or else the risk's."""
+
+    user: int | None = None
+
+    @property
+    def is_ordinary(self) -> bool:
+        return self == ORDINARY
+
+    def __call__(self, batch: Batch) -> Columns:
+        z = self._unscaled(batch)
+        return z if self.is_ordinary or batch.exposure is None else stack([(z, np.sqrt(batch.exposure))])
+
+    def dot(self, batch: Batch, coefs: Matrix) -> Matrix:
+        """``self(batch).dot(coefs)``, without a copy of the columns."""
+        found = self._unscaled(batch).dot(coefs)
+        return found if self.is_ordinary else found * np.sqrt(batch.units())
+
+    def _unscaled(self, batch: Batch) -> Columns:
+        return batch.z if self.user is None else batch.columns_of(self.user)
+
+
+class WholeColumns(UserColumns):
+    """With any factor of the signal still in them."""
+
+    def _unscaled(self, batch: Batch) -> Columns:
+        return batch.original or batch.z
+
+
+ORDINARY = UserColumns()

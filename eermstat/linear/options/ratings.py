@@ -1,0 +1,36 @@
+"""From a design whose signals have gaps to the completed sample that `eermstat.core` works on."""
+
+import numpy as np
+
+from eermstat.core.data.sample import Sample
+from eermstat.core.geometry.completion import CompletionPlan, RatedSignal, complete
+from eermstat.core.geometry.rating_model import RatingColumns
+from eermstat.formula import Design, Part, Rows
+
+
+def completed_sample(sample: Sample, design: Design, rows: Rows) -> Sample:
+    """The ``sample`` itself if every user rated every row."""
+    signals = []
+    for user, part in enumerate(design.signals):
+        columns = _columns(design, part, rows.gappy)
+        if len(columns.rating):
+            signals.append(RatedSignal(part.text, user, columns, _factors(design, user)))
+    wide = len(design.columns_of(design.features)) > rows.count
+    return complete(sample, CompletionPlan(signals, design.centre, design.dense, wide))
+
+
+def _columns(design: Design, signal: Part, gappy: frozenset[int]) -> RatingColumns:
+    """What the user sees in every row has a flat prior, unless it is a feature. So showing one changes no rating."""
+    own = design.columns_of(signal)
+    rating = [at for at in own if at < design.dense and any(n in gappy for n, _ in design.recipes[at])]
+    known = design.columns_of(design.known) if design.known else own[:0]
+    features = np.setdiff1d(design.columns_of(design.features), [0, *known])
+    free = np.union1d([0, *known], np.setdiff1d(own, [*rating, *features]))
+    parts = [design.columns_of(part) for part in (design.features, *design.signals)]
+    outcomes = np.setdiff1d(np.arange(1, design.dense), np.concatenate([known, *parts]))
+    return RatingColumns(*(np.asarray(each, dtype=int) for each in (rating, free, features, outcomes)))
+
+
+def _factors(design: Design, user: int) -> tuple[int, ...]:
+    seen = [at for at, term in enumerate(design.absorbed) if term.users is None or user in term.users]
+    return tuple(sorted(seen, key=lambda at: -design.absorbed[at].size))
