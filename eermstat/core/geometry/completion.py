@@ -42,8 +42,15 @@ class RatedSignal:
             batch if self.means is None else batch.with_columns(self.columns.rating, batch.own(self.means).T)
         )
 
+    def for_regression(self, batch: Batch) -> Batch:
+        """Under an exposure, what a rating may tell of is the rate, which takes the place of the count."""
+        batch = self.with_means(batch)
+        if batch.exposure is None:
+            return batch
+        return batch.with_columns(self.columns.outcomes, batch.response / batch.exposure)
+
     def rated_rows(self, batch: Batch) -> Batch:
-        return self.with_means(batch).rows(np.flatnonzero(batch.is_rated(self.user)))
+        return batch.rows(np.flatnonzero(batch.is_rated(self.user)))
 
 
 @dataclass(frozen=True)
@@ -81,12 +88,15 @@ class CompletedSignal:
 
     def complete(self, batch: Batch) -> Batch:
         user = self.signal.user
-        batch = self.signal.with_means(batch)
-        within = _within(self.levels, batch).z
-        ratings = batch.z.dense[self.model.columns]
+        columns = self.model.columns
+        rows = self.signal.for_regression(batch)
+        within = _within(self.levels, rows).z
+        ratings = rows.z.dense[columns]
         expected = ratings - within.dot(self.model.residuals)
-        batch = batch.with_columns(self.model.columns, np.where(batch.is_rated(user), ratings, expected))
-        return batch if self.levels is None else replace(batch, within={**batch.within, user: within})
+        batch = batch.with_columns(columns, np.where(batch.is_rated(user), ratings, expected))
+        if self.levels is None and batch.exposure is None:
+            return batch
+        return replace(batch, within={**batch.within, user: within})
 
     def within(self, batch: Batch) -> Columns:
         """Of a completed batch, the columns to which the model's coefficients apply."""
@@ -137,14 +147,15 @@ def _complete_all(completed: Sequence[CompletedSignal], batch: Batch) -> Batch:
 
 
 def _regress(plain: Sample, signal: RatedSignal, plan: CompletionPlan) -> CompletedSignal:
-    rated = _mapped(plain, signal.rated_rows)
+    every = _mapped(plain, signal.for_regression)
+    rated = _mapped(every, signal.rated_rows)
     count = rated.sum(lambda batch: batch.cases)
     if not count:
         raise DataError(f"no row that the fit is made from has the signal {signal.name}. Use fewer folds.")
-    fits = [level_fit(rows, signal.factors) if signal.factors else None for rows in (plain, rated)]
+    fits = [level_fit(rows, signal.factors) if signal.factors else None for rows in (every, rated)]
     moments = [
         reduce_rows(_mapped(rows, partial(_within, fit)), plan.dense, plan.wide)
-        for rows, fit in zip((plain, rated), fits)
+        for rows, fit in zip((every, rated), fits)
     ]
     levels = [fit.regression.rank() - 1 if fit else 0 for fit in fits]
     sizes = fits[0] and ROUNDINGS * np.abs(fits[0].effects).max(axis=1)

@@ -263,7 +263,7 @@ class LiveFit(Fit):
         geometry, v = self._geometry, self._solution.v
         user = geometry.signals[at]
         projection = self._optimiser.objective.sample.projection
-        span, count = user.span, user.count
+        span = user.span
         # Each of these has a column for each of a row's predictors.
         weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
         weights[span.columns == 0] += geometry.origin
@@ -277,7 +277,7 @@ class LiveFit(Fit):
             params=self.outcome.signal_weights(weights, self.point.by_output),
             has_constant=span.holds(user.constant),
             r2=r2,
-            n_rated=count,
+            n_rated=self._optimiser.objective.sample.n_rated(at),
             feature_guesses=feature_guesses(geometry, projection, self._design.features.columns, at),
             variance=float(geometry.variance(user, settled)[0]),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),

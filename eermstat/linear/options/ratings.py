@@ -28,6 +28,8 @@ def _columns(design: Design, signal: Part, gappy: frozenset[int]) -> RatingColum
     free = np.union1d([0, *known], np.setdiff1d(own, [*rating, *features]))
     parts = [design.columns_of(part) for part in (design.features, *design.signals)]
     outcomes = np.setdiff1d(np.arange(1, design.dense), np.concatenate([known, *parts]))
+    if design.exposure is not None:
+        outcomes = outcomes[outcomes != design.offset]
     return RatingColumns(*(np.asarray(each, dtype=int) for each in (rating, free, features, outcomes)))
 
 
