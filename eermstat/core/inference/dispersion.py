@@ -13,9 +13,8 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Equation, Evaluate, mean_of
-from eermstat.core.objective.counts import NegativeBinomial
 from eermstat.core.objective.risks import RowLoss
-from eermstat.core.solve.dispersion import theta_source, theta_sums
+from eermstat.core.solve.dispersion import family_with_theta, theta_source, theta_sums
 
 NAME = "log_theta"
 
@@ -26,10 +25,10 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) ->
     ``classical`` errors take the model to be right. Plain ERM's weights then do not move with theta, as in R.
     """
     optimiser = fit.optimiser
-    family = optimiser.setting.loss
+    family = family_with_theta(optimiser)
     sample = optimiser.objective.sample
     penalised = bool(optimiser.setting.terms)
-    if not isinstance(family, NegativeBinomial) or np.isinf(family.theta):
+    if family is None:
         return list(equations)
     source = theta_source(optimiser)
     erm = source.require_erm()

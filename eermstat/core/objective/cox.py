@@ -73,6 +73,11 @@ class Cox(Loss):
     def sources(self, features: int) -> Index:
         return np.arange(1, features)
 
+    def common_move(self, train: Sample, directions: Matrix) -> Matrix:
+        """Only ratios of hazards count, so it is the move of most of the events."""
+        events = train.sum(lambda batch: [batch.z.dot(directions)[:, batch.response[:, 1] > 0]])
+        return np.quantile(np.hstack(events), 0.5, axis=1, method="lower")[:, None]
+
     def fold_strata(self, sample: Sample) -> Vector:
         return np.concatenate(sample.sum(lambda batch: [batch.response[:, 1].copy()]))
 

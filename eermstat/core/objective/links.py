@@ -118,10 +118,6 @@ class FamilyWithLink(GLMFamily):
         return f"{self.family} ({self.link_name} link)"
 
     @property
-    def classifies(self) -> bool:  # type: ignore[override]
-        return self.family == "Binomial"
-
-    @property
     def unit_dispersion(self) -> bool:  # type: ignore[override]
         return self.family in ("Binomial", "Poisson", "NegativeBinomial")
 
@@ -140,14 +136,10 @@ class FamilyWithLink(GLMFamily):
     @property
     def _like(self) -> GLMFamily:
         """The family with the same range of responses."""
-        if self.classifies:
-            return Binomial()
         return Gamma() if self._power >= 2 else Poisson()
 
     def _log_mean(self, eta: Vector) -> LogChance:
         """ln mu, with its derivatives. NaN where a power link gives no mean."""
-        if self.classifies:
-            return BINOMIAL_LINKS[self.link_name][0](eta)[0]
         if self.link_name not in LINK_POWERS:
             return LogChance(eta, np.ones(1), np.zeros(1))
         power, eta = LINK_POWERS[self.link_name], np.where(eta >= 0, eta, np.nan)
@@ -155,10 +147,6 @@ class FamilyWithLink(GLMFamily):
             return LogChance(power * np.log(eta), power / eta, -power / eta**2)
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:
-        if self.classifies:
-            success, failure = BINOMIAL_LINKS[self.link_name][0](eta)
-            value, score, bend = (y * one + (1 - y) * other for one, other in zip(success, failure))
-            return Expansion(2 * (xlogy(y, y) + xlogy(1 - y, 1 - y) - value), score, np.maximum(-bend, 0))
         if self.family == "NegativeBinomial":
             return negative_binomial(y, eta, 1 / self.parameters["alpha"])
         log_mean = self._log_mean(eta)
@@ -176,8 +164,6 @@ class FamilyWithLink(GLMFamily):
         return self._like.allows(y)
 
     def link(self, mean: float) -> float:
-        if self.classifies:
-            return float(BINOMIAL_LINKS[self.link_name][1](mean))
         return (
             mean ** (1 / LINK_POWERS[self.link_name])
             if self.link_name in LINK_POWERS
@@ -192,7 +178,34 @@ class FamilyWithLink(GLMFamily):
         return np.exp(log_mean.value) * np.abs(log_mean.slope)
 
     def variance(self, eta: Vector) -> Vector:
-        if self.classifies:
-            return np.exp(sum(each.value for each in BINOMIAL_LINKS[self.link_name][0](eta)))
         mean = self.mean(eta)
         return mean**self._power + self.parameters.get("alpha", 0.0) * mean**2
+
+
+@dataclass(frozen=True)
+class BinomialWithLink(FamilyWithLink):
+    """The binomial family with a link from `BINOMIAL_LINKS`."""
+
+    classifies = True
+
+    @property
+    def _like(self) -> GLMFamily:
+        return Binomial()
+
+    def _chances(self, eta: Vector) -> tuple[LogChance, LogChance]:
+        """Of success and of failure."""
+        return BINOMIAL_LINKS[self.link_name][0](eta)
+
+    def _log_mean(self, eta: Vector) -> LogChance:
+        return self._chances(eta)[0]
+
+    def expand(self, y: Vector, eta: Vector) -> Expansion:
+        value, score, bend = (y * one + (1 - y) * other for one, other in zip(*self._chances(eta)))
+        return Expansion(2 * (xlogy(y, y) + xlogy(1 - y, 1 - y) - value), score, np.maximum(-bend, 0))
+
+    def link(self, mean: float) -> float:
+        return float(BINOMIAL_LINKS[self.link_name][1](mean))
+
+    def variance(self, eta: Vector) -> Vector:
+        success, failure = self._chances(eta)
+        return np.exp(success.value + failure.value)

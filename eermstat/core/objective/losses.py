@@ -34,6 +34,8 @@ class Loss:
     classifies: ClassVar[bool] = False
     unit_dispersion: ClassVar[bool] = False  # whether the mean alone fixes the variance
     lowest: ClassVar[float] = -np.inf  # below it, eta gives no mean
+    # The kinds of standard error that it can have. The first is the default.
+    cov_types: ClassVar[tuple[str, ...]] = ("HC3", "CR3", "HAC", "HC1", "nonrobust", "cluster", "bootstrap")
     requirement: ClassVar[str] = ""  # what `allows` asks of the response
 
     @property
@@ -61,6 +63,10 @@ class Loss:
     def saturated(self, y: Vector) -> Any:
         """Each row's log-likelihood where its deviance is zero; NaN where none is defined."""
         return np.nan
+
+    def common_move(self, train: Sample, directions: Matrix) -> Any:
+        """The part of each direction's move of the linear predictor that all rows can share at no cost."""
+        return 0.0
 
     def fold_strata(self, sample: Sample) -> Vector | None:
         """A label for each row, if every fold's fit needs some rows of each label: the class, or the event."""
@@ -152,6 +158,8 @@ class Huber(Loss):
 class KinkedLoss(Loss):
     """Two straight lines that meet at zero: max(below * r, above * r), where r is the kink's place less eta."""
 
+    cov_types = ("kernel", "HC1", "cluster", "CR3", "HAC", "bootstrap")
+
     def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
         """Its place, and the slopes below and above."""
         raise NotImplementedError
@@ -203,6 +211,7 @@ class Hinge(KinkedLoss):
     """max(0, 1 - s * eta), with s = 2y - 1. It predicts class 1 where ``eta`` is positive."""
 
     name = "hinge"
+    cov_types = ("bootstrap",)
     shifts = False
     classifies = True
     requirement = "0 or 1 (or a boolean, or text with two levels)"

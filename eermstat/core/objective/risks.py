@@ -82,6 +82,20 @@ class Objective:
         """The greatest leverage that a row can have."""
         return 1
 
+    @property
+    def may_separate(self) -> bool:
+        """Whether its least value can lie where some weights are infinite."""
+        return False
+
+    @property
+    def has_nuisance(self) -> bool:
+        """Whether more than one linear predictor fits the rows: thresholds, a baseline hazard or absorbed effects."""
+        return not self.ordinary or bool(self.sample.projection.rank)
+
+    def suits_sweep(self, penalised: bool) -> bool:
+        """Whether one sweep can solve it for every size of a penalty. ``penalised`` says that no size is zero."""
+        return self.exact is not None
+
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         """Each row's x * e at v, with a row for each column of ``directions``. Rows are not weighted."""
         rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
@@ -197,6 +211,13 @@ class LeastSquares(Objective):
 
 class SmoothObjective(Objective):
     """A risk with two derivatives, which Newton's method minimises through `model_at`."""
+
+    @property
+    def may_separate(self) -> bool:
+        return self.loss.is_deviance
+
+    def suits_sweep(self, penalised: bool) -> bool:
+        return penalised
 
     @cached_property
     def start(self) -> Quadratic:

@@ -13,7 +13,6 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.solve.optimiser import Optimiser
@@ -25,7 +24,7 @@ CONTRADICTED = 0.1  # a rise in the rows' total loss, twice as far out. One cont
 def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matrix | None:
     """Coefficients on plain rows of the directions in which the weights are infinite at every lam."""
     setting = trained.setting
-    if setting.loss.shifts or not setting.loss.smooth:
+    if not trained.objective.may_separate:
         return None
     owner = trained
     fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
@@ -38,10 +37,7 @@ def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matri
 
 def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Sample:
     """The ``rows`` whose predictions the ``directions`` leave as they are. Both samples are shares of a fold."""
-    common: Any = 0.0
-    if isinstance(loss, Cox):  # only ratios count, so a row stays if it moves as most of the events do
-        events = train.sum(lambda batch: [batch.z.dot(directions)[:, batch.response[:, 1] > 0]])
-        common = np.quantile(np.hstack(events), 0.5, axis=1, method="lower")[:, None]
+    common = loss.common_move(train, directions)
     return rows.emphasised(partial(_unmoved, rows.emphasis, directions, common))
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from eermstat.core.data.columns import Vector
 from eermstat.core.inference.bread import Bread
 from eermstat.core.objective.penalties import Lasso, Ridge
-from eermstat.core.objective.risks import SmoothObjective
 from eermstat.core.path.points import PathPoints, lams_meeting, points_of
 from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.forms import Form
@@ -88,7 +87,7 @@ def points_over(
 
 def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
     objective, engine = optimiser.objective, optimiser.active_set
-    quick = objective.exact is not None or (isinstance(objective, SmoothObjective) and grid.sizes.all())
+    quick = objective.suits_sweep(penalised=bool(grid.sizes.all()))
     if quick and engine is not None and engine.is_usable and not optimiser.calibrated:
         with suppress(Stalled):
             v, params, risk, penalty = Sweep(

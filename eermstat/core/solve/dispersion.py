@@ -40,6 +40,12 @@ def with_dispersion(optimiser: Optimiser) -> Optimiser:
     return _under(optimiser, _theta_of(fitted)) if optimiser.setting.terms else fitted
 
 
+def family_with_theta(optimiser: Optimiser) -> NegativeBinomial | None:
+    """The optimiser's family, if it has a finite theta that was estimated."""
+    family = optimiser.setting.loss
+    return family if isinstance(family, NegativeBinomial) and np.isfinite(family.theta) else None
+
+
 def theta_source(optimiser: Optimiser) -> Optimiser:
     """The model that gives theta: this one with no penalty or constraint; or the null model, if rows are few for it."""
     setting, sample = optimiser.setting, optimiser.objective.sample

@@ -75,7 +75,7 @@ def escape(
         return None
     separated = separated_rows(objective, model.point, separating)
     # Some of Cox's rows have no loss at any weights, and nor have those of a level whose own effect is infinite.
-    faultless = (not objective.ordinary or objective.sample.projection.rank) and model.value < NO_LOSS
+    faultless = objective.has_nuisance and model.value < NO_LOSS
     if faultless or objective.sample.sum(lambda batch: np.count_nonzero(~separated(batch))) == 0:
         raise separation_along(setting, geometry, direction)
     return Escape(model, separating)

@@ -45,15 +45,13 @@ class Covariance:
         progress: bool = True,
     ) -> "Covariance":
         n_groups = sample.n_groups
-        has_kernel = loss.shifts and not loss.smooth
         if cov_type is None:
-            cov_type = "HC3" if n_groups is None else "CR3"
-            cov_type = cov_type if loss.smooth else "kernel" if has_kernel else "bootstrap"
+            cov_type = loss.cov_types[0]
+            cov_type = "CR3" if cov_type == "HC3" and n_groups is not None else cov_type
         cov_type = arguments.choice("cov_type", cov_type, COV_TYPES)
-        if cov_type == "kernel" and not has_kernel:
+        if cov_type == "kernel" and cov_type not in loss.cov_types:
             raise EERMError(f"cov_type='kernel' is for absolute and quantile loss, and not for {loss.name}.")
-        allowed = ("kernel", "HC1", "cluster", "CR3", "HAC", "bootstrap") if has_kernel else ("bootstrap",)
-        if not loss.smooth and cov_type not in allowed:
+        if cov_type not in loss.cov_types:
             raise EERMError(
                 f"cov_type={cov_type!r} needs a smooth loss, and {loss.name} loss has a corner. "
                 "Leave cov_type out: the default keeps any groups together."

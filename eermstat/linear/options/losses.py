@@ -13,7 +13,7 @@ from eermstat.core.objective.classes import Multinomial, Ordinal
 from eermstat.core.objective.counts import NegativeBinomial, QuasiPoisson
 from eermstat.core.objective.cox import Cox
 from eermstat.core.objective.families import FAMILIES
-from eermstat.core.objective.links import CONVEX_LINKS, FamilyWithLink
+from eermstat.core.objective.links import CONVEX_LINKS, BinomialWithLink, FamilyWithLink
 from eermstat.core.objective.losses import LOSSES, Loss, Squared
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design
@@ -75,12 +75,14 @@ def _is_link(link: Any, name: str) -> bool:
 
 
 def build(described: dict[str, Any]) -> Loss:
-    return _CLASSES[described["kind"]](**{key: value for key, value in described.items() if key != "kind"})
+    kind = BinomialWithLink if described.get("family") == "Binomial" else _CLASSES[described["kind"]]
+    return kind(**{key: value for key, value in described.items() if key != "kind"})
 
 
 def plain(loss: Loss) -> dict[str, Any]:
     """The inverse of `build`."""
-    return {"kind": next(kind for kind, each in _CLASSES.items() if type(loss) is each), **asdict(loss)}
+    kinds = {each: kind for kind, each in _CLASSES.items()} | {BinomialWithLink: "statsmodels"}
+    return {"kind": kinds[type(loss)], **asdict(loss)}
 
 
 def huber_delta(sample: Sample, geometry: Geometry) -> float:

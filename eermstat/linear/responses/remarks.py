@@ -7,6 +7,7 @@ import pandas as pd
 
 from eermstat.formula import Design, Rows
 from eermstat.inputs.frames import in_memory
+from eermstat.inputs.names import quote
 
 # With an effect for each group of T cases, the other log-odds are too large by a share of about 1 / (T - 1).
 SMALL_GROUP = 20
@@ -67,5 +68,4 @@ def small_groups(design: Design, rows: Rows, conditional: bool) -> Iterator[str]
 
 def _written(variable: Any) -> str:
     """As a formula must have it."""
-    is_odd = variable.expression.kind == "column" and not variable.name.isidentifier()
-    return f"`{variable.name}`" if is_odd else variable.name
+    return quote(variable.name) if variable.expression.kind == "column" else variable.name
