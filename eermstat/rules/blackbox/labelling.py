@@ -114,9 +114,8 @@ class Labelling:
 
         asked = np.sort(self._rng.permutation(len(space.rows))[: budget and budget // 2])
         self._decisions = self._ask(space, space.rows[asked])
-        reading.scale(
-            self._decisions
-        )  # decisions that cannot be read are refused before the pool is paid for
+        # Decisions that cannot be read are refused before the pool is paid for.
+        reading.scale(self._decisions)
         groups = None if reading.groups is None else people_of(reading.groups, Cells(space.data))[asked]
         records = Records.split(Cells(space.data).take(asked), self._decisions, reading.holdout, groups)
         twice = ASKED_TWICE if budget is None else min(ASKED_TWICE, budget // 40)
@@ -130,11 +129,11 @@ class Labelling:
         limit = budget if cap is None else max(cap // 2, black_box.queries + cap // 10)
         answers = self._decisions.iloc[fitting]
         space = space.prepared(self._real, self._labels(answers), self._rng)
-        self._first = self._with_copies(_Asked(space, self._real, answers), self._n_copies, limit)
+        _, rows, answers = self._with_copies(_Asked(space, self._real, answers), self._n_copies, limit)
+        self._first = _Asked(space.refined(rows, self._labels(answers)), rows, answers)
         self._large: _Asked | None = None
         self.pool = self._pool(self._first)
         self.records = replace(records, cells=Cells(self.pool.space.seen(asked)))
-        self._asked = asked
 
     def _ask(self, space: Space, rows: Ints) -> pd.Series:
         return self._memory.recall(
@@ -165,9 +164,7 @@ class Labelling:
                 copies = self._copies(space, n)
                 rows = np.concatenate([rows, copies])
                 answers = pd.concat([answers, self._ask(space, copies)], ignore_index=True)
-        if len(rows) == len(asked.rows):
-            return asked
-        return _Asked(space.refined(rows, self._labels(answers)), rows, answers)
+        return _Asked(space, rows, answers)
 
     def _pool(self, asked: _Asked) -> Pool:
         scale = self._scale(asked.answers)
@@ -187,8 +184,9 @@ class Labelling:
         pool = self._large_pool(self.black_box.queries + spare) if self._capped else self.pool
         is_final = self._capped or pool.space.budget is not None
         observations = min(len(pool), int(np.clip(5 * pool.n_real, *OBSERVATIONS)))
-        records = replace(self.records, cells=Cells(pool.space.seen(self._asked)))
-        return Material(records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2))
+        return Material(
+            self.records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2)
+        )
 
 
 def _check_repeatable(black_box: BlackBox, space: Space, rows: Ints, decisions: pd.Series, most: int) -> None:

@@ -58,6 +58,9 @@ class EventSpace(ObjectSpace[EventReader]):
         if not any(lengths):
             raise DataError(f"all {len(lengths)} histories are empty.")
         self.timed = any(history.times for history in histories)
+        self.first_gap = int(
+            self.timed
+        )  # no event goes before the first time, which might be the earliest possible
         self.longest = max(lengths)
         self.fixed = min(lengths) == self.longest
         self.room = POOL_EVENTS * len(lengths) // sum(lengths)
@@ -93,8 +96,6 @@ class EventSpace(ObjectSpace[EventReader]):
         times = [event[0] for event in events[max(step - 2, 0) : step + 2]]
         if step == len(events):
             return times[-1] + (times[-1] - times[0]), label
-        if step == 0:
-            return times[0], label  # an earlier time might be one that cannot occur, such as a negative one
         before = events[step - 1][0]
         gap = events[step][0] - before
         return before + (gap // 2 if isinstance(gap, Integral) else gap / 2), label
@@ -103,7 +104,11 @@ class EventSpace(ObjectSpace[EventReader]):
         return [*events[:step], self._event_at(events, step, label), *events[step:]]
 
     def _moved(self, events: Events, step: int, target: int) -> Events:
-        return self._added(_dropped(events, step), min(target, len(events) - 1), self._label(events[step]))
+        return self._added(
+            _dropped(events, step),
+            min(max(target, self.first_gap), len(events) - 1),
+            self._label(events[step]),
+        )
 
     def _replaced(self, events: Events, step: int, label: Any) -> Events:
         return [*events[:step], (events[step][0], label) if self.timed else label, *events[step + 1 :]]
@@ -127,16 +132,14 @@ class EventSpace(ObjectSpace[EventReader]):
             step = random.randrange(len(events))
             label = self._label(random.choice(other))
             action = random.randrange(2 if self.fixed else 4)
-            if action == 0 or len(events) == 1 == self.longest:
+            if action == 0:
                 events = self._replaced(events, step, label)
             elif action == 1 and len(events) > 1:
-                events = self._moved(
-                    events, step, max(step + random.choice(SHIFTS) * random.choice((-1, 1)), 0)
-                )
+                events = self._moved(events, step, step + random.choice(SHIFTS) * random.choice((-1, 1)))
             elif action == 2 and len(events) > 1:
                 events = _dropped(events, step)
             elif len(events) < self.longest:
-                events = self._added(events, random.randint(0, len(events)), label)
+                events = self._added(events, random.randint(self.first_gap, len(events)), label)
         return events
 
     def possible(self, rows: Ints) -> Mask:
@@ -157,7 +160,7 @@ class EventSpace(ObjectSpace[EventReader]):
         if self.fixed:
             return edits + [one for step in _spaced(steps) for one in self._replacements(events, step)]
         edits += [self._drop(events, step) for step in steps]
-        gaps = _spaced(range(len(events) + 1)) if events or not self.timed else []
+        gaps = _spaced(range(self.first_gap, len(events) + 1))
         return edits + [self._addition(events, gap, label) for gap in gaps for label in self.telling]
 
     def _where(self, gap: int, event: Any) -> str:
@@ -178,7 +181,7 @@ class EventSpace(ObjectSpace[EventReader]):
 
     def _moves(self, events: Events, step: int) -> Iterator[Edit]:
         label = self._label(events[step])
-        gaps = {max(step - shift, 0) for shift in SHIFTS} | {
+        gaps = {max(step - shift, self.first_gap) for shift in SHIFTS} | {
             min(step + 1 + shift, len(events)) for shift in SHIFTS
         }
         for gap in sorted(gaps - {step, step + 1}):

@@ -24,6 +24,7 @@ from eermstat.rules.spaces.patches import Patch, best_radius, learn_patches
 EMBEDDING_BUDGET = 4_000  # since the patches of every copy must be embedded
 BATCH_VALUES = 20_000_000
 FOCUS = 0.8  # each thing is changed this many times as often as the more telling one before it
+FLOOR = 0.02  # so that even the least telling is tried
 CAUSAL = 0.25  # the share of a patch's association with an outcome that changing it must bring about
 PASTES = 3  # the pictures from which advice tries to paste a patch in
 
@@ -76,6 +77,9 @@ class ImageSpace(ObjectSpace[ImageReader]):
         targets = indicators(labels)
         real = rows[:, SEED] == 0
         sources = pd.Series(np.flatnonzero(real), rows[real, ORIGIN])[rows[:, ORIGIN]].to_numpy()
+        # Where two things were changed, one might get the credit for the other.
+        twice = [len(self._changed_things(Random(seed))) > 1 for seed in rows[:, SEED].tolist()]
+        sources = np.where(twice, np.arange(len(rows)), sources)
         shown = {}
         for number, thing in enumerate(self.palette.things):
             splits = {place: best_radius(distances[:, place], targets) for place in thing}
@@ -114,15 +118,17 @@ class ImageSpace(ObjectSpace[ImageReader]):
             self._measured(rows)[:, [patch.number - 1 for patch in self._shown.values()]]
         )
 
+    def _changed_things(self, random: Random) -> list[int]:
+        things = range(len(self.palette.things))
+        chances = [FOCUS**thing + FLOOR for thing in things]
+        return random.choices(things, chances, k=random.randint(1, 2)) if things else []
+
     def varied(self, origin: int, donor: int, random: Random) -> np.ndarray:
-        """One or two things are changed. Painting out has two fillings, lest the model react to one of them."""
+        """Painting out has two fillings, lest the model react to one of them."""
         palette = self.palette
         image = own = self.objects[origin]
         other = self.objects[donor]
-        things = range(len(palette.things))
-        for thing in (
-            random.choices(things, [FOCUS**i for i in things], k=random.randint(1, 2)) if things else ()
-        ):
+        for thing in self._changed_things(random):
             if (pixels := palette.pixels(own, thing)).any():
                 lent = random.random() < 0.5 and not palette.pixels(other, thing).any()
                 image = painted(image, pixels, other if lent else palette.filling(own, pixels, thing))

@@ -10,10 +10,8 @@ from eermstat.rules.spaces.image_reader import ImageReader
 from eermstat.rules.spaces.lenses import Singles, covered
 from eermstat.rules.spaces.patches import distance_maps, roots
 
-TOGETHER = (
-    0.85  # the share of the pictures with either of two patches that have both, if they are of one thing
-)
-OVERLAPPING = 0.8  # and the share of those in which they overlap
+TOGETHER = 0.85  # the share of the pictures that counts as nearly all
+OVERLAP = 0.1  # the share of their pixels that two patches have in common, if they show one thing
 COMPARED = 30  # the pictures in which that is looked at
 BACKDROP = 25  # the pictures without a thing, whose median paints it out
 SMALL = 0.15  # of a picture
@@ -46,13 +44,13 @@ class Palette:
         near = self.distances <= [patch.radius for patch in reader.patches]
         self.things: list[list[int]] = []
         for patch in range(len(reader.patches)):
-            same = (
-                thing for thing in self.things if any(self._are_one(patch, other, near) for other in thing)
-            )
-            if thing := next(same, None):
-                thing.append(patch)
-            else:
+            alike = (thing for thing in self.things if self._shows(patch, thing, near))
+            if (thing := next(alike, None)) is None:
                 self.things.append([patch])
+            elif np.sum(near[:, patch] & near[:, thing[0]]) > TOGETHER * np.sum(
+                near[:, patch] | near[:, thing[0]]
+            ):
+                thing.append(patch)  # any other is a poorer likeness of the thing, and is left out
         orders = [np.argsort(self.distances[:, thing[0]], kind="stable") for thing in self.things]
         self.holders = [
             [images[i] for i in order[near[order, t[0]]]] for order, t in zip(orders, self.things)
@@ -87,13 +85,16 @@ class Palette:
                 found |= covered(np.unpackbits(bits), self._coverages[patch])
         return found
 
-    def _are_one(self, patch: int, other: int, near: Mask) -> bool:
-        both = np.flatnonzero(near[:, patch] & near[:, other])
-        if len(both) <= TOGETHER * np.sum(near[:, patch] | near[:, other]):
+    def _shows(self, patch: int, thing: list[int], near: Mask) -> bool:
+        """Whether a patch lies where a thing does, in nearly all pictures that have the rarer of the two."""
+        both = np.flatnonzero(near[:, patch] & near[:, thing[0]])
+        if len(both) <= TOGETHER * near[:, [patch, thing[0]]].sum(axis=0).min():
             return False
         images = (self._images[i] for i in both[:COMPARED])
-        overlaps = [(self._pixels(image, [patch]) & self._pixels(image, [other])).any() for image in images]
-        return bool(np.mean(overlaps) >= OVERLAPPING)
+        pairs = ((self._pixels(image, [patch]), self._pixels(image, thing)) for image in images)
+        return bool(
+            np.median([(own & other).sum() / max((own | other).sum(), 1) for own, other in pairs]) >= OVERLAP
+        )
 
     def _median(self, order: Ints) -> np.ndarray:
         images = np.sort([self._images[i] for i in order[:BACKDROP]], axis=0)

@@ -91,6 +91,7 @@ class SeriesSpace(ObjectSpace[SeriesReader]):
             yield 0, name, f"lower {name} by {spell_number(amount)} throughout", values - amount, -1
         for share in (0.25, 0.5, 0.75):
             words = f"shrink the swings of {name} about its mean by {share:.0%}"
+            words += " (in whole numbers)" if self.whole[j] else ""
             yield 0, name, words, values - share * (values - _mean(values)), 0
         levels = np.linspace(np.fmin.reduce(values), np.fmax.reduce(values), 12)[1:-1]
         for level in sorted({significant(level, 2) for level in levels if np.isfinite(level)}):

@@ -86,7 +86,7 @@ class SeriesReader(Reader):
         return window_frame(objects, self.channels)
 
     def contents(self, objects: Sequence[Any]) -> Iterable[bytes]:
-        return (window.tobytes() for window in objects)
+        return ((window + 0.0).tobytes() for window in objects)  # -0.0 becomes 0.0
 
     def example(self, item: Any) -> Any:
         like = _windows(self.like)[0][0]

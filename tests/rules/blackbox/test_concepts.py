@@ -68,3 +68,44 @@ def test_images_are_explained_by_their_named_parts(small):
 def test_a_missing_text_is_refused():
     with pytest.raises(DataError, match="expected texts"):
         rules.summarize(["a", None, "b"], [0, 1, 0])
+
+
+def test_a_concept_that_implies_another_is_read_off_the_changed_copy(small):
+    """Every husky is a dog, so taking out the dog takes out the husky."""
+    rng = np.random.default_rng(0)
+    scenes = [set(rng.choice(["husky", "poodle", "snow", "tree"], 2).tolist()) for _ in range(300)]
+
+    def concepts(scene):
+        return scene | ({"dog"} if scene & {"husky", "poodle"} else set())
+
+    def remove(scene, names):
+        return scene - names - ({"husky", "poodle"} if "dog" in names else set())
+
+    explainer = small(
+        lambda batch: ["husky" in s for s in batch], scenes, 500, concepts=concepts, remove=remove
+    )
+    assert list(map(str, explainer.summarize().rules)) == ["object has husky -> True"]
+    local = explainer.explain({"husky", "snow"})
+    assert {advice.advice for advice in local.counterfactuals} == {'remove "husky"', 'remove "dog"'}
+    assert all(
+        advice.rule.covers({"object": [concepts(advice.example)]}).all() for advice in local.counterfactuals
+    )
+
+
+def test_a_concept_that_a_removal_brings_about_is_seen(small):
+    """A basket becomes small once its items are taken out, though no real one of these is."""
+    rng = np.random.default_rng(0)
+    baskets = [rng.choice(list("abcdef"), 4, replace=False).tolist() for _ in range(200)]
+
+    def concepts(basket):
+        return [*basket, "small" if len(basket) < 4 else "large"]
+
+    def remove(basket, names):
+        return [item for item in basket if item not in names]
+
+    def model(batch):
+        return [len(basket) < 4 or "a" in basket for basket in batch]
+
+    summary = small(model, baskets, 500, concepts=concepts, remove=remove).summarize()
+    new = [*baskets, ["b"], ["a"], ["c", "d"]]
+    assert summary.predict(new).tolist() == model(new)
