@@ -62,7 +62,8 @@ def compare(
     'bmi'
     """
     if isinstance(fits, Mapping):
-        names, fits = list(fits) if names is None else names, list(fits.values())
+        names = list(fits) if names is None else names
+        fits = list(fits.values())
     if isinstance(fits, Results) or not len(fits) or not all(isinstance(fit, Results) for fit in fits):
         raise EERMError("compare takes a list or a dict of results from es.eerm(...).fit().")
     names = [f"({at + 1})" for at in range(len(fits))] if names is None else [str(name) for name in names]
@@ -105,8 +106,12 @@ class Comparison:
         seed: int,
         progress: bool,
     ) -> None:
-        self.fits, self._data, self._guesses, self._folds = fits, data, guesses, folds
-        self._seed, self._progress = seed, progress
+        self.fits = fits
+        self._data = data
+        self._guesses = guesses
+        self._folds = folds
+        self._seed = seed
+        self._progress = progress
         weights = {name: fit.record.named(fit.record.point.params) for name, fit in fits.items()}
         self.params = pd.concat(weights, axis=1, sort=False)
         differences = list(self._unlike())
@@ -225,14 +230,16 @@ class Comparison:
 
     def _common_e_star(self) -> Any:
         ends = pd.DataFrame([(*fit.record.ends, fit.record.knee.sum()) for fit in self.fits.values()])
-        risk, cond_var = self.table["risk"].to_numpy(), self.table["cond_var"].to_numpy()
+        risk = self.table["risk"].to_numpy()
+        cond_var = self.table["cond_var"].to_numpy()
         return path_e_star(risk, cond_var, ends[0].min(), ends[2].max(), ends[1].max())
 
     def _unlike(self) -> Iterator[tuple[str, bool]]:
         """Each way in which a fit differs from the first, and whether that leaves their risks on no one scale."""
         (base, first), *rest = self.fits.items()
         for name, fit in rest:
-            ours, theirs = fit.record.setup, first.record.setup
+            ours = fit.record.setup
+            theirs = first.record.setup
             same_values = np.allclose(
                 ours.response_moments, theirs.response_moments, 0, SAME_ROWS * ours.response_moments[1]
             )
@@ -282,7 +289,9 @@ class Comparison:
         from eermstat.report import plots
 
         held_out = arguments.flag("held_out", held_out) and "held_out_risk" in self.table
-        x, y, labels = "entropy", "risk", {}
+        x = "entropy"
+        y = "risk"
+        labels = {}
         if held_out:
             shared = [each for each in self._shared(list(self.fits)) if each in ACCURACY] or [y]
             x, y = ("entropy", y) if shared[0] == y else ("anticipation_error", shared[0])
@@ -315,7 +324,8 @@ def _total_cond_var(figures: Any) -> Any:
 
 
 def _row(fit: Results, held_out: pd.Series | None) -> dict[str, Any]:
-    cond_var, lam = float(np.sum(fit.cond_var)), np.unique(fit.lam)
+    cond_var = float(np.sum(fit.cond_var))
+    lam = np.unique(fit.lam)
     row = {
         "signal": " | ".join(fit.record.user_names),
         "nobs": fit.nobs,
@@ -327,7 +337,8 @@ def _row(fit: Results, held_out: pd.Series | None) -> dict[str, Any]:
     row |= {"calibration_slope": fit.calibration_slope}
     row |= by_user(fit.record.user_names, following=fit.record.following, flattening=fit.record.flattening)
     if held_out is not None:
-        total, counts = _total_cond_var(held_out), held_out.index.str.match("nobs|n_rated|n_guessed")
+        total = _total_cond_var(held_out)
+        counts = held_out.index.str.match("nobs|n_rated|n_guessed")
         found = {name: int(count) for name, count in held_out[counts].items()}
         found |= held_out[~counts & ~held_out.index.str.match("cond_var|entropy")].to_dict()
         found |= {"cond_var": total, "entropy": entropy(total)}

@@ -23,7 +23,12 @@ class ClassResults(Results):
 
     @property
     def classes(self) -> list[Any]:
-        return list(self.record.design.response.levels or ())
+        return self.record.outcome.classes or []
+
+    @property
+    def _features(self) -> list[str]:
+        design = self.record.design
+        return design.features.names
 
 
 class MultinomialResults(ClassResults):
@@ -33,12 +38,12 @@ class MultinomialResults(ClassResults):
     """
 
     def _by_weight(self, values: Any) -> pd.DataFrame:
-        names = self.record.design.features.names
+        names = self._features
         return pd.DataFrame(np.reshape(values, (-1, len(names))).T, names, self.classes[1:], copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence intervals by class and term, with the ends in columns 0 and 1."""
-        index = pd.MultiIndex.from_product([self.classes[1:], self.record.design.features.names])
+        index = pd.MultiIndex.from_product([self.classes[1:], self._features])
         return super().conf_int(alpha).set_axis(index)
 
 
@@ -52,7 +57,7 @@ class OrdinalResults(ClassResults):
 
     @property
     def _slopes(self) -> int:
-        return len(self.record.design.features.names) - 1
+        return len(self._features) - 1
 
     def _by_weight(self, values: Any) -> pd.Series:
         return self.record.named(values).iloc[: self._slopes]
@@ -91,7 +96,8 @@ class CoxResults(Results):
     @property
     def baseline_hazard(self) -> pd.Series:
         """The cumulative hazard of the mean training row, by event time; with strata, by stratum and event time."""
-        figures, design = self._survival, self.record.design
+        figures = self._survival
+        design = self.record.design
         index = pd.Index(figures.times, name="time")
         for number in design.response.survival[1:]:
             strata = pd.Index(design.evaluated[number].levels, name="stratum")[figures.strata.astype(int)]

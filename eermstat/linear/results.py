@@ -51,7 +51,8 @@ class Results:
     """
 
     def __init__(self, record: Fit, model: Any = None) -> None:
-        self.record, self._model = record, model
+        self.record = record
+        self._model = model
 
     def __repr__(self) -> str:
         entropies = ", ".join(f"{each:.4g}" for each in np.atleast_1d(self.entropy))
@@ -61,7 +62,8 @@ class Results:
 
     def remove_data(self) -> None:
         """Forget the rows, and every figure for a single row. Predictions and the summary still work."""
-        self.record, self._model = self.record.detached(by_row=False), None
+        self.record = self.record.detached(by_row=False)
+        self._model = None
 
     @property
     def model(self) -> Any:

@@ -58,13 +58,16 @@ class ClassObjective(SmoothObjective):
 
     def model_at(self, v: Vector) -> Quadratic:
         index, row_map = feature_map(self.geometry.single)
-        rows, loss, maps = self.rows_at(v), self.loss, self.geometry.maps.swapaxes(0, 1)
+        rows = self.rows_at(v)
+        loss = self.loss
+        maps = self.geometry.maps.swapaxes(0, 1)
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):
                 y, eta = rows.arguments(batch)
                 value, score, _ = loss.expand(y, eta)
-                x, weights = row_map.rows(batch.z.take(index)), batch.weigh(np.ones(len(batch)))
+                x = row_map.rows(batch.z.take(index))
+                weights = batch.weigh(np.ones(len(batch)))
                 grams = [bend.of(x).gram(weights[bend.place] * bend.curvature) for bend in loss.bends(y, eta)]
                 return Sums(
                     (weights @ value, np.array([x.sums(weights * each) for each in score]), np.array(grams))
@@ -85,11 +88,14 @@ class ClassObjective(SmoothObjective):
             return Quadratic(v, float(value), slope, (curvature + curvature.T) / 2)
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
-        rows, coefs = self.rows_at(v), (self.geometry.predictor @ directions).swapaxes(0, 1)
+        rows = self.rows_at(v)
+        coefs = (self.geometry.predictor @ directions).swapaxes(0, 1)
         return lambda batch: sum(e * batch.z.dot(each) for e, each in zip(rows(batch).score, coefs))  # type: ignore[return-value]
 
     def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], Iterator[Matrix]]:
-        rows, loss, coefs = self.rows_at(v), self.loss, self.geometry.predictor @ directions
+        rows = self.rows_at(v)
+        loss = self.loss
+        coefs = self.geometry.predictor @ directions
 
         def roots(batch: Batch) -> Iterator[Matrix]:
             for bend in loss.bends(*rows.arguments(batch)):
@@ -101,7 +107,9 @@ class ClassObjective(SmoothObjective):
         return roots
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
-        rows, loss, coefs = self.rows_at(v), self.loss, self.geometry.predictor @ root
+        rows = self.rows_at(v)
+        loss = self.loss
+        coefs = self.geometry.predictor @ root
         hats = [narrowed(coefs[:, first] - coefs[:, second]) for first, second in loss.pairs]
 
         def leverage(batch: Batch) -> Vector:
@@ -115,7 +123,9 @@ class ClassObjective(SmoothObjective):
     def expression(self, v: Any) -> Any:
         import cvxpy as cp
 
-        loss, predictor, outputs = self.loss, self.geometry.predictor, len(self.loss.classes)
+        loss = self.loss
+        predictor = self.geometry.predictor
+        outputs = len(self.loss.classes)
 
         def read(batch: Batch) -> list[Any]:
             y, shift = loss.arguments(batch, np.zeros((outputs, len(batch))), 0.0)

@@ -100,7 +100,8 @@ class Multinomial(ClassLoss):
         return [f"{label}:{name}" for label in self.classes[1:] for name in features]
 
     def expand(self, y: Vector, eta: Matrix) -> Expansion:
-        observed, logits = y == np.arange(len(eta))[:, None], eta - eta.max(axis=0)
+        observed = y == np.arange(len(eta))[:, None]
+        logits = eta - eta.max(axis=0)
         odds = np.exp(logits)
         total = odds.sum(axis=0)
         value = np.log(total) - np.einsum("ij,ij->j", logits, observed)
@@ -157,13 +158,16 @@ class Ordinal(ClassLoss):
         return predictor if offset is None else np.vstack([predictor[0] + offset, predictor[1:]])
 
     def expand(self, y: Vector, eta: Matrix) -> Expansion:
-        (lower, upper), rows = self._around(y, eta), np.arange(len(y))
+        lower, upper = self._bracketing_cuts(y, eta)
+        rows = np.arange(len(y))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             value = -log_expit(upper) - log_expit(-lower) - np.log(-np.expm1(lower - upper))
             apart = 1 / np.expm1(upper - lower)
-        above, below = expit(-upper), expit(lower)
+        above = expit(-upper)
+        below = expit(lower)
         score = np.zeros((len(eta) + 1, len(y)))
-        score[y + 1, rows], score[y, rows] = above + apart, -below - apart
+        score[y + 1, rows] = above + apart
+        score[y, rows] = -below - apart
         score[0] = below - above
         return Expansion(2 * value, score[:-1], None)
 
@@ -179,8 +183,10 @@ class Ordinal(ClassLoss):
     def expression(self, y: Vector, eta: Any) -> Any:
         import cvxpy as cp
 
-        last, rows = len(self.classes) - 1, np.arange(len(y))
-        lower, upper = eta[np.maximum(y, 1), rows] - eta[0], eta[np.minimum(y + 1, last), rows] - eta[0]
+        last = len(self.classes) - 1
+        rows = np.arange(len(y))
+        lower = eta[np.maximum(y, 1), rows] - eta[0]
+        upper = eta[np.minimum(y + 1, last), rows] - eta[0]
         value = cp.multiply(y < last, cp.logistic(-upper)) + cp.multiply(y > 0, cp.logistic(lower))
         for cut in range(1, last):
             value -= (y == cut) * cp.log(1 - cp.exp(eta[cut, 0] - eta[cut + 1, 0]))
@@ -188,15 +194,18 @@ class Ordinal(ClassLoss):
 
     def mean(self, eta: Matrix) -> Matrix:
         edges = self._edges(eta)
-        lower, upper = edges[:-1], edges[1:]
+        lower = edges[:-1]
+        upper = edges[1:]
         return expit(upper) * expit(-lower) * -np.expm1(lower - upper)
 
     def slopes(self, eta: Matrix) -> Matrix:
-        edges, cuts = self._edges(eta), np.arange(1, len(eta))
+        edges = self._edges(eta)
+        cuts = np.arange(1, len(eta))
         density = expit(edges) * expit(-edges)
         slopes = np.zeros((len(eta), *eta.shape))
         slopes[:, 0] = density[:-1] - density[1:]
-        slopes[cuts - 1, cuts], slopes[cuts, cuts] = density[cuts], -density[cuts]
+        slopes[cuts - 1, cuts] = density[cuts]
+        slopes[cuts, cuts] = -density[cuts]
         return slopes
 
     def constant_fit(self, shares: Vector, offset: float) -> Vector:
@@ -208,6 +217,7 @@ class Ordinal(ClassLoss):
         end = np.full(eta.shape[1], np.inf)
         return np.vstack([-end, eta[1:] - eta[0], end])
 
-    def _around(self, y: Vector, eta: Matrix) -> tuple[Vector, Vector]:
-        edges, rows = self._edges(eta), np.arange(len(y))
+    def _bracketing_cuts(self, y: Vector, eta: Matrix) -> tuple[Vector, Vector]:
+        edges = self._edges(eta)
+        rows = np.arange(len(y))
         return edges[y, rows], edges[y + 1, rows]

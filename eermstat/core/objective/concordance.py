@@ -16,11 +16,14 @@ def concordance(time: Vector, event: Vector, stratum: Vector, weights: Vector, e
     order, instant = TimeOrder.of(time, stratum)
     keys = 2 * instant + ~event[order]
     within = np.argsort(keys, kind="stable")
-    order, keys = order[within], keys[within]
-    events, strata = np.flatnonzero(event[order]), Runs.of(stratum[order])
+    order = order[within]
+    keys = keys[within]
+    events = np.flatnonzero(event[order])
+    strata = Runs.of(stratum[order])
     later = np.searchsorted(keys, keys[events], side="right")
     ends = np.repeat(strata.starts + strata.lengths, strata.lengths)[events]
-    weights, ranks = weights[order], _ranks(eta[order])
+    weights = weights[order]
+    ranks = _ranks(eta[order])
     running = np.append(0.0, np.cumsum(weights))
     pairs = weights[events] @ (running[ends] - running[later])
     below, equal = _weight_below(ranks, weights, later, ends, ranks[events])
@@ -28,7 +31,8 @@ def concordance(time: Vector, event: Vector, stratum: Vector, weights: Vector, e
 
 
 def _ranks(values: Vector) -> Index:
-    order, ranks = np.argsort(values), np.zeros(len(values), dtype=np.intp)
+    order = np.argsort(values)
+    ranks = np.zeros(len(values), dtype=np.intp)
     ranks[order[1:]] = np.cumsum(np.diff(values[order]) > SAME_PREDICTION)
     return ranks
 
@@ -43,12 +47,15 @@ def _weight_below(
     """
     below = np.zeros(len(bar))
     for bit in reversed(range(int(ranks.max()).bit_length())):
-        zero, bar_is_one = (ranks >> bit) & 1 == 0, (bar >> bit) & 1 == 1
-        zeros, weight = np.append(0, np.cumsum(zero)), np.append(0.0, np.cumsum(weights * zero))
+        zero = (ranks >> bit) & 1 == 0
+        bar_is_one = (bar >> bit) & 1 == 1
+        zeros = np.append(0, np.cumsum(zero))
+        weight = np.append(0.0, np.cumsum(weights * zero))
         below += bar_is_one * (weight[high] - weight[low])
         low, high = (np.where(bar_is_one, zeros[-1] + end - zeros[end], zeros[end]) for end in (low, high))
         moved = np.concatenate([np.flatnonzero(zero), np.flatnonzero(~zero)])
-        ranks, weights = ranks[moved], weights[moved]
+        ranks = ranks[moved]
+        weights = weights[moved]
     running = np.append(0.0, np.cumsum(weights))
     return below, running[high] - running[low]
 
@@ -56,7 +63,8 @@ def _weight_below(
 def auc(share: Vector, stratum: Vector, weights: Vector, score: Vector) -> float:
     """How often, of a 1 and a 0 in one stratum, the 1 has the higher score. ``share`` of each row's weight is 1s."""
     keys, cell = np.unique(stratum.astype(np.intp) * len(score) + _ranks(score), return_inverse=True)
-    ones, zeros = np.bincount(cell, weights * share), np.bincount(cell, weights * (1 - share))
+    ones = np.bincount(cell, weights * share)
+    zeros = np.bincount(cell, weights * (1 - share))
     strata = Runs.of(keys // len(score))
     running = np.append(0.0, np.cumsum(zeros))
     first, last = (

@@ -53,7 +53,8 @@ class NegativeBinomial(Poisson):
 
     def theta_score(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
         """The derivative of each row's log-likelihood in ln(theta); and minus the second in theta, times theta^2."""
-        theta, mean = self.theta, np.exp(eta)
+        theta = self.theta
+        mean = np.exp(eta)
         counts, which = np.unique(y, return_inverse=True)  # the gamma function's derivatives are slow
         first, second = (each[1:] - each[0] for each in _past_stirling(np.append(0, counts) + theta))
         gap = (y - mean) / (mean + theta)
@@ -64,7 +65,8 @@ class NegativeBinomial(Poisson):
 
     def drift(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
         """The derivatives in ln(theta) of each row's deviance and score."""
-        theta, odds = self.theta, eta - np.log(self.theta)
+        theta = self.theta
+        odds = eta - np.log(self.theta)
         score = y * expit(-odds) - theta * expit(odds)
         return 2 * (score + theta * (np.logaddexp(0, odds) - np.log1p(y / theta))), score * expit(odds)
 

@@ -40,9 +40,11 @@ class FollowUp(NamedTuple):
     @classmethod
     def of(cls, coefs: Matrix, *samples: Sample) -> "FollowUp":
         def read(batch: Batch) -> list[FollowUp]:
-            (time, event, stratum), ones = batch.response.T, np.ones(len(batch))
+            time, event, stratum = batch.response.T
+            ones = np.ones(len(batch))
             offset = 0 * ones if batch.offset is None else batch.offset
-            x, copies = batch.z.dot(coefs).T.copy(), ones if batch.frequencies is None else batch.frequencies
+            x = batch.z.dot(coefs).T.copy()
+            copies = ones if batch.frequencies is None else batch.frequencies
             return [cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x)]
 
         return cls(*map(np.concatenate, zip(*(part for sample in samples for part in sample.sum(read)))))
@@ -98,7 +100,8 @@ class Cox(Loss):
         """
         if trained_on is None:
             return FollowUp.of(predictors, sample).deviances() / sample.weight
-        together, before = FollowUp.of(predictors, trained_on, sample), FollowUp.of(predictors, trained_on)
+        together = FollowUp.of(predictors, trained_on, sample)
+        before = FollowUp.of(predictors, trained_on)
         return (together.deviances() - before.deviances()) / sample.weight
 
 
@@ -175,7 +178,9 @@ class CoxObjective(SmoothObjective):
         return -mean_weight * float(fit.sets.weights @ (fit.surprisal + fit.sets.event * np.log(mean_weight)))
 
     def model_at(self, v: Vector) -> Quadratic:
-        (sets, rows, _), fit, weight = self._held, self.likelihood(v), self.sample.weight
+        sets, rows, _ = self._held
+        fit = self.likelihood(v)
+        weight = self.sample.weight
         with np.errstate(all="ignore"):
             curvature = fit.information(rows.x) / weight
             curvature += np.diag(DAMPING * sets.deaths.sum() / weight * self.geometry.gram)
@@ -183,13 +188,16 @@ class CoxObjective(SmoothObjective):
             return Quadratic(v, float(sets.weights @ fit.deviances / weight), slope, curvature)
 
     def rows_at(self, v: Vector) -> CoxRows:
-        fit, places = self.likelihood(v), self._places
+        fit = self.likelihood(v)
+        places = self._places
         with np.errstate(all="ignore"):
-            deviances, expected = np.append(fit.deviances, 0.0), np.append(fit.expected, 0.0)
+            deviances = np.append(fit.deviances, 0.0)
+            expected = np.append(fit.expected, 0.0)
         return CoxRows(self.loss, 0.0, self.geometry.predictor @ v, deviances[places], expected[places])
 
     def coupling(self, v: Vector) -> Callable[[Batch], Matrix]:
-        centres, places = self._centres_at(v), self._places
+        centres = self._centres_at(v)
+        places = self._places
 
         def coupling(batch: Batch) -> Matrix:
             rows = batch.own(places)
@@ -200,12 +208,15 @@ class CoxObjective(SmoothObjective):
         return coupling
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
-        own, coupling = super().scores_along(v, directions), self.coupling(v)
+        own = super().scores_along(v, directions)
+        coupling = self.coupling(v)
         return lambda batch: own(batch) + directions.T @ coupling(batch)
 
     def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], list[Matrix]]:
         """A row's curvature is taken as if the mean of x were the same in all of its risk sets."""
-        centres, places, coefs = self._centres_at(v), self._places, self.geometry.predictor @ directions
+        centres = self._centres_at(v)
+        places = self._places
+        coefs = self.geometry.predictor @ directions
 
         def roots(batch: Batch) -> list[Matrix]:
             rows = batch.own(places)

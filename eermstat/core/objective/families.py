@@ -22,6 +22,10 @@ class GLMFamily(Loss):
     def takes_exposure(self) -> bool:
         return True
 
+    @property
+    def absorbs_known(self) -> bool:
+        return bool(np.isinf(self.lowest))
+
     def link(self, mean: float) -> float:
         return float(np.log(mean))
 
@@ -49,7 +53,8 @@ class Binomial(GLMFamily):
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:
         # In terms of the less likely outcome, so that no probability is rounded to 1.
-        size, likely = np.abs(eta), 1.0 * (eta > 0)
+        size = np.abs(eta)
+        likely = 1.0 * (eta > 0)
         odds = np.exp(-size)
         rare = odds / (1 + odds)
         observed = np.abs(y - likely)

@@ -69,7 +69,9 @@ def rows_near(objective: KinkedObjective, v: Vector, share: float = 1.0) -> Kink
 
     A row's distance is its residual over the length of its features: the least change in v that takes it across.
     """
-    loss, predictor, weight = objective.loss, objective.geometry.predictor, objective.sample.weight
+    loss = objective.loss
+    predictor = objective.geometry.predictor
+    weight = objective.sample.weight
     rows = Objective.rows_at(objective, v)
 
     def residuals(batch: Batch) -> tuple[Vector, Vector, Vector]:
@@ -101,7 +103,8 @@ def rows_near(objective: KinkedObjective, v: Vector, share: float = 1.0) -> Kink
 
     parts, sides = objective.sample.sum(read)
     sides = sides[sides[:, -1] != 0]
-    slopes, x = sides[:, -1], (sides[:, :-2] @ predictor).T / sides[:, -1]
+    slopes = sides[:, -1]
+    x = (sides[:, :-2] @ predictor).T / sides[:, -1]
     merged = KinkRows(x, sides[:, -2] / slopes + v @ x, np.minimum(slopes, 0), np.maximum(slopes, 0))
     near = KinkRows(
         *(np.concatenate(each, axis=-1) for each in zip(*(vars(part).values() for part in parts)))

@@ -78,11 +78,12 @@ BINOMIAL_LINKS: dict[
 }
 
 
-def power_deviance(y: Vector, log_mean: Vector, power: float) -> Expansion:
+def _power_deviance(y: Vector, log_mean: Vector, power: float) -> Expansion:
     """Twice the integral of (y - t) / t^power from mu to y, expanded in ln mu."""
     base = y + (y == 0)
     gap = log_mean - np.log(base)
-    up, down = np.exp((2 - power) * log_mean), y * np.exp(np.where(y == 0, 0.0, (1 - power) * log_mean))
+    up = np.exp((2 - power) * log_mean)
+    down = y * np.exp(np.where(y == 0, 0.0, (1 - power) * log_mean))
     value = base ** (2 - power) * gap * (exprel((2 - power) * gap) - exprel((1 - power) * gap))
     if power < 2:
         value = np.where(y == 0, up / (2 - power), value)
@@ -93,9 +94,12 @@ def negative_binomial(y: Vector, eta: Vector, theta: float) -> Expansion:
     """2 * (y * ln(y / mu) - (y + theta) * ln((y + theta) / (mu + theta))), with mu = exp(eta)."""
     odds = eta - np.log(theta)
     # Arranged so that no large terms cancel, however large the counts or theta.
-    above, small = np.maximum(odds, 0), np.exp(-np.abs(odds))
-    soft, lesser = np.log1p(small), small / (1 + small)
-    share, rest = np.where(odds > 0, 1 - lesser, lesser), np.where(odds > 0, lesser, 1 - lesser)
+    above = np.maximum(odds, 0)
+    small = np.exp(-np.abs(odds))
+    soft = np.log1p(small)
+    lesser = small / (1 + small)
+    share = np.where(odds > 0, 1 - lesser, lesser)
+    rest = np.where(odds > 0, lesser, 1 - lesser)
     value = y * (soft + (above - odds) - np.log1p(theta / (y + (y == 0))))
     value += theta * (soft + above - np.log1p(y / theta))
     return Expansion(2 * value, y * rest - theta * share, (y + theta) * share * rest)
@@ -142,7 +146,8 @@ class FamilyWithLink(GLMFamily):
         """ln mu, with its derivatives. NaN where a power link gives no mean."""
         if self.link_name not in LINK_POWERS:
             return LogChance(eta, np.ones(1), np.zeros(1))
-        power, eta = LINK_POWERS[self.link_name], np.where(eta >= 0, eta, np.nan)
+        power = LINK_POWERS[self.link_name]
+        eta = np.where(eta >= 0, eta, np.nan)
         with np.errstate(divide="ignore"):
             return LogChance(power * np.log(eta), power / eta, -power / eta**2)
 
@@ -150,7 +155,7 @@ class FamilyWithLink(GLMFamily):
         if self.family == "NegativeBinomial":
             return negative_binomial(y, eta, 1 / self.parameters["alpha"])
         log_mean = self._log_mean(eta)
-        value, score, curvature = power_deviance(y, log_mean.value, self._power)
+        value, score, curvature = _power_deviance(y, log_mean.value, self._power)
         curvature = np.maximum(curvature * log_mean.slope**2 - score * log_mean.bend, 0)
         return Expansion(np.where(eta >= self.lowest, value, np.inf), score * log_mean.slope, curvature)
 

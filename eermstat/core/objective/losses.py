@@ -80,6 +80,11 @@ class Loss:
         """Whether exp(eta) is a mean or a hazard, which grows in proportion to the exposure."""
         return False
 
+    @property
+    def absorbs_known(self) -> bool:
+        """Whether a known factor's effects can be found level by level, which needs smooth, unbounded rows."""
+        return False
+
     def mean(self, eta: Vector) -> Vector:
         """The prediction on the response's scale."""
         return eta
@@ -102,7 +107,8 @@ class Loss:
 
     def arguments(self, batch: Batch, predictor: Vector, origin: float) -> tuple[Vector, Vector]:
         """``y`` and ``eta`` for some rows, given the linear predictor less its origin and offset."""
-        y, offset = batch.response, batch.offset
+        y = batch.response
+        offset = batch.offset
         if self.shifts:
             return (y if offset is None else y - offset) - origin, predictor
         return y, predictor if offset is None else predictor + offset
@@ -129,6 +135,10 @@ class Loss:
 class Squared(Loss):
     name = "squared"
     smooth = True
+
+    @property
+    def absorbs_known(self) -> bool:
+        return True
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:
         residual = y - eta

@@ -150,7 +150,8 @@ class ElasticNet:
     def of(cls, terms: Sequence[WeightTerm]) -> "ElasticNet | None":
         """None if there is a term of another kind."""
         found: dict[type, Any] = {type(term): term for term in terms}
-        l1, l2 = found.pop(Lasso, Lasso(0.0)).l1, found.pop(Ridge, Ridge(0.0)).l2
+        l1 = found.pop(Lasso, Lasso(0.0)).l1
+        l2 = found.pop(Ridge, Ridge(0.0)).l2
         bounds = found.pop(Bounds, Bounds({}))
         return None if found else cls(l1, l2, bounds)
 

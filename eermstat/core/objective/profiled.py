@@ -28,7 +28,8 @@ SETTLED = 1e-15  # the model allows for that step, so its slope is wrong by abou
 NEARLY = 1e-7  # the next step will settle it
 FLATTEST = 1e-200  # a level's curvature, below which it gives no step
 ROUNDING = 1e-12  # in a sum of losses
-MOST_STEPS, MOST_REMEMBERED = 100, 16
+MOST_STEPS = 100
+MOST_REMEMBERED = 16
 LINKS = np.linspace(-30, 30, 601)  # a grid on which to invert any family's mean
 
 
@@ -103,18 +104,17 @@ class ProfiledObjective(SmoothObjective):
         return replace(self, sample=base.reweighted(features), base=base)
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
-        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        rows = self.rows_at(v)
+        coefs = self.geometry.predictor @ directions
         effects = -coefs.T @ self._profile(v).features.effects
         return lambda batch: rows(batch).score * replace(rows, coefs=coefs, effects=effects).predictor(batch)
 
     def expression(self, v: Any) -> Any:
         import cvxpy as cp
 
-        predictor, count, effects = (
-            self.geometry.predictor,
-            self._factors,
-            cp.Variable(len(self.infinite_effects)),
-        )
+        predictor = self.geometry.predictor
+        count = self._factors
+        effects = cp.Variable(len(self.infinite_effects))
         starts = [at.start for at in self._base.projection.regression.places]
 
         def read(batch: Batch) -> list[Matrix]:
@@ -125,7 +125,9 @@ class ProfiledObjective(SmoothObjective):
 
         rows = np.hstack(self._base.sum(read))
         rows = rows[:, ~self.infinite_effects[rows[3 : 3 + count].astype(int)].any(axis=0)]
-        (y, offset, weights), codes, x = rows[:3], rows[3 : 3 + count].astype(int), rows[3 + count :]
+        y, offset, weights = rows[:3]
+        codes = rows[3 : 3 + count].astype(int)
+        x = rows[3 + count :]
         eta = x.T @ v + offset + sum(effects[each] for each in codes)
         return (weights / self.sample.weight) @ self.loss.expression(y, eta)
 
@@ -176,7 +178,9 @@ class ProfiledObjective(SmoothObjective):
 
     def _profile(self, v: Vector) -> Profile:
         """From the nearest effects that are known; or, since those of a far v may be no start at all, afresh."""
-        last, effects, near = self.found.last, self.found.effects.get(self._key(v)), True
+        last = self.found.last
+        effects = self.found.effects.get(self._key(v))
+        near = True
         if last and last.loss == self.loss and np.array_equal(last.model.point, v):
             return last
         if effects is None and last:
@@ -189,25 +193,33 @@ class ProfiledObjective(SmoothObjective):
         if profile is None:
             return self._outside(v, self._first_effects if effects is None else effects)
         recent = list(self.found.effects.items())[-MOST_REMEMBERED:]
-        self.found.last, self.found.effects = profile, dict([*recent, (self._key(v), profile.effects)])
+        self.found.last = profile
+        self.found.effects = dict([*recent, (self._key(v), profile.effects)])
         return profile
 
     def _search(self, v: Vector, effects: Vector, whole: bool) -> Profile | None:
         """Newton's method on the effects. A pass is ``whole``, with the features' sums, if it may be the last."""
-        best, base, step = np.inf, effects, np.zeros(len(effects))
+        best = np.inf
+        base = effects
+        step = np.zeros(len(effects))
         for _ in range(MOST_STEPS):
             value, scores, weights, *sums = self._base.sum(self._reader(self._rows(v, effects), whole))
             if np.isfinite(value) and value <= best + ROUNDING * (best + self.sample.weight):
-                regression, unit = LevelRegression(weights), value + NEARLY * self.sample.weight
+                regression = LevelRegression(weights)
+                unit = value + NEARLY * self.sample.weight
                 if np.abs(scores[weights.totals < FLATTEST]).sum() > ROUNDING * unit:
                     return None  # a level is so far off that its loss is straight
-                step, best, base = regression.solve(scores, unit), value, effects
-                fall, step = step @ scores, step * (self.infinite_effects == 0)
+                step = regression.solve(scores, unit)
+                best = value
+                base = effects
+                fall = step @ scores
+                step = step * (self.infinite_effects == 0)
                 if whole and fall < SETTLED * unit:
                     return self._finished(v, base + np.arcsinh(step), value - fall, step, regression, *sums)
                 whole = fall < NEARLY * unit
             elif step.any():
-                step, whole = step / max(2, np.sqrt(np.abs(step).max())), False
+                step = step / max(2, np.sqrt(np.abs(step).max()))
+                whole = False
             else:
                 return None
             effects = base + np.arcsinh(step)  # which is the step itself, unless that is long
@@ -232,9 +244,12 @@ class ProfiledObjective(SmoothObjective):
     def _finished(
         self, v: Vector, effects: Vector, value: float, step: Vector, regression: LevelRegression, *sums: Any
     ) -> Profile:
-        (score, gram, across, squares), geometry, weight = sums, self.geometry, self.sample.weight
+        score, gram, across, squares = sums
+        geometry = self.geometry
+        weight = self.sample.weight
         index, row_map = feature_map(geometry)
-        table, to_v = np.zeros((len(geometry.predictor), len(effects))), row_map.matrix[1:]
+        table = np.zeros((len(geometry.predictor), len(effects)))
+        to_v = row_map.matrix[1:]
         table[index[1:]] = slopes = regression.solve(across, squares)
         gradient = -2 * (row_map.vector(score) - across @ step @ to_v) / weight
         shared = to_v.T @ (across @ slopes.T) @ to_v

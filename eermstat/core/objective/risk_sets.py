@@ -26,7 +26,8 @@ def _rows_at_once(values: Matrix) -> int:
 
 def _gram(x: Matrix, weights: Vector) -> Matrix:
     """x' diag(weights) x, without a copy of x."""
-    total, most = np.zeros((x.shape[1], x.shape[1])), max(_rows_at_once(x), x.shape[1])
+    total = np.zeros((x.shape[1], x.shape[1]))
+    most = max(_rows_at_once(x), x.shape[1])
     for first in range(0, len(x), most):
         piece = x[first : first + most] * np.sqrt(weights[first : first + most, None])
         total += piece.T @ piece
@@ -50,9 +51,11 @@ class Runs:
 
         Long stretches take a call each, and short ones advance together, so neither loop is longer than sqrt(rows).
         """
-        long, step = self.lengths**2 > len(values), -1 if backwards else 1
+        long = self.lengths**2 > len(values)
+        step = -1 if backwards else 1
         for start, length in zip(self.starts[long], self.lengths[long]):
-            stretch, most = values[start : start + length][::step], _rows_at_once(values)
+            stretch = values[start : start + length][::step]
+            most = _rows_at_once(values)
             for first in range(0, length, most):  # each piece starts on the last row of the one before
                 piece = stretch[max(first - 1, 0) : first + most]
                 by.accumulate(piece, axis=0, out=piece)
@@ -99,7 +102,8 @@ class RiskSets:
         firsts = events[Runs.of(instant[events]).starts]
         eventful = np.zeros(instant[-1] + 1, dtype=np.intp)
         eventful[instant[firsts]] = 1
-        moment, strata = np.cumsum(eventful)[instant] - 1, stratum[order[firsts]]
+        moment = np.cumsum(eventful)[instant] - 1
+        strata = stratum[order[firsts]]
         inside = np.append(strata, -1)[moment] == stratum[order]
         rows = order[inside]
         return cls(
@@ -178,19 +182,22 @@ class PartialLikelihood:
 
         It steps down by `RANGE` wherever all the rows that are still at risk lie that far below it.
         """
-        runs, greatest = self.sets.by_stratum, np.maximum.reduceat(self.eta, self.sets.by_moment.starts)
+        runs = self.sets.by_stratum
+        greatest = np.maximum.reduceat(self.eta, self.sets.by_moment.starts)
         at_risk = runs.accumulate(greatest, backwards=True, by=np.maximum)
         top = np.repeat(at_risk[runs.starts], runs.lengths)
         return top - RANGE * np.floor((top - at_risk) / RANGE)
 
     def running(self, values: Matrix, backwards: bool = False) -> Matrix:
         """Running sums over a stratum's moments, in place: backwards of hazards, or forwards of their inverses."""
-        strata, tops = self.sets.strata, self.tops
+        strata = self.sets.strata
+        tops = self.tops
         drops = np.flatnonzero((tops[1:] < tops[:-1]) & (strata[1:] == strata[:-1])) + 1
         if not len(drops):
             return self.sets.by_stratum.accumulate(values, backwards)
         starts = np.union1d(self.sets.by_stratum.starts, drops)
-        runs, later = Runs(starts, np.diff(starts, append=len(tops))), np.searchsorted(starts, drops)
+        runs = Runs(starts, np.diff(starts, append=len(tops)))
+        later = np.searchsorted(starts, drops)
         runs.accumulate(values, backwards)
         # Each stretch passes its total to the next. What would reach the one after that is below rounding.
         passed = np.zeros_like(values[starts])
@@ -213,7 +220,8 @@ class PartialLikelihood:
     @cached_property
     def staying(self) -> Vector:
         """The share of S0 that is left at each of Efron's steps."""
-        sets, (place, gone) = self.sets, self.sets.steps
+        sets = self.sets
+        place, gone = self.sets.steps
         dying = sets.total(sets.weights * self.relative * sets.event) / self.at_risk
         return 1 - gone * dying[sets.tied][place]
 
@@ -255,7 +263,8 @@ class PartialLikelihood:
         """S1 / S0, the mean of x in each risk set; and the part of it that the events of a tied moment make."""
         from scipy.sparse import csr_array
 
-        sets, hazards = self.sets, self.sets.weights * self.relative
+        sets = self.sets
+        hazards = self.sets.weights * self.relative
         members = np.arange(len(x)), np.append(sets.by_moment.starts, len(x))
         whole = self.running(csr_array((hazards, *members)) @ x, backwards=True)
         whole /= self.at_risk[:, None]
@@ -265,22 +274,26 @@ class PartialLikelihood:
 
     def information(self, x: Matrix) -> Matrix:
         """Minus the Hessian of the log partial likelihood: the covariance of x in the risk set, summed over steps."""
-        sets, (whole, dying) = self.sets, self.means(x)
+        sets = self.sets
+        whole, dying = self.means(x)
         plain, cross, square = (sets.deaths * self.over_steps(power, 2) for power in range(3))
         mixed = (whole[sets.tied] * cross[sets.tied, None]).T @ dying
         spread = _gram(x, sets.weights * np.maximum(self.expected, 0))
         return spread - _gram(whole, plain) + mixed + mixed.T - _gram(dying, square[sets.tied])
 
     def centres(self, x: Matrix) -> "Centres":
-        sets, (whole, dying) = self.sets, self.means(x)
-        tied, rates = sets.tied, sets.deaths / self.at_risk
+        sets = self.sets
+        whole, dying = self.means(x)
+        tied = sets.tied
+        rates = sets.deaths / self.at_risk
 
         def remaining(gone: int, power: int) -> Matrix:
             """For the tied moments, the mean over steps of x's sum in what is left, weighted as in `over_steps`."""
             own, lost = (self.over_steps(each, power)[tied, None] for each in (gone, gone + 1))
             return whole[tied] * own - dying * lost
 
-        jumps, missed = whole * rates[:, None], remaining(1, 2) * rates[tied, None]
+        jumps = whole * rates[:, None]
+        missed = remaining(1, 2) * rates[tied, None]
         jumps[tied] = remaining(0, 2) * rates[tied, None]
         whole[tied] = remaining(0, 1)
         return Centres(self, whole, self.running(jumps), missed)

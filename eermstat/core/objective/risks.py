@@ -23,7 +23,8 @@ from eermstat.errors import DataError
 ALL_ALIKE = 1e-12  # a mean response this near an end of its range differs from it only by rounding
 DAMPING = 1e-13  # of the mean curvature: keeps a model strictly convex where no row bends it
 # A pilot sample has at least this many rows, and this many for each weight, so its optimum is near the whole's.
-PILOT_ROWS, PILOT_ROWS_PER_WEIGHT = 10_000, 300
+PILOT_ROWS = 10_000
+PILOT_ROWS_PER_WEIGHT = 300
 LEAST_THINNING = 3  # a pilot with more than a third of the rows would save nothing
 
 
@@ -98,12 +99,14 @@ class Objective:
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         """Each row's x * e at v, with a row for each column of ``directions``. Rows are not weighted."""
-        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        rows = self.rows_at(v)
+        coefs = self.geometry.predictor @ directions
         return lambda batch: rows(batch).score * batch.z.dot(coefs)
 
     def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], Iterable[Matrix]]:
         """Arrays a, shaped as in `scores_along`, such that a row's curvature at v is the sum of its a a'."""
-        rows, coefs = self.rows_at(v), self.geometry.predictor @ directions
+        rows = self.rows_at(v)
+        coefs = self.geometry.predictor @ directions
         return lambda batch: [np.sqrt(rows(batch).curvature) * batch.z.dot(coefs)]
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
@@ -144,7 +147,8 @@ class Objective:
 
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
         """With the weights as the user gave them. NaN for a loss that has none."""
-        rows, saturated = self.rows_at(v), self.loss.saturated
+        rows = self.rows_at(v)
+        saturated = self.loss.saturated
         total = self.sample.sum(
             lambda batch: batch.weigh(saturated(batch.response) - rows(batch).value / 2).sum()
         )
@@ -189,7 +193,9 @@ class Objective:
 
     def expression(self, v: Any) -> Any:
         """The risk as a cvxpy expression in ``v``, with a term for each row."""
-        loss, predictor, origin = self.loss, self.geometry.predictor, self.geometry.origin
+        loss = self.loss
+        predictor = self.geometry.predictor
+        origin = self.geometry.origin
 
         def read(batch: Batch) -> list[Matrix]:
             zeros = np.zeros(len(batch))
@@ -224,7 +230,8 @@ class SmoothObjective(Objective):
         """The model at the constant prediction."""
         if self.pilot is not None:
             return self.pilot.start
-        geometry, layout = self.geometry, self.geometry.layout
+        geometry = self.geometry
+        layout = self.geometry.layout
         mean = geometry.constant @ geometry.factor @ layout.plain(layout.response)
         all_zero = not self.loss.shifts and mean <= ALL_ALIKE * layout.centre[layout.response]
         if all_zero or (self.loss.classifies and mean >= 1 - ALL_ALIKE):

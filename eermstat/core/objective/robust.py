@@ -23,7 +23,8 @@ FEW_ROWS, FEW_ROWS_PER_WEIGHT = 1000, 30  # enough for a scale, or for a first f
 WILD = 100  # a spread of this many median deviations is that of a few outliers, and not the problem's scale
 ON_KINK = 1e-9  # a residual this small, beside a typical predictor, is zero
 # The kernel is set by the rows within Hall and Sheather's bandwidth: at least so many for each weight, up to a share.
-KERNEL_ROWS_PER_WEIGHT, WIDEST = 10, 0.9
+KERNEL_ROWS_PER_WEIGHT = 10
+WIDEST = 0.9
 WIDENING = 1.3  # Epanechnikov's kernel must be this much wider than a flat one to average as many rows
 LEAST_CURVATURE = 1e-6  # of Huber's model, in a direction where every row lies on the loss's straight part
 
@@ -54,7 +55,8 @@ class HuberObjective(RobustObjective, SmoothObjective):
         return self.model_at(self.geometry.least_squares[0]) if self.pilot is None else self.pilot.start
 
     def model_at(self, v: Vector) -> Quadratic:
-        model, real = super().model_at(v), self.geometry.gram > 0
+        model = super().model_at(v)
+        real = self.geometry.gram > 0
         values, vectors = np.linalg.eigh(model.curvature[np.ix_(real, real)])
         lacking = np.maximum(LEAST_CURVATURE * min(self.units.curvature, 1.0) - values, 0)
         model.curvature[np.ix_(real, real)] += vectors * lacking @ vectors.T
@@ -90,7 +92,8 @@ class KernelRows(RowLoss):
 
     def __call__(self, batch: Batch) -> Expansion:
         y, eta = self.arguments(batch)
-        (place, below, above), kernel = self.loss.kink(y), self.kernel
+        place, below, above = self.loss.kink(y)
+        kernel = self.kernel
         residual = place - eta
         slope = np.where(residual > 0, above, below)
         value = slope * residual
@@ -151,7 +154,7 @@ class KinkedObjective(RobustObjective):
         zero = ON_KINK * self.units.predictor
         if not len(found.off_kink):
             return Kernel(zero, 1 / zero, zero, 0.0)
-        share = 2 * hall_sheather(self.sample.cases, self.loss.level)
+        share = 2 * _hall_sheather(self.sample.cases, self.loss.level)
         share = min(max(share, KERNEL_ROWS_PER_WEIGHT * size / self.sample.cases), WIDEST)
         reach = quantile(found.off_kink, share, found.weights)
         forced = min(1.0, size / max(found.on_kink, 1))
@@ -165,7 +168,7 @@ class HingeObjective(KinkedObjective):
         return Units(1.0, 1.0)
 
 
-def hall_sheather(rows: float, level: float) -> float:
+def _hall_sheather(rows: float, level: float) -> float:
     """The half-width, in probability, that makes a 95% interval for this quantile most accurate."""
     normal = NormalDist()
     at = normal.inv_cdf(level)

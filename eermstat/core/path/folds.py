@@ -63,7 +63,7 @@ def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vec
     trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
     stops = stops.on(trained)
     exists = stops.columns["lam"] > 0
-    if stops.penalty is not None or trained.setting.loss.shifts or exists.all() or trained.erm is not None:
+    if stops.penalty is not None or trained.has_closed_form or exists.all() or trained.erm is not None:
         exists[:] = True
     else:
         stops = replace(stops, lams=stops.lams[exists])

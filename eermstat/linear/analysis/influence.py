@@ -26,7 +26,9 @@ class Influence:
     """
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._rows, self._local = fit, fit.training().rows, fit.training().local
+        self._fit = fit
+        self._rows = fit.training().rows
+        self._local = fit.training().local
         if fit.setup.form == OWN_PROGRAM or self._local.response is None:
             reason = fit.obstacle or "its weights are no smooth function of the rows"
             raise EERMError(f"this fit has no measures of influence: {reason}.")

@@ -61,11 +61,10 @@ class PairedDifference(NamedTuple):
 
     def figures(self, alpha: float = 0.05) -> dict[str, float]:
         """In broom's columns, beside the two values."""
-        estimate, error = self.value - self.baseline, self.error
-        t, limit = (
-            error.straightened(estimate / error.size) if error.size else np.nan,
-            critical(error.df, alpha),
-        )
+        estimate = self.value - self.baseline
+        error = self.error
+        t = error.straightened(estimate / error.size) if error.size else np.nan
+        limit = critical(error.df, alpha)
         return {
             "estimate": estimate,
             "std_error": error.size,
@@ -83,7 +82,8 @@ def paired(name: str, first: HeldOut, second: HeldOut, ways: Sequence[Index], se
     """On the rows that both use. Of two ``ways`` of clustering, the one that gives the larger error counts."""
     both = first.counts_in(name) & second.counts_in(name)
     fits = [each if both.all() else each.rows(both) for each in (first, second)]
-    cases, errors = fits[0].cases, []
+    cases = fits[0].cases
+    errors = []
     clusters = [np.unique(way[both], return_inverse=True) for way in ways]
     for units, sizes in [(codes, np.ones(len(labels))) for labels, codes in clusters] or [
         (np.arange(len(cases)), cases)
@@ -110,10 +110,14 @@ def _without_each(name: str, fits: Sequence[HeldOut], units: Index, sizes: Vecto
 
 def _without_parts(name: str, fits: Sequence[HeldOut], units: Index, sizes: Vector, seed: int) -> Vector:
     """The difference without each of a few parts, among which the members are dealt at random."""
-    rng, left, parts = np.random.default_rng(seed), sizes.astype(np.int64), int(min(PARTS, sizes.sum()))
-    dealt, found = rng.permutation(len(sizes)) % parts, []
+    rng = np.random.default_rng(seed)
+    left = sizes.astype(np.int64)
+    parts = int(min(PARTS, sizes.sum()))
+    dealt = rng.permutation(len(sizes)) % parts
+    found = []
     for part in range(parts):
         out = dealt == part if sizes.max() == 1 else rng.binomial(left, 1 / (parts - part))
-        left, kept = left - out, (1 - out / sizes)[units]
+        left = left - out
+        kept = (1 - out / sizes)[units]
         found.append(fits[1].value(name, kept) - fits[0].value(name, kept))
     return np.array(found)

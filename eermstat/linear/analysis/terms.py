@@ -45,7 +45,8 @@ def term_predictions(fit: Fit, new: Any) -> Any:
 
 
 def _split(coefs: Matrix, places: list[Vector], levels: Matrix, constant: Vector, block: Any) -> Matrix:
-    batch, parts = Batch.of(block), []
+    batch = Batch.of(block)
+    parts = []
     for at, level in zip(places, levels):
         own = np.zeros_like(coefs)
         own[at] = coefs[at]

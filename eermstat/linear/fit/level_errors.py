@@ -16,7 +16,8 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
     An effect's variance is the noise over its level's information: the pooled noise, unless it is ``modelled`` by a
     family that fixes it.
     """
-    sample, rows = fit.optimiser.objective.sample, fit.rows
+    sample = fit.optimiser.objective.sample
+    rows = fit.rows
     if not isinstance(sample, AbsorbedSample) or not sample.projection.rank:
         return spread
 
@@ -26,7 +27,8 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
             [batch.weigh(each).sum() for each in (batch.each_weight * score**2, curvature + 0 * score)]
         )
 
-    (squares, information), regression = sample.sum(read), sample.projection.regression
+    squares, information = sample.sum(read)
+    regression = sample.projection.regression
     noise = squares / information * sample.cases / (sample.cases - fit.estimated)
     if modelled and rows.loss.unit_dispersion:
         noise = 1 / fit.optimiser.setting.mean_weight
@@ -41,13 +43,16 @@ def plain_spread(fit: LocalFit, spread: Matrix, modelled: bool) -> Matrix:
 def error_roots(design: Design, spread: Matrix | None, gradients: Matrix) -> Matrix:
     if spread is None:
         return np.full((*gradients.shape[:2], 1), np.nan)
-    spread, fixed = np.nan_to_num(spread).reshape(*gradients.shape[2:], -1), design.absorbed_known
+    spread = np.nan_to_num(spread).reshape(*gradients.shape[2:], -1)
+    fixed = design.absorbed_known
     shared = spread.shape[-1] - len(fixed)
-    roots, start = [np.tensordot(gradients, spread[..., :shared], 2)], design.width
+    roots = [np.tensordot(gradients, spread[..., :shared], 2)]
+    start = design.width
     # The spread's last columns have the error of each absorbed level's own effect, and those are independent.
     for at, term in enumerate(fixed):
         levels = slice(start, start := start + term.size)
-        slopes, errors = gradients[:, :, levels, 0], spread[levels, 0, shared + at]
+        slopes = gradients[:, :, levels, 0]
+        errors = spread[levels, 0, shared + at]
         if at:  # the first factor has the constant, so a later one's errors have a mean of zero
             precision = np.divide(1, errors**2, out=np.zeros(term.size), where=errors > 0)
             slopes = slopes - slopes.sum(axis=-1, keepdims=True) * precision / precision.sum()

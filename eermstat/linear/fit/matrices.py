@@ -18,7 +18,8 @@ def design_of(design: Design, rows: Rows) -> pd.DataFrame:
 
 
 def residuals_of(design: Design, rows: Rows, optimiser: Optimiser) -> list[pd.DataFrame]:
-    x, found = _columns(design, optimiser.geometry.layout.centre), []
+    x = _columns(design, optimiser.geometry.layout.centre)
+    found = []
     projection = optimiser.objective.sample.projection
     for at, user in enumerate(optimiser.geometry.signals):
         span = user.span

@@ -181,7 +181,8 @@ class OtherRows(NamedTuple):
         """Unless a person has ``guessed`` at their predictions, some must have the response or a signal."""
         design = outcome.design
         answered = design.rows(new, need="response") if design.has(new, design.response) else None
-        answered, seen = answered if answered and answered.count else None, design.rows(new, need="signals")
+        answered = answered if answered and answered.count else None
+        seen = design.rows(new, need="signals")
         if answered is not None:
             outcome.check_response(sample_of(answered))
         if not seen.count or not (answered or guessed or any(seen.rated)):

@@ -8,8 +8,7 @@ from eermstat.core.data.absorption import ROUNDINGS, AbsorbedSample, AbsorptionP
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Nesting, Sample
 from eermstat.core.geometry.canonical import Layout, UserEffects
-from eermstat.core.objective.families import GLMFamily
-from eermstat.core.objective.losses import Loss, Squared
+from eermstat.core.objective.losses import Loss
 from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
@@ -19,9 +18,8 @@ TABLES = 8  # with a number for each level and column, that a fit holds at once
 
 
 def absorbable(loss: Loss) -> str:
-    """Where factors may be absorbed. A known one's effects must be found from smooth, unbounded rows."""
-    family = isinstance(loss, GLMFamily) and loss.ordinary and np.isinf(loss.lowest)
-    return "all" if family or isinstance(loss, Squared) else "signals"
+    """Where factors may be absorbed."""
+    return "all" if loss.absorbs_known else "signals"
 
 
 def for_many_passes(sample: Sample, design: Design) -> Sample:

@@ -28,7 +28,8 @@ from eermstat.report import plots
 
 def path_through(fit: Fit, n: int | None = None) -> tuple[Path, float | None]:
     """The fit's path; and its own lam, among the path's points, if it lies on that path."""
-    training, lam = fit.training(), fit.point.lam
+    training = fit.training()
+    lam = fit.point.lam
     own = float(lam[0]) if np.all(lam == lam[0]) and fit.setup.form != OWN_PROGRAM else None
     lams = np.union1d(lams_of(training.optimiser, None, n), [] if own is None else [own])
     return path_of(fit.design, training.optimiser, Stops(lams), training.progress), own

@@ -82,7 +82,8 @@ class Variation:
 
 def sample_of_inputs(fit: Fit) -> pd.DataFrame:
     """Training rows in a fixed random order, each as often as it weighs, with the columns that a prediction reads."""
-    rows, share = fit.training().rows, min(SAMPLE / fit.training().rows.count, 1)
+    rows = fit.training().rows
+    share = min(SAMPLE / fit.training().rows.count, 1)
 
     def weigh(block: Any) -> Matrix:
         return (np.ones(len(block.response)) if block.weights is None else block.weights)[:, None]
@@ -98,7 +99,8 @@ def sample_of_inputs(fit: Fit) -> pd.DataFrame:
 
 def weight_sizes(fit: Fit) -> pd.Series:
     """For each input, the sum of |weight| x standard deviation over its terms' columns: a ceiling on its importance."""
-    features, sizes = fit.design.features, np.nan_to_num(np.abs(fit.point.params) * fit.point.sd)
+    features = fit.design.features
+    sizes = np.nan_to_num(np.abs(fit.point.params) * fit.point.sd)
     weights = fit.terms
     found = dict.fromkeys(map(str, features.variables), 0.0)
     products = [term for term in weights if ":" in term]
@@ -128,7 +130,8 @@ def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
     every = (fit.design.evaluated[number] for number in fit.design.features.evaluated)
     variables = [variable for variable in every if str(column) in variable.expression.columns()]
     levels = next((variable.levels for variable in variables if variable.levels is not None), None)
-    distinct, reference = values.nunique(), ""
+    distinct = values.nunique()
+    reference = ""
     if isinstance(value, Factor) or distinct <= max(2, len(levels or ())):
         settings, mixture, contrasts = _by_level(values, levels or ())
         reference = _level_in_words(column, settings.iloc[0])
@@ -138,7 +141,8 @@ def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
     columns = [settings.repeat(len(rows))]
     if not reference and all(v.expression.kind == "column" and v.levels is None for v in variables):
         # The column enters as a straight line, so one round step says all.
-        step, start = _round_step(values), rows[column].astype(float)
+        step = _round_step(values)
+        start = rows[column].astype(float)
         columns = [columns[0].astype(float), start, start + step]
         contrasts = [(f"{rounded(step)} more", len(settings), len(settings) + 1)]
         mixture = np.pad(mixture, ((0, 0), (0, 2)))
@@ -175,7 +179,8 @@ def _by_quantile(values: pd.Series) -> tuple[pd.Series, np.ndarray, list[tuple[s
     """Values that occur in the data. The changes run from a low one to the median, and on to a high one."""
     ordered = values.sort_values(ignore_index=True)
     marks = ordered.iloc[np.round(np.multiply(_QUANTILES, len(ordered) - 1)).astype(int)]
-    places, settings = pd.factorize(marks)[0], marks.drop_duplicates()
+    places = pd.factorize(marks)[0]
+    settings = marks.drop_duplicates()
     x = (
         ordered.to_numpy() if ordered.dtype.kind == "f" else pd.factorize(ordered)[0]
     )  # dates count by their rank

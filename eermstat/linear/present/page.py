@@ -46,11 +46,13 @@ class Standpoint(NamedTuple):
 
 def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
     """``free_risk`` is that of plain ERM with no penalty or constraint, or NaN."""
-    scale, fits = scale_of(fit), _along_the_path(fit)
+    scale = scale_of(fit)
+    fits = _along_the_path(fit)
     sizes = pd.concat([weight_sizes(each) for each in (fit, fit.erm or fit)], axis=1, keys=["own", "erm"])
     largest = sizes.sort_values(["own", "erm"], ascending=False).index[:MOST_INPUTS]
     sample = sample_of_inputs(fit)
-    varied, rows = list(variations(fit, sample, largest)), fit.design.rows(sample)
+    varied = list(variations(fit, sample, largest))
+    rows = fit.design.rows(sample)
 
     def standpoint(each: Fit) -> Standpoint:
         errors = [scale.guess_error(each, rows, user) for user in range(len(each.users))]
@@ -89,7 +91,8 @@ def write_page(fit: Fit, file: Any, free_risk: float) -> Path:
 
 def _along_the_path(fit: Fit) -> list[Fit]:
     """Fits from plain ERM to the far end, with this one among them in its place."""
-    lam, total = fit.point.lam, fit.point.cond_var.sum()
+    lam = fit.point.lam
+    total = fit.point.cond_var.sum()
     own = lam[0] if (lam == lam[0]).all() and fit.setup.form != OWN_PROGRAM else np.nan
     if fit.erm is not None and not fit.knee.any():
         return [fit] if fit.is_plain_erm else [fit.erm, fit]  # there is nothing to trade

@@ -13,7 +13,7 @@ from scipy.special import expit, ndtr
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.objective.plain_rows import surprises_of
-from eermstat.formula import Rows
+from eermstat.formula import Response, Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
@@ -34,8 +34,12 @@ class AmountScale:
     per_unit: ClassVar[float] = 1
 
     @property
+    def _described(self) -> Response:
+        return self.fit.design.response
+
+    @property
     def response(self) -> str:
-        return self.fit.design.response.label
+        return self._described.label
 
     def subject(self) -> str:
         """What is predicted, to follow "This model predicts"."""
@@ -67,7 +71,8 @@ class AmountScale:
 
     def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
         """How far a prediction moves, typically, when its linear predictor is off by the user's error on new rows."""
-        linear, error = predictions(fit, new, linear=True).to_numpy(), UserAccount(fit, user).error
+        linear = predictions(fit, new, linear=True).to_numpy()
+        error = UserAccount(fit, user).error
         lowered = np.maximum(linear - error, (linear + fit.setup.loss.lowest) / 2)
         return float(
             np.sqrt(np.nanmean(np.square(self.mean(fit, linear + error) - self.mean(fit, lowered)))) / 2
@@ -118,13 +123,14 @@ class QuantileScale(AmountScale):
 class ChanceScale(AmountScale):
     """Probabilities, whose differences are percentage points."""
 
-    unit, per_unit = " (points)", 100
+    unit = " (points)"
+    per_unit = 100
 
     @property
     def event(self) -> str:
         """What the probability is of, as a clause."""
-        positive = self.fit.design.response.positive
-        if self.fit.design.response.trials:
+        positive = self._described.positive
+        if self._described.trials:
             return f"the outcome is {self.response.removeprefix('cbind(').split(',')[0]}"
         if positive is True:
             return f"“{self.response}” is true"
@@ -170,7 +176,8 @@ class VerdictScale(ChanceScale):
 
     def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
         """The share of guesses on the wrong side of zero, if their errors are normal."""
-        linear, error = predictions(fit, new, linear=True).to_numpy(), UserAccount(fit, user).error
+        linear = predictions(fit, new, linear=True).to_numpy()
+        error = UserAccount(fit, user).error
         return float(np.nanmean(ndtr(-np.abs(linear) / error))) if error else 0.0
 
     def accuracy(self) -> str:
@@ -182,14 +189,12 @@ class _OfClasses(AmountScale):
 
     @property
     def classes(self) -> list[str]:
-        return list(map(value_in_words, self.fit.design.response.levels or ()))
+        return list(map(value_in_words, self._described.levels or ()))
 
     def accuracy(self) -> str:
         y, fitted, weights = self.outcomes()
-        right, shares = (
-            np.average(fitted.argmax(axis=1) == y, weights=weights),
-            np.bincount(y.astype(int), weights),
-        )
+        right = np.average(fitted.argmax(axis=1) == y, weights=weights)
+        shares = np.bincount(y.astype(int), weights)
         return (
             f"the value that it finds most likely is the right one in {percent(right)}. Always saying "
             f"{self.classes[shares.argmax()]} would be right in {percent(shares.max() / shares.sum())}."
@@ -206,13 +211,16 @@ class ClassScale(_OfClasses, ChanceScale):
         return predictions(fit, new).to_numpy()
 
     def change(self, difference: Vector) -> str:
-        rises, falls = difference.argmax(), difference.argmin()
-        up, down = self.amount(difference[rises]), rounded(-100 * difference[falls], 2)
+        rises = difference.argmax()
+        falls = difference.argmin()
+        up = self.amount(difference[rises])
+        down = rounded(-100 * difference[falls], 2)
         return f"{self.classes[rises]} is {up} more likely, and {self.classes[falls]} {down} less"
 
     def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
         """The root mean square, over rows and classes. Each guess's miss is stretched to the size for new rows."""
-        point, loss = fit.point, fit.setup.loss
+        point = fit.point
+        loss = fit.setup.loss
         if not point.cond_var[user]:
             return 0.0
         surprise = (

@@ -51,5 +51,6 @@ def unlisted(fit: Fit) -> list[str]:
 
 
 def _long(fit: Fit) -> dict[str, list[int]]:
-    known, terms = fit.design.known.terms if fit.design.known else (), fit.terms
+    known = fit.design.known.terms if fit.design.known else ()
+    terms = fit.terms
     return {term: at for term, at in terms.items() if term in known and len(at) > MOST_KNOWN_ROWS}

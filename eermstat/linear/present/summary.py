@@ -17,9 +17,11 @@ from eermstat.linear.present.verdict import accounts
 from eermstat.report import Facts, Note, Summary, Table
 from eermstat.report.cells import format_value
 
-MOST_SIGNAL_WEIGHTS, LONGEST_FORMULA = 12, 600
+MOST_SIGNAL_WEIGHTS = 12
+LONGEST_FORMULA = 600
 # The risk curve is shown this many nats below the knee, unless the fit itself is within the gap of that.
-CURVE_STEPS, CURVE_GAP = np.array([0.5, 2]), 0.1
+CURVE_STEPS = np.array([0.5, 2])
+CURVE_GAP = 0.1
 
 
 def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None) -> Summary:
@@ -40,7 +42,8 @@ def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None)
 
 
 def _header(fit: Fit) -> Facts:
-    setup, design = fit.setup, fit.design
+    setup = fit.setup
+    design = fit.design
     dropped = ", ".join(f"{count:,} ({reason})" for reason, count in setup.dropped.items() if count)
     items: list[tuple[str, Any]] = [("Formula", _abridged(design.text)), ("Program", wording.program(fit))]
     if setup.terms:
@@ -74,7 +77,8 @@ def _header(fit: Fit) -> Facts:
 def _abridged(formula: str) -> str:
     if len(formula) <= LONGEST_FORMULA:
         return formula
-    head, tail = formula[: LONGEST_FORMULA // 4], formula[-LONGEST_FORMULA // 4 :]
+    head = formula[: LONGEST_FORMULA // 4]
+    tail = formula[-LONGEST_FORMULA // 4 :]
     return f"{head.rpartition(' ')[0]} ... {tail.partition(' ')[2]}"
 
 

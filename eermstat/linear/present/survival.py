@@ -29,11 +29,14 @@ def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
         new = frames.in_memory(new)
         if len(new) > MOST_CURVES:
             raise EERMError(f"a plot has room for {MOST_CURVES} curves, and new has {len(new):,} rows.")
-        linear, strata = predictions(fit, new, linear=True), strata_of(fit.design, new)
+        linear = predictions(fit, new, linear=True)
+        strata = strata_of(fit.design, new)
         drawn = linear.notna().to_numpy() & (strata >= 0)
         if not drawn.any():
             raise EERMError("no row of new has a curve: each lacks a value that the model needs.")
-        gaps, linear, strata = list(linear.index[~drawn]), linear[drawn], strata[drawn]
+        gaps = list(linear.index[~drawn])
+        linear = linear[drawn]
+        strata = strata[drawn]
     shown = np.unique(strata)
     times = np.union1d(
         fit.survival.times[np.isin(fit.survival.strata, shown)], [0, *fit.survival.ends[shown]]

@@ -23,7 +23,8 @@ def program(fit: Fit) -> str:
 
 
 def _following(fit: Fit) -> str:
-    risk, value = cost_name(fit), fit.setup.value
+    risk = cost_name(fit)
+    value = fit.setup.value
     match fit.setup.form:
         case "default":
             return f"follows the signal for <= {value:.0%} of plain ERM's {risk}, and of its gain"
@@ -40,7 +41,8 @@ def _following(fit: Fit) -> str:
 
 def _form(fit: Fit) -> str:
     setup = fit.setup
-    risk, value = cost_name(fit), setup.value
+    risk = cost_name(fit)
+    value = setup.value
     match setup.form:
         case "lam":
             return f"primal: least {risk} + lam * cond var, with lam = {_listed(value)} as given"
@@ -94,7 +96,8 @@ def _separation(fit: Fit) -> Iterator[str]:
 
 
 def caveats(fit: Fit) -> Iterator[str]:
-    lam, form = fit.point.lam, fit.setup.form
+    lam = fit.point.lam
+    form = fit.setup.form
     if fit.obstacle:
         yield f"There are no standard errors: {fit.obstacle}."
     elif not fit.is_plain_erm:

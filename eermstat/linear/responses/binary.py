@@ -83,7 +83,7 @@ class ChanceOutcome(TwoClassOutcome, ProbabilityOutcome):
             each = _stirling(trials) - _stirling(trials * y) - _stirling(trials * (1 - y))
             return float(np.sum(times * each * cases_of(batch)))
 
-        return fitted.objective.sample.plain.sum(saturated) - fitted.total_loss / 2
+        return fitted.sum(saturated) - fitted.total_loss / 2
 
     @property
     def measures(self) -> list[str]:

@@ -39,6 +39,11 @@ class FittedRisk(NamedTuple):
     total_loss: float  # with the weights as the user gave them
     df: float  # the effective number of weights
 
+    def sum(self, read: Callable[[Batch], float]) -> float:
+        """Over the plain rows."""
+        sample = self.objective.sample
+        return sample.plain.sum(read)
+
     def total(self, of_case: Callable[[Vector, Vector], Any]) -> float:
         """The sum over all cases of a function of the response and of the case's weight."""
         mean_weight = self.rows.mean_weight
@@ -47,7 +52,7 @@ class FittedRisk(NamedTuple):
             values = of_case(batch.response, mean_weight * batch.each_weight * np.ones(len(batch)))
             return float(np.sum(values if batch.frequencies is None else values * batch.frequencies))
 
-        return self.objective.sample.plain.sum(read)
+        return self.sum(read)
 
 
 @dataclass(frozen=True)
@@ -259,7 +264,7 @@ class Outcome:
             return np.square(self.residuals("resid_pearson", rows, batch, 1.0)).sum()
 
         df_resid = fitted.rows.cases - fitted.df
-        total = fitted.rows.mean_weight * fitted.objective.sample.plain.sum(pearson)
+        total = fitted.rows.mean_weight * fitted.sum(pearson)
         return float(total / df_resid) if df_resid > 0 else np.nan
 
     def log_likelihood(self, fitted: FittedRisk) -> float:
@@ -293,7 +298,7 @@ class Outcome:
     @property
     def statistics(self) -> Statistics:
         """The measures that rank rows. Each is a function of a table: weight, cases, fold, and then `ranked`."""
-        return {"auc": mean_auc} if "auc" in self.measures else {}
+        return {"auc": _mean_auc} if "auc" in self.measures else {}
 
     def ranked(self, batch: Batch, eta: Matrix) -> Matrix:
         """What the `statistics` need of each row."""
@@ -365,7 +370,7 @@ def signed_root(sign: Vector, squares: Vector) -> Matrix:
     return (np.sign(sign) * np.sqrt(np.maximum(squares, 0)))[None]
 
 
-def mean_auc(table: Matrix) -> float:
+def _mean_auc(table: Matrix) -> float:
     """Of several classes, the mean over those that occur of each one's AUC against the rest."""
     weights, _, fold = table[:3]
     found = [auc(share, fold, weights, score) for share, score in zip(*np.split(table[3:], 2))]

@@ -29,16 +29,15 @@ class SurvivalFigures:
 
     @classmethod
     def of(cls, objective: CoxObjective, v: Vector) -> "SurvivalFigures":
-        fit, rows = (
-            objective.likelihood(v),
-            FollowUp.of(objective.rows_at(v).coefs[:, None], objective.sample),
-        )
-        sets, ends = fit.sets, np.zeros(int(rows.stratum.max()) + 1)
+        fit = objective.likelihood(v)
+        rows = FollowUp.of(objective.rows_at(v).coefs[:, None], objective.sample)
+        sets = fit.sets
+        ends = np.zeros(int(rows.stratum.max()) + 1)
         np.maximum.at(ends, rows.stratum.astype(int), rows.time)
         with np.errstate(divide="ignore"):
             log_hazard = np.log(fit.running(fit.jumps.copy())) - fit.tops
         return cls(
-            sets.times, sets.strata, log_hazard, ends, int(sets.counts.sum()), float(concordances(rows)[0])
+            sets.times, sets.strata, log_hazard, ends, int(sets.counts.sum()), float(_concordances(rows)[0])
         )
 
     def curves(self, predictions: pd.Series, strata: Vector, times: Any) -> pd.DataFrame:
@@ -62,13 +61,13 @@ class SurvivalFigures:
         return pd.DataFrame(found, predictions.index, pd.Index(times, name="time"), copy=False)
 
 
-def concordances(rows: FollowUp) -> Vector:
+def _concordances(rows: FollowUp) -> Vector:
     """For each column of ``rows.x`` as the linear predictor."""
     return np.array([concordance(*rows[:4], eta + rows.offset) for eta in rows.x.T])
 
 
 def concordance_on(sample: Sample, predictors: Matrix) -> Vector:
-    return concordances(FollowUp.of(predictors, sample))
+    return _concordances(FollowUp.of(predictors, sample))
 
 
 def strata_of(design: Design, data: Any) -> Vector:
