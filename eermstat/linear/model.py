@@ -454,10 +454,11 @@ class Model:
         return self._plain if shared else replace(self._plain, solver=name)
 
     def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
-        if not any(term.penalises for term in terms) and (
-            (terms and self._is_wide)
-            or self._saturated(self._moments, self._layout.features, self._sample.projection.rank)
-        ):
+        saturated = self._saturated(self._moments, self._layout.features, self._sample.projection.rank)
+        # A table of counts may have a weight for each of its cells, since the family gives the noise.
+        is_table = (self.design.response.trials or self.loss.name == "poisson") and not self._is_wide
+        too_many = (terms and self._is_wide) or (saturated and not is_table)
+        if too_many and not any(term.penalises for term in terms):
             count = len(self._layout.features) + self._sample.projection.rank
             raise DataError(
                 f"there are {self.nobs} rows for {count} coefficients, and a fit needs more rows than "

@@ -59,6 +59,7 @@ def _to_version_3(state: State) -> State:
         else:
             fit |= _fill_gaps(fit, Design.restore(state["design"]))
         fit.pop("effective_groups", None)
+        fit |= {"untested": (), "unreplicated": None}
         fit["users"] = [dict(user, feature_guesses=None) for user in fit["users"]]
         for user in fit["users"]:
             del user["noise_p"]

@@ -187,7 +187,7 @@ def test_rows_in_another_order(name):
     assert_same(every_figure(CASES[name], shuffled, NEW, folds_of(shuffled)), usual(name))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "one-class level"])
+@pytest.mark.parametrize("name", CASES)
 def test_frequency_weights_are_repeated_rows(name):
     repeated = DATA.loc[DATA.index.repeat(DATA["copies"])]
     found = every_figure(CASES[name], DATA, NEW, folds_of(DATA), freq_weights="copies")

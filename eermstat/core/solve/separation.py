@@ -58,7 +58,7 @@ def escape(
     """
     assert found.model is not None
     # What is left of the separated rows' loss is about the step's curvature, and each such step divides it by e.
-    left = objective.sample.count * step @ found.model.curvature @ step
+    left = objective.sample.cases * step @ found.model.curvature @ step
     steps = np.log(max(left / LEFT_OVER, 1.0))
     geometry, model = objective.geometry, objective.model_at(found.v + steps * step)
     if not np.isfinite(model.curvature).all():

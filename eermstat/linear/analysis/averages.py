@@ -14,6 +14,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.solve.estimate import NO_PART, Estimate
 from eermstat.errors import DataError
 from eermstat.formula import Rows, Scenario, over_scenarios
 from eermstat.linear.fit.level_errors import error_roots
@@ -160,6 +161,11 @@ class Averager:
         parts = self._pass(partial(_row_figures, self.gauge, self.start, probers))
         return np.concatenate(parts, axis=-1).transpose(2, 0, 1)
 
+    def slope_gradients(self) -> Matrix:
+        """For each class, the gradient in the coefficients of its mean slope in the first predictor."""
+        gradients, weight = self._pass(partial(_slope_totals, self.gauge, self.start))
+        return gradients / weight
+
     def _sum(self, totals: Callable[[Sides], Sequence[Any]], probers: Sequence[Prober]) -> Sums:
         return self._pass(partial(_sum_over, self.gauge, self.start, totals, probers))
 
@@ -196,14 +202,30 @@ def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matr
         values: Any = sum(by * gauge.values(eta) for (_, by), eta in zip(ends, etas))
         return values, [(batch, by * gauge.slopes(eta)) for (batch, by), eta in zip(ends, etas)]
     eta, move = gauge.predictors(base), factor * (etas[0] - etas[1])
-    slopes, step = gauge.slopes(eta), BEND_STEP * gauge.unit
-    length = np.abs(move).max(axis=0)
-    along = step * move / np.where(length > 0, length, 1)
-    bend = (gauge.slopes(eta + along) - gauge.slopes(eta - along)) * (length / (2 * step))
+    slopes = gauge.slopes(eta)
+    bend = _change_in_slopes(gauge, eta, move)
     return np.einsum("kpn,pn->kn", slopes, move), [
         (base, bend),
         *((batch, by * slopes) for batch, by in ends),
     ]
+
+
+def _change_in_slopes(gauge: Gauge, eta: Matrix, move: Matrix) -> Matrix:
+    """To first order, when the predictors ``move``."""
+    step = BEND_STEP * gauge.unit
+    length = np.abs(move).max(axis=0)
+    along = step * move / np.where(length > 0, length, 1)
+    return (gauge.slopes(eta + along) - gauge.slopes(eta - along)) * (length / (2 * step))
+
+
+def _slope_totals(gauge: Gauge, start: Any, scenario: Scenario) -> Sums:
+    batch = gauge.batch(scenario := start(scenario))
+    eta = gauge.predictors(batch)
+    move = np.zeros(eta.shape)
+    move[0] = 1.0
+    changes = _change_in_slopes(gauge, eta, move) * scenario.weights
+    gradients = np.array([[batch.z.sums(each) for each in by_predictor] for by_predictor in changes])
+    return Sums((gradients.swapaxes(1, 2), scenario.weights.sum()))
 
 
 def _totals(gauge: Gauge, sides: Sides) -> tuple[Vector, Matrix, Vector]:
@@ -242,11 +264,43 @@ def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, 
     sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
     values[~fit.estimate.exists(found.gradients, UNBOUNDED * sizes + NEGLIGIBLE * (not changes))] = np.nan
     roots[np.isnan(values)] = np.nan
+    if changes:
+        roots[_rests_on_one_cluster(fit.estimate, found.shifts)] = np.nan
     return values, roots
+
+
+def with_product_errors(averager: Averager, roots: Matrix, find: Callable[[Averager], Averages]) -> Matrix:
+    """The ``roots`` of the changes that ``find`` gives, widened for the middle ranks of an ordinal response.
+
+    A middle rank gains about as many rows from below as it loses above. So its change is the change in the linear
+    predictor times a slope near zero, and both are estimates. The delta method misses the product of their errors,
+    whose variance is added here (Goodman, 1960).
+    """
+    fit = averager.fit
+    if averager.gauge.classes is None or fit.outcome.linear_classes is not None:
+        return roots
+    linear = find(replace(averager, gauge=Gauge.of(fit, "linear")))
+    of_change = error_roots(fit.design, fit.spread, linear.gradients)[:, 0]
+    of_slope = error_roots(fit.design, fit.spread, averager.slope_gradients()[None])[0]
+    added = np.outer(np.square(of_change).sum(axis=-1), np.square(of_slope).sum(axis=-1))
+    added += np.square(of_change @ of_slope.T)
+    added[:, [0, -1]] = 0.0
+    variances = np.square(roots).sum(axis=-1)
+    return roots * np.sqrt(1 + added / np.where(variances > 0, variances, np.inf))[..., None]
 
 
 def reaches_limit(fit: Fit, found: Averages) -> Vector:
     """Which changes of level lead to, or from, rows that are predicted exactly. Their errors would be too small."""
-    outputs = np.eye(fit.point.by_output.shape[1])
-    gradients = np.einsum("pc,ko->pkco", found.shifts, outputs)
-    return fit.estimate.is_infinite(gradients, UNBOUNDED).any(axis=1)
+    return fit.estimate.is_infinite(_in_each_output(fit.estimate, found.shifts), UNBOUNDED).any(axis=1)
+
+
+def _rests_on_one_cluster(estimate: Estimate, shifts: Matrix) -> Vector:
+    """Which changes in Z have an effect that one cluster alone decides."""
+    gradients = _in_each_output(estimate, shifts)
+    terms = np.tensordot(np.abs(gradients), np.abs(estimate.unreplicated), 2).sum(axis=-1)
+    return estimate.is_unreplicated(gradients, NO_PART * terms).any(axis=1)
+
+
+def _in_each_output(estimate: Estimate, shifts: Matrix) -> Matrix:
+    """The gradients of the changes that ``shifts`` in Z make in the linear predictors, by probe and output."""
+    return np.einsum("pc,ko->pkco", shifts, np.eye(estimate.values.shape[1]))

@@ -29,6 +29,7 @@ from eermstat.linear.analysis.averages import (
     estimates,
     reaches_limit,
     rows_of,
+    with_product_errors,
 )
 from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
 from eermstat.linear.fit.record import Fit
@@ -86,8 +87,14 @@ def pairwise(
     alone = which == "linear" and stands_alone(fit.design, factor)
     rows = lone_scenario(fit.design, factor.number) if alone else rows_of(fit, data)
     earlier, later = pairs
-    found = Averager(fit, gauge, rows).over_rows(_probers(factor, range(len(levels)))).between(later, earlier)
+
+    def find(averager: Averager) -> Averages:
+        return averager.over_rows(_probers(factor, range(len(levels)))).between(later, earlier)
+
+    averager = Averager(fit, gauge, rows)
+    found = find(averager)
     values, roots = estimates(fit, found)
+    roots = with_product_errors(averager, roots, find)
     roots[reaches_limit(fit, found)] = np.nan
     names = [f"{levels[b]} {sign} {levels[a]}" for a, b in zip(earlier, later)]
     index = pd.Index(names, name="contrast")

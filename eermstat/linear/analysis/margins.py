@@ -22,6 +22,7 @@ from eermstat.linear.analysis.averages import (
     estimates,
     reaches_limit,
     rows_of,
+    with_product_errors,
 )
 from eermstat.linear.fit.coefficients import wald_table
 from eermstat.linear.fit.record import Fit
@@ -186,8 +187,10 @@ def marginal_effects(
         if at == "all":
             values, roots = _by_row(fit, averager, probers), None
         else:
-            found = averager.over_rows(probers) if at == "overall" else averager.at_mean_row(probers)
+            find = partial(Averager.over_rows if at == "overall" else Averager.at_mean_row, probers=probers)
+            found = find(averager)
             values, roots = estimates(fit, found)
+            roots = with_product_errors(averager, roots, find)
             roots[reaches_limit(fit, found) & [each.is_level for each in margins]] = np.nan
     facts = {"Response": design.response.name, "Method": METHODS[method], "At": at}
     notes = list(_notes(fit, values, not dummy and any(each.is_level for each in margins)))

@@ -14,7 +14,7 @@ from statsmodels.stats.contrast import WaldTestResults
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import EERMError
 from eermstat.linear.fit.coefficients import tidy
-from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.record import ONE_CLUSTER, Fit
 
 CONTRADICTION = 1e-6  # in standard errors: dependent restrictions whose gaps differ by more cannot all hold
 SINGULAR = 1e-12  # a combination of restrictions with a smaller share of their variance has none
@@ -22,7 +22,7 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 class Untestable(EERMError):
-    """The errors cannot support this many restrictions."""
+    """The errors cannot support these restrictions."""
 
 
 class TermTests(WaldTestResults):
@@ -48,6 +48,7 @@ class Hypotheses:
             raise EERMError(f"this fit has no standard errors, and so no tests: {fit.obstacle}.")
         params, df = fit.point.params, fit.df_tests
         self.names, self.aliased, self.cov = list(fit.names), np.isnan(params), np.nan_to_num(fit.cov)
+        self.untested = np.isin(self.names, fit.untested)
         self.infinite = np.isin(self.names, fit.infinite_weights)
         model = SimpleNamespace(data=SimpleNamespace(cov_names=self.names))
         self.results = LikelihoodModelResults(
@@ -110,7 +111,7 @@ class Hypotheses:
     def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
         rows = {}
         for term, positions in terms.items():
-            free = [at for at in positions if self.cov[at, at] > 0]
+            free = [at for at in positions if self.cov[at, at] > 0 or self.untested[at]]
             try:
                 test, reason = self.wald_test(np.eye(len(self.names))[free]) if free else None, ""
             except Untestable as error:
@@ -147,6 +148,8 @@ class Hypotheses:
             raise EERMError(
                 f"cannot read the hypothesis, whose names must be those of params: {error}"
             ) from None
+        for at in np.flatnonzero(constraint.coefs.any(axis=0) & self.untested):
+            raise Untestable(f"{ONE_CLUSTER}: {self.names[at]}.")
         for at in np.flatnonzero(constraint.coefs.any(axis=0) & self.infinite):
             raise EERMError(f"the weight of {self.names[at]} stands for infinity, so it has no test.")
         for at in np.flatnonzero(self.aliased & constraint.coefs.any(axis=0)):

@@ -1,6 +1,7 @@
 """A `Fit` that still has its rows, and works out each figure when it is first asked for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from eermstat.core.objective.plain_rows import infinite_on_plain_rows, on_plain_
 from eermstat.core.objective.risks import RowLoss
 from eermstat.core.path.new_rows import NewRowEntropy, new_row_entropies
 from eermstat.core.solve.certificate import KKT, Solution
+from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.following.ratio import signal_ceilings
 from eermstat.core.solve.forms import Lam
 from eermstat.core.solve.optimiser import Optimiser
@@ -31,6 +33,7 @@ from eermstat.linear.fit.likelihood import fitted_risk
 from eermstat.linear.fit.prediction import collect_column, predictions
 from eermstat.linear.fit.record import (
     COLUMNS,
+    ONE_CLUSTER,
     OWN_PROGRAM,
     Fit,
     Payer,
@@ -48,6 +51,7 @@ from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 from eermstat.linear.responses.survival import SurvivalFigures
 
+MOST_NAMED = 5
 FIXED = 1e-10  # a weight that the free directions move by less than this share is fixed by an equality
 
 
@@ -207,7 +211,29 @@ class LiveFit(Fit):
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
-        return self._local.estimate.jacobian(coefs[self._optimiser.setting.is_listed])
+        return self._canonical_estimate.jacobian(coefs[self._optimiser.setting.is_listed])
+
+    @cached_property
+    def _canonical_estimate(self) -> Estimate:
+        return replace(self._local.estimate, unreplicated=self._sandwich.of_one_cluster)
+
+    @cached_property
+    def untested(self) -> tuple[str, ...]:
+        coefs = self._geometry.coefs[self._optimiser.setting.is_listed]
+        unreplicated = self._canonical_estimate.is_unreplicated(coefs)
+        return tuple(name for name, each in zip(self.names, unreplicated) if each)
+
+    @cached_property
+    def unreplicated(self) -> Matrix | None:
+        estimate = self._canonical_estimate
+        if not estimate.unreplicated.size:
+            return None
+        predictor = self._geometry.predictor
+        # Columns that only rounding brings in are left out.
+        directions = predictor @ estimate.unreplicated * estimate.is_unreplicated(predictor)[..., None]
+        found = np.zeros((*self.point.by_output.shape, directions.shape[-1]))
+        found[: len(directions)] = directions.reshape(len(directions), *found.shape[1:])
+        return found
 
     @cached_property
     def spread(self) -> Matrix | None:
@@ -235,13 +261,18 @@ class LiveFit(Fit):
             df = degrees.with_clusters(min(setup.ways or [setup.n_groups]), self._sandwich.effective_groups)
         if not setup.loss.unit_dispersion:
             return df
-        if setup.cov_type not in ("HC3", "CR3") or df >= degrees.FEW:
+        # With no residuals at all, the errors are those of the family's own dispersion.
+        if setup.cov_type not in ("HC3", "CR3") or df >= degrees.FEW or not setup.df_resid:
             return np.inf
         return df if setup.n_groups else degrees.with_cells(setup.nobs, df)
 
     @cached_property
     def remarks(self) -> tuple[str, ...]:
-        return tuple(self.outcome.remarks(self._rows))
+        found = tuple(self.outcome.remarks(self._rows))
+        if not self.untested:
+            return found
+        more = f" and {len(self.untested) - MOST_NAMED:,} more" if len(self.untested) > MOST_NAMED else ""
+        return *found, f"{ONE_CLUSTER.capitalize()}: {', '.join(self.untested[:MOST_NAMED])}{more}."
 
     @cached_property
     def payer(self) -> Payer | None:

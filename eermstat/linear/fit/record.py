@@ -33,6 +33,9 @@ from eermstat.linear.responses.outcome import Outcome
 from eermstat.linear.responses.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
+ONE_CLUSTER = (
+    "a weight that one cluster alone decides cannot be told from that cluster's noise, and has no test"
+)
 COLUMNS = (
     "fitted",
     "linear",
@@ -183,6 +186,8 @@ class Fit:
     survival: SurvivalFigures | None
     calibration_slope: float
     payer: Payer | None
+    untested: tuple[str, ...]  # the weights that one cluster alone decides
+    unreplicated: Matrix | None  # as in `Estimate`, by column of Z, output and direction
     remarks: tuple[str, ...]  # sentences for the end of the summary
 
     @cached_property
@@ -222,7 +227,7 @@ class Fit:
     @property
     def estimate(self) -> Estimate:
         """The coefficients on Z, with a column for each output. It decides which figures exist."""
-        return Estimate.of(self.point.by_output, self.point.infinite)
+        return Estimate.of(self.point.by_output, self.point.infinite, unreplicated=self.unreplicated)
 
     @property
     def infinite_weights(self) -> list[str]:

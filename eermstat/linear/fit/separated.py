@@ -25,8 +25,11 @@ def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Sol
     weights = np.flatnonzero(infinite & optimiser.setting.is_listed).tolist()
     if not weights:  # only fixed effects are infinite, and they say so themselves
         return None
+    cases = optimiser.objective.sample.sum(
+        lambda batch: batch.rows(np.flatnonzero(is_separated(batch))).cases
+    )
     return Separated(
-        int(mask.sum()), list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
+        cases, list(_levels(design, rows, mask)), [optimiser.setting.names[at] for at in weights]
     )
 
 

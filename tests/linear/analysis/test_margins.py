@@ -95,7 +95,12 @@ def test_an_ordinal_error_is_the_delta_method_on_statsmodels_predictions(cases):
     weights, found = res.tidy()["estimate"].to_numpy(), res.get_margeff()
     jacobian = np.transpose([effects(weights + e) - effects(weights - e) for e in 1e-4 * np.eye(5)]) / 2e-4
     assert_allclose(found.margeff[0], effects(weights), 1e-6)
-    assert_allclose(found.margeff_se[0] ** 2, np.diag(jacobian @ res.cov_params() @ jacobian.T), 1e-4)
+    cov = res.cov_params().to_numpy()
+    # An effect is the weight times a slope. For a middle rank, the product of their errors counts too.
+    of_slope = (jacobian - np.outer(effects(weights) / weights[0], np.eye(5)[0])) / weights[0]
+    product = cov[0, 0] * np.diag(of_slope @ cov @ of_slope.T) + (of_slope @ cov[0]) ** 2
+    want = np.diag(jacobian @ cov @ jacobian.T) + product * [0, 1, 1, 0]
+    assert_allclose(found.margeff_se[0] ** 2, want, 1e-4)
     assert "Chance of 3" in str(found)
 
 
