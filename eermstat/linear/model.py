@@ -392,7 +392,8 @@ class Model:
             check_fixed_effects(layout, moments.factor, subtracted, self._is_wide)
         constant, response = moments.factor[:, 0], moments.factor[:, layout.response]
         size = np.linalg.norm(moments.factor @ layout.plain(layout.response))
-        if np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size:
+        is_constant = np.linalg.norm(response - constant * (constant @ response)) <= ROUNDING * size
+        if is_constant and not self.design.response.survival:  # whose column holds only the time
             raise DataError(
                 f"the response {self.endog_names} is constant in the {self.nobs} rows that are used, so there is "
                 "nothing to predict."

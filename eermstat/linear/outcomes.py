@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.inputs import frames
+from eermstat.linear.analysis import hazards
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
 from eermstat.linear.responses.positive import NegativeBinomialOutcome
@@ -77,7 +78,10 @@ class NegativeBinomialResults(Results):
 
 
 class CoxResults(Results):
-    """`predict` gives the hazard relative to that of the mean training row, and `resid` the martingale residuals."""
+    """`predict` gives the hazard relative to that of the mean training row, and `resid` the martingale residuals.
+
+    If all times are equal the model is the conditional logit. `predict` then gives relative odds.
+    """
 
     @property
     def _survival(self) -> SurvivalFigures:
@@ -96,7 +100,7 @@ class CoxResults(Results):
     @property
     def baseline_hazard(self) -> pd.Series:
         """The cumulative hazard of the mean training row, by event time; with strata, by stratum and event time."""
-        figures = self._survival
+        figures = hazards.curves_of(self.record)
         design = self.record.design
         index = pd.Index(figures.times, name="time")
         for number in design.response.survival[1:]:
@@ -119,7 +123,39 @@ class CoxResults(Results):
         (2, 2)
         """
         new = frames.in_memory(new)
-        return self._survival.curves(self.predict(new, "linear"), strata_of(self.record.design, new), times)
+        figures = hazards.curves_of(self.record)
+        return figures.curves(self.predict(new, "linear"), strata_of(self.record.design, new), times)
+
+    def survival_bands(self, new: Any, times: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """`survival` with its pointwise intervals, by row and time. It needs the training rows.
+
+        As in R's ``survfit``, they allow for the errors of the baseline hazard and of the weights, and are symmetric in
+        the cumulative hazard.
+
+        Examples
+        --------
+        >>> import eermstat as es, pandas as pd
+        >>> data = pd.DataFrame({"t": [1, 2, 3, 4, 5, 6], "e": [1, 1, 0, 1, 1, 0], "x": [3, 1, 2, 2, 0, 1]})
+        >>> res = es.eerm("Surv(t, e) ~ x | 1", data).fit(lam=0)
+        >>> list(res.survival_bands(data.head(2), times=[2, 5]))
+        ['survival', 'std_error', 'conf_low', 'conf_high']
+        """
+        return hazards.bands(self.record, new, times, alpha)
+
+    def proportional_hazards_test(self) -> pd.DataFrame:
+        """For each term, and for all together, the score test of whether its effect changes with time.
+
+        It is R's ``cox.zph``, with time on Kaplan and Meier's scale. The question is about the data, so it is asked at
+        plain ERM's weights. It needs the training rows, and takes no account of ``groups``.
+
+        Examples
+        --------
+        >>> import eermstat as es, pandas as pd
+        >>> data = pd.DataFrame({"t": [1, 2, 3, 4, 5, 6], "e": [1, 1, 0, 1, 1, 0], "x": [3, 1, 2, 2, 0, 1]})
+        >>> list(es.eerm("Surv(t, e) ~ x | 1", data).fit(lam=0).proportional_hazards_test().index)
+        ['x', 'GLOBAL']
+        """
+        return hazards.proportional_hazards_test(self.record)
 
 
 KINDS: dict[type, type[Results]] = {

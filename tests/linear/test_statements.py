@@ -188,7 +188,7 @@ def test_small_matched_sets_are_said_to_bias_a_logistic_fit(make_data):
     assert np.exp(res.params["spontaneous"]) == pytest.approx(25.3, 0.01)
     text = words(res.summary())
     assert "has only 3 cases for each level" in text
-    assert "fit Surv(one, case) ~ spontaneous + induced + strata(factor(stratum))." in text
+    assert "fit Surv(1, case) ~ spontaneous + induced + strata(factor(stratum))." in text
 
     data = make_data(400).assign(ward=np.arange(400) // 16)
     small, large = (

@@ -6,6 +6,7 @@ from eermstat.core.data.columns import Index, Vector
 from eermstat.core.objective.risk_sets import Runs, TimeOrder
 
 SAME_PREDICTION = 1e-11  # linear predictors, which are of order 1, differ by less only through rounding
+NO_PAIRS = 1e-12  # where negative weights cancel others, this much may be left
 
 
 def concordance(time: Vector, event: Vector, stratum: Vector, weights: Vector, eta: Vector) -> float:
@@ -27,7 +28,7 @@ def concordance(time: Vector, event: Vector, stratum: Vector, weights: Vector, e
     running = np.append(0.0, np.cumsum(weights))
     pairs = weights[events] @ (running[ends] - running[later])
     below, equal = _weight_below(ranks, weights, later, ends, ranks[events])
-    return float(weights[events] @ (below + equal / 2) / pairs) if pairs else np.nan
+    return float(weights[events] @ (below + equal / 2) / pairs) if pairs > NO_PAIRS else np.nan
 
 
 def _ranks(values: Vector) -> Index:

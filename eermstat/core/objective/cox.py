@@ -6,7 +6,7 @@ over the risk sets are worked out for all rows at once, and each batch then pick
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +15,10 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.geometry.canonical import Geometry, last_columns
 from eermstat.core.geometry.outputs import Lifted, without_intercept
+from eermstat.core.objective.concordance import concordance
+from eermstat.core.objective.late_entry import LateEntryLikelihood, Spans
 from eermstat.core.objective.losses import TINY, Expansion, Loss
+from eermstat.core.objective.matched_sets import ConditionalLikelihood, MatchedSets
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risk_sets import Centres, PartialLikelihood, RiskSets
 from eermstat.core.objective.risks import DAMPING, RowLoss, SmoothObjective, objective_of
@@ -36,35 +39,66 @@ class FollowUp(NamedTuple):
     offset: Vector
     positions: Index  # among the rows of the whole sample
     x: Matrix
+    start: Vector  # after which each row is at risk; negative for a row that is from the first
 
     @classmethod
     def of(cls, coefs: Matrix, *samples: Sample) -> "FollowUp":
         def read(batch: Batch) -> list[FollowUp]:
-            time, event, stratum = batch.response.T
+            time, event, stratum, start = batch.response.T
             ones = np.ones(len(batch))
             offset = 0 * ones if batch.offset is None else batch.offset
             x = batch.z.dot(coefs).T.copy()
             copies = ones if batch.frequencies is None else batch.frequencies
-            return [cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x)]
+            return [
+                cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x, start)
+            ]
 
         return cls(*map(np.concatenate, zip(*(part for sample in samples for part in sample.sum(read)))))
 
     def risk_sets(self) -> RiskSets:
-        return RiskSets.of(self.time, self.event, self.stratum, self.weights, self.copies)
+        return RiskSets.of(self.time, self.event, self.stratum, self.weights, self.copies, self.start)
 
-    def deviances(self) -> Vector:
+    def likelihoods(self, sets: RiskSets, exact: bool = False) -> Callable[[Vector], PartialLikelihood]:
+        """The likelihood at any linear predictor of the rows of ``sets``. Matched sets have an ``exact`` one."""
+        if sets.entry is not None:
+            return partial(LateEntryLikelihood, sets, spans=Spans(sets.entry, sets.moment, len(sets.times)))
+        if exact and len(sets.tied):  # with one case in each set, Cox's is exact
+            matched = MatchedSets.of(sets, self.copies[sets.rows].astype(np.intp))
+            return partial(ConditionalLikelihood, sets, matched=matched)
+        return partial(PartialLikelihood, sets)
+
+    def concordance(self, eta: Vector) -> float:
+        """A row that has not yet entered is taken out of the risk sets again, as a censored row of negative weight."""
+        late = np.flatnonzero(self.start >= 0)
+        entries = (
+            self.start[late],
+            np.zeros(len(late), bool),
+            self.stratum[late],
+            -self.weights[late],
+            eta[late],
+        )
+        own = (self.time, self.event, self.stratum, self.weights, eta)
+        return concordance(*map(np.concatenate, zip(own, entries)))
+
+    def deviances(self, exact: bool) -> Vector:
         """The sum over the rows, with each column of ``x`` in turn as the linear predictor."""
         if not self.event.any():
             return np.zeros(self.x.shape[1])
         sets = self.risk_sets()
+        likelihood = self.likelihoods(sets, exact)
         with np.errstate(all="ignore"):
-            fits = (PartialLikelihood(sets, (eta + self.offset)[sets.rows]) for eta in self.x.T)
+            fits = (likelihood((eta + self.offset)[sets.rows]) for eta in self.x.T)
             return np.array([sets.weights @ fit.deviances for fit in fits])
 
 
 @dataclass(frozen=True)
 class Cox(Loss):
-    """The linear predictor is the log of the hazard, relative to that of the mean training row."""
+    """The linear predictor is the log of the hazard, relative to that of the mean training row.
+
+    With ``exact``, all times are equal, and each stratum is a matched set: the model is the conditional logit.
+    """
+
+    exact: bool = False
 
     name = "cox"
     smooth = True
@@ -99,10 +133,10 @@ class Cox(Loss):
         (Verweij and van Houwelingen, 1993).
         """
         if trained_on is None:
-            return FollowUp.of(predictors, sample).deviances() / sample.weight
+            return FollowUp.of(predictors, sample).deviances(self.exact) / sample.weight
         together = FollowUp.of(predictors, trained_on, sample)
         before = FollowUp.of(predictors, trained_on)
-        return (together.deviances() - before.deviances()) / sample.weight
+        return (together.deviances(self.exact) - before.deviances(self.exact)) / sample.weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +153,7 @@ class CoxRows(RowLoss):
 
 @dataclass(frozen=True)
 class CoxObjective(SmoothObjective):
+    loss: Cox
     geometry: Lifted
     _centres: dict[bytes, Centres] = field(default_factory=dict, init=False, compare=False)
 
@@ -134,8 +169,13 @@ class CoxObjective(SmoothObjective):
         return sets, FollowUp(*(part.take(sets.rows, axis=0) for part in rows)), rows.positions.max() + 1
 
     def likelihood(self, v: Vector) -> PartialLikelihood:
+        rows = self._held[1]
+        return self._likelihoods(rows.x @ v + rows.offset)
+
+    @cached_property
+    def _likelihoods(self) -> Callable[[Vector], PartialLikelihood]:
         sets, rows, _ = self._held
-        return PartialLikelihood(sets, rows.x @ v + rows.offset)
+        return rows.likelihoods(replace(sets, rows=np.arange(len(sets.rows))), self.loss.exact)
 
     @cached_property
     def pilot(self) -> "SmoothObjective | None":
@@ -143,7 +183,7 @@ class CoxObjective(SmoothObjective):
         pilot = super().pilot
         if pilot is None:
             return None
-        _, event, stratum = np.vstack(pilot.sample.sum(lambda batch: [batch.response])).T
+        _, event, stratum, _ = np.vstack(pilot.sample.sum(lambda batch: [batch.response])).T
         return pilot if event.sum() >= PILOT_EVENTS * (self.geometry.size + stratum.max()) else None
 
     @cached_property
@@ -174,8 +214,7 @@ class CoxObjective(SmoothObjective):
         return replace(self, geometry=without_intercept(self.geometry.single, aliased))
 
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
-        fit = self.likelihood(v)
-        return -mean_weight * float(fit.sets.weights @ (fit.surprisal + fit.sets.event * np.log(mean_weight)))
+        return self.likelihood(v).log_likelihood(mean_weight)
 
     def model_at(self, v: Vector) -> Quadratic:
         sets, rows, _ = self._held
@@ -222,7 +261,7 @@ class CoxObjective(SmoothObjective):
             rows = batch.own(places)
             expected = np.maximum(centres.fit.expected[rows], TINY)
             found = expected * batch.z.dot(coefs) - directions.T @ centres.summed(rows).T
-            return [found * ((rows >= 0) / np.sqrt(expected))]
+            return [found * ((rows >= 0) * np.sqrt(np.maximum(centres.fit.variances[rows], TINY)) / expected)]
 
         return roots
 

@@ -1,7 +1,8 @@
 """Cox's risk sets, and the sums over them that make the partial likelihood, with Efron's treatment of ties.
 
 A *moment* is a time at which a stratum has an event, and its risk set is the stratum's rows that lasted that long.
-Each row belongs to the last moment at which it was at risk, so a sum over every risk set is one running sum.
+Each row belongs to the last moment at which it was at risk, so a sum over every risk set is one running sum. For
+rows that enter late, see `late_entry`.
 
 Efron takes the d tied events of a moment in d steps, each with their mean weight. At step k, a share k / d of each of
 them has left the risk set.
@@ -9,7 +10,7 @@ them has left the risk set.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,6 +90,7 @@ class RiskSets:
 
     rows: Index  # their places among the rows given
     moment: Index
+    entry: Index | None  # each row's first moment; None if that is always its stratum's first
     event: Vector
     weights: Vector
     copies: Vector  # how many tied events each row stands for
@@ -96,19 +98,30 @@ class RiskSets:
     strata: Vector
 
     @classmethod
-    def of(cls, time: Vector, event: Vector, stratum: Vector, weights: Vector, copies: Vector) -> "RiskSets":
-        order, instant = TimeOrder.of(time, stratum)
-        events = np.flatnonzero(event[order])
-        firsts = events[Runs.of(instant[events]).starts]
+    def of(
+        cls, time: Vector, event: Vector, stratum: Vector, weights: Vector, copies: Vector, start: Vector
+    ) -> "RiskSets":
+        """A row is at risk after its ``start``, and up to its ``time``."""
+        # Each entry is put in order with the times, as a further row that has no event.
+        late = np.flatnonzero(start >= 0)
+        strata = np.append(stratum, stratum[late])
+        order, instant = TimeOrder.of(np.append(time, start[late]), strata)
+        events = np.flatnonzero(np.append(event, np.zeros(len(late), bool))[order])
+        firsts = events[Runs.of(instant[events]).starts]  # one event of each moment
         eventful = np.zeros(instant[-1] + 1, dtype=np.intp)
         eventful[instant[firsts]] = 1
-        moment = np.cumsum(eventful)[instant] - 1
-        strata = stratum[order[firsts]]
-        inside = np.append(strata, -1)[moment] == stratum[order]
-        rows = order[inside]
+        last = np.empty(len(order), dtype=np.intp)  # moment, at or before each
+        last[order] = np.cumsum(eventful)[instant] - 1
+        strata = strata[order[firsts]]
+        earliest = np.searchsorted(strata, stratum)
+        entry = earliest.copy()
+        entry[late] = last[len(time) :] + 1
+        rows = order[order < len(time)]
+        rows = rows[entry[rows] <= last[rows]]
         return cls(
             rows,
-            moment[inside],
+            last[rows],
+            entry[rows] if np.any(entry[rows] > earliest[rows]) else None,
             event[rows],
             weights[rows],
             (copies * event)[rows],
@@ -175,6 +188,11 @@ class PartialLikelihood:
 
     sets: RiskSets
     eta: Vector
+    emphasis: Any = 1.0  # a factor for each moment's term of the sums, as for a feature that grows with time
+
+    @cached_property
+    def deaths(self) -> Vector:
+        return self.sets.deaths * self.emphasis
 
     @cached_property
     def tops(self) -> Vector:
@@ -206,6 +224,19 @@ class PartialLikelihood:
         ).T
         return np.add(values, np.repeat(passed, runs.lengths, axis=0), out=values)
 
+    def over_risk_sets(self, hazards: Vector, x: Matrix | None = None) -> Matrix:
+        """For each moment, the sum of the ``hazards`` of its risk set, or of those times ``x``."""
+        from scipy.sparse import csr_array
+
+        if x is None:
+            return self.running(self.sets.total(hazards), backwards=True)
+        members = np.arange(len(x)), np.append(self.sets.by_moment.starts, len(x))
+        return self.running(csr_array((hazards, *members)) @ x, backwards=True)
+
+    def over_follow_up(self, values: Matrix) -> tuple[Matrix, Index]:
+        """Sums of ``values`` over the moments at which a row is at risk: a table, and each row's place in it."""
+        return self.running(values), self.sets.moment
+
     @cached_property
     def relative(self) -> Vector:
         """Each row's hazard, relative to that of its moment's top."""
@@ -214,8 +245,7 @@ class PartialLikelihood:
     @cached_property
     def at_risk(self) -> Vector:
         """S0: the hazard of each risk set."""
-        sets = self.sets
-        return self.running(sets.total(sets.weights * self.relative), backwards=True)
+        return self.over_risk_sets(self.sets.weights * self.relative)
 
     @cached_property
     def staying(self) -> Vector:
@@ -232,15 +262,20 @@ class PartialLikelihood:
     @cached_property
     def jumps(self) -> Vector:
         """Of the cumulative hazard of a row whose eta is `tops`."""
-        return self.sets.deaths * self.over_steps(0, 1) / self.at_risk
+        return self.deaths * self.over_steps(0, 1) / self.at_risk
 
     @cached_property
     def expected(self) -> Vector:
-        """Each row's cumulative hazard at its own time. A tied event misses the steps that come after it has left."""
+        """Each row's hazard, summed over its follow-up. A tied event misses the steps that come after it has left."""
         sets = self.sets
-        missed = sets.deaths * self.over_steps(1, 1) / self.at_risk
-        cumulative = self.running(self.jumps.copy())
-        return self.relative * (cumulative[sets.moment] - sets.event * missed[sets.moment])
+        missed = self.deaths * self.over_steps(1, 1) / self.at_risk
+        cumulative, places = self.over_follow_up(self.jumps.copy())
+        return self.relative * (cumulative[places] - sets.event * missed[sets.moment])
+
+    @property
+    def variances(self) -> Vector:
+        """Of each row's number of events."""
+        return self.expected
 
     @cached_property
     def surprisal(self) -> Vector:
@@ -259,14 +294,19 @@ class PartialLikelihood:
         least = np.log(sets.deaths) + sets.step_means(np.log1p(-sets.steps[1]), 0.0)
         return 2 * (self.surprisal - sets.event * (1 + least[sets.moment]) + self.expected)
 
+    def log_likelihood(self, mean_weight: float) -> float:
+        """With the weights in their own unit, whose mean is ``mean_weight``."""
+        return -mean_weight * float(
+            self.sets.weights @ (self.surprisal + self.sets.event * np.log(mean_weight))
+        )
+
     def means(self, x: Matrix) -> tuple[Matrix, Matrix]:
         """S1 / S0, the mean of x in each risk set; and the part of it that the events of a tied moment make."""
         from scipy.sparse import csr_array
 
         sets = self.sets
-        hazards = self.sets.weights * self.relative
-        members = np.arange(len(x)), np.append(sets.by_moment.starts, len(x))
-        whole = self.running(csr_array((hazards, *members)) @ x, backwards=True)
+        hazards = sets.weights * self.relative
+        whole = self.over_risk_sets(hazards, x)
         whole /= self.at_risk[:, None]
         rows, place = sets.tied_rows
         tied = csr_array((hazards[rows], (place, rows)), shape=(len(sets.tied), len(x))) @ x
@@ -276,16 +316,35 @@ class PartialLikelihood:
         """Minus the Hessian of the log partial likelihood: the covariance of x in the risk set, summed over steps."""
         sets = self.sets
         whole, dying = self.means(x)
-        plain, cross, square = (sets.deaths * self.over_steps(power, 2) for power in range(3))
+        plain, cross, square = (self.deaths * self.over_steps(power, 2) for power in range(3))
         mixed = (whole[sets.tied] * cross[sets.tied, None]).T @ dying
         spread = _gram(x, sets.weights * np.maximum(self.expected, 0))
         return spread - _gram(whole, plain) + mixed + mixed.T - _gram(dying, square[sets.tied])
 
     def centres(self, x: Matrix) -> "Centres":
-        sets = self.sets
+        means, jumps, missed = self._mean_jumps(x)
+        return Centres(self, means, *self.over_follow_up(jumps), missed)
+
+    def baseline_means(self, x: Matrix) -> Matrix:
+        """For each moment, the mean of x in the risk sets up to it, weighted by the hazard's jumps."""
+        return self.running(self._mean_jumps(x)[1]) / self.running(self.jumps.copy())[:, None]
+
+    def baseline_variances(self) -> Vector:
+        """For each moment, the variance of the log of the cumulative hazard, with the weights held."""
+        jumps = np.log(self.deaths * self.over_steps(0, 2)) - 2 * (np.log(self.at_risk) + self.tops)
+        total = self.sets.by_stratum.accumulate(jumps, by=np.logaddexp)
+        return np.exp(total - 2 * self.log_baseline())
+
+    def log_baseline(self) -> Vector:
+        """For each moment, the log of the cumulative hazard of a row whose eta is 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.running(self.jumps.copy())) - self.tops
+
+    def _mean_jumps(self, x: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+        """The mean of x at each moment; that times the hazard's jump; and the part that a tied event misses."""
         whole, dying = self.means(x)
-        tied = sets.tied
-        rates = sets.deaths / self.at_risk
+        tied = self.sets.tied
+        rates = self.deaths / self.at_risk
 
         def remaining(gone: int, power: int) -> Matrix:
             """For the tied moments, the mean over steps of x's sum in what is left, weighted as in `over_steps`."""
@@ -296,7 +355,7 @@ class PartialLikelihood:
         missed = remaining(1, 2) * rates[tied, None]
         jumps[tied] = remaining(0, 2) * rates[tied, None]
         whole[tied] = remaining(0, 1)
-        return Centres(self, whole, self.running(jumps), missed)
+        return whole, jumps, missed
 
 
 @dataclass(frozen=True)
@@ -305,7 +364,8 @@ class Centres:
 
     fit: PartialLikelihood
     means: Matrix  # at each moment
-    cumulative: Matrix  # their sum up to it, each times the hazard's jump
+    cumulative: Matrix  # sums of those over a row's follow-up, each times the hazard's jump
+    places: Index  # each row's among them
     missed: Matrix  # the share of a tied moment's that comes after one of its events has left
 
     def at_event(self, rows: Index) -> Matrix:
@@ -315,7 +375,7 @@ class Centres:
         """Over the events that are expected of each row."""
         sets = self.fit.sets
         moments = sets.moment[rows]
-        found = self.cumulative.take(moments, axis=0)
+        found = self.cumulative.take(self.places[rows], axis=0)
         if len(sets.tied):
             tied = np.flatnonzero(sets.event[rows] & (sets.counts[moments] > 1))
             found[tied] -= self.missed.take(sets.tied_places[moments[tied]], axis=0)

@@ -81,11 +81,16 @@ def assemble(
         name=variables[catalogue.response].name,
         text=formula.response.text,
         column=places[outcome],
-        variables=reads([catalogue.response, *catalogue.survival[:1]]),
+        variables=reads(
+            each
+            for each in (catalogue.response, *catalogue.survival[:1], catalogue.entry)
+            if each is not None
+        ),
         positive=levels[1] if levels is not None and len(levels) == 2 else None,
         trials=catalogue.trials,
         levels=levels,
         survival=catalogue.survival,
+        entry=catalogue.entry,
     )
     return Design(
         text=formula.response.source,

@@ -30,7 +30,8 @@ class Block:
         For each set of ``width`` indicator columns, the column of each row (``width`` for none), and the
         value there (None for ones).
     response, offset : ndarray or None
-        Not centred. A survival response has three columns: the time, the event, and the stratum's code.
+        Not centred. A survival response has four columns: the time, the event, the stratum's code, and the time of
+        entry, which is -1 if the formula gives none.
     weights : ndarray or None
         With mean 1 over all used rows; where there is an ``exposure``, their products with it have.
     groups : ndarray or None
@@ -125,6 +126,7 @@ class BlockBuilder:
     mean_weight: float
     starts: list[int] | None
     survival: tuple[int, ...] = ()  # as in `Response`
+    entry: int | None = None
     gappy: frozenset[int] = frozenset()  # the variables whose gaps become zeros
     levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first ``fixed`` are known
     fixed: int = 0
@@ -184,7 +186,8 @@ class BlockBuilder:
         if not self.survival:
             return values
         event, *stratum = map(window.variable, self.survival)
-        return np.column_stack([values, event, *(stratum or [np.zeros(len(event))])])
+        start = np.full(len(event), -1.0) if self.entry is None else window.variable(self.entry)
+        return np.column_stack([values, event, *(stratum or [np.zeros(len(event))]), start])
 
 
 def first_means(dense: list[Recipe], frame: ModelFrame) -> np.ndarray:

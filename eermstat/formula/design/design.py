@@ -58,7 +58,7 @@ class Response:
 
     With ``trials`` it was written ``cbind(successes, failures)``, and its column holds the proportion. Written
     ``Surv(time, event)``, it holds the time, and ``survival`` has the places in ``Design.evaluated`` of the event and
-    of any stratum.
+    of any stratum. ``entry`` is then the place of any time of entry, and ``matched`` says that all times are equal.
     """
 
     name: str
@@ -69,6 +69,8 @@ class Response:
     trials: bool
     levels: tuple[Level, ...] | None
     survival: tuple[int, ...] = ()
+    entry: int | None = None
+    matched: bool = False
 
     @property
     def label(self) -> str:
@@ -194,7 +196,8 @@ class Design:
         columns = [self.offset, self.response.column if answered else None]
         numbers = [*self.features.evaluated, *(() if self.exposed is None else [self.exposed])]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]
-        numbers += self.response.survival if answered else ()
+        if answered:
+            numbers += [each for each in (*self.response.survival, self.response.entry) if each is not None]
         weights = () if need == "features" else self.weighting
         signals: tuple[tuple[int, ...], ...] = ()
         if need in ("signals", "all"):
@@ -250,7 +253,11 @@ class Design:
         builder = BlockBuilder(self.recipes, self.indicators, self.centre, None, self.offset, 1.0, None)
         levels = [term.indicators() for term in self.absorbed]
         return replace(
-            builder, survival=self.response.survival, levels=levels, fixed=len(self.absorbed_known)
+            builder,
+            survival=self.response.survival,
+            entry=self.response.entry,
+            levels=levels,
+            fixed=len(self.absorbed_known),
         )
 
     def rows_of(self, data: Any, spec: FrameSpec, frames: Partitions, counts: RowCounts | None) -> Rows:

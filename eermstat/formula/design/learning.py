@@ -17,6 +17,7 @@ from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.scope import Scope
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.parse.formula import read_formula
+from eermstat.formula.parse.syntax import SyntaxNode
 from eermstat.formula.table.partitions import Partitions
 from eermstat.formula.table.survey import Survey
 from eermstat.inputs.frames import Header, as_frame, is_dask, snapshot
@@ -78,6 +79,7 @@ def learn(
     data = snapshot(as_frame(data))
     header, roles = Header(data), Roles(weights, groups, freq_weights, exposure)
     formula = read_formula(text, header, roles.checked_names(header), known)
+    roles = _with_clusters(roles, formula.features.clusters, header)
 
     partitions = Partitions.of(data, header, formula.columns)
     # In memory all transforms share the columns once read; from disk, each reads only its own.
@@ -99,6 +101,12 @@ def learn(
         imputed=catalogue.features() if missing == "impute" else (),
     )
     frames = partitions.then(spec.evaluate)
+
+    matched = _is_matched(catalogue, frames)
+    if matched and not spec.groups and catalogue.survival[1:]:  # a set's rows depend on each other
+        sets = variables[catalogue.survival[1]].expression.columns()
+        spec = replace(spec, groups=tuple(sets))
+        frames = partitions.then(spec.evaluate)
 
     most = level_limits(catalogue, absorb)
     parts, surveys, found = zip(*frames.gather(partial(_survey, most)))
@@ -131,7 +139,39 @@ def learn(
 
     (head,) = frames.only(filled[0]).gather(partial(ModelFrame.head, size=_CENTRING_ROWS))
     design = replace(assemble(catalogue, variables, header, head, absorb, baseline), medians=medians)
+    if matched:
+        design = replace(design, response=replace(design.response, matched=True))
+    if spec.groups != cluster:  # the sets are one way of clustering, however many columns label them
+        design = replace(design, groups=header.labels[spec.groups[0]] if len(spec.groups) == 1 else None)
+        counts = replace(counts, groups=counts.groups.to_flat_index())  # type: ignore[union-attr]
     return design, design.rows_of(data, spec, frames, counts)
+
+
+def _with_clusters(roles: Roles, calls: list[SyntaxNode], header: Header) -> Roles:
+    """``cluster(id)`` in a formula is ``groups="id"``."""
+    if not calls:
+        return roles
+    names = [call.parts[0].value for call in calls]
+    if roles.groups is not None and set(map(str, roles.clusters)) != set(names):
+        raise calls[0].error("groups= names other clusters. Give them in one place")
+    names = [header.labels.get(name, name) for name in names]
+    roles = replace(roles, groups=names[0] if len(names) == 1 else names)
+    roles.checked_names(header)
+    return roles
+
+
+def _is_matched(catalogue: Catalogue, frames: Partitions) -> bool:
+    """Whether the response is ``Surv`` of one time for all rows, which is how R spells the conditional logit."""
+    if not catalogue.survival or catalogue.entry is not None:
+        return False
+
+    def ends(frame: ModelFrame) -> list[float]:
+        if not frame.count or catalogue.response not in frame.values:
+            return []
+        times = frame.values[catalogue.response][slice(None) if frame.used is None else frame.used]
+        return [times.min(), times.max()]
+
+    return len({end for found in frames.gather(ends) for end in found}) == 1
 
 
 def _survey(most: dict[int, int], frame: ModelFrame) -> tuple[PartitionCounts, dict[int, Survey], Refusals]:

@@ -76,6 +76,8 @@ class Catalogue:
         Whether the response was written ``cbind(successes, failures)``.
     survival : tuple of int
         For a response ``Surv(time, event)``, the event's variable, and then the stratum's if there are strata.
+    entry : int or None
+        For a response ``Surv(start, stop, event)``, the start's variable.
     """
 
     def __init__(self, formula: Formula, binder: Binder, roles: Roles, classes: bool = False) -> None:
@@ -91,9 +93,8 @@ class Catalogue:
         self.trials = formula.response.is_call("cbind")
         self.survival: tuple[int, ...] = ()
         features = formula.features
-        self._strata = [
-            key for key, *more in features.terms if not more and features.variables[key].is_call("strata")
-        ]
+        self.entry: int | None = None
+        self._strata = [node.key() for node in features.used_variables() if node.is_call("strata")]
         self.response = self._response(formula.response, classes)
         for side in formula.sides:
             self._add_side(side)
@@ -141,7 +142,7 @@ class Catalogue:
 
     def ratings(self) -> tuple[tuple[int, ...], ...]:
         """For each user, the variables of their signal that the risk does not need."""
-        needed = {self.response, self.offset, *self.survival, *self.features()}
+        needed = {self.response, self.offset, self.entry, *self.survival, *self.features()}
         return tuple(tuple(set().union(*self.terms(side)) - needed) for side in self.formula.signals)
 
     def note_gaps(self, gaps: Collection[int]) -> list[int]:
@@ -196,18 +197,26 @@ class Catalogue:
         return self._number(node)
 
     def _times(self, node: SyntaxNode) -> int:
-        """The time is the response, and the event and the stratum go beside it."""
-        if len(node.parts) != 2:
-            raise node.error(
-                "a survival response is written Surv(time, event); late entry and intervals are not supported"
-            )
-        (time, event), _ = match(node, lambda time, event: None)
-        learned = event._replace(kind="call", value="as.event", parts=(event,), keywords=(None,))
-        self.survival = (self._add(_spelling(event), self._binder.variable(learned)),)
+        """The time is the response. The event, the stratum and the time of entry go beside it."""
+        start, time, event = _survival_parts(node)
+        ending = self._binder.variable(time) if event is None else self._time(time)
+        if event is None:
+            happened = Expression("call", "observed", [ending])
+        else:
+            learned = event._replace(kind="call", value="as.event", parts=(event,), keywords=(None,))
+            happened = self._binder.variable(learned)
+        self.survival = (self._add(_spelling(event or time), happened),)
         if strata := [self.formula.features.variables[key] for key in self._strata]:
             parts = tuple(part for each in strata for part in each.parts)
             self.survival += (self._number(strata[0]._replace(parts=parts, keywords=(None,) * len(parts))),)
-        return self._add(_spelling(node), Expression("call", "duration", [self._binder.variable(time)]))
+        if start is not None:
+            self.entry = self._add(_spelling(start), Expression("call", "entry", [self._time(start), ending]))
+        arguments = [ending, happened] if ending.is_constant else [ending]
+        return self._add(_spelling(node), Expression("call", "duration", arguments))
+
+    def _time(self, node: SyntaxNode) -> Expression:
+        """It may be one number for all rows."""
+        return Expression("constant", node.value) if node.kind == "literal" else self._binder.variable(node)
 
     def _counts(self, node: SyntaxNode) -> int:
         """Successes and failures become a share of successes, weighted by the number of trials."""
@@ -233,6 +242,21 @@ class Catalogue:
         parts = [self._binder.variable(node.parts[0]) for node in nodes]
         total = Expression("chain", ("+",) * (len(parts) - 1), parts)
         return self._add(" + ".join(map(_spelling, nodes)), total)
+
+
+def _survival_parts(node: SyntaxNode) -> tuple[SyntaxNode | None, SyntaxNode, SyntaxNode | None]:
+    """The start, the time and the event, from R's arguments."""
+    found, _ = match(node, lambda time, time2=None, event=None, type=None: None)
+    *parts, kind = (None if each.kind == "literal" and each.value is None else each for each in found)
+    given = [each for each in parts if each is not None]
+    if kind is not None and kind.value != ("counting" if len(given) == 3 else "right"):
+        raise kind.error(
+            'a survival response is Surv(time, event), whose type is "right", or Surv(start, stop, event), whose type '
+            'is "counting". Times that are censored on the left or in an interval are not supported'
+        )
+    if len(given) == 3:
+        return given[0], given[1], given[2]
+    return None, found[0], given[1] if given[1:] else None
 
 
 def _check_size(formula: Formula, binder: Binder) -> None:

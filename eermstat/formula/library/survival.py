@@ -1,24 +1,50 @@
-"""The two parts of ``Surv(time, event)``: how long a row was followed, and whether that ended in the event."""
+"""The parts of ``Surv(start, time, event)``: when a row's follow-up began and ended, and whether with the event."""
 
 from typing import Any
 
 import numpy as np
 
 from eermstat.errors import DataError
+from eermstat.formula.library.dates import days
 from eermstat.formula.library.transform import Transform
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.levels import Level, listing, positions
+from eermstat.inputs.times import is_time
 from eermstat.inputs.values import categorical, numeric
 
+SHORTEST = 1e-9  # a follow-up that is a smaller share of its end is rounding
+MOST_CHOICES = 6
 
-def duration(time: Any) -> np.ndarray:
-    time = numeric(time)
+
+def duration(time: Any, event: Any = 0.0) -> np.ndarray:
+    """One number, as in ``Surv(1, case)``, stands for every row of the ``event``."""
+    time = _number(time) + np.zeros(np.shape(event))
     if (negative := time < 0).any():
         raise DataError(
             f"a time cannot be negative, but {negative.sum():,} of {len(time):,} are, such as {time[negative][0]:g}. "
             "Measure each from the start of its row's follow-up"
         )
     return time
+
+
+def entry(start: Any, stop: Any) -> np.ndarray:
+    start, stop = np.broadcast_arrays(_number(start), _number(stop))
+    if (empty := stop - start <= SHORTEST * np.abs(stop)).any():
+        raise DataError(
+            f"a row's follow-up must end after it starts, but {empty.sum():,} of {len(stop):,} do not, such as from "
+            f"{start[empty][0]:g} to {stop[empty][0]:g}. Drop those rows, which are never at risk"
+        )
+    return start.copy()
+
+
+def observed(time: Any) -> np.ndarray:
+    """The event of ``Surv(time)``, in which no time is censored."""
+    return np.ones(np.shape(_number(time)))
+
+
+def _number(time: Any) -> np.ndarray:
+    """A duration is a number of days."""
+    return days(time) if is_time(time) and time.dtype.kind == "m" else numeric(time)
 
 
 def learn_event(x: TrainingValues) -> Transform:
@@ -28,9 +54,10 @@ def learn_event(x: TrainingValues) -> Transform:
     for coding in codings:
         if set(found) <= set(coding):
             return Transform("event", {"coding": coding})
+    choices = " or ".join(f"{x.name} == {level!r}" for level in found[:MOST_CHOICES])
     raise DataError(
         f"an event is TRUE, or 1 beside 0, or 2 beside 1, but this holds {listing(found)}. Say which value is the "
-        f"event, as in {x.name} == {found[-1]!r}"
+        f"event: {choices}{' or another' if len(found) > MOST_CHOICES else ''}"
     )
 
 

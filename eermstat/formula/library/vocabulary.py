@@ -136,7 +136,9 @@ LEARNED: Functions = {
     "formatted": dates.formatted,
     "classes": categorical,
     "duration": survival.duration,
+    "entry": survival.entry,
     "event": survival.event,
+    "observed": survival.observed,
     "success share": functions.success_share,
     "trial count": functions.trial_count,
 }

@@ -41,7 +41,7 @@ def read_formula(text: str, header: Header, reserved: Iterable[str], known: Any 
 
     # A dot stands for the columns that have no other role. Among the features, being in a signal is a role.
     outcome = _named([response], header)
-    aside = dict.fromkeys(reserved) | _named(calls_in(features, "offset", "strata"), header)
+    aside = dict.fromkeys(reserved) | _named(calls_in(features, "offset", "strata", "cluster"), header)
     shown = None if known is None else _known_side(known, header, response)
     aside |= _named(shown.used_variables() if shown else (), header)
     free = [name for name in header.labels if name not in outcome and name not in aside]
@@ -56,6 +56,9 @@ def read_formula(text: str, header: Header, reserved: Iterable[str], known: Any 
     for signal in signals:
         if signal.offsets:
             raise signal.offsets[0].error("an offset belongs with the features, left of the bar")
+    for other in (*signals, *([shown] if shown else [])):
+        if other.clusters:
+            raise other.clusters[0].error("a cluster belongs with the features, left of the bar")
     for part in (side, *signals):
         if not part.terms and not part.intercept:
             raise part.node.error("this side has no terms and no intercept; write 1 for the intercept alone")

@@ -53,6 +53,12 @@ class Side:
         offsets = {key: node for key, node in self.variables.items() if node.is_call("offset")}
         # As in R, (x + offset(t)) * g keeps the offset and makes no interaction of it.
         self.terms = [term for term in expanded.values() if offsets.keys().isdisjoint(term)]
+        self.clusters = [node for node in self.used_variables() if node.is_call("cluster")]
+        for cluster in self.clusters:
+            alone = [term for term in self.terms if cluster.key() in term] == [(cluster.key(),)]
+            if not alone or [part.kind for part in cluster.parts] != ["name"]:
+                raise cluster.error("a cluster is one column, added as a term: + cluster(id)")
+            self.terms.remove((cluster.key(),))
         for key, offset in offsets.items():
             alone = frozenset([key]) in expanded
             if len(offset.parts) != 1 or not alone and any(key in term for term in expanded):
@@ -67,7 +73,7 @@ class Side:
     def spelled_out(self) -> str:
         """The side as a plain sum of its terms."""
         terms = [":".join(self.variables[key].text for key in term) for term in self.terms]
-        terms += [offset.text for offset in self.offsets]
+        terms += [special.text for special in (*self.offsets, *self.clusters)]
         return " + ".join(terms if self.intercept else ["0", *terms]) or "1"
 
     def _expand(self, node: SyntaxNode, adding: bool) -> Terms:

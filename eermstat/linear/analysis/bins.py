@@ -10,6 +10,7 @@ from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Batch
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
+from eermstat.linear.analysis.hazards import curves_of
 from eermstat.linear.fit.prediction import OtherRows, Predictor, sample_of
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.bins import Observations, Z, kaplan_meier
@@ -21,7 +22,7 @@ def calibration(fit: Fit, new: Any, place: int, bins: int, time: float | None) -
     rows = _observations(fit, new, place)
     observed_in: Any = fit.outcome.observed_in_bin
     if fit.survival is not None and time is not None:
-        rows = _by_time(fit.survival, rows, time)
+        rows = _by_time(curves_of(fit), rows, time)
         observed_in = partial(kaplan_meier, time=time)
     count = arguments.whole_number("bins", bins, 1)
     found = [(some.mean(some.predicted), *observed_in(some)) for some in _bins(rows, count)]

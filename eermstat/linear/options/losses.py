@@ -111,7 +111,7 @@ def completed(described: dict[str, Any], design: Design) -> dict[str, Any]:
     if response.survival and kind not in ("squared", Cox.name):
         raise EERMError(f"{response.name} is fitted by Cox's model, so leave out family and loss.")
     if response.survival:
-        return {"kind": Cox.name}
+        return {"kind": Cox.name, "exact": response.matched}
     if kind == Cox.name:
         raise EERMError("Cox's model needs the response Surv(time, event).")
     if kind in CLASS_FAMILIES and response.levels is None:

@@ -266,9 +266,14 @@ class HazardScale(AmountScale):
 
     def subject(self) -> str:
         design = self.fit.design
-        return f"the rate of the event recorded in “{design.evaluated[design.response.survival[0]].name}”"
+        measure = "odds" if design.response.matched else "rate"
+        return (
+            f"the {measure} of the event recorded in “{design.evaluated[design.response.survival[0]].name}”"
+        )
 
     def gloss(self) -> str:
+        if self.fit.design.response.matched:
+            return ", against the others of the same matched set"
         return ", among those who have not had it yet. A higher rate means that it tends to come sooner"
 
     def predict(self, fit: Fit, new: Rows) -> Matrix:
@@ -292,7 +297,8 @@ class HazardScale(AmountScale):
     def accuracy(self) -> str:
         assert self.fit.survival is not None
         share = percent(self.fit.survival.concordance)
-        return f"it tells which of two cases has the event first in {share} of pairs. A coin would in 50%."
+        when = "" if self.fit.design.response.matched else " first"
+        return f"it tells which of two cases has the event{when} in {share} of pairs. A coin would in 50%."
 
 
 def _chance_or_share(fit: Fit) -> AmountScale:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs import frames
+from eermstat.linear.analysis.hazards import bands, curves_of
 from eermstat.linear.fit.prediction import predictions
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.survival import strata_of
@@ -16,15 +17,14 @@ TYPICAL = {"low risk (10th percentile)": 0.1, "median risk": 0.5, "high risk (90
 
 
 def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
-    """The curves of the rows of ``new``; or of three typical training rows, in the largest stratum."""
+    """The curves of the rows of ``new``, with any bands; or of three typical training rows, in the largest stratum."""
     from eermstat.report import plots
 
-    if fit.survival is None:
-        raise EERMError("survival curves are for Cox's model, whose response is Surv(time, event).")
+    figures = curves_of(fit)
     gaps: list[Any] = []
     if new is None:
         linear = fit.column("linear").quantile(list(TYPICAL.values())).set_axis(list(TYPICAL))
-        strata = np.full(len(linear), np.bincount(fit.survival.strata.astype(int)).argmax())
+        strata = np.full(len(linear), np.bincount(figures.strata.astype(int)).argmax())
     else:
         new = frames.in_memory(new)
         if len(new) > MOST_CURVES:
@@ -38,13 +38,15 @@ def survival_plot(fit: Fit, ax: Any, new: Any = None) -> Any:
         linear = linear[drawn]
         strata = strata[drawn]
     shown = np.unique(strata)
-    times = np.union1d(
-        fit.survival.times[np.isin(fit.survival.strata, shown)], [0, *fit.survival.ends[shown]]
-    )
-    curves: pd.DataFrame = fit.survival.curves(linear, strata, times).T
+    times = np.union1d(figures.times[np.isin(figures.strata, shown)], [0, *figures.ends[shown]])
+    curves: pd.DataFrame = figures.curves(linear, strata, times).T
     named = [fit.design.evaluated[each] for each in fit.design.response.survival[1:] if new is None]
     where = "".join(f", where {each.name} is {(each.levels or ())[strata[0]]}" for each in named)
-    ax = plots.survival(curves, ylabel=f"chance of no event yet{where}", ax=ax)
+    ends = None
+    if new is not None and fit.has_rows and not fit.obstacle:
+        found = bands(fit, new[drawn], times, 0.05)
+        ends = [found[end].to_numpy().reshape(len(linear), -1).T for end in ("conf_low", "conf_high")]
+    ax = plots.survival(curves, ends, ylabel=f"chance of no event yet{where}", ax=ax)
     if gaps:
         note = f"No curve for {'row' if len(gaps) == 1 else 'rows'} {', '.join(map(str, gaps))}: a value is missing"
         ax.set_title(note, loc="left", fontsize="small", parse_math=False, wrap=True)

@@ -63,7 +63,10 @@ def kaplan_meier(rows: Observations, time: float) -> Observed:
     times, at = np.unique(rows.observed[0], return_inverse=True)
     cases = rows.effective_cases
     weights = rows.weights * cases / rows.weights.sum()
-    at_risk = np.cumsum(np.bincount(at, weights)[::-1])[::-1][times <= time]
+    # The rows that have not yet left, less those that have not yet entered.
+    entries = np.searchsorted(times, rows.observed[3], side="right")
+    leaving = np.bincount(at, weights) - np.bincount(entries, weights, len(times) + 1)[1:]
+    at_risk = np.cumsum(leaving[::-1])[::-1][times <= time]
     events = np.bincount(at, weights * rows.observed[1])[times <= time]
     survival = float(np.prod(np.clip(1 - events / at_risk, 0, 1)))
     if NONE_LEFT < survival < 1:

@@ -62,8 +62,8 @@ def small_groups(design: Design, rows: Rows, conditional: bool) -> Iterator[str]
             rest = [
                 term for term in design.features.expanded.split(" + ") if term.strip("`") != variable.name
             ]
-            formula = f"Surv(one, {event}) ~ {' + '.join(rest)} + strata({_written(variable)})"
-            yield f"The conditional logit has no such bias: with a column one = 1, and no family, fit {formula}."
+            formula = f"Surv(1, {event}) ~ {' + '.join(rest)} + strata({_written(variable)})"
+            yield f"The conditional logit has no such bias: with no family, fit {formula}."
 
 
 def _written(variable: Any) -> str:

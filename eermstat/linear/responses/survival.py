@@ -8,7 +8,6 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Sample
-from eermstat.core.objective.concordance import concordance
 from eermstat.core.objective.cox import CoxObjective, FollowUp
 from eermstat.core.objective.risk_sets import SAME_TIME
 from eermstat.formula import Design
@@ -34,11 +33,16 @@ class SurvivalFigures:
         sets = fit.sets
         ends = np.zeros(int(rows.stratum.max()) + 1)
         np.maximum.at(ends, rows.stratum.astype(int), rows.time)
-        with np.errstate(divide="ignore"):
-            log_hazard = np.log(fit.running(fit.jumps.copy())) - fit.tops
+        log_hazard = fit.log_baseline()
         return cls(
             sets.times, sets.strata, log_hazard, ends, int(sets.counts.sum()), float(_concordances(rows)[0])
         )
+
+    def last_moments(self, stratum: float, times: Vector) -> Vector:
+        """The place of a stratum's last event at or before each of the ``times``; -1 if it has had none."""
+        start, end = np.searchsorted(self.strata, [stratum, stratum + 1])
+        passed = np.searchsorted(self.times[start:end], times * (1 + SAME_TIME), side="right")
+        return np.where(passed > 0, start + passed - 1, -1)
 
     def curves(self, predictions: pd.Series, strata: Vector, times: Any) -> pd.DataFrame:
         """The chance of lasting past each time, for each linear predictor. Past a stratum's last time it is NaN."""
@@ -52,9 +56,7 @@ class SurvivalFigures:
         found = np.full((len(linear), len(times)), np.nan)
         for stratum, rows in pd.Series(strata).groupby(strata).indices.items():
             if stratum >= 0:
-                own = slice(*np.searchsorted(self.strata, [stratum, stratum + 1]))
-                passed = np.searchsorted(self.times[own], times * (1 + SAME_TIME), side="right")
-                log_hazard = np.append(-np.inf, self.log_hazard[own])[passed]
+                log_hazard = np.append(self.log_hazard, -np.inf)[self.last_moments(stratum, times)]
                 log_hazard[times > self.ends[stratum] * (1 + SAME_TIME)] = np.nan
                 with np.errstate(over="ignore"):
                     found[rows] = np.exp(-np.exp(linear[rows, None] + log_hazard))
@@ -63,7 +65,7 @@ class SurvivalFigures:
 
 def _concordances(rows: FollowUp) -> Vector:
     """For each column of ``rows.x`` as the linear predictor."""
-    return np.array([concordance(*rows[:4], eta + rows.offset) for eta in rows.x.T])
+    return np.array([rows.concordance(eta + rows.offset) for eta in rows.x.T])
 
 
 def concordance_on(sample: Sample, predictors: Matrix) -> Vector:

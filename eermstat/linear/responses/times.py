@@ -1,13 +1,13 @@
 """Times to an event, under Cox's model. A prediction is the hazard, relative to that of the mean training row."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.objective.concordance import concordance
 from eermstat.core.objective.cox import FollowUp
 from eermstat.core.objective.losses import TINY
 from eermstat.core.objective.risks import RowLoss
@@ -83,7 +83,7 @@ class SurvivalOutcome(PositiveOutcome):
 
     @property
     def statistics(self) -> Statistics:
-        return {"risk": _partial_deviance, "concordance": _concordance}
+        return {"risk": partial(_partial_deviance, self.design.response.matched), "concordance": _concordance}
 
     def ranked(self, batch: Batch, eta: Matrix) -> Matrix:
         return np.vstack([batch.response.T, eta, np.ones(len(batch)) * batch.units()])
@@ -94,10 +94,10 @@ class SurvivalOutcome(PositiveOutcome):
 
     @property
     def title(self) -> str:
-        return "Cox's model"
+        return "conditional logit" if self.design.response.matched else "Cox's model"
 
     def facts(self) -> Iterator[tuple[str, Any]]:
-        yield "Ties", "Efron"
+        yield "Ties", "exact" if self.design.response.matched else "Efron"
         for number in self.design.response.survival[1:]:
             yield "Strata", len(self.design.evaluated[number].levels or ())
 
@@ -105,20 +105,22 @@ class SurvivalOutcome(PositiveOutcome):
         return f"{rounded(100 * value)} events in 100"
 
     def mean_name(self, place: int) -> str:
-        return "relative hazard"
+        return "relative odds" if self.design.response.matched else "relative hazard"
 
 
 def _follow_up(table: Matrix) -> FollowUp:
     """Each fold's rows have risk sets of their own."""
-    weights, copies, fold, time, event, stratum, eta, _ = table
+    weights, copies, fold, time, event, stratum, start, eta, _ = table
     strata = stratum * (fold.max() + 1) + fold
-    return FollowUp(time, event > 0, strata, weights, copies, 0 * eta, np.arange(len(eta)), eta[:, None])
+    return FollowUp(
+        time, event > 0, strata, weights, copies, 0 * eta, np.arange(len(eta)), eta[:, None], start
+    )
 
 
-def _partial_deviance(table: Matrix) -> float:
-    return float(_follow_up(table).deviances()[0] / (table[0] @ table[-1]))
+def _partial_deviance(exact: bool, table: Matrix) -> float:
+    return float(_follow_up(table).deviances(exact)[0] / (table[0] @ table[-1]))
 
 
 def _concordance(table: Matrix) -> float:
     rows = _follow_up(table)
-    return concordance(*rows[:4], rows.x[:, 0]) if rows.event.any() else np.nan
+    return rows.concordance(rows.x[:, 0]) if rows.event.any() else np.nan

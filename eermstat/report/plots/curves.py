@@ -1,5 +1,7 @@
 """Quantities against the one thing that was varied: a penalty, a bound, a size or a threshold."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -72,8 +74,14 @@ def weight_path(
     return ax
 
 
-def survival(curves: pd.DataFrame, *, ylabel: str = "survival", ax: Axes | None = None) -> Axes:
-    """Draw each column of ``curves``, whose index is the time, as steps.
+def survival(
+    curves: pd.DataFrame,
+    ends: Sequence[ArrayLike] | None = None,
+    *,
+    ylabel: str = "survival",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each column of ``curves``, whose index is the time, as steps. ``ends`` are the two edges of their bands.
 
     Examples
     --------
@@ -83,6 +91,12 @@ def survival(curves: pd.DataFrame, *, ylabel: str = "survival", ax: Axes | None 
     ax = lines(curves.index.to_series(), curves, ylabel=ylabel, ax=ax)
     for line in ax.lines[-curves.shape[1] :]:
         line.set(drawstyle="steps-post", marker="")
+    if ends is not None:
+        low, high = (floats(each).reshape(curves.shape).T for each in ends)
+        for curve, lower, upper in zip(curves.to_numpy(float).T, low, high):
+            drawn = (line for line in ax.lines if np.array_equal(line.get_ydata(), curve, equal_nan=True))
+            colour = next(drawn).get_color()
+            ax.fill_between(curves.index, lower, upper, step="post", color=colour, alpha=0.15, linewidth=0)
     ax.set_ylim(0, 1.02)
     return ax
 

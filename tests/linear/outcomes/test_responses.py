@@ -194,7 +194,7 @@ def test_a_class_of_one_row_is_fitted_and_named_where_it_cannot_be(data):
         ("Surv(t - 1, e) ~ a | u", None, "time cannot be negative"),
         ("Surv(t, rank) ~ a | u", None, "holds 0, 1, 2, 3.*rank == 3"),
         ("Surv(t, kind) ~ a | u", None, "kind == 'z'"),
-        ("Surv(k, t, e) ~ a | u", None, "late entry"),
+        ("Surv(k, t, e) ~ a | u", None, "must end after it starts"),
         ("Surv(t, e) ~ strata(kind) | u", None, "at least one feature"),
         ("Surv(t, e) ~ kind + strata(kind) | u", None, "the strata decide it"),
         ("Surv(t, e) ~ a | 0 + u", None, "cannot be removed"),
