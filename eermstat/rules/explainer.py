@@ -1,6 +1,7 @@
 """The entry points: an explainer for a black box that can be asked, and a summary of records alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,17 +12,16 @@ import pandas as pd
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import Seed, choice, number, share, whole_number
 from eermstat.inputs.levels import Level
-from eermstat.progress import track
-from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError
+from eermstat.rules.blackbox.black_box import BlackBox
 from eermstat.rules.blackbox.derived import Compute
 from eermstat.rules.blackbox.labelling import Labelling, Reading, recorded, run_seed
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.language.cells import read_table
-from eermstat.rules.local.batch import ExplainOptions, RowExplainer, moves_in
+from eermstat.rules.language.wording import Wording
+from eermstat.rules.local.adviser import REASON_QUERIES, Adviser, Request
+from eermstat.rules.local.allowance import QueryAllowance
 from eermstat.rules.local.explanation import Explanation, Explanations
 from eermstat.rules.local.moves import Freedom
-from eermstat.rules.local.reasons import Reasons
-from eermstat.rules.local.target import Target
 from eermstat.rules.rule_summary import RuleSummary
 from eermstat.rules.spaces.concepts import Concepts, Remove
 from eermstat.rules.spaces.image_reader import Embed
@@ -30,8 +30,6 @@ from eermstat.rules.summary.composition import compose
 from eermstat.rules.summary.options import ClassWeight, Rules, SummaryOptions
 
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
-REASON_QUERIES = 5_000  # for one row
-BATCH_CELLS = 1_000
 RESERVE = 10  # a summary leaves one query in this many for explanations
 
 Names = Iterable[str] | str
@@ -76,6 +74,9 @@ class Explainer:
         Whether each row of a frame can exist, as ``lambda d: d.tenure <= d.age - 14``.
     learn_relations : bool
         Also learn such `relations` from the data. Queries and advice keep to them.
+    labels, outcomes : mapping, optional
+        The reader's names for columns and decisions, as ``{"lvrat": "loan to value"}`` and ``{1: "refused"}``.
+        Every printout and page uses them. Rules, tables and options keep the data's own names.
     max_queries : int, optional
         A cap on all the rows that are put to the black box. The pool takes about half at once. The first summary
         takes what is then left, but for a tenth of the cap, which stays for explanations. Without a cap, the
@@ -94,7 +95,7 @@ class Explainer:
     >>> explainer = Explainer(refuse, people, random_state=0)
     >>> local = explainer.explain({"age": 20, "debt": 500}, immutable=["age"])
     >>> local.counterfactuals
-    [<Counterfactual debt from 500 to 300 gives False>]
+    [<Counterfactual debt from 500 to 300 or less gives False>]
     >>> explainer.summarize().rules
     [<Rule age < 25 and debt > 300 -> True>]
     """
@@ -117,6 +118,8 @@ class Explainer:
         derived: Mapping[str, Compute] | None = None,
         feasible: Compute | None = None,
         learn_relations: bool = True,
+        labels: Mapping[str, str] | None = None,
+        outcomes: Mapping[Level, str] | None = None,
         max_queries: int | None = None,
         holdout: float = 0.2,
         random_state: Seed = 0,
@@ -131,8 +134,12 @@ class Explainer:
         self.black_box.derived = space.derived if isinstance(space, PossibleSpace) else None
         reading = Reading(task, order, linear, holdout, people_in(space, groups))
         self._labelling = Labelling(self.black_box, space, reading, self.max_queries, self._seed, progress)
-        self._records, self._pool = self._labelling.records, self._labelling.pool
+        self._records = self._labelling.records
+        self._pool = self._labelling.pool
         self.task = self._pool.scale.task
+        classes = [] if self.task.numeric else self._pool.scale.outcomes
+        self.wording = Wording.of(labels, outcomes, space.data.columns, classes)
+        self._adviser = Adviser(self.black_box, self._pool, self._records, self.wording, self._seed, progress)
         self._spent = self.queries  # of max_queries; questions put to a summary spend none
 
     @property
@@ -142,7 +149,7 @@ class Explainer:
 
     @property
     def relations(self) -> pd.DataFrame:
-        """What always holds in the data, as learned or given: one-hot groups, derived columns and exclusions."""
+        """What (nearly) always holds in the data, as learned or given. Queries and advice keep to it."""
         space = self._pool.space
         found = space.relations() if isinstance(space, PossibleSpace) else []
         return pd.DataFrame(found, columns=["kind", "relation", "source"])
@@ -168,7 +175,7 @@ class Explainer:
         decreasing: Names = (),
         ranges: Mapping[str, Any] | None = None,
         costs: Mapping[str, float] | None = None,
-        margin: float = 0.0,
+        margin: float | None = None,
         toward: Any = None,
         counterfactuals: int = 3,
         method: str = "lore",
@@ -188,8 +195,9 @@ class Explainer:
             The values that a column may be changed to: ``(low, high)``, with None for no bound, or a list of levels.
         costs : mapping, optional
             How hard a column is to change, where the others cost 1.
-        margin : float
-            How far past the threshold a counterfactual's score must lie.
+        margin : float, optional
+            How far past the threshold a counterfactual's score must lie. By default it is chosen from the model's
+            roughness, so that advice survives a new training. With 0, advice is the nearest that works.
         toward : optional
             The outcome that counterfactuals must reach; by default any other. For a numeric decision it is
             "high", "low" (the end quarters) or a range ``(low, high)``.
@@ -198,7 +206,7 @@ class Explainer:
         method : {"lore", "anchor"}
             With "anchor", the rule is the widest found whose ``precision`` can be shown at ``confidence``.
         max_queries : int, optional
-            A cap for each row.
+            A cap for each row, its reasons included.
         n_jobs : int, optional
             Workers, as in joblib.
 
@@ -207,28 +215,21 @@ class Explainer:
         Explanations
             A list with an `Explanation` for each row, whose ``table()`` has them all.
         """
-        from joblib import Parallel, delayed
-
         method = choice("method", method, ROW_QUERIES)
         anchor = share("precision", precision), share("confidence", confidence)
-        space, codes, index = self._pool.space.including(rows)
-        options = ExplainOptions(
-            moves_in(space, Freedom.of(immutable, increasing, decreasing, ranges, costs)),
-            Target.of(toward, number("margin", margin, 0), self._pool),
-            whole_number("counterfactuals", counterfactuals, 0, 100),
-            anchor if method == "anchor" else None,
-            self._row_budget(len(codes), ROW_QUERIES[method] if max_queries is None else max_queries),
-            self._seed,
+        cap = None if max_queries is None else whole_number("max_queries", max_queries, 1)
+        request = Request(
+            freedom=Freedom.of(immutable, increasing, decreasing, ranges, costs),
+            toward=toward,
+            margin=None if margin is None else number("margin", margin, 0),
+            counterfactuals=whole_number("counterfactuals", counterfactuals, 0, 100),
+            anchor=anchor if method == "anchor" else None,
+            search_queries=cap or ROW_QUERIES[method],
+            row_queries=cap or ROW_QUERIES[method] + REASON_QUERIES,
+            n_jobs=n_jobs,
         )
-        _ = self._pool.vocabulary  # built here, so that workers share it
-        step = max(BATCH_CELLS // max(codes.shape[1], 16), 1)
-        starts, before = range(0, len(codes), step), self.queries
-        batch = partial(RowExplainer, self.black_box, self._pool, self._records, space, options)
-        jobs = (delayed(batch().explain)(codes[i : i + step], index[i : i + step]) for i in starts)
-        done = Parallel(n_jobs, return_as="generator")(jobs)
-        found = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
-        spent = sum(explanation.queries for explanation in found)
-        self.black_box.queries, self._spent = before + spent, self._spent + spent
+        with self._spending() as allowance:
+            found = self._adviser.explain(rows, request, allowance)
         return Explanations(
             replace(one, find_reasons=partial(self.reasons, one.row, toward=toward)) for one in found
         )
@@ -258,25 +259,43 @@ class Explainer:
            row  rank column value  contribution
         0    0     1   debt   500           1.0
         """
-        top, before = whole_number("top", top, 1), self.queries
-        space, codes, index = self._pool.space.including(rows)
-        budget, target = self._row_budget(len(codes), REASON_QUERIES), Target.of(toward, 0.0, self._pool)
-        table = Reasons(self.black_box, self._pool, space, target, budget, self._seed).table(
-            codes, index, top, self.progress
-        )
-        self._spent += self.queries - before
-        return table
+        with self._spending() as allowance:
+            return self._adviser.reasons(rows, whole_number("top", top, 1), toward, allowance)
 
-    def _row_budget(self, n_rows: int, wanted: int) -> int:
-        wanted = whole_number("max_queries", wanted, 1)
-        if self.max_queries is None:
-            return wanted
-        if (left := self.max_queries - self._spent) < n_rows:
-            raise BlackBoxError(
-                f"only {left} of max_queries={self.max_queries} are left, for {n_rows} rows. Raise the cap, "
-                "or give explain a max_queries of its own so that each row takes less."
-            )
-        return min(wanted, left // max(n_rows, 1))
+    def directions(self, toward: Any = None) -> pd.DataFrame:
+        """Which way each column moves the score, and for how many rows. Read it before you send out advice.
+
+        Parameters
+        ----------
+        toward : optional
+            The outcome whose score is meant. By default the second of two, or each of several. For a numeric
+            decision the score is the decision itself.
+
+        Returns
+        -------
+        DataFrame
+            A line for each ``column``, from the strongest: the ``change`` that was tried, the shares of ``n`` real
+            rows in which it ``raises`` and ``lowers`` the score of the ``outcome``, its mean ``effect``, and all that
+            as a ``statement``.
+
+        Examples
+        --------
+        >>> people = pd.DataFrame({"age": np.arange(400) % 50 + 18, "debt": np.arange(400) % 7 * 100})
+        >>> explainer = Explainer(lambda rows: rows["debt"] - rows["age"], people, threshold=300, max_queries=9000)
+        >>> explainer.directions()["statement"][0]
+        'A higher debt raises the score for True for 100% of rows.'
+        """
+        with self._spending() as allowance:
+            return self._adviser.directions(toward, allowance)
+
+    @contextmanager
+    def _spending(self) -> Iterator[QueryAllowance]:
+        """Gives the queries that are left under the cap, and counts against it those that are then made."""
+        allowance = QueryAllowance(self.black_box, self.max_queries, self._spent)
+        try:
+            yield allowance
+        finally:
+            self._spent = allowance.spent
 
     def summarize(
         self,

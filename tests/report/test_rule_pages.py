@@ -204,7 +204,9 @@ def test_the_page_of_a_decision_has_its_reasons_and_advice_that_works_as_printed
     assert page.title() == "Your loan application: “refuse”"
     assert column(page, 1, "section:nth-of-type(2)") == local.reasons["column"].tolist()
     advice = column(page, 2, "section:nth-of-type(3)")
-    changes = [re.fullmatch(r"change (\w+) from (\d+) to (\d+)", option).groups() for option in advice]
+    changes = [
+        re.fullmatch(r"change (\w+) from (\d+) to (\d+) or more", option).groups() for option in advice
+    ]
     assert sorted((name, int(old)) for name, old, _ in changes) == [("age", 24), ("savings", 260)]
     changed = pd.DataFrame([APPLICANT | {name: int(new)} for name, _, new in changes])
     assert credit_model(changed).tolist() == ["grant", "grant"]

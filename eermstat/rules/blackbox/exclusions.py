@@ -2,7 +2,8 @@
 
 Each column is cut into bins, and its *sets* are a level, all levels but one, or the values below or above an
 edge. Sets of a and of b rows, out of n, share no row by chance with probability C(n - a, b) / C(n, b). Where
-that is too small for any of the pairs tried, no query puts the two together.
+that is too small for any of the pairs tried, no query puts the two together. A stray row or two is
+allowed for, where chance would put hundreds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ import numpy as np
 
 from eermstat.rules.blackbox.table_space import Feature
 from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.conditions import OPPOSITE
+from eermstat.rules.language.rounding import round_cut
 from eermstat.rules.language.spelling import spell_cell, spell_name
 
 RANGES = 32  # the bins of an ordered column
@@ -23,10 +26,9 @@ FEW_LEVELS = 12  # where a partner has no more, the ends of each level's range a
 FALSE_ALARM = 0.01  # the chance of any exclusion among independent columns
 LEAST_ROWS = 3  # rows that chance would put where an exclusion adds to those before it
 SAMPLE = 5_000  # rows on which pairs are screened
-MAX_TRIED, MAX_PAIRS = (
-    2_000,
-    200,
-)  # of a wide table's pairs, the most correlated are tried and the clearest kept
+MAX_TRIED = 2_000  # of a wide table's pairs, the most correlated
+MAX_PAIRS = 200  # the clearest, which are kept
+STRAYS = 0.01  # of the rows that chance would put in two sets: so many may be there, and the sets still "never" meet
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +78,18 @@ class Binning:
     def spell(self, number: int) -> str:
         """A set as a condition."""
         second_half, place = divmod(number, len(self.codes))
-        name, value = spell_name(self.feature.name), spell_cell(self.feature.value(self.codes[place]))
-        if self.ordered and place == len(self.codes) - 1:
+        feature = self.feature
+        name = spell_name(feature.name)
+        code = self.codes[place]
+        if not self.ordered:
+            return f"{name} {'!=' if second_half else '='} {spell_cell(feature.value(code))}"
+        if place == len(self.codes) - 1:
             return f"{name} is {'' if second_half else 'not '}missing"
-        return f"{name} {(('=', '!='), ('<=', '>'))[self.ordered][second_half]} {value}"
+        op, edge = "<=", feature.value(code)
+        if feature.graded and not feature.dated:  # a round number, and not the last row's own
+            numbers = feature.numbers[feature.ascending]
+            op, edge = round_cut(feature.numbers[code], numbers[numbers > feature.numbers[code]][0])
+        return f"{name} {OPPOSITE[op] if second_half else op} {spell_cell(edge)}"
 
 
 class Exclusion(NamedTuple):
@@ -99,9 +109,13 @@ def _surprise(counts: Floats, a: Binning, b: Binning) -> Floats:
     """For each pair of sets that never meet, minus the log of the chance of that; for the others, 0."""
     from scipy.special import gammaln
 
-    n, joint = counts.sum(), a.sets @ counts @ b.sets.T
-    i, j = np.nonzero(joint == 0)
-    in_a, in_b = (a.sets @ counts.sum(axis=1))[i], (b.sets @ counts.sum(axis=0))[j]
+    n = counts.sum()
+    joint = a.sets @ counts @ b.sets.T
+    sizes_a = a.sets @ counts.sum(axis=1)
+    sizes_b = b.sets @ counts.sum(axis=0)
+    i, j = np.nonzero(joint <= STRAYS * np.outer(sizes_a, sizes_b) / n)
+    in_a = sizes_a[i] - joint[i, j]
+    in_b = sizes_b[j] - joint[i, j]
     surprise = np.zeros(joint.shape)
     surprise[i, j] = (
         gammaln(n + 1) + gammaln(n - in_a - in_b + 1) - gammaln(n - in_a + 1) - gammaln(n - in_b + 1)
@@ -112,7 +126,8 @@ def _surprise(counts: Floats, a: Binning, b: Binning) -> Floats:
 def _cover(counts: Floats, clear: Mask, a: Binning, b: Binning) -> tuple[Mask, list[str]]:
     """Of the ``clear`` pairs of sets, few that cover most of the rows which chance would put there."""
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    forbidden, texts = np.zeros(counts.shape, dtype=bool), []
+    forbidden = np.zeros(counts.shape, dtype=bool)
+    texts = []
     while (gain := clear * (a.sets @ (expected * ~forbidden) @ b.sets.T)).max() >= LEAST_ROWS:
         i, j = np.unravel_index(gain.round(6).argmax(), gain.shape)
         forbidden |= np.outer(a.sets[i], b.sets[j]) > 0
@@ -166,7 +181,8 @@ def learn_exclusions(features: Sequence[Feature], rows: Ints) -> tuple[list[Binn
         counts = _counts(a.bins(a.feature)[rows[:, i]], b.bins(b.feature)[rows[:, j]], (len(a), len(b)))
         forbidden, texts = _cover(counts, _surprise(counts, a, b) > least, a, b)
         if texts:
-            found.append(Exclusion(i, j, forbidden, "never " + ", nor ".join(texts)))
+            start = "hardly ever " if counts[forbidden].any() else "never "
+            found.append(Exclusion(i, j, forbidden, start + ", nor ".join(texts)))
     return binnings, found
 
 
@@ -174,7 +190,9 @@ class ExclusionTable:
     """Exclusions laid out for whole arrays of rows. A row's *home* is the row that it was made from."""
 
     def __init__(self, binnings: list[Binning], exclusions: list[Exclusion], features: Sequence[Feature]):
-        self.binnings, self.exclusions, self.features = binnings, exclusions, features
+        self.binnings = binnings
+        self.exclusions = exclusions
+        self.features = features
         self.bins = [binning.bins(feature) for binning, feature in zip(binnings, features)]
         self._flat_bins = np.concatenate([[], *self.bins]).astype(np.int32)
         self._offsets = np.cumsum([0, *map(len, self.bins[:-1])])
@@ -205,17 +223,15 @@ class ExclusionTable:
             active = active[np.unique(at)]
         return rows
 
-    def _nearest(self, column: int, code: int) -> Ints:
-        """One value of each bin, from the nearest to ``code``; of levels, from the commonest."""
-        binning, feature = self.binnings[column], self.features[column]
-        if not binning.ordered:
-            return binning.codes
-        places = np.searchsorted(feature.numbers[feature.ascending], feature.numbers[binning.codes])
-        ends = feature.ascending[np.union1d(places, places[:-1] + 1)]
-        return ends[np.argsort(np.abs(feature.numbers[ends] - feature.numbers[code]), kind="stable")]
+    def _nearest(self, column: int, code: int, choices: Ints) -> Ints:
+        """The ``choices`` for a column, from the nearest to ``code``; of levels, from the commonest."""
+        numbers = self.features[column].numbers
+        ordered = self.binnings[column].ordered
+        apart = np.abs(numbers[choices] - numbers[code]) if ordered else self.bins[column][choices]
+        return choices[np.argsort(apart, kind="stable")]
 
-    def follow(self, rows: Ints, home: Ints) -> Ints:
-        """The rows, where a cell that clashes with a changed one has moved as little as it must.
+    def follow(self, rows: Ints, home: Ints, choices: Sequence[Ints]) -> Ints:
+        """The rows, where a cell that clashes with a changed one has moved to the nearest of its ``choices``.
 
         To gain voice mail, a customer must also gain a message or more.
         """
@@ -227,8 +243,8 @@ class ExclusionTable:
             first, second, forbidden, _ = self.exclusions[number]
             for leader, follower, table in ((first, second, forbidden), (second, first, forbidden.T)):
                 behind = (clashing := at[which == number])[followed[clashing, follower] == home[follower]]
-                if len(behind):
-                    options = self._nearest(follower, home[follower])
+                if len(behind) and len(choices[follower]):
+                    options = self._nearest(follower, home[follower], choices[follower])
                     barred = table[self.bins[leader][rows[behind, leader]]][:, self.bins[follower][options]]
                     followed[behind, follower] = options[barred.argmin(axis=1)]
         return followed

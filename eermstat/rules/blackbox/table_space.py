@@ -1,6 +1,6 @@
 """Tables as a space. A cell's code points at a real value, so queries keep dtypes, levels and ranges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -171,11 +171,22 @@ class TableSpace(Space):
         self._positions = np.concatenate([feature.positions for feature in self.features])
 
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
-        cells, space = Cells(new), copy(self)
-        grown = [feature.including(cells.column(feature.name)) for feature in self.features]
-        space.features = [feature for feature, _ in grown]
+        cells = Cells(new)
+        space, codes = self.with_values(
+            dict(enumerate(cells.column(feature.name) for feature in self.features))
+        )
+        return space, np.column_stack(list(codes.values())), cells.frame.index
+
+    def with_values(self, values: Mapping[int, pd.Series]) -> tuple[Self, dict[int, Ints]]:
+        """A space in which the columns at some places can also take new ``values``, and the codes of those."""
+        space = copy(self)
+        space.features = list(self.features)
+        codes = {}
+        for j, column in values.items():
+            space.features[j], found = self.features[j].including(column)
+            codes[j] = found.astype(np.int32)
         space._tabulate()
-        return space, np.column_stack([codes.astype(np.int32) for _, codes in grown]), cells.frame.index
+        return space, codes
 
     def frame(self, rows: Ints) -> pd.DataFrame:
         columns = [

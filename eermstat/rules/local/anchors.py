@@ -20,15 +20,15 @@ from eermstat.rules.search.beam import Goal
 
 MAX_SIZE = 10
 MARGINS = (0.3, 0.7, 1.0)  # each attempt aims this much further from the target towards certainty
-SAMPLES, MAX_SAMPLES = 1_000, 50_000
-SHORTFALL, BREADTH = (
-    100,
-    0.1,
-)  # in a rule's score: the cost of missing precision, and the worth of log coverage
-DRAWS, DONORS = 20, 5_000  # attempts to draw enough covered rows, and the real rows that lend them cells
+SAMPLES = 1_000
+MAX_SAMPLES = 50_000
+SHORTFALL = 100  # in a rule's score, the cost of missing precision
+BREADTH = 0.1  # and the worth of log coverage
+DRAWS = 20  # attempts to draw enough covered rows
+DONORS = 5_000  # real rows that lend them cells
 
 
-def lower_bound(hits: int, n: int, error: float) -> float:
+def _lower_bound(hits: int, n: int, error: float) -> float:
     """Clopper and Pearson's exact lower limit for a proportion."""
     from scipy.special import betaincinv
 
@@ -69,8 +69,9 @@ def certify(
         samples = _covered_samples(near, space, rule, n)
         near.budget -= len(samples)
         labels = near.pool.scale.labels((yield samples)[:, 0]) if len(samples) else np.empty(0)
-        hits, n = int((labels == near.labels[0]).sum()), len(samples)
-        bound = lower_bound(hits, n, error)
+        hits = int((labels == near.labels[0]).sum())
+        n = len(samples)
+        bound = _lower_bound(hits, n, error)
         anchor = Anchor(bound >= target, target, confidence, hits / n if n else np.nan, bound, n)
         if anchor.met:
             break

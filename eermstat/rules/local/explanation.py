@@ -1,7 +1,7 @@
 """What an explainer says about one decision, and about a batch of them."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,12 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import Level
-from eermstat.rules.language.spelling import spell_cell, spell_name
+from eermstat.rules.language.spelling import spell_cell
+from eermstat.rules.language.wording import Wording
+from eermstat.rules.local.phrases import FEWEST_ROWS, printed_name, shortened
 from eermstat.rules.rule import Rule
 
-DIGITS = 4  # of a number that is only reported; one that a person must reach is printed in full
-
-
-def _brief(value: Any, other: Any = None) -> str:
-    """A value in few digits, unless it would then look like the ``other``."""
-    if not isinstance(value, float) or pd.isna(value):
-        return spell_cell(value)
-    if isinstance(other, float) and _brief(value) == _brief(other):
-        return spell_cell(value)
-    return spell_cell(float(f"{value:.{DIGITS}g}") if abs(value) < 10**DIGITS else round(value, 0))
+LEAST_CONFIDENCE = 2 / 3  # on the real rows, of a rule that is shown
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -33,6 +26,8 @@ class Counterfactual:
     ----------
     changes : dict
         For each column or concept to change, its old and its new value. A one-hot group is one column.
+    ranges : dict
+        For each number among them, ``(low, high)``: the range that works, with None where it has no end.
     follows : dict
         The same for derived columns, such as a ratio, which change with those.
     advice : str
@@ -41,6 +36,8 @@ class Counterfactual:
         The changed row, which the black box was asked about. For text or objects, the changed object.
     decision : label or float
         What the black box answered.
+    robust : bool
+        False if no advice with the default margin was found, so that this has less.
     rule : Rule
         A rule for that outcome. It covers ``example``, and the row fails one condition for each change.
     """
@@ -51,13 +48,18 @@ class Counterfactual:
     advice: str
     example: Any
     decision: Level
+    ranges: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    robust: bool = True
+    wording: Wording = Wording()
 
     def __str__(self) -> str:
         follows = [
-            f"{spell_name(name)} becomes {_brief(new, old)}" for name, (old, new) in self.follows.items()
+            f"{printed_name(name, self.wording)} becomes {spell_cell(shortened(new, old))}"
+            for name, (old, new) in self.follows.items()
         ]
         aside = f" ({', '.join(follows)})" if follows else ""
-        return f"{self.advice}{aside} gives {spell_cell(self.decision)}"
+        outcome = spell_cell(self.wording.outcome(self.decision))
+        return f"{self.advice}{aside} gives {outcome}{'' if self.robust else ', narrowly'}"
 
     def __repr__(self) -> str:
         return f"<Counterfactual {self}>"
@@ -95,7 +97,7 @@ class Explanation:
         What the black box answered.
     rule : Rule
         It covers the row and none of its counterfactuals, and gives the black box's outcome; for regression,
-        the band that holds it.
+        the band that holds it. It is printed only if it is `supported`.
     n_rows, n_covered, n_right : int
         The explainer's real rows, those that the rule covers, and those of them that have its outcome.
     counterfactuals : list of Counterfactual
@@ -122,7 +124,17 @@ class Explanation:
     weights: pd.Series
     anchor: Anchor | None
     queries: int
-    find_reasons: Callable[[], pd.DataFrame] | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    tabular: bool = True
+    wording: Wording = Wording()
+    has_reasons: bool = True  # a text has none, nor has a number with no ``toward``
+    found_reasons: pd.DataFrame | None = None
+    find_reasons: Callable[[], pd.DataFrame] | None = None
+
+    @property
+    def supported(self) -> bool:
+        """Whether the rule has people behind it: it covers ten real rows or more, and is right for two in three."""
+        return self.n_covered >= FEWEST_ROWS and self.confidence >= LEAST_CONFIDENCE
 
     @property
     def coverage(self) -> float:
@@ -136,10 +148,13 @@ class Explanation:
 
     @cached_property
     def reasons(self) -> pd.DataFrame:
-        """The row's lines of `Explainer.reasons`. The black box is asked for them on first use."""
+        """The row's lines of `Explainer.reasons`. If a cap left no queries for them, they are asked for now."""
+        if self.found_reasons is not None:
+            return self.found_reasons
         if self.find_reasons is None:
             raise EERMError(
-                "a loaded explanation has no black box to ask; read .reasons before you store it."
+                "this explanation was stored without its reasons, and has no black box to ask. Explain the row "
+                "again, with a higher max_queries if there was one."
             )
         return self.find_reasons()
 
@@ -150,22 +165,38 @@ class Explanation:
         """
         from eermstat.rules.local.page import Letter, write_page
 
-        try:
-            reasons = self.reasons
-        except EERMError:  # a text has none, nor has a number with no ``toward``
-            reasons = None
+        reasons = self.reasons if self.has_reasons else None
         return write_page(Letter(*(getattr(self, name) for name in Letter._fields)), reasons, file, decision)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"find_reasons": None}
 
+    def _because(self) -> list[str]:
+        """The rule with its counts. One that is not `supported` is shown only as an anchor, or for an object."""
+        rule = self.wording.rule(self.rule)
+        if self.supported:
+            return [
+                str(rule),
+                f"It covers {self.n_covered:,} of {self.n_rows:,} rows ({100 * self.coverage:.3g}%), and is right "
+                f"for {self.n_right:,} of them.",
+            ]
+        doubt = f"covers {FEWEST_ROWS} rows or more and is right for most of them"
+        if self.anchor or not self.tabular:
+            return [str(rule), f"No rule was found that {doubt}, so this one rests on changed copies."]
+        return [f"No short rule was found that {doubt}."]
+
     def __repr__(self) -> str:
-        covers = f"It covers {self.n_covered:,} of {self.n_rows:,} rows"
-        if self.n_covered:
-            covers += f" ({100 * self.coverage:.3g}%), and is right for {self.n_right:,} of them"
-        lines = [f"Decision: {spell_cell(self.decision)}", f"Because:  {self.rule}", f"          {covers}."]
-        lines += [f"          {self.anchor}"] if self.anchor else []
-        verb = "Changing " if isinstance(self.row, pd.DataFrame) else "Edit:    "
+        because, *more = self._because() + ([str(self.anchor)] if self.anchor else [])
+        lines = [f"Decision: {spell_cell(self.wording.outcome(self.decision))}"]
+        if self.found_reasons is not None and len(self.found_reasons):
+            reasons = zip(self.found_reasons["column"], self.found_reasons["value"])
+            listed = [
+                f"{printed_name(name, self.wording)} ({spell_cell(shortened(value))})"
+                for name, value in reasons
+            ]
+            lines.append(f"Reasons:  {', '.join(listed)}")
+        lines += [f"Because:  {because}", *(f"          {line}" for line in more)]
+        verb = "Changing " if self.tabular else "Edit:    "
         lines += [f"{verb} {counterfactual}" for counterfactual in self.counterfactuals]
         if self.arrived:
             lines.append("The row already has the outcome that was asked for.")
@@ -178,16 +209,26 @@ class Explanations(list[Explanation]):
     """The answer of `Explainer.explain_all`: a list with an `Explanation` for each row."""
 
     def table(self) -> pd.DataFrame:
-        """A line for each piece of advice, ranked within its row. A row with none has one line, left blank."""
+        """A line for each piece of advice, ranked within its row. A row with none has one line, left blank.
+
+        So are the rule and its counts, where it is not `Explanation.supported`.
+        """
         lines = []
         for one in self:
-            said = one.label, one.decision, one.rule.premise, one.n_covered, one.confidence
+            because = (one.rule.premise, one.n_covered, one.confidence) if one.supported else (None,) * 3
+            said = one.label, one.decision, *because
             advice: list[Any] = [
                 (rank, c.advice, c.decision) for rank, c in enumerate(one.counterfactuals, 1)
             ]
             lines += [(*said, *option) for option in advice or [(None, None, None)]]
         columns = ["row", "decision", "rule", "n", "confidence", "rank", "advice", "gives"]
-        return pd.DataFrame(lines, columns=columns).astype({"rank": "Int64"})
+        return pd.DataFrame(lines, columns=columns).astype(
+            {"n": "Int64", "confidence": float, "rank": "Int64"}
+        )
 
     def _repr_html_(self) -> str:
-        return self.table().to_html(max_rows=60)
+        table = self.table()
+        wording = self[0].wording if self else Wording()
+        premises = {one.rule.premise: wording.rule(one.rule).premise for one in self}
+        outcomes = {name: table[name].map(wording.outcome) for name in ("decision", "gives")}
+        return table.assign(rule=table["rule"].map(premises), **outcomes).to_html(max_rows=60)

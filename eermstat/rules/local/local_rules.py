@@ -3,36 +3,57 @@
 Of the conditions that the row meets, a beam search picks those with the highest
 
     Wilson's lower limit of the precision + BREADTH * log(rows covered) - BREVITY * size.
+
+A rule that covers few real rows loses part of its precision, so one with people behind it is preferred.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eermstat.rules.blackbox.bitsets import Bits, pack, pick
+from eermstat.rules.blackbox.bitsets import Bits, count, pack, pick
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import tidy
 from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.measures import wilson
+from eermstat.rules.local.phrases import FEWEST_ROWS
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, grow, improve, size
 
 MAX_SIZE = 5
 EXTRA_SIZE = (
-    2  # for conditions that shut out counterfactuals, so that they do not displace those that give precision
+    1  # for a condition that shuts out counterfactuals, so that it displaces none that gives precision
 )
 BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
 BREVITY = 0.005  # and to be one condition shorter
+UNPEOPLED = 0.4  # the share of its precision that a rule loses if it covers no real row
+
+
+def _worth(n: np.ndarray, hits: np.ndarray) -> Floats:
+    return wilson(hits, n)[0] + BREADTH * np.log(n + 1.0)
 
 
 def precise(rows: Bits, agreeing: Bits, max_size: int = MAX_SIZE) -> Goal:
-    def score(n: np.ndarray, hits: np.ndarray) -> Floats:
-        return wilson(hits, n)[0] + BREADTH * np.log(n + 1.0)
+    return Goal(rows, [agreeing], _worth, BREVITY, max_size)
 
-    return Goal(rows, [agreeing], score, BREVITY, max_size)
+
+@dataclass(frozen=True)
+class _PeopledGoal(Goal):
+    """Its two planes are the rows that agree with the outcome, and the real rows."""
+
+    def tally(self, covers: Bits) -> tuple[Ints, Floats]:
+        agreeing, real = self.planes
+        words = np.flatnonzero(real)
+        lacking = np.maximum(1 - count(covers[..., words] & real[words]) / FEWEST_ROWS, 0)
+        return count(covers), count(covers & agreeing) * (1 - UNPEOPLED * np.sqrt(lacking))
+
+
+def peopled(goal: Goal, real: Bits) -> Goal:
+    """A `precise` goal that also wants a rule to cover some ``real`` rows."""
+    return _PeopledGoal(goal.rows, [*goal.planes, real], goal.score, goal.charge, goal.max_size)
 
 
 def find(
@@ -50,12 +71,14 @@ def find_excluding(vocabulary: Vocabulary, goal: Goal, met: Mask) -> tuple[Condi
     A row that no condition shuts out is let be.
     """
     met = met[:, ~met.all(axis=0)]
-    terms, fixed = improve(grow(vocabulary, goal, width=4), vocabulary, goal), 0
+    terms = improve(grow(vocabulary, goal, width=4), vocabulary, goal)
+    fixed = 0
     place = {condition: i for i, condition in enumerate(vocabulary.conditions)}
     while (covered := met[[place[term.condition] for term in terms]].all(axis=0)).any():
         goal = replace(goal, max_size=goal.max_size + (fixed < EXTRA_SIZE))
         barriers = [vocabulary[i] for i in np.flatnonzero(~met[:, covered.argmax()]).tolist()]
-        kept, free = terms[:fixed], terms[fixed:]
+        kept = terms[:fixed]
+        free = terms[fixed:]
         rests = (
             [free] if size(terms) < goal.max_size else [free[:i] + free[i + 1 :] for i in range(len(free))]
         )

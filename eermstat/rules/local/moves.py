@@ -1,13 +1,13 @@
 """The changes that a search may make to one row: which there are, which are allowed, and how far they go.
 
 The search itself knows only arrays of codes. `Moves` is what it needs of a kind of input, and is written once
-for tables and once for texts and objects.
+for tables and once for texts and objects. The methods about numbers have defaults for inputs that have none.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,13 @@ from eermstat.inputs.arguments import number
 from eermstat.rules.causal.arguments import names
 from eermstat.rules.language.cells import Floats, Ints
 from eermstat.rules.language.conditions import Condition
+
+EXTENT = 2.0  # what a change costs for each level's worth of its size, beside the 1 that it costs anyway
+
+
+def spaced(codes: Ints, n: int) -> Ints:
+    """Up to ``n`` of the codes, evenly spaced, with the first and the last."""
+    return codes if len(codes) <= n else codes[np.arange(n) * (len(codes) - 1) // (n - 1)]
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,9 @@ class Freedom:
 
 
 class Change(NamedTuple):
-    """One difference from the row, in ``words``. The changed row has ``gained`` one condition, and ``lost`` one.
+    """One difference from the row. The changed row has ``gained`` one condition, and ``lost`` one.
 
-    An edit of an object names neither.
+    An edit of an object names neither, and has its own ``words``.
     """
 
     name: str
@@ -86,12 +93,28 @@ class Moves(ABC):
         return (first != second).astype(float)
 
     def distance(self, others: Ints) -> Floats:
-        """The cost of the changes. Each counts 1, and half its extent besides."""
-        return ((others != self.row) + self.gaps(self.row, others) / 2) @ self.costs
+        """The cost of the changes. Each counts 1, and more for its extent."""
+        return ((others != self.row) + EXTENT * self.gaps(self.row, others)) @ self.costs
 
     def nearer(self, other: Ints, cell: int) -> tuple[Ints, Ints]:
         """Codes nearer to the row's ``cell`` than the other's is, from the nearest: on its side, and opposite."""
         return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp)
+
+    def further(self, other: Ints, cell: int, sign: int) -> Ints:
+        """Codes above (``sign`` 1) or below the other's ``cell``, from the nearest. None lead back to the row's."""
+        return np.empty(0, dtype=np.intp)
+
+    def inside(self, lows: Ints, highs: Ints, n: int, rng: np.random.Generator) -> Ints:
+        """Random rows whose numbers lie between those of two rows, which are the same in all else."""
+        return np.tile(lows, (n, 1))
+
+    def ranges(self, other: Ints, lows: Ints, highs: Ints) -> dict[str, tuple[Any, Any]]:
+        """For each changed number, its values in two rows. An end that is the column's own is None."""
+        return {}
+
+    def relaxed(self) -> Self:
+        """The moves without the preferences that the user did not ask for."""
+        return self
 
     def near_misses(self, others: Ints) -> Ints:
         """Several versions of ``others``, one after another, in which the numbers are a little off."""

@@ -6,28 +6,34 @@ the gap in score, a column that the black box never reads has none, and for a sc
 f_j(x_j) it is the mean of f_j among the accepted, less the row's own.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eermstat.errors import DataError, EERMError
-from eermstat.progress import track
-from eermstat.rules.blackbox.black_box import BlackBox
+from eermstat.errors import DataError
+from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
 from eermstat.rules.blackbox.derived import recompute
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.possible_space import PossibleSpace
-from eermstat.rules.language.cells import Floats, Ints
-from eermstat.rules.local.scores import support
+from eermstat.rules.blackbox.space import BLOCK
+from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.local.scores import log_odds, outcome_scores
 from eermstat.rules.local.target import Target
 
 COLUMNS = ["row", "rank", "column", "value", "contribution"]
-PEERS = 100  # accepted rows that each row is compared with, where the queries allow
+PEERS = 48  # accepted rows that each row is compared with, where the queries allow
+FEWEST_PEERS = 2
 CANDIDATES = 4_000  # accepted rows from which those are chosen
 COMMON_LEVELS = 20  # of a column, whose shares the peers must match
 PAIRS = 50  # of rows, on which a probability and its log-odds are compared for additivity
+SHARED_QUERIES = 4 * PAIRS  # asked once, for all rows
 ROUNDING = 1e-9  # a contribution below this share of the largest is the arithmetic's
+ONE_SIDED = (
+    0.8  # of a column's gain: if so much comes from higher values, or from lower, that is the way to go
+)
 
 
 def _profile(space: PossibleSpace, codes: Ints) -> Floats:
@@ -39,9 +45,8 @@ def _profile(space: PossibleSpace, codes: Ints) -> Floats:
             rank = numbers.rank(pct=True).fillna(0.5) - 0.5
             parts += [numbers.fillna(numbers.median()).fillna(0), rank, rank**2, numbers.isna()]
         else:
-            parts += [
-                column == code for code in np.argsort(-np.bincount(column), kind="stable")[:COMMON_LEVELS]
-            ]
+            common = np.argsort(-np.bincount(column), kind="stable")[:COMMON_LEVELS]
+            parts += [column == code for code in common]
     profile = np.array(parts, dtype=float).T
     profile -= profile.mean(axis=0)
     return profile / np.where((spread := profile.std(axis=0)) > 0, spread, 1)
@@ -54,134 +59,189 @@ def _representatives(profile: Floats, n: int) -> Ints:
     """
     if len(profile) <= n:
         return np.arange(len(profile))
-    cost, chosen = (profile**2).sum(axis=1), []
+    cost = (profile**2).sum(axis=1)
+    chosen = []
     for _ in range(n):
         chosen.append(int(cost.argmin()))
         cost += 2 * profile @ profile[chosen[-1]]
     return np.array(chosen)
 
 
-def _log_odds(chance: Floats) -> Floats:
-    chance = chance.clip(1e-15, 1 - 1e-15)
-    return np.log(chance) - np.log1p(-chance)
+class RowReasons(NamedTuple):
+    """One row's reasons, from the first, as (column, value, contribution), and the queries that they took.
+
+    For each free column: whether it is ``involved`` in one, and the way (1, -1, or 0 if unclear) that would help.
+    """
+
+    lines: list[tuple[str, Any, float]]
+    involved: Mask
+    ways: Floats
+    queries: int
 
 
 class Reasons:
     """Finds reasons among the black box's own inputs, so a ratio that was learned can be one.
 
-    A one-hot group moves as a whole, and a column that the user declared as derived is recomputed.
+    A one-hot group moves as a whole, and a column that the user declared as derived is recomputed. A walk that
+    passes through a row which ``feasible=`` forbids is left out.
     """
 
-    def __init__(self, black_box: BlackBox, pool: Pool, space: Any, target: Target, budget: int, seed: int):
-        if not isinstance(space, PossibleSpace):
-            raise DataError(
-                "reasons compares the columns of a table; for texts or objects, see explain's weights."
-            )
-        if pool.scale.task == "regression" and target.toward is None:
-            raise EERMError(
-                'reasons for a numeric decision need toward="high", "low" or a range (low, high).'
-            )
-        self.black_box, self.pool, self.space, self.target, self.seed = black_box, pool, space, target, seed
+    def __init__(self, black_box: BlackBox, pool: Pool, space: PossibleSpace, scale: OutcomeScale, seed: int):
+        self.black_box = black_box
+        self.space = space
+        self.scale = scale
+        self.seed = seed
         self.real = space.records[pool.rows[: pool.n_real, -1]]
+        self.decided = pool.values[: pool.n_real]
         self.declared = [one for one in space.derived if one.declared]
         self.parts = [*space.parts, *(one.column for one in space.derived if not one.declared)]
         self.part_of = np.full(len(space.places), len(self.parts))  # a declared column's turn never comes
         for number, part in enumerate(self.parts):
             self.part_of[space.members(part)] = number
-        self.n_peers = min(PEERS, (budget - 4 * PAIRS - 1) // (len(self.parts) + 1))
-        if self.n_peers < 2:
-            raise EERMError(
-                f"reasons needs {4 * PAIRS + 3 + 2 * len(self.parts)} queries a row; {budget} are left."
-            )
+        self.least_queries = FEWEST_PEERS * (len(self.parts) + 1)  # for one row
         self._comparisons: dict[Any, tuple[Ints, Ints]] = {}
-        self._scale: Callable[[Floats], Floats] | None = None
 
-    def _scores(self, codes: Ints, start: Ints, own: float) -> Floats:
-        """The score for the target, of rows that were made from those at ``start``."""
-        frame = self.space.table.frame(codes)
-        recompute(self.declared, frame, dict(zip(self.space.places, (codes != start).T)))
-        return support(self.black_box, frame, self.target, own)
+    def _scores(self, space: PossibleSpace, codes: Ints, starts: Ints) -> Floats:
+        """Each outcome's score, for rows that were made from those at ``starts``; NaN if ``feasible=`` forbids one."""
+        frame = space.table.frame(codes)
+        recompute(self.declared, frame, dict(zip(space.places, (codes != starts).T)))
+        feasible = space.is_feasible(frame) | (codes == starts).all(axis=1)
+        if feasible.all():
+            return outcome_scores(self.black_box, frame, self.scale)
+        scores = np.full((len(frame), 1 if self.scale.task.numeric else len(self.scale.outcomes)), np.nan)
+        scores[feasible] = outcome_scores(self.black_box, frame[feasible].reset_index(drop=True), self.scale)
+        return scores
 
-    def _additive_scale(self) -> Callable[[Floats], Floats]:
-        """A probability's log-odds, if the columns add up better there than in the score itself.
+    @cached_property
+    def in_log_odds(self) -> bool:
+        """Whether the score is a probability, whose columns add up better in its log-odds.
 
         Where they add up, two rows that swap some cells keep the sum of their scores.
         """
-        rng, own = np.random.default_rng(self.seed), float(self.pool.values[0])
+        rng = np.random.default_rng(self.seed)
         a, b = self.real[rng.integers(len(self.real), size=(2, PAIRS))]
         swap = np.pad(rng.random((PAIRS, len(self.parts))) < 0.5, ((0, 0), (0, 1)))[:, self.part_of]
         rows = np.concatenate([a, b, np.where(swap, b, a), np.where(swap, a, b)])
-        scores = self._scores(rows, np.concatenate([a, b, a, b]), own).reshape(4, PAIRS)
+        scores = self._scores(self.space, rows, np.concatenate([a, b, a, b]))
+        scores = scores[:, np.nanstd(scores, axis=0).argmax()].reshape(4, PAIRS)
+        scores = scores[:, ~np.isnan(scores).any(axis=0)]
 
         def interaction(values: Floats) -> float:
             return float(np.std(values[0] + values[1] - values[2] - values[3]) / (values.std() or 1))
 
         is_chance = ((scores >= 0) & (scores <= 1)).all() and len(np.unique(scores)) > 2
-        return (
-            _log_odds if is_chance and interaction(_log_odds(scores)) < interaction(scores) else np.positive
+        return bool(
+            is_chance and not self.scale.task.numeric and interaction(log_odds(scores)) < interaction(scores)
         )
 
-    def _comparison(self, own: float) -> tuple[Ints, Ints]:
+    def has_peers(self, target: Target, own: float) -> bool:
+        """Whether any real row has the outcome that a row with this decision wants."""
+        return bool(target.reached(own, self.decided).any())
+
+    def _comparison(self, target: Target, own: float) -> tuple[Ints, Ints]:
         """For rows with this decision: accepted rows, and the step at which each column takes their value."""
-        key = None if self.target.toward is not None else own
+        key = target.toward, own if target.toward is None else None
         if key not in self._comparisons:
-            rng, n_real = np.random.default_rng(self.seed), self.pool.n_real
-            accepted = self.real[self.target.reached(own, self.pool.values[:n_real])][:CANDIDATES]
-            if not len(accepted):
+            if not self.has_peers(target, own):
                 raise DataError(
                     "no row of the explainer's data has the outcome wanted, so there is none to compare."
                 )
-            peers = accepted[_representatives(_profile(self.space, accepted), self.n_peers)]
+            accepted = self.real[target.reached(own, self.decided)][:CANDIDATES]
+            peers = accepted[_representatives(_profile(self.space, accepted), PEERS)]
+            rng = np.random.default_rng(self.seed)
             turns = rng.permuted(np.tile(np.arange(len(self.parts)), (len(peers), 1)), axis=1)
+            # Each second order reverses the one before, so that the errors from interactions cancel.
+            turns[1::2] = len(self.parts) - 1 - turns[: len(peers) // 2 * 2 : 2]
             self._comparisons[key] = peers, turns
         return self._comparisons[key]
 
-    def _steps(self, row: Ints, own: float) -> Floats:
-        """For each accepted row and each column, the rise in the score when the column takes that row's value."""
-        (peers, turns), n = self._comparison(own), len(self.parts)
-        self._scale = scale = self._scale or self._additive_scale()
-        turn_of = np.pad(turns, ((0, 0), (0, 1)), constant_values=n)[:, self.part_of]
-        walks = np.where(turn_of[:, None] < np.arange(n + 1)[:, None], peers[:, None], row).reshape(
-            -1, len(row)
-        )
-        new = np.append(
-            True, (walks[1:] != walks[:-1]).any(axis=1)
-        )  # a step that changes nothing is not asked
-        scores = scale(self._scores(walks[new], row, own))[new.cumsum() - 1].reshape(len(peers), n + 1)
-        return np.take_along_axis(np.diff(scores, axis=1), turns, axis=1)
+    def _walks(self, row: Ints, peers: Ints, turns: Ints) -> tuple[Ints, Ints]:
+        """The rows on the way from the row to each peer, and for each peer and step the place of its row.
 
-    def _lines(self, codes: Ints, label: Any, own: float, top: int) -> list[tuple[Any, ...]]:
-        """The lines of the table for one row, whose decision is ``own``."""
-        if self.target.holds(own):
-            return []
-        row = self.space.records[codes[-1]]
-        steps = self._steps(row, own)
-        mean, error = steps.mean(axis=0), steps.std(axis=0) / np.sqrt(len(steps))
+        The row itself comes first, and a step that changes nothing has no row of its own.
+        """
+        n = len(self.parts)
+        turn_of = np.pad(turns, ((0, 0), (0, 1)), constant_values=n + 1)[:, self.part_of]
+        moves = np.zeros((len(peers), n + 3), dtype=bool)
+        peer, column = np.nonzero(peers != row)
+        moves[peer, turn_of[peer, column] + 1] = True
+        moves = moves[:, : n + 1]
+        peer, step = np.nonzero(moves)
+        walks = np.where(turn_of[peer] < step[:, None], peers[peer], row)
+        places = np.maximum.accumulate(moves * moves.cumsum().reshape(moves.shape), axis=1)
+        return np.vstack([row, walks]), places
+
+    def _ranked(self, space: PossibleSpace, codes: Ints, peers: Ints, steps: Floats, top: int) -> RowReasons:
+        """``steps`` has the rise in the score for each peer and part."""
+        row = space.records[codes[-1]]
+        steps = steps if len(steps) else np.zeros((1, len(self.parts)))
+        mean = steps.mean(axis=0)
+        error = steps.std(axis=0) / np.sqrt(len(steps))
         # A contribution within its standard error of zero might in truth favour the row.
         clear = (mean > ROUNDING * np.abs(mean).max()) & ((mean > error) | (mean == mean.max()))
-        ranked = [j for j in np.argsort(-mean, kind="stable") if clear[j]][:top]
-        return [(label, rank, *self._cell(j, codes, row), mean[j]) for rank, j in enumerate(ranked, 1)]
-
-    def table(self, rows: Ints, index: pd.Index, top: int, progress: bool) -> pd.DataFrame:
-        """The ``top`` reasons of each row."""
         lines = []
-        if len(rows):
-            decisions = self.black_box.ask(self.space, rows)
-            values = self.target.scale.values(decisions)
-            for codes, label, own in track(zip(rows, index, values), "reasons", progress, len(rows)):
-                lines += self._lines(codes, label, own, top)
-        table = pd.DataFrame(lines, columns=COLUMNS, dtype=object)
-        table = (
-            table.infer_objects().assign(value=table["value"]).astype({"rank": int, "contribution": float})
-        )
-        table.attrs["unit"] = "log-odds" if self._scale is _log_odds else "score"
-        return table
+        involved = np.zeros(len(space.parts), dtype=bool)
+        ways = np.zeros(len(space.parts))
+        for number in [j for j in np.argsort(-mean, kind="stable") if clear[j]][:top]:
+            j = space.members(self.parts[number])[0]
+            feature = space.table.features[j]
+            if number >= len(space.parts):
+                involved |= [part in space.sources(feature.name) for part in space.parts]
+                lines.append((feature.name, feature.value(row[j]), mean[number]))
+                continue
+            involved[number] = True
+            if isinstance(self.parts[number], str):
+                apart = feature.numbers[peers[:, j]] - feature.numbers[row[j]]
+                above, below = (max(steps[side * apart > 0, number].sum(), 0) for side in (1, -1))
+                ways[number] = int(above > ONE_SIDED * (above + below)) - int(
+                    below > ONE_SIDED * (above + below)
+                )
+            free = space.free.features[number]
+            lines.append((free.name, free.value(codes[number]), mean[number]))
+        return RowReasons(lines, involved, ways, 0)
 
-    def _cell(self, number: int, codes: Ints, row: Ints) -> tuple[str, Any]:
-        """A part's name, and its value in the row."""
-        if number < len(self.space.parts):
-            feature, code = self.space.free.features[number], codes[number]
-        else:
-            (j,) = self.space.members(self.parts[number])
-            feature, code = self.space.table.features[j], row[j]
-        return feature.name, feature.value(code)
+    def find(
+        self, space: PossibleSpace, rows: Ints, owns: Floats, target: Target, top: int, budget: int
+    ) -> Iterator[RowReasons]:
+        """The ``top`` reasons of rows of a ``space``, whose decisions are ``owns``, within a budget for each.
+
+        Many rows share each call to the black box.
+        """
+        n_peers = min(PEERS, budget // (len(self.parts) + 1))
+        step = max(BLOCK // (n_peers * len(self.parts)), 1)
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            comparisons = [[one[:n_peers] for one in self._comparison(target, own)] for own in owns[block]]
+            records = space.records[rows[block, -1]]
+            walks, places = zip(*(self._walks(row, *one) for row, one in zip(records, comparisons)))
+            sizes = list(map(len, walks))
+            scores = self._scores(space, np.concatenate(walks), np.repeat(records, sizes, axis=0))
+            by_row = np.split(scores, np.cumsum(sizes)[:-1])
+            for codes, own, (peers, turns), own_scores, at in zip(
+                rows[block], owns[block], comparisons, by_row, places
+            ):
+                support = target.support(own_scores, own)
+                rises = np.diff((log_odds(support) if self.in_log_odds else support)[at], axis=1)
+                steps = np.take_along_axis(rises, turns, axis=1)
+                feasible = ~np.isnan(steps).any(axis=1)
+                found = self._ranked(space, codes, peers[feasible], steps[feasible], top)
+                yield found._replace(queries=int(np.isfinite(support).sum()))
+
+    def table(self, labels: Sequence[Any], found: Sequence[RowReasons]) -> pd.DataFrame:
+        """The table of `Explainer.reasons`, for rows with these labels."""
+        lines = [
+            (label, rank, *line)
+            for label, own in zip(labels, found)
+            for rank, line in enumerate(own.lines, 1)
+        ]
+        rows, ranks, columns, values, contributions = zip(*lines) if lines else [()] * len(COLUMNS)
+        cells = [
+            pd.Series(rows, dtype=object).infer_objects(),
+            np.array(ranks, dtype=int),
+            pd.Series(columns, dtype=object).infer_objects(),
+            pd.Series(values, dtype=object),
+            np.array(contributions, dtype=float),
+        ]
+        table = pd.DataFrame(dict(zip(COLUMNS, cells)))
+        table.attrs["unit"] = "log-odds" if lines and self.in_log_odds else "score"
+        return table

@@ -1,4 +1,4 @@
-"""Where advice must lead: to another outcome or to a named one, and how far past the boundary."""
+"""Where advice must lead: to another outcome, or to a named one."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -24,19 +24,32 @@ class Target:
 
     scale: OutcomeScale
     toward: int | Band | None
-    margin: float = 0.0
 
     @classmethod
-    def of(cls, toward: Any, margin: float, pool: Pool) -> "Target":
+    def of(cls, toward: Any, scale: OutcomeScale, pool: Pool) -> "Target":
         """From what the user asked for: a class; or a value, "high", "low" or a range of a numeric decision."""
-        scale = pool.scale
         if toward is None:
-            return cls(scale, None, margin)
-        if scale.task != "regression":
-            return cls(scale, scale.number(toward), margin)
+            return cls(scale, None)
+        if not scale.task.numeric:
+            return cls(scale, scale.number(toward))
         if isinstance(toward, Real):
-            return cls(scale, scale.outcomes[scale.number(float(toward))], margin)
-        return cls(scale, numeric_outcome(toward, pd.Series(pool.values[: pool.n_real])), margin)
+            return cls(scale, scale.outcomes[scale.number(float(toward))])
+        return cls(scale, numeric_outcome(toward, pd.Series(pool.values[: pool.n_real])))
+
+    @property
+    def has_direction(self) -> bool:
+        """False for a numeric decision that may go to any other band, up or down."""
+        return self.toward is not None or not self.scale.task.numeric
+
+    def support(self, scores: Floats, own: float) -> Floats:
+        """A score that rises towards the target, from each outcome's on the last axis."""
+        if not isinstance(self.toward, Band):
+            return scores @ self.reached(own, np.arange(scores.shape[-1], dtype=float))
+        values = scores[..., 0]
+        band = self.toward
+        if np.isinf(band.low) or np.isinf(band.high):
+            return values if np.isinf(band.high) else -values
+        return -np.abs(values - values.clip(band.low, band.high))
 
     def _own_band(self, own: float) -> Band:
         return self.scale.outcomes[self.scale.number(float(own))]
@@ -45,7 +58,7 @@ class Target:
         """Which decisions are wanted by a row whose ``own`` is given."""
         if isinstance(self.toward, Band):
             return in_band(values, self.toward) & (not self.holds(own))
-        if self.scale.task == "regression":
+        if self.scale.task.numeric:
             return ~in_band(values, self._own_band(own))
         return (values != own) & (self.toward is None or values == self.toward)
 
@@ -54,7 +67,7 @@ class Target:
 
         For classes that is the score's ``leads``, and for numbers the distance from the nearer end of the band.
         """
-        if self.scale.task == "regression":
+        if self.scale.task.numeric:
             band = self.toward if isinstance(self.toward, Band) else self._own_band(own)
             leads = np.minimum(np.abs(values - band.low), np.abs(values - band.high))
         return np.where(np.isnan(values), np.nan, np.where(self.reached(own, values), leads, -leads))

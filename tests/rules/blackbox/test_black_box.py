@@ -138,7 +138,7 @@ def test_thresholds_on_dates_print_as_dates(convert, printed, small):
     (rule,) = summary.rules
     assert rule == rules.parse(str(rule)) and summary.fidelity(data, black_box(data)) == 1
     assert rule.premise == f"opened >= {printed}" or (printed.endswith("Z") and rule.premise.endswith("Z"))
-    local = explainer.explain(data.iloc[[10]])
+    local = explainer.explain(data.iloc[[10]], margin=0)
     assert local.counterfactuals[0].changes["opened"][1] == edge and local.rule.covers(data.iloc[[10]]).item()
 
 

@@ -1,5 +1,7 @@
 """What always holds in the data is learned, shown, and kept to in every query."""
 
+import traceback
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,9 +28,19 @@ def learned(data, kind, **options):
 
 
 def asked(small, decide, data, rows=5, **options):
-    """Everything that is put to a black box for its pool, a summary and some explanations; and those."""
+    """Everything that is put to a black box for its pool and some explanations; and those.
+
+    Reasons keep only to what is declared, so their queries are left out unless something is.
+    """
     seen = []
-    explainer = small(lambda frame: seen.append(frame.copy()) or decide(frame), data, 3000, **options)
+
+    def black_box(frame):
+        callers = {caller.f_globals["__name__"] for caller, _ in traceback.walk_stack(None)}
+        if "feasible" in options or "eermstat.rules.local.reasons" not in callers:
+            seen.append(frame.copy())
+        return decide(frame)
+
+    explainer = small(black_box, data, 3000, **options)
     found = explainer.explain_all(data[np.asarray(decide(data))][:rows])
     explainer.explain(data[:1], method="anchor", max_queries=600)
     return pd.concat(seen, ignore_index=True), found
@@ -136,7 +148,7 @@ def test_a_group_is_named_as_a_whole_or_by_any_of_its_columns(small):
     row = data.query("contract_monthly and age == 30")[:1]
     assert "contract from monthly to " in str(explainer.explain(row, immutable="age"))
     for name in ("contract", "contract_yearly"):
-        assert [c.changes for c in explainer.explain(row, immutable=name).counterfactuals] == [
+        assert [c.changes for c in explainer.explain(row, immutable=name, margin=0).counterfactuals] == [
             {"age": (30, 50)}
         ]
     (found,) = explainer.explain(row, immutable="age", ranges={"contract": ["two years"]}).counterfactuals
@@ -181,7 +193,7 @@ def test_a_row_that_breaks_what_was_learned_is_asked_about_as_it_is(small):
     data = pd.get_dummies(loans().assign(ltv=lambda d: d.amount / d.price, job=[*"ab"] * 300))
     explainer = small(lambda rows: (rows["ltv"] > 0.9) & (rows["age"] < 40), data, 3000)
     row = data[:1].assign(amount=900, price=600, ltv=0.95, age=30, job_a=True, job_b=True)
-    local = explainer.explain(row, immutable=["amount", "price"])
+    local = explainer.explain(row, immutable=["amount", "price"], margin=0)
     pd.testing.assert_frame_equal(local.row, row)
     pd.testing.assert_frame_equal(local.counterfactuals[0].example, row.assign(age=40))
 

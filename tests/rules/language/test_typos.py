@@ -107,7 +107,7 @@ def test_classes_and_columns_print_as_in_rules(small):
     audit = RuleSummary(["sex = F -> 7.0"], 0.0).audit(DATA, "sex")
     assert "7.0 " in repr(audit) and "7.00" not in repr(audit)
     explainer = small(lambda x: x[:, 0] < 30, DATA[["inc"]].to_numpy(), 1000)
-    assert str(explainer.explain(np.array([20])).counterfactuals[0]).startswith("`0` from 20 to 30")
+    assert str(explainer.explain(np.array([20]), margin=0).counterfactuals[0]).startswith("`0` from 20 to 30")
 
 
 def test_a_word_keeps_its_apostrophe_or_hyphen(small):

@@ -53,7 +53,7 @@ def test_counterfactuals_flip_and_keep_within_what_is_allowed(explainer, people,
 
 def test_a_counterfactual_goes_just_past_the_boundary_or_is_said_not_to_exist(explainer):
     row = {"age": 20, "income": 90000.0, "job": "nurse", "owner": False, "score": 0.0, "noise": 0.5}
-    assert [c.changes for c in explainer.explain(row, immutable=["income"]).counterfactuals] == [
+    assert [c.changes for c in explainer.explain(row, immutable=["income"], margin=0).counterfactuals] == [
         {"age": (20, 30)}
     ]
     stuck = explainer.explain(row, immutable=["income", "age"])
@@ -61,7 +61,7 @@ def test_a_counterfactual_goes_just_past_the_boundary_or_is_said_not_to_exist(ex
 
 
 def test_seed_company_and_workers_do_not_change_an_explanation(people, planted, small, monkeypatch):
-    monkeypatch.setattr("eermstat.rules.explainer.BATCH_CELLS", 32)
+    monkeypatch.setattr("eermstat.rules.local.adviser.BATCH_CELLS", 32)
     rows, state = people(5, seed=4), np.random.get_state()[1].copy()  # noqa: NPY002
     first, second = (small(lambda rows: planted(rows), people(), 2000) for _ in range(2))
     alone = [facts(first.explain(row)) for _, row in rows.iterrows()]
@@ -72,7 +72,7 @@ def test_seed_company_and_workers_do_not_change_an_explanation(people, planted, 
     assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
 
 
-def test_queries_keep_dtypes_levels_and_values_and_the_data_is_untouched(small):
+def test_queries_keep_dtypes_levels_and_ranges_and_the_data_is_untouched(small):
     rng = np.random.default_rng(0)
     gaps = rng.random(200) < 0.2
     data = pd.DataFrame(
@@ -103,7 +103,9 @@ def test_queries_keep_dtypes_levels_and_values_and_the_data_is_untouched(small):
     assert set(map(str, rule.conditions)) == {"(count < 20 or missing)", "grade = hi"}
     for rows in seen:
         assert rows.dtypes.equals(data.dtypes)
-        assert all(set(rows[name].dropna()) <= set(data[name].dropna()) for name in data)
+        assert all(set(rows[name].dropna()) <= set(data[name].dropna()) for name in data.columns[2:])
+        for name in ("count", "tiny"):
+            assert rows[name].dropna().between(data[name].min(), data[name].max()).all()
     pd.testing.assert_frame_equal(data, before)
 
 
@@ -170,7 +172,7 @@ def test_a_constant_black_box_has_an_empty_rule(people, small):
 def test_counterfactuals_reach_the_class_that_is_asked_for(small):
     data = np.random.default_rng(0).random((300, 2))
     explainer = small(lambda x: np.digitize(x[:, 0], [0.3, 0.7]), data, 2000)
-    (found,) = explainer.explain(np.array([0.1, 0.5]), toward=2).counterfactuals
+    (found,) = explainer.explain(np.array([0.1, 0.5]), toward=2, margin=0).counterfactuals
     assert found.decision == 2 and 0.7 <= found.example.iloc[0, 0] < 0.72
 
 
