@@ -1,6 +1,7 @@
 """Imports go one way, each class name means one thing, and heavy libraries load only when they are needed."""
 
 import ast
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -108,3 +109,13 @@ str(es.eerm("y ~ x | u", data).fit(solver="exact").summary())
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_at_most_a_dozen_files_ask_what_kind_of_loss_they_have():
+    """Others ask the loss, its objective or the `Outcome` to do the work."""
+    kinds = "Loss|Objective|Family|Binomial|Poisson|Gamma|Cox|Multinomial|Ordinal|Hinge|Quantile|Huber|Squared|Absolute"
+    flags = r"(loss|objective|risk|self|unfitted)\.(shifts|smooth|classifies|ordinary)\b"
+    asks = re.compile(rf"isinstance\([^)]*({kinds})\b|{flags}")
+    files = [file for folder in ("core", "linear") for file in (ROOT / "eermstat" / folder).rglob("*.py")]
+    asking = [file.name for file in files if asks.search(file.read_text(encoding="utf-8"))]
+    assert len(asking) <= 12, asking

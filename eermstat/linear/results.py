@@ -314,7 +314,7 @@ class Results:
         >>> data = load_diabetes(as_frame=True, scaled=False).frame
         >>> res = es.eerm("target ~ bmi + bp + s5 | bmi", data).fit(lam=2)
         >>> res.shifts()["shift"].idxmin()
-        ('s5', 'over 5.0689')
+        ('s5', 'over 5.07')
         """
         return shift_table(self.record)
 

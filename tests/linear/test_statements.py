@@ -153,6 +153,17 @@ def test_shifts_are_the_means_of_each_level_and_fifth(data, response, options):
         assert shifts.loc[column, "nobs"].tolist() == groups.value_counts().sort_index().tolist()
 
 
+def test_a_fifths_name_picks_out_its_rows(data):
+    data = data.assign(
+        a=1e6 * np.exp(data["a"]), b=data["b"].mask(data.index < 9), text=data.index.map("w{}".format)
+    )
+    shifts = es.eerm("y ~ a + b + n + nchar(text) | u", data, missing="impute").fit(lam=1).shifts()
+    assert shifts.at[("b", "missing"), "nobs"] == 9 and "text" not in shifts.index
+    for (column, level), count in shifts["nobs"].drop(("b", "missing")).items():
+        query = level.replace("over", f"{column} >").replace("up to", f"{column} <=")
+        assert len(data.query(query)) == count
+
+
 def test_shifts_of_classes_counted_rows_and_dates(data):
     data = data.assign(times=1 + data["site"] % 3, day=pd.date_range("2020-01-01", periods=len(data)))
     formula = "g ~ a + as.numeric(day) + factor(site %/% 10) | u"

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
-from eermstat.formula import Design, Rows
-from eermstat.inputs.levels import plain_level
-from eermstat.inputs.values import numeric, read
+from eermstat.formula import Rows
+from eermstat.linear.fit.groups import factor_columns, grouped
 from eermstat.linear.fit.record import Fit, Payer
 from eermstat.linear.responses.outcome import cases_of
-from eermstat.report.prose import value_in_words
 
-PARTS = 5
 MOST_LAZY_CELLS = (
     20_000_000  # of a Dask frame's inputs. Of more, a random sample of this size stands for the rest
 )
@@ -84,10 +81,12 @@ def _groups(fit: Fit) -> Iterator[tuple[Hashable, list[str], Matrix]]:
         weighted[: len(observed)] = np.nan
     unit_weights = weights * units
     frequencies = None if fit.design.freq_weights is None else cases
-    factors = _factor_columns(fit.design)
+    factors = factor_columns(fit.design)
     frame = held(rows.frame(inputs))
     for at, column in enumerate(inputs):
-        codes, levels = _grouped(frame.iloc[:, at], frequencies, str(column) in factors)
+        if (groups := grouped(frame.iloc[:, at], frequencies, str(column) in factors)) is None:
+            continue
+        codes, levels = groups
         counts = np.bincount(codes, frequencies, len(levels)) / share
         filled = np.flatnonzero(counts)
         sums = np.array([np.bincount(codes, each, len(levels))[filled] for each in weighted])
@@ -108,47 +107,3 @@ def _responses(fit: Fit, rows: Rows) -> Any:
         ).T
 
     return rows.collect(read_block, list(map(str, range(3 + len(outcome.classes or [0])))))
-
-
-def _factor_columns(design: Design) -> set[str]:
-    """The columns whose own values are the levels of a factor, as in ``factor(stage)``."""
-    variables = (design.evaluated[number] for number in design.features.evaluated)
-    labelled = (
-        each for each in variables if each.levels is not None and each.expression.head in ("factor", "C")
-    )
-    return {
-        each.expression.arguments[0].head
-        for each in labelled
-        if each.expression.arguments[0].kind == "column"
-    }
-
-
-def _grouped(column: pd.Series, frequencies: Vector | None, is_factor: bool) -> tuple[Index, list[str]]:
-    """Each row's group, and the groups' names. The last is for gaps."""
-    value = None if pd.api.types.is_datetime64_any_dtype(column) else read(column)
-    is_number = isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
-    if is_number:
-        column = pd.Series(numeric(value))
-    if is_factor or not (is_number or value is None) or _has_few_values(column):
-        codes, distinct = pd.factorize(column, sort=True)
-        return np.where(codes < 0, len(distinct), codes), [
-            *(str(plain_level(each)) for each in distinct),
-            "missing",
-        ]
-    x = column.to_numpy() if is_number else column.rank(method="dense").to_numpy()
-    present = ~np.isnan(x)
-    weights = None if frequencies is None else frequencies[present]
-    edges = np.unique(
-        np.quantile(x[present], np.arange(1, PARTS) / PARTS, weights=weights, method="inverted_cdf")
-    )
-    codes = np.sum(x > edges[:, None], axis=0)
-    codes[~present] = len(edges) + 1
-    words = [
-        f"{edge:.6g}" if is_number else value_in_words(column.iloc[np.argmax(x == edge)]) for edge in edges
-    ]
-    between = [f"over {low}, up to {high}" for low, high in zip(words, words[1:])]
-    return codes, [f"up to {words[0]}", *between, f"over {words[-1]}", "missing"]
-
-
-def _has_few_values(column: pd.Series) -> bool:
-    return column.iloc[:100].nunique() <= PARTS and column.nunique() <= PARTS

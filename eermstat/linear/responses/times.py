@@ -102,7 +102,7 @@ class SurvivalOutcome(PositiveOutcome):
             yield "Strata", len(self.design.evaluated[number].levels or ())
 
     def mean_in_words(self, value: float) -> str:
-        return f"{rounded(100 * value)} events in 100"
+        return f"{rounded(value)} events per row"
 
     def mean_name(self, place: int) -> str:
         return "relative odds" if self.design.response.matched else "relative hazard"
