@@ -199,14 +199,27 @@ def test_small_matched_sets_are_said_to_bias_a_logistic_fit(make_data):
     assert np.exp(res.params["spontaneous"]) == pytest.approx(25.3, 0.01)
     text = words(res.summary())
     assert "has only 3 cases for each level" in text
-    assert "fit Surv(1, case) ~ spontaneous + induced + strata(factor(stratum))." in text
 
-    data = make_data(400).assign(ward=np.arange(400) // 16)
-    small, large = (
-        es.eerm(f"yes ~ a + {each} | u", data, family="binomial") for each in ("factor(ward)", "many")
+    def conditional(res, data):
+        formula = re.search(r"fit (Surv\(1, .*? \| \w+)\.", words(res.summary()))[1]
+        return es.eerm(formula, data).fit(lam=0)
+
+    assert np.exp(conditional(res, infert).params["spontaneous"]) == pytest.approx(
+        7.29, abs=0.005
+    )  # R's clogit
+
+    data = make_data(400)
+    data = data.assign(
+        state=np.where(data["yes"], "ill", "well"), **{"the ward": (data.index // 8).map("w{}".format)}
     )
-    assert "biases the other weights" in words(small.fit(lam=1).summary())
-    assert "biases" not in words(large.fit(lam=1).summary())
+    small, large = (
+        es.eerm(f"state ~ a + I(b + c) + {each} | u", data, family="binomial").fit(lam=0)
+        for each in ("`the ward`", "many")
+    )
+    assert (
+        0 < conditional(small, data).params["a"] * np.sign(small.params["a"]) < 0.95 * abs(small.params["a"])
+    )
+    assert "biases" not in words(large.summary())
 
 
 @pytest.mark.parametrize("strata", ["", "+ strata(sex)"])

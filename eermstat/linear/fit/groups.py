@@ -65,16 +65,13 @@ def _fifths(x: Vector, frequencies: Vector | None) -> tuple[Vector, Vector]:
     """The distinct values at which the fifths end, and for each the next value that occurs, or inf."""
     present = np.count_nonzero(~np.isnan(x))
     if frequencies is None:
-        ordered = np.sort(x)[:present]
         places = -(-present * np.arange(1, PARTS) // PARTS) - 1
+        edges = np.unique(np.partition(x, places)[places])  # NaN counts as the greatest
     else:
         order = np.argsort(x)[:present]
-        ordered = x[order]
         cases = np.cumsum(frequencies[order])
-        places = np.searchsorted(PARTS * cases, cases[-1] * np.arange(1, PARTS))
-    edges = np.unique(ordered[places])
-    after = np.searchsorted(ordered, edges, side="right")
-    return edges, np.where(after < present, ordered[np.minimum(after, present - 1)], np.inf)
+        edges = np.unique(x[order[np.searchsorted(PARTS * cases, cases[-1] * np.arange(1, PARTS))]])
+    return edges, np.array([np.where(x > edge, x, np.inf).min() for edge in edges])
 
 
 def _shortest(edge: float, above: float) -> str:

@@ -53,17 +53,18 @@ def small_groups(design: Design, rows: Rows, conditional: bool) -> Iterator[str]
             "biases the other weights away from zero, however many levels there are."
         )
         if conditional:
-            response = design.response
-            event = (
-                response.text
-                if response.positive in (None, True)
-                else f"{response.text} == {response.positive!r}"
-            )
-            rest = [
-                term for term in design.features.expanded.split(" + ") if term.strip("`") != variable.name
-            ]
-            formula = f"Surv(1, {event}) ~ {' + '.join(rest)} + strata({_written(variable)})"
-            yield f"The conditional logit has no such bias: with no family, fit {formula}."
+            formula = _conditional_logit(design, variable)
+            yield f"The conditional logit has no such bias: with no family, and that term not in known, fit {formula}."
+
+
+def _conditional_logit(design: Design, groups: Any) -> str:
+    response = design.response
+    event = (
+        response.text if response.positive in (None, True) else f"{response.text} == {response.positive!r}"
+    )
+    terms = [term for term in design.features.expanded.split(" + ") if term.strip("`") != groups.name]
+    features = " + ".join([*terms, f"strata({_written(groups)})"])
+    return " | ".join([f"Surv(1, {event}) ~ {features}", *(signal.text for signal in design.signals)])
 
 
 def _written(variable: Any) -> str:
