@@ -1,8 +1,4 @@
-"""Copies of images, and advice on them: a patch is painted out, or pasted in from another picture.
-
-The copies also tell a cause from its company. A stamp that only happens to be on most pictures of wolves does not
-move the black box when it is painted out or pasted in, and is then no concept for a rule.
-"""
+"""Copies of images, and advice on them: a patch is painted out, or pasted in from another picture."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -13,29 +9,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.cells import Ints
 from eermstat.rules.spaces.image_forms import ImageForm, as_array
 from eermstat.rules.spaces.image_reader import Embed, ImageReader
 from eermstat.rules.spaces.lenses import Singles, lenses_for
 from eermstat.rules.spaces.objects import ORIGIN, SEED, Edit, ObjectSpace, indicators
 from eermstat.rules.spaces.palette import Palette, painted
-from eermstat.rules.spaces.patches import Patch, best_radius, learn_patches
+from eermstat.rules.spaces.patch_choice import chosen_patches
+from eermstat.rules.spaces.patches import Patch, learn_patches
 
 EMBEDDING_BUDGET = 4_000  # since the patches of every copy must be embedded
 BATCH_VALUES = 20_000_000
 FOCUS = 0.8  # each thing is changed this many times as often as the more telling one before it
 FLOOR = 0.02  # so that even the least telling is tried
-CAUSAL = 0.25  # the share of a patch's association with an outcome that changing it must bring about
 PASTES = 3  # the pictures from which advice tries to paste a patch in
-
-
-def _is_cause(present: Floats, target: Floats, sources: Ints, real: Mask) -> bool:
-    """Whether a concept moves the target between a copy and its source, as it does between real pictures."""
-    changed = present - present[sources]
-    effect = changed @ (target - target[sources]) / max(changed @ changed, 1)
-    centred = present[real] - present[real].mean()
-    association = centred @ target[real] / max(centred @ centred, 1e-9)
-    return bool(effect > CAUSAL * max(association, 0))
 
 
 class ImageSpace(ObjectSpace[ImageReader]):
@@ -72,22 +59,14 @@ class ImageSpace(ObjectSpace[ImageReader]):
         )
 
     def refined(self, rows: Ints, labels: Ints) -> Self:
-        """For each thing that moves the black box, keep the patch and the radius that tell most on the copies too."""
-        distances = self._measured(rows)
-        targets = indicators(labels)
         real = rows[:, SEED] == 0
-        sources = pd.Series(np.flatnonzero(real), rows[real, ORIGIN])[rows[:, ORIGIN]].to_numpy()
-        # Where two things were changed, one might get the credit for the other.
+        origins = pd.Series(np.flatnonzero(real), rows[real, ORIGIN])[rows[:, ORIGIN]].to_numpy()
+        # Where two things were changed, one might get the credit for the other. Such a copy is compared with none.
         twice = [len(self._changed_things(Random(seed))) > 1 for seed in rows[:, SEED].tolist()]
-        sources = np.where(twice, np.arange(len(rows)), sources)
-        shown = {}
-        for number, thing in enumerate(self.palette.things):
-            splits = {place: best_radius(distances[:, place], targets) for place in thing}
-            best = max(thing, key=lambda place: splits[place].evidence)
-            radius, target, _ = splits[best]
-            if _is_cause((distances[:, best] <= radius).astype(float), targets[target], sources, real):
-                shown[number] = replace(self.palette.reader.patches[best], radius=radius)
-        return self._showing(shown)
+        sources = np.where(twice, np.arange(len(rows)), origins)
+        return self._showing(
+            chosen_patches(self.palette, self._measured(rows), indicators(labels), real, sources)
+        )
 
     def _showing(self, patches: Mapping[int, Patch]) -> Self:
         space = copy(self)

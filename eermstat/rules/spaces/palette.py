@@ -113,6 +113,14 @@ class Palette:
         around = np.sort(image[maximum_filter(pixels, 3) & ~pixels], axis=0)
         return around[len(around) // 2]
 
+    def contrast(self, thing: int) -> float:
+        """How much neighbouring pixels differ where a thing lies, in its most typical images."""
+        images = self.holders[thing][:COMPARED]
+        steps = (np.abs(np.gradient(image.mean(axis=2, dtype=float))).sum(axis=0) for image in images)
+        return float(
+            np.concatenate([step[self.pixels(image, thing)] for step, image in zip(steps, images)]).mean()
+        )
+
     def examples(self, thing: int) -> list[Example]:
         """A few images from the more typical half of those that have a thing, before and after it is painted out."""
         low, high = self.reader.scale
