@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(RNG.normal(size=(200, 4)), columns=list("abuv"))
 DATA["y"] = DATA.eval("a - b + u") + RNG.normal(size=200)
 MODEL = es.eerm("y ~ a + b + u | u", DATA)
-OPTIMISER = MODEL.fit().record.training().optimiser
+OPTIMISER = MODEL.fit(lam=0).record.training().optimiser
 ENGINE, RISK, BEST = (
     Spectral(OPTIMISER.setting, OPTIMISER.objective),
     OPTIMISER.objective.exact,

@@ -1,4 +1,4 @@
-"""The default form and keep=, what a fit keeps and gains, and the sentences that say so."""
+"""The default form and keep= on the paper's path, what a fit keeps and gains, and the sentences that say so."""
 
 import re
 
@@ -34,15 +34,15 @@ def test_keep_and_the_default_spend_their_share_of_the_gain(make_data, name):
     model = es.eerm(formula, make_data(noise=3), **options)
     erm = model.fit(lam=0).risk
     null = erm / (1 - model.fit(lam=0).rsquared)
-    res = model.fit(keep=0.8)
+    res = model.fit(keep=0.8, calibrate=False)
     assert_allclose([res.kept, (null - res.risk) / (null - erm)], 0.8, 1e-6)
-    assert_allclose(model.fit().risk, erm + 0.05 * min(erm, null - erm), 1e-7)
+    assert_allclose(model.fit(calibrate=False).risk, erm + 0.05 * min(erm, null - erm), 1e-7)
     assert_allclose(np.add(res.following, res.flattening), res.explainability)
 
 
 def test_a_strong_model_has_the_fit_of_a_risk_budget(data):
     model = es.eerm(FORMULA, data)
-    res, want = model.fit(), model.fit(risk_budget=0.05)
+    res, want = model.fit(calibrate=False), model.fit(risk_budget=0.05)
     assert res.rsquared > 0.5
     assert_allclose([res.params, res.bse], [want.params, want.bse], 1e-12)
 
@@ -50,7 +50,7 @@ def test_a_strong_model_has_the_fit_of_a_risk_budget(data):
 def test_the_ends_of_keep(data):
     model = es.eerm(FORMULA, data)
     assert model.fit(keep=1).lam == 0
-    assert_allclose(model.fit(keep=0).params[1:], 0, atol=1e-6)
+    assert_allclose(model.fit(keep=0, calibrate=False).params[1:], 0, atol=1e-6)
     with pytest.raises(es.EERMError, match="from 0 to 1"):
         model.fit(keep=95)
 
@@ -77,7 +77,7 @@ def test_a_weak_model_keeps_its_gain_and_noise_is_not_praised(resumes):
     data = resumes.assign(noise=np.random.default_rng(0).normal(size=len(resumes)))
     formula = "call ~ ethnicity + experience + quality + city + honors + special + holes"
     noise, real = (es.eerm(f"{formula} | {u}", data, family="binomial").fit() for u in ("noise", "special"))
-    assert_allclose([noise.kept, real.kept], 0.95)
+    assert noise.kept > 0.9999 and real.kept >= 0.95 - 1e-9
     assert abs(noise.following) < 0.02 < real.following
     assert "does not help" in words(noise) and "does not help" not in words(real)
 

@@ -65,5 +65,5 @@ def test_the_errors_do_not_depend_on_the_order_or_units_of_the_rows(make_data):
 
 
 def test_keeping_none_of_the_gain_is_asking_for_the_far_end(data):
-    res = es.eerm("y ~ a + b | u", data).fit(keep=0)
+    res = es.eerm("y ~ a + b | u", data).fit(keep=0, calibrate=False)
     assert (res.lam, res.entropy, res.params["a"], res.bse["a"]) == (np.inf, -np.inf, 0, 0)

@@ -11,7 +11,16 @@ from scipy.optimize import minimize
 
 import eermstat as es
 
-FORMS = [{}, {"keep": 0.8}, {"lam": 0.5}, {"eta": -1}, {"eta": 9}, {"explainability": 0.5}, {"lam": "e_star"}]
+FORMS = [
+    {},
+    {"keep": 0.9},
+    {"keep": 0.8, "calibrate": False},
+    {"lam": 0.5},
+    {"eta": -1},
+    {"eta": 9},
+    {"explainability": 0.5},
+    {"lam": "e_star"},
+]
 FAMILIES = {
     "logit": ("I(1 * yes)", sm.families.Binomial()),
     "probit": ("I(1 * yes)", sm.families.Binomial(sm.families.links.Probit())),

@@ -222,10 +222,15 @@ CASES = {
         ["gives up", "the model to income helps: ", "cuts the error of a guess by"],
         ["no accuracy", "few rows"],
     ),
-    "noise": (model(signal="noise").fit, ["Knowing noise does not help", "vary less"], ["helps"]),
+    "noise": (model(signal="noise").fit, ["Knowing noise does not help"], ["helps", "vary less"]),
+    "noise, flattened": (
+        lambda: model(signal="noise").fit(calibrate=False),
+        ["does not help", "vary less"],
+        ["helps"],
+    ),
     "noise, untraded": (lambda: model(signal="noise").fit(lam=0), ["does not help"], ["vary less"]),
     "no signal": (
-        model(signal="1").fit,
+        lambda: model(signal="1").fit(calibrate=False),
         ["knows nothing about a case", "vary less, by"],
         ["knows 1", "helps"],
     ),

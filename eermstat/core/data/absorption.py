@@ -131,8 +131,8 @@ class AbsorbedProjection(Projection):
         fit = self.reweighted or self.known
         return fit.leverage(batch, batch.each_weight * curvature) if fit else 0.0
 
-    def user_leverage(self, user: int, batch: Batch) -> Any:
-        fit = self.users[user] or self.known
+    def user_leverage(self, user: int | None, batch: Batch) -> Any:
+        fit = (None if user is None else self.users[user]) or self.known
         if fit is None:
             return 0.0
         weights = batch.each_weight * batch.units()

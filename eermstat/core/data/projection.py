@@ -37,8 +37,8 @@ class Projection:
         """What the effects add to the leverage of one case of each row, whose loss has this ``curvature``."""
         return 0.0
 
-    def user_leverage(self, user: int, batch: Batch) -> Any:
-        """What they add to its leverage in the regression on a user's signal."""
+    def user_leverage(self, user: int | None, batch: Batch) -> Any:
+        """What they add to its leverage in the regression on a user's signal; for None, on the known terms."""
         return 0.0
 
     def effects(self, coefs: Matrix, own: Any = 0.0) -> Matrix:

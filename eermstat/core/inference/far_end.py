@@ -38,7 +38,11 @@ class Noise(NamedTuple):
 
 
 def last_binding(optimiser: Optimiser) -> LocalFit:
-    """A fit just short of the far end, where the estimating equations still have a term for S."""
+    """A fit just short of the far end, where the estimating equations still have a term for S.
+
+    V is 0 there, and so is V / T, so the path that follows without flattening arrives as the paper's does.
+    """
+    optimiser = optimiser.paper
     opacity = optimiser.geometry.opacity
     lam = ALMOST_THERE * optimiser.objective.units.curvature / opacity[opacity > 0].min()
     return LocalFit.of(optimiser, optimiser.at(lam, near=optimiser.limit))

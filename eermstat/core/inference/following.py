@@ -15,6 +15,7 @@ The symmetric part is the bread, from which leverages come too. The rest is an e
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.user_columns import UserColumns
 from eermstat.core.geometry.canonical import Geometry
+from eermstat.core.geometry.maps import with_constant
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss
@@ -47,6 +49,11 @@ class RatioTerms:
     def share(self) -> float:
         """kappa."""
         return self.solution.ratio(self.solution.v)
+
+    @property
+    def rewards(self) -> Vector:
+        """lam * kappa, for each user."""
+        return self.share * self.solution.lam
 
     @cached_property
     def effect(self) -> Vector:
@@ -92,27 +99,48 @@ class RatioTerms:
         parts = [(view, each @ self.effect) for view, each in zip(self.views, self.net_features)]
         return lambda batch: np.array([view.dot(batch, coefs) for view, coefs in parts])
 
+    @cached_property
+    def predictions(self) -> Callable[[Batch], Matrix]:
+        """x'v for the `effect`, so that x less this times m is x P. It has a row for each of a row's predictors."""
+        coefs = self.geometry.predictor @ self.effect
+        return lambda batch: np.atleast_2d(batch.z.dot(coefs))
+
+    def null_leverage(self, at: int, objective: Objective) -> Callable[[Batch, Evaluate], Any]:
+        """For a batch: a case's leverage in the regression on the null model that makes p."""
+        geometry = self.geometry
+        user = geometry.signals[at]
+        layout = geometry.layout
+        columns = [*([0] if user.span.holds(user.constant) else []), *layout.known]
+        span = layout.span(user.factor if user.whole_view is user.view else geometry.factor, columns)
+        index = with_constant(np.array(columns, dtype=int))
+        hat = span.in_design(span.coefs, len(layout.centre))[index] / np.sqrt(objective.sample.weight)
+        view = user.whole_view
+        projection = objective.sample.projection
+        owner = at if view is user.view else None
+
+        def read(batch: Batch, evaluate: Evaluate) -> Any:
+            own = batch.each_weight * evaluate(view).take(index).lengths(hat)
+            return own + projection.user_leverage(owner, batch)
+
+        return read
+
     def weights(self, paper: Equation, objective: Objective, rows: RowLoss, model: Quadratic) -> Equation:
         """The equation of the weights, from the ``paper``'s, whose first loadings are the features.
 
         All of psi is projected, and the part of x * e that this removes is then put back.
         """
         geometry, effect, predictions = self.geometry, self.effect, self.net_predictions
-        features = geometry.layout.features
-        rewards = self.share * self.solution.lam
+        rewards = self.rewards
         merged = [view.is_ordinary for view in self.views]
         loadings = []
         for net, view in zip(self.net_features, self.views):
             # In an ordinary view x° is x less a few columns, so most of it can share the paper's loadings.
             own = net - geometry.predictor if view.is_ordinary else net
-            loadings += by_output(self._used(features, own), own, view)
-        coefs = geometry.predictor @ effect
+            loadings += by_output(self.used(own), own, view)
+        along = self.predictions
         coupling = objective.coupling(self.solution.v)
         balance = model.gradient(self.solution.v) @ effect / 2  # under a penalty, x * e has a mean
         papers = paper.multipliers
-
-        def along(batch: Batch) -> Matrix:
-            return batch.z.dot(coefs)
 
         def multipliers(evaluate: Evaluate) -> list[Vector]:
             pulls = [np.atleast_2d(reward * p) for reward, p in zip(rewards, evaluate(predictions))]
@@ -120,7 +148,7 @@ class RatioTerms:
             for pull, is_merged in zip(pulls, merged):
                 for output, row in enumerate(pull if is_merged else ()):
                     theirs[output] = theirs[output] + row
-            scale = np.atleast_2d(evaluate(rows).score * evaluate(along)).sum(axis=0)
+            scale = (evaluate(rows).score * evaluate(along)).sum(axis=0)
             scale += balance * evaluate(Batch.units) + (effect @ evaluate(coupling) if coupling else 0.0)
             return [scale, *(row for pull in pulls for row in pull), *theirs]
 
@@ -146,6 +174,11 @@ class RatioTerms:
         """Of the two parameters of `tilt`."""
         return np.array([1.0, objective.units.curvature / (self.normal @ self.normal)])
 
-    def _used(self, columns: Index, coefs: Matrix) -> Index:
+    def used(self, coefs: Matrix) -> Index:
+        """The features on which ``coefs`` has more than rounding. Factors are taken all or not at all."""
+        layout = self.geometry.layout
+        columns = layout.features
         sizes = np.linalg.norm(self.geometry.factor[:, columns], axis=0)
-        return columns[sizes * np.abs(coefs[columns]).reshape(len(columns), -1).max(axis=1) > NO_PART]
+        is_used = sizes * np.abs(coefs[columns]).reshape(len(columns), -1).max(axis=1) > NO_PART
+        is_level = columns >= layout.dense
+        return columns[is_used | (is_level & is_used[is_level].any())]

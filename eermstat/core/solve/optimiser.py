@@ -115,6 +115,11 @@ class Optimiser:
         return False
 
     @property
+    def paper(self) -> "Optimiser":
+        """The optimiser of the paper's programs on the same rows."""
+        return self
+
+    @property
     def rates(self) -> Vector:
         """How strongly lam acts on each of the directions that it acts on."""
         return self.geometry.opacity[self.geometry.opacity > 0]

@@ -112,7 +112,7 @@ def caveats(fit: Fit) -> Iterator[str]:
         yield "Errors and tests are for the penalised weights, not the unpenalised ones."
     else:
         yield "Errors and tests are those of plain ERM."
-    if np.isinf(lam).all() and fit.setup.calibrated:
+    if np.isinf(lam).all() and fit.setup.calibrated and fit.point.cond_var.any():
         unspent = "The budget is not used up: no" if form in ("default", "keep", "risk_budget") else "No"
         yield f"{unspent} point of the path follows the signal more closely."
     elif np.isinf(lam).all():

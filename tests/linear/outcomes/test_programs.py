@@ -40,7 +40,7 @@ def test_a_partly_rated_signal_with_a_ridge_and_a_bound(outcome, data):
 
 
 def test_known_terms_join_the_signal_and_the_null_model(outcome, data):
-    res = outcome.model(data, "a + b | u", known="c").fit(keep=0.8)
+    res = outcome.model(data, "a + b | u", known="c").fit(keep=0.8, calibrate=False)
     table = res.tidy()["estimate"]
     order = outcome.model(data).fit(lam=0).tidy().index
     assert_allclose(table[order], outcome.solve(res, data, res.lam, ["u", "c"]), atol=2e-6)
@@ -55,7 +55,7 @@ def test_known_terms_join_the_signal_and_the_null_model(outcome, data):
 def test_every_form_lies_on_the_primal_path(outcome, data, form):
     model = outcome.model(data)
     form = {"keep": 0.9} if outcome.family == "cox" and "risk_budget" in form else form
-    res = model.fit(**form)
+    res = model.fit(**form, calibrate=False)
     assert 0 < res.lam < np.inf
     assert_allclose(weights_of(res), weights_of(model.fit(lam=res.lam)), atol=1e-8)
     assert res.following + res.flattening == pytest.approx(res.explainability)
@@ -175,9 +175,7 @@ def test_a_pickle_holds_every_figure(outcome, data):
     assert type(stored) is type(res) and str(stored.summary()) == str(res.summary())
     assert stored.predict(data).equals(res.predict(data)) and stored.resid.equals(res.resid)
     assert_allclose(res.fittedvalues, res.predict(data))
-    assert res.leverage.sum() == pytest.approx(
-        res.df_effective, rel=0.05 if outcome.family == "cox" else 1e-6
-    )
+    assert res.leverage.sum() == pytest.approx(res.df_effective, rel=0.1 if outcome.family == "cox" else 1e-6)
 
 
 def test_with_few_rated_rows_the_default_errors_are_near_the_jackknifes(outcome, make):

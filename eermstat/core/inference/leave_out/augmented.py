@@ -4,7 +4,9 @@ At a fixed lam the fit is least squares on an augmented table, as ridge regressi
 and each user's own weights alpha. Every row of the data gives several augmented rows:
 
 - one for the risk, with the columns x, the residual e, and the loss's curvature as its weight;
-- one for each user, with the columns x~, the residual -r, and the weight lam.
+- one for each user, with the columns x~, the residual -r, and the weight lam;
+- if the fit follows without flattening, another for each user, with x°, -p and the weight -lam * kappa. Both of a
+  user's rows then have their columns projected by P: see `inference.following`.
 
 So leaving out a row or a cluster has a closed form. It is exact for squared loss, and one Newton step for any other.
 This file describes the system, and `rows` and `clusters` solve it.
@@ -25,7 +27,7 @@ from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.stack import Equation, Evaluate, Loading, by_output
+from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
 # Once lam * S is this many times the risk's curvature, a greater lam changes no leverage, and only loses digits.
@@ -67,7 +69,8 @@ class AugmentedTable:
     maps
         From each piece's columns to the coordinates (v, alpha).
     rows
-        The risk's row comes first, if the loss has one predictor. Then each user has one for each predictor.
+        The risk's row comes first, if the loss has one predictor. Then each user has one for each predictor,
+        and last come those for T.
     roots
         If the loss has several predictors, or couples the rows: the risk's augmented rows, in v.
     """
@@ -103,7 +106,7 @@ class AugmentedSystem:
         """The weight of each user's rows. It is 0 at the far end, where `inverse` holds the weights instead."""
         unit = self.fit.objective.units.curvature
         opacity = self.fit.optimiser.geometry.opacity
-        most = STIFFEST * unit / opacity[opacity > 0].min(initial=1)
+        most = np.inf if self.fit.ratio_terms else STIFFEST * unit / opacity[opacity > 0].min(initial=1)
         return np.isfinite(self.fit.solution.lam) * np.clip(self.fit.lam, self.least * unit, most)
 
     @cached_property
@@ -116,10 +119,13 @@ class AugmentedSystem:
         losses = [self.fit.rows] if self.has_risk_row else []
         surprises = self.fit.surprises
         priced = self.priced
+        terms = self.fit.ratio_terms
+        rewards = [(at, terms.rewards[at], terms.net_predictions) for at in priced] if terms else []
 
         def read(evaluate: Evaluate) -> list[Vector]:
             of_users = [row for at in priced for row in np.atleast_2d(-lam[at] * evaluate(surprises)[at])]
-            return [evaluate(rows).score for rows in losses] + of_users
+            of_variance = [row for at, by, p in rewards for row in np.atleast_2d(by * evaluate(p)[at])]
+            return [evaluate(rows).score for rows in losses] + of_users + of_variance
 
         return read
 
@@ -181,16 +187,40 @@ class AugmentedSystem:
             rows.append(
                 AugmentedRow({0: 1.0}, lambda evaluate: even or evaluate(losses).curvature, projected)
             )
+        terms = self.fit.ratio_terms
+        shared = [{output: 1.0} for output in range(len(features))]  # the signs that make x, or x P
+        for output, signs in enumerate(shared if terms else ()):
+            assert terms is not None
+            signs[len(loadings)] = -1.0
+            size = partial(_one_column, terms.predictions, output)
+            loadings.append(Loading(CONSTANT, _widened(terms.normal[None], width), size))  # type: ignore[arg-type]
+
+        def add(
+            output: int, taken: Loading, alpha: Any, weight: float, projected: Callable[..., Any]
+        ) -> None:
+            """The augmented row whose columns are x less those ``taken``, and less ``alpha``'s."""
+            columns, coefs, view = taken
+            signs = shared[output]
+            if not view.is_ordinary:  # it is made from their own view of x
+                coefs = coefs - _output(geometry.predictor, output)[columns]
+                signs = {}
+            rows.append(AugmentedRow(signs | {len(loadings): -1.0}, _constant(weight), projected))
+            loadings.append(
+                Loading(columns, alpha + _widened(terms.projected(coefs) if terms else coefs, width), view)
+            )
+
         for at, alphas in zip(self.priced, self._alphas):
-            projected = partial(_user_leverage, projection, at)
             for output, (columns, alpha, view) in enumerate(alphas):
-                guess = _output(geometry.signals[at].guess, output)[columns]
-                signs = {output: 1.0, len(loadings): -1.0}
-                if not view.is_ordinary:  # their x~ is made from their own view of x
-                    guess = guess - _output(geometry.predictor, output)[columns]
-                    signs = {len(loadings): -1.0}
-                rows.append(AugmentedRow(signs, _constant(self.lam[at]), projected))
-                loadings.append(Loading(columns, alpha + _widened(guess, width), view))
+                guess = Loading(columns, _output(geometry.signals[at].guess, output)[columns], view)
+                add(output, guess, alpha, self.lam[at], partial(_user_leverage, projection, at))
+        for at in self.priced if terms else ():
+            assert terms is not None
+            view = terms.views[at]
+            null = geometry.predictor - terms.net_features[at]
+            columns = with_constant(terms.used(null) if view.is_ordinary else geometry.layout.features)
+            for output in range(len(features)):
+                taken = Loading(columns, _output(null, output)[columns], view)
+                add(output, taken, 0.0, -terms.rewards[at], terms.null_leverage(at, objective))
         return self._table_of(loadings, rows)
 
     def _table_of(self, loadings: list[Loading], rows: list[AugmentedRow]) -> AugmentedTable:
@@ -247,6 +277,10 @@ def _widened(matrix: Matrix, width: int, start: int = 0) -> Matrix:
 
 def _output(coefs: Matrix, output: int) -> Matrix:
     return coefs if coefs.ndim == 2 else coefs[:, output]
+
+
+def _one_column(values: Callable[[Batch], Matrix], at: int, batch: Batch) -> Columns:
+    return Columns(values(batch)[at : at + 1])
 
 
 def _risk_leverage(projection: Projection, losses: Any, batch: Batch, evaluate: Evaluate) -> Any:

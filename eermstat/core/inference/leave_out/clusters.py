@@ -86,7 +86,9 @@ class LeaveClusterOut:
 
         def read(batch: Batch) -> Matrix:
             r = surprises(batch)
-            return r - np.reshape(changes(batch, evaluator(batch))[first_user:], r.shape)
+            return r - np.reshape(
+                changes(batch, evaluator(batch))[first_user:][: r.size // len(batch)], r.shape
+            )
 
         return read
 

@@ -53,13 +53,17 @@ class HatBlocks:
         return block
 
 
-def solve_rows(block: Block, given: Sequence[Vector]) -> list[Vector]:
+def solve_rows(block: Block, given: Sequence[Vector], first: int = 0) -> list[Vector]:
     """Solve ``block @ x = given`` for every row at once, by Gaussian elimination. This overwrites ``block``.
+
+    The unknowns are eliminated in turn, from the one at the place ``first``.
 
     A pivot is 0 where the row alone decides a weight. The other rows then say nothing of that unknown, so it keeps its
     given value, or is exactly 0 if that value is mere rounding.
     """
     size = len(block)
+    block = [row[first:] + row[:first] for row in block[first:] + block[:first]]
+    given = [*given[first:], *given[:first]]
     sides = list(given)
     inverses = []
     for at, row in enumerate(block):
@@ -75,4 +79,4 @@ def solve_rows(block: Block, given: Sequence[Vector]) -> list[Vector]:
         if not inverses[at].all():
             sizes = np.abs(given[at])
             sides[at] += given[at] * ((inverses[at] == 0) & (sizes > FULL_LEVERAGE * sizes.max()))
-    return sides
+    return sides[size - first :] + sides[: size - first]

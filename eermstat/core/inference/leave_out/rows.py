@@ -118,15 +118,22 @@ class ByHatBlock(LeaveOut):
         surprises = self.fit.surprises
         lam = np.maximum(self.fit.lam, self.system.lam)
         forces = self.system.forces(lam)
+        terms = self.fit.ratio_terms
+        rewards, predictions = (terms.rewards, terms.net_predictions) if terms else (None, None)
 
         def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
             block = blocks(batch, evaluate)
             leverage = len(block) - sum(row[at] for at, row in enumerate(block))
-            score, *of_users = solve_rows(block, forces(evaluate))
+            # Rows of negative weight are eliminated first, so that no later pivot is negative.
+            score, *of_users = solve_rows(block, forces(evaluate), first=len(priced) + 1)
             r = evaluate(surprises).copy()
             for at, force in zip(priced, of_users):
                 np.multiply(force, -1 / lam[at], out=r[at])
-            changed = {losses: evaluate(losses)._replace(score=score), surprises: r}
+            changed: dict[Any, Any] = {losses: evaluate(losses)._replace(score=score), surprises: r}
+            if rewards is not None:
+                changed[predictions] = p = np.zeros_like(r)
+                for at, force in zip(priced, of_users[len(priced) :]):
+                    np.multiply(force, 1 / rewards[at], out=p[at])
             return LeftOut(_overriding(evaluate, changed), 1.0, leverage)
 
         return read
@@ -164,16 +171,23 @@ class ByHatBlock(LeaveOut):
         surprises = self.fit.surprises
         geometry = self.fit.optimiser.geometry
         coefs = geometry.predictor @ directions
-        priced = [
-            (at, user.view, lam * (coefs - user.guess @ directions))
+        terms = self.fit.ratio_terms
+        turned = directions if terms is None else terms.projected(np.eye(geometry.size)) @ directions
+        parts = [
+            (surprises, at, user.view, -lam * (geometry.predictor - user.guess) @ turned)
             for at, (lam, user) in enumerate(zip(self.fit.lam, geometry.signals))
             if lam
         ]
+        if terms is not None:
+            parts += [
+                (terms.net_predictions, at, view, reward * net @ turned)
+                for at, (view, reward, net) in enumerate(zip(terms.views, terms.rewards, terms.net_features))
+            ]
 
         def growth(batch: Batch, own: Evaluate, left: Evaluate) -> Matrix:
             total = batch.z.dot(coefs) * (left(losses).score - own(losses).score)
-            for at, view, unexplained in priced:
-                total -= view.dot(batch, unexplained) * (left(surprises)[at] - own(surprises)[at])
+            for residuals, at, view, along in parts:
+                total += view.dot(batch, along) * (left(residuals)[at] - own(residuals)[at])
             return total
 
         return growth
@@ -196,15 +210,26 @@ class ByMeanLeverage(LeaveOut):
             (at, users[at].view, self._user_hat(users[at], fit.lam[at])) for at in np.flatnonzero(fit.lam)
         ]
 
+        terms = fit.ratio_terms
+        predictions = terms and terms.net_predictions
+        rewarded = {at: self._variance_leverages(at) for at, _, _ in hats} if terms else {}
+
         def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
             r = evaluate(surprises).copy()
+            changed: dict[Any, Any] = {surprises: r}
+            if predictions:
+                changed[predictions] = evaluate(predictions).copy()
             for at, view, hat in hats:
                 leverage = batch.each_weight * evaluate(view).lengths(hat) + projection.user_leverage(
                     at, batch
                 )
+                if predictions:
+                    relief, beyond_null = rewarded[at](batch, evaluate)
+                    leverage = leverage - relief
+                    changed[predictions][at] /= 1 - np.minimum(leverage - beyond_null, MOST_LEVERAGE)
                 r[at] /= 1 - np.minimum(leverage, MOST_LEVERAGE)
             scale = 1 / (1 - np.minimum(evaluate(mean_leverage), MOST_LEVERAGE))
-            return LeftOut(_overriding(evaluate, {surprises: r}), scale)
+            return LeftOut(_overriding(evaluate, changed), scale)
 
         return read
 
@@ -247,10 +272,36 @@ class ByMeanLeverage(LeaveOut):
 
     def _user_hat(self, user: UserGeometry, lam: float) -> Matrix:
         """Likewise, with the leverage that the row has on the weights through the user's lam."""
-        objective = self.fit.objective
-        predictor = objective.geometry.predictor
-        on_weights = ((predictor - user.guess) @ self.fit.hat_root).reshape(len(predictor), -1)
-        return narrowed(np.hstack([on_weights * np.sqrt(lam / objective.rank), self._signal_hat(user)]))
+        predictor = self.fit.objective.geometry.predictor
+        return narrowed(np.hstack([self._weights_hat(predictor - user.guess, lam), self._signal_hat(user)]))
+
+    def _weights_hat(self, columns: Matrix, weight: float) -> Matrix:
+        """Likewise, for the mean leverage on the weights of augmented rows with these columns and this weight."""
+        terms = self.fit.ratio_terms
+        hat = (columns if terms is None else terms.projected(columns)) @ self.fit.hat_root
+        return hat.reshape(len(columns), -1) * np.sqrt(weight / self.fit.objective.rank)
+
+    def _variance_leverages(self, at: int) -> Callable[[Batch, Evaluate], tuple[Vector, Vector]]:
+        """For a batch: the leverage that the reward for T takes away, and that of the signal beyond the null model."""
+        fit = self.fit
+        terms = fit.ratio_terms
+        assert terms is not None
+        user = fit.objective.geometry.signals[at]
+        view, whole_view = user.view, user.whole_view
+        projection = fit.objective.sample.projection
+        relief = narrowed(self._weights_hat(terms.net_features[at], terms.rewards[at]))
+        signal = self._signal_hat(user)
+        of_null = terms.null_leverage(at, fit.objective)
+
+        def read(batch: Batch, evaluate: Evaluate) -> tuple[Vector, Vector]:
+            of_signal = batch.each_weight * evaluate(view).lengths(signal) + projection.user_leverage(
+                at, batch
+            )
+            return batch.each_weight * evaluate(whole_view).lengths(relief), of_signal - of_null(
+                batch, evaluate
+            )
+
+        return read
 
 
 def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:

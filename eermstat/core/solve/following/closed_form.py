@@ -42,7 +42,7 @@ from eermstat.core.solve.witness import nearest_in_cone
 # stands for the ceiling itself is so deep that its weights are the ceiling's to five digits, and its kappa to ten.
 DEEPEST, LEAST_GAP = math.log(1e5), 1e-13
 FIRST_STEP, NEAR_STEP, LONGEST_STEP = 0.1, 0.01, 1.0
-DEPTH_ERROR = 1e-14
+MET = 1e-12  # a goal that is missed by a smaller share is met
 LAM_ERROR, MOST_STEPS = 1e-14, 100  # relative, in the sum that lam makes zero
 # If plain ERM has no part along the direction that follows best, it is given this share, or no lam would move it there.
 NUDGE = 1e-10
@@ -176,7 +176,7 @@ class ClosedForm(Engine):
                 depth_of(ratio(task.guess.v)) if task.guess is not None and is_near else 0.0,
                 (NEAR_STEP if is_near else FIRST_STEP, LONGEST_STEP),
                 (0.0, deepest),
-                DEPTH_ERROR,
+                MET,
             )
         if depth == deepest and not ratio.lowest:
             return self.paper(task._replace(goal=Primal(self.setting.everyone(np.inf))))

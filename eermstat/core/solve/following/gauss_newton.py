@@ -8,11 +8,12 @@ repeats until the answer no longer moves. Anderson's acceleration makes that a f
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 
 import numpy as np
 
 from eermstat.core.data.columns import Vector
-from eermstat.core.objective.goals import Primal
+from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.engine import Candidate, Engine, Task
 from eermstat.core.solve.following.ratio import VarianceRatio
@@ -33,6 +34,7 @@ SOFTEST, STIFFEST = math.log(1e-14), math.log(1e6)
 FIRST_STEP, LONGEST_STEP = 0.5, 2.0
 # Moves are shares of a typical predictor. It stops at the first; or at the second, once the steps gain nothing more.
 PRECISION, ROUNDING = 1e-11, 1e-8
+ROUGH = 1e-3  # a search may miss its goal by this share of the last move
 MOST_STEPS, PATIENCE = 80, 2
 # Near the ceiling a lasso may leave nothing. A variance of this share of plain ERM's is on its way there.
 VANISHED = 1e-8
@@ -80,13 +82,15 @@ class GaussNewton(Engine):
         steps = Anderson()
         move = np.inf
         shortest = np.inf
+        slope = 0.0
         idle = 0
         for _ in range(MOST_STEPS):
             model = ratio.model_at(v)
-            found = self._meet(task, model, least, move)
+            found, slope = self._meet(task, model, least, move, slope)
             task = task._replace(guess=found.guess)
             step = found.v - v
             move = math.sqrt(max(step @ measure @ step, 0.0)) / unit
+            move = max(move, abs(self._miss(task.goal, found, least)) * (not found.at_ceiling))
             idle = 0 if move < shortest / 2 else idle + 1
             if move < shortest:
                 best, shortest = (found, model), move
@@ -97,30 +101,45 @@ class GaussNewton(Engine):
             v = steps.next(v, step)
         return best
 
-    def _meet(self, task: Task, model: Quadratic, least: float, move: float) -> FollowingCandidate:
-        """Meet the goal with one model of the ratio: roughly, while the last ``move`` was long."""
+    def _meet(
+        self, task: Task, model: Quadratic, least: float, move: float, slope: float
+    ) -> tuple[FollowingCandidate, float]:
+        """Meet the goal with one model of the ratio: roughly, while the last ``move`` was long.
+
+        ``slope`` is that of the goal's `miss` in log lam, if the last search found it. This one's is returned.
+        """
         assert task.guess is not None
         goal = task.goal
         unit = self.objective.units.curvature / (self.ratio.steepness(model.point) or 1.0)
         if isinstance(goal, Primal):
             stiffest = unit * math.exp(STIFFEST)
-            return self._under(task, model, min(goal.lam.mean(), stiffest), goal.lam.mean() >= stiffest)
-        seen: dict[float, FollowingCandidate] = {}
+            return self._under(
+                task, model, min(goal.lam.mean(), stiffest), goal.lam.mean() >= stiffest
+            ), slope
+        misses: dict[float, float] = {}
 
+        @lru_cache(maxsize=2)  # a wide program is as large as the data
         def at(place: float) -> FollowingCandidate:
-            if place not in seen:
-                near = task._replace(guess=next(reversed(seen.values())).guess) if seen else task
-                seen[place] = self._under(near, model, unit * math.exp(place), place == STIFFEST)
-            return seen[place]
+            nonlocal task
+            found = self._under(task, model, unit * math.exp(place), place == STIFFEST)
+            task = task._replace(guess=found.guess)
+            return found
 
         def missed(place: float) -> float:
-            return miss(goal, self._position(at(place), unit * math.exp(place)), least)
+            if place not in misses:
+                misses[place] = self._miss(goal, at(place), least)
+            return misses[place]
 
         lam = task.guess.lam.mean()
-        start = math.log(lam / unit) if lam else -LONGEST_STEP
-        steps = min(FIRST_STEP, 3 * move + PRECISION), LONGEST_STEP
-        precision = max(min(move, 1.0) * 1e-5, PRECISION / 100)
-        return at(nearest_root(missed, start, steps, (SOFTEST, STIFFEST), precision))
+        start = min(max(math.log(lam / unit), SOFTEST), STIFFEST) if lam else 0.0
+        step = min(abs(missed(start)) / slope, LONGEST_STEP) if slope > 0 else FIRST_STEP
+        tolerance = max(ROUGH * min(move, 1.0), PRECISION / 10)
+        place = nearest_root(
+            missed, start, (max(step, PRECISION), LONGEST_STEP), (SOFTEST, STIFFEST), tolerance
+        )
+        if abs(place - start) > ROUNDING:
+            slope = (misses[place] - misses[start]) / (place - start)
+        return at(place), slope
 
     def _under(self, task: Task, model: Quadratic, lam: float, at_ceiling: bool) -> FollowingCandidate:
         """The least cost plus lam times the ``model``."""
@@ -138,6 +157,9 @@ class GaussNewton(Engine):
 
     def _paper_at(self, task: Task, lam: float) -> Candidate:
         return self.paper(task._replace(goal=Primal(self.setting.everyone(lam))))
+
+    def _miss(self, goal: Goal, found: Candidate, least: float) -> float:
+        return miss(goal, self._position(found, found.lam.mean()), least)
 
     def _position(self, found: Candidate, lam: float) -> Position:
         return Position(lam, found.risk + found.penalty, self.ratio.cond_var(found.v), self.ratio(found.v))

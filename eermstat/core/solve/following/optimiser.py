@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # A family's quadratic model can misjudge the objective of a distant point by this many nats.
 MODEL_ERROR = 0.02
+# A second minimum needs V to fall faster than lam rises. It cannot, where the ceiling leaves this share of the ratio.
+ONE_MINIMUM = 0.75
 SAME_SHARE = 1e-6  # two minima whose ratios are this near are the same one
 
 
@@ -98,7 +100,7 @@ class FollowingOptimiser(Optimiser):
 
     def _better_minimum(self, goal: PricedBudget, found: Solution, solver: str) -> Solution:
         """The objective can have a second minimum further along the path. Descend to it from the cap."""
-        if not found.cond_var.any():
+        if not found.cond_var.any() or self.ratio.lowest > ONE_MINIMUM * self.ratio(found.v):
             return found
 
         def objective(v: Vector, cost: float) -> float:

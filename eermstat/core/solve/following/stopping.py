@@ -11,10 +11,11 @@ from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, Ra
 from eermstat.core.solve.engine import Candidate
 from eermstat.errors import InfeasibleError
 
-MET = 1e-13  # a goal that is missed by less is met
 NOTHING_TO_FOLLOW = 1e-11  # plain ERM is at the ceiling already if its ratio is this near
+PLACE_ERROR = 1e-14  # at which a search stops, if rounding keeps its function from the tolerance
 AT_CEILING = 1e-9  # a share that is asked for may lie this far beyond the ceiling
-GROWTH = 3  # of each step, while a search has not yet passed its root
+# Until a search has passed its root, a step goes a little beyond the secant's root, and grows by this factor at most.
+BEYOND, GROWTH = 1.02, 4
 
 
 class Position(NamedTuple):
@@ -75,17 +76,18 @@ def nearest_root(
     start: float,
     steps: tuple[float, float],
     ends: tuple[float, float],
-    precision: float,
+    tolerance: float,
 ) -> float:
     """The first root from ``start``, upwards if the function is negative there; or the end, if there is none.
 
-    ``steps`` are the first step and the longest. The function is called again at points that it has seen.
+    ``steps`` are the first step and the longest. A value within ``tolerance`` of zero counts as zero. The function is
+    called again at points that it has seen.
     """
     from scipy.optimize import brentq
 
     def met(place: float) -> float:
         value = function(place)
-        return 0.0 if abs(value) < MET else value
+        return 0.0 if abs(value) < tolerance else value
 
     step, longest = steps
     here = min(max(start, ends[0]), ends[1])
@@ -95,7 +97,8 @@ def nearest_root(
         if there == here:
             break
         if side * met(there) >= 0:
-            return float(brentq(met, here, there, xtol=precision))
+            return float(brentq(met, here, there, xtol=PLACE_ERROR))
+        gained = met(here) / met(there) - 1
+        step = min(step * (BEYOND / gained if gained * GROWTH > BEYOND else GROWTH), longest)
         here = there
-        step = min(GROWTH * step, longest)
     return here
