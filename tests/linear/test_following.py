@@ -169,7 +169,7 @@ CASES = {
     "ceiling": ("y", {"keep": 0.1}, {}),
     "keep": ("y", {"keep": 0.99}, {}),
     "the default, at its price": ("I(y + 3 * v - 3 * b + 3 * c)", {}, {}),
-    "the default, at its cap": ("I(y - a)", {}, {}),
+    "the default, at its cap": ("I(y + b)", {}, {}),
     "ridge": ("y", {"keep": 0.99, "l2": 0.5}, {}),
     "signal_r2": ("y", {"signal_r2": 0.5}, {}),
     "poisson": ("n", {"keep": 0.99}, {"family": "poisson"}),
@@ -181,9 +181,14 @@ CASES = {
 def test_errors_are_those_of_the_infinitesimal_jackknife(make_data, name):
     (response, form, options), data, step = CASES[name], make_data(30, noise=0.8), 1e-5
 
+    signal = "I(a + v / 5)" if name.endswith("cap") else "u"
+
     def fit(bump):
         model = es.eerm(
-            f"{response} ~ a + b + c | u", data.assign(k=data["k"] * (1 + bump)), weights="k", **options
+            f"{response} ~ a + b + c | {signal}",
+            data.assign(k=data["k"] * (1 + bump)),
+            weights="k",
+            **options,
         )
         return model.fit(**form, cov_type="HC1", solver="exact")
 
