@@ -18,7 +18,7 @@ from eermstat.rules.language.conditions import (
     Missing,
     Threshold,
 )
-from eermstat.rules.language.outcomes import Band, Effect
+from eermstat.rules.language.outcomes import Band, Effect, Points
 from eermstat.rules.language.tokens import RuleError
 from eermstat.rules.local.explanation import Anchor, Counterfactual, Explanation, Explanations
 from eermstat.rules.rule import Rule, generalize, parse
@@ -46,6 +46,7 @@ __all__ = [
     "Linear",
     "Missing",
     "NoOverlapError",
+    "Points",
     "Rule",
     "RuleError",
     "RuleSummary",

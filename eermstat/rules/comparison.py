@@ -1,6 +1,6 @@
 """Where two black boxes differ, and which way, as a summary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,18 +11,25 @@ from eermstat.inputs.arguments import Seed
 from eermstat.inputs.levels import plain_level
 from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
 from eermstat.rules.blackbox.labelling import Labelling, Material, Reading, run_seed
+from eermstat.rules.blackbox.margins import are_probabilities, log_odds, margins
 from eermstat.rules.blackbox.pool import Pool
-from eermstat.rules.language.cells import Floats, Ints, to_numbers
+from eermstat.rules.blackbox.space import Space
+from eermstat.rules.language.cells import Floats, Ints, Mask, to_numbers
 from eermstat.rules.language.tasks import CLASSIFICATION, ClassWeight, choose_task
-from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.language.wording import Wording
+from eermstat.rules.rule_summary import RuleSummary, as_summary
 from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.spaces.kinds import people_in, query_space, space_of
 from eermstat.rules.summary.changes import SAME
 from eermstat.rules.summary.composition import compose
 from eermstat.rules.summary.options import SummaryOptions
+from eermstat.rules.summary.rule_set import RuleSet
 
 ALREADY = 0.03  # what it costs a rule for "a to b" to cover a row that had b before; any other error costs 1
 PROBED = 1_000  # rows from which the kind of decision is told
+NEAR = 0.1  # the share of the rows that count as near the cut-off
+SCORED_COPIES = 8_000  # for the card of the scores' difference: a score tells more than a decision does
+SUREST = 1e-6  # how near to 0 or 1 a copy's probability can count
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,10 @@ class ChangeScale(OutcomeScale):
     """
 
     pairs: list[tuple[str, str]]
+
+    @property
+    def has_order(self) -> bool:
+        return False
 
     def labels(self, values: Floats) -> Ints:
         return np.array([self.outcomes.index(_name(*pair)) for pair in self.pairs])[values.astype(np.intp)]
@@ -60,12 +71,15 @@ class Difference:
     """Two black boxes as one, which says how the decision changes: by name, or for numbers by how much."""
 
     def __init__(self, old: BlackBox, new: BlackBox, numeric: bool) -> None:
-        self.old, self.new, self.numeric = old, new, numeric
+        self.old = old
+        self.new = new
+        self.numeric = numeric
         self.pairs: dict[tuple[str, str], int] = {}
 
     def numbered(self, inputs: Any) -> Ints:
         """Each input's place among the `pairs` of decisions that have been met."""
-        (old, were), (new, are) = self.old(inputs).factorize(), self.new(inputs).factorize()
+        old, were = self.old(inputs).factorize()
+        new, are = self.new(inputs).factorize()
         codes, met = pd.factorize(old * len(are) + new)
         places = []
         for was, now in ((plain_level(were[i // len(are)]), plain_level(are[i % len(are)])) for i in met):
@@ -84,16 +98,14 @@ class Difference:
 
 def _of_changes(material: Material, difference: Difference) -> Material:
     """The material of numbered pairs, with changes for its outcomes."""
-    large = material.large()
     pairs = list(difference.pairs)
     scale = ChangeScale(CLASSIFICATION, [SAME, *sorted({_name(*pair) for pair in pairs} - {SAME})], pairs)
-
-    def relabelled(pool: Pool) -> Pool:
-        numbers = np.array(pool.scale.outcomes, dtype=float)[pool.labels]
-        return Pool(pool.space, pool.rows, numbers, scale, pool.n_real, linear=False)
-
+    pool = material.pool
+    numbers = np.array(pool.scale.outcomes, dtype=float)[pool.labels]
     records = replace(material.records, decisions=difference.named(material.records.decisions))
-    return replace(material, records=records, pool=relabelled(material.pool), large=lambda: relabelled(large))
+    return replace(
+        material, records=records, pool=Pool(pool.space, pool.rows, numbers, scale, pool.n_real, False)
+    )
 
 
 def _counts(changes: pd.Series, numeric: bool) -> dict[str, int]:
@@ -101,6 +113,77 @@ def _counts(changes: pd.Series, numeric: bool) -> dict[str, int]:
     if numeric:
         changes = pd.Series(np.select([changes > 0, changes < 0], ["up", "down"], SAME))
     return {str(kind): int(count) for kind, count in changes.value_counts().items()}
+
+
+def _near_cutoff(scores: Floats, second: Mask, changed: Mask) -> dict[str, int] | None:
+    """How many rows have an old score near the cut-off, and how many of those change."""
+    if (distances := margins(scores, second)) is None:
+        return None
+    near = np.abs(distances) <= np.quantile(np.abs(distances), NEAR)
+    return {"rows": int(near.sum()), "changes": int(changed[near].sum())}
+
+
+def _score_card(
+    boxes: Sequence[BlackBox],
+    real: Sequence[Floats],
+    space: Space,
+    reading: Reading,
+    seed: int,
+    progress: bool,
+) -> tuple[RuleSet, str]:
+    """A card of the new score less the old, and its unit. ``real`` has each model's scores for the real rows.
+
+    Probabilities are compared as log-odds, in which most models add up their effects, unless some are 0 or 1.
+    """
+    both = np.concatenate(real)
+    odds = bool(((both > 0) & (both < 1)).all())
+
+    def difference(inputs: Any) -> Floats:
+        old, new = (log_odds(box.scores(inputs), SUREST) if odds else box.scores(inputs) for box in boxes)
+        return new - old
+
+    cap = None if space.budget else 2 * (len(space.rows) + SCORED_COPIES)
+    material = Labelling(
+        BlackBox(difference), space, replace(reading, task="regression"), cap, seed, progress
+    ).material()
+    card = compose(material, SummaryOptions(combine="points"), seed, progress)
+    return card, "log-odds" if odds else "probability" if are_probabilities(both) else "score"
+
+
+def _about_scores(
+    boxes: Sequence[BlackBox], labelling: Labelling, changed: Mask, space: Space, wording: Wording, seed: int
+) -> dict[str, Any]:
+    """The fields of a comparison that need both models' scores, for the same outcome."""
+    if not changed.any() or not all(box.has_score for box in boxes):
+        return {}
+    rows = space.rows[labelling.asked]
+    old, new = (box.ask(space, rows, scores=True).to_numpy() for box in boxes)
+    before = boxes[0].ask(space, rows)
+    fields: dict[str, Any] = {
+        "near_cutoff": _near_cutoff(old, (before == before.iloc[0]).to_numpy(), changed)
+    }
+    lowest, also_lowest = (box.decide(np.array([-np.inf])).iloc[0] for box in boxes)
+    if lowest == also_lowest and are_probabilities(old) == are_probabilities(new) and (old != new).any():
+        card, unit = _score_card(boxes, (old, new), space, labelling.reading, seed, labelling.progress)
+        highest = wording.outcome(plain_level(boxes[0].decide(np.array([np.inf])).iloc[0]))
+        fields |= {
+            "score_card": replace(card, wording=Wording(wording.labels)),
+            "score_unit": f"{unit} of {highest}",
+        }
+    return fields
+
+
+def _wording(
+    labels: Any, outcomes: Any, space: Space, pairs: Sequence[tuple[str, str]]
+) -> tuple[Wording, Wording]:
+    """The user's names for decisions, and the names that they make for changes."""
+    given = Wording.of(
+        labels, outcomes, space.data.columns, outcomes if isinstance(outcomes, Mapping) else []
+    )
+    names = {str(outcome): name for outcome, name in given.outcomes.items()}
+    Wording.of(None, names, [], dict.fromkeys(decision for pair in pairs for decision in pair))
+    changes = {_name(old, new): _name(names.get(old, old), names.get(new, new)) for old, new in pairs}
+    return given, Wording(given.labels, changes if names else {})
 
 
 def compare(
@@ -115,7 +198,9 @@ def compare(
     threshold: float | tuple[float | None, float | None] | None = None,
     task: str | None = None,
     class_weight: ClassWeight = None,
-    max_conditions: int = 8,
+    max_conditions: int | None = None,
+    labels: Mapping[str, str] | None = None,
+    outcomes: Mapping[Any, str] | None = None,
     groups: Any = None,
     holdout: float = 0.2,
     random_state: Seed = 0,
@@ -127,13 +212,19 @@ def compare(
     of its rows that change so; the others may have had the new decision already. For numbers, rules add up to the
     new value less the old. The summary's ``changes`` counts the rows with each kind of change.
 
+    A retrained model's changes are scattered along the cut-off, where no rule can follow them. So if both models have
+    scores, ``near_cutoff`` counts the tenth of the "rows" whose old score is nearest to it, and the "changes" among
+    them; and ``score_card`` is a card of the new score less the old, in ``score_unit``.
+
     Parameters
     ----------
     old, new : callables or models
         Each as for `Explainer`.
     data : DataFrame, or a sequence of texts or objects
     threshold : float, or a pair of them for ``old`` and ``new``, optional
-    kind, embed, channels, max_rules, task, class_weight, max_conditions, groups, holdout, random_state, progress
+    kind, embed, channels, max_rules, task, class_weight, max_conditions, labels, outcomes
+        As for `Explainer` and `Explainer.summarize`.
+    groups, holdout, random_state, progress
         As for `Explainer` and `Explainer.summarize`.
 
     Examples
@@ -154,12 +245,25 @@ def compare(
     reading = Reading(
         "regression" if numeric else "classification", holdout=holdout, groups=people_in(space, groups)
     )
-    material = Labelling(asked, space, reading, None, seed, progress).material()
-    material = material if numeric else _of_changes(material, difference)
-    options = SummaryOptions.of(material.pool, max_rules, max_conditions, class_weight=class_weight)
+    labelling = Labelling(asked, space, reading, None, seed, progress)
+    material = labelling.material() if numeric else _of_changes(labelling.material(), difference)
+    given, wording = _wording(labels, outcomes, space, list(difference.pairs))
     # Changes are rare, and a rule may cover rows that had the new decision already. Counted evenly, it could
     # lose to "same" and still say just where the change is.
     judged = None if numeric else class_weight or "balanced"
-    summary = compose(material, replace(options, judged_by=judged), seed, progress)
-    summary = replace(summary, changes=_counts(material.records.decisions, numeric))
-    return RuleSummary(**vars(replace(summary, queries=boxes[1].queries, black_box=BlackBox(difference))))
+    options = SummaryOptions(
+        max_rules, max_conditions=max_conditions, class_weight=class_weight, judged_by=judged
+    )
+    summary = compose(replace(material, large=lambda: material.pool), options, seed, progress)
+    changes = material.records.decisions
+    scores = (
+        {} if numeric else _about_scores(boxes, labelling, (changes != SAME).to_numpy(), space, given, seed)
+    )
+    return as_summary(
+        summary,
+        changes=_counts(changes, numeric),
+        wording=wording,
+        queries=boxes[1].queries,
+        black_box=BlackBox(difference),
+        **scores,
+    )

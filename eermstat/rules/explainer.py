@@ -22,12 +22,12 @@ from eermstat.rules.local.adviser import REASON_QUERIES, Adviser, Request
 from eermstat.rules.local.allowance import QueryAllowance
 from eermstat.rules.local.explanation import Explanation, Explanations
 from eermstat.rules.local.moves import Freedom
-from eermstat.rules.rule_summary import RuleSummary
+from eermstat.rules.rule_summary import RuleSummary, as_summary
 from eermstat.rules.spaces.concepts import Concepts, Remove
 from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.spaces.kinds import people_in, query_space, space_of
 from eermstat.rules.summary.composition import compose
-from eermstat.rules.summary.options import ClassWeight, Rules, SummaryOptions
+from eermstat.rules.summary.options import SummaryOptions
 
 ROW_QUERIES = {"lore": 3_000, "anchor": 20_000}
 RESERVE = 10  # a summary leaves one query in this many for explanations
@@ -297,30 +297,22 @@ class Explainer:
         finally:
             self._spent = allowance.spent
 
-    def summarize(
-        self,
-        max_rules: int | None = None,
-        *,
-        max_conditions: int = 8,
-        combine: str | None = None,
-        class_weight: ClassWeight = None,
-        refine: bool = True,
-        n_local: int | str | None = "auto",
-        rules: Rules | None = None,
-    ) -> RuleSummary:
+    def summarize(self, max_rules: int | None = None, **options: Any) -> RuleSummary:
         """A few rules that describe the whole black box.
 
-        The first ordered list of a table asks about three times as many copies again.
+        The first ordered list of a table asks about three times as many copies again, and the first card asks for
+        the scores of those that there are.
 
         Parameters
         ----------
         max_rules : int, optional
             Rules are added while they pay, up to this; by default up to 15, and more with many classes.
-        max_conditions : int
-            The largest size of a rule.
-        combine : {"first", "vote"}, optional
-            An ordered list, in which the first rule that applies decides; or a weighted vote, which is the default
-            with ``refine=False``. Rules for a number always add up.
+        max_conditions : int, optional
+            The largest size of a rule, by default 8. For a card, that of all its rules together, by default 12.
+        combine : {"first", "vote", "points"}, optional
+            An ordered list, in which the first rule that applies decides; a weighted vote, which is the default
+            with ``refine=False``; or a card, with whole points for each rule and a cut-off. For a number, rules add
+            amounts or points.
         class_weight : "balanced" or mapping, optional
             What an error costs in a row of each outcome. With "balanced", every outcome counts as much in all.
         refine : bool
@@ -331,17 +323,20 @@ class Explainer:
         rules : Rules or their text, optional
             Local rules from elsewhere, in place of the explainer's own.
         """
-        options = SummaryOptions.of(
-            self._pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
-        )
+        asked = SummaryOptions(max_rules, **options)
+        asked.resolved(self._pool)  # bad options are refused before any query
         box = self.black_box
         before = self.queries
         spare = (
             0 if self.max_queries is None else self.max_queries - self.max_queries // RESERVE - self._spent
         )
-        summary = compose(self._labelling.material(spare), options, self._seed, self.progress)
+        summary = compose(
+            self._labelling.material(spare, scored=asked.is_card), asked, self._seed, self.progress
+        )
         self._spent += self.queries - before
-        return RuleSummary(**vars(replace(summary, queries=self.queries, black_box=box, model_name=box.name)))
+        return as_summary(
+            summary, queries=self.queries, black_box=box, model_name=box.name, wording=self.wording
+        )
 
     def __repr__(self) -> str:
         return f"<Explainer: {self.task}, {len(self._records.cells)} rows, {self.queries} queries so far>"
@@ -360,15 +355,12 @@ def summarize(
     concepts: Concepts | None = None,
     embed: Embed | None = None,
     channels: Sequence[str] | None = None,
-    max_conditions: int = 8,
-    combine: str | None = None,
-    class_weight: ClassWeight = None,
-    refine: bool = True,
-    n_local: int | str | None = "auto",
-    rules: Rules | None = None,
+    labels: Mapping[str, str] | None = None,
+    outcomes: Mapping[Any, str] | None = None,
     holdout: float = 0.2,
     random_state: Seed = 0,
     progress: bool = True,
+    **options: Any,
 ) -> RuleSummary:
     """Summarise records of decisions, where the black box cannot be asked.
 
@@ -381,11 +373,10 @@ def summarize(
     >>> summarize(people, np.where(people["age"] < 25, "refuse", "grant")).rules
     [<Rule age < 25 -> refuse>]
     """
+    asked = SummaryOptions(max_rules, **options)
     seed = run_seed(random_state)
     space = space_of(data, kind, groups, concepts=concepts, embed=embed, channels=channels)
     reading = Reading(task, order, linear, holdout, people_in(space, groups))
     material = recorded(space, decisions, reading, np.random.default_rng(seed))
-    options = SummaryOptions.of(
-        material.pool, max_rules, max_conditions, combine, class_weight, refine, n_local, rules
-    )
-    return RuleSummary(**vars(compose(material, options, seed, progress)))
+    wording = Wording.of(labels, outcomes, space.data.columns, material.pool.scale.classes)
+    return as_summary(compose(material, asked, seed, progress), wording=wording)

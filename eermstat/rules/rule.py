@@ -24,7 +24,7 @@ class Rule(Clause):
     ----------
     conditions : tuple of Condition
         Each is one comparison, so an interval is two.
-    outcome : label, Effect, Band or None
+    outcome : label, Effect, Points, Band or None
         None where the rule only describes a population.
     weight : float, optional
         The rule's vote, in a summary whose rules can disagree.

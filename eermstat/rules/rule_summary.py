@@ -1,6 +1,6 @@
 """The summary that users hold. Its methods only hand over to the stages that print, store and question it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +28,7 @@ from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.estimator import FittedRules
 from eermstat.rules.summary.folding import fold
+from eermstat.rules.summary.rule_set import RuleSet
 
 
 class RuleSummary(FittedRules):
@@ -46,10 +47,14 @@ class RuleSummary(FittedRules):
         By default regression if a rule adds an amount, and otherwise classification.
     levels : sequence, optional
         The classes; for an ordinal task, from lowest to highest.
-    combine : {"first", "vote", "sum"}, optional
-        By default the first rule that applies decides; but rules with weights vote, and amounts add up.
+    combine : {"first", "vote", "sum", "points"}, optional
+        By default the first rule that applies decides; but rules with weights vote, and amounts or points add up.
     limits : (float, float), optional
         The range within which a sum is kept.
+    cutoffs : mapping, optional
+        For a card of classes: each total from which an outcome holds, as ``{5: "refuse"}``. Below is the default.
+    per_point : float, optional
+        For a card of numbers: what each point adds to the default.
 
     Attributes
     ----------
@@ -59,6 +64,10 @@ class RuleSummary(FittedRules):
         How much better than the constant the rules do there, and its 95% interval.
     class_fidelity : DataFrame
         On those rows, for each class: the share of its decisions that is matched, and the precision.
+    totals : DataFrame
+        For a card: the rows with each total, and the share of their decisions in each class, or else their mean.
+    card_fidelity : float
+        For a list: the held-out fidelity of a card with no more conditions, if that is clearly better; else NaN.
     frontier : DataFrame
         The summary found at each number of rules; `at` gives any of them.
     dendrogram : Dendrogram
@@ -67,6 +76,8 @@ class RuleSummary(FittedRules):
         Distinct local rules, rows put to the black box, real rows, and those of them held out.
     changes : dict or None
         From `compare`: the number of rows with each kind of change, and of those that stay the "same".
+    near_cutoff, score_card, score_unit
+        From `compare`, if both models have scores: see there.
     data, decisions, held_out, people, black_box
         What the summary was made from. They are never stored, so a loaded summary has None.
 
@@ -90,6 +101,8 @@ class RuleSummary(FittedRules):
         held_out: Mask | None = None,
         groups: Any = None,
         combine: str | None = None,
+        cutoffs: Mapping[int, Level] | None = None,
+        per_point: float | None = None,
     ) -> Self:
         """Exactly these rules, measured on ``data`` against ``decisions``.
 
@@ -98,7 +111,14 @@ class RuleSummary(FittedRules):
         """
         cells = Cells.of(data)
         decided = as_decisions(decisions, cells.frame.index)
-        bare = cls([as_rule(rule) for rule in rules], default, task or "", combine=combine or "")
+        bare = cls(
+            [as_rule(rule) for rule in rules],
+            default,
+            task or "",
+            combine=combine or "",
+            cutoffs=cutoffs,
+            per_point=per_point,
+        )
         for rule in bare.rules:
             check_levels(rule.conditions, cells)
         for outcome in bare.levels if levels is None else ():
@@ -166,7 +186,7 @@ class RuleSummary(FittedRules):
         """Draw how the rules of the resamples, or the local rules, merge."""
         if self.dendrogram is None or not self.dendrogram.rules:
             raise EERMError("this summary merged no rules, so it has no dendrogram.")
-        return self.dendrogram.plot(ax)
+        return replace(self.dendrogram, rules=list(map(self.wording.rule, self.dendrogram.rules))).plot(ax)
 
     def plot_patch(self, number: int | None = None, ax: Any = None) -> Any:
         """Draw a patch of a summary of images, by default its first: outlined in pictures, and painted out."""
@@ -347,7 +367,7 @@ class RuleSummary(FittedRules):
         >>> RuleSummary.from_rules(steps, False, grid, low).generalize().rules
         [<Rule (for some a: x <= a and y <= 40 - a and 10 <= a <= 30) -> True>]
         """
-        return self if (folded := fold(self)) is self else RuleSummary(**vars(folded))
+        return self if (folded := fold(self)) is self else as_summary(folded)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_json, (self.to_json(),)
@@ -355,6 +375,14 @@ class RuleSummary(FittedRules):
     def __repr__(self) -> str:
         held_out = f", held-out {self.fidelity_name} {self.held_out_fidelity:.3f}"
         return f"<RuleSummary: {len(self)} rules, default {self.default!r}{held_out * bool(self.n_held_out)}>"
+
+
+def as_summary(found: RuleSet, **fields: Any) -> RuleSummary:
+    """A rule set with the methods that users call, and with some ``fields`` changed."""
+    summary = RuleSummary(**vars(found) | fields)
+    return (
+        summary if summary.score_card is None else replace(summary, score_card=as_summary(summary.score_card))
+    )
 
 
 def from_json(
@@ -369,4 +397,4 @@ def from_json(
     >>> from_json(RuleSummary(["age < 25 -> High"], default="Low").to_json()).rules
     [<Rule age < 25 -> High>]
     """
-    return RuleSummary(**vars(json_format.read(text, concepts, embed)))
+    return as_summary(json_format.read(text, concepts, embed))

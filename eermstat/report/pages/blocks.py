@@ -51,6 +51,8 @@ class Listing:
         For a column, the length of a bar in each row, from 0 to 1.
     outcomes : sequence of str, optional
         Each row's outcome. With these the reader can sort the rows, and filter them by words and by outcome.
+    ordered : bool
+        Whether a row prevails over those after it. A filter then says which of the hidden rows come first.
 
     Examples
     --------
@@ -62,6 +64,31 @@ class Listing:
     amounts: Mapping[str, ArrayLike] = field(default_factory=dict)
     bars: Mapping[str, ArrayLike] = field(default_factory=dict)
     outcomes: Sequence[str] | None = None
+    ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """Questions that the reader answers for one case. The page adds up the points of the answers.
+
+    ``questions`` has each one's text, and its answers with their points. ``verdict`` says what a total means.
+
+    Examples
+    --------
+    >>> Scorecard([("age", [("under 25", 2), ("25 or more", 0)])], lambda total: "Refused." * (total > 1)).totals
+    [0, 2]
+    """
+
+    questions: Sequence[tuple[str, Sequence[tuple[str, int]]]]
+    verdict: Callable[[int], str]
+
+    @property
+    def totals(self) -> list[int]:
+        """Every total that can come up. A question that is not answered adds nothing."""
+        totals = {0}
+        for _, answers in self.questions:
+            totals |= {total + points for total in totals for _, points in answers}
+        return sorted(totals)
 
 
 @dataclass(frozen=True)
@@ -97,4 +124,4 @@ class Slider:
     plot: Plot | None = None
 
 
-Block = Section | Findings | Plot | Listing | Slider
+Block = Section | Findings | Plot | Listing | Scorecard | Slider

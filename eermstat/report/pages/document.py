@@ -1,5 +1,6 @@
 """Writes titled chapters of blocks as one HTML file that needs no network."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from itertools import groupby
@@ -7,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from eermstat.report.formats.html import attribute, escape
-from eermstat.report.pages.blocks import Block, Findings, Listing, Plot, Slider
+from eermstat.report.pages.blocks import Block, Findings, Listing, Plot, Scorecard, Slider
 from eermstat.report.pages.pictures import picture
 from eermstat.report.pages.tables import render_table, stacking_style
 from eermstat.report.sections import Facts, Note, Table
@@ -79,6 +80,8 @@ class _Writer:
                 return f"{heading}<dl>{''.join(pairs)}</dl>"
             case Plot():
                 return _figure(block, picture(block.draw).source)
+            case Scorecard():
+                return _scorecard(block)
             case Slider():
                 return self.slider(block)
         table, room = render_table(block)
@@ -113,6 +116,23 @@ class _Writer:
         )
         control = control if len(slider.stops) > 1 else ""
         return f'<div class="slider">{control}{figure}{filters}{stops}</div>'
+
+
+def _scorecard(card: Scorecard) -> str:
+    questions = []
+    for number, (text, answers) in enumerate(card.questions):
+        choices = "".join(
+            f'<label><input type="radio" name="q{number}" value="{points}"><span>{escape(answer)}</span>'
+            f"<b>{str(points).replace('-', '−')}</b></label>"
+            for answer, points in answers
+        )
+        questions.append(f"<fieldset><legend>{escape(text)}</legend>{choices}</fieldset>")
+    verdicts = json.dumps({total: card.verdict(total) for total in card.totals}, ensure_ascii=False)
+    return (
+        f'<form class="scorecard" autocomplete="off" data-verdicts={attribute(verdicts)}>'
+        f"<div>{''.join(questions)}</div>"
+        '<p class="tally" hidden><output></output><button type="reset">Clear</button></p></form>'
+    )
 
 
 def _figure(plot: Plot, source: str, marks: str = "") -> str:

@@ -1,6 +1,6 @@
 "use strict";
 const all = (root, selector) => [...root.querySelectorAll(selector)];
-const wordsOf = (text) => text.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+const wordsOf = (text) => text.toLowerCase().match(/\p{N}+(?:[.,]\p{N}+)+|[\p{L}\p{M}\p{N}]+/gu) ?? [];
 
 function showStop(slider) {
   const range = slider.querySelector("[type=range]");
@@ -9,23 +9,38 @@ function showStop(slider) {
   slider.querySelector(".control button").disabled = range.value === range.defaultValue;
 }
 
-// A word finds that whole word. One that no row has may be half typed, and finds the words that it begins.
+// The words must stand together and in order. If no row has them whole, the last may be half typed.
+function matches(texts, words) {
+  const phrase = ` ${words.join(" ")}`;
+  const lines = texts.map((text) => ` ${text.join(" ")} `);
+  const whole = lines.map((line) => line.includes(`${phrase} `));
+  return whole.includes(true) ? whole : lines.map((line) => line.includes(phrase));
+}
+
+// In an ordered list, a rule that is out of view may decide before one that is shown.
+function hiddenBefore(rows) {
+  const number = (row) => Number(row.cells[0].dataset.rank);
+  const last = Math.max(...rows.filter((row) => !row.hidden).map(number));
+  const before = rows.filter((row) => row.hidden).map(number).filter((each) => each < last).sort((a, b) => a - b);
+  if (before.length === 0) return "";
+  return before.length === 1
+    ? `Rule ${before[0]} is hidden, and comes first: where it applies, no rule with a higher number decides.`
+    : `Rules ${before.join(", ")} are hidden, and come first: where one applies, no rule with a higher number decides.`;
+}
+
 function showRows(table, search, select) {
   const rows = all(table, "tbody tr");
   const texts = rows.map((row) => wordsOf(all(row, "td:not(.number)").map((cell) => cell.textContent).join(" ")));
-  const known = new Set(texts.flat());
-  const finds = (text, word) => text.some((each) => (known.has(word) ? each === word : each.startsWith(word)));
+  const found = matches(texts, wordsOf(search.value));
   const byOutcome = select.selectedIndex > 0;
-  rows.forEach((row, i) => {
-    const found = wordsOf(search.value).every((word) => finds(texts[i], word));
-    row.hidden = !found || (byOutcome && row.dataset.outcome !== select.value);
-  });
+  rows.forEach((row, i) => (row.hidden = !found[i] || (byOutcome && row.dataset.outcome !== select.value)));
   // The controls are not printed, so this line says what they did.
   const filters = [search.value.trim() && `the words “${search.value.trim()}”`, byOutcome && `the outcome ${select.value}`];
   const applied = filters.filter(Boolean).join(" and ");
   const sorted = table.querySelector("[aria-sort]");
   table.previousElementSibling.textContent = [
     applied && `Showing ${rows.filter((row) => !row.hidden).length} of ${rows.length} rules: those with ${applied}.`,
+    table.matches(".ordered") && hiddenBefore(rows),
     sorted && `Sorted by “${sorted.textContent}”. The rules keep their numbers.`,
   ].filter(Boolean).join(" ");
 }
@@ -39,15 +54,26 @@ function sort(table, heading) {
   table.tBodies[0].append(...all(table, "tbody tr").sort((a, b) => !rank(a) - !rank(b) || sign * (rank(a) - rank(b))));
 }
 
+function showTotal(card) {
+  const answers = all(card, "input:checked");
+  const total = answers.reduce((sum, answer) => sum + Number(answer.value), 0);
+  const questions = all(card, "fieldset").length;
+  const open = questions - answers.length;
+  const verdict = JSON.parse(card.dataset.verdicts)[total];
+  const caveat = open ? `With ${open} of ${questions} unanswered, which add nothing: ` : "";
+  card.querySelector("output").textContent = answers.length ? caveat + verdict : "Choose the answers for a case.";
+}
+
 // What is shown always follows from the controls, so it agrees with whatever the browser restores on Back.
 function show() {
   all(document, ".slider").forEach(showStop);
+  all(document, ".scorecard").forEach(showTotal);
   for (const filters of all(document, ".filters")) {
     for (const table of all(filters.parentElement, "table.sortable")) showRows(table, ...filters.children);
   }
 }
 
-for (const control of all(document, ".control, .filters")) control.hidden = false;
+for (const control of all(document, ".control, .filters, .tally")) control.hidden = false;
 for (const button of all(document, "th button")) {
   button.disabled = false;
   button.addEventListener("click", () => sort(button.closest("table"), button.parentElement));
@@ -56,5 +82,6 @@ for (const button of all(document, ".control button")) {
   const range = button.parentElement.querySelector("input");
   button.addEventListener("click", () => (range.value = range.defaultValue));
 }
+addEventListener("reset", () => setTimeout(show));
 for (const event of ["input", "click", "pageshow"]) addEventListener(event, show);
 show();

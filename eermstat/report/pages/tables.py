@@ -69,6 +69,7 @@ def render_table(table: Table | Listing) -> tuple[str, int]:
             start + "".join(_cell(column, row, kind) for column, kind in zip(columns, kinds)) + "</tr>"
         )
     status, sortable = ("", "") if outcomes is None else ('<p class="status" role="status"></p>', " sortable")
+    sortable += " ordered" if getattr(table, "ordered", False) else ""
     box = "table figures" if isinstance(table, Table) else "table"
     body = f"<thead><tr>{head}</tr></thead><tbody>\n" + "\n".join(rows) + "\n</tbody>"
     return f'<div class="{box}">{status}<table class="needs-{room}{sortable}">{body}</table></div>', room

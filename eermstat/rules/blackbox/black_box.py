@@ -29,7 +29,7 @@ from eermstat.rules.language.cells import Floats, Ints, is_sparse, to_numbers
 from eermstat.rules.language.decisions import as_decisions, ranks
 from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.language.rounding import roundest
-from eermstat.rules.language.tasks import CLASSIFICATION, Task
+from eermstat.rules.language.tasks import CLASSIFICATION, DecisionTask
 
 BANDS = 5  # into which local rules cut a numeric decision
 
@@ -176,6 +176,14 @@ class BlackBox:
             )
         return to_numbers(answers)
 
+    @property
+    def has_score(self) -> bool:
+        """Whether there is one number behind each decision between two outcomes."""
+        gives_one = len(self.classes) == 2 and self._score.method != getattr(
+            self.model, "predict", self.model
+        )
+        return self.threshold is not None or gives_one
+
     def decide(self, scores: Floats) -> pd.Series:
         """The decisions that the threshold makes of ``scores``."""
         classes = np.array(self.classes if len(self.classes) == 2 else [False, True])
@@ -188,10 +196,11 @@ class BlackBox:
             return self.decide(self.scores(inputs))
         return self._one_for_each(self.query(getattr(self.model, "predict", self.model), inputs), inputs)
 
-    def ask(self, space: Space, rows: Ints, progress: bool = False) -> pd.Series:
-        """The decisions for coded ``rows``."""
+    def ask(self, space: Space, rows: Ints, progress: bool = False, scores: bool = False) -> pd.Series:
+        """The decisions for coded ``rows``, or their scores."""
+        answer = (lambda inputs: pd.Series(self.scores(inputs))) if scores else self
         starts = track(range(0, len(rows), space.batch), "asking the black box", progress)
-        blocks = [self(space.inputs(rows[start : start + space.batch])) for start in starts]
+        blocks = [answer(space.inputs(rows[start : start + space.batch])) for start in starts]
         return pd.concat(blocks, ignore_index=True)
 
 
@@ -199,11 +208,11 @@ class BlackBox:
 class OutcomeScale:
     """The outcomes of local rules, numbered: the classes, or for regression a few bands of values."""
 
-    task: Task
+    task: DecisionTask
     outcomes: list[Any]
 
     @classmethod
-    def learn(cls, decisions: pd.Series, task: Task, order: Sequence[Level] | None) -> "OutcomeScale":
+    def learn(cls, decisions: pd.Series, task: DecisionTask, order: Sequence[Level] | None) -> "OutcomeScale":
         if not task.numeric:
             return cls(task, task.levels(decisions, order))
         distinct, counts = np.unique(to_numbers(decisions), return_counts=True)
@@ -214,6 +223,16 @@ class OutcomeScale:
             # A band includes its lower edge, so the edge must lie above the last value of the band below.
             edges.add(roundest((distinct[first] + distinct[first + 1]) / 2, distinct[last + 1]))
         return cls(task, [Band(*ends) for ends in pairwise([-np.inf, *sorted(edges), np.inf])])
+
+    @property
+    def classes(self) -> list[Any]:
+        """The outcomes, unless the decisions are numbers."""
+        return [] if self.task.numeric else self.outcomes
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the decisions lie on one line: numbers, ranks, or two classes."""
+        return self.task.ordered or len(self.outcomes) <= 2
 
     def including(self, decisions: pd.Series) -> "OutcomeScale":
         """The scale with any class that it had not met."""

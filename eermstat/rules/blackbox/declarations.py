@@ -82,6 +82,8 @@ def _own_cut_off(model: Any) -> tuple[float | None, Any]:
         by_probability = model.response_method != "decision_function" and hasattr(model, "predict_proba")
         usual = 0.5 if by_probability else 0.0
         return (usual if model.threshold == "auto" else float(model.threshold)), model.pos_label
+    if isinstance(model, PipelineClassifier) and len(model.classes_) == 2:
+        return 0.5, None
     if hasattr(model, "get_probability_threshold") and len(declared_classes(model)) == 2:
         return model.get_probability_threshold(), None
     return None, None

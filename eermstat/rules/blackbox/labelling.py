@@ -10,12 +10,13 @@ import pandas as pd
 from eermstat.inputs.arguments import Seed, generator
 from eermstat.inputs.levels import Level
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
+from eermstat.rules.blackbox.margins import margins
 from eermstat.rules.blackbox.memory import Memory
 from eermstat.rules.blackbox.people import people_of
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Space
-from eermstat.rules.language.cells import Cells, Ints, to_numbers
+from eermstat.rules.language.cells import Cells, Floats, Ints, to_numbers
 from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.tasks import choose_task
 
@@ -109,6 +110,7 @@ class Labelling:
         self.progress = progress
         self._rng = np.random.default_rng(seed)
         self._memory = Memory()
+        self._scores = Memory()
         self._capped = cap is not None
         budget = cap or space.budget
 
@@ -134,8 +136,17 @@ class Labelling:
         self._large: _Asked | None = None
         self.pool = self._pool(self._first)
         self.records = replace(records, cells=Cells(self.pool.space.seen(asked)))
+        self.asked = asked  # the places of the records among the space's rows
+
+    def _score(self, space: Space, rows: Ints) -> Floats:
+        def ask(new: Ints) -> pd.Series:
+            return self.black_box.ask(space, rows[new], self.progress, scores=True)
+
+        return self._scores.recall(space.keys(rows), ask).to_numpy()
 
     def _ask(self, space: Space, rows: Ints) -> pd.Series:
+        if self.black_box.threshold is not None:
+            return self.black_box.decide(self._score(space, rows))
         return self._memory.recall(
             space.keys(rows), lambda new: self.black_box.ask(space, rows[new], self.progress)
         )
@@ -179,10 +190,18 @@ class Labelling:
             self._large = self._with_copies(self._first, times * self._n_copies, limit)
         return self._pool(self._large)
 
-    def material(self, spare: int = 0) -> Material:
-        """What a summary is made from. Under a cap, the first call spends up to ``spare`` queries on copies."""
+    def material(self, spare: int = 0, scored: bool = False) -> Material:
+        """What a summary is made from. Under a cap, the first call spends up to ``spare`` queries on copies.
+
+        The pool has the scores that a threshold has cut. With ``scored`` it asks for others too, if queries are free.
+        """
         pool = self._large_pool(self.black_box.queries + spare) if self._capped else self.pool
         is_final = self._capped or pool.space.budget is not None
+        box = self.black_box
+        if len(pool.scale.classes) == 2 and (
+            box.threshold is not None or scored and box.has_score and not is_final
+        ):
+            pool = pool.with_margins(margins(self._score(pool.space, pool.rows), pool.labels == 1))
         observations = min(len(pool), int(np.clip(5 * pool.n_real, *OBSERVATIONS)))
         return Material(
             self.records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2)

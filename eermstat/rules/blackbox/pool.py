@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from eermstat.rules.blackbox import candidates
-from eermstat.rules.blackbox.bitsets import Bits, count, pack
+from eermstat.rules.blackbox.bitsets import Bits, count, pack, pick
 from eermstat.rules.blackbox.black_box import OutcomeScale
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
@@ -19,17 +19,27 @@ MOST_RESPONSES = 10  # the commonest classes, which the vocabulary is made to te
 
 
 class Pool:
-    """Real rows, the first ``n_real``, and then perturbed copies of them, with the black box's answers."""
+    """Real rows, the first ``n_real``, and then perturbed copies of them, with the black box's answers.
+
+    Where there is a score between two outcomes, ``margins`` may have each row's distance from the cut-off.
+    """
 
     def __init__(
         self, space: Space, rows: Ints, values: Floats, scale: OutcomeScale, n_real: int, linear: bool
     ):
-        self.space, self.rows, self.values, self.scale, self.n_real = space, rows, values, scale, n_real
+        self.space = space
+        self.rows = rows
+        self.values = values
+        self.scale = scale
+        self.n_real = n_real
+        self.margins: Floats | None = None
         self.labels = scale.labels(values)
         self.cells = Cells(space.frame(rows))
         self.everything = pack(np.ones(len(rows), dtype=bool))
         self.summable = space.numeric if linear else ()
         self._bits: dict[Condition, Bits] = {}
+        # A pool that is part of another takes the bitsets which that one has: here with its own rows' places.
+        self._whole: tuple[dict[Condition, Bits], Ints] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,10 +47,35 @@ class Pool:
     def take(self, rows: Ints) -> "Pool":
         """The pool of some of the rows, in the order given."""
         pool = copy(self)
-        pool.rows, pool.values, pool.labels = self.rows[rows], self.values[rows], self.labels[rows]
-        pool.n_real, pool.cells = 0, self.cells.take(rows)
-        pool.everything, pool._bits = pack(np.ones(len(rows), dtype=bool)), {}
+        pool.rows = self.rows[rows]
+        pool.values = self.values[rows]
+        pool.labels = self.labels[rows]
+        pool.margins = None if self.margins is None else self.margins[rows]
+        pool.n_real = 0
+        pool.cells = self.cells.take(rows)
+        pool.everything = pack(np.ones(len(rows), dtype=bool))
+        pool._bits = {}
+        pool._whole = (self._bits, rows) if self._whole is None else (self._whole[0], self._whole[1][rows])
         vars(pool).pop("vocabulary", None)
+        return pool
+
+    def with_margins(self, margins: Floats | None) -> "Pool":
+        pool = copy(self)
+        pool.margins = margins
+        vars(pool).pop("vocabulary", None)
+        return pool
+
+    def rescaled(self, scale: OutcomeScale) -> "Pool":
+        """The pool with its classes numbered as on a scale that may have more of them."""
+        if scale == self.scale:
+            return self
+        pool = copy(self)
+        pool.scale = scale
+        pool.labels = np.array([scale.outcomes.index(outcome) for outcome in self.scale.outcomes])[
+            self.labels
+        ]
+        pool.values = pool.labels.astype(float)
+        vars(pool).pop("common", None)
         return pool
 
     def real(self) -> Cells:
@@ -48,11 +83,20 @@ class Pool:
         return self.cells.take(np.arange(min(self.n_real, REAL_SAMPLE)))
 
     def without_sums(self) -> "Pool":
-        return Pool(self.space, self.rows, self.values, self.scale, self.n_real, linear=False)
+        pool = self.with_margins(self.margins)
+        pool.summable = ()
+        return pool
+
+    def _packed(self, condition: Condition) -> Bits:
+        if condition in self._bits:
+            return self._bits[condition]
+        if self._whole is not None and condition in self._whole[0]:
+            return pack(pick(self._whole[0][condition], self._whole[1]))
+        return pack(condition.holds(self.cells))
 
     def bits(self, condition: Condition) -> Bits:
         if condition not in self._bits:
-            self._bits[condition] = pack(condition.holds(self.cells))
+            self._bits[condition] = self._packed(condition)
         return self._bits[condition]
 
     def conjuncts(self, conditions: Iterable[Condition]) -> list[Conjunct]:
@@ -76,7 +120,13 @@ class Pool:
         targets = self.scale.responses(self.values, MOST_RESPONSES)
         targets = targets - targets.mean(axis=1, keepdims=True)
         targets /= np.sqrt((targets**2).mean(axis=1).sum()) or 1
-        found = self.space.conditions(self.cells, targets)
+        # The score tells of weak effects too, which seldom turn a decision on their own.
+        told = (
+            targets
+            if self.margins is None
+            else np.vstack([targets, self.margins - self.margins.mean()]) / 2**0.5
+        )
+        found = self.space.conditions(self.cells, told)
         for target in targets[:3]:
             for terms in candidates.directions(self.summable, self.cells, np.arange(len(self)), target > 0):
                 found += candidates.bounds(inequality(terms, "<", 0), self.cells, targets, 3)
@@ -87,6 +137,8 @@ class Pool:
         return self.index(list(distinct.values()))
 
     def index(self, conditions: list[Condition]) -> Vocabulary:
-        bits = np.array([pack(condition.holds(self.cells)) for condition in conditions], dtype=np.uint64)
+        bits = np.empty((len(conditions), len(self.everything)), np.uint64)
+        for row, condition in zip(bits, conditions):
+            row[:] = self._packed(condition)
         sizes = np.array([condition.size for condition in conditions], dtype=np.intp)
-        return Vocabulary(conditions, sizes, bits.reshape(-1, len(self.everything)))
+        return Vocabulary(conditions, sizes, bits)

@@ -16,7 +16,7 @@ from eermstat.rules.language.cells import Cells, Mask, to_numbers
 from eermstat.rules.language.conditions import Condition, SqlWriter
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.measures import association, contrast, fisher, welch
-from eermstat.rules.language.outcomes import Band, Effect, Outcome, spell_outcome
+from eermstat.rules.language.outcomes import Band, Effect, Outcome, Points, spell_outcome
 from eermstat.rules.language.spelling import spell_number
 from eermstat.rules.language.typos import check_levels, check_outcome
 
@@ -79,6 +79,10 @@ class Clause:
         """
         if self.outcome is None:
             raise EERMError(f"the rule '{self}' has no outcome to measure; end it with '-> outcome'.")
+        if isinstance(self.outcome, Points):
+            raise EERMError(
+                f"points mean nothing without their card; for '{self}', see the summary's table()."
+            )
         cells = Cells.of(frame)
         covered = self.holds(cells)
         decided = as_decisions(decisions, cells.frame.index)

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from eermstat.errors import EERMError
 from eermstat.inputs.levels import Level
 from eermstat.rules.language.spelling import spell_level, spell_number
+
+MAX_POINTS = 1_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,29 @@ class Effect:
 
     def __str__(self) -> str:
         return f"add {spell_number(self.amount)}"
+
+
+@dataclass(frozen=True)
+class Points(Effect):
+    """The whole number that a rule of a card adds to the total.
+
+    Examples
+    --------
+    >>> print(Points(3))
+    3 points
+    """
+
+    amount: int
+
+    def __post_init__(self) -> None:
+        if not abs(self.amount) <= MAX_POINTS or self.amount % 1:
+            raise EERMError(
+                f"points are whole numbers of at most {MAX_POINTS:,} in size; got {self.amount!r}."
+            )
+        object.__setattr__(self, "amount", int(self.amount))
+
+    def __str__(self) -> str:
+        return f"{self.amount} {'point' if abs(self.amount) == 1 else 'points'}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from eermstat.rules.language.cells import numeral
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import COMPARE, Condition
 from eermstat.rules.language.conditions.base import KINDS
-from eermstat.rules.language.outcomes import Band, Effect, Outcome
+from eermstat.rules.language.outcomes import MAX_POINTS, Band, Effect, Outcome, Points
 from eermstat.rules.language.tokens import RuleError, Tokens
 
 MAX_CHARACTERS = 100_000
@@ -61,6 +61,14 @@ def _outcome(tokens: Tokens) -> Outcome:
         high = tokens.number(infinite=True)
         tokens.need(")")
         return Band(float(low), float(high))
+    if tokens.ahead(1 + (tokens.next.text in ("-", "+"))).text in ("point", "points"):
+        start = tokens.at
+        amount = tokens.number()
+        if amount % 1 or abs(amount) > MAX_POINTS:
+            tokens.at = start
+            tokens.fail(f"a whole number of points, of at most {MAX_POINTS:,}")
+        tokens.need("point", "points")
+        return Points(int(amount))
     # What is predicted must be one or the other: +1 and 2.50 are numbers, and 007 is a code.
     code = tokens.next.kind == "text" or re.match("0[0-9]", tokens.next.text)
     return tokens.level() if code else numeral(tokens.level())

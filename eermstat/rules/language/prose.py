@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from eermstat.report.prose import value_in_words
 from eermstat.rules.language.conditions import NO_LABELS, Condition, Labels
-from eermstat.rules.language.outcomes import Band, Effect, Outcome
+from eermstat.rules.language.outcomes import Band, Effect, Outcome, Points
 from eermstat.rules.language.spelling import spell_number
 
 
@@ -16,6 +16,8 @@ def premise_in_words(conditions: Sequence[Condition], labels: Labels = NO_LABELS
 
 
 def outcome_in_words(outcome: Outcome | None) -> str:
+    if isinstance(outcome, Points):
+        return str(outcome).replace("-", "−")
     if isinstance(outcome, Effect):
         return f"{'subtract' if outcome.amount < 0 else 'add'} {spell_number(abs(outcome.amount))}"
     if not isinstance(outcome, Band):

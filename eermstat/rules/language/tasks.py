@@ -40,12 +40,16 @@ def _row_weights(class_weight: ClassWeight, levels: Sequence[Level], actual: Int
     return 1 / np.bincount(actual)[actual]
 
 
-class Task(str):
+class DecisionTask(str):
     """Decisions that are classes. The other two tasks override what differs for them."""
 
     numeric: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
-    combinations: ClassVar[tuple[str, ...]] = ("first", "vote")  # the ways to search for, the usual one first
+    combinations: ClassVar[tuple[str, ...]] = (
+        "first",
+        "vote",
+        "points",
+    )  # to search for, the usual one first
     fidelity_name = "fidelity"
     fidelity_label = "Agreement"  # for a lay reader
     fidelity_is_share: ClassVar[bool] = True  # otherwise it is an error, and lower is better
@@ -72,7 +76,7 @@ class Task(str):
 
     def allows(self, outcome: Outcome) -> bool:
         """Whether a summary's rule can have this outcome."""
-        return not isinstance(outcome, Effect)
+        return type(outcome) is not Effect
 
     def costs(self, n_classes: int) -> Floats:
         """What it costs to predict each class (a row) where each class (a column) is right."""
@@ -123,7 +127,7 @@ class Task(str):
         return f"Giving every case the same outcome would reach {self.spell_fidelity(baseline)}."
 
 
-class Ranking(Task):
+class Ranking(DecisionTask):
     """Decisions that are ordered classes. An error costs its distance in ranks."""
 
     ordered = True
@@ -166,12 +170,12 @@ class Ranking(Task):
         return f"Giving every case the same outcome would be {self.spell_fidelity(baseline)} steps off."
 
 
-class Regression(Task):
+class Regression(DecisionTask):
     """Decisions that are numbers. An error costs its square."""
 
     numeric = True
     ordered = True
-    combinations = ("sum",)
+    combinations = ("sum", "points")
     fidelity_name = "R-squared"
     fidelity_label = "Variation accounted for"
     test_name = "Welch's test"
@@ -212,19 +216,19 @@ class Regression(Task):
         return ""
 
 
-CLASSIFICATION = Task("classification")
+CLASSIFICATION = DecisionTask("classification")
 ORDINAL = Ranking("ordinal")
 REGRESSION = Regression("regression")
-TASKS: dict[str, Task] = {str(task): task for task in (CLASSIFICATION, ORDINAL, REGRESSION)}
+TASKS: dict[str, DecisionTask] = {str(task): task for task in (CLASSIFICATION, ORDINAL, REGRESSION)}
 
 
-def task_named(name: str) -> Task:
+def task_named(name: str) -> DecisionTask:
     if not isinstance(name, str) or name not in TASKS:
         raise EERMError(f"task must be one of {tuple(TASKS)}, but got {name!r}.")
     return TASKS[name]
 
 
-def choose_task(decisions: pd.Series, name: str | None) -> Task:
+def choose_task(decisions: pd.Series, name: str | None) -> DecisionTask:
     """The task of that ``name`` if the decisions suit it, and by default the one that they suggest."""
     task = None if name is None else task_named(name)
     distinct = decisions.nunique()

@@ -39,7 +39,9 @@ def _applicability(summary: RuleSet, given: tuple[Condition, ...]) -> Iterator[t
     for number, rule in enumerate(summary.rules, 1):
         both = [*given, *rule.conditions]
         above = (
-            [r for r in rivals if satisfiable([*both, *r.conditions])] if summary.combine == "first" else []
+            [r for r in rivals if satisfiable([*both, *r.conditions])]
+            if summary.combination.is_ordered
+            else []
         )
         if satisfiable(both) and not any(entails(both, r.conditions) for r in above):
             rest = [str(c) for c in rule.conditions if not entails(given, [c])]
@@ -56,7 +58,7 @@ def about(summary: RuleSet, population: Rule | str, data: Any, decisions: Any) -
         raise EERMError(f"no row can meet '{asked.premise}'.")
     if summary.levels:
         check_outcome(asked.outcome, pd.Series(summary.levels, dtype=object), strict=summary.n_rows > 0)
-    rules = [Rule((), summary.default), *summary.rules]
+    rules = [Rule((), summary.default), *summary.combination.claims()]
     found = [
         line
         for line in _applicability(summary, asked.conditions)

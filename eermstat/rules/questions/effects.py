@@ -26,8 +26,8 @@ def effects(
     default = evidence.cells if summary.data is None else evidence.inputs
     columns, rows = names(default.frame if confounders is None else confounders), []
     people = evidence.people()
-    for listed in track(summary.rules, "effects", progress):
-        rule = Clause(listed.conditions, Effect(0.0) if summary.task.numeric else listed.outcome)
+    for listed in track(summary.combination.claims(), "effects", progress):
+        rule = Clause(listed.conditions, listed.outcome if summary.levels else Effect(0.0))
         y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
         row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
         rows.append(row)
@@ -46,4 +46,8 @@ def effects(
         if evidence.ask is not None:
             forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False)
             row |= {f"intervention{end}": forced[f"effect{end}"].iloc[0] for end in ("", "_low", "_high")}
-    return summary.table()[["rule", "outcome"]].join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))
+    return (
+        summary.table()
+        .filter(["rule", "outcome", "favours"])
+        .join(pd.DataFrame(rows, index=range(1, len(rows) + 1)))
+    )

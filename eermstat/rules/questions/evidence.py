@@ -111,7 +111,7 @@ def _alike(column: pd.Series, other: pd.Series) -> bool:
 
 def outcomes(summary: RuleSet, decisions: pd.Series, asked: Any) -> list[Outcome]:
     """The outcome ``asked`` for; or else each class but the summary's default, or both end quarters."""
-    if summary.task.numeric or isinstance(asked, tuple | Band):
+    if not summary.levels or isinstance(asked, tuple | Band):
         return [numeric_outcome(one, decisions) for one in (["high", "low"] if asked is None else [asked])]
     seen = [plain_scalar(level) for level in decisions.unique()]
     known = pd.Series(list(dict.fromkeys([*summary.levels, *seen])), dtype=object)

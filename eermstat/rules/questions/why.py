@@ -25,9 +25,9 @@ NEAREST = 3  # rules that a row misses, shown where it meets none
 
 def numbered(summary: RuleSet) -> pd.DataFrame:
     """The rules by their numbers, and the default as number 0."""
-    table = listing([*summary.rules, Clause((), summary.default)]).drop(columns="size")
+    table = listing([*summary.rules, Clause((), summary.combination.start)]).drop(columns="size")
     table = table.set_axis([*range(1, len(summary) + 1), 0])
-    table.loc[0, "rule"] = "always" if summary.combine == "sum" else "otherwise"
+    table.loc[0, "rule"] = summary.combination.fallback
     if "weight" in table:
         table.loc[0, "weight"] = np.nan
     return table
@@ -39,18 +39,17 @@ def _roles(
     """For one row, by the rules' numbers: first those that make the prediction, and last the nearest misses."""
     outcomes = {number: rule.outcome for number, rule in enumerate(summary.rules, 1)}
     met = [number for number in outcomes if not unmet[number]]
-    if summary.combine == "first":
+    if summary.combination.is_ordered:
         roles = dict.fromkeys(met, "not reached") | dict.fromkeys(met[:1], "decides")
-        rivals = (
-            list(outcomes)[: met[0] - 1] if met else list(outcomes)
-        )  # a rule further down could not prevail
+        # A rule further down could not prevail.
+        rivals = list(outcomes)[: met[0] - 1] if met else list(outcomes)
     else:
         roles = {n: "adds" if isinstance(outcomes[n], Effect) else "decides" for n in met}
         losers = [n for n in met if roles[n] == "decides" and outcomes[n] != prediction]
         roles = {n: role for n, role in roles.items() if n not in losers} | dict.fromkeys(losers, "outvoted")
         rivals = list(outcomes)
     if "decides" not in roles.values():
-        roles = {0: "base" if summary.combine == "sum" else "decides", **roles}
+        roles = {0: "base" if summary.combination.fallback == "always" else "decides", **roles}
     missed = sorted(
         (n for n in rivals if unmet[n] and outcomes[n] != prediction), key=lambda n: len(unmet[n])
     )
@@ -99,6 +98,8 @@ def why(summary: RuleSet, rows: Any, nearest: int | None) -> pd.DataFrame:
         lines[["prediction"]],
     ]
     table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    if summary.combine == "points":
+        table.insert(len(table.columns) - 1, "total", summary.points(cells).to_numpy()[places])
     if (decisions := _decisions(summary, rows, cells)) is not None:
         table["black_box"] = decisions[places]
     if len(cells) == 1:

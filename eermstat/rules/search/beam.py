@@ -23,9 +23,8 @@ EASY_SIZE = 4  # a rule of more conditions is hard to read
 GOLDEN = 0.6180339887  # its multiples, modulo 1, spread as evenly as any can
 PATIENCE = 2  # conditions that the beam adds in vain, before it stops
 
-Extensions = tuple[
-    Floats, Ints, Floats
-]  # with each condition added: a rule's value, its rows and their worth
+# With each condition added: a rule's value, its number of rows, and their worth.
+Extensions = tuple[Floats, Ints, Floats]
 
 
 def price(size: Any) -> Any:
@@ -53,7 +52,8 @@ class Goal:
     @staticmethod
     def digits(worth: Floats) -> tuple[list[Bits], float, float]:
         """The planes, least value and step that express ``worth`` to within a sixty-third of its range."""
-        least, step = worth.min(), np.ptp(worth) / STEPS or 1.0
+        least = worth.min()
+        step = np.ptp(worth) / STEPS or 1.0
         # An even dither keeps the rounding errors of a rule's many rows from adding up.
         dither = np.arange(len(worth)) * GOLDEN % 1
         k = np.minimum((worth - least) / step + dither, STEPS).astype(np.uint8)
@@ -101,23 +101,24 @@ def extensions(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) ->
 
 def _screened(terms: Sequence[Conjunct], vocabulary: Vocabulary, goal: Goal) -> Extensions:
     """`extensions`, where a large vocabulary is first thinned on a sample of the rows."""
-    covered, width = goal.cover(terms), len(vocabulary.sizes)
+    covered = goal.cover(terms)
+    width = len(vocabulary.sizes)
     rows = int(count(covered))
     if width * len(goal.planes) < 20 * SHORTLIST or rows < 2 * SAMPLE:
         return extensions(terms, vocabulary, goal)
     length = len(covered) * SAMPLE // rows
     words = slice((len(covered) - length) // 2, (len(covered) + length) // 2)
     part = goal.within(words)
-    (seen, overall), (n, total) = (
-        part.tally(covered[words]),
-        part.tally(vocabulary.bits[:, words] & covered[words]),
-    )
+    seen, overall = part.tally(covered[words])
+    n, total = part.tally(vocabulary.bits[:, words] & covered[words])
     scale = rows / max(int(seen), 1)
     rough = goal.score(n * scale, total * scale) - goal.charge * price(size(terms) + vocabulary.sizes)
     allowed = (size(terms) + vocabulary.sizes <= goal.max_size) & (n < seen)
     rankings = (np.where(allowed, r, -np.inf) for r in (rough, _promise(n, total, seen, overall, goal)))
     chosen = np.union1d(*(np.argsort(-ranking, kind="stable")[:SHORTLIST] for ranking in rankings))
-    values, n, total = np.full(width, -np.inf), np.zeros_like(n), np.zeros(width)
+    values = np.full(width, -np.inf)
+    n = np.zeros_like(n)
+    total = np.zeros(width)
     values[chosen], n[chosen], total[chosen] = extensions(terms, vocabulary.only(chosen), goal)
     return values, n, total
 
@@ -137,7 +138,10 @@ def grow(
     the first conditions of a good rule are often worth nothing on their own.
     """
     everyone, overall = goal.tally(goal.cover(start))
-    beam, best, best_value, stale = [list(start)], list(start), -np.inf, 0
+    beam = [list(start)]
+    best = list(start)
+    best_value = -np.inf
+    stale = 0
     while beam and stale < (PATIENCE if best_value > 0 else goal.patience) and len(vocabulary.sizes):
         tried = [goal.extend(terms, vocabulary) for terms in beam]
         values, n, total = (np.concatenate(part) for part in zip(*tried))
@@ -149,9 +153,12 @@ def grow(
                 if len(chosen) < quota and np.isfinite(values[i]):
                     parent, addition = divmod(i, len(vocabulary.sizes))
                     chosen.setdefault((n[i], total[i]), [*beam[parent], vocabulary[addition]])
-        beam, stale = list(chosen.values()), stale + 1
+        beam = list(chosen.values())
+        stale += 1
         if values.max() > best_value:
-            best, best_value, stale = beam[0], values.max(), 0
+            best = beam[0]
+            best_value = values.max()
+            stale = 0
         beam = [terms for terms in beam if size(terms) < goal.max_size]
     return best
 
@@ -167,11 +174,14 @@ def improve(
 
     ``tailor`` offers replacements for a condition that are cut to fit the rest of the rule.
     """
-    kept, free = list(terms[:fixed]), list(terms[fixed:])
-    value, untried = goal.value(terms), len(free) + 1
+    kept = list(terms[:fixed])
+    free = list(terms[fixed:])
+    value = goal.value(terms)
+    untried = len(free) + 1
     queue: list[Conjunct | None] = [*free, None]  # the turn of None is to add a condition
     while untried > 0:
-        term, untried = queue.pop(0), untried - 1
+        term = queue.pop(0)
+        untried -= 1
         rest = kept + [other for other in queue if other is not None]
         options: list[list[Conjunct]] = [[]] if rest and term else []
         if term and tailor:

@@ -1,34 +1,46 @@
-"""The search for an ordered list: rules go in one at a time, each the best that can be added anywhere.
+"""The search for an ordered list: add the best rule that can be added, while one pays for its conditions.
 
-A new rule either gives an outcome to rows that the list gets wrong, or is an exception placed above other rules.
-Earlier rules are left as they are. Refitting them would gain little, and would let the chance behind the last
-rules change the first ones too.
+A rule stays as it was found, unless the black box is itself nearly a list. Refitting the earlier rules to the later
+ones gains little, and would let the chance behind the last rules change the first ones too.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from eermstat.rules.blackbox.bitsets import Bits, count
+from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct
-from eermstat.rules.language.cells import Floats
 from eermstat.rules.language.clause import tidy
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import grow, improve
-from eermstat.rules.search.criterion import ListCriterion
-from eermstat.rules.search.list_goal import ListGoal, PricedVocabulary, PriceList
+from eermstat.rules.search.brief import Brief, Selection, omissions
+from eermstat.rules.search.list_criterion import ListCriterion
+from eermstat.rules.search.list_goal import ListGoal, PricedVocabulary
+from eermstat.rules.search.prices import PriceList
 from eermstat.rules.search.tailoring import Tailor
 
 BEAM = 6
+BREADTH = 0.2  # the weight of a rule's support beside its gain
 RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
+EXCEPTION_PRICE = 3.0  # more for a rule that gives the default outcome, whose edges matter least
 OUTCOMES_TRIED = 3  # at each step: those with the most errors
-SLACK = 1.0  # the conditions' worth that a rounder threshold may lose
+SLACK = 3.0  # the conditions' worth that a rounder threshold may lose; in a list that is nearly exact, 1
+CHARGE = 0.8  # for a plain condition, as a share of what BIC charges
+RECORDS_CHARGE = 0.25  # on records alone, which have few rows to spare; BIC itself then stops the list
+OBSERVATIONS = 10_000  # the most that a pool counts as: smaller gains than that detects differ between runs
+LEFT_OVER = 0.4  # the share of the constant's loss that a list is taken to leave
+NEARLY_EXACT = 0.1  # where it leaves less, the black box may itself be a short list, and is searched as one
+RIVAL_SHARE = 0.3  # of the rows, from which a second outcome is tried as the default
+CLEARLY = 0.9  # the share of the usual default's cost to which a rival must come down
+BEYOND = 4  # the rules that the frontier shows past those that pay
 
 
 @dataclass(frozen=True)
 class ListSearch:
-    """A search on some ``rows`` of the criterion's pool. A plain condition must mend ``charge`` of the loss.
+    """A search on the criterion's pool, in which a plain condition must mend ``charge`` of the loss.
 
     With ``tailoring``, conditions are also cut to fit each rule.
     """
@@ -36,81 +48,99 @@ class ListSearch:
     criterion: ListCriterion
     prices: PriceList
     vocabulary: PricedVocabulary
-    rows: Bits
     charge: float
-    tailoring: bool = False
-
-    def loss(self, rules: Sequence[Rule]) -> float:
-        return self.criterion.loss(rules, self.rows)
-
-    def price(self, rule: Rule) -> float:
-        return self.charge * (RULE_PRICE + self.prices.of(rule.conditions))
+    offered: Sequence[Rule] = ()
+    tailoring: bool = True
+    breadth: float = BREADTH
+    slack: float = SLACK
 
     def cost(self, rules: Sequence[Rule]) -> float:
         """What the search makes small: the loss, and the price of the rules."""
-        return self.loss(rules) + sum(map(self.price, rules))
+        exceptions = sum(self.criterion.label(rule) == self.criterion.default for rule in rules)
+        price = sum(RULE_PRICE + self.prices.of(rule.conditions) for rule in rules)
+        return self.criterion.loss(rules) + self.charge * (price + EXCEPTION_PRICE * exceptions)
+
+    def is_nearly_exact(self, rules: Sequence[Rule]) -> bool:
+        return self.criterion.loss(rules) < NEARLY_EXACT * self.criterion.loss([])
 
     def _goal(self, rules: Sequence[Rule], place: int, label: int) -> ListGoal | None:
         """The goal of a rule for ``label`` that goes in at ``place``, unless it has nothing to mend."""
-        gains = self.criterion.gains(rules, place, label, self.rows)
-        if max(gains, default=0) <= 0:
+        gains = self.criterion.gains(rules, place, label)
+        worths = np.array(list(gains))
+        planes = np.array(list(gains.values()))
+        if not (worths > 0).any():
             return None
-        planes = list(gains.values())
+        mended = planes[worths > 0]
         return ListGoal(
             np.bitwise_or.reduce(planes),
-            planes,
+            list(planes),
             lambda n, total: total,
             self.charge,
             self.criterion.max_size,
-            worths=list(gains),
+            worths=worths,
+            right=self.criterion.right(label) | np.bitwise_or.reduce(mended),
+            unit=float(np.average(worths[worths > 0], weights=count(mended))),
+            breadth=self.breadth,
             prices=self.prices,
         )
 
     def _improved(self, terms: list[Conjunct], goal: ListGoal, label: int, tailoring: bool) -> Rule:
-        tailor = Tailor(self.criterion.pool, goal, goal.row_worths(), SLACK) if tailoring else None
-        starts = [terms, *(tailor.with_sum(terms) if tailor and self.criterion.pool.summable else ())]
+        pool = self.criterion.pool
+        tailor = Tailor(pool, goal, goal.row_worths(len(pool)), self.slack) if tailoring else None
+        starts = [terms, *(tailor.with_sum(terms) if tailor and pool.summable else ())]
         best = max((improve(start, self.vocabulary, goal, tailor=tailor) for start in starts), key=goal.value)
         conditions = sorted((term.condition for term in best), key=lambda condition: condition.columns)
-        return Rule(tidy(conditions), self.criterion.pool.scale.outcomes[label])
+        return Rule(tidy(conditions), pool.scale.outcomes[label])
+
+    @cached_property
+    def _offered_covers(self) -> Bits:
+        return np.array([self.criterion.pool.cover(rule.conditions) for rule in self.offered])
+
+    def _starts(self, goal: ListGoal, label: int) -> list[list[Conjunct]]:
+        """A rule grown afresh, and the best of those offered for the outcome."""
+        starts = [grow(self.vocabulary, goal, width=BEAM)]
+        if own := [i for i, rule in enumerate(self.offered) if self.criterion.label(rule) == label]:
+            best = own[int(goal.tally(self._offered_covers[own])[1].argmax())]
+            starts.append(self.criterion.pool.conjuncts(self.offered[best].conditions))
+        return [terms for terms in starts if terms]
 
     def _newcomers(self, rules: list[Rule]) -> Iterator[list[Rule]]:
         """The list with its best new rule for each outcome, as found for the top and for the bottom."""
-        for label in self.criterion.most_missed(rules, self.rows)[:OUTCOMES_TRIED]:
+        for label in self.criterion.most_missed(rules)[:OUTCOMES_TRIED]:
             mixed = any(self.criterion.label(rule) != label for rule in rules)
-            for place in (len(rules), 0)[: 1 + mixed]:
-                if (goal := self._goal(rules, place, label)) and (
-                    terms := grow(self.vocabulary, goal, width=BEAM)
-                ):
-                    yield self._placed(rules, self._improved(terms, goal, label, tailoring=False))
+            for place in (len(rules), 0) if mixed else (len(rules),):
+                if goal := self._goal(rules, place, label):
+                    for terms in self._starts(goal, label):
+                        yield self._placed(rules, self._improved(terms, goal, label, tailoring=False))
 
     def _placed(self, rules: list[Rule], rule: Rule) -> list[Rule]:
         """The list with ``rule`` in its best place, and of equal places the lowest."""
-        return min(([*rules[:i], rule, *rules[i:]] for i in range(len(rules), -1, -1)), key=self.loss)
+        lists = ([*rules[:i], rule, *rules[i:]] for i in range(len(rules), -1, -1))
+        return min(lists, key=self.criterion.loss)
 
     def _refitted(self, rules: list[Rule], place: int) -> list[Rule]:
         """The list with one rule edited to suit the others."""
-        others, label = rules[:place] + rules[place + 1 :], self.criterion.label(rules[place])
+        others = rules[:place] + rules[place + 1 :]
+        label = self.criterion.label(rules[place])
         if (goal := self._goal(others, place, label)) is None:
             return rules
-        rule = self._improved(
-            self.criterion.pool.conjuncts(rules[place].conditions), goal, label, self.tailoring
-        )
+        terms = self.criterion.pool.conjuncts(rules[place].conditions)
+        rule = self._improved(terms, goal, label, self.tailoring)
         return [*others[:place], rule, *others[place:]] if rule.conditions else rules
 
-    def grown(self, limit: int) -> list[Rule]:
-        """Add rules while they pay for themselves, up to ``limit``."""
-        rules: list[Rule] = []
-        while len(rules) < limit and (longer := min(self._newcomers(rules), key=self.cost, default=None)):
-            if self.tailoring:
-                longer = self._refitted(longer, next((i for i, r in enumerate(longer) if r not in rules), 0))
-            if self.cost(longer) >= self.cost(rules):
-                break
-            rules = longer
-        return self.pruned(rules)
+    def longer(self, rules: list[Rule]) -> list[Rule] | None:
+        """The list with the best rule that can be added, if any can."""
+        longer = min(self._newcomers(rules), key=self.cost, default=None)
+        if longer is None or not self.tailoring:
+            return longer
+        return self._refitted(longer, next((i for i, rule in enumerate(longer) if rule not in rules), 0))
 
-    def pruned(self, rules: list[Rule]) -> list[Rule]:
-        """The list without those rules that later ones have made needless."""
-        while (fewer := min([rules, *_omissions(rules)], key=self.cost)) is not rules:
+    def grown(self, limit: int) -> list[Rule]:
+        """Add rules while they pay for themselves, up to ``limit``, and drop those that became needless."""
+        rules: list[Rule] = []
+        while len(rules) < limit and (longer := self.longer(rules)) and self.cost(longer) < self.cost(rules):
+            rules = longer
+        while (fewer := min([rules, *omissions(rules)], key=self.cost)) is not rules:
             rules = fewer
         return rules
 
@@ -126,44 +156,95 @@ class ListSearch:
         """
         rules = self._settled(rules)
         rough = replace(self, tailoring=False)
-        while (fewer := min([rules, *map(rough._settled, _omissions(rules))], key=self.cost)) is not rules:
+        while (fewer := min([rules, *map(rough._settled, omissions(rules))], key=self.cost)) is not rules:
             rules = self._settled(fewer)
         return rules
 
-    def selections(
-        self, offered: Sequence[Rule], preference: Floats, limit: int
-    ) -> Iterator[tuple[list[Rule], bool]]:
-        """Ever longer lists of the ``offered`` rules, and whether each has paid for all of its rules.
-
-        The next rule is the one whose net gain, times its ``preference``, is the largest.
-        """
-        pool = self.criterion.pool
-        covers = np.array([pool.cover(rule.conditions) for rule in offered])
-        labels = np.array([self.criterion.label(rule) for rule in offered])
-        prices = np.array([self.price(rule) for rule in offered])
-        rules: list[Rule] = []
-        paying = True
-        while len(offered) and len(rules) < limit:
-            gains = np.zeros(len(offered))
-            for label in np.unique(labels):
-                own = labels == label
-                # Among rules for its own outcome, a rule's place makes no difference.
-                places = [i for i, rule in enumerate(rules) if self.criterion.label(rule) != label]
-                for goal in filter(
-                    None, (self._goal(rules, place, label) for place in [*places, len(rules)])
-                ):
-                    gains[own] = np.maximum(gains[own], goal.tally(covers[own])[1])
-            paying = paying and bool((gains > prices).any())
-            merit = (gains - paying * prices) * preference
-            if merit.max() <= 0:
-                return
-            rules = self._placed(rules, offered[int(merit.argmax())])
-            yield rules, paying
-
-    def on(self, rows: Bits) -> "ListSearch":
-        """The same search on a part of its rows."""
-        return replace(self, rows=rows, charge=self.charge * float(count(rows) / count(self.rows)))
+    def on(self, part: Pool, found: Sequence[Rule]) -> "ListSearch":
+        """The same search on fewer rows. It cuts no conditions to fit, but has those of the rules ``found``."""
+        pool = self.prices.sorted(part.rescaled(self.criterion.pool.scale))
+        tailored = (condition for rule in found for condition in rule.conditions)
+        conditions = list(dict.fromkeys([*self.vocabulary.conditions, *tailored]))
+        return replace(
+            self,
+            criterion=self.criterion.on(pool),
+            vocabulary=PricedVocabulary.of(pool, conditions, self.prices),
+            charge=self.charge * len(pool) / len(self.criterion.pool),
+            offered=(),
+            tailoring=False,
+        )
 
 
-def _omissions(rules: list[Rule]) -> list[list[Rule]]:
-    return [rules[:i] + rules[i + 1 :] for i in range(len(rules))]
+def _defaults(pool: Pool) -> list[int]:
+    """The outcomes to try as the default. Readers expect False or 0, or else the most common."""
+    shares = np.bincount(pool.labels) / len(pool)
+    defaults = [
+        int(pool.common[0]),
+        *(int(label) for label in pool.common[1:2] if shares[label] >= RIVAL_SHARE),
+    ]
+    return sorted(defaults) if pool.scale.outcomes == [False, True] else defaults
+
+
+def _best_list(search: ListSearch, share: float, limit: int) -> tuple[ListSearch, list[Rule]]:
+    """A list, and the search that found it. One that is nearly exact is found again, with no regard to breadth."""
+    rules = search.grown(limit)
+    if not search.is_nearly_exact(rules):
+        return search, rules
+    exact = replace(
+        search,
+        charge=share * search.criterion.charge_at(search.criterion.loss(rules)),
+        breadth=0.0,
+        slack=1.0,
+    )
+    return exact, exact.simplified(exact.grown(limit))
+
+
+def search_list(brief: Brief) -> Selection:
+    """The list for the large pool, with the default that serves best."""
+    prices = PriceList(brief.pool)
+    large = brief.large()
+    weights = brief.weights(large)
+    pool = prices.sorted(large)
+    del large  # the unsorted rows would double the memory
+    vocabulary = PricedVocabulary.of(pool, prices.cheapest, prices)
+    share = CHARGE if brief.has_copies else RECORDS_CHARGE
+    offered = [rule for rule in dict.fromkeys(brief.offered) if 0 < rule.size <= brief.max_size]
+    found = []
+    for default in _defaults(pool):
+        criterion = ListCriterion(
+            pool, min(brief.observations, OBSERVATIONS), brief.max_size, default, weights
+        )
+        charge = share * criterion.charge_at(LEFT_OVER * criterion.loss([]))
+        found.append(
+            _best_list(ListSearch(criterion, prices, vocabulary, charge, offered), share, brief.max_rules)
+        )
+    (search, rules), *rivals = found
+    for rival, theirs in rivals:
+        clearly = 1 if rival.is_nearly_exact(theirs) else CLEARLY
+        if replace(rival, charge=search.charge).cost(theirs) < clearly * search.cost(rules):
+            search = rival
+            rules = theirs
+
+    by_size = _shorter_and_longer(search, rules, brief.pool)
+    best = min((by_size[size] for size in range(len(rules) + 1)), key=search.criterion.bic)
+
+    def rerun(part: Pool) -> list[Rule]:
+        again = search.on(part, rules)
+        grown = again.grown(brief.max_rules)
+        return again.simplified(grown) if search.is_nearly_exact(rules) else grown
+
+    return Selection(search.criterion, best, by_size, rerun)
+
+
+def _shorter_and_longer(search: ListSearch, rules: list[Rule], pool: Pool) -> dict[int, list[Rule]]:
+    """The list less its least useful rules, and with a few more that do not pay, as found on a smaller pool."""
+    by_size = {len(rules): rules}
+    for size in reversed(range(len(rules))):
+        by_size[size] = min(omissions(by_size[size + 1]), key=search.criterion.loss)
+    further = search.on(pool, rules)
+    for size in range(len(rules), len(rules) + BEYOND):
+        longer = further.longer(by_size[size])
+        if longer is None or further.criterion.loss(longer) >= further.criterion.loss(by_size[size]):
+            break
+        by_size[size + 1] = longer
+    return by_size

@@ -35,9 +35,12 @@ class Tailor:
 
     def __call__(self, rest: Sequence[Conjunct], condition: Condition) -> list[Conjunct]:
         """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
-        rows, cells, made = self._rows(rest), self.pool.cells, []
+        rows = self._rows(rest)
+        cells = self.pool.cells
+        made = []
         if isinstance(condition, Inequality):
-            values, tolerance = condition.total(cells)[rows], self.slack * self.goal.charge
+            values = condition.total(cells)[rows]
+            tolerance = self.slack * self.goal.charge
             made = candidates.best_bound(condition, values, self.worth[rows], self.goal.score, tolerance)
         elif isinstance(condition, Levels):
             codes, levels = cells.codes(condition.column)

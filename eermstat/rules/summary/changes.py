@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from eermstat.report.prose import counted, joined, percent
+from eermstat.report.prose import counted, joined, percent, rounded
 from eermstat.rules.summary.rule_set import RuleSet
 
 SAME = "same"
@@ -18,12 +18,33 @@ def differences(summary: RuleSet) -> str:
     start = f"Two models are compared, an old and a new, on {counted(cases, 'case')}."
     if not kinds:
         return f"{start} They agree on every one."
-    way = "{}" if summary.task.numeric else "from {}"
+    way = "from {}" if summary.levels else "{}"
     ways = [f"{n:,} {'goes' if n == 1 else 'go'} {way.format(kind)}" for n, kind in kinds[:MOST_NAMED]]
     if rest := sum(n for n, _ in kinds[MOST_NAMED:]):
         ways.append(f"{rest:,} in other ways")
     changed = sum(n for n, _ in kinds)
-    return f"{start} They differ on {changed:,} ({percent(changed / cases)}): {joined(ways)}."
+    sentence = f"{start} They differ on {changed:,} ({percent(changed / cases)}): {joined(ways)}."
+    if summary.near_cutoff is None:
+        return sentence
+    near = summary.near_cutoff.get("rows", 0)
+    inside = summary.near_cutoff.get("changes", 0)
+    return (
+        f"{sentence} Of those changes, {percent(inside / changed)} are among the {percent(near / cases)} of cases "
+        "whose old score lies nearest the cut-off."
+    )
+
+
+def score_difference(summary: RuleSet) -> str:
+    """What the card of a comparison's scores is, and how well it does."""
+    card = summary.score_card
+    assert card is not None
+    subject = f"the new model's {summary.score_unit} less the old one's"
+    if not card.rules:
+        return f"No rule was found for {subject}, which is {rounded(float(card.default))} on average."
+    if not card.n_held_out:
+        return f"The card below gives {subject}."
+    share = percent(card.held_out_fidelity) if card.held_out_fidelity > 0 else "none"
+    return f"The card below gives {subject}. It accounts for {share} of the variation in that, on held-out cases."
 
 
 def weak_rules(summary: RuleSet) -> Iterator[str]:

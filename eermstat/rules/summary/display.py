@@ -7,12 +7,17 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.report import Facts, Note, Summary, Table, format_value
+from eermstat.rules.language.card import Card
 from eermstat.rules.language.cells import IMAGE
+from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.outcomes import spell_outcome
 from eermstat.rules.language.spelling import spell_number
-from eermstat.rules.summary.changes import differences, weak_rules
+from eermstat.rules.summary.bands import card_items
+from eermstat.rules.summary.changes import differences, score_difference, weak_rules
+from eermstat.rules.summary.options import MAX_CONDITIONS
 from eermstat.rules.summary.rule_set import RuleSet
+from eermstat.rules.summary.totals import spell_range, total_ranges
 
 SHOWN = {
     "n": "d",
@@ -29,7 +34,9 @@ FORMATS = SHOWN | {"p adjusted": "p", "fidelity": ".3f", "precision": ".3f"}
 def _shown(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that a reader needs; a test that was never made is left out."""
     table = table.rename(columns={"p_adjusted": "p adjusted"})
-    wanted = [name for name in ("rule", "outcome", "weight", *SHOWN, "p adjusted") if name in table]
+    wanted = [
+        name for name in ("rule", "outcome", "favours", "weight", *SHOWN, "p adjusted") if name in table
+    ]
     return table[wanted].dropna(axis=1, how="all") if len(table) else table[wanted]
 
 
@@ -49,9 +56,65 @@ def _lines(summary: RuleSet) -> pd.DataFrame:
         weight = "" if rule.weight is None else f" (weight {spell_number(rule.weight)})"
         lines += [(str(number), f"if   {first}"), *(("", f"and  {condition}") for condition in others)]
         lines.append(("", f"then {spell_outcome(rule.outcome)}{weight}"))  # type: ignore[arg-type]
-    if summary.combine != "sum":
+    if summary.combination.fallback == "otherwise":
         lines.append(("", f"otherwise {spell_outcome(summary.default)}"))
     return pd.DataFrame(lines, columns=["", "rule"])
+
+
+def _card_lines(card: Card) -> pd.DataFrame:
+    """A line for each band of a column, and for each rule that is no band."""
+    lines = []
+    for column, conditions, answers in card_items(card):
+        if column is None:
+            lines.append((Clause(tuple(conditions)).premise, "", answers[0][1]))
+        else:
+            lines += [("" if place else column, band, points) for place, (band, points) in enumerate(answers)]
+    return pd.DataFrame(lines, columns=["item", "band", "points"])
+
+
+def _totals(summary: RuleSet, card: Card) -> Table:
+    table = total_ranges(summary.totals, card)
+    shares = list(table)[3:]
+    table.insert(0, "total", list(map(spell_range, table["low"], table["high"])))
+    if summary.levels:
+        table.insert(
+            1,
+            "card gives",
+            [spell_outcome(outcome) for outcome in card.outcomes(table["low"].to_numpy()).tolist()],
+        )
+    formats = dict.fromkeys(shares, ".3f" if summary.levels else ".4g") | {"n": "d"}
+    return Table(
+        "The decisions at each total", table.drop(columns=["low", "high"]), index=False, formats=formats
+    )
+
+
+def instructions(summary: RuleSet) -> str:
+    """How to read the printed rules."""
+    bands = " The rules on one column are shown together, as bands of which one applies."
+    return summary.combination.reading() + bands * (summary.combine == "points")
+
+
+def _rule_sections(summary: RuleSet) -> list[Table | Note]:
+    """All that a reader needs to get `predict` by hand."""
+    combination = summary.combination
+    if not isinstance(combination, Card):
+        return [Note(instructions(summary)), Table("Rules", _lines(summary), index=False, wraps=False)]
+    sections: list[Table | Note] = [
+        Note(instructions(summary)),
+        Table("Card", _card_lines(combination), index=False),
+    ]
+    return [*sections, _totals(summary, combination)] if len(summary.totals) else sections
+
+
+def card_remark(summary: RuleSet) -> str:
+    """A sentence for a list that a card does clearly better than; or nothing."""
+    if np.isnan(summary.card_fidelity):
+        return ""
+    size = min(sum(rule.size for rule in summary.rules), MAX_CONDITIONS)
+    return (
+        f"A card with no more conditions does clearly better on the held-out rows, with {summary.fidelity_name} "
+        f'{summary.card_fidelity:.3f}. Try combine="points", max_conditions={size}.'
+    )
 
 
 def verdict(summary: RuleSet) -> str:
@@ -80,10 +143,12 @@ def verdict(summary: RuleSet) -> str:
 def _meanings(summary: RuleSet) -> str:
     """What the measures count, and which rows they come from."""
     sentences = []
-    if summary.rules and summary.combine == "first":
+    if summary.rules and summary.combination.is_ordered:
         sentences.append(
             "Each rule's measures count the rows that reach it: those that no rule above has taken."
         )
+    if summary.rules and summary.cutoffs is not None:
+        sentences.append("Each rule is measured against the outcome that its points favour.")
     if summary.recurrence:
         sentences.append("Recurrence is the share of resamples in which the search found the rule again.")
     if not summary.n_held_out:
@@ -112,7 +177,9 @@ def _facts(summary: RuleSet) -> Facts:
         facts.append(("Baseline (best constant)", format_value(summary.baseline, ".3f")))
     counts = {"Rows": summary.n_rows, "Rows held out": summary.n_held_out, "Queries": summary.queries}
     facts += [item for item in counts.items() if item[1]]
-    if summary.rules:
+    if summary.rules and summary.combine == "points":
+        facts.append(("Conditions", sum(rule.size for rule in summary.rules)))
+    elif summary.rules:
         facts.append(("Conditions a rule", format_value(np.mean([r.size for r in summary.rules]), ".1f")))
     if summary.refined and summary.n_local:
         facts.append(("Local rules tried", summary.n_local))
@@ -120,25 +187,30 @@ def _facts(summary: RuleSet) -> Facts:
 
 
 def describe(summary: RuleSet) -> Summary:
+    summary = summary.worded()
     sections: list[Facts | Table | Note] = [_facts(summary)]
     if summary.changes is not None:
         sections.insert(0, Note(differences(summary)))
-    if sentence := verdict(summary):
-        sections.append(Note(sentence))
+    sections += [Note(sentence) for sentence in (verdict(summary), card_remark(summary)) if sentence]
     if summary.rules:
-        sections += [
-            Note(summary.combination.reading()),
-            Table("Rules", _lines(summary), index=False, wraps=False),
-            *map(Note, weak_rules(summary)),
-        ]
+        sections += [*_rule_sections(summary), *map(Note, weak_rules(summary))]
     if summary.rules and summary.n_rows:
-        measures = _rules(summary).drop(columns=["rule", "weight"], errors="ignore").rename_axis("rule")
+        # A card shows bands, so its rules are spelt out here.
+        hidden = ["weight", "n", "lift"] if summary.combine == "points" else ["weight", "rule"]
+        measures = (
+            _rules(summary)
+            .drop(columns=hidden, errors="ignore")
+            .rename_axis("" if "rule" not in hidden else "rule")
+        )
         sections.append(Table("Measures of each rule", measures, formats=FORMATS))
     if summary.n_held_out and len(summary.class_fidelity):
         by_class = summary.class_fidelity.astype({"outcome": str})
         sections.append(Table("Held-out fidelity for each class", by_class, index=False, formats=FORMATS))
     if summary.n_rows:
         sections.append(Note(_meanings(summary)))
+    if summary.score_card is not None:
+        sections.append(Note(score_difference(summary)))
+        sections += _rule_sections(summary.score_card.worded())[:2] if summary.score_card.rules else []
     title = "Rule summary" if summary.changes is None else "Where two models differ"
     return Summary(f"{title} ({summary.task})", sections)
 

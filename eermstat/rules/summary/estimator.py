@@ -20,7 +20,7 @@ class FittedRules(RuleSet):
         """Accuracy, or for regression R-squared, as scikit-learn has them."""
         from sklearn.metrics import accuracy_score, r2_score
 
-        metric = r2_score if self.task.numeric else accuracy_score
+        metric = accuracy_score if self.levels else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -33,7 +33,7 @@ class FittedRules(RuleSet):
 
     @property
     def classes_(self) -> np.ndarray:
-        if self.task.numeric:
+        if not self.levels:
             raise AttributeError("a summary of numbers has no classes_.")
         textual = any(isinstance(level, str) for level in self.levels)
         return np.array(sort_levels(self.levels), dtype=object if textual else None)
@@ -57,7 +57,7 @@ class FittedRules(RuleSet):
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
-        adds = self.task.numeric
+        adds = not self.levels
         return Tags(
             estimator_type="regressor" if adds else "classifier",
             target_tags=TargetTags(required=False),

@@ -1,7 +1,7 @@
 """How closely a summary's predictions follow the black box, beside a constant; and the table of its rules."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -10,12 +10,12 @@ import pandas as pd
 from eermstat.inputs.levels import Level
 from eermstat.multiplicity import holm
 from eermstat.rules.blackbox.records import Records
-from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.cells import Floats, Ints, Mask, to_numbers
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.measures import association, wilson
 from eermstat.rules.language.outcomes import Effect
-from eermstat.rules.language.tasks import Losses, Task
+from eermstat.rules.language.tasks import DecisionTask, Losses
 
 CLASS_COLUMNS = ["outcome", "n", "fidelity", "precision"]
 
@@ -24,7 +24,7 @@ CLASS_COLUMNS = ["outcome", "n", "fidelity", "precision"]
 class Agreement:
     """How the rules and the best constant do on some rows, each of which belongs to one of the ``people``."""
 
-    task: Task
+    task: DecisionTask
     losses: Losses
     people: Ints
 
@@ -51,6 +51,10 @@ class Agreement:
             self.losses.rules.any() and self.losses.rules.sum() >= self.losses.constant.sum() * (1 - 1e-12)
         )
 
+    def against(self, other: "Agreement") -> "Agreement":
+        """The same, with ``other`` rules on the same rows in the place of the constant."""
+        return replace(self, losses=self.losses._replace(constant=other.losses.rules))
+
     def interval(self) -> tuple[float, float]:
         """A 95% interval for how much better the rules do than the constant, with people as the observations.
 
@@ -75,14 +79,29 @@ def by_class(predicted: pd.Series, decisions: pd.Series, levels: Sequence[Level]
     """For each class: its rows, the share of them that the rules match, and the rules' precision."""
     rows = []
     for level in levels:
-        actual, claimed = agree(decisions, level), agree(predicted, level)
-        recall, precision = association(actual, claimed), association(claimed, actual)
+        actual = agree(decisions, level)
+        claimed = agree(predicted, level)
+        recall = association(actual, claimed)
+        precision = association(claimed, actual)
         rows.append((level, recall["n"], recall["confidence"], precision["confidence"]))
     return pd.DataFrame(rows, columns=CLASS_COLUMNS)
 
 
+def by_total(totals: Ints, decisions: pd.Series, levels: Sequence[Level]) -> pd.DataFrame:
+    """For each total of a card: its rows, and the share of their decisions in each class, or else their mean."""
+    responses = {share_column(level): agree(decisions, level) for level in levels} or {
+        "mean": to_numbers(decisions)
+    }
+    grouped = pd.DataFrame(responses).groupby(totals)
+    return pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1).rename_axis("total").reset_index()
+
+
+def share_column(level: Level) -> str:
+    return f"share {level}"
+
+
 def describe_all(
-    rules: Sequence[Clause], covers: Iterable[Mask], decisions: pd.Series, task: Task
+    rules: Sequence[Clause], covers: Iterable[Mask], decisions: pd.Series, task: DecisionTask
 ) -> pd.DataFrame:
     """Each rule's measures on the rows in its cover, without a test."""
     response = cache(partial(task.response, decisions))
@@ -96,7 +115,7 @@ def listing(rules: Sequence[Clause]) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "rule": [rule.premise for rule in rules],
-            "outcome": [float(r.outcome) if isinstance(r.outcome, Effect) else r.outcome for r in rules],
+            "outcome": [r.outcome.amount if isinstance(r.outcome, Effect) else r.outcome for r in rules],
             "size": [rule.size for rule in rules],
         },
         index=pd.RangeIndex(1, len(rules) + 1),
@@ -106,7 +125,9 @@ def listing(rules: Sequence[Clause]) -> pd.DataFrame:
     return table
 
 
-def measure(rules: Sequence[Clause], covers: Sequence[Mask], records: Records, task: Task) -> pd.DataFrame:
+def measure(
+    rules: Sequence[Clause], covers: Sequence[Mask], records: Records, task: DecisionTask
+) -> pd.DataFrame:
     """Each rule's measures on the rows in its cover, and its test on held-out rows, adjusted across the rules.
 
     Rows of one person are not independent. So a test takes one row of each, and an interval counts people.

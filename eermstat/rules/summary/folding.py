@@ -13,26 +13,27 @@ from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.language.conditions import Family
-from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.rule import Rule, generalize
-from eermstat.rules.search.criterion import Criterion, SumCriterion, criterion_of
-from eermstat.rules.summary.options import MAX_RULES, SummaryOptions
+from eermstat.rules.search.criterion import Criterion
+from eermstat.rules.summary.options import MAX_RULES, class_weights
 from eermstat.rules.summary.rule_set import RuleSet
+from eermstat.rules.summary.searching import METHODS
 
 Bundle = tuple[Rule, ...]
 
 
 def _criterion(summary: RuleSet, records: Records) -> Criterion:
     """The score of rules on the summary's own rows, without those that were held out."""
-    space, fitting = TableSpace(summary.data), np.flatnonzero(~records.held_out)
+    space = TableSpace(summary.data)
+    fitting = np.flatnonzero(~records.held_out)
     scale = OutcomeScale(summary.task, list(summary.levels))
     pool = Pool(
         space, space.rows[fitting], scale.values(records.decisions)[fitting], scale, len(fitting), False
     )
-    if summary.task.numeric:
-        return SumCriterion(pool, len(pool), 0)
-    weights = SummaryOptions.of(pool, class_weight=summary.class_weight).weights(pool)
-    return criterion_of(summary.combine, pool, len(pool), 0, scale.number(summary.default), weights)
+    ways = summary.task.combinations
+    method = METHODS[summary.combine if summary.combine in ways else ways[0]]
+    default = scale.number(summary.default) if summary.levels else 0
+    return method.criterion(pool, len(pool), 0, default, class_weights(summary.class_weight, pool))
 
 
 def _joined(bundles: list[Bundle], join: list[Bundle]) -> list[Bundle]:
@@ -58,13 +59,13 @@ def fold(summary: RuleSet) -> RuleSet:
         raise EERMError(
             "only a summary that holds its table of rows can be generalised; see rules.generalize."
         )
-    criterion, adds = _criterion(summary, records), summary.task.numeric
+    criterion = _criterion(summary, records)
     rule_of = cache(lambda bundle: bundle[0] if len(bundle) == 1 else generalize(bundle))
 
     def score(bundles: list[Bundle]) -> float:
         return criterion.bic([rule_of(bundle) for bundle in bundles])
 
-    bundles: list[Bundle] = [(Rule(r.conditions, Effect(0.0) if adds else r.outcome),) for r in summary.rules]
+    bundles: list[Bundle] = [(criterion.bare(rule),) for rule in summary.rules]
     while True:
         joins = [
             j for j in _joins(bundles) if any(isinstance(c, Family) for c in rule_of(sum(j, ())).conditions)
@@ -76,12 +77,7 @@ def fold(summary: RuleSet) -> RuleSet:
         bundles = best
     if len(bundles) == len(summary):
         return summary
-    rules, default = criterion.finish([rule_of(bundle) for bundle in bundles])
-    limits = (
-        criterion.limits(rules, default) if summary.limits and isinstance(criterion, SumCriterion) else None
-    )
-    unsearched = {"recurrence": (), "frontier": pd.DataFrame(), "alternatives": (), "dendrogram": None}
-    combine = "sum" if adds else summary.combine
-    return replace(
-        summary, rules=rules, default=default, combine=combine, limits=limits, **unsearched
-    ).measured(records)  # type: ignore[arg-type]
+    folded = criterion.finish([rule_of(bundle) for bundle in bundles])
+    fields = vars(folded) | {"combine": folded.name, "limits": summary.limits and vars(folded).get("limits")}
+    unsearched = replace(summary, recurrence=(), frontier=pd.DataFrame(), alternatives=(), dendrogram=None)
+    return replace(unsearched, card_fidelity=np.nan, **fields).measured(records)

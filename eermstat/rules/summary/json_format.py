@@ -11,28 +11,31 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import plain_scalar
-from eermstat.inputs.state import State, StateFormat
-from eermstat.rules.language.cells import TEXT
-from eermstat.rules.language.conditions import Has
-from eermstat.rules.language.outcomes import Effect
+from eermstat.inputs.state import State
 from eermstat.rules.language.tokens import RuleError
-from eermstat.rules.rule import Rule, parse
+from eermstat.rules.language.wording import Wording
 from eermstat.rules.spaces.concepts import Concepts
 from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.spaces.stored import restored_reader
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.fidelity import CLASS_COLUMNS
+from eermstat.rules.summary.json_fields import (
+    MAX_ALTERNATIVES,
+    SCALAR,
+    check_parts,
+    read_field,
+    read_list,
+    read_number,
+    read_numbers,
+    read_rules,
+    read_table,
+)
+from eermstat.rules.summary.migrations import VERSIONS, as_stored, kept_meaning
 from eermstat.rules.summary.rule_set import RuleSet
 
 FORMAT = "eermstat.rules"
 MAX_CHARACTERS = 10_000_000
-MAX_RULES = 20_000
-MAX_PARTS = 100_000
-MAX_ALTERNATIVES = 200
 COUNTS = ("n_local", "queries", "n_rows", "n_held_out")
-MAX_COLUMNS = 50
-NUMBER = (float, int, type(None))  # null stands for NaN
-SCALAR = (str, bool, int, float)
 
 
 def _cell(value: Any) -> Any:
@@ -49,19 +52,23 @@ def _own(summary: RuleSet) -> State:
         "default": summary.default,
         "rules": [str(rule) for rule in summary.rules],
         "limits": summary.limits and [float(end) for end in summary.limits],
+        "cutoffs": None if summary.cutoffs is None else [list(pair) for pair in summary.cutoffs.items()],
+        "per_point": None if summary.per_point is None else float(summary.per_point),
         "recurrence": list(summary.recurrence),
         "held_out_fidelity": _cell(summary.held_out_fidelity),
         "improvement_interval": [_cell(end) for end in summary.improvement_interval],
         "measures": _columns(summary.measures),
         "class_fidelity": _columns(summary.class_fidelity),
+        "totals": _columns(summary.totals),
+        "card_fidelity": _cell(summary.card_fidelity),
     }
 
 
-def write(summary: RuleSet) -> str:
+def _state(summary: RuleSet) -> State:
     weights = summary.class_weight
     owners = filter(None, [summary.dendrogram])
     rules = [rule for owner in (summary, *summary.alternatives, *owners) for rule in owner.rules]
-    state = {
+    return {
         "format": FORMAT,
         "version": VERSIONS.version,
         "task": summary.task,
@@ -73,9 +80,14 @@ def write(summary: RuleSet) -> str:
         if isinstance(weights, Mapping)
         else weights,
         "refined": summary.refined,
-        "marks_split_words": summary.marks_split_words,
+        **kept_meaning(rules),
         "model_name": summary.model_name,
+        "labels": dict(summary.wording.labels),
+        "outcomes": [list(pair) for pair in summary.wording.outcomes.items()],
         "changes": summary.changes,
+        "near_cutoff": summary.near_cutoff,
+        "score_card": None if summary.score_card is None else _state(summary.score_card),
+        "score_unit": summary.score_unit,
         "columns": list(summary.columns),
         "reader": summary.reader and summary.reader.state(c for rule in rules for c in rule.conditions),
         **{name: getattr(summary, name) for name in COUNTS},
@@ -89,178 +101,112 @@ def write(summary: RuleSet) -> str:
             "cuts": _columns(tree.cuts),
         },
     }
+
+
+def write(summary: RuleSet) -> str:
+    state = _state(summary)
     lines = (f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in state.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _is(value: Any, kinds: tuple[type, ...]) -> bool:
-    return type(value) in kinds and (type(value) is not int or abs(value) < 2**64)
-
-
-def _field(state: Any, name: str, *kinds: type) -> Any:
-    if not isinstance(state, dict) or name not in state or not _is(state[name], kinds):
-        raise RuleError(f"the field {name!r} is absent, or is no {' or '.join(k.__name__ for k in kinds)}.")
-    return state[name]
-
-
-def _list(state: Any, name: str, *kinds: type) -> list[Any]:
-    values = _field(state, name, list)
-    if len(values) > MAX_RULES or not all(_is(value, kinds) for value in values):
-        raise RuleError(f"the field {name!r} must list at most {MAX_RULES} plain values of the right type.")
-    return values
-
-
-def _check_parts(texts: list[str]) -> None:
-    if sum(map("".join(texts).count, ("and", "&", ",", "+", "-"))) > MAX_PARTS:
-        raise RuleError(f"its rules have more than {MAX_PARTS} conditions, levels and terms.")
-
-
-def _rules(state: Any) -> list[Rule]:
-    _check_parts(texts := _list(state, "rules", str))
-    return [parse(text) for text in texts]
-
-
-def _table(state: Any, name: str, rows: int | None = None) -> pd.DataFrame:
-    stored = _field(state, name, dict)
-    if len(stored) > MAX_COLUMNS:
-        raise RuleError(f"the table {name!r} has {len(stored)} columns, and the limit is {MAX_COLUMNS}.")
-    numeric = (bool, int, float, type(None))
-    columns = {key: _list(stored, key, *(SCALAR if key == "outcome" else numeric)) for key in stored}
-    lengths = {len(column) for column in columns.values()}
-    if len(lengths | (set() if rows is None else {rows})) > 1:
-        raise RuleError(f"the columns of the table {name!r} have the wrong lengths.")
-    return pd.DataFrame({k: [np.nan if v is None else v for v in column] for k, column in columns.items()})
-
-
 def _dendrogram(state: Any) -> Dendrogram:
-    rules = _rules(state)
-    merges = _table(state, "merges").reindex(columns=["left", "right", "distance"]).to_numpy(dtype=float)
+    rules = read_rules(state)
+    merges = read_table(state, "merges").reindex(columns=["left", "right", "distance"]).to_numpy(dtype=float)
     made = np.arange(len(rules) - len(merges), len(rules))[:, None]
     children = merges[:, :2]
     if not ((children >= 0) & (children < made)).all() or len(np.unique(children // 1)) < children.size:
         raise RuleError("the dendrogram's merges do not form trees.")
-    return Dendrogram(rules, merges, _table(state, "measures", len(rules)), _table(state, "cuts"))
-
-
-def _numbers(state: Any, name: str, *lengths: int) -> tuple[Any, ...]:
-    values = _list(state, name, *NUMBER)
-    if len(values) not in lengths:
-        raise RuleError(f"the field {name!r} has the wrong length.")
-    return tuple(np.array(values, float).tolist())
-
-
-def _number(state: Any, name: str) -> float:
-    return float(np.array(_field(state, name, *NUMBER), float))
+    return Dendrogram(rules, merges, read_table(state, "measures", len(rules)), read_table(state, "cuts"))
 
 
 def _classes(state: Any) -> pd.DataFrame:
-    table = _table(state, "class_fidelity")
+    table = read_table(state, "class_fidelity")
     if len(table.columns) and list(table) != CLASS_COLUMNS:
         raise RuleError(f"the table 'class_fidelity' must have the columns {CLASS_COLUMNS}.")
     return table
 
 
-def _changes(state: State) -> dict[str, int] | None:
-    """Only a comparison of two models has them."""
-    if state.get("changes") is None:
+def _counts(state: State, name: str, least: int) -> dict[str, int] | None:
+    """Only a comparison of two models has these."""
+    if state.get(name) is None:
         return None
-    changes = {kind: _field(state["changes"], kind, int) for kind in _field(state, "changes", dict)}
-    if min(changes.values(), default=0) < 1:
-        raise RuleError("the field 'changes' must hold positive counts.")
-    return changes
+    counts = {kind: read_field(state[name], kind, int) for kind in read_field(state, name, dict)}
+    if min(counts.values(), default=-1) < least:
+        raise RuleError(f"the field {name!r} must hold counts of at least {least}.")
+    return counts
+
+
+def _pairs(state: Any, name: str) -> dict[Any, Any]:
+    """A mapping whose keys need not be text."""
+    pairs = [read_list({name: pair}, name, *SCALAR) for pair in read_list(state, name, list)]
+    if any(len(pair) != 2 for pair in pairs):
+        raise RuleError(f"the field {name!r} must list pairs.")
+    return dict(pairs)
 
 
 def _restore_own(state: Any, whole: State) -> RuleSet:
-    rules, limits = _rules(state), _field(state, "limits", list, type(None))
+    rules = as_stored(read_rules(state), whole)
+    limits = read_field(state, "limits", list, type(None))
+    cutoffs = read_field(state, "cutoffs", list, type(None))
+    totals = read_table(state, "totals")
+    if len(totals.columns) and list(totals)[:2] != ["total", "n"]:
+        raise RuleError("the table 'totals' must start with the columns 'total' and 'n'.")
     return RuleSet(
         rules,
-        _field(state, "default", *SCALAR),
-        _field(whole, "task", str),
-        _list(whole, "levels", *SCALAR),
-        combine=_field(whole, "combine", str),
-        limits=None if limits is None else _numbers(state, "limits", 2),
-        recurrence=list(_numbers(state, "recurrence", 0, len(rules))),
-        held_out_fidelity=_number(state, "held_out_fidelity"),
-        improvement_interval=_numbers(state, "improvement_interval", 2),
-        measures=_table(state, "measures", len(rules)).rename(lambda position: position + 1),
+        read_field(state, "default", *SCALAR),
+        read_field(whole, "task", str),
+        read_list(whole, "levels", *SCALAR),
+        combine=read_field(whole, "combine", str),
+        limits=None if limits is None else read_numbers(state, "limits", 2),
+        cutoffs=None if cutoffs is None else _pairs(state, "cutoffs"),
+        per_point=read_field(state, "per_point", float, int, type(None)),
+        totals=totals,
+        card_fidelity=read_number(state, "card_fidelity"),
+        recurrence=list(read_numbers(state, "recurrence", 0, len(rules))),
+        held_out_fidelity=read_number(state, "held_out_fidelity"),
+        improvement_interval=read_numbers(state, "improvement_interval", 2),
+        measures=read_table(state, "measures", len(rules)).rename(lambda position: position + 1),
         class_fidelity=_classes(state),
     )
 
 
-def _from_version_1(state: State) -> State:
-    """Rules voted or added up, and a combining mark ended a word.
-
-    A constant's fidelity follows from the held-out rows of each class.
-    """
-    rules = _rules(state)
-    adds = any(isinstance(rule.outcome, Effect) for rule in rules)
-    textual = any(isinstance(condition, Has) for rule in rules for condition in rule.conditions)
-    counts, baseline = _table(state, "class_fidelity").get("n"), None
-    if _field(state, "n_held_out", int) and state.get("task") == "regression":
-        baseline = 0.0
-    elif counts is not None and counts.sum() > 0:
-        apart = np.abs(np.arange(len(counts)) - np.arange(len(counts))[:, None])
-        best = (apart @ counts).min() if state.get("task") == "ordinal" else counts.max()
-        baseline = float(best / counts.sum())
-    unknown = {"limits": None, "class_weight": None, "model_name": None, "improvement_interval": [None, None]}
-    empty: State = {"recurrence": [], "columns": [], "alternatives": []}
-    return (
-        state
-        | unknown
-        | empty
-        | {
-            "combine": "sum" if adds else "vote",
-            "baseline": baseline,
-            "refined": True,
-            "marks_split_words": textual,
-        }
-    )
-
-
-def _from_version_2(state: State) -> State:
-    """No reader was stored. Rules were about texts if they tested the words of the column "text"."""
-    owners = [state, *_list(state, "alternatives", dict)[:MAX_ALTERNATIVES]]
-    _check_parts([text for owner in owners for text in _list(owner, "rules", str)])
-    conditions = (c for owner in owners for rule in _rules(owner) for c in rule.conditions)
-    textual = any(isinstance(c, Has) and c.column == TEXT for c in conditions)
-    return state | {"reader": {"kind": "text"} if textual else None}
-
-
-VERSIONS = StateFormat("rule summary", (_from_version_1, _from_version_2))
-
-
 def _restore(state: Any, concepts: Concepts | None, embed: Embed | None) -> RuleSet:
-    if _field(state, "format", str) != FORMAT:
+    if read_field(state, "format", str) != FORMAT:
         raise RuleError(f"its format is not {FORMAT!r}.")
     state = VERSIONS.read(state)
-    summary, others = _restore_own(state, state), _list(state, "alternatives", dict)
+    summary = _restore_own(state, state)
+    others = read_list(state, "alternatives", dict)
     if len(others) > MAX_ALTERNATIVES:
         raise RuleError(f"it has {len(others)} alternatives, and the limit is {MAX_ALTERNATIVES}.")
-    _check_parts([text for other in others for text in _list(other, "rules", str)])
+    check_parts([text for other in others for text in read_list(other, "rules", str)])
     alternatives = [_restore_own(other, state) for other in others]
-    frontier = _table(state, "frontier")
+    frontier = read_table(state, "frontier")
     if alternatives and list(frontier.get("rules", ())) != [len(other) for other in alternatives]:
         raise RuleError("its alternatives are not those of its frontier.")
-    weights, tree = (
-        _field(state, "class_weight", str, list, type(None)),
-        _field(state, "dendrogram", dict, type(None)),
-    )
+    weights = read_field(state, "class_weight", str, list, type(None))
+    tree = read_field(state, "dendrogram", dict, type(None))
+    card = read_field(state, "score_card", dict, type(None))
+    if card is not None and card.get("score_card") is not None:
+        raise RuleError("its card of scores has one of its own.")
     if isinstance(weights, list):
-        weights = dict(zip(summary.levels, _numbers(state, "class_weight", len(summary.levels))))
+        weights = dict(zip(summary.levels, read_numbers(state, "class_weight", len(summary.levels))))
     return replace(
         summary,
-        baseline=_number(state, "baseline"),
+        baseline=read_number(state, "baseline"),
         class_weight=weights,
-        refined=_field(state, "refined", bool),
-        marks_split_words=_field(state, "marks_split_words", bool),
-        model_name=_field(state, "model_name", str, type(None)),
-        changes=_changes(state),
-        columns=_list(state, "columns", str),
+        refined=read_field(state, "refined", bool),
+        wording=Wording.of(read_field(state, "labels", dict), _pairs(state, "outcomes"), [], summary.levels),
+        model_name=read_field(state, "model_name", str, type(None)),
+        changes=_counts(state, "changes", 1),
+        near_cutoff=_counts(state, "near_cutoff", 0),
+        score_card=None if card is None else _restore(card, concepts, embed),
+        score_unit=read_field(state, "score_unit", str, type(None)),
+        columns=read_list(state, "columns", str),
         frontier=frontier,
         alternatives=alternatives,
         dendrogram=None if tree is None else _dendrogram(tree),
-        reader=restored_reader(_field(state, "reader", dict, type(None)), concepts, embed),
-        **{name: _field(state, name, int) for name in COUNTS},
+        reader=restored_reader(read_field(state, "reader", dict, type(None)), concepts, embed),
+        **{name: read_field(state, name, int) for name in COUNTS},
     )
 
 

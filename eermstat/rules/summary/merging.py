@@ -1,22 +1,21 @@
 """The method of Pedreschi et al., section 3.3: find local rules, merge them, and cut the dendrogram by BIC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.progress import track
-from eermstat.rules.blackbox.labelling import Material
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.local.local_rules import pool_rule, spread
 from eermstat.rules.rule import Rule
-from eermstat.rules.search.criterion import ClassCriterion, Criterion, criterion_of
+from eermstat.rules.search.brief import Brief, Selection
+from eermstat.rules.search.criterion import ClassCriterion, Criterion
 from eermstat.rules.summary.dendrogram import Merges, agglomerate, members
 from eermstat.rules.summary.options import MAX_LOCAL, MAX_RULES, SummaryOptions
-from eermstat.rules.summary.resampling import Selection
+from eermstat.rules.summary.searching import METHODS
 
 CUTS = 60  # the most that are scored
 
@@ -24,7 +23,7 @@ CUTS = 60  # the most that are scored
 def _with_pool_outcome(rule: Rule, pool: Pool) -> Rule:
     """A rule from elsewhere, with the pool's own class, or the band of values in which its rows lie."""
     outcome = rule.outcome
-    if pool.scale.task.numeric:
+    if not pool.scale.classes:
         covered = pool.values[rule.holds(pool.cells)]
         outcome = float(covered.mean()) if len(covered) else 0.0
     return Rule(tidy(rule.conditions), pool.scale.outcomes[pool.scale.number(outcome)])  # type: ignore[arg-type]
@@ -34,19 +33,13 @@ def merged_local_rules(
     pool: Pool, options: SummaryOptions, rng: np.random.Generator, progress: bool
 ) -> Merges:
     """The dendrogram of the rules that were given, or else of the local rules of some real rows."""
-    found = {_with_pool_outcome(rule, pool): None for rule in options.given}
+    found = {_with_pool_outcome(rule, pool): None for rule in options.rules}
     rows = spread(pool.labels[: pool.n_real], 0 if found else options.n_local, rng)
     for row in track(rows, "local rules", progress):
         found[pool_rule(pool, row)] = None
         if len(found) > MAX_LOCAL:
             raise EERMError(f"the rows give more than {MAX_LOCAL:,} distinct local rules; lower n_local.")
     return agglomerate(list(found), pool.real())
-
-
-def as_summary_rules(nodes: Sequence[Rule], pool: Pool) -> list[Rule]:
-    """Local rules as a summary has them: for regression, with an amount that is yet to be fitted."""
-    adds = pool.scale.task.numeric
-    return [Rule(node.conditions, Effect(0.0)) if adds else node for node in nodes]
 
 
 def _scored_steps(n_merges: int) -> list[int]:
@@ -61,19 +54,16 @@ class Cuts:
     A cut uses only rules that beat the default on their own. Others restate it, or have merged too widely.
     """
 
-    def __init__(self, merges: Merges, material: Material, options: SummaryOptions) -> None:
-        pool, self.merges = material.pool, merges
-        self.criterion: Criterion = criterion_of(
-            options.combine,
-            pool,
-            material.observations,
-            options.max_conditions,
-            pool.common[0],
-            options.weights(pool),
+    def __init__(self, merges: Merges, brief: Brief, combine: str) -> None:
+        pool = brief.pool
+        self.merges = merges
+        self.criterion: Criterion = METHODS[combine].criterion(
+            pool, brief.observations, brief.max_size, pool.common[0], brief.weights(pool)
         )
-        nodes, bare = as_summary_rules(merges.rules, pool), self.criterion.deviance([])
+        self.nodes = nodes = [self.criterion.bare(rule) for rule in merges.rules]
+        constant = self.criterion.deviance([])
         self.used = [
-            bool(0 < node.size <= options.max_conditions and self.criterion.deviance([node]) < bare)
+            bool(0 < node.size <= brief.max_size and self.criterion.deviance([node]) < constant)
             for node in nodes
         ]
         self.rules: dict[int, list[Rule]] = {}
@@ -84,7 +74,7 @@ class Cuts:
             if len(cut) <= MAX_RULES:
                 self.rules[step] = cut
         self.bic = {step: self.criterion.bic(cut) for step, cut in self.rules.items()}
-        within = [step for step, cut in self.rules.items() if len(cut) <= options.max_rules]
+        within = [step for step, cut in self.rules.items() if len(cut) <= brief.max_rules]
         self.chosen = min(within, key=self.bic.__getitem__, default=None)
 
     def selection(self) -> Selection:

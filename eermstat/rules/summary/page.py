@@ -1,6 +1,7 @@
 """The page of a rule summary: the list in words, how far it can be trusted, and lists of other lengths."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,17 @@ import pandas as pd
 
 from eermstat.report import Facts, Note, pages, plots
 from eermstat.report.prose import counted, joined, percent, value_in_words
+from eermstat.rules.language.card import Card
+from eermstat.rules.language.combination import FROM_THE_TOP
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.language.prose import outcome_in_words, premise_in_words
 from eermstat.rules.language.spelling import spell_number
+from eermstat.rules.language.wording import Wording
 from eermstat.rules.rule import Rule
-from eermstat.rules.summary.changes import SAME, differences, weak_rules
+from eermstat.rules.summary.card_page import card_blocks
+from eermstat.rules.summary.changes import SAME, differences, score_difference, weak_rules
 from eermstat.rules.summary.dendrogram import Dendrogram
-from eermstat.rules.summary.display import describe
+from eermstat.rules.summary.display import describe, instructions
 from eermstat.rules.summary.rule_set import RuleSet
 
 _EVERY_CUT = 20  # so many of the shortest cuts are stops; after those, the number of rules doubles
@@ -27,27 +32,57 @@ _SHARES = {"coverage": "Share of cases", "confidence": "Right for", "recurrence"
 
 def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: str | None) -> Path:
     """``decision`` and ``model`` are names for the reader, in place of those that the summary knows."""
-    name, named = model or summary.model_name, decision or getattr(summary.decisions, "name", None)
-    source = "the model" if name or summary.queries else "the record"
+    worded = summary.worded()
+    source = "the model" if model or summary.model_name or summary.queries else "the record"
+    title = _title(worded, decision, model, source)
+    if summary.changes is not None:
+        source = "the comparison"
+        title = "Where two models differ" + (f" on {decision}" if decision else "")
+    request = summary.wording.request(summary.levels)
+    shown_above = ("Rules", "Card", "The decisions at each total")
+    chapters: dict[str, Sequence[pages.Block]] = {
+        "In short": [pages.Findings(list(_findings(worded, source))), *([Note(request)] if request else [])],
+        "The rules": [_frontier(summary, source), *map(Note, _meanings(worded, source))],
+        "How the scores differ": _scores(summary),
+        "What the rules look for": _illustrations(summary),
+        "How similar rules were grouped": _cuts(summary.dendrogram, len(summary), summary.wording),
+        "For the statistician": [
+            section
+            for section in describe(replace(summary, score_card=None)).sections
+            if getattr(section, "title", "") not in shown_above and section != Note(instructions(worded))
+        ],
+    }
+    return pages.write_page(file, title, chapters)
+
+
+def _title(summary: RuleSet, decision: str | None, model: str | None, source: str) -> str:
+    named = decision or getattr(summary.decisions, "name", None)
     outcomes = (
         joined(list(map(value_in_words, summary.levels)), "or") if 1 < len(summary.levels) <= _NAMED else ""
     )
     decided = outcomes or ("an outcome" if summary.levels else "a number")
     if named not in (None, "decision"):
         decided = f"{named} ({outcomes})" if outcomes else str(named)
-    title = f"Rules for {decided}"
-    if source == "the model":
-        title = f"How {model or ' '.join(filter(None, [source, name]))} arrives at {decided}"
-    if summary.changes is not None:
-        source, title = "the comparison", "Where two models differ" + (f" on {decision}" if decision else "")
-    chapters: dict[str, Sequence[pages.Block]] = {
-        "In short": [pages.Findings(list(_findings(summary, source)))],
-        "The rules": [_frontier(summary), *map(Note, _meanings(summary, source))],
-        "What the rules look for": _illustrations(summary),
-        "How similar rules were grouped": _cuts(summary.dendrogram, len(summary)),
-        "For the statistician": [s for s in describe(summary).sections if getattr(s, "title", "") != "Rules"],
-    }
-    return pages.write_page(file, title, chapters)
+    if source != "the model":
+        return f"Rules for {decided}"
+    return f"How {model or ' '.join(filter(None, [source, summary.model_name]))} arrives at {decided}"
+
+
+def _scores(summary: RuleSet) -> list[pages.Block]:
+    """The card of a comparison's scores."""
+    if summary.score_card is None:
+        return []
+    worded = summary.score_card.worded()
+    card = worded.combination
+    blocks = card_blocks(worded, card, "the comparison") if worded.rules and isinstance(card, Card) else []
+    return [Note(score_difference(summary)), *blocks]
+
+
+def _reading(summary: RuleSet) -> str:
+    """How to get the outcome by hand, in words that stay true when the rules are sorted or filtered."""
+    return summary.combination.reading().replace(
+        FROM_THE_TOP, "Of the rules that apply, the one with the lowest number decides."
+    )
 
 
 def _illustrations(summary: RuleSet) -> list[pages.Plot]:
@@ -74,7 +109,8 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
         yield f"This page shows {rules}, as given. Nothing was checked against any cases."
         return
     if summary.changes is None:
-        yield f"This page sums up {source} in {rules}. That describes what is decided, and not whether it is right."
+        form = f"a card of {rules}" if summary.combine == "points" else rules
+        yield f"This page sums up {source} in {form}. That describes what is decided, and not whether it is right."
     else:
         yield f"This page sums up where they differ in {rules}. That does not say which model is right."
         yield from weak_rules(summary)
@@ -83,6 +119,9 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
     else:
         yield _agreement(summary, source)
         yield from _doubts(summary, source)
+    if not np.isnan(summary.card_fidelity):
+        clause = summary.task.fidelity_in_words(summary.card_fidelity, source)
+        yield f"A card of points with no more conditions does clearly better on those cases: there {clause}."
     if recurrence := list(summary.recurrence):
         steady = sum(share >= _RECURS for share in recurrence)
         found = f"{steady} of the {rules}" if steady < len(recurrence) else "every rule"
@@ -90,6 +129,8 @@ def _findings(summary: RuleSet, source: str) -> Iterator[str]:
             " Another run may give other rules in place of the rest." if steady < len(recurrence) else ""
         )
         yield f"When the search was repeated on resamples, {found} came back at least half the time.{warning}"
+    if len(summary.alternatives) > 1:
+        yield f"All of this is about the summary with {rules}, wherever the slider below stands."
 
 
 def _agreement(summary: RuleSet, source: str) -> str:
@@ -114,12 +155,15 @@ def _doubts(summary: RuleSet, source: str) -> Iterator[str]:
     elif summary.improvement_interval[0] <= 0:
         yield "With so few cases, the rules' lead over one outcome for all may be chance."
     if len(seen) and (worst := seen.iloc[seen["fidelity"].argmin()])["fidelity"] < 1:
-        outcome, cases = value_in_words(worst["outcome"]), counted(worst["n"], "case")
+        outcome = value_in_words(worst["outcome"])
+        cases = counted(worst["n"], "case")
         yield f"Of the {cases} to which {source} gives {outcome}, the rules find {percent(worst['fidelity'])}."
 
 
-def _frontier(summary: RuleSet) -> pages.Slider:
-    stops = [summary.at(size) for size in sorted({len(summary), *map(len, summary.alternatives)})]
+def _frontier(summary: RuleSet, source: str) -> pages.Slider:
+    sizes = sorted({len(summary), *map(len, summary.alternatives)})
+    stops = [summary.at(size).worded() for size in sizes]
+    form = "card" if summary.combine == "points" else "list"
     percentages = summary.task.fidelity_is_share
     scores = np.array([each.held_out_fidelity for each in stops]) * (100 if percentages else 1)
 
@@ -129,17 +173,16 @@ def _frontier(summary: RuleSet) -> pages.Slider:
         blocks: list[pages.Block] = [
             Facts("", [(k, each.task.spell_fidelity(v)) for k, v in facts.items() if not np.isnan(v)])
         ]
-        if each.rules:
-            blocks += [Note(each.combination.reading()), _listing(each.rules, each.table(), filtered=True)]
-        else:
+        combination = each.combination
+        if not each.rules:
             blocks.append(Note(f"The outcome is always {value_in_words(each.default)}."))
-        role = (
-            "the summary"
-            if each is summary
-            else "a shorter list"
-            if len(each) < len(summary)
-            else "a longer list"
-        )
+        elif isinstance(combination, Card):
+            blocks += card_blocks(each, combination, source)
+        else:
+            listing = _listing(each.rules, each.table(), filtered=True)
+            blocks += [Note(_reading(each)), replace(listing, ordered=combination.is_ordered)]
+        role = f"a {'shorter' if len(each) < len(summary) else 'longer'} {form}"
+        role = "the summary" if len(each) == len(summary) else role
         return pages.Stop(f"{counted(len(each), 'rule')}: {role}", blocks, (len(each), score))
 
     def draw(ax: Any) -> None:
@@ -150,14 +193,15 @@ def _frontier(summary: RuleSet) -> pages.Slider:
     plot = None
     if len(stops) > 1 and np.isfinite(scores).all():
         plot = pages.Plot(
-            "What more rules buy, on cases kept aside. The ring is the list that is shown.", draw
+            f"What more rules buy, on cases kept aside. The ring is the {form} that is shown.", draw
         )
-    chosen = [each is summary for each in stops].index(True)
+    chosen = sizes.index(len(summary))
     return pages.Slider(("fewer rules", "more rules"), list(map(stop, stops, scores)), chosen, plot)
 
 
 def _listing(rules: Sequence[Rule], measures: pd.DataFrame, filtered: bool) -> pages.Listing:
-    numbers, outcomes = range(1, len(rules) + 1), [outcome_in_words(rule.outcome) for rule in rules]
+    numbers = range(1, len(rules) + 1)
+    outcomes = [outcome_in_words(rule.outcome) for rule in rules]
     table: dict[str, Any] = {
         "Rule": numbers,
         "If": [premise_in_words(r.conditions) for r in rules],
@@ -178,10 +222,12 @@ def _listing(rules: Sequence[Rule], measures: pd.DataFrame, filtered: bool) -> p
 
 
 def _meanings(summary: RuleSet, source: str) -> Iterator[str]:
-    if not (summary.rules and summary.n_rows):
+    if not (summary.rules and summary.n_rows) or summary.combine == "points":
         return
     counts = (
-        "decides, once the rules above it have taken theirs" if summary.combine == "first" else "applies to"
+        "decides, once the rules above it have taken theirs"
+        if summary.combination.is_ordered
+        else "applies to"
     )
     yield f"“Share of cases” is the share of all {summary.n_rows:,} that a rule {counts}."
     if "confidence" in summary.measures:
@@ -190,7 +236,7 @@ def _meanings(summary: RuleSet, source: str) -> Iterator[str]:
         yield "“Found again” is the share of resamples in which the search came to the same rule."
 
 
-def _cuts(tree: Dendrogram | None, n_rules: int) -> list[pages.Block]:
+def _cuts(tree: Dendrogram | None, n_rules: int, wording: Wording) -> list[pages.Block]:
     """A slider whose stops are `Dendrogram.cut`, from the most rules to the fewest."""
     if tree is None or not len(tree.merges):
         return []
@@ -205,11 +251,15 @@ def _cuts(tree: Dendrogram | None, n_rules: int) -> list[pages.Block]:
 
     def stop(size: int) -> pages.Stop:
         steps = tree.n_local - size
-        listing = _listing(tree.cut(size), tree.measures.iloc[tree.members(steps)], filtered=False)
+        listing = _listing(
+            [wording.rule(rule) for rule in tree.cut(size)],
+            tree.measures.iloc[tree.members(steps)],
+            filtered=False,
+        )
         return pages.Stop(f"The cut with {counted(size, 'rule')}", [listing], (places[steps], None))
 
     def draw(ax: Any) -> None:
-        outcomes = [outcome_in_words(rule.outcome) for rule in tree.rules[: tree.n_local]]
+        outcomes = [outcome_in_words(wording.outcome(rule.outcome)) for rule in tree.rules[: tree.n_local]]
         plots.dendrogram(tree.merges, [""] * tree.n_local, groups=outcomes, ax=ax)
 
     note = Note(

@@ -3,8 +3,7 @@
 The search, the printed forms, storage and the questions all work on it. `RuleSummary` adds their methods.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -12,26 +11,34 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import choice, numbers
+from eermstat.inputs.arguments import choice, number, numbers, whole_number
 from eermstat.inputs.frames import by_partition, is_dask
 from eermstat.inputs.levels import Level, plain_scalar
-from eermstat.inputs.words import MARK
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.records import Records, linked_rows
+from eermstat.rules.language.card import Card, ClassCard, NumberCard
 from eermstat.rules.language.cells import Cells, Ints, Mask, is_sparse, read_table
 from eermstat.rules.language.combination import Combination, FirstMatch, Sum, Vote
-from eermstat.rules.language.conditions import Has
 from eermstat.rules.language.decisions import as_decisions
-from eermstat.rules.language.outcomes import Band, Effect
-from eermstat.rules.language.tasks import CLASSIFICATION, REGRESSION, ClassWeight, Losses, Task, task_named
+from eermstat.rules.language.outcomes import Band, Effect, Points
+from eermstat.rules.language.tasks import (
+    CLASSIFICATION,
+    REGRESSION,
+    ClassWeight,
+    DecisionTask,
+    Losses,
+    task_named,
+)
+from eermstat.rules.language.wording import Wording
 from eermstat.rules.rule import Rule, as_rule
 from eermstat.rules.summary.dendrogram import Dendrogram
-from eermstat.rules.summary.fidelity import Agreement, by_class, listing, measure
+from eermstat.rules.summary.fidelity import Agreement, by_class, by_total, listing, measure, share_column
 
+MAX_TOTAL = 10**9
 # The fields in which the summaries of one frontier differ.
 OWN_FIELDS = (
-    *("rules", "default", "limits", "recurrence", "measures", "class_fidelity"),
-    *("held_out_fidelity", "improvement_interval"),
+    *("rules", "default", "limits", "cutoffs", "per_point", "recurrence", "measures", "class_fidelity"),
+    *("totals", "card_fidelity", "held_out_fidelity", "improvement_interval"),
 )
 
 
@@ -41,12 +48,14 @@ class RuleSet:
 
     rules: Sequence[Rule]
     default: Level
-    task: Task = ""  # type: ignore[assignment]  # a name, or nothing, becomes a task
+    task: DecisionTask = ""  # type: ignore[assignment]  # a name, or nothing, becomes a task
     levels: Sequence[Level] = ()
     _: KW_ONLY
     combine: str = ""
     limits: tuple[float, float] | None = None
-    marks_split_words: bool = False  # as release 0.1.0 read texts, for the summaries that it stored
+    cutoffs: Mapping[int, Level] | None = None
+    per_point: float | None = None
+    wording: Wording = field(default_factory=Wording)
     # How the rules were found.
     class_weight: ClassWeight = None
     recurrence: Sequence[float] = ()
@@ -63,10 +72,16 @@ class RuleSet:
     improvement_interval: tuple[float, float] = (np.nan, np.nan)
     measures: pd.DataFrame = field(default_factory=pd.DataFrame)
     class_fidelity: pd.DataFrame = field(default_factory=pd.DataFrame)
+    totals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    card_fidelity: float = np.nan
     n_rows: int = 0
     n_held_out: int = 0
     columns: Sequence[str] = ()
-    changes: dict[str, int] | None = None  # if two models are compared, the rows with each kind of change
+    # If two models are compared.
+    changes: dict[str, int] | None = None
+    near_cutoff: dict[str, int] | None = None
+    score_card: "RuleSet | None" = None
+    score_unit: str | None = None
     # What is never stored.
     data: pd.DataFrame | None = None
     decisions: pd.Series | None = None
@@ -76,37 +91,66 @@ class RuleSet:
     reader: Reader | None = None  # but for its plain state
 
     def __post_init__(self) -> None:
-        rules, default = [as_rule(rule) for rule in self.rules], plain_scalar(self.default)
-        adds = any(isinstance(rule.outcome, Effect) for rule in rules)
+        rules = [as_rule(rule) for rule in self.rules]
+        default = plain_scalar(self.default)
+        adds = self.per_point is not None or any(type(rule.outcome) is Effect for rule in rules)
         task = task_named(self.task or (REGRESSION if adds else CLASSIFICATION))
-        outcomes = [*map(plain_scalar, self.levels), default, *(rule.outcome for rule in rules)]
-        for outcome in outcomes:
-            if outcome is None or isinstance(outcome, Band) or not task.allows(outcome):
-                raise EERMError(f"{outcome!r} cannot be an outcome of a {task} summary.")
-        weighted = any(rule.weight is not None for rule in rules)
-        ways = ["sum"] if adds else ["vote"] if weighted else ["first", "vote", "sum"][: 2 + task.numeric]
+        ways = _ways(rules, task)
         combine = choice("combine, for these rules,", self.combine or ways[0], ways)
-        if self.limits is not None and (combine != "sum" or not _is_range(self.limits)):
+        cutoffs = self._checked_cutoffs(combine, task)
+        decided = [rule.outcome for rule in rules if not isinstance(rule.outcome, Points)]
+        outcomes = [*map(plain_scalar, self.levels), default, *decided, *(cutoffs or {}).values()]
+        for outcome in outcomes:
+            if outcome is None or isinstance(outcome, Band | Points) or not task.allows(outcome):
+                raise EERMError(f"{outcome!r} cannot be an outcome of a {task} summary.")
+        if self.limits is not None and not (
+            task.numeric and combine in task.combinations and _is_range(self.limits)
+        ):
             raise EERMError(f"limits is a range (low, high), for rules that add up; got {self.limits!r}.")
         levels = [] if task.numeric else list(dict.fromkeys(outcomes))
-        vars(self).update(rules=rules, default=default, task=task, levels=levels, combine=combine)
+        vars(self).update(
+            rules=rules, default=default, task=task, levels=levels, combine=combine, cutoffs=cutoffs
+        )
+
+    def _checked_cutoffs(self, combine: str, task: DecisionTask) -> dict[int, Level] | None:
+        """A card for classes has cut-offs, one for numbers has `per_point`, and nothing else has either."""
+        given = [name for name in ("cutoffs", "per_point") if getattr(self, name) is not None]
+        wanted = [] if combine != "points" else ["per_point"] if task.numeric else ["cutoffs"]
+        if given != wanted or not isinstance(self.cutoffs, Mapping | None):
+            raise EERMError(
+                'rules that give points, and no others, need either cutoffs for classes, as {5: "refuse"} for a '
+                "total of 5 or more, or per_point for numbers."
+            )
+        if self.per_point is not None:
+            number("per_point", self.per_point)
+        if self.cutoffs is None:
+            return None
+        totals = {
+            whole_number("a cut-off", t, -MAX_TOTAL, MAX_TOTAL): plain_scalar(o)
+            for t, o in self.cutoffs.items()
+        }
+        return dict(sorted(totals.items()))
 
     @property
     def combination(self) -> Combination:
         """How the rules come to one prediction."""
+        if self.cutoffs is not None:
+            return ClassCard(self.rules, self.default, self.cutoffs)
+        if self.per_point is not None:
+            return NumberCard(self.rules, self.default, self.per_point, self.limits)
         if self.combine == "sum":
             return Sum(self.rules, self.default, self.limits)
         return (FirstMatch if self.combine == "first" else Vote)(self.rules, self.default)
 
     @property
+    def _card(self) -> Card | None:
+        return combination if isinstance(combination := self.combination, Card) else None
+
+    @property
     def fidelity_name(self) -> str:
         """What `fidelity` measures, in a word or two."""
         weighting = (
-            ""
-            if self.class_weight is None
-            else "balanced "
-            if self.class_weight == "balanced"
-            else "weighted "
+            "balanced " if self.class_weight == "balanced" else "weighted " if self.class_weight else ""
         )
         return weighting + self.task.fidelity_name
 
@@ -123,6 +167,10 @@ class RuleSet:
             return None
         return Records(Cells(self.data), self.decisions.reset_index(drop=True), self.held_out, self.people)
 
+    def _measures(self, records: Records) -> pd.DataFrame:
+        combination = self.combination
+        return measure(combination.claims(), combination.reach(records.cells), records, self.task)
+
     def agreement(self, records: Records) -> Agreement:
         losses = Losses(*np.empty((3, 0)))
         if len(records.cells):
@@ -132,15 +180,19 @@ class RuleSet:
 
     def measured(self, records: Records) -> Self:
         """The same rules with their measures on ``records``, and their fidelity on those held out."""
-        frame, held_out = records.cells.frame, records.only(records.held_out)
-        measures = measure(self.rules, self.combination.reach(records.cells), records, self.task)
+        frame = records.cells.frame
+        held_out = records.only(records.held_out)
+        card = self._card
         agreement = self.agreement(held_out)
         return replace(
             self,
             held_out_fidelity=agreement.fidelity,
             baseline=agreement.baseline,
             improvement_interval=agreement.interval(),
-            measures=measures,
+            measures=self._measures(records),
+            totals=by_total(card.totals(records.cells), records.decisions, self.levels)
+            if card
+            else self.totals,
             class_fidelity=by_class(self.predict(held_out.cells), held_out.decisions, self.levels),
             n_rows=len(frame),
             n_held_out=len(held_out.cells),
@@ -149,6 +201,24 @@ class RuleSet:
             decisions=records.decisions.set_axis(frame.index),
             held_out=records.held_out,
             people=records.people,
+        )
+
+    def worded(self) -> Self:
+        """A copy with the reader's names for columns and outcomes. It can be printed, but not applied."""
+        name = self.wording.outcome
+        if self.wording == Wording():
+            return self
+        classes = self.class_fidelity
+        return replace(
+            self,
+            rules=[self.wording.rule(rule) for rule in self.rules],
+            default=name(self.default),
+            levels=[name(level) for level in self.levels],
+            cutoffs=self.cutoffs and {total: name(outcome) for total, outcome in self.cutoffs.items()},
+            class_fidelity=classes.assign(outcome=classes["outcome"].map(name)) if len(classes) else classes,
+            totals=self.totals.rename(columns={share_column(o): share_column(name(o)) for o in self.levels}),
+            changes=self.changes and {name(kind): rows for kind, rows in self.changes.items()},
+            wording=Wording(),
         )
 
     def at(self, n_rules: int) -> Self:
@@ -163,20 +233,7 @@ class RuleSet:
         return moved if (records := self.records) is None else moved.measured(records)
 
     def read(self, new: Any) -> Cells:
-        """``new`` as the rules see it."""
-        cells = self._read(new)
-        if not self.marks_split_words:
-            return cells
-        frame = cells.frame.copy()
-        for name in {c.column for rule in self.rules for c in rule.conditions if isinstance(c, Has)}:
-            column = cells.column(name)
-            frame[column.name] = [
-                re.sub(MARK, " ", cell) if isinstance(cell, str) else cell for cell in column
-            ]
-        return Cells(frame)
-
-    def _read(self, new: Any) -> Cells:
-        """Texts and objects become concepts, and an array gets names."""
+        """``new`` as the rules see it: texts and objects become concepts, and an array gets names."""
         if self.reader is not None and not isinstance(new, Cells):
             return Cells(self.reader(new))
         if (isinstance(new, np.ndarray) or is_sparse(new)) and new.shape[1:] == (len(self.columns),):
@@ -196,6 +253,23 @@ class RuleSet:
         cells = self.read(new)
         return pd.Series(self.combination.predict(cells), index=cells.frame.index, name="prediction")
 
+    def points(self, new: Any) -> Any:
+        """Each row's total on a card.
+
+        Examples
+        --------
+        >>> from eermstat.rules import RuleSummary
+        >>> card = RuleSummary(["age < 25 -> 2 points", "debt > 5 -> 3 points"], "grant", cutoffs={4: "refuse"})
+        >>> card.points({"age": [20, 20, 50], "debt": [9, 1, 1]}).tolist()
+        [5, 2, 0]
+        """
+        if (card := self._card) is None:
+            raise EERMError('only a card has points; summarize with combine="points".')
+        if is_dask(new):
+            return by_partition(self.points, new)
+        cells = self.read(new)
+        return pd.Series(card.totals(cells), index=cells.frame.index, name="points")
+
     def fidelity(self, new: Any, decisions: Any) -> float:
         """The share of ``decisions`` matched; R-squared for regression; the mean rank error if ordinal.
 
@@ -213,19 +287,36 @@ class RuleSet:
 
         In an ordered list, a rule's measures count only the rows that no rule above it has taken. On the summary's
         own rows, the p-values and ``held_out_confidence`` use only those that were held out. ``p_adjusted`` has
-        Holm's adjustment across the rules.
+        Holm's adjustment across the rules. On a card, a rule is measured against the class that it ``favours``.
         """
-        table, measures = listing(self.rules), self.measures
+        table = listing(self.rules)
+        measures = self.measures
+        if self.cutoffs is not None:
+            table["favours"] = [claim.outcome for claim in self.combination.claims()]
         if new is not None:
             records = self._recorded(new, decisions)
             records = replace(records, people=linked_rows(records.cells))
-            measures = measure(self.rules, self.combination.reach(records.cells), records, self.task)
+            measures = self._measures(records)
         if self.recurrence or (self.alternatives and self.refined and not self.rules):
             table["recurrence"] = np.array(self.recurrence, float)
         return table.join(measures)
 
     def __len__(self) -> int:
         return len(self.rules)
+
+
+def _ways(rules: Sequence[Rule], task: DecisionTask) -> list[str]:
+    """The ways in which these rules can combine, the usual one first."""
+    scored = [isinstance(rule.outcome, Points) and rule.weight is None for rule in rules]
+    if any(isinstance(rule.outcome, Points) for rule in rules):
+        if not all(scored):
+            raise EERMError("on a card, every rule gives points, and none has a weight.")
+        return ["points"]
+    if any(isinstance(rule.outcome, Effect) for rule in rules):
+        return ["sum"]
+    if any(rule.weight is not None for rule in rules):
+        return ["vote"]
+    return ["first", "vote", *(["sum"] if task.numeric else []), *([] if rules else ["points"])]
 
 
 def _is_range(limits: Any) -> bool:

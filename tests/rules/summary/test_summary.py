@@ -202,7 +202,13 @@ def test_the_sample_of_version_2_opens_whole():
     loaded = rules.from_json(text)
     rows = {"age": [20, 20, 50], "opened": pd.to_datetime(["2020-06-01", "2021-06-01", "2020-06-01"])}
     assert loaded.predict(rows).tolist() == ["refuse", "grant", "grant"]
-    assert json.loads(loaded.to_json()).items() >= (json.loads(text) | {"version": 3}).items()
+    old, new = json.loads(text), json.loads(loaded.to_json())
+    assert {key for key in old if new.get(key) != old[key]} == {
+        "version",
+        "marks_split_words",
+        "alternatives",
+    }
+    assert all(now == now | then for then, now in zip(old["alternatives"], new["alternatives"], strict=True))
     assert loaded.table()["recurrence"].tolist() == [1] and loaded.at(0).held_out_fidelity == loaded.baseline
 
 
