@@ -1,6 +1,7 @@
 """``es.eerm``: a formula bound to its data."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -335,7 +336,12 @@ class Model:
         0.258
         """
         every = range(len(self._layout.features)) if self._is_wide else ()
-        ceilings = signal_ceilings(canonical(self._moments, self._layout, self._shifts, every))
+        geometry = canonical(self._moments, self._layout, self._shifts, every)
+        if not self._shifts:  # rows that plain ERM predicts exactly do not count
+            with suppress(DataError):
+                finite = self._plain.on_finite_rows
+                geometry = geometry if finite is self._plain else finite.geometry
+        ceilings = signal_ceilings(geometry)
         return ceilings.item() if len(ceilings) == 1 else pd.Series(ceilings, self._users)
 
     def update(self, formula: str, data: Any = None) -> "Model":

@@ -1,6 +1,6 @@
 """``model.path()``: every fit from plain ERM to the most explainable one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -192,6 +192,17 @@ def _table(optimiser: Optimiser, stops: Stops, points: PathPoints) -> pd.DataFra
     variance, erm_variance = (
         np.array([geometry.variance(user, v) for user in users]) for v in (points.settled, erm)
     )
+    r2 = np.array([geometry.signal_r2(user, points.settled, each) for user, each in zip(users, settled)])
+    if stops.penalty is None and (finite := optimiser.on_finite_rows) is not optimiser:
+        # Plain ERM has infinite predictions, so its figures are for the other rows.
+        v = finite.settled(finite.require_erm())[:, None]
+        knee = finite.knee[:, None]
+        erm_variance = np.array([finite.geometry.variance(user, v) for user in finite.geometry.signals])
+        is_erm = points.lam == 0
+        points = replace(points, cond_var=np.where(is_erm, knee, points.cond_var))
+        settled = np.where(is_erm, knee, settled)
+        variance = np.where(is_erm, erm_variance, variance)
+        r2 = np.where(is_erm, 1 - knee / np.where(erm_variance > 0, erm_variance, np.nan), r2)
     cond_var = points.cond_var.sum(axis=0)
     columns = stops.columns
     columns.setdefault("eta", entropy.entropy(cond_var))
@@ -213,6 +224,6 @@ def _table(optimiser: Optimiser, stops: Stops, points: PathPoints) -> pd.DataFra
         entropy=entropy.entropy(points.cond_var),
         following=gains.following(settled, variance, knee, erm_variance),
         flattening=gains.flattening(variance, erm_variance),
-        signal_r2=[geometry.signal_r2(user, points.settled, each) for user, each in zip(users, settled)],
+        signal_r2=r2,
     )
     return pd.DataFrame(columns | figures)

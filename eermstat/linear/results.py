@@ -459,7 +459,8 @@ class Results:
         are ``rmse`` and ``mae``; for classes ``log_loss``, ``brier`` and ``auc``; for survival, ``concordance``.
         On the ``n_rated`` that have the signal: ``cond_var`` and ``entropy``, with the training `signal_params`, and
         ``anticipation_error``, the root mean square by which that best guess misses on the response's scale.
-        Where ``new`` has no response, or no signal, what needs it is NaN.
+        Where ``new`` has no response, or no signal, what needs it is NaN. A fit with an infinite weight also gives
+        ``n_contradicted``, the rows whose response it holds to be impossible, and the ``risk_of_rest``.
 
         Parameters
         ----------

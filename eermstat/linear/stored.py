@@ -88,7 +88,7 @@ def _with_infinite_directions(point: State) -> State:
         infinite = np.concatenate([infinite, of_levels], axis=-1)
     if point.get("means") is not None:  # absorbed levels had no means, and their effects were not centred
         point["means"] = np.pad(point["means"], (0, len(predictor) - len(point["means"])))
-    return point | {"infinite": infinite}
+    return point | {"outward": None, "set_aside": None, "infinite": infinite}
 
 
 def _fill_gaps(fit: State, design: Design) -> State:

@@ -135,7 +135,7 @@ class AbsorbedProjection(Projection):
         fit = (None if user is None else self.users[user]) or self.known
         if fit is None:
             return 0.0
-        weights = batch.each_weight * batch.units()
+        weights = batch.each_weight * batch.say()
         of_constant = weights / fit.regression.weight  # which the signal's own columns have
         return fit.leverage(batch, weights) - of_constant
 
@@ -193,6 +193,9 @@ class AbsorbedSample(Sample):
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> Sample:
         return absorb(self.origin.emphasised(emphasis), self.projection.plan)
 
+    def attending(self, attention: Vector) -> Sample:
+        return absorb(self.origin.attending(attention), self.projection.plan)
+
     def at_hand(self, columns: int) -> Sample:
         return self  # its source keeps what it can
 
@@ -213,6 +216,8 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> AbsorbedSample:
     """The sample with the plan's factors taken out. The known ones take one pass, and the users' another."""
     known = tuple(range(plan.known))
     owned = [plan.factors_of(user) for user in range(len(plan.signals))]
+    if plain.attention is not None:  # every user's regression then has other weights than the risk's
+        owned = [factors or known for factors in owned]
 
     def read_known(batch: Batch) -> Sums:
         dense = batch.z.dense

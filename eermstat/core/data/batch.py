@@ -18,6 +18,8 @@ class Batch:
     With an ``exposure``, every mean is over its units: a row's loss counts once, but the row adds its exposure to the
     total weight, and has that much say in a conditional variance.
 
+    ``attention`` is a further factor on that say. It is 0 in rows whose predictions are infinite, and its mean is 1.
+
     ``levels`` are the factors that a `Projection` is to take out. Once it has, ``seen`` has each user's own columns, or
     None for a user who sees ``z``.
     """
@@ -35,6 +37,7 @@ class Batch:
     levels: tuple[Indicator, ...] = ()
     seen: tuple[Columns | None, ...] = ()
     original: Columns | None = None  # ``z`` before a projection was reweighted for a family's errors
+    attention: Vector | None = None
     within: Mapping[int, Columns] = field(default_factory=dict)  # see `CompletedSignal.within`
 
     @classmethod
@@ -66,6 +69,10 @@ class Batch:
         """Each row's exposure; or the number 1."""
         return 1.0 if self.exposure is None else self.exposure
 
+    def say(self) -> Any:
+        """Each row's `units`, as they count in a conditional variance."""
+        return self.units() if self.attention is None else self.units() * self.attention
+
     @property
     def unit_weights(self) -> Vector | None:
         """What each row adds to the sample's weight, where None stands for ones."""
@@ -93,7 +100,7 @@ class Batch:
         def some(values: Any) -> Any:
             return values if values is None else values[which]
 
-        vectors = ("response", "offset", "weights", "groups", "frequencies", "exposure")
+        vectors = ("response", "offset", "weights", "groups", "frequencies", "exposure", "attention")
         return replace(
             self,
             z=self.z.rows(which),
@@ -129,4 +136,7 @@ class Batch:
     def seen_by(self, user: int) -> "Batch":
         """The rows with the columns and the weights that make one user's conditional variance."""
         columns = self.columns_of(user)
-        return replace(self, z=columns, seen=(), original=None, weights=self.unit_weights, exposure=None)
+        weights = self.unit_weights if self.attention is None else self.weigh(self.say())
+        return replace(
+            self, z=columns, seen=(), original=None, weights=weights, exposure=None, attention=None
+        )

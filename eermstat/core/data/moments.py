@@ -39,7 +39,8 @@ class Moments:
     """The weighted cross-products of ``count`` rows, which merge with those of other rows by ``+``.
 
     ``users`` has the moments of each user's own columns, or None for a user who sees these. It is empty if all users
-    do. ``lacking`` has rows whose products are added to the mean products; see `CompletedSignal.lacking`.
+    do, and a single entry stands for them all. ``lacking`` has rows whose products are added to the mean products; see
+    `CompletedSignal.lacking`.
     """
 
     gram: Matrix
@@ -53,7 +54,7 @@ class Moments:
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "Moments":
         users = tuple(
             cls.of(batch.seen_by(user), user_bases[user] if user_bases else None) if own else None
-            for user, own in enumerate(batch.seen)
+            for user, own in enumerate(_users_apart(batch))
         )
         z, weights = batch.z, batch.unit_weights
         weight = len(batch) if weights is None else float(weights.sum())
@@ -84,7 +85,8 @@ class Moments:
 
     def seen_by(self, users: int) -> list["Moments"]:
         """The moments that make the conditional variance of each of this many users."""
-        return [own or self for own in self.users or [None] * users]
+        found = [own or self for own in self.users or [None]]
+        return found * users if len(found) == 1 else found
 
     def __add__(self, other: "Moments") -> "Moments":
         return self._merged(add, other)
@@ -134,7 +136,9 @@ class FewRows(Moments):
 
     @classmethod
     def of(cls, batch: Batch, basis: Reorthogonalisation | None = None, user_bases: Any = ()) -> "FewRows":
-        users = tuple(cls.of(batch.seen_by(user)) if own else None for user, own in enumerate(batch.seen))
+        users = tuple(
+            cls.of(batch.seen_by(user)) if own else None for user, own in enumerate(_users_apart(batch))
+        )
         weights = batch.weigh(np.ones(len(batch)) * batch.units())
         rows = batch.z.expanded().T * np.sqrt(weights)[:, None]
         return cls(np.zeros((0, 0)), float(weights.sum()), None, len(batch), users, rows=rows)
@@ -152,6 +156,13 @@ class FewRows(Moments):
     @cached_property
     def factor(self) -> Matrix:
         return np.vstack([self.rows / np.sqrt(self.weight), *self.lacking])
+
+
+def _users_apart(batch: Batch) -> list[bool]:
+    """Which users have moments of their own."""
+    if batch.attention is None:
+        return [own is not None for own in batch.seen]
+    return [True] * max(len(batch.seen), 1)
 
 
 def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:

@@ -79,6 +79,7 @@ class Sample:
     """``count`` rows of a source, whose weights sum to ``weight``.
 
     ``emphasis`` gives a factor for each row's weight. A fold sets it to 0 or 1, and a bootstrap draw at random.
+    ``attention`` has each row's `Batch.attention`, by position.
     ``completed`` has a `CompletedSignal` for each signal whose gaps were filled in.
     """
 
@@ -92,6 +93,7 @@ class Sample:
     projection: Projection = Projection()
     nesting: Nesting = Nesting()
     completed: tuple[Any, ...] = ()
+    attention: Vector | None = None
 
     @property
     def plain(self) -> "Sample":
@@ -115,21 +117,26 @@ class Sample:
     def sum(self, fn: Callable[[Batch], T]) -> T:
         """One pass over the rows. ``fn`` may be sent to other processes, so it should hold only arrays."""
         emphasis = self.emphasis
+        attention = self.attention
 
         def visit(block: Any) -> T:
             batch = Batch.of(block)
             if emphasis is not None:
                 by = np.asarray(emphasis(batch), dtype=float)
                 batch = replace(batch, weights=batch.weigh(by)).rows(np.flatnonzero(by))
-            return fn(batch)
+            return fn(batch if attention is None else replace(batch, attention=batch.own(attention)))
 
         return self.source.reduce(visit)
 
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
         """The same rows under other weights: a fold, or a bootstrap draw."""
-        sample = replace(self, emphasis=emphasis)
+        sample = replace(self, emphasis=emphasis, attention=None)
         count, weight, cases = sample.sum(_size)
         return replace(sample, count=count, weight=weight, copies=cases - count)
+
+    def attending(self, attention: Vector) -> "Sample":
+        """The same rows, each with this much say in a conditional variance."""
+        return replace(self, attention=attention)
 
     def at_hand(self, columns: int) -> "Sample":
         """For many passes: rows that are in memory, and not too many, are built into batches once and for all."""
@@ -140,7 +147,9 @@ class Sample:
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""
         held = InMemory(
-            self.sum(lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))])
+            replace(self, attention=None).sum(
+                lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))]
+            )
         )
         count, weight, cases = held.reduce(_size)
         return replace(self, source=held, count=count, weight=weight, emphasis=None, copies=cases - count)

@@ -1,9 +1,10 @@
 """The columns whose mean squares are a user's conditional variance, where they are not the risk's own.
 
-They differ if a large factor of the user's signal was taken out of them, or if rows count by their exposure.
+They differ if a large factor of the user's signal was taken out of them, or if rows differ in their `Batch.say`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from eermstat.core.data.columns import Columns, Matrix, stack
 
 @dataclass(frozen=True)
 class UserColumns:
-    """Those of the ``user`` at this position, with each row times the root of its exposure; or else the risk's."""
+    """Those of the ``user`` at this position, with each row times the root of its say; or else the risk's."""
 
     user: int | None = None
 
@@ -23,12 +24,17 @@ class UserColumns:
 
     def __call__(self, batch: Batch) -> Columns:
         z = self._unscaled(batch)
-        return z if self.is_ordinary or batch.exposure is None else stack([(z, np.sqrt(batch.exposure))])
+        say = self._say(batch)
+        return stack([(z, np.sqrt(say))]) if np.ndim(say) else z
 
     def dot(self, batch: Batch, coefs: Matrix) -> Matrix:
         """``self(batch).dot(coefs)``, without a copy of the columns."""
         found = self._unscaled(batch).dot(coefs)
-        return found if self.is_ordinary else found * np.sqrt(batch.units())
+        say = self._say(batch)
+        return found * np.sqrt(say) if np.ndim(say) else found
+
+    def _say(self, batch: Batch) -> Any:
+        return 1.0 if self.is_ordinary else batch.say()
 
     def _unscaled(self, batch: Batch) -> Columns:
         return batch.z if self.user is None else batch.columns_of(self.user)
@@ -36,6 +42,9 @@ class UserColumns:
 
 class WholeColumns(UserColumns):
     """With any factor of the signal still in them."""
+
+    def _say(self, batch: Batch) -> Any:
+        return batch.units()
 
     def _unscaled(self, batch: Batch) -> Columns:
         return batch.original or batch.z

@@ -130,6 +130,9 @@ class CompletedSample(Sample):
         """Completed from those rows' own ratings, so that a fold learns nothing from its test rows."""
         return complete(self.origin.emphasised(emphasis), self.plan)
 
+    def attending(self, attention: Vector) -> Sample:
+        return complete(self.origin.attending(attention), self.plan)
+
 
 def complete(plain: Sample, plan: CompletionPlan) -> Sample:
     if not plan.signals:

@@ -276,7 +276,9 @@ def erm_cond_var(fit: LocalFit) -> Equation:
     def values(evaluate: Evaluate) -> Matrix:
         return squares(evaluate) + 2 * evaluate(along) + balance[:, None] * evaluate(Batch.units)
 
-    equation = mean_of("erm_cond_var", values, fit.optimiser.knee, scored=2 * pull)
+    equation = mean_of(
+        "erm_cond_var", values, fit.objective.geometry.cond_var(settled.solution.v), scored=2 * pull
+    )
     return with_completion(equation, fit.objective, settled.solution.v)
 
 

@@ -81,7 +81,7 @@ def _rated_sums(
     prediction: Matrix, surprise: Matrix, user: int, groupings: list[Grouping], batch: Batch
 ) -> Sums:
     """Sums of the values (1, prediction, guess): their products by weight and by squared weight, and by cluster."""
-    if not (rated := batch.is_rated(user)).all():
+    if not (rated := batch.is_rated(user) & (batch.say() > 0)).all():
         batch = batch.rows(np.flatnonzero(rated))
     predicted = np.atleast_2d(batch.z.dot(prediction))
     values = np.vstack([np.ones(len(batch)), predicted, predicted - batch.columns_of(user).dot(surprise)])

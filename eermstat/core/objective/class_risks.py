@@ -15,7 +15,6 @@ from eermstat.core.geometry.outputs import Lifted, for_classes, with_cuts
 from eermstat.core.objective.classes import ClassLoss, Multinomial, Ordinal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import DAMPING, SmoothObjective, objective_of
-from eermstat.errors import DataError
 
 PILOT_CLASS_ROWS = 10  # for each feature: with fewer in some class, a pilot's optimum is far from the whole's
 
@@ -46,11 +45,6 @@ class ClassObjective(SmoothObjective):
         """The model at the fit that gives every row the classes' shares."""
         if self.pilot is not None:
             return self.pilot.start
-        for at in np.flatnonzero(self.totals == 0):
-            raise DataError(
-                f"the class {self.loss.classes[at]!r} has no row among those that a fold is fitted to, so the fold "
-                "gives it no chance. Merge it with another class, or spread its rows over the folds."
-            )
         geometry = self.geometry
         offset = geometry.constant @ geometry.factor @ geometry.layout.plain(geometry.layout.offset)
         levels = self.loss.constant_fit(self.totals / self.totals.sum(), offset)

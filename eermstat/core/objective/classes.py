@@ -72,6 +72,11 @@ class ClassLoss(Loss):
     def fold_strata(self, sample: Sample) -> Vector:
         return np.concatenate(sample.sum(lambda batch: [batch.response.copy()]))
 
+    def absent_classes(self, sample: Sample) -> Index:
+        count = len(self.classes)
+        rows = sample.sum(lambda batch: np.bincount(batch.response.astype(np.intp), minlength=count))
+        return np.flatnonzero(rows == 0)
+
     def saturated(self, y: Vector) -> float:
         return 0.0
 

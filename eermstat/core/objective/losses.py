@@ -72,6 +72,10 @@ class Loss:
         """A label for each row, if every fold's fit needs some rows of each label: the class, or the event."""
         return None
 
+    def absent_classes(self, sample: Sample) -> Index:
+        """Of a response with several classes, those that no row of the sample has."""
+        return np.zeros(0, dtype=int)
+
     def allows(self, y: Vector) -> Vector:
         return np.ones(len(y), dtype=bool)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from eermstat.core.path.separated import always_separating, unmoved
 from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import Unseen
 from eermstat.core.solve.optimiser import Optimiser
+
+FAINT = 1e-3  # of a row's own weight
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,30 @@ def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fo
         yield Fold(sample, sample, (rest, part))
 
 
+def with_every_class(whole: Optimiser, rows: Fold) -> Fold:
+    """If the training rows lack a class, its rows cannot be judged, and join them with next to no weight.
+
+    The fit then has weights for every class, and gives that one next to no chance.
+    """
+    absent = whole.setting.loss.absent_classes(rows.train)
+    if not len(absent):
+        return rows
+    sample = whole.objective.sample
+    train = partial(_reweighted, rows.train.plain.emphasis, absent, FAINT)
+    test = partial(_reweighted, rows.test.emphasis, absent, 0.0)
+    return Fold(sample.emphasised(train), sample.plain.emphasised(test))
+
+
+def _reweighted(emphasis: Any, classes: Vector, weight: float, batch: Batch) -> Vector:
+    return np.where(np.isin(batch.response, classes), weight, emphasis(batch))
+
+
 def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, Surprise] | None:
     """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
 
     Both are inf at lam = 0 if the training rows are separated. None if no test row can be predicted.
     """
+    rows = with_every_class(optimiser, rows)
     trained = optimiser.on(rows.train, rows.moments[0] if rows.moments else None)
     stops = stops.on(trained)
     exists = stops.columns["lam"] > 0

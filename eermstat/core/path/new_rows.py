@@ -26,6 +26,7 @@ from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.row_sums import ErrorKind, RowPass
 from eermstat.core.inference.stack import Evaluate, Stack, mean_of
 from eermstat.core.objective.goals import Primal
+from eermstat.core.solve.estimate import NO_PART
 from eermstat.errors import EERMError
 
 FAINT_LAM = 1e-6  # stands in for a lam of 0, so that the user's own weights are in the augmented system
@@ -51,7 +52,7 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
     """For each user. Without ``refits`` the program is not known, so only the mean flattery is allowed for."""
     geometry = fit.optimiser.geometry
     users = geometry.signals
-    if not fit.estimate.is_finite and not fit.solution.lam.all():  # leave out what stands for infinity
+    if geometry.cond_var(fit.estimate.infinite).sum() > NO_PART**2:  # V would be arbitrary
         fit = LocalFit(fit.optimiser, replace(fit.solution, v=fit.optimiser.settled(fit.solution)))
         refits = False
     training = geometry.cond_var(fit.solution.v)
@@ -177,7 +178,7 @@ def _mean_squares(fit: LocalFit, new: Surprises, errors: ErrorKind) -> tuple[Vec
     def values(evaluate: Evaluate) -> Matrix:
         squares = products(evaluate, new)
         known = ~np.isnan(squares)
-        counted = known * evaluate(Batch.units)
+        counted = known * evaluate(Batch.say)
         return np.vstack([np.where(known, squares, 0), counted, np.where(known, products(evaluate, own), 0)])
 
     stack = Stack(

@@ -6,18 +6,19 @@ rows say nothing about lam, and are left out. Where only lam = 0 leaves it unbou
 which is infinite if a row contradicts it.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.data.sample import Batch, Mapped, Sample
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.separation import moves_of_rows, stays
 
-UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
 CONTRADICTED = 0.1  # a rise in the rows' total loss, twice as far out. One contradicting row adds tens.
 
 
@@ -37,16 +38,28 @@ def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matri
 
 def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Sample:
     """The ``rows`` whose predictions the ``directions`` leave as they are. Both samples are shares of a fold."""
-    common = loss.common_move(train, directions)
-    return rows.emphasised(partial(_unmoved, rows.emphasis, directions, common))
+    return rows.emphasised(partial(_unmoved, rows.emphasis, moves_of_rows(loss, train, directions)))
 
 
-def _unmoved(emphasis: Any, directions: Matrix, common: Any, batch: Batch) -> Vector:
-    if directions.ndim == 3:  # of a row's several predictors, only the differences count
-        moves = np.ptp([batch.z.dot(each) for each in directions.swapaxes(0, 1)], axis=0)
-    else:
-        moves = batch.z.dot(directions) - common
-    return emphasis(batch) * (np.abs(moves).max(axis=0) < UNMOVED)
+def _unmoved(emphasis: Any, moves: Matrix, batch: Batch) -> Vector:
+    return emphasis(batch) * stays(moves, batch)
+
+
+def without_signals(rows: Sample, moves: Matrix | None, users: int) -> Sample:
+    """The plain ``rows``, with those that have one of the `moves_of_rows` marked as rated by no user."""
+    return rows if moves is None else replace(rows, source=Mapped(rows, partial(_unrated, moves, users)))
+
+
+def _unrated(moves: Matrix, users: int, batch: Batch) -> Batch:
+    finite = stays(moves, batch)
+    return replace(batch, rated=tuple(batch.is_rated(user) & finite for user in range(users)))
+
+
+def agrees(loss: Loss, origin: float, near_and_far: Matrix, batch: Batch) -> Vector:
+    """Which rows' losses do not grow for ever, given the coefficients of a fit and of a point further out."""
+    near, far = loss.row_losses(batch, origin, near_and_far)
+    with np.errstate(invalid="ignore"):
+        return far - near < CONTRADICTED
 
 
 def contradicted(risks: Vector, farther: Vector, rows: Sample) -> Vector:

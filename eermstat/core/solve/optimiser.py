@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.moments import Moments
+from eermstat.core.data.moments import FewRows, Moments, reduce_rows
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, last_columns
 from eermstat.core.geometry.construction import canonical
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.losses import Squared
 from eermstat.core.objective.penalties import WeightTerm
+from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.objective.profiled import profiled
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
@@ -36,8 +37,10 @@ from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
 from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.separation import (
     Separation,
+    attention_on_rest,
     bends_everywhere,
     escape,
+    moves_of_rows,
     pinned,
     separation_along,
     settled,
@@ -49,6 +52,7 @@ from eermstat.errors import DataError, EERMError, InfeasibleError, SolverError
 if TYPE_CHECKING:
     from eermstat.core.solve.conic.engine import Conic
 
+ROWS_FOR_A_COLUMN = 2  # fewer rows say nothing of a conditional variance
 SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
 # A weight is put exactly on a corner if it is within this many KKT residuals of it, or within rounding.
 CORNER_RESIDUALS, CORNER_ROUNDING = 1e3, 1e-12
@@ -94,7 +98,10 @@ class Optimiser:
 
     def on(self, sample: Sample, moments: Moments | None = None) -> "Optimiser":
         """The same programs on other rows of the same design."""
-        moments = moments or self.moments.on(sample)
+        own = self.moments
+        if self.objective.sample.attention is not None:  # other rows have none, and so need no users' moments
+            own = replace(own, users=())
+        moments = moments or own.on(sample)
         return Optimiser.of(self.setting, sample, moments, self.solver)
 
     def linearised(self, solution: Solution, expected: bool = False) -> "Optimiser":
@@ -194,6 +201,32 @@ class Optimiser:
             return np.zeros((self.geometry.size, 0))
         return self.estimate(self.erm).infinite
 
+    @cached_property
+    def on_finite_rows(self) -> "Optimiser":
+        """The same programs, with V and the predictions' variance over the rows that plain ERM predicts finitely.
+
+        Over all rows, plain ERM would have no entropy to compare with. It is this optimiser where no weight is
+        infinite, or only the effects of known levels, or where too few rows would be left.
+        """
+        sample = self.objective.sample
+        if sample.attention is not None or self.erm is None:
+            return self
+        if not self.estimate(self.erm).is_infinite(self.geometry.coefs[self.setting.is_listed]).any():
+            return self
+        layout = self.setting.layout
+        least = ROWS_FOR_A_COLUMN * max(len(columns) for columns in (layout.features, *layout.signals))
+        attention = attention_on_rest(sample, self.infinite_moves(self.erm), least)
+        if attention is None:
+            return self
+        sample = sample.attending(attention)
+        moments = reduce_rows(sample, layout.dense, isinstance(self.moments, FewRows))
+        return Optimiser.of(self.setting, sample, moments, self.solver)
+
+    def infinite_moves(self, solution: Solution) -> Matrix:
+        """The `moves_of_rows` whose predictions a solution makes infinite."""
+        directions = infinite_on_plain_rows(self.objective, solution.v, solution.separating)
+        return moves_of_rows(self.setting.loss, self.objective.sample.plain, directions)
+
     def _pilot_is_finite(self) -> bool:
         """Whether a share of the rows already bounds every weight, as it then does among all the rows."""
         if (pilot := getattr(self.objective, "pilot", None)) is None:
@@ -220,7 +253,8 @@ class Optimiser:
         """Plain ERM's conditional variances, from which explainability is measured; NaN if it does not exist."""
         if self.erm is None:
             return self.setting.everyone(np.nan)
-        return self.geometry.cond_var(self.settled(self.erm))
+        finite = self.on_finite_rows
+        return finite.geometry.cond_var(finite.settled(finite.require_erm()))
 
     @property
     def least_cost(self) -> float:

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch
+from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.objective.goals import Budget, Dual, Goal
+from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
@@ -28,6 +29,7 @@ NO_RISE = 1e-3  # in a row's loss over that distance, from the error in the dire
 NO_CURVATURE = (
     1e-9  # as a share of a typical one: above the rounding in a model, and far below what a row gives
 )
+UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
 NO_LOSS = 1e-9  # of a row that is predicted exactly
 NO_PART = 1e-6  # a smaller part of a direction of unit length is its own error
 MOST_NAMED, NOTABLE = 5, 0.05  # the columns to blame: those with this share of the largest one's movement
@@ -126,6 +128,39 @@ def separated_rows(objective: Objective, v: Vector, separating: Matrix) -> Calla
             return (there(batch).value < NO_LOSS) & ~(back(batch).value < NO_LOSS)
 
     return separated
+
+
+def moves_of_rows(loss: Loss, train: Sample, directions: Matrix) -> Matrix:
+    """Coefficients on plain rows of the moves along ``directions`` that change a prediction, in columns.
+
+    Of a row's several predictors only the differences count, and in Cox's model only those between rows.
+    """
+    if directions.ndim == 3:
+        return (directions[:, 1:] - directions[:, :1]).reshape(len(directions), -1)
+    moves = directions.copy()
+    moves[0] -= np.ravel(loss.common_move(train, directions))
+    return moves
+
+
+def stays(moves: Matrix, batch: Batch) -> Vector:
+    """Which plain rows none of the `moves_of_rows` change."""
+    return np.abs(batch.z.dot(moves)).max(axis=0) < UNMOVED
+
+
+def attention_on_rest(sample: Sample, moves: Matrix, least: int) -> Vector | None:
+    """A `Sample.attention` for the rows that stay; None if those are fewer than ``least`` cases."""
+
+    def read(batch: Batch) -> Sums:
+        rest = batch.rows(np.flatnonzero(stays(moves, batch)))
+        weight = rest.weigh(np.ones(len(rest)) * rest.units()).sum()
+        return Sums(([rest.positions], weight, rest.cases, [batch.positions.max(initial=0)]))
+
+    positions, weight, cases, ends = sample.plain.sum(read)
+    if cases < least:
+        return None
+    attention = np.zeros(max(ends) + 1)
+    attention[np.concatenate(positions)] = sample.weight / weight
+    return attention
 
 
 def settled(geometry: Geometry, v: Vector, separating: Matrix) -> Vector:

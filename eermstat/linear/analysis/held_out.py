@@ -10,7 +10,8 @@ import pandas as pd
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
-from eermstat.core.path.folds import fold_scorer, predictable, split
+from eermstat.core.path.folds import fold_scorer, predictable, split, with_every_class
+from eermstat.core.path.separated import without_signals
 from eermstat.errors import EERMError
 from eermstat.formula import Roles, Rows
 from eermstat.inputs import frames
@@ -94,7 +95,7 @@ def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
     shares = RowShares.of(fit, binary)
     rows = OtherRows.of(fit.outcome, data, guessed=guess is not None)
     used = _used(rows.seen)
-    seen = sample_of(rows.seen)
+    seen = without_signals(sample_of(rows.seen), fit.point.set_aside, len(fit.user_names))
     found = HeldOut(np.ones(len(used)), shares.outcome.statistics)
     found.add(seen, shares.anticipation, np.flatnonzero(used))
     if guess is not None:
@@ -102,6 +103,8 @@ def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
     if rows.answered is not None:
         places = np.flatnonzero(_used(rows.answered))
         found.add(sample_of(rows.answered), partial(_answered, shares, 0), places)
+        if shares.scorer.farther is not None and np.isinf(shares.scorer.risk(sample_of(rows.answered))[0]):
+            found.charge_infinity(places)
     return _finished(found)
 
 
@@ -121,6 +124,7 @@ def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> Held
     found = HeldOut(np.ones(training.rows.count), whole.outcome.statistics)
     for fold, (trains, tested) in enumerate(splits):
         rows = split(training.optimiser.objective.sample, trains, tested)
+        rows = with_every_class(training.optimiser, rows)
         trained = training.optimiser.on(rows.train)
         solution = trained.solve(training.form.goal(trained))
         solution.kkt.demand()

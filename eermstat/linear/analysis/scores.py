@@ -46,6 +46,8 @@ class RowShares:
         point = fit.point
         guesses = np.split(point.guesses, len(fit.user_names), axis=-1)
         scorer = Scorer.of(fit.setup.loss, point.origin, point.predictor[..., None], guesses)
+        farther = None if point.outward is None else (point.predictor + point.outward)[..., None]
+        scorer = replace(scorer, farther=farther)
         return cls(scorer, replace(fit.outcome, scored_as_chance=binary), fit.user_names)
 
     def eta(self, batch: Batch, settled: bool = False) -> Matrix:

@@ -45,7 +45,7 @@ from eermstat.linear.fit.record import (
     UserFigures,
     unknown_cov,
 )
-from eermstat.linear.fit.separated import separated_in
+from eermstat.linear.fit.separated import as_measured, outward_step, separated_in, set_aside_moves
 from eermstat.linear.fit.shifts import payer
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
@@ -66,9 +66,14 @@ class LiveFit(Fit):
         covariance: Covariance,
     ) -> None:
         self._design, self._rows, self._chosen, self._covariance = design, rows, chosen, covariance
-        self._optimiser, self._geometry, self._solution = optimiser, optimiser.geometry, solution
-        self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
+        self._of_path = optimiser
         self._is_own = chosen.name == OWN_PROGRAM
+        if not self._is_own:
+            optimiser, solution = as_measured(optimiser, solution)
+        self._optimiser = optimiser
+        self._geometry = optimiser.geometry
+        self._solution = solution
+        self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
         self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
 
     def certified(self) -> "LiveFit":
@@ -83,9 +88,7 @@ class LiveFit(Fit):
         return True
 
     def training(self, remedy: str = "") -> Training:
-        return Training(
-            self._rows, self._optimiser, self._covariance.progress, self._local, self._chosen.form
-        )
+        return Training(self._rows, self._of_path, self._covariance.progress, self._local, self._chosen.form)
 
     def column(self, name: str) -> Any:
         if name in ("fitted", "linear"):
@@ -173,6 +176,8 @@ class LiveFit(Fit):
             unit=self._optimiser.objective.units.predictor,
             sd=geometry.features.sd(geometry.constant)[listed],
             infinite=infinite.reshape(len(predictor), predictor[0].size, infinite.shape[-1]),
+            outward=outward_step(self._optimiser, solution),
+            set_aside=set_aside_moves(self._optimiser, solution),
             means=objective.sample.projection.plain_means(geometry.constant @ geometry.factor),
         )
 
@@ -355,15 +360,19 @@ class LiveFit(Fit):
     def erm(self) -> Fit | None:
         if self.is_plain_erm:
             return self
-        return None if (solution := self._optimiser.erm) is None else self._sibling(solution)
+        return None if (solution := self._of_path.erm) is None else self._sibling(solution)
 
     def at(self, lam: float) -> Fit:
-        solution = self._optimiser.require_erm() if lam == 0 else self._optimiser.at(lam, near=self._solution)
+        solution = (
+            self._of_path.require_erm()
+            if lam == 0
+            else self._of_path.at(lam, near=self._solution if self._of_path is self._optimiser else None)
+        )
         return self._sibling(solution)
 
     def _sibling(self, solution: Solution) -> Fit:
         chosen = ChosenForm(Lam(solution.lam), "lam", solution.lam)
-        return LiveFit(self._design, self._rows, self._optimiser, chosen, solution, self._covariance)
+        return LiveFit(self._design, self._rows, self._of_path, chosen, solution, self._covariance)
 
     @cached_property
     def calibration_slope(self) -> float:

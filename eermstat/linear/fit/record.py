@@ -92,6 +92,8 @@ class Point:
     unit: float  # a typical size of the linear predictor
     sd: Vector  # of each feature
     infinite: Matrix  # as in `Estimate`, by column of Z, output and direction
+    outward: Matrix | None  # if the predictor is infinite anywhere: a step that takes it further that way
+    set_aside: Matrix | None  # the `moves_of_rows` that have no say in the conditional variance, if any
     means: Vector | None = None  # of the columns of Z, if they are known
 
     @property

@@ -5,13 +5,49 @@ from dataclasses import replace
 
 import numpy as np
 
-from eermstat.core.data.columns import Vector
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
+from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.separation import separated_rows
 from eermstat.formula import Design, Rows
 from eermstat.linear.fit.record import Separated
+
+LEVEL_STEP = 30.0  # on the scale of the link
+
+
+def as_measured(optimiser: Optimiser, solution: Solution) -> tuple[Optimiser, Solution]:
+    """A fit, on the rows over which its surprise is measured. For plain ERM they are those of finite predictions."""
+    if solution.lam.any() or solution.separating is None or optimiser.on_finite_rows is optimiser:
+        return optimiser, solution
+    finite = optimiser.on_finite_rows
+    return finite, replace(finite.require_erm(), kkt=solution.kkt)
+
+
+def set_aside_moves(optimiser: Optimiser, solution: Solution) -> Matrix | None:
+    """What picks out the rows that have no say in the conditional variance, if there are any."""
+    if optimiser.objective.sample.attention is None or solution.separating is None:
+        return None
+    return optimiser.infinite_moves(solution)
+
+
+def outward_step(optimiser: Optimiser, solution: Solution) -> Matrix | None:
+    """Coefficients on plain rows that take each infinite prediction further out, and change no other."""
+    objective = optimiser.objective
+    infinite = optimiser.estimate(solution).infinite
+    arbitrary = infinite @ (infinite.T @ solution.v)
+    directions = infinite_on_plain_rows(
+        objective, solution.v, arbitrary[:, None] if arbitrary.any() else None
+    )
+    if not directions.size:
+        return None
+    # The last two directions, if there are more, are the levels whose effects are plus and minus infinity.
+    of_levels = [LEVEL_STEP, -LEVEL_STEP] if directions.shape[-1] > 1 else []
+    lengths = np.array([1.0] * bool(arbitrary.any()) + of_levels)
+    step = directions @ lengths
+    step[0] -= np.squeeze(objective.loss.common_move(objective.sample.plain, step[..., None]))
+    return step
 
 
 def separated_in(design: Design, rows: Rows, optimiser: Optimiser, solution: Solution) -> Separated | None:

@@ -91,7 +91,11 @@ def _separation(fit: Fit) -> Iterator[str]:
     yield f"{whose} is the limit that predicts {rows} exactly{levels}."
     if fit.separated:
         yield f"These weights stand for infinity, and have no test: {_some(fit.separated.weights)}."
-    if fit.erm is not None and not fit.is_plain_erm:
+    if fit.point.set_aside is not None:
+        yield "Every figure of the user's surprise is for the rows whose predictions are finite."
+    elif fit.erm is not None and fit.erm.point.set_aside is not None:
+        yield "Its entropy is for the other rows, and this fit's is for all rows."
+    elif fit.erm is not None and not fit.is_plain_erm:
         yield "Its entropy, and so explainability, leave out what its infinite weights add."
 
 

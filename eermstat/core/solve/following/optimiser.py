@@ -43,7 +43,8 @@ class FollowingOptimiser(Optimiser):
 
     @classmethod
     def beside(cls, paper: Optimiser) -> "FollowingOptimiser":
-        """It shares the fits that ``paper`` has made, and will make."""
+        """It shares the fits that ``paper`` has made, and will make. Infinite weights stay so along this path."""
+        paper = paper.on_finite_rows
         found = cls(paper.setting, paper.moments, paper.objective, paper.solver)
         vars(found)["paper"] = paper
         return found
