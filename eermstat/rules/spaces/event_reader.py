@@ -21,7 +21,10 @@ from eermstat.rules.spaces.concepts import presence
 
 LABELS = 60  # the most telling, whose counts and places are tried
 PAIRED = 20  # of those, and as many of the commonest, are tried in every order
-PAIRS = 30  # the most telling orders, for which spans are offered
+PAIRS = 10  # the orders that tell most alone
+LEAVES = 20
+TREE_ROWS = 10_000
+FAR = 1e20  # stands for the gap between events that never follow each other
 CUTS = 9  # thresholds for a count or a span
 
 
@@ -90,8 +93,19 @@ def telling_labels(log: EventLog, targets: Floats) -> list[str]:
     return sorted(common, key=lambda label: -candidates.relevance(log.counts(label).astype(float), targets))
 
 
-def _relevance(gaps: Floats, targets: Floats) -> float:
-    return candidates.relevance(np.minimum(gaps, np.finfo(float).max), targets)
+def _telling_gaps(gaps: np.ndarray, counts: np.ndarray, targets: Floats) -> list[int]:
+    """The rows of ``gaps`` that tell most alone, and those that a small tree uses beside the ``counts`` of labels.
+
+    The tree finds an order that matters only in the few histories that meet some other condition.
+    """
+    from sklearn.tree import DecisionTreeRegressor
+
+    gaps = np.minimum(gaps[:, :TREE_ROWS], FAR)
+    targets = targets[:, :TREE_ROWS]
+    alone = np.argsort([-candidates.relevance(row, targets) for row in gaps], kind="stable")[:PAIRS]
+    tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, min_samples_leaf=5, random_state=0)
+    used = tree.fit(np.vstack([gaps, counts[:, :TREE_ROWS]]).T, targets.T).tree_.feature
+    return list(dict.fromkeys([*alone.tolist(), *used[(used >= 0) & (used < len(gaps))].tolist()]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +155,8 @@ class EventReader(Reader):
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         log = event_log(cells, EVENTS)
         labels = telling_labels(log, targets)
+        if not labels:
+            return []
         found = presence(EVENTS, labels[:LABELS])
         for label in labels[:LABELS]:
             found += [
@@ -149,11 +165,12 @@ class EventReader(Reader):
             found += candidates.bounds(EventCount(EVENTS, label, "<=", 0), cells, targets, CUTS)
         common = sorted(labels, key=lambda label: -len(log.places(label)))
         pairs = list(product(dict.fromkeys(labels[:PAIRED] + common[:PAIRED]), repeat=2))
+        counts = np.array([log.counts(label) for label in labels[:LABELS]], dtype=np.float32)
         for unit in [STEPS, SECONDS if log.dated else TIME_UNITS][: 1 + log.timed]:
-            worth = {
-                pair: _relevance(log.least_gaps(*pair, in_time=unit != STEPS), targets) for pair in pairs
-            }
-            for pair in sorted(pairs, key=lambda pair: -worth[pair])[:PAIRS]:
+            gaps = np.array(
+                [log.least_gaps(*pair, in_time=unit != STEPS) for pair in pairs], dtype=np.float32
+            )
+            for pair in (pairs[place] for place in _telling_gaps(gaps, counts, targets)):
                 found += [Order(EVENTS, *pair, negated) for negated in (False, True)]
                 found += candidates.bounds(OrderWithin(EVENTS, *pair, "<=", 1, unit), cells, targets, CUTS)
         return found
