@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.rules.blackbox.memory import Keys, row_keys
-from eermstat.rules.blackbox.reader import Reader
+from eermstat.rules.blackbox.reader import Illustration, Reader
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition
 
@@ -70,6 +70,10 @@ class Space(ABC):
     def refined(self, rows: Ints, labels: Ints) -> Self:
         """The space once it has seen those of copies too. Its concepts may change, but not what codes stand for."""
         return self
+
+    def illustrations(self, row: Ints, conditions: Sequence[Condition]) -> list[Illustration]:
+        """Pictures of what some conditions mean for one real row, which show no other."""
+        return []
 
     def possible(self, rows: Ints) -> Mask:
         """Which rows can exist. The black box is asked about no others."""

@@ -22,6 +22,7 @@ from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Floats, Ints, Mask
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.wording import Wording
 from eermstat.rules.local import margins
 from eermstat.rules.local.allowance import QueryAllowance
@@ -69,6 +70,11 @@ class Request:
     search_queries: int
     row_queries: int
     n_jobs: int | None
+
+
+def _conditions_of(explanation: Explanation) -> list[Condition]:
+    rules = [explanation.rule, *(advice.rule for advice in explanation.counterfactuals)]
+    return [condition for rule in rules for condition in rule.conditions]
 
 
 class Adviser:
@@ -222,7 +228,7 @@ class Adviser:
     def _search(
         self, space: Space, plans: list[RowPlan], index: pd.Index, options: ExplainOptions, n_jobs: int | None
     ) -> list[Explanation]:
-        from joblib import Parallel, delayed
+        from joblib import Parallel, delayed, effective_n_jobs
 
         step = max(BATCH_CELLS // max(space.rows.shape[1], 16), 1)
         starts = range(0, len(plans), step)
@@ -231,7 +237,8 @@ class Adviser:
         jobs = (delayed(batch().explain)(plans[i : i + step], index[i : i + step]) for i in starts)
         done = Parallel(n_jobs, return_as="generator")(jobs)
         explained = [one for some in track(done, "explaining", self.progress, len(starts)) for one in some]
-        self.black_box.queries = before + sum(one.queries for one in explained)  # workers count on copies
+        if effective_n_jobs(n_jobs) > 1:  # workers count on their own copies of the black box
+            self.black_box.queries = before + sum(one.queries for one in explained)
         return explained
 
     def explain(self, rows: Any, request: Request, allowance: QueryAllowance) -> list[Explanation]:
@@ -276,6 +283,11 @@ class Adviser:
         explained = self._search(space, plans, index, options, request.n_jobs)
         tables = {i: self._reasons.table([index[i]], [found]) for i, found in reasons.items()}
         return [
-            replace(one, has_reasons=bool(has_reasons[i]), found_reasons=tables.get(i))
+            replace(
+                one,
+                has_reasons=bool(has_reasons[i]),
+                found_reasons=tables.get(i),
+                illustrations=space.illustrations(codes[i], _conditions_of(one)),
+            )
             for i, one in enumerate(explained)
         ]

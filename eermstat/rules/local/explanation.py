@@ -1,6 +1,6 @@
 """What an explainer says about one decision, and about a batch of them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.inputs.levels import Level
+from eermstat.rules.blackbox.reader import Illustration
 from eermstat.rules.language.spelling import spell_cell
 from eermstat.rules.language.wording import Wording
 from eermstat.rules.local.phrases import FEWEST_ROWS, printed_name, shortened
@@ -129,6 +130,7 @@ class Explanation:
     wording: Wording = Wording()
     has_reasons: bool = True  # a text has none, nor has a number with no ``toward``
     found_reasons: pd.DataFrame | None = None
+    illustrations: Sequence[Illustration] = ()
     find_reasons: Callable[[], pd.DataFrame] | None = None
 
     @property
@@ -169,7 +171,7 @@ class Explanation:
         return write_page(Letter(*(getattr(self, name) for name in Letter._fields)), reasons, file, decision)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"find_reasons": None}
+        return vars(self) | {"find_reasons": None, "illustrations": ()}
 
     def _because(self) -> list[str]:
         """The rule with its counts. One that is not `supported` is shown only as an anchor, or for an object."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from eermstat.report import Note, pages
 from eermstat.report.prose import counted, percent, rounded, value_in_words
+from eermstat.rules.blackbox.reader import Illustration
 from eermstat.rules.language.outcomes import Band
 from eermstat.rules.language.prose import outcome_in_words
 from eermstat.rules.language.wording import Wording
@@ -34,6 +35,7 @@ class Letter(NamedTuple):
     arrived: bool
     tabular: bool
     wording: Wording
+    illustrations: Sequence[Illustration]
 
 
 def write_page(local: Letter, reasons: pd.DataFrame | None, file: str | Path, decision: str | None) -> Path:
@@ -45,6 +47,7 @@ def write_page(local: Letter, reasons: pd.DataFrame | None, file: str | Path, de
         "The main reasons": [] if reasons is None or reasons.empty else _reasons(reasons, local.wording),
         "What would change it": _advice(local),
         "Cases like yours": _pattern(local),
+        "What the patches are": [pages.Plot(*one) for one in local.illustrations],
         "The information that was used": _details(local),
     }
     return pages.write_page(

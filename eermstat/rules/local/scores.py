@@ -53,8 +53,9 @@ def checked_leads(black_box: BlackBox, inputs: Any) -> tuple[pd.Series, Floats]:
             "margin needs a score, and this black box gives decisions alone. Pass a model with predict_proba, "
             "or a scoring function and threshold=."
         )
+    before = black_box.queries
     likeliest, ahead = leads(black_box, inputs)
-    black_box.queries -= len(inputs)  # the same rows are counted when they are decided
+    black_box.queries = before  # the same rows are counted when they are decided
     decisions = black_box(inputs)
     if ((decisions.to_numpy() != likeliest.to_numpy()) & (ahead > TIE)).any():
         raise EERMError(

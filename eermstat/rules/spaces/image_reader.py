@@ -108,7 +108,7 @@ class ImageReader(Reader):
     def example(self, item: Any) -> Any:
         return self.batch([item])[0]
 
-    def _named_by(self, conditions: Iterable[Condition]) -> list[Patch]:
+    def named_by(self, conditions: Iterable[Condition]) -> list[Patch]:
         names = dict.fromkeys(condition.concept for condition in conditions if isinstance(condition, Has))
         return [patch for name in names for patch in self.patches if patch.name == name]
 
@@ -123,7 +123,7 @@ class ImageReader(Reader):
                 "weights": patch.weights.tolist(),
                 "look": patch.look.tolist(),
             }
-            for patch in self._named_by(conditions)
+            for patch in self.named_by(conditions)
         ]
         return super().state(conditions) | {
             "shape": list(self.shape),
@@ -133,9 +133,9 @@ class ImageReader(Reader):
 
     def illustrations(self, conditions: Iterable[Condition]) -> list[Illustration]:
         found = []
-        for patch in self._named_by(conditions):
+        for patch in self.named_by(conditions):
             if examples := self.examples.get(patch.name):
-                caption = f"Above, pictures with {patch.name}, which is outlined. Below, the same with it painted out."
+                caption = f"Above, {patch.name} is outlined where it lies. Below, it is painted out."
                 found.append(Illustration(caption, partial(draw_examples, patch.name, examples)))
             else:
                 caption = f"The average of what was found as {patch.name}."

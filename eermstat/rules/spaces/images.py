@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from eermstat.rules.blackbox.reader import Illustration
 from eermstat.rules.language.cells import Ints
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.spaces.image_forms import ImageForm, as_array
 from eermstat.rules.spaces.image_reader import Embed, ImageReader
 from eermstat.rules.spaces.lenses import Singles, lenses_for
@@ -115,6 +117,16 @@ class ImageSpace(ObjectSpace[ImageReader]):
                 holder = random.choice(palette.holders[thing])
                 image = painted(image, palette.pixels(holder, thing), holder)
         return image
+
+    def illustrations(self, row: Ints, conditions: Sequence[Condition]) -> list[Illustration]:
+        """The image itself where it has a patch, and otherwise the patch's average."""
+        image = self.objects[row[ORIGIN]]
+        examples = {
+            patch.name: [self.palette.example(image, patch.number - 1)]
+            for patch in self.reader.named_by(conditions)
+            if self.palette.pixels(image, patch.number - 1).any()
+        }
+        return replace(self.reader, examples=examples).illustrations(conditions)
 
     def possible_edits(self, origin: int) -> list[Edit]:
         """An edit's ``how`` is the pixels to change, and the picture to take them from."""

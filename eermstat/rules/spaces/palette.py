@@ -121,14 +121,18 @@ class Palette:
             np.concatenate([step[self.pixels(image, thing)] for step, image in zip(steps, images)]).mean()
         )
 
-    def examples(self, thing: int) -> list[Example]:
-        """A few images from the more typical half of those that have a thing, before and after it is painted out."""
+    def example(self, image: np.ndarray, thing: int) -> Example:
+        """A real image, before and after a thing is painted out."""
         low, high = self.reader.scale
+        pixels = self.pixels(image, thing)
+        pair = np.array([image, painted(image, pixels, self.filling(image, pixels, thing))], dtype=np.float32)
+        before, after = (pair - low) / (high - low)
+        return Example(before, pixels, after)
+
+    def examples(self, thing: int) -> list[Example]:
+        """A few from the more typical half of the images that have a thing."""
         holders = self.holders[thing]
-        found = []
-        for image in holders[:: max(len(holders) // (2 * EXAMPLES), 1)][:EXAMPLES]:
-            pixels = self.pixels(image, thing)
-            pair = np.array([image, painted(image, pixels, self.filling(image, pixels, thing))], dtype=float)
-            before, after = (pair - low) / (high - low)
-            found.append(Example(before, pixels, after))
-        return found
+        return [
+            self.example(image, thing)
+            for image in holders[:: max(len(holders) // (2 * EXAMPLES), 1)][:EXAMPLES]
+        ]

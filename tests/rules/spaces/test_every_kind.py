@@ -110,15 +110,16 @@ def test_a_local_rule_holds_and_its_advice_works(run, outcome, tmp_path):
     assert all(
         advice.rule.covers(run.summary.read([advice.example])).all() for advice in local.counterfactuals
     )
-    assert (
-        local.counterfactuals[0].advice.split()[0] in local.report(tmp_path / "one.html").read_text().lower()
-    )
+    page = local.report(tmp_path / "one.html").read_text()
+    assert local.counterfactuals[0].advice.split()[0] in page.lower()
+    assert ("<img" in page) == (run.case is CASES["images"])
 
 
 def test_no_object_is_asked_twice_but_for_the_check(run):
     run.explainer.explain_all(run.case.objects[:3], max_queries=100)
     run.summary.why(run.case.objects[:3])
     assert run.asked.total() - len(run.asked) <= CAP // 40
+    assert run.explainer.queries == run.asked.total()
 
 
 def test_questions_and_the_page_serve_it(run, tmp_path):
@@ -129,6 +130,12 @@ def test_questions_and_the_page_serve_it(run, tmp_path):
     page = run.summary.report(tmp_path / "rules.html").read_text()
     assert run.summary.rules[0].conditions[0].in_words() in page
     assert ("painted out" in page) == (run.case is CASES["images"])
+
+
+def test_a_card_serves_it(run):
+    card = rules.from_json(run.explainer.summarize(combine="points", max_conditions=3).to_json())
+    new = run.case.objects[N:]
+    assert card.predict(new).tolist() == run.case.decide(new).tolist() and card.points(new).nunique() == 2
 
 
 def test_records_alone_give_the_rule_too(run):
