@@ -37,7 +37,6 @@ from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.language.parser import as_clause
 from eermstat.rules.language.typos import check_levels
-from eermstat.rules.language.wording import Wording
 from eermstat.rules.questions.evidence import Evidence, gather, outcomes
 from eermstat.rules.summary.rule_set import RuleSet
 
@@ -338,5 +337,5 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
         favourable=favourable,
         truth_note=truth and truth.note,
         n_without_truth=0 if truth is None else int((~truth.known).sum()),
-        wording=getattr(summary, "wording", Wording()),
+        wording=summary.wording,
     )

@@ -76,7 +76,8 @@ class Derived:
 
         That means within its span, or one of its levels.
         """
-        values, whole = pd.Series(self.compute(frame)), self.seen.dtype.kind in "iu"
+        values = pd.Series(self.compute(frame))
+        whole = self.seen.dtype.kind in "iu"
         if self.span is None:
             usual = np.where(values.isna(), self.gaps, values.isin(self.seen.unique()))
         else:
@@ -93,7 +94,9 @@ def recompute(derived: Sequence[Derived], frame: pd.DataFrame, moved: Mapping[st
     The other rows keep the data's own values, to the last digit. Returns the rows in which every result is
     like the data's.
     """
-    moved, header, usual = dict(moved), Header(frame), np.ones(len(frame), dtype=bool)
+    moved = dict(moved)
+    header = Header(frame)
+    usual = np.ones(len(frame), dtype=bool)
     for one in derived:
         stale = np.any(
             [np.zeros(len(frame), bool), *(moved[name] for name in one.sources if name in moved)], 0
@@ -103,7 +106,8 @@ def recompute(derived: Sequence[Derived], frame: pd.DataFrame, moved: Mapping[st
             column = frame[label := header.label(one.column)].array.copy()
             column[rows[held]] = values.array
             frame[label] = pd.Series(column, frame.index, frame[label].dtype)
-            usual[rows[~like]], moved[one.column] = False, stale
+            usual[rows[~like]] = False
+            moved[one.column] = stale
     return usual
 
 
@@ -162,11 +166,14 @@ def _fitted(name: str, form: str, sources: tuple[str, ...], y: Rounded, cells: C
     """The formula with its roundest factor and its way of rounding, if it holds in every row."""
     raw = _evaluate(form, sources, 1.0, np.positive, cells)
     known = np.isfinite(raw) & np.isfinite(y.numbers)
-    f, target, tolerance = raw[known], y.numbers[known], y.tolerance()[known]
+    f = raw[known]
+    target = y.numbers[known]
+    tolerance = y.tolerance()[known]
     if not f.any() or (np.abs(target) > tolerance)[f == 0].any():
         return None
     ends = np.array([target - tolerance, target + tolerance])[:, f != 0] / f[f != 0]
-    low, high = ends.min(axis=0).max(), ends.max(axis=0).min()
+    low = ends.min(axis=0).max()
+    high = ends.max(axis=0).min()
     if low > high or high < 0 and len(sources) > 1:
         return None
     factor = roundest(low, high)
@@ -207,7 +214,7 @@ def _candidates(
         yield form, tuple(others[j] for j in picks)
 
 
-def in_order(derived: Sequence[Derived]) -> list[Derived]:
+def _in_order(derived: Sequence[Derived]) -> list[Derived]:
     """Each column after those that it is computed from. Raises `CycleError` if there is no such order."""
     by_name = {one.column: one for one in derived}
     order = TopologicalSorter({one.column: one.sources for one in derived}).static_order()
@@ -231,14 +238,15 @@ def learn_derived(cells: Cells, known: list[Derived]) -> list[Derived]:
         if any(one.column == name for one in known):
             continue
         # Free sources are preferred. A column that is made from this one cannot be its source.
-        taken, below = {one.column for one in known}, {name}
+        taken = {one.column for one in known}
+        below = {name}
         for one in known:
             below |= {one.column} if below.intersection(one.sources) else set()
         tried = _candidates(name, columns[name], [other for other in names if other not in below], sample)
         ranked = sorted(tried, key=lambda candidate: len(taken.intersection(candidate[1])))
         fits = (_fitted(name, form, sources, columns[name], cells) for form, sources in ranked)
         if found := next(filter(None, fits), None):
-            known = in_order([*known, found])
+            known = _in_order([*known, found])
     return known
 
 
@@ -260,7 +268,8 @@ def call_on_rows(name: str, function: Compute, frame: pd.DataFrame) -> pd.Series
 
 def _declared(name: str, function: Compute, cells: Cells) -> Derived:
     """A user's formula, checked against the data. Its sources are the columns whose shuffling changes it."""
-    compute, column = partial(call_on_rows, f"derived[{name!r}]", function), cells.column(name)
+    compute = partial(call_on_rows, f"derived[{name!r}]", function)
+    column = cells.column(name)
     values = compute(cells.frame)
     if not _is_numeric(column):
         same = values.astype(str).to_numpy() == column.astype(str).to_numpy()
@@ -274,8 +283,10 @@ def _declared(name: str, function: Compute, cells: Cells) -> Derived:
             f"{column.index[first]!r} it gives {values[first]}, and the data has {column.iloc[first]}. "
             "Give the formula with which the column was made."
         )
-    frame, sources = cells.frame.iloc[:: max(len(cells) // SAMPLE, 1)].reset_index(drop=True), []
-    before, shuffle = compute(frame), np.random.default_rng(0).permutation(len(frame))
+    frame = cells.frame.iloc[:: max(len(cells) // SAMPLE, 1)].reset_index(drop=True)
+    sources = []
+    before = compute(frame)
+    shuffle = np.random.default_rng(0).permutation(len(frame))
     for j, (label, source) in enumerate(frame.items()):
         shuffled = frame.copy(deep=False)
         shuffled.isetitem(j, source.array.take(shuffle))
@@ -291,6 +302,6 @@ def declare_derived(functions: Mapping[str, Compute] | None, cells: Cells) -> li
     if not isinstance(functions := functions or {}, Mapping) or not all(map(callable, functions.values())):
         raise EERMError('derived must map columns to functions, as {"ltv": lambda d: d.amount / d.price}.')
     try:
-        return in_order([_declared(str(name), function, cells) for name, function in functions.items()])
+        return _in_order([_declared(str(name), function, cells) for name, function in functions.items()])
     except CycleError as error:
         raise EERMError(f"derived computes a column from itself: {' from '.join(error.args[1])}.") from None

@@ -85,7 +85,8 @@ class Binning:
             return f"{name} {'!=' if second_half else '='} {spell_cell(feature.value(code))}"
         if place == len(self.codes) - 1:
             return f"{name} is {'' if second_half else 'not '}missing"
-        op, edge = "<=", feature.value(code)
+        op = "<="
+        edge = feature.value(code)
         if feature.graded and not feature.dated:  # a round number, and not the last row's own
             numbers = feature.numbers[feature.ascending]
             op, edge = round_cut(feature.numbers[code], numbers[numbers > feature.numbers[code]][0])
@@ -208,14 +209,17 @@ class ExclusionTable:
 
     def _clashes(self, rows: Ints, homes: Ints) -> tuple[Ints, Ints]:
         """Each row and exclusion that it breaks. Two cells that are both the home's own break none."""
-        bins, moved = self._flat_bins[rows[:, : len(self.bins)] + self._offsets], rows != homes
+        bins = self._flat_bins[rows[:, : len(self.bins)] + self._offsets]
+        moved = rows != homes
         broken = self._forbidden[self._starts + bins[:, self._first] * self._widths + bins[:, self._second]]
         at, which = np.nonzero(broken & (moved[:, self._first] | moved[:, self._second]))
         return at, which
 
     def undo(self, rows: Ints, homes: Ints) -> Ints:
         """The rows, with the home's own cells wherever two clash."""
-        rows, homes, active = rows.copy(), np.broadcast_to(homes, rows.shape), np.arange(len(rows))
+        rows = rows.copy()
+        homes = np.broadcast_to(homes, rows.shape)
+        active = np.arange(len(rows))
         while len(active) and self.exclusions:
             at, which = self._clashes(rows[active], homes[active])
             for columns in (self._first[which], self._second[which]):

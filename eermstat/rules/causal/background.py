@@ -48,7 +48,8 @@ def _rules(rule: Any, confidence: Any) -> tuple[list[Clause], Floats]:
         raise EERMError("infer needs one rule or more, all with the same outcome.")
     if confidence is None and None in own:
         raise EERMError("infer needs the rule's confidence: pass confidence=, or a row of summary.table().")
-    n, wanted = len(rules), "a number or a pair (low, high); for several rules, one of either for each"
+    n = len(rules)
+    wanted = "a number or a pair (low, high); for several rules, one of either for each"
     shapes = [(), (1,), (2,), (1, 2)] if n == 1 else [(), (n,), (n, 2)]
     given = _shares("confidence", own if confidence is None else confidence, wanted, *shapes)
     ends = np.sort(given.reshape(n if given.ndim else 1, -1), axis=1)
@@ -57,7 +58,8 @@ def _rules(rule: Any, confidence: Any) -> tuple[list[Clause], Floats]:
 
 def _counts(table: pd.DataFrame, read: list[str]) -> Floats:
     """The people in each place and group. Tables that only look like that would give wrong bounds."""
-    groups, people = table.columns.tolist(), Cells(table)
+    groups = table.columns.tolist()
+    people = Cells(table)
     try:
         counts = np.array([people.numbers(name) for name in names(groups)]).reshape(-1, len(table)).T
     except DataError as error:
@@ -101,7 +103,8 @@ def _counted(rules: list[Clause], table: Any) -> Census:
     if not inside.sum(axis=1).all():
         raise DataError(f"no one in background meets '{rules[int(inside.sum(axis=1).argmin())].premise}'.")
     check_levels([c for rule in rules for c in rule.conditions], Cells(places), strict=True)
-    everyone, sizes = counts.sum(axis=0), inside.sum(axis=1)
+    everyone = counts.sum(axis=0)
+    sizes = inside.sum(axis=1)
     return Census(groups, inside / sizes[:, None], inside / np.where(everyone > 0, everyone, np.nan), sizes)
 
 

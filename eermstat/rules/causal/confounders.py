@@ -28,7 +28,8 @@ def _numeric(values: Floats) -> tuple[Floats, Floats]:
     finite = values[np.isfinite(values)]
     low, *knots, high = np.quantile(finite, [OUTLIERS, *KNOTS, 1 - OUTLIERS], method="nearest")
     clipped = np.clip(values, low, high)
-    centre, spread = np.nanmean(clipped), np.nanstd(clipped) or 1.0
+    centre = np.nanmean(clipped)
+    spread = np.nanstd(clipped) or 1.0
     z = (clipped - centre) / spread
     bends = (np.unique([knot for knot in knots if low < knot < high]) - centre) / spread
     # The bends are scaled down, so that the penalty keeps the fit straight unless the data objects.
@@ -57,7 +58,9 @@ class Confounders:
         from scipy import sparse
 
         n = len(cells)
-        plain, blocks, factors = [np.zeros(n)], [sparse.csr_array((n, 1))], [np.zeros(n)]
+        plain = [np.zeros(n)]
+        blocks = [sparse.csr_array((n, 1))]
+        factors = [np.zeros(n)]
         for name in names:
             feature, codes = Feature.learn(name, cells.column(name))
             if not (feature.numeric and len(feature.ascending)):
@@ -73,12 +76,11 @@ class Confounders:
                 plain.append(column)
                 blocks.append(sparse.csr_array(basis))
                 factors.append(basis[:, 0].copy())
-        self.plain, self.basis = np.column_stack(plain), sparse.hstack(blocks, format="csr")
-        self.factors, self.people, self.order = (
-            np.column_stack(factors),
-            people,
-            rng.permutation(people.max() + 1),
-        )
+        self.plain = np.column_stack(plain)
+        self.basis = sparse.hstack(blocks, format="csr")
+        self.factors = np.column_stack(factors)
+        self.people = people
+        self.order = rng.permutation(people.max() + 1)
 
     def _fitted(self, y: Floats, binary: bool, train: Ints, test: Ints) -> list[Any]:
         """The predictions for ``test`` of the additive model and of the trees, both fitted on ``train``."""
@@ -124,7 +126,8 @@ class Confounders:
         additive, trees = np.empty((2, len(y)))
         for fold in range(min(FOLDS, len(self.order))):
             held = turns[order] % FOLDS == fold
-            test, train = order[held], order[~held & learn_from[order]][:TRAINING_ROWS]
+            test = order[held]
+            train = order[~held & learn_from[order]][:TRAINING_ROWS]
             additive[test], trees[test] = self._fitted(y, binary, train, test)
         step = (trees - additive)[learn_from]
         share = np.clip(step @ (y - additive)[learn_from] / (step @ step or 1), 0, 1)

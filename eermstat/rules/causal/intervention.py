@@ -41,7 +41,9 @@ class Experiment:
     """
 
     def __init__(self, ask: Ask | None, inputs: Cells) -> None:
-        self.ask, self.inputs, self.columns = ask, inputs, names(inputs.frame)
+        self.ask = ask
+        self.inputs = inputs
+        self.columns = names(inputs.frame)
         self.groups = one_hot_groups(inputs, set())
 
     @cached_property
@@ -127,20 +129,24 @@ def intervene(
 ) -> pd.DataFrame:
     """A rule that is asked about ``alone`` is also tried in parts, and its outcome must occur."""
     ask = black_box if isinstance(black_box, BlackBox) else BlackBox(black_box, data)
-    cells, rng = Cells.of(data), generator(random_state)
-    n, inside = whole_number("samples", samples, 2, 1_000_000), rule.holds(cells)
+    cells = Cells.of(data)
+    rng = generator(random_state)
+    n = whole_number("samples", samples, 2, 1_000_000)
+    inside = rule.holds(cells)
     check_levels(rule.conditions, cells)
     if inside.all() or not inside.any():
         raise NoOverlapError(
             f"{inside.sum()} of {len(cells)} rows meet '{rule.premise}'. Values are borrowed from real rows, "
             "so some must meet it and some must not."
         )
-    rows, members = draw(np.ones(len(cells), dtype=bool), n, rng), draw(inside, n, rng)
+    rows = draw(np.ones(len(cells), dtype=bool), n, rng)
+    members = draw(inside, n, rng)
     experiment = Experiment(ask, cells)
     meeting = dict.fromkeys(experiment.with_sources(columns_of([rule])), members)
     seen = [experiment.answers(rows, meeting)]
     met = response(rule, seen[0])
-    parts, found = pieces(rule, experiment.with_sources) if alone else [], {}
+    parts = pieces(rule, experiment.with_sources) if alone else []
+    found = {}
     for part in [rule, *parts] if len(parts) > 1 else [rule]:
         if (failing := ~part.holds(cells)).any():
             others = draw(failing, n, rng)

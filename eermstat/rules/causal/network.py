@@ -30,7 +30,8 @@ from eermstat.rules.language.decisions import as_decisions
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_LEVELS, MAX_NODES = 60, 500
+MAX_LEVELS = 60
+MAX_NODES = 500
 MAX_ROWS = 20_000  # on which the edges are chosen; their weights come from all rows
 OUTLIERS = 0.005  # the share of a number's values at each end that is clipped
 
@@ -140,8 +141,10 @@ def _tiers(order: Any) -> dict[str, int]:
 
 def _raisers(cause: Stage, event: np.ndarray, mass: Floats) -> dict[int, float]:
     """The column's nodes that raise the chance of an event by enough to pay BIC's charge, and by how much."""
-    n, hits = np.bincount(cause.codes, mass), np.bincount(cause.codes, mass * event)
-    null, found = table_deviance(np.zeros_like(event), event, mass), {}
+    n = np.bincount(cause.codes, mass)
+    hits = np.bincount(cause.codes, mass * event)
+    null = table_deviance(np.zeros_like(event), event, mass)
+    found = {}
     for v in np.flatnonzero((n > 0) & (n < n.sum())).tolist():
         weight = hits[v] / n[v] - (hits.sum() - hits[v]) / (n.sum() - n[v])
         if weight > 0 and null - table_deviance(cause.codes == v, event, mass) > np.log(n.sum()):
@@ -156,7 +159,8 @@ def _edges(earlier: list[Stage], effect: Stage, mass: Floats, rows: Ints) -> Ite
         causes = [(cause, found) for cause in earlier if (found := _raisers(cause, event, mass))]
         search = ParentSearch([cause.predictor(rows) for cause, _ in causes], event[rows], mass[rows])
         for j in (parents := search.parents()):
-            (cause, weights), excess = causes[j], search.excess(parents, j)
+            cause, weights = causes[j]
+            excess = search.excess(parents, j)
             for v, weight in weights.items():
                 if excess[cause.codes[rows] == v].sum() > 0:  # it still raises the chance, given the others
                     yield cause.nodes[v].premise, node.premise, weight, cause.column, effect.column
@@ -208,7 +212,8 @@ def causes(
     2   degree = True    decision = hire
     3  degree = False  decision = reject
     """
-    cells, tiers = Cells(data), _tiers(order)
+    cells = Cells(data)
+    tiers = _tiers(order)
     if len(cells) < 2:
         raise DataError(f"causes needs at least 2 rows, but the data has {len(cells)}.")
     label = unused("decision", tiers)

@@ -13,7 +13,8 @@ import numpy as np
 from eermstat.rules.language.cells import Floats, Ints, Mask
 
 RIDGE = 1e-3  # keeps the weights finite where the columns decide the event
-MAX_STEPS, CONVERGED = 50, 1e-2  # Newton's method stops at this gain in deviance
+MAX_STEPS = 50
+CONVERGED = 1e-2  # Newton's method stops at this gain in deviance
 CLEARLY = 3  # a column whose Wald statistic is this many times its charge is kept without another fit
 
 
@@ -48,7 +49,8 @@ def _logistic(x: Floats, event: Mask, mass: Floats, weights: Floats) -> Logistic
             break
         while (trial := deviance(weights + step)) > current:
             step /= 2
-        weights, current = weights + step, trial
+        weights = weights + step
+        current = trial
     return Logistic(weights, hessian, chance, current)
 
 
@@ -56,7 +58,8 @@ def table_deviance(codes: Ints | Mask, event: Mask, mass: Floats) -> float:
     """The deviance of an event whose chance is its share within each code."""
     from scipy.special import xlogy
 
-    n, hits = np.bincount(codes, mass), np.bincount(codes, mass * event)
+    n = np.bincount(codes, mass)
+    hits = np.bincount(codes, mass * event)
     misses = np.maximum(n - hits, 0)
     return float(-2 * (xlogy(hits, hits) + xlogy(misses, misses) - xlogy(n, n)).sum())
 
@@ -65,7 +68,10 @@ class ParentSearch:
     """Backward elimination for one ``event``. ``mass`` is what each row counts for."""
 
     def __init__(self, candidates: Sequence[ParentColumn], event: Mask, mass: Floats) -> None:
-        self.candidates, self.event, self.mass, self.charge = candidates, event, mass, np.log(mass.sum())
+        self.candidates = candidates
+        self.event = event
+        self.mass = mass
+        self.charge = np.log(mass.sum())
         self.x = np.column_stack([np.ones(len(event)), *(one.terms for one in candidates)])
         self.owner = np.repeat(
             np.arange(-1, len(candidates)), [1, *(one.terms.shape[1] for one in candidates)]
@@ -92,7 +98,8 @@ class ParentSearch:
 
     def _strengths(self, kept: list[int], fit: Logistic) -> dict[int, float]:
         """Each column's Wald statistic, in units of its charge."""
-        owner, covariance = self.owner[np.isin(self.owner, [-1, *kept])], np.linalg.inv(fit.hessian)
+        owner = self.owner[np.isin(self.owner, [-1, *kept])]
+        covariance = np.linalg.inv(fit.hessian)
         strengths = {}
         for j in kept:
             own = fit.weights[owner == j]
@@ -106,14 +113,16 @@ class ParentSearch:
         fit = self._fit(kept)
         while True:
             self.weights[np.isin(self.owner, [-1, *kept])] = fit.weights
-            best, strengths = min(self._bic(fit), self._table_bic(kept)), self._strengths(kept, fit)
+            best = min(self._bic(fit), self._table_bic(kept))
+            strengths = self._strengths(kept, fit)
             for j in sorted(kept, key=strengths.__getitem__):
                 rest = [other for other in kept if other != j]
                 by_table = self._table_bic(rest) <= best
                 if by_table or strengths[j] < CLEARLY:
                     smaller = self._fit(rest)
                     if by_table or self._bic(smaller) <= best:
-                        kept, fit = rest, smaller
+                        kept = rest
+                        fit = smaller
                         break
             else:
                 return kept

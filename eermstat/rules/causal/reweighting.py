@@ -241,7 +241,8 @@ def _description(cells: Cells, columns: list[str], left_out: Mask, wanted: Mask)
     marked = left_out[wanted]
     if not columns or marked.sum() < FEWEST:
         return None
-    rows, target = Cells(select(cells, columns).frame[wanted]), (marked - marked.mean()) / marked.std()
+    rows = Cells(select(cells, columns).frame[wanted])
+    target = (marked - marked.mean()) / marked.std()
     covers = {c: c.holds(rows) for c in TableSpace(rows.frame).conditions(rows, target[None]) if c.size <= 3}
 
     def likeness(conditions: tuple[Condition, ...]) -> float:
@@ -254,7 +255,8 @@ def _description(cells: Cells, columns: list[str], left_out: Mask, wanted: Mask)
         return None
     rule = Clause(tidy(best))
     covered = rule.holds(rows)
-    left, kept = (covered & marked).sum(), (covered & ~marked).sum()
+    left = (covered & marked).sum()
+    kept = (covered & ~marked).sum()
     return f"Of them {left:,} meet {rule.premise}, as do {kept:,} of those kept."
 
 
@@ -270,12 +272,15 @@ def effect(
 ) -> CausalEffect:
     """The augmented, propensity-weighted difference, with the variance of its influence function."""
     target = choice("target", target, TARGETS)
-    cells, own = Cells.of(data), columns_of([rule])
+    cells = Cells.of(data)
+    own = columns_of([rule])
     decided = as_decisions(decisions, cells.frame.index)
     check_levels(rule.conditions, cells)
     check_outcome(rule.outcome, decided, strict)
-    y, inside = response(rule, decided), rule.holds(cells)
-    people, label = people_of(groups, cells), groups if isinstance(groups, str) else None
+    y = response(rule, decided)
+    inside = rule.holds(cells)
+    people = people_of(groups, cells)
+    label = groups if isinstance(groups, str) else None
     adjusted = (
         [n for n in names(cells.frame) if n not in [*own, label]]
         if confounders is None
@@ -302,7 +307,8 @@ def effect(
     tilt, slope = tilts[target]
     weights = kept * tilt / np.where(inside, bounded, 1 - bounded)
     mass = kept * (tilt + slope * (inside - bounded))
-    with_rule, without = model.predict(y, inside), model.predict(y, ~inside)
+    with_rule = model.predict(y, inside)
+    without = model.predict(y, ~inside)
     scores = mass * (with_rule - without) + weights * np.where(inside, y - with_rule, without - y)
     estimate = scores.sum() / mass.sum()
     variance = np.sum(np.bincount(people, scores - mass * estimate) ** 2)
@@ -311,7 +317,8 @@ def effect(
         chance = np.where(inside, with_rule, without)
         variance = max(variance, weights**2 @ (chance * (1 - chance)))
 
-    index, wanted = cells.frame.index, inside | (target != "covered")
+    index = cells.frame.index
+    wanted = inside | (target != "covered")
     return CausalEffect(
         rule,
         target,

@@ -22,7 +22,8 @@ from eermstat.rules.language.typos import check_outcome
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STEPS, FEW_STEPS = 20, 6  # thresholds tried for a condition that is named, and for each when none is
+STEPS = 20  # thresholds tried for a condition that the user names
+FEW_STEPS = 6  # and for each condition, when none is named
 Choice = Condition | str
 
 
@@ -118,9 +119,12 @@ def _grid(rule: Clause, condition: Inequality, cells: Cells, steps: int) -> list
 
 
 def _variants(rule: Clause, cells: Cells, move: Any, drop: Any, add: Any) -> Iterator[Variant]:
-    own, steps = rule.conditions, STEPS
+    own = rule.conditions
+    steps = STEPS
     if move is None and drop is None and add is None:
-        move, drop, steps = [c for c in own if isinstance(c, Inequality)], own, FEW_STEPS
+        move = [c for c in own if isinstance(c, Inequality)]
+        drop = own
+        steps = FEW_STEPS
     yield Variant("none", "", np.nan, own)
     for choice in listed(drop):
         dropped = _matching(own, choice)

@@ -92,7 +92,9 @@ class Directions:
         if len(scores) < 2:
             return np.empty(0), ""
         if levels is None:
-            start, end, change = 0, 1, "later" if feature.dated else "higher"
+            start = 0
+            end = 1
+            change = "later" if feature.dated else "higher"
         else:
             start, end = 0, 1
             if not len(feature.ascending):

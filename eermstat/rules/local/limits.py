@@ -24,7 +24,7 @@ SPREAD = 3  # numbers that are this many standard deviations apart differ as muc
 Allows = Callable[[float, Floats], Mask]  # whether a column may go from its old value to each new one
 
 
-def nearest_places(ascending: Floats, numbers: Floats) -> Ints:
+def _nearest_places(ascending: Floats, numbers: Floats) -> Ints:
     """For each number, the place of the nearest among some ascending values."""
     return np.searchsorted(ascending[:-1] / 2 + ascending[1:] / 2, numbers)
 
@@ -82,7 +82,7 @@ class Grid:
             own[codes] = codes
             if j in graded and len(codes):
                 finite = np.isfinite(line)
-                own[finite] = codes[nearest_places(line[codes], line[finite])]
+                own[finite] = codes[_nearest_places(line[codes], line[finite])]
             stand_ins.append(own)
         self.stand_ins = np.concatenate(stand_ins)
 
@@ -189,6 +189,6 @@ class TableLimits:
         if not steps:
             return codes
         line = self.lines[j]
-        places = (nearest_places(line[coarse], line[codes]) + signs * steps).clip(0, len(coarse) - 1)
+        places = (_nearest_places(line[coarse], line[codes]) + signs * steps).clip(0, len(coarse) - 1)
         moved = signs * (line[coarse[places]] - line[codes]) > 0
         return np.where(moved, coarse[places], codes)

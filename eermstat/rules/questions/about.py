@@ -74,7 +74,8 @@ def about(summary: RuleSet, population: Rule | str, data: Any, decisions: Any) -
         return table
     evidence = gather(summary, data, decisions)
     _check_population(asked, summary, evidence.cells)
-    members, reach = asked.holds(evidence.cells), summary.combination.reach(evidence.cells)
+    members = asked.holds(evidence.cells)
+    reach = summary.combination.reach(evidence.cells)
     taken = [rows for rule, rows in zip(summary.rules, reach) if not isinstance(rule.outcome, Effect)]
     reach.insert(0, ~np.any([~members, *taken], axis=0))
     decided = evidence.decisions[members]

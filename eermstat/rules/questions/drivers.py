@@ -40,7 +40,8 @@ def _goal(agrees: Mask, rows: Bits, max_size: int) -> Goal:
     from scipy.special import xlogy
 
     plane = pack(agrees)
-    everyone, hits = float(count(rows)), float(count(rows & plane))
+    everyone = float(count(rows))
+    hits = float(count(rows & plane))
 
     def fit(n: Any, total: Any) -> Floats:
         return xlogy(total, total) + xlogy(n - total, n - total) - xlogy(n, n)
@@ -73,7 +74,8 @@ def _search(
 
         return improve(terms, vocabulary, aim, fixed, tailor)
 
-    found, left = [], goal
+    found = []
+    left = goal
     for _ in range(top):
         terms = polished(grow(vocabulary, left, width=4), left)
         if not terms or left.value(terms) <= 0:
@@ -88,7 +90,8 @@ def _search(
         found += [[term], polished([term], goal, fixed=1)]
     kept: list[list[Conjunct]] = []
     for terms in sorted(found, key=goal.value, reverse=True):
-        mine, others = goal.cover(terms), map(goal.cover, kept)
+        mine = goal.cover(terms)
+        others = map(goal.cover, kept)
         if goal.value(terms) > 0 and all(count(mine & o) < ALIKE * count(mine | o) for o in others):
             kept.append(terms)
     return kept[:top]
@@ -103,7 +106,8 @@ def _explained(rule: Rule, cells: Cells, decisions: pd.Series) -> float:
 def drivers(
     summary: RuleSet, outcome: Any, data: Any, decisions: Any, top: int, max_size: int, random_state: Seed
 ) -> pd.DataFrame:
-    top, max_size = whole_number("top", top, 1, 100), whole_number("max_conditions", max_size, 1, 50)
+    top = whole_number("top", top, 1, 100)
+    max_size = whole_number("max_conditions", max_size, 1, 50)
     evidence = gather(summary, data, decisions)
     cells = evidence.cells if summary.data is None else evidence.inputs
     if len(cells) < 10:
@@ -111,7 +115,8 @@ def drivers(
     rng = generator(random_state)
     records = Records.split(cells, evidence.decisions, TESTED)
     rows = records.fitting(SEARCH_ROWS, rng)
-    searched, reader = Cells(cells.frame.iloc[rows]), summary.reader
+    searched = Cells(cells.frame.iloc[rows])
+    reader = summary.reader
     rules = [
         Rule(tidy(term.condition for term in terms), target)
         for target in outcomes(summary, evidence.decisions, outcome)

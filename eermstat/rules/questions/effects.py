@@ -24,11 +24,13 @@ def effects(
         raise DataError("effects are measured on columns, and this summary is of texts or objects.")
     evidence = gather(summary, data, decisions)
     default = evidence.cells if summary.data is None else evidence.inputs
-    columns, rows = names(default.frame if confounders is None else confounders), []
+    columns = names(default.frame if confounders is None else confounders)
+    rows = []
     people = evidence.people()
     for listed in track(summary.combination.claims(), "effects", progress):
         rule = Clause(listed.conditions, listed.outcome if summary.levels else Effect(0.0))
-        y, inside = response(rule, evidence.decisions), rule.holds(evidence.cells)
+        y = response(rule, evidence.decisions)
+        inside = rule.holds(evidence.cells)
         row = dict.fromkeys(["raw", "effect", "effect_low", "effect_high", "kept"], np.nan)
         rows.append(row)
         if inside.all() or not inside.any():

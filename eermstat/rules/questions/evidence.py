@@ -72,7 +72,8 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     cells = Cells(summary.data) if data is None else summary.read(data)
     if not len(cells):
         raise DataError("the data has no rows.")
-    inputs, fresh = inputs_of(summary, cells), np.ones(len(cells), dtype=bool)
+    inputs = inputs_of(summary, cells)
+    fresh = np.ones(len(cells), dtype=bool)
     ask = None if summary.reader else summary.black_box
     own: Ints | None = np.arange(len(cells))
     if data is not None:
@@ -80,14 +81,18 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
     if own is not None and summary.held_out is not None:
         fresh = summary.held_out[own]
     if decisions is not None:
-        decisions, source = as_decisions(decisions, cells.frame.index), "as given"
+        decisions = as_decisions(decisions, cells.frame.index)
+        source = "as given"
     elif own is not None and summary.decisions is not None:
-        decisions, source = summary.decisions.iloc[own], "those that were summarised"
+        decisions = summary.decisions.iloc[own]
+        source = "those that were summarised"
     elif summary.black_box is not None:
         asked = summary.reader.listed(data)[0] if summary.reader else inputs.frame
-        decisions, source = summary.black_box(asked), "the model's"
+        decisions = summary.black_box(asked)
+        source = "the model's"
     else:
-        decisions, source = summary.predict(cells), OWN_PREDICTIONS
+        decisions = summary.predict(cells)
+        source = OWN_PREDICTIONS
         ask = None if summary.reader else summary.predict
     people = None if own is None or summary.people is None else summary.people[own]
     return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask, people)
@@ -105,7 +110,8 @@ def _own_rows(frame: pd.DataFrame, own: pd.DataFrame) -> Ints | None:
 
 def _alike(column: pd.Series, other: pd.Series) -> bool:
     """Whether two columns hold the same values, whatever their dtypes."""
-    (codes, values), (other_codes, other_values) = column.factorize(), other.factorize()
+    codes, values = column.factorize()
+    other_codes, other_values = other.factorize()
     return np.array_equal(codes, other_codes) and values.tolist() == other_values.tolist()
 
 

@@ -83,13 +83,15 @@ def _decisions(summary: RuleSet, rows: Any, cells: Cells) -> np.ndarray | None:
 
 def why(summary: RuleSet, rows: Any, nearest: int | None) -> pd.DataFrame:
     rows = rows if summary.reader is None else summary.reader.several(rows)
-    cells, nearest = summary.read(rows), None if nearest is None else whole_number("nearest", nearest, 0)
+    cells = summary.read(rows)
+    nearest = None if nearest is None else whole_number("nearest", nearest, 0)
     if not len(cells):
         raise DataError("why needs at least one row.")
     lines = pd.DataFrame(
         _lines(summary, cells, nearest), columns=["row", "number", "role", "values", "unmet", "prediction"]
     )
-    places, numbers = lines.pop("row").to_numpy(), lines.pop("number").to_numpy()
+    places = lines.pop("row").to_numpy()
+    numbers = lines.pop("number").to_numpy()
     measures = summary.measures.filter(["coverage", "confidence", "mean"]).reindex(numbers)
     parts = [
         numbered(summary).loc[numbers],

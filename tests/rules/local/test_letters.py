@@ -270,8 +270,10 @@ def test_labels_and_outcomes_reach_every_printout_and_page(small, tmp_path):
     explainer = small(lambda rows: (balance(rows) < 0) * 1, data, 4000, **names)
     found = explainer.explain_all(pd.DataFrame([ROW | {"sx": "F"}]))
     local = pickle.loads(pickle.dumps(found[0]))
-    pages = [page_text(thing, tmp_path) for thing in (local,)]
-    for text in [repr(local), found._repr_html_(), *pages]:
+    summary = explainer.summarize(3)
+    audit = rules.from_json(summary.to_json()).audit(data, "sx")
+    pages = [page_text(thing, tmp_path) for thing in (local, summary, audit)]
+    for text in [repr(local), found._repr_html_(), str(summary), str(audit), *pages]:
         assert "loan" in text and "refused" in text and not re.search(r"income|debt|sx|outcomes=", text)
     assert set(local.counterfactuals[0].changes) <= {"income", "debt"} and local.decision == 1
 
