@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import eermstat as es
+from eermstat.formula.design import absorbing
 
 FEATURES = "a + b + g"
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]?\d+)?")
@@ -51,6 +52,7 @@ def table(rows=240, seed=0):
             "g": g,
             "h": rng.choice(["left", "right"], rows),
             "many": rng.choice(list("ABCDEFGHIJ"), rows),
+            "person": np.arange(rows) % 12,
             "site": rng.integers(30, size=rows),
             "copies": rng.integers(1, 4, rows),
             "k": rng.uniform(0.5, 2, rows),
@@ -205,3 +207,39 @@ def test_pickled_results(name):
     case = CASES[name]
     stored = pickle.loads(pickle.dumps(case.model(DATA).fit(**case.form)))
     assert_same(figures_of(stored, NEW), usual(name), {"cv": None})
+
+
+PEOPLE = {"known": "factor(person)"}
+# Every figure of the weights is exact. An absorbed level's own error leaves out what it shares with other levels, and
+# with the estimates of lam and theta. That shows in the intervals of predictions, most in a table as small as this.
+NEARLY = {"intervals": 0.06, "marginal effects": 0.02}
+ABSORBED = {
+    "squared": (Case("y", PEOPLE | {"weights": "k"}, {"lam": 1.0}), {}),
+    "frequencies": (Case("y", PEOPLE | {"freq_weights": "copies"}, {"lam": 0, "cov_type": "HC1"}), {}),
+    "default": (Case("y", PEOPLE, {}), NEARLY),
+    "levels within clusters": (Case("y", PEOPLE | {"groups": "person"}, {"lam": 1.0}), {}),
+    "levels across clusters": (Case("y", PEOPLE | {"groups": "site"}, {"lam": 1.0}), {}),
+    "two factors": (Case("y", {"known": "factor(person) + many"}, {"lam": 1.0}), {"intervals": 0.15}),
+    "logistic": (Case("yes", PEOPLE | {"family": "binomial"}, {"keep": 0.8, "calibrate": False}), NEARLY),
+    "negbin": (Case("n", PEOPLE | {"family": "negbin"}, {"lam": 0.5}), NEARLY),
+    "in a signal": (Case("y", {"groups": "site"}, {"lam": 1.0}, "a + b", "u + factor(person)"), {}),
+}
+
+
+@pytest.mark.parametrize("name", ABSORBED)
+def test_absorbed_factors_are_their_dummies(name, monkeypatch):
+    case, bounds = ABSORBED[name]
+    wanted = every_figure(case, DATA, NEW, folds_of(DATA))
+    for threshold, value in {
+        "LARGE_KNOWN": 3,
+        "BESIDE_LARGE": 3,
+        "LARGE_SIGNAL": 3,
+        "TIMES_FEATURES": 0,
+    }.items():
+        monkeypatch.setattr(absorbing, threshold, value)
+    assert case.model(DATA).design.absorbed
+    found = every_figure(case, DATA, NEW, folds_of(DATA))
+    assert_same(found, wanted, bounds | {"intervals": None, "marginal effects": None} if bounds else {})
+    for figure in ("intervals", "marginal effects"):  # each has the estimates, and then their errors
+        assert_allclose(found[figure][:, 0], wanted[figure][:, 0], rtol=1e-6)
+        assert_allclose(found[figure][:, 1], wanted[figure][:, 1], rtol=bounds.get(figure, 1e-6))

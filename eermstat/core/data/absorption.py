@@ -13,7 +13,7 @@ import numpy as np
 
 from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Columns, Index, Indicator, Matrix, Vector
-from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, row_effects
+from eermstat.core.data.levels import LevelRegression, LevelWeights, column_sums, level_sums, row_effects
 from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Mapped, Sample, Sums
 
@@ -107,6 +107,10 @@ class AbsorbedProjection(Projection):
         known = tuple(at for at, factor in enumerate(fit.factors) if factor < self.plan.known)
         return max(fit.regression.rank() - 1, 0), max(fit.regression.rank(known) - 1, 0)
 
+    def factors(self, user: int | None = None) -> dict[int, int]:
+        fit = self.known if user is None else self.users[user] or self.known
+        return {at: self.plan.sizes[at] for at in fit.factors} if fit else {}
+
     def residualise(self, batch: Batch) -> Batch:
         plan = self.plan
         # A block's arrays are reused for the next block, so those that stay as they are must be copied.
@@ -195,6 +199,18 @@ class AbsorbedSample(Sample):
 
     def attending(self, attention: Vector) -> Sample:
         return absorb(self.origin.attending(attention), self.projection.plan)
+
+    def fitted_by_effects(self, scores: Callable[[Batch], Vector]) -> Callable[[Batch], Any]:
+        count = self.projection.plan.known
+        if not count:
+            return super().fitted_by_effects(scores)
+
+        def read(batch: Batch) -> Sums:
+            values = scores(batch)
+            return Sums((level_sums(batch.levels[:count], batch.weigh(values)), batch.weigh(values) @ values))
+
+        effects = self.projection.regression.solve(*self.sum(read))
+        return lambda batch: row_effects(batch.levels[:count], effects)
 
     def at_hand(self, columns: int) -> Sample:
         return self  # its source keeps what it can

@@ -29,6 +29,10 @@ class Projection:
         """Whether other rows would have other columns, so that their moments cannot be added or subtracted."""
         return False
 
+    def factors(self, user: int | None = None) -> dict[int, int]:
+        """Those of a batch's ``levels`` that come out of the risk's columns, or a ``user``'s, each with its size."""
+        return {}
+
     def residualise(self, batch: Batch) -> Batch:
         """Plain rows, as the fit sees them."""
         return batch

@@ -72,6 +72,7 @@ class Nesting(NamedTuple):
 
     levels: int = 0
     columns: tuple[int, ...] = ()
+    factors: tuple[int, ...] = ()  # those of a batch's factors that have these levels
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,10 @@ class Sample:
             return fn(batch if attention is None else replace(batch, attention=batch.own(attention)))
 
         return self.source.reduce(visit)
+
+    def fitted_by_effects(self, scores: Callable[[Batch], Vector]) -> Callable[[Batch], Any]:
+        """For a batch: how far the effects that were projected out move each row, if its score grows by this."""
+        return lambda batch: 0.0
 
     def emphasised(self, emphasis: Callable[[Batch], Vector]) -> "Sample":
         """The same rows under other weights: a fold, or a bootstrap draw."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.batch import Batch
-from eermstat.core.data.columns import Columns, Matrix, stack
+from eermstat.core.data.columns import Columns, Matrix, Vector, stack
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class UserColumns:
 
     def _say(self, batch: Batch) -> Any:
         return 1.0 if self.is_ordinary else batch.say()
+
+    def scale(self, batch: Batch) -> Vector:
+        """What each row is multiplied by: the column of ones, as this user sees it."""
+        return self.dot(batch, np.eye(self._unscaled(batch).width, 1)[:, 0])
 
     def _unscaled(self, batch: Batch) -> Columns:
         return batch.z if self.user is None else batch.columns_of(self.user)

@@ -42,7 +42,7 @@ def with_pooled_noise(cov: Matrix, fit: LocalFit, floored: Matrix, hidden: Matri
         return cov
     assert fit.model is not None and fit.response is not None
     curvature = fit.model.curvature
-    noise = _pooled_noise(fit) / fit.objective.sample.weight
+    noise = pooled_noise(fit) / fit.objective.sample.weight
     for directions, replaces in ((hidden, False), (floored, True)):
         values, vectors = np.linalg.eigh(directions.T @ curvature @ directions)
         real = values > NO_INFORMATION**2 * values.max(initial=0.0)
@@ -56,7 +56,7 @@ def with_pooled_noise(cov: Matrix, fit: LocalFit, floored: Matrix, hidden: Matri
     return cov
 
 
-def _pooled_noise(fit: LocalFit) -> float:
+def pooled_noise(fit: LocalFit) -> float:
     """The variance of a row's score for each unit of its curvature. Under squared loss it is the noise's variance."""
     objective = fit.objective
     sample = objective.sample
@@ -83,7 +83,24 @@ def _pooled_noise(fit: LocalFit) -> float:
     return float(squares / max(information, TINY))
 
 
-def _hc1_factor(fit: LocalFit) -> float:
+def classical_dispersion(fit: LocalFit) -> float:
+    """Pearson's, at plain ERM, unless the family fixes it. The rows' weights have a mean of 1."""
+    setting = fit.optimiser.setting
+    if setting.loss.unit_dispersion:
+        return 1 / setting.mean_weight
+    rows = fit.erm.rows
+
+    def read(batch: Batch) -> float:
+        y, eta = rows.arguments(batch)
+        return batch.weigh(
+            rows.loss.expand(y, eta).score ** 2 / np.maximum(rows.loss.information(eta), TINY)
+        ).sum()
+
+    sample = fit.objective.sample
+    return sample.sum(read) / (sample.cases - fit.estimated)
+
+
+def hc1_factor(fit: LocalFit) -> float:
     cases = fit.objective.sample.cases
     return cases / (cases - fit.estimated) if cases > fit.estimated else 1.0
 
@@ -105,12 +122,10 @@ def _with_expected_information(fit: LocalFit) -> tuple[Matrix, Matrix]:
         grams = [x.gram(batch.weigh(batch.each_weight * score**2)), x.gram(batch.weigh(information))]
         if not loss.shifts:  # a family takes the expected curvature, as R does
             grams.append(x.gram(batch.weigh(loss.information(own.arguments(batch)[1]))))
-        return Sums((batch.weigh(score**2 / np.maximum(information, TINY)).sum(), *grams))
+        return Sums(grams)
 
-    pearson, *grams = sample.sum(read)
-    observed, expected, *at_fit = (row_map.gram(gram) / sample.weight for gram in grams)
-    dispersion = 1 / setting.mean_weight if loss.unit_dispersion else pearson / (sample.cases - fit.estimated)
-    change = (dispersion * expected - observed * _hc1_factor(fit)) / sample.weight
+    observed, expected, *at_fit = (row_map.gram(gram) / sample.weight for gram in sample.sum(read))
+    change = (classical_dispersion(fit) * expected - observed * hc1_factor(fit)) / sample.weight
     model = replace(fit.model, curvature=at_fit[0]) if at_fit else fit.model
     return change, fit.optimiser.pinned(model, fit.solution).curvature
 
@@ -125,5 +140,5 @@ def _with_observed_information(fit: LocalFit) -> tuple[Matrix, Matrix]:
         lambda batch: Columns(scores(batch)).gram(batch.weigh(batch.each_weight * np.ones(len(batch))))
     )
     expected = objective.model_at(fit.erm.solution.v).curvature / fit.optimiser.setting.mean_weight
-    change = expected - observed / sample.weight * _hc1_factor(fit)
+    change = expected - observed / sample.weight * hc1_factor(fit)
     return change / sample.weight, fit.model.curvature

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Sums
+from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.stack import Equation, Evaluate, mean_of
 from eermstat.core.objective.risks import RowLoss
@@ -34,7 +34,7 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) ->
     erm = source.require_erm()
     erm_rows = source.objective.rows_at(erm.v)
 
-    def drifts(rows: RowLoss) -> tuple[Matrix, Vector]:
+    def drifts(rows: RowLoss, sample: Sample = sample) -> tuple[Matrix, Vector]:
         """The derivatives in ln(theta) of the risk, and of the mean of z * e."""
 
         def read(batch: Batch) -> Sums:
@@ -61,13 +61,29 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) ->
     )
 
     # Theta is estimated together with plain ERM's weights, so its score and information are net of theirs.
-    across = source.geometry.predictor.T @ erm_drift * (not classical)
+    # So are any effects that were projected out.
+    at_erm = source.objective.linearised(erm.v).sample
+    across = source.geometry.predictor.T @ drifts(erm_rows, at_erm)[1] * (not classical)
+
+    def drift(batch: Batch) -> Vector:
+        return family.drift(*erm_rows.arguments(batch))[1] * (not classical)
+
+    effects_move = at_erm.fitted_by_effects(drift)
     erm_move = np.linalg.lstsq(source.model_of(erm).curvature, across)[0]
     through_weights = source.objective.scores_along(erm.v, erm_move[:, None])
     information = theta_sums(sample, erm_rows, family.theta)[1] - across @ erm_move
+    if at_erm.projection.rank:
+        information -= (
+            sample.sum(lambda batch: batch.weigh(drift(batch)) @ effects_move(batch)) / sample.weight
+        )
 
     def score(evaluate: Evaluate) -> Matrix:
-        return family.theta_score(*evaluate(erm_rows.arguments))[0] + evaluate(through_weights)[0]
+        through_effects = evaluate(erm_rows).score * evaluate(effects_move)
+        return (
+            family.theta_score(*evaluate(erm_rows.arguments))[0]
+            + evaluate(through_weights)[0]
+            + through_effects
+        )
 
     theta = replace(mean_of(NAME, score, 0.0), jacobian={NAME: np.full((1, 1), information)})
     return [weights, theta, *others]

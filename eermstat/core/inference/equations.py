@@ -176,6 +176,20 @@ def of_weights(fit: LocalFit, condition: LamCondition | None) -> list[Equation]:
     return [terms.weights(own, objective, fit.rows, fit.model), terms.tilt(objective)]
 
 
+def net_of_known(fit: LocalFit, statistic: Equation) -> Equation:
+    """With the known terms following its `Equation.scored` directions, as effects that were projected out do."""
+    geometry = fit.objective.geometry
+    has_effects = geometry.layout.fixed or fit.objective.sample.projection.rank
+    if statistic.scored is None or fit.model is None or not has_effects:
+        return statistic
+    null = geometry.null_directions
+    forces = null.T @ fit.model.curvature
+    return replace(
+        statistic,
+        scored=statistic.scored - null @ np.linalg.lstsq(forces @ null, forces @ statistic.scored)[0],
+    )
+
+
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
     loadings, views = by_output(geometry.layout.features, geometry.predictor), fit.views

@@ -15,6 +15,7 @@ from eermstat.core.data.columns import Columns, Matrix, Vector, concatenate
 from eermstat.core.data.sample import Batch
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE
+from eermstat.core.objective.plain_rows import on_plain_rows
 
 MOST_ROWS, MOST_INPUTS, MOST_TERMS = 20_000, 12, 16
 ROWS_PER_TERM = 20  # fewer rows say too little of a spread, in a level or for a term
@@ -81,36 +82,50 @@ def noise_model(erm: LocalFit) -> NoiseModel | None:
         int
     )
     shapes = bends.shapes[np.array(chosen[1:], dtype=int) - 1]
-    inputs = erm.objective.sample.projection.effects(bends.inputs)
-    return NoiseModel(inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
+    return NoiseModel(bends.inputs, shapes, coefs, (ranks + 1) / (count + 1), np.sort(scaled)[ranks] / unit)
 
 
 def _residuals(erm: LocalFit) -> tuple[Columns, Vector]:
-    """Some rows, and their residuals with the variance of a new case of mean weight."""
+    """Some plain rows, and their residuals with the variance of a new case of mean weight."""
     sample = erm.objective.sample
+    projection = sample.projection
     rows = erm.rows
     leverage = erm.mean_leverage
     every = -(-sample.count // MOST_ROWS)
     mean_weight = sample.weight / sample.cases
 
     def read(batch: Batch) -> list[tuple[Columns, Vector, Vector]]:
-        some = batch.rows(np.arange(-batch.start % every, len(batch), every))
+        plain = batch.rows(np.arange(-batch.start % every, len(batch), every))
+        some = projection.residualise(plain)
         copies = np.ones(len(some)) if some.frequencies is None else some.frequencies
         rest = 1 - leverage(some)
         scale = some.each_weight / mean_weight / np.maximum(rest, FULL_LEVERAGE)
-        return [(some.z, rows(some).score * np.sqrt(scale), copies * (rest > FULL_LEVERAGE))]
+        return [(plain.z, rows(some).score * np.sqrt(scale), copies * (rest > FULL_LEVERAGE))]
 
-    z, residuals, copies = zip(*sample.sum(read))
+    z, residuals, copies = zip(*sample.plain.sum(read))
     ends = np.cumsum(np.concatenate(copies))
     cases = np.searchsorted(ends, np.linspace(1, ends[-1], int(min(ends[-1], MOST_ROWS))).round())
     return concatenate(z).rows(cases), np.concatenate(residuals)[cases]
 
 
 def _candidates(erm: LocalFit, z: Columns, sizes: Vector) -> Bends:
-    """Bends in the prediction, and in the features that go most with the residuals' sizes."""
-    features = np.setdiff1d(erm.optimiser.geometry.layout.features, [0])
-    likely = features[np.argsort(-_evidence(z, sizes - sizes.mean())[features], kind="stable")[:MOST_INPUTS]]
-    inputs = np.column_stack([erm.rows.coefs, np.arange(z.width)[:, None] == likely])
+    """Bends in the prediction, and in the features and levels that go most with the residuals' sizes."""
+    geometry = erm.objective.geometry
+    layout = geometry.layout
+    v = erm.solution.v[:, None]
+    predictor = np.nan_to_num(on_plain_rows(erm.objective, v, geometry.predictor @ v)[0])
+    # The reference level of a fixed effect has no column, but it may be the noisy one.
+    coded = [(at, part) for at, part in z.placed() if at.start in layout.fixed]
+    references = np.zeros((z.width, len(coded)))
+    references[0] = 1.0
+    for number, (at, _) in enumerate(coded):
+        references[at, number] = -1.0
+    excess = sizes - sizes.mean()
+    evidence = np.append(_evidence(z, excess), _evidence(Columns(z.dot(references)), excess))
+    places = np.append(np.setdiff1d(layout.features, [0]), np.arange(len(layout.centre), len(evidence)))
+    likely = places[np.argsort(-evidence[places], kind="stable")[:MOST_INPUTS]]
+    columns = np.arange(z.width)[:, None] == likely[likely < z.width]
+    inputs = np.column_stack([predictor, columns, references[:, likely[likely >= z.width] - z.width]])
     shapes = []
     for place, values in enumerate(z.dot(inputs)):
         low, high = np.quantile(values, EDGES, method="nearest")
@@ -128,7 +143,10 @@ def _evidence(z: Columns, excess: Vector) -> Vector:
         return (columns @ excess) ** 2 / np.maximum(columns.var(axis=1) * len(excess), np.finfo(float).tiny)
 
     centred = z.dense - z.dense.mean(axis=1, keepdims=True)
-    levels = [part.sums(excess) ** 2 / np.maximum(part.sums(part.values), 1e-300) for part in z.indicators]
+    levels = []
+    for part in z.indicators:
+        squares = part.sums(part.values) - part.sums(None) ** 2 / len(excess)
+        levels.append(part.sums(excess) ** 2 / np.maximum(squares, FULL_LEVERAGE))
     return np.concatenate([np.maximum(score(centred), score(np.abs(centred))), *levels])
 
 

@@ -38,19 +38,20 @@ class ErrorKind:
         rows = sample.cases
         nesting = sample.nesting
         k = fit.estimated if self.of_weights else 1
-        effects = sample.projection.rank if self.of_weights else 0
-        if rows <= k or (self.jackknife and not clusters):
+        setting = fit.optimiser.setting
+        estimated = ~geometry.aliased
+        effects = self.of_weights * (sample.projection.rank + np.sum(estimated & ~setting.is_listed))
+        if rows <= k or self.jackknife:
             return 1.0
         if self.lags is not None:
             return rows / (rows - effects)
-        if self.jackknife:  # projected effects are not refitted without a cluster
-            return rows / (rows - max(effects - 1 - nesting.levels, 0))
         if not clusters:
             return rows / (rows - k)
         if effects and sample.ways:  # each of two ways has the factor of the one with fewer clusters
             clusters = 1 + int(min(labels.max() for labels in sample.ways))
         if self.of_weights:
-            k -= nesting.levels + np.isin(geometry.layout.features[~geometry.aliased], nesting.columns).sum()
+            columns = geometry.layout.features[setting.loss.sources(len(geometry.layout.features))]
+            k -= nesting.levels + np.isin(columns[estimated], nesting.columns).sum()
         return clusters / (clusters - 1) * (rows - 1) / (rows - k)
 
 
@@ -160,7 +161,9 @@ class RowPass:
         places = self._summed.places
         weights = places["weights"]
         leave_out = LeaveClusterOut(self._system, some.labels, some.count)
-        enlarged = leave_out.enlarged(np.vstack([psi[weights], psi[places["guesses"]]]))[weights]
+        enlarged = leave_out.enlarged(leave_out.refitted(np.vstack([psi[weights], psi[places["guesses"]]])))[
+            weights
+        ]
         # A statistic is a mean over the other clusters' share of the weight, but for its part that is the weights' psi.
         scored = self.stack.scored.T
         others = 1 - psi[places["weight"]] / self.fit.objective.sample.weight

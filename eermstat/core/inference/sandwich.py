@@ -139,7 +139,7 @@ class Sandwich:
         )
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
-        coefs = fit.optimiser.geometry.coefs
+        coefs = fit.optimiser.geometry.coefs[fit.optimiser.setting.is_listed]
         if fit.optimiser.objective.sample.ways and np.einsum("ij,ij->i", coefs @ cov, coefs).min() < 0:
             return made_positive(cov)  # a sum of three meats, one of them negative, need not be a covariance
         return cov
@@ -191,6 +191,7 @@ class Sandwich:
         if condition is not None:
             needed = (name for name in condition.slopes if name != "lam")
             statistics += [*(equations.STATISTICS[name](fit) for name in needed), equations.lam(condition)]
+        statistics = [equations.net_of_known(fit, each) for each in statistics]
         return Stack(
             with_theta(fit, [*equations.of_weights(fit, condition), *statistics], self.kind == "nonrobust")
         )

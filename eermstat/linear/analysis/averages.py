@@ -17,7 +17,7 @@ from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.solve.estimate import NO_PART, Estimate
 from eermstat.errors import DataError
 from eermstat.formula import Rows, Scenario, over_scenarios
-from eermstat.linear.fit.level_errors import error_roots
+from eermstat.linear.fit.effects import error_roots
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.classes import CELLS_AT_ONCE
 from eermstat.linear.responses.outcome import Outcome

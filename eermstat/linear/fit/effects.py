@@ -59,6 +59,26 @@ def signal_weights(outcome: Outcome, user: int, weights: Vector, guess: Matrix) 
     return found
 
 
+def error_roots(design: Design, spread: Matrix | None, gradients: Matrix) -> Matrix:
+    """For figures with these gradients in the coefficients, vectors whose products are their covariances."""
+    if spread is None:
+        return np.full((*gradients.shape[:2], 1), np.nan)
+    spread = np.nan_to_num(spread).reshape(*gradients.shape[2:], -1)
+    terms = design.absorbed_known
+    shared = spread.shape[-1] - len(terms)
+    roots = [np.tensordot(gradients, spread[..., :shared], 2)]
+    # Each of the spread's last columns has the errors of one factor's own effects, and those are independent.
+    for at, term in enumerate(terms):
+        levels = design.level_columns(term)
+        slopes = gradients[:, :, levels, 0]
+        errors = spread[levels, 0, shared + at]
+        if at:  # the first factor has the constant, so a later one's errors have a mean of zero
+            precision = np.divide(1, errors**2, out=np.zeros(term.size), where=errors > 0)
+            slopes = slopes - slopes.sum(axis=-1, keepdims=True) * precision / precision.sum()
+        roots.append(slopes * errors)
+    return np.concatenate(roots, axis=-1)
+
+
 def _constant(design: Design, coefs: Matrix) -> Matrix:
     """The prediction of a row whose columns are all 0, as the user holds them."""
     return coefs[0] - np.tensordot(design.centre, coefs[: design.width], 1)

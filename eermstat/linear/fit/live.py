@@ -13,6 +13,7 @@ from eermstat.core.geometry.matrices import made_positive, root_of
 from eermstat.core.inference import degrees
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.level_errors import plain_spread
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.inference.signal_or_noise import noise_p_value
 from eermstat.core.objective.penalties import Lasso
@@ -28,7 +29,6 @@ from eermstat.core.solve.slope import calibration_slope
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.feature_guesses import feature_guesses
-from eermstat.linear.fit.level_errors import plain_spread
 from eermstat.linear.fit.likelihood import fitted_risk
 from eermstat.linear.fit.prediction import collect_column, predictions
 from eermstat.linear.fit.record import (
@@ -246,7 +246,7 @@ class LiveFit(Fit):
             return None
         cov = self._canonical_cov
         root = root_of(made_positive(cov) if self._covariance.ways else cov)
-        return plain_spread(self._local, self._geometry.predictor @ root, self.setup.cov_type == "nonrobust")
+        return plain_spread(self._local, root, self.setup.cov_type, self._sandwich.errors)
 
     @cached_property
     def df_tests(self) -> float:

@@ -56,7 +56,7 @@ def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) ->
     known = enumerate(design.absorbed_known if clustered else ())
     if not (nested := tuple(at for at, term in known if rows.levels_within_groups(term.factors, term.shape))):
         return absorbed
-    nesting = sample.nesting._replace(levels=absorbed.projection.regression.rank(nested) - 1)
+    nesting = sample.nesting._replace(levels=absorbed.projection.regression.rank(nested) - 1, factors=nested)
     return replace(absorbed, nesting=nesting, origin=replace(sample, nesting=nesting))
 
 

@@ -22,7 +22,7 @@ import numpy as np
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.user_columns import ORDINARY
+from eermstat.core.data.user_columns import ORDINARY, UserColumns
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
 from eermstat.core.inference.bread import Bread
@@ -44,6 +44,8 @@ class AugmentedRow(NamedTuple):
     signs: Mapping[int, float]  # for each piece that it holds
     weight: Callable[[Evaluate], Any]
     projected: Callable[[Batch, Evaluate], Any]  # the leverage that the sample's projection adds
+    factors: Sequence[int] = ()  # those that the projection took out of its columns
+    view: UserColumns = ORDINARY
 
     def of(self, pieces: Sequence[Any]) -> Any:
         """The row's value, from the values of all pieces."""
@@ -158,6 +160,17 @@ class AugmentedSystem:
         return inverse * ((1.0 if objective.loss.smooth else KINKED_LEVERAGE) / objective.sample.weight)
 
     @cached_property
+    def inverse_beside_effects(self) -> Matrix:
+        """`inverse`, without the constant of each signal whose effects are refitted, since those include it."""
+        projection = self.fit.objective.sample.projection
+        inverse = self.inverse.copy()
+        for at, alphas in zip(self.priced, self._alphas):
+            for alpha in alphas if projection.factors(at) else ():
+                constant = np.flatnonzero(alpha.matrix[0])[0]
+                inverse[constant, constant] = 0.0
+        return inverse
+
+    @cached_property
     def guesses(self) -> Equation:
         """The estimating equation of every alpha: the mean of lam * u * r is zero."""
         lam = self.fit.lam
@@ -185,7 +198,12 @@ class AugmentedSystem:
             even = self.even_curvature
             projected = partial(_risk_leverage, projection, losses)
             rows.append(
-                AugmentedRow({0: 1.0}, lambda evaluate: even or evaluate(losses).curvature, projected)
+                AugmentedRow(
+                    {0: 1.0},
+                    lambda evaluate: even or evaluate(losses).curvature,
+                    projected,
+                    tuple(projection.factors()),
+                )
             )
         terms = self.fit.ratio_terms
         shared = [{output: 1.0} for output in range(len(features))]  # the signs that make x, or x P
@@ -213,6 +231,7 @@ class AugmentedSystem:
             for output, (columns, alpha, view) in enumerate(alphas):
                 guess = Loading(columns, _output(geometry.signals[at].guess, output)[columns], view)
                 add(output, guess, alpha, self.lam[at], partial(_user_leverage, projection, at))
+                rows[-1] = rows[-1]._replace(factors=tuple(projection.factors(at)), view=view)
         for at in self.priced if terms else ():
             assert terms is not None
             view = terms.views[at]

@@ -7,7 +7,7 @@ over the rows, whatever the clusters' sizes and wherever their rows lie, and sma
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -16,7 +16,13 @@ from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
 from eermstat.core.data.sample import Batch, Sums
 from eermstat.core.geometry.matrices import times
 from eermstat.core.inference.cluster_sums import ClusterSums
-from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem, signed_sum
+from eermstat.core.inference.leave_out.augmented import (
+    FULL_LEVERAGE,
+    AugmentedRow,
+    AugmentedSystem,
+    signed_sum,
+)
+from eermstat.core.inference.leave_out.cells import LevelCells
 from eermstat.core.inference.stack import Evaluate, evaluator
 
 PRECISION = 1e-9  # of a cluster's move, as a share of a typical one
@@ -24,6 +30,8 @@ PRECISION = 1e-9  # of a cluster's move, as a share of a typical one
 LARGE = 200_000
 LARGE_PRECISION = 1e-5
 MOST_STEPS = 200  # a safeguard: a cluster needs no more steps than it has rows
+
+Forces = Callable[[Batch, Evaluate], list[Vector]]  # a vector for each augmented row
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class LeaveClusterOut:
 
         A direction that one cluster alone decides, such as its own fixed effect, does not move.
         """
-        inverse = self.system.inverse
+        inverse = self._inverse
         found = np.zeros_like(psi)
         residual = psi.copy()
         move = times(inverse, psi)  # the direction of search
@@ -72,6 +80,29 @@ class LeaveClusterOut:
             force = residual + shrinkage * force
         return found + usual_length * residual
 
+    def refitted(self, psi: Matrix) -> Matrix:
+        """Each cluster's ``psi``, allowing for how the effects that were projected out move without it."""
+        if not any(self._cells):
+            return psi
+        forces = self.system.forces(self.system.fit.lam)
+        return psi + self._sums(self._weighted(self._effects(lambda batch, evaluate: forces(evaluate))))
+
+    def moves(self, jackknife: bool) -> tuple[Matrix, Callable[[Batch], Vector]]:
+        """v less its value without each cluster, at a fixed lam; and for a batch, the scores that are then left.
+
+        Without ``jackknife`` the moves are those of first order, and the scores the fit's own.
+        """
+        fit = self.system.fit
+        size = fit.objective.geometry.size
+        losses = fit.rows
+        if not jackknife:
+            forces = self.system.forces(fit.lam)
+            psi = self._sums(lambda batch, evaluate: forces(evaluate))
+            return (self.system.inverse @ psi)[:size], lambda batch: losses(batch).score
+        moves = self._inverse @ self.enlarged(self._psi(fit.lam))
+        changes = self._weighted(self._changes(moves))
+        return moves[:size], lambda batch: losses(batch).score + changes(batch, evaluator(batch))[0]
+
     def surprises(self) -> Callable[[Batch], Matrix]:
         """For a batch: each user's r under the fit to the other clusters. Every user must have augmented rows."""
         system = self.system
@@ -80,7 +111,11 @@ class LeaveClusterOut:
         psi = self._psi(np.maximum(fit.lam, system.lam))
         if (system.lam > fit.lam).any():  # a lam that only stands in for 0 moves alpha, and not v
             psi[:size] = self._psi(fit.lam)[:size]
-        changes = self._changes(system.inverse @ self.enlarged(psi))
+        changes = self._changes(self._inverse @ self.enlarged(psi))
+        if any(self._cells):
+            forces = system.forces(np.maximum(fit.lam, system.lam))
+            left_out = _added(lambda batch, evaluate: forces(evaluate), self._weighted(changes))
+            changes = _added(changes, self._effects(left_out))
         surprises = fit.surprises
         first_user = int(system.has_risk_row)
 
@@ -95,7 +130,7 @@ class LeaveClusterOut:
     def _psi(self, lam: Vector) -> Matrix:
         """Each cluster's psi, if the users' weights are ``lam``."""
         forces = self.system.forces(lam)
-        psi = self._sums(lambda batch, evaluate: forces(evaluate))
+        psi = self._sums(self._with_effects(lambda batch, evaluate: forces(evaluate)))
         if not self.system.has_risk_row:
             fit = self.system.fit
             size = fit.objective.geometry.size
@@ -103,7 +138,7 @@ class LeaveClusterOut:
             psi[:size] += self._tables(lambda batch: [Columns(batch.weigh(scores(batch)))])[0]
         return psi
 
-    def _changes(self, moves: Matrix) -> Callable[[Batch, Evaluate], list[Vector]]:
+    def _changes(self, moves: Matrix) -> Forces:
         """For a batch: how far each augmented row's prediction goes with its cluster's move."""
         table = self.system.table
         labels = self.labels
@@ -121,10 +156,7 @@ class LeaveClusterOut:
         rows = self.system.table.rows
         roots = self.system.table.roots
         labels = self.labels
-        changes = self._changes(moves)
-
-        def forces(batch: Batch, evaluate: Evaluate) -> list[Vector]:
-            return [row.weight(evaluate) * change for row, change in zip(rows, changes(batch, evaluate))]
+        forces = self._with_effects(self._weighted(self._changes(moves)))
 
         def of_risk(batch: Batch) -> list[Columns]:
             assert roots is not None
@@ -137,7 +169,43 @@ class LeaveClusterOut:
             total[: len(sums)] += sums
         return total
 
-    def _sums(self, forces: Callable[[Batch, Evaluate], list[Vector]]) -> Matrix:
+    def _weighted(self, changes: Forces) -> Forces:
+        rows = self.system.table.rows
+        return lambda batch, evaluate: [
+            row.weight(evaluate) * each for row, each in zip(rows, changes(batch, evaluate))
+        ]
+
+    @property
+    def _inverse(self) -> Matrix:
+        return self.system.inverse_beside_effects if any(self._cells) else self.system.inverse
+
+    @cached_property
+    def _cells(self) -> list[list[LevelCells]]:
+        """For each augmented row, those of its factors."""
+        sample = self.system.fit.objective.sample
+        return [
+            LevelCells.of(sample, row.factors, self.labels, self.count, partial(_say, row))
+            for row in self.system.table.rows
+        ]
+
+    def _effects(self, forces: Forces) -> Forces:
+        """How far each augmented row's prediction goes with its effects, when a cluster's ``forces`` are taken away."""
+        rows = self.system.table.rows
+        moves = [
+            [each.moves(partial(_score, forces, at, row)) for each in cells]
+            for at, (row, cells) in enumerate(zip(rows, self._cells))
+        ]
+
+        def read(batch: Batch, evaluate: Evaluate) -> list[Vector]:
+            totals = (sum((move(batch) for move in own), np.zeros(len(batch))) for own in moves)
+            return [row.view.scale(batch) * total for row, total in zip(rows, totals)]
+
+        return read
+
+    def _with_effects(self, forces: Forces) -> Forces:
+        return _added(forces, self._weighted(self._effects(forces))) if any(self._cells) else forces
+
+    def _sums(self, forces: Forces) -> Matrix:
         """The sum of each cluster's augmented rows, each times its entry of ``forces`` and its row's weight."""
         table = self.system.table
 
@@ -162,6 +230,19 @@ class LeaveClusterOut:
             return Sums(ClusterSums.of(each, labels[batch.groups], count) for each in terms(batch))
 
         return [each.table() for each in self.system.fit.objective.sample.sum(read)]
+
+
+def _added(first: Forces, second: Forces) -> Forces:
+    return lambda batch, evaluate: list(map(add, first(batch, evaluate), second(batch, evaluate)))
+
+
+def _say(row: AugmentedRow, batch: Batch) -> Vector:
+    """Each row's weight in the regression on its levels."""
+    return batch.weigh(row.weight(evaluator(batch)) * row.view.scale(batch) ** 2 * np.ones(len(batch)))
+
+
+def _score(forces: Forces, at: int, row: AugmentedRow, batch: Batch) -> Vector:
+    return batch.weigh(forces(batch, evaluator(batch))[at] * row.view.scale(batch))
 
 
 def _inner(left: Matrix, right: Matrix) -> Vector:

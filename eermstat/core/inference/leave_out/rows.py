@@ -61,13 +61,16 @@ class LeaveOut(ABC):
         """Those of the ``stack`` that give HC3. Its first equation is that of the weights."""
         return lambda batch, evaluate, left: stack.multipliers(left.evaluate)
 
-    def moves(self) -> Callable[[Batch], Matrix]:
-        """v less its value without each row, in a column for each. It is the row's left-out psi, through J^-1."""
+    def moves(self, jackknife: bool = True) -> Callable[[Batch], Matrix]:
+        """v less its value without each row, in a column for each. It is the row's left-out psi, through J^-1.
+
+        Without ``jackknife`` it is the row's own psi, which gives the move to first order.
+        """
         objective = self.fit.objective
         stack = Stack(equations.of_weights(self.fit, None))
         from_psi = stack.influence("weights", self.fit.inverse)
         from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
-        residuals = self.residuals()
+        residuals = self.residuals() if jackknife else lambda batch, evaluate: LeftOut(evaluate, 1.0)
 
         def read(batch: Batch) -> Matrix:
             evaluate, scale, _ = residuals(batch, evaluator(batch))
