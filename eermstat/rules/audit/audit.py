@@ -277,7 +277,11 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     targets = outcomes(summary, decisions, options.outcome)
     favourable = None if options.favourable is None else outcomes(summary, decisions, options.favourable)[0]
     numeric = summary.task == "regression"
-    truth = None if options.truth is None else Truth.of(options.truth, cells, decisions, favourable, numeric)
+    truth = (
+        None
+        if options.truth is None
+        else Truth.of(options.truth, cells, decisions, favourable, numeric, summary.wording)
+    )
     auditor = Auditor(summary, evidence, attributes, options)
     people = auditor.people
 

@@ -15,6 +15,7 @@ from eermstat.rules.language.cells import Cells, Ints, Mask
 from eermstat.rules.language.decisions import agree, as_decisions
 from eermstat.rules.language.outcomes import Outcome
 from eermstat.rules.language.spelling import spell_level
+from eermstat.rules.language.wording import Wording
 
 FOUR_FIFTHS = 0.8
 SMALL_GROUP = 0.02  # a group with a smaller share of the rows sets no rate for the others to meet
@@ -64,7 +65,13 @@ class Truth(NamedTuple):
 
     @classmethod
     def of(
-        cls, given: Any, cells: Cells, decisions: pd.Series, favourable: Outcome | None, numeric: bool
+        cls,
+        given: Any,
+        cells: Cells,
+        decisions: pd.Series,
+        favourable: Outcome | None,
+        numeric: bool,
+        wording: Wording,
     ) -> "Truth":
         """From a column's name or a value for each row, in the decisions' labels or as True and False."""
         given = cells.column(given) if isinstance(given, str) else to_pandas(given)
@@ -92,7 +99,7 @@ class Truth(NamedTuple):
         # True stands for the favourable decision, or else for the one that goes with it.
         flags = values.to_numpy(dtype=bool)
         classes.sort(key=lambda c: (c == favourable, agree(decided, c) @ (flags - flags.mean())))
-        note = f"A true value of truth is taken to mean that {spell_level(classes[1])} was right."
+        note = f"A true value of truth is taken to mean that {spell_level(wording.outcome(classes[1]))} was right."
         return cls(pd.Series(np.array(classes, dtype=object)[flags * 1]), known, note)
 
     def agrees(self, outcome: Outcome) -> Mask:

@@ -214,7 +214,7 @@ class Audit:
     def summary(self) -> Summary:
         """The verdicts, the findings and each group's rates, as text, HTML, LaTeX or Markdown."""
         overall = _large_enough(self.direct[self.direct["context"] == "always"])
-        against = list(dict.fromkeys(overall["against"]))
+        against = list(map(self._narrator.rule_text, overall["against"].unique()))
         facts = [
             ("Rows", self.n_compared),
             *([("Rows left out", self.n_rows - self.n_compared)] if self.n_compared < self.n_rows else []),
