@@ -29,6 +29,9 @@ from eermstat.rules.spaces.word_groups import word_groups
 MAX_CHARACTERS = 1_000_000  # in one text
 POOL_CHARACTERS = 20_000_000  # long texts get fewer copies
 FEWEST_TEXTS = 5  # that a phrase, or a word in a group, must be in
+RAREST = (
+    0.0015  # the share that a word in a group must be in; a rarer one may owe all its copies to one real text
+)
 SPLICED = 0.6  # the share of copies that have one text's start and another's end
 MOST_DROPPED = 0.4  # the largest share of its words that a copy loses, on average
 ADDITIONS = 60  # the most telling words and phrases, each of which advice tries to add
@@ -57,7 +60,8 @@ class TextReader(Reader):
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         terms = _terms(cells)
-        common = {term: rows for term, rows in terms.items() if len(rows) >= FEWEST_TEXTS}
+        fewest = max(FEWEST_TEXTS, RAREST * len(cells))
+        common = {term: rows for term, rows in terms.items() if len(rows) >= fewest}
         groups = [group for group in word_groups(common, targets) if len(group) > 1]
         singles = presence(TEXT, most_telling(terms, targets, CANDIDATES))
         return singles + [HasAny(TEXT, group, negated) for group in groups for negated in (False, True)]
