@@ -9,6 +9,7 @@
 ``design``    the columns of the design matrix, and its rows in blocks
 """
 
+from eermstat.formula.design import derived
 from eermstat.formula.design.blocks import Block
 from eermstat.formula.design.design import Design, Part, Response
 from eermstat.formula.design.fixed_effects import FactorTerm
@@ -39,6 +40,7 @@ __all__ = [
     "Scenario",
     "Scope",
     "caller_scope",
+    "derived",
     "find_input",
     "inputs_of",
     "learn",

@@ -195,8 +195,11 @@ class Comparison:
             for name, fit in fits.items()
         }
 
+    def _trainings(self) -> list[Any]:
+        return [fit.record.training() for fit in self.fits.values()]
+
     def _splits(self) -> list[Any]:
-        trainings = [fit.record.training() for fit in self.fits.values()]
+        trainings = self._trainings()
         used = [frames.in_memory(each.rows.collect(_nothing, ["used"])).index for each in trainings]
         if not all(index.equals(used[0]) for index in used):
             raise EERMError(

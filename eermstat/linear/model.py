@@ -24,9 +24,10 @@ from eermstat.core.solve.following.ratio import signal_ceilings
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, is_named, solver_name
 from eermstat.errors import DataError, EERMError
-from eermstat.formula import Scope, caller_scope, learn, update
-from eermstat.inputs.arguments import flag
+from eermstat.formula import Design, Scope, caller_scope, learn, update
+from eermstat.inputs.arguments import flag, seed
 from eermstat.inputs.memory import check_memory
+from eermstat.linear.comparison import Comparison
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
@@ -37,8 +38,11 @@ from eermstat.linear.options.absorbing import (
     for_many_passes,
     layout_of,
 )
+from eermstat.linear.options.consultation import Consultation
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm, form_of
+from eermstat.linear.options.rating_table import RatingSource, RatingTable
+from eermstat.linear.options.showing import with_shown
 from eermstat.linear.options.stops import stops_of
 from eermstat.linear.options.terms import terms_of
 from eermstat.linear.outcomes import results_of
@@ -46,6 +50,7 @@ from eermstat.linear.path import Path, path_of
 from eermstat.linear.program import Program
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.linear.results import Results
+from eermstat.linear.strategies import strategies
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
 
@@ -66,6 +71,9 @@ def eerm(
     known: Any = None,
     exposure: Hashable | None = None,
     missing: str | None = None,
+    ratings: Any = None,
+    on: Hashable | None = None,
+    rater: Hashable | None = None,
     quantile: float | None = None,
     delta: float | None = None,
 ) -> "Model":
@@ -93,9 +101,14 @@ def eerm(
         model, and are neither shrunk nor penalised.
     exposure : column name, optional
         Its log joins the offset, and the risk and the conditional variance become means over its units.
-    missing : {"drop", "raise"}, optional
-        By default a row whose only gaps are in signals counts in the risk, as one that those users did not rate,
-        and any other row with a gap is dropped. "drop" drops them all, and "raise" refuses them.
+    missing : {"impute", "drop", "raise"}, optional
+        By default a row whose only gaps are in signals is kept, as one that those users did not rate, and any other
+        row with a gap is dropped. "impute" also keeps a row with gaps in features: a number becomes the training
+        median and a flag, and a category a level of its own. "drop" drops every row with a gap; "raise" refuses them.
+    ratings : DataFrame, optional
+        A table with a row for each rating, from which the signal is read. The user is a rater drawn from it.
+    on, rater : column name, optional
+        The column that names the case in both tables; and that of the raters, if each has a scale of their own.
     quantile : float, default 0.5
         For quantile loss.
     delta : float, optional
@@ -113,18 +126,36 @@ def eerm(
     """
     options = {"scope": caller_scope(depth=1), "weights": weights, "groups": groups, "missing": missing}
     options |= {"freq_weights": freq_weights, "known": known, "exposure": exposure}
-    return Model(formula, data, losses.describe(family, loss, quantile, delta), options)
+    return Model(
+        formula,
+        data,
+        losses.describe(family, loss, quantile, delta),
+        options,
+        RatingSource.of(ratings, on, rater),
+    )
 
 
 class Model:
     """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
 
-    def __init__(self, formula: str, data: Any, loss: dict[str, Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        loss: dict[str, Any],
+        options: dict[str, Any],
+        ratings: RatingSource | None = None,
+    ) -> None:
         self._loss, self._options, classes = loss, options, loss["kind"] in losses.CLASS_FAMILIES
         absorb = "signals" if classes or self._huber else absorbable(losses.build(loss))
-        self.design, self.rows = learn(
+        self._table = table = ratings and RatingTable.of(ratings, formula, data)
+        if table is not None:
+            data = table.joined(data)
+            options = options | {"derived": table.variables, "reserved": table.reserved}
+        design, self.rows = learn(
             formula, data, **options, classes=classes, absorb=absorb, baseline=loss["kind"] == "ordinal"
         )
+        self.design = self._noted(design)
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
         self.endog_names: str = self.design.response.name
@@ -156,6 +187,7 @@ class Model:
         keep: float | None = None,
         signal_r2: float | None = None,
         calibrate: bool | None = None,
+        show: Any = None,
         solver: str | None = None,
         cov_type: str | None = None,
         maxlags: int | None = None,
@@ -194,6 +226,9 @@ class Model:
             the predictions' variance that is left unexplained in the place of the conditional variance. It is true
             for no form and ``keep``, and false for ``lam`` and ``risk_budget``, unless you say otherwise. Where the
             classes are completely separated, only flattening gives a fit.
+        show : int, or list of column names, optional
+            Inputs that the users are shown, which join every signal. For a number, they are those that lower plain
+            ERM's conditional variance the most. `Results.shown` lists them.
         solver : str, optional
             Any installed cvxpy solver, which must then agree with the certified fit; or "exact" to do without cvxpy.
             By default the quickest method runs, and ``kkt.solver`` names it.
@@ -237,7 +272,14 @@ class Model:
         name = solver_name(solver)
         with waiting("fit", progress and self._may_be_slow):
             optimiser = self._optimiser(
-                name, chosen.calibrate, l1=l1, l2=l2, bounds=bounds, constraints=constraints, penalty=penalty
+                name,
+                chosen.calibrate,
+                show,
+                l1=l1,
+                l2=l2,
+                bounds=bounds,
+                constraints=constraints,
+                penalty=penalty,
             )
             if calibrate and not optimiser.calibrated:
                 raise DataError(
@@ -267,7 +309,7 @@ class Model:
             The default is ``n`` values of lam from 0 to inf: 100 for plain squared loss,
             and otherwise 30.
         **terms
-            ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty``, ``calibrate`` and ``solver``, as for `fit`.
+            ``l1``, ``l2``, ``bounds``, ``constraints``, ``penalty``, ``calibrate``, ``show`` and ``solver``: see `fit`.
             ``l1`` or ``l2`` may also be a list, or "auto" for a range from no slopes to nearly no penalty: 100 sizes
             at one lam, and otherwise 30. Every size is then fitted at every lam, and the default ``n`` is 10.
         """
@@ -293,6 +335,7 @@ class Model:
             A number of folds keeps the model's ``groups`` together. The default is 10, if there are that many.
         lam, eta, n, **terms
             As for `path`. Each fold meets a bound ``eta`` on its own rows; the table's ``lam`` meets it on all.
+            For a number ``show``, each fold chooses its own inputs.
         """
         return cross_validate(*self._stops(lam, n, eta=eta, **terms), folds, random_state, n_jobs, progress)
 
@@ -344,12 +387,62 @@ class Model:
         ceilings = signal_ceilings(geometry)
         return ceilings.item() if len(ceilings) == 1 else pd.Series(ceilings, self._users)
 
+    def consult(self, *, l1: float = 0.0, l2: float = 0.0, progress: bool = True) -> "Model":
+        """A model that takes the person's judgement as an input, and does without it where it is missing.
+
+        Its features are plain ERM's linear predictor, ``model``, and what that does not predict of the signal. It is
+        fitted to the rated rows, and pulled towards ``model`` alone while they are few. A row with no judgement gets
+        plain ERM's prediction. `Results.judgement_share` says how much the judgement counts.
+
+        Parameters
+        ----------
+        l1, l2 : float
+            Penalties for that plain ERM, as in `fit`.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> res = es.eerm("target ~ bp + s3 + age | bmi", data).consult().fit()
+        >>> list(res.params.index), res.predict(data.drop(columns="bmi")).notna().all().item()
+        (['Intercept', 'model', 'bmi'], True)
+        """
+        return ConsultingModel(self, Consultation.of(self.design, self._optimiser(l1=l1, l2=l2), progress))
+
+    def strategies(
+        self, folds: Any = None, *, random_state: Any = None, progress: bool = True, **terms: Any
+    ) -> Comparison:
+        """Plain ERM, following, showing one to three inputs, and consulting, cross-validated side by side.
+
+        The table starts with what each strategy has ``shown``, its held-out ``surprise`` over plain ERM's, and the
+        share of plain ERM's held-out gain that it keeps, ``held_out_kept``. ``flags`` names any that has no meaning.
+
+        Parameters
+        ----------
+        folds, random_state
+            As for `cv`.
+        **terms
+            ``l1`` and ``l2``, for every strategy.
+
+        Examples
+        --------
+        >>> import eermstat as es
+        >>> from sklearn.datasets import load_diabetes
+        >>> data = load_diabetes(as_frame=True, scaled=False).frame
+        >>> table = es.eerm("target ~ bp + s3 + s5 + age + sex | bmi", data).strategies(5).table
+        >>> table.loc["show 1", "shown"], table["held_out_kept"].idxmax()
+        ('s5', 'consult')
+        """
+        return strategies(self, folds, seed(random_state), progress, terms)
+
     def update(self, formula: str, data: Any = None) -> "Model":
         """The model with a changed formula, as in R: ``". ~ . + x3 | v"``. Without a bar the signals stay."""
         options = self._options | {"scope": caller_scope(depth=1).over(self._options["scope"])}
-        return Model(
-            update(self.design, formula), self.rows.data if data is None else data, self._loss, options
-        )
+        table = self._table
+        if data is None:
+            data = self.rows.data if table is None else self.rows.data.drop(columns=list(table.drawn))
+        return Model(update(self.design, formula), data, self._loss, options, table and table.source)
 
     @cached_property
     def loss(self) -> Loss:
@@ -357,6 +450,9 @@ class Model:
             geometry = canonical(self._moments, self._layout, shifts=True)
             return losses.build({"delta": losses.huber_delta(self._sample, geometry), **self._loss})
         return losses.build(losses.completed(self._loss, self.design))
+
+    def _noted(self, design: Design) -> Design:
+        return design if self._table is None else self._table.noted(design)
 
     @property
     def _may_be_slow(self) -> bool:
@@ -381,7 +477,7 @@ class Model:
 
     @cached_property
     def _sample(self) -> Sample:
-        return absorbed_sample(self._plain_sample, self.design, self.rows, self._shifts)
+        return absorbed_sample(self._plain_sample, self.design, self.rows, self._shifts, self._table)
 
     @cached_property
     def _layout(self) -> Layout:
@@ -447,10 +543,12 @@ class Model:
         return self._with_terms((), EXACT)
 
     def _optimiser(
-        self, solver: str | None = EXACT, calibrate: bool | None = None, **given: Any
+        self, solver: str | None = EXACT, calibrate: bool | None = None, show: Any = None, **given: Any
     ) -> Optimiser:
         if calibrate is not None and flag("calibrate", calibrate):
-            return FollowingOptimiser.beside(self._optimiser(solver, **given))
+            return FollowingOptimiser.beside(self._optimiser(solver, show=show, **given))
+        if show is not None:
+            return with_shown(self._optimiser(solver, **given), self.design, show)
         setting = self._setting
         terms = terms_of(setting.listed_names, setting.is_slope[setting.is_listed], **given)
         name = solver_name(solver)
@@ -480,3 +578,51 @@ class Model:
         columns = self._layout.features.tolist()
         names = self.loss.weight_names([named.get(column, f"fixed effect {column}") for column in columns])
         return Setting(self._layout, self.loss, names, self._users, self.rows.mean_weight)
+
+
+class ConsultingModel(Model):
+    """What `Model.consult` returns: the second stage, as a model of the rated rows."""
+
+    def __init__(self, first: Model, consultation: Consultation) -> None:
+        self.consultation = consultation
+        options = first._options | consultation.options
+        super().__init__(
+            consultation.formula,
+            first.rows.data,
+            losses.plain(first.loss) if first._huber else first._loss,
+            options,
+        )
+
+    def consult(self, **options: Any) -> Model:
+        raise EERMError("this model consults the judgement already.")
+
+    def strategies(self, *arguments: Any, **options: Any) -> Comparison:
+        raise EERMError(
+            "strategies compares consulting with the others, so call it on the model before consult()."
+        )
+
+    def update(self, formula: str, data: Any = None) -> Model:
+        raise EERMError("update the model first, and then consult: model.update(...).consult().")
+
+    def _noted(self, design: Design) -> Design:
+        return self.consultation.noted(design)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return self.consultation.cross_fitted(self._plain_sample, self.design)
+
+    def _optimiser(
+        self, solver: str | None = EXACT, calibrate: bool | None = None, show: Any = None, **given: Any
+    ) -> Optimiser:
+        if show is not None:
+            raise EERMError(
+                "show does not go with consult(), whose only other input is the model's prediction."
+            )
+        if given.get("l1") or given.get("l2"):
+            raise EERMError(
+                "l1 and l2 act on the features' weights, so give them to consult(l1=..., l2=...)."
+            )
+        return super()._optimiser(solver, calibrate, **given)
+
+    def _with_terms(self, terms: tuple[WeightTerm, ...], solver: str) -> Optimiser:
+        return self.consultation.pulled(super()._with_terms((), EXACT), self.design, terms, solver)

@@ -20,6 +20,7 @@ from eermstat.formula import Design
 from eermstat.inputs import arguments
 from eermstat.linear.analysis.evaluation import trade_off_on
 from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user
+from eermstat.linear.options.showing import design_showing
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.progress import track
 
@@ -137,6 +138,7 @@ def slope_scale(names: pd.Index, sd: Vector, standardise: bool) -> tuple[pd.Seri
 
 
 def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool = True) -> Path:
+    design = design_showing(design, optimiser.setting.shown)
     geometry = optimiser.geometry
     points = stops.points(optimiser, partial(track, label="path", show=progress))
     listed = optimiser.setting.is_listed

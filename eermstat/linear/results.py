@@ -110,6 +110,11 @@ class Results:
         return pd.Series(counts, self.record.user_names) if len(counts) > 1 else counts[0]
 
     @property
+    def shown(self) -> list[Any]:
+        """The inputs that the users are shown; for a number ``show``, in the order in which they were chosen."""
+        return list(self.record.design.shown)
+
+    @property
     def df_resid(self) -> int:
         """Rows less estimated weights."""
         return self.record.setup.df_resid
@@ -338,6 +343,11 @@ class Results:
     def signal_r2(self) -> Any:
         """The share of the predictions' variance that the signal accounts for."""
         return self._each(user.r2 for user in self.record.users)
+
+    @property
+    def judgement_share(self) -> float:
+        """After `Model.consult`, the share of the predictions' variance that the judgement adds to the model's."""
+        return self.record.judgement_share
 
     @property
     def df_effective(self) -> float:

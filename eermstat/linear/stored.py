@@ -25,6 +25,7 @@ from eermstat.linear.fit.record import (
     RowFigures,
     Separated,
     Setup,
+    ToShow,
     UserFigures,
     unknown_cov,
 )
@@ -53,7 +54,7 @@ def _to_version_3(state: State) -> State:
     """From release 0.2.0. ``migrated`` is given the fit's own figures, and then plain ERM's."""
 
     def migrated(fit: State) -> State:
-        fit = dict(fit, setup=dict(fit["setup"]), remarks=(), payer=None)
+        fit = dict(fit, setup=dict(fit["setup"]), remarks=(), payer=None, judgement_share=0.0)
         if fit["setup"].pop("leaves_out"):
             fit["df_tests"] = _df_tests_of_version_2(fit)
         else:
@@ -66,7 +67,7 @@ def _to_version_3(state: State) -> State:
         fit["point"] = _with_infinite_directions(fit["point"])
         return fit
 
-    state = state | {"ceiling": np.full(len(state["users"]), np.nan)}
+    state = state | {"ceiling": np.full(len(state["users"]), np.nan), "to_show": None}
     noise_p = np.array([user["noise_p"] for user in (state["erm"] or state)["users"]])
     return migrated(state) | {"erm": state["erm"] and migrated(state["erm"]), "noise_p": noise_p}
 
@@ -139,6 +140,7 @@ SHARED = (
     "knee",
     "noise_p",
     "ceiling",
+    "to_show",
     "ends",
     "null_risk",
     "curve",
@@ -153,6 +155,7 @@ def _reduce(res: Results) -> tuple[Any, ...]:
     state |= {
         "design": fit.design.state(),
         "kkt": asdict(fit.kkt) | {"constraints": [tuple(row) for row in fit.kkt.constraints]},
+        "to_show": fit.to_show and tuple(fit.to_show),
         "curve": fit.curve and vars(fit.curve),
         "erm": fit.erm and _own_figures(fit.erm),
         "by_row": fit.by_row and fit.by_row.columns | {"index": index_state(fit.by_row.index)},
@@ -191,6 +194,7 @@ def restore(state: State) -> Results:
     state |= {
         "design": Design.restore(state["design"]),
         "kkt": KKT(**kkt | {"constraints": tuple(Constraint(*row) for row in kkt["constraints"])}),
+        "to_show": state["to_show"] and ToShow(*state["to_show"]),
         "curve": state["curve"] and CurveState(**state["curve"]),
         "by_row": RowFigures(restore_index(by_row.pop("index")), by_row) if by_row else None,
     }

@@ -8,43 +8,58 @@ means lack. The rest of a fit sees ordinary rows. Held-out figures use the plain
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eermstat.core.data.absorption import ROUNDINGS, LevelFit, level_fit
 from eermstat.core.data.batch import Batch
-from eermstat.core.data.columns import Columns, Matrix, Vector
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector
 from eermstat.core.data.moments import reduce_rows
-from eermstat.core.data.sample import Mapped, Sample
+from eermstat.core.data.sample import Mapped, Sample, Sums
+from eermstat.core.geometry.matrices import root_of
 from eermstat.core.geometry.rating_model import RatingColumns, RatingModel, rating_model
 from eermstat.errors import DataError
 
 
+class SeveralRatings(NamedTuple):
+    """For each row, the ``means`` and the ``covariances`` of its ratings in some ``columns`` of Z."""
+
+    columns: Index
+    means: Matrix
+    covariances: Matrix
+
+    def scatter(self, rated: Sample, width: int) -> Matrix:
+        """Rows of Z whose sums of products are the mean covariance in the ``rated`` rows."""
+        covariances = self.covariances
+
+        def read(batch: Batch) -> Sums:
+            weights = batch.weigh(np.ones(len(batch)) * batch.units())
+            return Sums((np.tensordot(weights, batch.own(covariances), 1), weights.sum()))
+
+        rows = np.zeros((len(self.columns), width))
+        rows[:, self.columns] = root_of(np.divide(*rated.sum(read))).T
+        return rows
+
+
 @dataclass(frozen=True)
 class RatedSignal:
-    """The signal of the ``user`` at this position, if it has gaps or comes from several raters.
+    """The signal of the ``user`` at this position, if it has gaps or if a row has ``several`` ratings.
 
+    A plain row holds one of those. The fit takes their mean in its place, and adds their variance to the moments.
     ``factors`` are the places in `Batch.levels` of the absorbed factors that this user sees, from the largest down.
-    With several raters, ``means`` has each row's mean rating, which takes the place of the one that was drawn, and
-    ``scatter.T @ scatter`` is the covariance of one rating around it.
     """
 
     name: str
     user: int
     columns: RatingColumns
     factors: tuple[int, ...] = ()
-    means: Matrix | None = None
-    scatter: Matrix | None = None
-
-    def with_means(self, batch: Batch) -> Batch:
-        return (
-            batch if self.means is None else batch.with_columns(self.columns.rating, batch.own(self.means).T)
-        )
+    several: SeveralRatings | None = None
 
     def for_regression(self, batch: Batch) -> Batch:
         """Under an exposure, what a rating may tell of is the rate, which takes the place of the count."""
-        batch = self.with_means(batch)
+        if self.several is not None:
+            batch = batch.with_columns(self.several.columns, batch.own(self.several.means).T)
         if batch.exposure is None:
             return batch
         return batch.with_columns(self.columns.outcomes, batch.response / batch.exposure)
@@ -68,17 +83,13 @@ class CompletedSignal:
     """A signal, with the regression of its ratings. It holds no rows, so that it can be sent to other processes.
 
     ``levels`` is the regression of the rated rows' columns on the user's absorbed factors, if there are any.
+    ``scatter`` has rows of Z whose sums of products are the covariance among the ratings of one row.
     """
 
     signal: RatedSignal
     model: RatingModel
     levels: LevelFit | None
-
-    @property
-    def scatter(self) -> Matrix:
-        """Rows of Z whose sums of products are the covariance of the ratings of one case."""
-        scatter = self.signal.scatter
-        return np.zeros((0, len(self.model.residuals))) if scatter is None else self.model.on_design(scatter)
+    scatter: Matrix
 
     @property
     def lacking(self) -> Matrix:
@@ -169,7 +180,9 @@ def _regress(plain: Sample, signal: RatedSignal, plan: CompletionPlan) -> Comple
             f"the signal {signal.name} has {width} columns for {count} rated rows, so it would account for any "
             "prediction. Use a coarser signal, or rate more rows."
         )
-    return CompletedSignal(signal, model, fits[1])
+    width = len(plan.centre)
+    scatter = signal.several.scatter(rated, width) if signal.several else np.zeros((0, width))
+    return CompletedSignal(signal, model, fits[1], scatter)
 
 
 def _mapped(sample: Sample, step: Callable[[Batch], Batch]) -> Sample:

@@ -78,12 +78,8 @@ class RatingModel:
     @property
     def noise(self) -> Matrix:
         """Rows of Z whose sums of products are the noise's covariance."""
-        return self.on_design(self.posterior.noise)
-
-    def on_design(self, ratings: Matrix) -> Matrix:
-        """Rows of Z that hold these ratings, and zeros elsewhere."""
-        rows = np.zeros((len(ratings), len(self.residuals)))
-        rows[:, self.columns] = ratings
+        rows = np.zeros((len(self.posterior.noise), len(self.residuals)))
+        rows[:, self.columns] = self.posterior.noise
         return rows
 
     def carried(self, coefs: Matrix) -> Matrix:

@@ -108,6 +108,23 @@ class Ridge(WeightTerm):
         return f"l2 = {self.l2:g}"
 
 
+@dataclass(frozen=True, eq=False)
+class Prior(WeightTerm):
+    """A normal prior on every weight, which adds ``precision @ (w - centre)**2``."""
+
+    bounds_slopes = True
+    centre: Vector
+    precision: Vector
+
+    def penalty(self, w: Weights) -> Any:
+        import cvxpy as cp
+
+        return cp.sum_squares(cp.multiply(np.sqrt(self.precision), w.all - self.centre))
+
+    def __str__(self) -> str:
+        return "a pull towards the model alone"
+
+
 @dataclass(frozen=True)
 class Bounds(WeightTerm):
     penalises = False
@@ -145,6 +162,7 @@ class ElasticNet:
     l1: float
     l2: float
     bounds: Bounds
+    prior: Prior | None = None
 
     @classmethod
     def of(cls, terms: Sequence[WeightTerm]) -> "ElasticNet | None":
@@ -153,7 +171,8 @@ class ElasticNet:
         l1 = found.pop(Lasso, Lasso(0.0)).l1
         l2 = found.pop(Ridge, Ridge(0.0)).l2
         bounds = found.pop(Bounds, Bounds({}))
-        return None if found else cls(l1, l2, bounds)
+        prior = found.pop(Prior, None)
+        return None if found else cls(l1, l2, bounds, prior)
 
     @property
     def limits(self) -> Mapping[str, tuple[float, float]]:
@@ -162,10 +181,10 @@ class ElasticNet:
     @property
     def terms(self) -> tuple[WeightTerm, ...]:
         sizes = [(Lasso(self.l1), self.l1), (Ridge(self.l2), self.l2), (self.bounds, self.limits)]
-        return tuple(term for term, size in sizes if size)
+        return (*(term for term, size in sizes if size), *filter(None, [self.prior]))
 
     def touches(self, names: Sequence[str], is_slope: Vector) -> Vector:
         """Which weights are penalised or bounded."""
-        touched = is_slope & bool(self.l1 or self.l2)
+        touched = is_slope & bool(self.l1 or self.l2) | (self.prior is not None)
         touched[[position(names, name) for name in self.limits]] = True
         return touched

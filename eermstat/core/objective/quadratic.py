@@ -42,5 +42,9 @@ class Quadratic:
         slope = self.slope + other.gradient(self.point)
         return Quadratic(self.point, self.value + other(self.point), slope, self.curvature + other.curvature)
 
+    def turned(self, turn: Matrix) -> "Quadratic":
+        """In the coordinates ``turn @ v``, where that matrix is orthogonal."""
+        return Quadratic(turn @ self.point, self.value, turn @ self.slope, turn @ self.curvature @ turn.T)
+
     def gradient(self, v: Vector) -> Vector:
         return self.slope + 2 * self.curvature @ (v - self.point)

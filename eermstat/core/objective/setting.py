@@ -1,6 +1,6 @@
 """Everything that defines a fit apart from its rows and its goal."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.geometry.canonical import Layout
+from eermstat.core.geometry.showing import Showing
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.penalties import ElasticNet, WeightTerm
 
@@ -20,6 +21,8 @@ class Setting:
     users: Sequence[str]  # each signal, as written
     mean_weight: float = 1.0  # of the weights as given, which may count trials
     terms: tuple[WeightTerm, ...] = ()
+    shown: tuple[Hashable, ...] = ()  # the inputs that have joined every signal of the layout
+    showing: Showing | None = None  # and how they did
 
     @property
     def is_slope(self) -> Vector:

@@ -97,7 +97,7 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
     sample = optimiser.objective.sample
     views = fit.views
     projection = sample.projection
-    held_out = _dealt(fit, clustered)
+    held_out = dealt(fit, clustered)
 
     def fitted(shares: Vector) -> list[Matrix]:
         trained = optimiser.on(sample.emphasised(partial(Batch.own, values=1 - shares)))
@@ -123,7 +123,7 @@ def _cross_fitted(fit: LocalFit, clustered: bool) -> Surprises:
     return surprises
 
 
-def _dealt(fit: LocalFit, clustered: bool) -> Matrix:
+def dealt(fit: LocalFit, clustered: bool) -> Matrix:
     """For each fold, the share of each row's cases that it holds out.
 
     Cases, or clusters, are sorted by their response and then by their surprise, and dealt out in turn. So the folds

@@ -84,14 +84,18 @@ class Unseen:
 def _lost_directions(whole: Geometry, trained: Geometry) -> list[Matrix]:
     """For the features, and then each signal: the null vectors of the columns that only the fold has aliased."""
     whole, trained = (getattr(each, "single", each) for each in (whole, trained))
-    lost = [np.flatnonzero(trained.aliased & ~whole.aliased)]
-    lost += [np.setdiff1d(a.span.kept, b.span.kept) for a, b in zip(whole.signals, trained.signals)]
-    spans = [trained.features, *(user.span for user in trained.signals)]
-    sizes = [whole.features.spread, *(user.span.spread for user in whole.signals)]
     width = len(whole.layout.centre)
-    return [
-        span.in_design(span.null_vectors(at), width) / size[at] for span, at, size in zip(spans, lost, sizes)
+    lost = np.flatnonzero(trained.aliased & ~whole.aliased)
+    found = [
+        trained.features.in_design(trained.features.null_vectors(lost), width) / whole.features.spread[lost]
     ]
+    for user, span in zip(whole.signals, (each.span for each in trained.signals)):
+        # A fold may show other inputs, so its signal's columns are matched by their place in Z.
+        always = np.delete(user.span.columns, user.span.kept)
+        lost = np.setdiff1d(np.flatnonzero(~np.isin(span.columns, always)), span.kept)
+        sizes = np.linalg.norm(user.factor[:, span.columns[lost]], axis=0)
+        found.append(span.in_design(span.null_vectors(lost), width) / np.where(sizes > 0, sizes, 1.0))
+    return found
 
 
 def _column_means(rows: Sample | Moments) -> Vector:

@@ -4,7 +4,7 @@ An `Optimiser` gives each task to the first engine that supports it, and puts th
 remembers the fits that others are measured against: plain ERM, the far end of the path, and the null model.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from eermstat.core.data.moments import FewRows, Moments, reduce_rows
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Geometry, last_columns
 from eermstat.core.geometry.construction import canonical
+from eermstat.core.geometry.showing import InputTerm, Showing, ShownInputs, best_to_show
 from eermstat.core.objective.goals import Goal, Primal
 from eermstat.core.objective.losses import Squared
 from eermstat.core.objective.penalties import WeightTerm
@@ -102,7 +103,37 @@ class Optimiser:
         if self.objective.sample.attention is not None:  # other rows have none, and so need no users' moments
             own = replace(own, users=())
         moments = moments or own.on(sample)
-        return Optimiser.of(self.setting, sample, moments, self.solver)
+        setting = self.setting
+        if setting.showing is None or setting.showing.count is None:
+            return Optimiser.of(setting, sample, moments, self.solver)
+        unshown = replace(setting, layout=setting.showing.layout(setting.layout, ()))
+        return Optimiser.of(unshown, sample, moments, self.solver).showing_best(setting.showing)
+
+    def best_to_show(self, terms: Sequence[InputTerm], count: int) -> ShownInputs:
+        """The inputs that lower plain ERM's conditional variance the most."""
+        finite = self.paper.on_finite_rows
+        return best_to_show(finite.geometry, finite.settled(finite.require_erm()), terms, count)
+
+    def showing_best(self, showing: Showing) -> "Optimiser":
+        return self.showing(showing, self.best_to_show(showing.terms, showing.count or 0).inputs)
+
+    def showing(self, showing: Showing, inputs: Sequence[Hashable]) -> "Optimiser":
+        """The same programs for users who are shown these inputs too."""
+        layout = showing.layout(self.setting.layout, inputs)
+        setting = replace(self.setting, layout=layout, shown=tuple(inputs), showing=showing)
+        other = Optimiser.of(setting, self.objective.sample, self.moments, self.solver)
+        erm = vars(self).get("erm")
+        if self.objective.exact or erm is None or erm.model is None or not self.estimate(erm).is_finite:
+            return other
+        if self.geometry.gram.all() and self.geometry.size == other.geometry.size:
+            # Only the coordinates have turned, so plain ERM need not be sought again.
+            turn = np.tensordot(
+                other.geometry.basis, self.geometry.basis, [range(other.geometry.basis.ndim - 1)] * 2
+            )
+            vars(other)["erm"] = other.at(
+                0.0, near=replace(erm, v=turn @ erm.v, model=erm.model.turned(turn))
+            )
+        return other
 
     def linearised(self, solution: Solution, expected: bool = False) -> "Optimiser":
         """With `Objective.linearised`, and the fits that are known so far."""
@@ -277,7 +308,7 @@ class Optimiser:
         )
         layout = replace(self.setting.layout, features=columns, signals=(np.union1d(columns, [0]),))
         names = [named.get(column, "a known term") if column else "Intercept" for column in columns]
-        setting = replace(self.setting, layout=layout, names=names, users=["1"], terms=())
+        setting = replace(self.setting, layout=layout, names=names, users=["1"], terms=(), showing=None)
         return Optimiser.of(setting, self.objective.sample, replace(self.moments, users=()))
 
     @cached_property

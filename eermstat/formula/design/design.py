@@ -112,6 +112,14 @@ class Design:
         The exposure's column in the data and its place in ``evaluated``, or None.
     medians : dict or None
         If gaps in the features are imputed, the training median of each numeric column.
+    shown : tuple
+        The columns of the data that have joined every signal because the users are shown them.
+    consulted : tuple of str
+        The names of the features that are a person's judgement.
+    optional : tuple
+        The columns that new data may lack, which are then taken to be gaps.
+    rating_counts : tuple or None
+        If the signal comes from a table of ratings: how many it has, and how many raters with scales of their own.
 
     Examples
     --------
@@ -147,6 +155,10 @@ class Design:
     fixed_effects: Sequence[FactorTerm] = ()
     absorbed: Sequence[FactorTerm] = ()
     medians: Mapping[str, float] | None = None
+    shown: tuple[Hashable, ...] = ()
+    consulted: tuple[str, ...] = ()
+    optional: tuple[Hashable, ...] = ()
+    rating_counts: tuple[int, int] | None = None
 
     def __repr__(self) -> str:
         return f"<Design {self.text!r}: {self.width} columns>"
@@ -192,7 +204,10 @@ class Design:
         A signal may have gaps, and its columns may be absent. Either leaves rows unrated. A table without the response
         needs no weights.
         """
-        data, answered = snapshot(as_frame(new)), need in ("response", "all")
+        data = snapshot(as_frame(new))
+        if absent := [str(name) for name in self.optional if str(name) not in Header(data).labels]:
+            data = data.assign(**dict.fromkeys(absent, np.nan))
+        answered = need in ("response", "all")
         columns = [self.offset, self.response.column if answered else None]
         numbers = [*self.features.evaluated, *(() if self.exposed is None else [self.exposed])]
         numbers += [number for column in columns if column is not None for number, _ in self.recipes[column]]

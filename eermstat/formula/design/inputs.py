@@ -78,6 +78,7 @@ def inputs_of(design: Design, rows: Rows | None) -> list[Input]:
         if (column := _labelled_column(variable)) and readers[column] > 1
     }
     shaped = [n for n, each in variables.items() if each.levels is None and each.expression.kind != "column"]
+    shaped = [] if design.consulted else shaped  # its inputs are the model and the judgement, each as a whole
     moving = over_scenarios(design, rows, partial(_moving, shaped)) if shaped and rows else Counter()
     found: dict[str, Input] = {}
     for number, variable in variables.items():

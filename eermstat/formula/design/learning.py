@@ -1,6 +1,6 @@
 """Learning a design from a formula and its data: the stages of this package, in order."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from eermstat.formula.design.imputation import imputed
 from eermstat.formula.design.rows import PartitionCounts, RowCounts, Rows
 from eermstat.formula.evaluate.binding import Binder
 from eermstat.formula.evaluate.catalogue import Catalogue, Roles
+from eermstat.formula.evaluate.expressions import Expression
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.scope import Scope
 from eermstat.formula.evaluate.variables import Variable
@@ -41,6 +42,8 @@ def learn(
     exposure: Hashable | None = None,
     absorb: str | None = None,
     baseline: bool = False,
+    derived: Mapping[str, Expression] | None = None,
+    reserved: Sequence[str] = (),
 ) -> tuple[Design, Rows]:
     """Learn the levels, transforms and columns of a formula.
 
@@ -65,6 +68,10 @@ def learn(
         Whether the intercept becomes a baseline of the model's own, such as thresholds, and not a fixed effect's.
     classes : bool
         Whether the response's values are classes, even if they are numbers.
+    derived : dict, optional
+        The expressions that some names in the formula stand for; see `design.derived`.
+    reserved : list of str
+        Further columns that a dot leaves out.
 
     Examples
     --------
@@ -78,13 +85,16 @@ def learn(
         raise EERMError(f'missing must be "drop", "raise" or "impute", not {missing!r}')
     data = snapshot(as_frame(data))
     header, roles = Header(data), Roles(weights, groups, freq_weights, exposure)
-    formula = read_formula(text, header, roles.checked_names(header), known)
+    formula = read_formula(text, header, [*roles.checked_names(header), *reserved], known)
+    derived = derived or {}
     roles = _with_clusters(roles, formula.features.clusters, header)
 
-    partitions = Partitions.of(data, header, formula.columns)
+    partitions = Partitions.of(
+        data, header, [*formula.columns, *(name for each in derived.values() for name in each.columns())]
+    )
     # In memory all transforms share the columns once read; from disk, each reads only its own.
     holding = partial(Partitions.of, data, header) if is_dask(data) else lambda names: partitions
-    catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding), roles, classes)
+    catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding, derived), roles, classes)
     variables = list(catalogue.variables)
     usable = {n: variable for n, variable in enumerate(variables) if not variable.expression.is_constant}
     cluster = tuple(map(str, roles.clusters))

@@ -6,8 +6,8 @@ caller's. Whatever reads no column is computed at once, so that the expression h
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
@@ -44,11 +44,15 @@ _NEED_OTHER_ROWS = ("lag", "lead", "diff", "cumsum", "rank", "ave", "rev", "sort
 
 @dataclass(frozen=True)
 class Binder:
-    """Makes expressions. ``partitions`` gives the table's partitions, from which the named columns can be read."""
+    """Makes expressions. ``partitions`` gives the table's partitions, from which the named columns can be read.
+
+    ``derived`` has the expressions that some names stand for, in place of a column.
+    """
 
     header: Header
     scope: Scope
     partitions: Callable[[Iterable[str]], Partitions]
+    derived: Mapping[str, Expression] = field(default_factory=dict)
 
     def variable(self, node: SyntaxNode) -> Expression:
         """The expression for something that must have a value in each row."""
@@ -99,6 +103,8 @@ class Binder:
         return _fold(node, Expression("chain", node.value, operands), row_wise)
 
     def _name(self, node: SyntaxNode, setting: bool) -> Expression:
+        if node.value in self.derived:
+            return self.derived[node.value]
         if node.value in self.header.labels:
             self.header.label(node.value)  # refuses a name that two columns have
             column, zone = Expression("column", node.value), zone_of(self.header.dtypes[node.value])

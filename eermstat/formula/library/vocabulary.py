@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from eermstat.formula.library import (
+    combinations,
     dates,
     factors,
     functions,
@@ -139,6 +140,10 @@ LEARNED: Functions = {
     "entry": survival.entry,
     "event": survival.event,
     "observed": survival.observed,
+    "combination": numeric,
+    "basis column": combinations.basis_column,
+    "lookup": combinations.lookup,
+    "on rater's scale": combinations.on_raters_scale,
     "success share": functions.success_share,
     "trial count": functions.trial_count,
 }

@@ -18,7 +18,7 @@ from eermstat.inputs import frames
 from eermstat.linear.analysis.evaluation import Guesses
 from eermstat.linear.analysis.scores import RowShares, Shares, ratio
 from eermstat.linear.fit.prediction import OtherRows, sample_of
-from eermstat.linear.fit.record import OWN_PROGRAM, Fit
+from eermstat.linear.fit.record import OWN_PROGRAM, Fit, Training
 from eermstat.linear.validation import NOTHING_TO_TEST
 
 
@@ -113,13 +113,18 @@ def _used(rows: Rows) -> Vector:
     return frames.in_memory(marks)["used"].notna().to_numpy()
 
 
-def on_folds(fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool) -> HeldOut:
-    """Each split counts how often each row trains, and is tested. The fit's form is solved again on each."""
+def on_folds(
+    fit: Fit, splits: Iterable[Sequence[Vector]], binary: bool, training: Training | None = None
+) -> HeldOut:
+    """Each split counts how often each row trains, and is tested. The fit's form is solved again on each.
+
+    Another ``training`` on the same rows may take the place of the fit's own.
+    """
     if fit.setup.form == OWN_PROGRAM:
         raise EERMError(
             "a program of one's own cannot be fitted again to each fold. Compare it on other data."
         )
-    training = fit.training()
+    training = training or fit.training()
     whole = RowShares.of(fit, binary)
     found = HeldOut(np.ones(training.rows.count), whole.outcome.statistics)
     for fold, (trains, tested) in enumerate(splits):

@@ -41,6 +41,7 @@ from eermstat.linear.fit.record import (
     RowFigures,
     Separated,
     Setup,
+    ToShow,
     Training,
     UserFigures,
     unknown_cov,
@@ -49,9 +50,11 @@ from eermstat.linear.fit.separated import as_measured, outward_step, separated_i
 from eermstat.linear.fit.shifts import payer
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
+from eermstat.linear.options.showing import design_showing, input_terms
 from eermstat.linear.responses.survival import SurvivalFigures
 
 MOST_NAMED = 5
+MOST_TO_SHOW = 3
 FIXED = 1e-10  # a weight that the free directions move by less than this share is fixed by an equality
 
 
@@ -65,7 +68,10 @@ class LiveFit(Fit):
         solution: Solution,
         covariance: Covariance,
     ) -> None:
-        self._design, self._rows, self._chosen, self._covariance = design, rows, chosen, covariance
+        self._design = design_showing(design, optimiser.setting.shown)
+        self._rows = rows
+        self._chosen = chosen
+        self._covariance = covariance
         self._of_path = optimiser
         self._is_own = chosen.name == OWN_PROGRAM
         if not self._is_own:
@@ -342,6 +348,28 @@ class LiveFit(Fit):
             noise_p_value, self._geometry, self._optimiser.objective.sample, v, maxlags=self.setup.maxlags
         )
         return np.array([test(at) for at in range(len(self.user_names))])
+
+    @cached_property
+    def to_show(self) -> ToShow | None:
+        optimiser = self._optimiser
+        if optimiser.erm is None or self._design.shown or self._design.consulted or not self.knee.all():
+            return None
+        terms = input_terms(self._design)
+        others = len({name for term in terms for name in term.inputs}) - 1  # to show them all is no news
+        best = optimiser.best_to_show(terms, min(MOST_TO_SHOW, others))
+        return ToShow(best.inputs, np.sqrt(best.cond_var / self.knee)) if best.inputs else None
+
+    @cached_property
+    def judgement_share(self) -> float:
+        geometry = self._geometry
+        features = self._design.features
+        judged = features.columns[np.isin(features.names, self._design.consulted)]
+        if not len(judged):
+            return 0.0
+        params = self._optimiser.params(self._solution)
+        v = geometry.coordinates(np.array([params, params * ~np.isin(geometry.layout.features, judged)]))
+        whole, rest = geometry.variance(geometry.signals[0], v)
+        return float(np.clip(1 - rest / whole, 0, 1)) if whole else np.nan
 
     @cached_property
     def knee(self) -> Vector:

@@ -142,6 +142,13 @@ class Payer(NamedTuple):
     fitted: float
 
 
+class ToShow(NamedTuple):
+    """The ``inputs`` worth showing, and for each user the share of plain ERM's surprise that showing them leaves."""
+
+    inputs: tuple[Hashable, ...]
+    surprise: Vector
+
+
 class RowFigures(NamedTuple):
     """Each of `COLUMNS`, on the rows' index."""
 
@@ -176,6 +183,7 @@ class Fit:
     knee: Vector  # plain ERM's conditional variance
     ceiling: Vector  # the highest signal_r2 that any weights can have; NaN if it is not known
     noise_p: Vector  # the chance that random numbers say as much of plain ERM's predictions as a signal does
+    to_show: ToShow | None  # None if inputs are shown already, or if none would help
     ends: tuple[float, float]  # the risk, with its penalty, at the two ends of the path
     null_risk: float
     curve: CurveState | None
@@ -188,6 +196,7 @@ class Fit:
     survival: SurvivalFigures | None
     calibration_slope: float
     payer: Payer | None
+    judgement_share: float  # of the predictions' variance, in a fit that consults a judgement; else 0
     untested: tuple[str, ...]  # the weights that one cluster alone decides
     unreplicated: Matrix | None  # as in `Estimate`, by column of Z, output and direction
     remarks: tuple[str, ...]  # sentences for the end of the summary

@@ -12,6 +12,7 @@ from eermstat.core.objective.losses import Loss
 from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
+from eermstat.linear.options.rating_table import RatingTable
 from eermstat.linear.options.ratings import completed_sample
 
 TABLES = 8  # with a number for each level and column, that a fit holds at once
@@ -27,12 +28,14 @@ def for_many_passes(sample: Sample, design: Design) -> Sample:
     return sample if design.absorbed else sample.at_hand(design.dense)
 
 
-def absorbed_sample(sample: Sample, design: Design, rows: Rows, shifts: bool) -> Sample:
+def absorbed_sample(
+    sample: Sample, design: Design, rows: Rows, shifts: bool, table: RatingTable | None
+) -> Sample:
     """The rows as a fit sees them. ``shifts`` says that the loss depends on the residual alone."""
     clustered = rows.n_groups and design.known
     if clustered:
         sample = replace(sample, nesting=Nesting(columns=_nested_columns(design, rows)))
-    sample = completed_sample(sample, design, rows)
+    sample = completed_sample(sample, design, rows, table)
     if not (terms := design.absorbed):
         return sample
     what = f"absorbing {terms[0].name} from {design.width:,} columns"

@@ -56,6 +56,7 @@ class Narrator:
         return [each.plain for each in self.findings() if each.plain]
 
     def findings(self) -> Iterator[Finding]:
+        yield from self._judgement()
         yield from self._price()
         for user in accounts(self.fit):
             yield self._anticipation(user)
@@ -64,6 +65,18 @@ class Narrator:
             yield from self._ceiling(user)
             yield from self._marginal_price(user)
         yield from self._payer()
+
+    def _judgement(self) -> Iterator[Finding]:
+        fit = self.fit
+        if not fit.design.consulted or np.isnan(fit.judgement_share):
+            return
+        share = percent(fit.judgement_share)
+        yield Finding(
+            f"The judgement adds {share} of the predictions' variance to what the model predicts. A row without it "
+            "gets the model's prediction alone.",
+            f"The model consults {knowledge(fit.design)[0]}: {share} of how the predictions vary comes from that "
+            "judgement, beyond what the other inputs say. A case without it is predicted from those inputs alone.",
+        )
 
     def _price(self) -> Iterator[Finding]:
         fit = self.fit

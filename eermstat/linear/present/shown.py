@@ -11,6 +11,7 @@ from eermstat.linear.analysis.levels import pairwise
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.tables import printed
 from eermstat.report import Table
+from eermstat.report.prose import counted
 
 MOST_KNOWN_ROWS = 5  # a known term of more columns is counted in the header, and left out of the table
 
@@ -20,6 +21,18 @@ def facts(fit: Fit) -> Iterator[tuple[str, Any]]:
     if any(rated < fit.setup.nobs for rated in fit.n_rated):
         counts = [f"{rated:,} by {user}" for rated, user in zip(fit.n_rated, fit.user_names)]
         yield "Rows rated", ", ".join(counts) if len(counts) > 1 else fit.n_rated[0]
+    if design.rating_counts is not None:
+        ratings, raters = design.rating_counts
+        yield (
+            "Ratings",
+            f"{ratings:,} by {counted(raters, 'rater')}, each standardised" if raters else ratings,
+        )
+    if design.consulted:
+        yield "Consults", design.signals[0].text
+    if design.shown:
+        yield "Shown", ", ".join(map(str, design.shown))
+    if design.medians is not None:
+        yield "Gaps", "imputed"
     if design.known:
         long = "".join(f"; {term} has {len(at):,} more weights in params" for term, at in _long(fit).items())
         yield "Known", design.known.text + long

@@ -126,6 +126,9 @@ def caveats(fit: Fit) -> Iterator[str]:
         zeros = "a weight fixed at zero has no error"
         zeros = "the errors allow for a budget that binds on other rows" if fit.lam_is_estimated else zeros
         yield f"{unspent} fit keeps only what the signal accounts for; {zeros}."
+    if fit.design.consulted:
+        yield "Plain ERM is here the fit that consults the judgement, and trades nothing for anticipation."
+        yield "The errors take the first stage, which gives the model's prediction, as known."
     yield from _separation(fit)
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
         yield f"Aliased with earlier columns, and not estimated: {_some(aliased)}."

@@ -139,7 +139,7 @@ class InteriorPoint(Engine):
 
     def supports(self, task: Task) -> bool:
         net, geometry = self.setting.net, self.objective.geometry
-        if task.rows is None or net is None or net.limits or is_named(task.solver):
+        if task.rows is None or net is None or net.limits or net.prior or is_named(task.solver):
             return False
         if (self.setting.terms and geometry.images is not None) or self._ridge.max(initial=0) > WORST_RIDGE:
             return False

@@ -95,6 +95,7 @@ class ActiveSet(Engine):
         if np.isinf(lam).all() and self.pinned is not None:
             low, high = np.where(self.pinned, 0.0, [low, high])
         linear = self.space.directions @ model.gradient(np.zeros(len(stiffness))) / units.gradient
+        linear = linear - np.multiply(*self._prior)
         return NetProgram(self._hessian(model.curvature + stiffness), linear, lasso, ridge, low, high)
 
     @cached_property
@@ -108,9 +109,9 @@ class ActiveSet(Engine):
         return moves if allowed and np.count_nonzero(moves) == len(self._opaque) else None
 
     def penalty(self, program: NetProgram, x: Matrix) -> Vector:
-        return self.objective.units.risk * np.sum(
-            program.lasso * np.abs(x) + program.ridge * x * x / 2, axis=-1
-        )
+        precision, centre = self._prior
+        squares = (program.ridge - precision) * x**2 + precision * (x - centre) ** 2
+        return self.objective.units.risk * np.sum(program.lasso * np.abs(x) + squares / 2, axis=-1)
 
     def params(self, x: Matrix) -> Matrix:
         """The weights in the user's units. Those on a bound are exactly on it."""
@@ -163,7 +164,18 @@ class ActiveSet(Engine):
         for name, (_, place) in self._places.items():
             ends[:, place] = (self._net.limits[name] - space.base[place]) * space.scale[place]
         low, high = ends / self.objective.units.predictor
-        return self._net.l1 * lasso, self._net.l2 * ridge, low, high
+        return self._net.l1 * lasso, self._net.l2 * ridge + self._prior[0], low, high
+
+    @cached_property
+    def _prior(self) -> tuple[Vector, Vector]:
+        """A prior's part of the program's ridge, and the x on which it is centred."""
+        space = self.space
+        units = self.objective.units
+        if (prior := self._net.prior) is None:
+            return np.zeros(space.size), np.zeros(space.size)
+        step = units.predictor / space.scale  # of each weight, for a step of 1 in x
+        ridge = 2 * prior.precision[space.touched] * step**2 / units.risk
+        return space.padded(ridge), space.padded((prior.centre[space.touched] - space.base) / step)
 
     def _hessian(self, curvature: Matrix) -> Hessian:
         """From half the Hessian in v."""

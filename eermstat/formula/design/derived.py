@@ -1,0 +1,107 @@
+"""Variables that a model makes for itself, and that `learn` takes as ``derived``.
+
+They are expressions in the data's columns, so they are stored with a design and computed for new rows like any other.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from eermstat.formula.design.design import Design
+from eermstat.formula.design.layout import Indicators, Piece
+from eermstat.formula.evaluate.expressions import Expression
+from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.parse.syntax import parse
+from eermstat.formula.parse.terms import Side, calls_in, split
+from eermstat.inputs.levels import Level
+
+
+def combination(design: Design, coefs: np.ndarray, columns: Iterable[int]) -> Expression:
+    """``z @ coefs`` for a plain row z of a design. It has a gap wherever one of these ``columns`` has."""
+    wanted = set(columns) - {0}
+    variables = design.evaluated
+    constant = coefs[0] - sum(coefs[at] * design.centre[at] for at in wanted if at < design.dense)
+    terms = [_constant(float(constant))]
+    for at in sorted(at for at in wanted if at < design.dense):
+        pieces = [_piece(variables, piece) for piece in design.recipes[at]]
+        terms.append(_chain("*", [_constant(float(coefs[at])), *pieces]))
+    for start, spec in _coded(design):
+        if not wanted.isdisjoint(range(start, start + spec.width)):
+            table = np.append(coefs[start : start + spec.width], 0.0)[spec.table]
+            pieces = [_piece(variables, piece) for piece in spec.scale]
+            terms.append(
+                _chain("*", [_lookup([variables[number] for number in spec.factors], table), *pieces])
+            )
+    return Expression("call", "combination", [_chain("+", terms)])
+
+
+def gap_flag(expression: Expression) -> Expression:
+    """1 where it has a gap, and otherwise 0."""
+    return Expression("call", "+", [Expression("call", "is.na", [expression])])
+
+
+def standardised_by_rater(
+    rating: str, rater: str, raters: Sequence[Level], centres: np.ndarray, spreads: np.ndarray
+) -> Expression:
+    """See `on_raters_scale`."""
+    settings = {"raters": list(raters), "centres": centres, "spreads": spreads}
+    return _call("on rater's scale", [Expression("column", rating), Expression("column", rater)], **settings)
+
+
+def terms_without_weights(design: Design) -> list[str]:
+    """The features' offsets, strata and clusters, as they were written."""
+    return [call.text for call in calls_in(parse(design.features.expanded), "offset", "strata", "cluster")]
+
+
+def plain_signal_columns(text: str, columns: Collection[str]) -> list[str]:
+    """Those of a table of ratings' ``columns`` that a formula reads. Each must be a plain term of one signal."""
+    response, features, signals = split(parse(text))
+    found: list[str] = []
+    for node in (response, features, *signals):
+        side = Side(node) if node in signals else None
+        terms = [[side.variables[key] for key in term] for term in side.terms] if side else [[node]]
+        for first, *others in terms:
+            for name in (name for each in (first, *others) for name in each.names() if name in columns):
+                if side is None or others or first.kind != "name" or name in found:
+                    raise first.error(
+                        f"{name} is in the table of ratings, so it can only be a plain term of one signal. Compute "
+                        "any function of it in that table"
+                    )
+                found.append(name)
+    return found
+
+
+def _coded(design: Design) -> Iterator[tuple[int, Indicators]]:
+    """Each set of indicator columns, and then each known factor that is absorbed, with its first column."""
+    start = design.dense
+    for spec in (*design.indicators, *(term.indicators() for term in design.absorbed_known)):
+        yield start, spec
+        start += spec.width
+
+
+def _piece(variables: Sequence[Variable], piece: Piece) -> Expression:
+    number, pick = piece
+    variable = variables[number]
+    if variable.levels is None:
+        return _call("basis column", [variable.expression], at=pick or 0, fill=variable.fill)
+    by_level = np.arange(len(variable.levels)) == pick if isinstance(pick, int) else pick
+    return _lookup([variable], np.array(by_level, float))
+
+
+def _lookup(factors: Sequence[Variable], table: np.ndarray) -> Expression:
+    levels = [list(each.levels or ()) for each in factors]
+    fills = [each.fill for each in factors]
+    return _call("lookup", [each.expression for each in factors], levels=levels, fills=fills, table=table)
+
+
+def _call(function: str, arguments: list[Expression], **settings: Any) -> Expression:
+    return Expression("call", function, arguments, {name: _constant(each) for name, each in settings.items()})
+
+
+def _chain(symbol: str, operands: list[Expression]) -> Expression:
+    return Expression("chain", (symbol,) * (len(operands) - 1), operands) if operands[1:] else operands[0]
+
+
+def _constant(value: Any) -> Expression:
+    return Expression("constant", value)

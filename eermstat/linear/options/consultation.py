@@ -1,0 +1,336 @@
+"""``model.consult()``: a second stage that takes a person's judgement as an input, beside plain ERM's prediction.
+
+Its features are e, plain ERM's linear predictor, and the part of the judgement that e does not predict. It is fitted to
+the rated rows, where e comes from a fit to other rows, and a prior pulls it towards e alone. A row with no judgement is
+predicted by e alone.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eermstat.core.data.batch import Batch
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.projection import Projection
+from eermstat.core.data.sample import Mapped, Sample
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.objective.penalties import Prior, WeightTerm
+from eermstat.core.objective.plain_rows import on_plain_rows
+from eermstat.core.path.folds import Fold, fold_scorer
+from eermstat.core.path.new_rows import dealt
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.errors import DataError, EERMError
+from eermstat.formula import Design, Part, derived
+from eermstat.inputs.levels import listing
+from eermstat.linear.responses.kinds import outcome_of
+from eermstat.progress import track
+
+# The prior counts as this many rated rows in which the judgement adds nothing. For a logistic fit that is a standard
+# deviation of 0.35 on the log-odds, for one standard deviation of the judgement.
+PRIOR_ROWS = 33
+GAP = ".gap"  # the second stage's variable that marks a row with no judgement
+
+
+@dataclass(frozen=True)
+class Consultation:
+    """What a second stage takes from the first.
+
+    Attributes
+    ----------
+    first : Design
+    variables, labels : dict
+        For each name in the second stage's formula, its expression and the name that users see.
+    known, model, judgement, signal : list of str
+        Those names: for what the known terms add to e, for the rest of e, and for the other two parts.
+    values : ndarray
+        For each rated row, the cross-fitted values of the first three parts.
+    rated : ndarray
+        The mask of those rows among the first stage's.
+    alone : ndarray
+        The first stage's predictor, as coefficients on 1 and the first two parts, with a column for each output.
+    """
+
+    first: Design
+    variables: dict[str, Any]
+    labels: dict[str, str]
+    known: list[str]
+    model: list[str]
+    judgement: list[str]
+    signal: list[str]
+    values: Matrix
+    rated: Vector
+    alone: Matrix
+    n_unrated: int
+
+    @classmethod
+    def of(cls, design: Design, optimiser: Optimiser, progress: bool) -> "Consultation":
+        signal = _only_signal(design)
+        outcome = outcome_of(optimiser.setting.loss, design)
+        sample = optimiser.objective.sample
+        stage = _FirstStage.of(design, optimiser, outcome.linear_map)
+        coefs = _plain_erm(optimiser)
+        parts = stage.parts(coefs)
+        values = _cross_fitted(optimiser, stage, progress)
+        centre = np.average(values, 0, stage.weights)
+        values -= centre
+        parts[0] -= centre
+
+        own = np.setdiff1d(signal.columns, [0, *stage.known_columns])
+        judged = np.setdiff1d(own, design.features.columns)
+        picked = np.zeros((len(parts), len(own)))
+        picked[own, np.arange(len(own))] = 1.0
+        ratings = picked[:, np.isin(own, judged)]
+        rest, expected = _regression(stage.rows(ratings), values, stage.weights)
+        unexpected = ratings - parts @ expected[1:]
+        unexpected[0] -= expected[0]
+        picked[0] += design.centre[own]
+
+        names = dict(zip(signal.columns.tolist(), signal.names))
+        classes = [f": {name}" for name in outcome.linear_classes or ()] or [""]
+        model = "plain model" if "model" in signal.names else "model"
+        inputs = [*design.columns_of(design.features), *range(design.width, len(parts))]
+        groups = {
+            ".known": [(f"known terms{name}", stage.known_columns) for name in classes if design.known],
+            ".model": [(model + name, np.setdiff1d(inputs, stage.known_columns)) for name in classes],
+            ".judgement": [(names[column], [*inputs, *own]) for column in judged],
+            ".signal": [(names[column], [column]) for column in own],
+        }
+        keys = {group: [f"{group}{at}" for at in range(len(each))] for group, each in groups.items()}
+        labels, variables = {}, {}
+        described = zip(
+            sum(keys.values(), []), sum(groups.values(), []), np.hstack([parts, unexpected, picked]).T
+        )
+        for key, (label, columns), combination in described:
+            labels[key] = label
+            variables[key] = derived.combination(design, combination, columns)
+        variables[GAP] = derived.gap_flag(derived.combination(design, np.zeros(len(parts)), own))
+
+        to_outputs = np.linalg.pinv(outcome.linear_map).T
+        slopes = np.tile(to_outputs, (parts.shape[1] // len(to_outputs), 1))
+        level = optimiser.geometry.origin + coefs[0] - parts[0] @ slopes
+        if len(level) > 1 or design.response.survival:  # only differences count
+            level -= level[0]
+        return cls(
+            design,
+            variables,
+            labels,
+            *keys.values(),
+            np.hstack([values, rest]),
+            stage.rated,
+            np.vstack([level, slopes]),
+            sample.cases - sample.n_rated(0),
+        )
+
+    @property
+    def formula(self) -> str:
+        """Its last signal only gives columns to the rows with no judgement, and `noted` takes it away."""
+        features = [*self.model, *self.judgement, *derived.terms_without_weights(self.first)]
+        gaps = [GAP, *(f"{GAP}:{name}" for name in (*self.known, *self.model))]
+        sides = (" + ".join(side) for side in (features, self.signal, gaps))
+        return f"{self.first.response.text} ~ {' | '.join(sides)}"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of `learn` that differ from the first stage's."""
+        return {"derived": self.variables, "known": " + ".join(self.known) or None, "missing": "drop"}
+
+    def noted(self, design: Design) -> Design:
+        """The second stage's design under the names that users know, and able to do without a judgement."""
+        first = self.first
+        if absent := [
+            level for level in first.response.levels or () if level not in (design.response.levels or ())
+        ]:
+            raise DataError(
+                f"no rated row is of the class {listing(absent)}, so the judgement cannot be weighed. Rate more rows."
+            )
+        evaluated = [
+            each._replace(
+                name=self.labels.get(each.name, each.name),
+                fill=np.zeros(1) if each.name in self.judgement else None,
+            )
+            for each in design.evaluated
+        ]
+        signal, gaps = design.signals
+        features = _relabelled(design.features, self.labels)
+        features = replace(features, evaluated=tuple(dict.fromkeys([*features.evaluated, *gaps.evaluated])))
+        judged = [name for name in first.signals[0].variables if name not in first.inputs]
+        return replace(
+            design,
+            text=first.text,
+            features=features,
+            signals=(replace(_relabelled(signal, self.labels), text=first.signals[0].text),),
+            known=design.known and replace(_relabelled(design.known, self.labels), text=first.known.text),
+            evaluated=evaluated,
+            consulted=tuple(self.labels[name] for name in self.judgement),
+            optional=tuple(judged),
+            rating_counts=first.rating_counts,
+            medians=first.medians,
+        )
+
+    def cross_fitted(self, sample: Sample, design: Design) -> Sample:
+        """The second stage's rows, each with the e of a fit to other rows."""
+        columns = self._columns(design, [*self.known, *self.model, *self.judgement])
+        step = partial(_with_values, columns, self.values - design.centre[columns])
+        return replace(sample, source=Mapped(sample, step))
+
+    def pulled(
+        self, free: Optimiser, design: Design, terms: tuple[WeightTerm, ...], solver: str
+    ) -> Optimiser:
+        """The second stage under its prior and other ``terms``, given the one that is ``free`` of all."""
+        geometry = free.geometry
+        layout = geometry.layout
+        sample = free.objective.sample
+        predictors = self._columns(design, [*self.known, *self.model])
+        alone = np.transpose([layout.plain(column) for column in (0, *predictors)]) @ self.alone
+        alone[0] = self.alone[0] + design.centre[predictors] @ self.alone[1:] - geometry.origin
+        basis = geometry.basis.reshape(-1, geometry.size)
+        v = np.linalg.lstsq(basis, (geometry.factor @ alone).ravel())[0]
+
+        # While ratings are few, the unrated rows vouch for e too. A judgement's columns share one prior variance.
+        vouching = self.n_unrated * PRIOR_ROWS / (PRIOR_ROWS + sample.cases)
+        is_judgement = np.isin(layout.features, self._columns(design, self.judgement))
+        rows = np.where(is_judgement, PRIOR_ROWS * len(self.judgement), PRIOR_ROWS + vouching)
+        spreads = geometry.features.sd(geometry.constant)
+        precision = (
+            rows / sample.cases * free.objective.units.curvature * np.where(spreads > 0, spreads, 1) ** 2
+        )
+        setting = replace(free.setting, terms=(*terms, Prior(geometry.params(v), precision)))
+
+        gaps = np.arange(design.dense)[
+            [GAP in (design.evaluated[n].name for n, _ in each) for each in design.recipes]
+        ]
+        fallback = WithoutJudgement(geometry.predictor @ v, design.centre, predictors, gaps)
+        return Optimiser.of(setting, replace(sample, projection=fallback), free.moments, solver)
+
+    def _columns(self, design: Design, names: list[str]) -> Index:
+        features = design.features
+        return features.columns[[features.names.index(self.labels[name]) for name in names]]
+
+
+@dataclass(frozen=True, eq=False)
+class WithoutJudgement(Projection):
+    """Has every fit predict a row with no judgement by the coefficients ``alone``.
+
+    ``gaps`` are the columns that are 0 in all other rows, and there hold 1 and then the ``predictors``.
+    """
+
+    alone: Matrix
+    centre: Vector
+    predictors: Index
+    gaps: Index
+
+    def effects(self, coefs: Matrix, own: Any = 0.0) -> Matrix:
+        change = (self.alone.T - coefs.T).T
+        found = coefs.copy()
+        found[self.gaps[0]] = change[0] - np.tensordot(self.centre, change, 1)
+        found[self.gaps[1:]] = change[self.predictors]
+        return found
+
+
+@dataclass(frozen=True)
+class _FirstStage:
+    """Its ``plain`` rows, the mask and the weights of the rated ones, and how e is split into parts."""
+
+    plain: Sample
+    rated: Vector
+    weights: Vector
+    means: Vector  # of the rated rows' columns
+    linear_map: Matrix
+    known_columns: Index
+
+    @classmethod
+    def of(cls, design: Design, optimiser: Optimiser, linear_map: Matrix) -> "_FirstStage":
+        def read(batch: Batch) -> list[tuple[Vector, Vector, Vector]]:
+            rated = batch.is_rated(0)
+            weights = batch.weigh(rated * batch.units() * 1.0)
+            return [(rated, weights[rated], batch.z.sums(weights))]
+
+        plain = optimiser.objective.sample.plain
+        masks, own, sums = zip(*plain.sum(read))
+        weights = np.concatenate(own)
+        means = np.sum(sums, axis=0) / weights.sum()
+        known = np.array([*optimiser.setting.layout.known, *range(design.width, len(means))], dtype=int)
+        return cls(plain, np.concatenate(masks), weights, means, linear_map, known)
+
+    def parts(self, coefs: Matrix) -> Matrix:
+        """Coefficients for what any known terms add to e, with a mean of 0 in the rated rows; and for the rest."""
+        whole = coefs.reshape(len(coefs), -1) @ self.linear_map.T
+        if not len(self.known_columns):
+            return whole
+        known = np.zeros(whole.shape)
+        known[self.known_columns] = whole[self.known_columns]
+        known[0] = -self.means @ known
+        return np.hstack([known, whole - known])
+
+    def rows(self, coefs: Matrix) -> Matrix:
+        """``z @ coefs`` for each rated row z."""
+        return np.vstack(self.plain.sum(lambda batch: [batch.z.dot(coefs).T[batch.is_rated(0)]]))
+
+
+def _only_signal(design: Design) -> Part:
+    signal, *others = design.signals
+    known = design.known.columns if design.known else ()
+    if others:
+        raise EERMError(
+            f"consult takes one person's judgement, and this model has {len(design.signals)} users. Choose one, as "
+            f"in model.update('. ~ . | {signal.text}').consult(), or join their signals with +."
+        )
+    if large := [term.name for term in design.absorbed if term.users]:
+        raise EERMError(f"consult cannot take {large[0]} as a judgement: it has too many levels to weigh.")
+    if not len(np.setdiff1d(signal.columns, [0, *design.features.columns])):
+        raise EERMError(
+            f"the signal {signal.text} holds nothing but features, so there is no judgement to consult."
+        )
+    if not len(np.setdiff1d(design.features.columns, [0, *known])):
+        raise EERMError(
+            "consult weighs a judgement against the features' prediction, and this model has no features."
+        )
+    return signal
+
+
+def _plain_erm(optimiser: Optimiser) -> Matrix:
+    """Its coefficients on plain rows, by output, without the arbitrary part of any infinite weights."""
+    erm = optimiser.require_erm()
+    v = optimiser.settled(erm)
+    predictor = optimiser.predictor(erm) - optimiser.geometry.predictor @ (erm.v - v)
+    coefs = on_plain_rows(optimiser.objective, v[:, None], predictor[..., None])[0]
+    return np.nan_to_num(coefs).reshape(len(coefs), -1)
+
+
+def _cross_fitted(optimiser: Optimiser, stage: _FirstStage, progress: bool) -> Matrix:
+    """The parts of e in each rated row, from plain ERM on the folds that the row is not in."""
+    sample = optimiser.objective.sample
+    folds = dealt(LocalFit.of(optimiser, optimiser.require_erm()), sample.n_groups is not None)
+    found = np.zeros((1, 1))
+    for shares in track([each for each in folds if each[stage.rated].any()], "cross-fitting", progress):
+        train = sample.emphasised(partial(Batch.own, values=1 - shares))
+        rows = Fold(train, sample.plain.emphasised(partial(Batch.own, values=shares)))
+        trained = optimiser.on(train)
+        erm = trained.require_erm()
+        fits = (each[..., None] for each in (erm.v, trained.settled(erm), trained.predictor(erm)))
+        coefs = np.nan_to_num(fold_scorer(optimiser, trained, rows, *fits).settled[..., 0])
+        found = found + shares[stage.rated, None] * stage.rows(stage.parts(coefs))
+    return found
+
+
+def _regression(y: Matrix, x: Matrix, weights: Vector) -> tuple[Matrix, Matrix]:
+    """The residuals of y on a constant and x, and the coefficients."""
+    x = np.column_stack([np.ones(len(x)), x])
+    scales = np.linalg.norm(x, axis=0).clip(np.finfo(float).tiny)
+    root = np.sqrt(weights)[:, None]
+    coefs = np.linalg.lstsq(root * x / scales, root * y)[0] / scales[:, None]
+    return y - x @ coefs, coefs
+
+
+def _with_values(columns: Index, values: Matrix, batch: Batch) -> Batch:
+    return batch.with_columns(columns, batch.own(values).T)
+
+
+def _relabelled(part: Part, labels: Mapping[str, str]) -> Part:
+    names = [labels.get(name, name) for name in part.names]
+    text = " + ".join(name for name in names if name != "Intercept")
+    terms = {labels.get(term, term): at for term, at in part.terms.items()}
+    return replace(part, text=text, expanded=text, names=names, terms=terms)
