@@ -21,6 +21,7 @@ nav:
       - estimators.md
   - Black boxes:
       - rules.md
+      - objects.md
       - advice.md
       - audits.md
       - questions.md
