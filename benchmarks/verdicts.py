@@ -29,6 +29,7 @@ def rows(rng, real):
         y=mean + 2 * rng.normal(size=ROWS),
         yes=mean + 2 * rng.logistic(size=ROWS) > 0,
         site=site,
+        case=np.arange(ROWS),
         k=rng.lognormal(0, 1.2, ROWS),
         few=signals["u0"].where(np.arange(ROWS) < 20),
         few1=signals["u1"].where(np.arange(ROWS) < 20),
@@ -38,11 +39,20 @@ def rows(rng, real):
     )
 
 
+def ratings(data, rng, real):
+    """Each of 10 raters rates 20 of the first 60 cases, on a scale of their own."""
+    cases = np.concatenate([rng.choice(60, 20, replace=False) for _ in range(10)])
+    rater = np.repeat(np.arange(10), 20)
+    rating = 2.0 * real * data["a"].to_numpy()[cases] + rng.normal(size=60)[cases] + rng.normal(size=200)
+    return pd.DataFrame({"case": cases, "rater": rater, "rating": rater + (1 + rater) * rating})
+
+
 DESIGNS = {
     "one column": ("y ~ {} | u0", {}),
     "eight columns": ("y ~ {} | " + " + ".join(f"u{each}" for each in range(8)), {}),
     "20 ratings": ("y ~ {} | few", {}),
     "20 ratings of two columns": ("y ~ {} | few + few1", {}),
+    "a table of 10 raters": ("y ~ {} | rating", {"on": "case", "rater": "rater"}),
     "uneven weights": ("y ~ {} | u0", {"weights": "k"}),
     "constant within clusters": ("y ~ {} | of_site", {"groups": "site"}),
     "half constant within clusters": ("y ~ {} | half", {"groups": "site"}),
@@ -57,7 +67,9 @@ def praised(design, samples, real, seed=0):
     rng = np.random.default_rng(seed)
     found = []
     for _ in range(samples):
-        model = es.eerm(formula.format(FEATURES), rows(rng, real), **options)
+        data = rows(rng, real)
+        table = {"ratings": ratings(data, rng, real)} if "rater" in options else {}
+        model = es.eerm(formula.format(FEATURES), data, **options, **table)
         fits = model.fit(solver="exact"), model.fit(lam=1, solver="exact")
         found.append([accounts(res.record)[0].verdict in PRAISE for res in fits])
     return np.mean(found, axis=0)

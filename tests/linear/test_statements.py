@@ -1,5 +1,6 @@
 """What is printed beside a figure must answer the question that a reader asks of it."""
 
+import ast
 import pickle
 import re
 
@@ -289,3 +290,19 @@ def test_the_summary_of_every_form_has_every_part(data, form):
     assert all(part in text for part in ("coef", "cond var", "knee (ERM)", "KKT certificate: holds"))
     risk = next(each for each in text.splitlines() if "<- this fit" in each).split()[2]
     assert float(risk) == pytest.approx(model.fit(eta=res.entropy).risk, 1e-3)
+
+
+@pytest.mark.parametrize("signal", ["k", "I(a - b + v)"])
+def test_where_following_gains_little_the_summary_says_what_to_show(make_data, signal):
+    data = make_data(1000)
+    data["v"] = 3 * np.random.default_rng(1).normal(size=1000) + 0.2 * data["a"] + 0.5 * data["c"]
+    model = es.eerm(f"y ~ a + b + c + g | {signal}", data)
+    text = words(model.fit().summary()).replace("over ", "")
+    said = re.search(r"surprise by ([\d.]+)%, at no cost .*? fit\(show=(.*?)\)\.", text)
+    shown = model.fit(lam=0, show=ast.literal_eval(said[2]))
+    assert float(said[1]) == pytest.approx(
+        100 * (1 - shown.typical_error / model.fit(lam=0).typical_error), abs=0.5
+    )
+    assert "Showing" not in words(model.fit(show=1).summary()) + words(
+        model.update(". ~ . | a").fit().summary()
+    )

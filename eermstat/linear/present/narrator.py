@@ -12,7 +12,7 @@ import numpy as np
 
 from eermstat.formula import Design
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
-from eermstat.linear.present.verdict import NEGLIGIBLE, UserAccount, Verdict, accounts
+from eermstat.linear.present.verdict import NEGLIGIBLE, WORTHWHILE, UserAccount, Verdict, accounts
 from eermstat.linear.present.wording import cost_name
 from eermstat.report.prose import counted, joined, percent, rounded
 
@@ -65,6 +65,7 @@ class Narrator:
             yield from self._ceiling(user)
             yield from self._marginal_price(user)
         yield from self._payer()
+        yield from self._showing()
 
     def _judgement(self) -> Iterator[Finding]:
         fit = self.fit
@@ -237,6 +238,24 @@ class Narrator:
             f"The rows {who} pay most: {what} predicted at {fitted}, where {seen}plain ERM has {erm}.",
             f"The cases {who} pay most: on average {what} predicted at {fitted}, where {seen}the "
             f"{ordinary_name(fit)} says {erm}.",
+        )
+
+    def _showing(self) -> Iterator[Finding]:
+        """Where following has gained little for some user: what showing a few inputs would give them."""
+        little = (Verdict.NOISE, Verdict.NO_GAIN, Verdict.BARELY)
+        users = [user.at for user in accounts(self.fit) if user.verdict in little]
+        if not users or (best := self.fit.to_show) is None:
+            return
+        less = 1 - float(np.max(best.surprise[users]))
+        if less < WORTHWHILE:
+            return
+        inputs = listed(best.inputs)
+        cut = f"by {'at least ' if len(users) > 1 else ''}{percent(less)}"
+        yield Finding(
+            f"Showing the user {inputs} would cut plain ERM's surprise {cut}, at no cost in accuracy. "
+            f"To follow those too, use fit(show={list(best.inputs)!r}).",
+            f"Showing them {inputs} would cut the error of their guess at the {ordinary_name(self.fit)}'s "
+            f"predictions {cut}, at no cost in accuracy.",
         )
 
 
