@@ -148,8 +148,7 @@ class EERMClassifier(ClassifierMixin, _Linear):
     """Logistic regression, whose log-odds a user can anticipate from a signal; multinomial for more than two classes.
 
     Parameters and attributes are those of `EERMRegressor`. As in scikit-learn, ``coef_`` has one row for two classes,
-    and otherwise one for each class, and these sum to zero. ``l1`` and ``l2`` act on each class's slopes less those
-    of the first class.
+    and otherwise one for each class, and these sum to zero. ``l1`` and ``l2`` treat every class alike.
 
     Examples
     --------

@@ -98,6 +98,10 @@ class Multinomial(ClassLoss):
     def rank(self) -> int:
         return len(self.classes) - 1
 
+    @property
+    def exchangeable_classes(self) -> int:
+        return len(self.classes)
+
     def sources(self, features: int) -> Index:
         return np.tile(np.arange(features), self.rank)
 

@@ -72,6 +72,11 @@ class Loss:
         """A label for each row, if every fold's fit needs some rows of each label: the class, or the event."""
         return None
 
+    @property
+    def exchangeable_classes(self) -> int:
+        """The number of classes, if each has slopes of its own that are printed against a reference; else 0."""
+        return 0
+
     def absent_classes(self, sample: Sample) -> Index:
         """Of a response with several classes, those that no row of the sample has."""
         return np.zeros(0, dtype=int)

@@ -34,6 +34,7 @@ class Weights:
     all: Any
     names: Sequence[str]
     is_slope: Vector
+    of_every_class: Any = None  # in a multinomial model, the slopes with the reference class's own
 
     def __getitem__(self, key: str | Sequence[str]) -> Any:
         if np.ndim(key) == 0:
@@ -48,6 +49,11 @@ class Weights:
     @property
     def slopes(self) -> Any:
         return self.all[np.flatnonzero(self.is_slope)] if self.is_slope.any() else 0 * self.all
+
+    @property
+    def penalised(self) -> Any:
+        """What ``l1`` and ``l2`` act on."""
+        return self.slopes if self.of_every_class is None else self.of_every_class
 
     @property
     def value(self) -> Vector | None:
@@ -85,7 +91,7 @@ class Lasso(WeightTerm):
     def penalty(self, w: Weights) -> Any:
         import cvxpy as cp
 
-        return self.l1 * cp.norm1(w.slopes)
+        return self.l1 * cp.norm1(w.penalised)
 
     def corners(self, names: Sequence[str], is_slope: Vector) -> list[tuple[int, float]]:
         return [(at, 0.0) for at in np.flatnonzero(is_slope).tolist()]
@@ -102,7 +108,7 @@ class Ridge(WeightTerm):
     def penalty(self, w: Weights) -> Any:
         import cvxpy as cp
 
-        return self.l2 * cp.sum_squares(w.slopes)
+        return self.l2 * cp.sum_squares(w.penalised)
 
     def __str__(self) -> str:
         return f"l2 = {self.l2:g}"

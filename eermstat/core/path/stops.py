@@ -15,7 +15,7 @@ from eermstat.core.path.points import PathPoints, lams_meeting, points_of
 from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.forms import Form
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separable.space import WeightSpace
+from eermstat.core.solve.separable.class_space import space_of
 from eermstat.core.solve.separable.sweep import Sweep
 from eermstat.core.solve.slope import quadratic_slopes
 
@@ -38,7 +38,7 @@ class PenaltyGrid:
     def covering(cls, optimiser: Optimiser, name: str, count: int) -> "PenaltyGrid":
         """From a size that leaves next to nothing of the slopes, down to one that takes next to nothing."""
         geometry, units = optimiser.geometry, optimiser.objective.units
-        space = WeightSpace.of(geometry, optimiser.setting.is_slope & ~geometry.aliased)
+        space = space_of(optimiser.setting, geometry, optimiser.setting.is_slope & ~geometry.aliased)
         if name == "l2":
             curvatures = units.curvature * space.scale**2
             return cls(name, np.geomspace(L2_TOP * curvatures.sum(), L2_BOTTOM * curvatures.min(), count))

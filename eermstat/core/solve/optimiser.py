@@ -34,6 +34,7 @@ from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.kinked.engine import NearKink
 from eermstat.core.solve.kinked.interior import InteriorPoint
 from eermstat.core.solve.newton import Newton
+from eermstat.core.solve.separable.class_space import space_of
 from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
 from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.separation import (
@@ -384,7 +385,13 @@ class Optimiser:
         net, aliased = setting.net, self.geometry.aliased
         if net is None or not setting.terms or any(aliased[setting.names.index(name)] for name in net.limits):
             return None
-        space = WeightSpace.of(self.geometry, net.touches(setting.names, setting.is_slope) & ~aliased)
+        touched = net.touches(setting.names, setting.is_slope) & ~aliased
+        if not (net.l1 or net.l2):
+            return ActiveSet(setting, self.objective, WeightSpace.of(self.geometry, touched))
+        # A bound, or a prior, is on a printed weight, which is the difference of two classes' slopes.
+        if (net.limits or net.prior) and setting.loss.exchangeable_classes:
+            return None
+        space = space_of(setting, self.geometry, touched)
         return ActiveSet(setting, self.objective, space)
 
     @property

@@ -34,7 +34,14 @@ def test_a_partly_rated_signal_with_a_ridge_and_a_bound(outcome, data):
         names.str.fullmatch(r"(.:)?[abc]"),
         [(-0.05 if n == outcome.name("b") else None, None) for n in names],
     )
-    expected = outcome.solve(res, data, 0.5, ["some"], lambda w: 0.05 * w[slopes] @ w[slopes], bounds=ends)
+
+    def ridge(w):
+        if outcome.family != "multinomial":
+            return 0.05 * w[slopes] @ w[slopes]
+        every_class = np.pad(w[slopes].reshape(-1, 3), [(1, 0), (0, 0)])
+        return 0.05 * np.square(every_class - every_class.mean(axis=0)).sum()
+
+    expected = outcome.solve(res, data, 0.5, ["some"], ridge, bounds=ends)
     assert_allclose(weights_of(res), expected, atol=2e-6)
     assert res.kkt.constraints[0].active
 
@@ -66,8 +73,9 @@ def test_the_lasso_and_ones_own_program_agree(outcome, data):
     model = outcome.model(data, "a + b + c + I(k / 50) | u")
     res = model.fit(lam=0.5, l1=0.1)
     assert 0 in weights_of(res)
-    own = model.fit(lam=0.5, penalty=lambda w: 0.1 * cp.norm1(w.slopes))
-    assert_allclose(weights_of(res), weights_of(own), atol=1e-6)
+    if outcome.family != "multinomial":  # whose lasso is not on the slopes as they are printed
+        own = model.fit(lam=0.5, penalty=lambda w: 0.1 * cp.norm1(w.slopes))
+        assert_allclose(weights_of(res), weights_of(own), atol=1e-6)
     if outcome.family != "cox":
         program = model.program(lam=0.5, l1=0.1)
         posed = program.solve(

@@ -5,7 +5,7 @@ the constraints are expressions in it, in the user's own units. In a wide design
 weights instead, and v is an expression in it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -15,7 +15,7 @@ from eermstat.core.data.columns import Vector
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
-from eermstat.core.objective.penalties import BROKEN, Weights
+from eermstat.core.objective.penalties import BROKEN, Lasso, Weights
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
@@ -47,6 +47,8 @@ class Expressions:
             v = geometry.images.T @ centred
             params = centred - (geometry.layout.features == 0) * (geometry.features.centre @ centred)
         w = Weights(geometry.base + params, setting.names, setting.is_slope)
+        if setting.loss.exchangeable_classes and setting.is_slope.any():
+            w = replace(w, of_every_class=_of_every_class(w.slopes, setting, unit / geometry.features.spread))
         penalty = sum((term.penalty(w) for term in setting.terms), cp.Constant(0.0))
         constraints = {name: each for term in setting.terms for name, each in term.constraints(w).items()}
         # A row of zeros keeps the vector from being empty where a signal accounts for every feature.
@@ -106,3 +108,17 @@ class Expressions:
         self.assign(near)
         before = self.penalty.value
         return self.broken_at(far) or not self.penalty.value <= 2 * abs(before)
+
+
+def _of_every_class(slopes: Any, setting: Setting, sizes: Vector) -> Any:
+    """The slopes of all classes, shifted so that their penalty is least: see `class_space`.
+
+    ``sizes`` has a typical size for each weight. Under a ridge alone the shift is the mean, and needs no variable.
+    """
+    classes = setting.loss.exchangeable_classes
+    features = slopes.size // (classes - 1)
+    by_class = [slopes[start : start + features] for start in range(0, slopes.size, features)]
+    shift = sum(by_class) / classes
+    if any(isinstance(term, Lasso) for term in setting.terms):
+        shift = cp.multiply(sizes[setting.is_slope][:features], cp.Variable(features, name="shift"))
+    return cp.hstack([-shift, *(each - shift for each in by_class)])

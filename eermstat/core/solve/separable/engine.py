@@ -60,7 +60,11 @@ class ActiveSet(Engine):
     def solve(self, task: Task) -> Candidate:
         model, guess, unit = task.model, task.guess, self.objective.units.predictor
         assert model is not None
-        x = np.zeros(self.space.size) if guess is None else self.space.point(guess.v, guess.params) / unit
+        x = (
+            np.zeros(self.space.size)
+            if guess is None
+            else self.space.point(guess.v, guess.params, self._net) / unit
+        )
         steps = 0
 
         @lru_cache(
@@ -125,13 +129,14 @@ class ActiveSet(Engine):
     def face(self, params: Vector) -> tuple[Matrix, Matrix]:
         """The directions of v in which these weights are free to move, and half the ridge's Hessian along them."""
         space, ridge = self.space, self._terms[1] * self.objective.units.curvature / 2
-        own = params[space.touched]
+        own = space.own(params, self._net)
         held = space.padded((own == 0) & self.setting.is_slope[space.touched] & bool(self._net.l1))
         for name, (at, place) in self._places.items():
             held[place] += params[at] in self._net.limits[name]
         directions, ridge = space.directions[held == 0], ridge[held == 0]
-        if np.count_nonzero(ridge) > directions.shape[1]:  # fewer directions do the same, with a unit ridge
+        if len(directions) > directions.shape[1] and ridge.any():  # fewer directions do the same
             fewer = np.linalg.qr(directions[ridge > 0] / np.sqrt(ridge[ridge > 0, None]), mode="r")
+            fewer = np.linalg.svd(fewer, full_matrices=False)[0].T @ fewer
             lengths = np.linalg.norm(fewer, axis=1)
             real = lengths > ROUNDING * lengths.max()
             directions = np.vstack([fewer[real] / lengths[real, None], directions[ridge == 0]])
@@ -260,8 +265,8 @@ class ActiveSet(Engine):
         left, right = program.slopes(x, gradient)
         loose = ((x < program.high) & (right < NO_PULL)) | ((x > program.low) & (left > -NO_PULL))
         held = np.flatnonzero((~loose | (program.ridge > NO_PULL))[: len(self.space.touched)])
-        moves = geometry.coefs[self.space.touched[held]][:, null] * self.space.scale[held, None]
+        moves = self.space.fixed_by(held)[:, null]
         moves[np.abs(moves) < NO_PULL] = 0.0
         return np.eye(geometry.size)[:, null] @ (
-            null_space(moves, NO_PULL) if len(held) else np.eye(len(null))
+            null_space(moves, NO_PULL) if len(moves) else np.eye(len(null))
         )

@@ -13,6 +13,7 @@ from scipy.linalg import lapack, orth, qr
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.span import IN_SPAN
+from eermstat.core.objective.penalties import ElasticNet
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,20 @@ class WeightSpace:
         params[..., self.touched] = own
         return params
 
-    def point(self, v: Vector, params: Vector | None) -> Vector:
+    def own(self, params: Vector, net: ElasticNet) -> Vector:
+        """The values that the ``net`` acts on, one for each touched coordinate."""
+        return params[self.touched]
+
+    def fixed_by(self, held: Index) -> Matrix:
+        """Rows whose products with v cannot change while the touched coordinates ``held`` stay as they are."""
+        return self.geometry.coefs[self.touched[held]] * self.scale[held, None]
+
+    def point(self, v: Vector, params: Vector | None, net: ElasticNet) -> Vector:
         """The x of a solution. In a wide design v alone does not give the weights, which then start at zero."""
         if params is None and self.geometry.images is None:
             params = self.geometry.params(v)
-        own = np.zeros(len(self.scale)) if params is None else (params[self.touched] - self.base) * self.scale
+        own = (
+            np.zeros(len(self.scale)) if params is None else (self.own(params, net) - self.base) * self.scale
+        )
         rest = self.directions[len(own) :] @ (v - own @ self.directions[: len(own)])
         return np.concatenate([own, rest])
