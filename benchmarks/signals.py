@@ -1,67 +1,19 @@
-"""``python -m benchmarks.signals [samples]``: partly rated data, absorbed factors and exposure.
+"""``python -m benchmarks.signals [samples]``: absorbed factors and exposure.
 
-Coverage is of 95% intervals for the fit to a population of a million rows, all of them rated.
+Coverage is of 95% intervals for the fit to a population of a million rows.
 """
 
 import sys
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import eermstat as es
 from eermstat.progress import track
 
-ROWS, RATED, POPULATION = 2_000, 50, 1_000_000
-FORMS = {
-    "default": {},
-    "lam=1": {"lam": 1},
-    "explainability=0.5": {"explainability": 0.5},
-    "eta=-1.2": {"eta": -1.2},
-}
-
-
-def draw(seed, rows, features, rated, family=None):
-    """Correlated features, of which the user sees a noisy sum of the first half in the first ``rated`` rows."""
-    rng = np.random.default_rng([seed, features])
-    x = rng.normal(size=(features, rows)) + 0.5 * rng.normal(size=rows)
-    weights = np.cos(np.arange(features)) * 1.5 / np.sqrt(features)
-    mean, seen = weights @ x, (weights * (np.arange(features) < features / 2)) @ x
-    y = rng.binomial(1, expit(mean)) if family else mean + rng.normal(size=rows)
-    u = np.where(np.arange(rows) < rated, seen + 0.5 * rng.normal(size=rows), np.nan)
-    return pd.DataFrame(x.T).add_prefix("x").assign(y=y, u=u)
-
-
-@cache
-def population(features, family):
-    return es.eerm("y ~ . | u", draw(0, POPULATION, features, POPULATION, family), family=family)
-
-
-def covered(samples, features, form, family=None):
-    """The least and the greatest rate among the weights, and their mean."""
-    truth, hits = population(features, family).fit(**FORMS[form], progress=False).params, []
-    for seed in track(range(1, samples + 1), f"{features} features, {form}", True):
-        model = es.eerm("y ~ . | u", draw(seed, ROWS, features, RATED, family), family=family)
-        low, high = model.fit(**FORMS[form], solver="exact", progress=False).conf_int().T.to_numpy()
-        hits.append((low <= truth) & (truth <= high))
-    rates = np.mean(hits, axis=0)
-    return {"least": rates.min(), "mean": rates.mean(), "greatest": rates.max()}
-
-
-def against_dropping(samples, features, nats):
-    """Held-out risk where the held-out entropy is that many nats below the population's plain ERM."""
-    new = draw(0, 10_000, features, 10_000)
-    target, risks = population(features, None).fit(lam=0).entropy - nats, []
-    for seed in range(1, samples + 1):
-        data, found = draw(seed, ROWS, features, RATED), []
-        for missing in (None, "drop"):
-            table = es.eerm("y ~ . | u", data, missing=missing).path(n=40).evaluate(new)[:-1]
-            found.append(np.interp(target, table["entropy"][::-1], table["risk"][::-1]))
-        risks.append(found)
-    ours, dropped = np.transpose(risks)
-    return {"all rows": ours.mean(), "rated rows only": dropped.mean(), "share won": np.mean(ours < dropped)}
+POPULATION = 1_000_000
+FORMS = {"default": {}, "lam=1": {"lam": 1}}
 
 
 def people(seed, count, periods, family):
@@ -139,15 +91,6 @@ def studies(samples):
         warnings.simplefilter("ignore")  # pyfixest's
         yield "wagepan", list(against_pyfixest())
     yield "exposure", list(tariffs())
-    designs = [(features, form, None) for features in (3, 10) for form in FORMS] + [
-        (5, "default", "binomial")
-    ]
-    yield f"{RATED} of {ROWS} rated", [{"design": each} | covered(samples, *each) for each in designs]
-    bounds = [(features, nats) for features in (3, 10) for nats in (0.25, 1)]
-    yield (
-        "held-out risk",
-        [{"features, nats": each} | against_dropping(samples // 10, *each) for each in bounds],
-    )
     panels = [(2, "default", None), (6, "lam=1", None), (6, "default", "poisson")]
     yield "200 people absorbed", [{"design": each} | panel_covered(samples, *each) for each in panels]
 
