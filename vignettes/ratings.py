@@ -50,7 +50,7 @@ print("ceiling:", round(model.signal_ceiling, 3))
 
 # %% [markdown]
 # The default fit spends next to nothing, because there is next to nothing to buy. A physician's estimate is mostly not
-# a function of these findings. It accounts for about a quarter of the predictions' variance, and no weights could do much
+# a function of these findings. It accounts for a quarter of the predictions' variance, and no weights could do much
 # better. Two things lift that ceiling, and `strategies` cross-validates both.
 
 # %%
