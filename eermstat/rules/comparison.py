@@ -177,9 +177,7 @@ def _wording(
     labels: Any, outcomes: Any, space: Space, pairs: Sequence[tuple[str, str]]
 ) -> tuple[Wording, Wording]:
     """The user's names for decisions, and the names that they make for changes."""
-    given = Wording.of(
-        labels, outcomes, space.data.columns, outcomes if isinstance(outcomes, Mapping) else []
-    )
+    given = Wording.of(labels, outcomes, space.columns, outcomes if isinstance(outcomes, Mapping) else [])
     names = {str(outcome): name for outcome, name in given.outcomes.items()}
     Wording.of(None, names, [], dict.fromkeys(decision for pair in pairs for decision in pair))
     changes = {_name(old, new): _name(names.get(old, old), names.get(new, new)) for old, new in pairs}
@@ -242,6 +240,7 @@ def compare(
     numeric = any(choose_task(box.ask(space, space.rows[:PROBED]), task).numeric for box in boxes)
     difference = Difference(boxes[0], boxes[1], numeric)
     asked = BlackBox(difference if numeric else difference.numbered)
+    asked.parts = boxes
     reading = Reading(
         "regression" if numeric else "classification", holdout=holdout, groups=people_in(space, groups)
     )

@@ -138,7 +138,7 @@ class Explainer:
         self._pool = self._labelling.pool
         self.task = self._pool.scale.task
         classes = [] if self.task.numeric else self._pool.scale.outcomes
-        self.wording = Wording.of(labels, outcomes, space.data.columns, classes)
+        self.wording = Wording.of(labels, outcomes, space.columns, classes)
         self._adviser = Adviser(self.black_box, self._pool, self._records, self.wording, self._seed, progress)
         self._spent = self.queries  # of max_queries; questions put to a summary spend none
 
@@ -378,5 +378,5 @@ def summarize(
     space = space_of(data, kind, groups, concepts=concepts, embed=embed, channels=channels)
     reading = Reading(task, order, linear, holdout, people_in(space, groups))
     material = recorded(space, decisions, reading, np.random.default_rng(seed))
-    wording = Wording.of(labels, outcomes, space.data.columns, material.pool.scale.classes)
+    wording = Wording.of(labels, outcomes, space.columns, material.pool.scale.classes)
     return as_summary(compose(material, asked, seed, progress), wording=wording)

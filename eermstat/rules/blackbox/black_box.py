@@ -95,6 +95,7 @@ class BlackBox:
         self.derived: list[Derived] | None = None  # the columns that an explainer recomputes in every query
         self._form = _form_of(like) if reader is None else None
         self._reader = reader
+        self.parts: Sequence[BlackBox] = ()  # those that it asks in turn, if it is made of others
         self._memories: dict[str, Memory] = {}  # for each method of the model
         self._columns = declared_columns(model)
         self._score = declared_score(self.model)
@@ -127,12 +128,14 @@ class BlackBox:
     @contextmanager
     def forgetting(self) -> Iterator[None]:
         """Within this, what the model has answered before is put to it again."""
-        memories = self._memories
-        self._memories = {}
+        memories = {box: box._memories for box in (self, *self.parts)}
+        for box in memories:
+            box._memories = {}
         try:
             yield
         finally:
-            self._memories = memories
+            for box, memory in memories.items():
+                box._memories = memory
 
     def _put(self, method: Callable[[Any], Any], given: Any, n_inputs: int) -> Any:
         self.queries += n_inputs

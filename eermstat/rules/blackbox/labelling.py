@@ -9,6 +9,7 @@ import pandas as pd
 
 from eermstat.inputs.arguments import Seed, generator
 from eermstat.inputs.levels import Level
+from eermstat.progress import waiting
 from eermstat.rules.blackbox.black_box import BlackBox, BlackBoxError, OutcomeScale
 from eermstat.rules.blackbox.margins import margins
 from eermstat.rules.blackbox.memory import Memory
@@ -130,9 +131,11 @@ class Labelling:
         self._n_copies = min(COPIES, room, space.room) if space.changeable else 0
         limit = budget if cap is None else max(cap // 2, black_box.queries + cap // 10)
         answers = self._decisions.iloc[fitting]
-        space = space.prepared(self._real, self._labels(answers), self._rng)
+        with waiting("learning concepts", progress):
+            space = space.prepared(self._real, self._labels(answers), self._rng)
         _, rows, answers = self._with_copies(_Asked(space, self._real, answers), self._n_copies, limit)
-        self._first = _Asked(space.refined(rows, self._labels(answers)), rows, answers)
+        with waiting("reading the copies", progress):
+            self._first = _Asked(space.refined(rows, self._labels(answers)), rows, answers)
         self._large: _Asked | None = None
         self.pool = self._pool(self._first)
         self.records = replace(records, cells=Cells(self.pool.space.seen(asked)))

@@ -40,6 +40,11 @@ class Space(ABC):
     room = 50_000  # the most copies that memory allows in a pool
     batch = BLOCK
 
+    @property
+    def columns(self) -> pd.Index:
+        """Those that rules test."""
+        return self.data.columns
+
     @abstractmethod
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
         """A space that can also express the ``new`` inputs, with their codes and their index."""

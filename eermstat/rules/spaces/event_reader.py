@@ -110,10 +110,10 @@ def _telling_gaps(gaps: np.ndarray, counts: np.ndarray, targets: Floats) -> list
 
 @dataclass(frozen=True, eq=False)
 class EventReader(Reader):
-    """A history stays the user's own list. ``like`` has the columns and dtypes of a long table, if one was given."""
+    """A history stays the user's own list. ``like`` is the user's table or array, if one was given, with no rows."""
 
     long: LongTable | None = None
-    like: pd.DataFrame | None = None
+    like: Any = None
     kind = "events"
 
     def listed(self, data: Any) -> tuple[list[Any], pd.Index]:
@@ -145,9 +145,10 @@ class EventReader(Reader):
         return (ascii(history).encode() for history in read_histories(objects))
 
     def batch(self, objects: Sequence[Any]) -> Any:
-        if self.long is None or self.like is None:
-            return [list(history) for history in objects]
-        return self.long.table(objects, self.like)
+        if self.long is not None:
+            return self.long.table(objects, self.like)
+        histories = [list(history) for history in objects]
+        return histories if self.like is None else np.array(histories, dtype=self.like.dtype)
 
     def state(self, conditions: Iterable[Condition]) -> dict[str, Any]:
         return super().state(conditions) | {"long": self.long and vars(self.long)}

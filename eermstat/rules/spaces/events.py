@@ -49,10 +49,11 @@ class EventSpace(ObjectSpace[EventReader]):
 
     def __init__(self, data: Any, owner: Any = None) -> None:
         table = to_pandas(data)
-        is_long = isinstance(table, pd.DataFrame)
-        super().__init__(
-            EventReader(LongTable.of(table, owner), table.iloc[:0]) if is_long else EventReader(), data
-        )
+        if isinstance(table, pd.DataFrame):
+            reader = EventReader(LongTable.of(table, owner), table.iloc[:0])
+        else:
+            reader = EventReader(like=data[:0] if isinstance(data, np.ndarray) and data.ndim == 2 else None)
+        super().__init__(reader, data)
         histories = read_histories(self.objects)
         lengths = list(map(len, histories))
         if not any(lengths):

@@ -83,6 +83,8 @@ class ImageForm:
         images, _ = images_in(data)
         if not images:
             raise DataError("data has no images, and needs at least 2.")
+        if len(dtypes := {str(getattr(image, "dtype", "")) for image in images}) > 1:
+            raise DataError(f"the images must have one dtype, and one scale, but have {sorted(dtypes)}.")
         return cls(images[0], not isinstance(data, list | tuple | pd.Series))
 
     def _laid_out(self, images: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from eermstat.progress import start_pass
 from eermstat.rules.blackbox.reader import Illustration
 from eermstat.rules.language.cells import Ints
 from eermstat.rules.language.conditions import Condition
@@ -87,7 +88,10 @@ class ImageSpace(ObjectSpace[ImageReader]):
             for place in np.argsort(rows[:, ORIGIN], kind="stable")
             if keys[place] not in self._distances
         ]
+        reach = start_pass(len(new), "images")
         for start in range(0, len(new), self.batch):
+            if reach:
+                reach(start)
             some = new[start : start + self.batch]
             self._distances.update(
                 zip((keys[place] for place in some), reader.distances(self.inputs(rows[some])))

@@ -124,6 +124,10 @@ class ObjectSpace(Space, Generic[R]):
         prints = self.reader.fingerprints(self.objects[: len(self.index)])
         return pd.DataFrame({"fingerprint": prints.astype(str)}, self.index)
 
+    @property
+    def columns(self) -> pd.Index:
+        return self.reader.frame(self.objects[:1]).columns
+
     def seen(self, positions: Ints) -> pd.DataFrame:
         return self.frame(self.rows[positions]).set_axis(self.index[positions])
 

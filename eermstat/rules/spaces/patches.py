@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eermstat.progress import start_pass
 from eermstat.rules.blackbox.candidates import plateau
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.rounding import significant
@@ -214,6 +215,11 @@ def learn_patches(
         return []
     studied = _in_turn(labels, rng)[:STUDIED]
     pictures = pictures.only([pictures.images[i] for i in studied])
-    found = [pair for lens in lenses for pair in _through(lens, pictures, labels[studied], rng)]
+    reach = start_pass(len(lenses), "sizes of patch")
+    found = []
+    for done, lens in enumerate(lenses, 1):
+        found += _through(lens, pictures, labels[studied], rng)
+        if reach:
+            reach(done)
     best = sorted(found, key=lambda pair: -pair[0])[:MOST_PATCHES]
     return [replace(patch, number=number) for number, (_, patch) in enumerate(best, 1)]

@@ -32,6 +32,13 @@ def _windows(data: Any) -> tuple[list[Any], pd.Index]:
     return list(data), data.index if isinstance(data, pd.Series) else pd.RangeIndex(len(data))
 
 
+def _cast(values: Floats, like: Any) -> np.ndarray:
+    """The values in the dtype of ``like``, unless that is of whole numbers and cannot hold them."""
+    with np.errstate(invalid="ignore"):
+        cast = values.astype(getattr(like.dtype, "numpy_dtype", like.dtype))
+    return cast if cast.dtype.kind == "f" or np.array_equal(cast, values) else values.copy()
+
+
 @dataclass(frozen=True, eq=False)
 class SeriesReader(Reader):
     """A window is an array of floats, as steps by channels.
@@ -92,14 +99,17 @@ class SeriesReader(Reader):
         like = _windows(self.like)[0][0]
         if isinstance(like, pd.DataFrame):
             index = like.index if len(like) == len(item) else None
-            return pd.DataFrame(item, index, like.columns).astype(like.dtypes)
+            columns = {name: _cast(values, like[name]) for name, values in zip(like, item.T)}
+            return pd.DataFrame(columns, index)
         like = np.asarray(like)
-        return item.reshape(-1, *like.shape[1:]).astype(like.dtype)
+        return _cast(item.reshape(-1, *like.shape[1:]), like)
 
     def batch(self, objects: Sequence[Any]) -> Any:
         windows = list(map(self.example, objects))
         if isinstance(self.like, pd.DataFrame):
             return pd.DataFrame(np.array(windows), columns=self.like.columns)
+        if hasattr(self.like, "new_tensor"):  # torch's
+            return self.like.new_tensor(np.array(windows))
         return windows if isinstance(self.like, list) else np.array(windows)
 
     def state(self, conditions: Iterable[Condition]) -> dict[str, Any]:

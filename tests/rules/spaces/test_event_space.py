@@ -75,10 +75,19 @@ def test_copies_keep_the_type_and_order_of_times_and_the_lengths_of_the_data(clo
 
 
 def test_histories_of_one_length_keep_it():
-    data = RNG.integers(0, 4, (100, 6)).tolist()
-    explainer = rules.Explainer(lambda batch: (np.array(batch) == 3).sum(axis=1) > 2, data, max_queries=1500)
+    data = RNG.integers(0, 4, (100, 6))
+    explainer = rules.Explainer(
+        lambda batch: (batch == 3).sum(axis=1) > 2, data, kind="events", max_queries=1500
+    )
     local = explainer.explain([3, 3, 0, 1, 3, 2], counterfactuals=1)
     assert re.fullmatch('replace "3" at step [125] by "[012]"', local.counterfactuals[0].advice)
+
+
+def test_a_comparison_refuses_a_model_that_does_not_repeat_itself():
+    with pytest.raises(rules.BlackBoxError, match="asked again"):
+        rules.compare(
+            lambda batch: [0] * len(batch), lambda batch: RNG.integers(2, size=len(batch)), HISTORIES
+        )
 
 
 def followed(history, advice):

@@ -1,6 +1,7 @@
 import json
 import re
 from itertools import compress
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -135,6 +136,17 @@ def test_new_images_of_another_shape_or_scale_are_refused(summary):
         summary.predict(NEW / 255)
 
 
+def test_a_stored_sample_finds_its_patches_where_it_did():
+    """It has a patch of each built-in lens, on pictures that must be shrunk, so no lens can change unnoticed."""
+    stored = Path(__file__).with_name("stored")
+    loaded = rules.from_json((stored / "images_v3.json").read_text())
+    y, x = np.mgrid[:60, :64]
+    images = np.array(
+        [np.dstack([np.sin(k * x * y / 900), np.cos(k * x / 9), (x + y) % k / k]) for k in range(2, 14)]
+    )
+    assert loaded.predict(images).tolist() == json.loads((stored / "images_v3_predictions.json").read_text())
+
+
 @pytest.mark.parametrize(
     "damage", [{"size": 7}, {"weights": [1]}, {"radius": None}, {"look": "x"}, {"lens": []}]
 )
@@ -150,6 +162,7 @@ def test_a_damaged_patch_is_refused(summary, damage):
     [
         (IMAGES[:0], "no images"),
         ([IMAGES[0], IMAGES[1, :8]], "position 1 has (8, 12, 3)"),
+        ([IMAGES[0], IMAGES[1] / 255], "one dtype"),
         (IMAGES.reshape(150, -1), "has shape (432,)"),
         (np.zeros((2, 8, 8, 7)), "has shape (8, 8, 7)"),
         (np.zeros((2, 3, 3)), "at least 4 pixels"),

@@ -39,6 +39,19 @@ def test_windows_in_any_form_give_one_rule_under_the_channels_name(name, tmp_pat
     assert summary.predict(data).tolist() == model(data).tolist()
 
 
+def test_windows_of_whole_numbers_do_not_cut_the_fractions_of_others():
+    windows = [[1, 2, 3], *(WINDOWS[:40, :3, 0] + 0.5).tolist()]
+    summary = rules.Explainer(
+        lambda batch: [w[0] % 1 > 0 for w in batch], windows, kind="series", max_queries=100
+    ).summarize()
+    assert summary.decisions.tolist() == [False] + [True] * 40
+
+
+def test_labels_name_channels():
+    summary = rules.summarize(FRAMES, WINDOWS[:, :, 1].max(axis=1) > 5, labels={"heat": "temperature"})
+    assert "max of temperature > 5" in str(summary)
+
+
 def test_channels_are_found_by_name_in_new_frames():
     summary = rules.summarize(FRAMES, WINDOWS[:, :, 1].max(axis=1) > 5)
     assert summary.predict([frame.iloc[:, ::-1] for frame in FRAMES]).equals(summary.predict(WINDOWS))
