@@ -1,7 +1,11 @@
 """No answer depends on the route that a fit took.
 
 Each test forces another route on the same small table, and compares every figure of the summary, the intervals, the
-marginal effects and `cv` with those of the usual route. docs/architecture.md lists the size thresholds.
+marginal effects and `cv` with those of the usual route.
+
+Every size threshold of a linear fit is in one of three places here: `LARGE_DATA` and `test_absorbed_factors...` for
+those that choose a faster route to the same answer, and `APPROXIMATIONS` for those past which a stated bound holds.
+docs/architecture.md has the rule, and the thresholds of the other packages.
 """
 
 import pickle
@@ -143,6 +147,9 @@ CASES = {
     "quantile": Case("y", {"loss": "quantile", "quantile": 0.713}, {"lam": 0.5}),
     "logistic": Case("yes", {"family": "binomial"}, {"keep": 0.9}),
     "one-class level": Case("yes", {"family": "binomial"}, {"lam": 1.0}, "a + b + g + h"),
+    "calibrated, one-class level": Case("yes", {"family": "binomial"}, {"keep": 0.97}, "a + b + g + h"),
+    "rare level": Case("y", {}, {"lam": 1.0}, "a + b + g + h"),
+    "cross-fitted": Case("y", {"loss": "quantile", "quantile": 0.713, "groups": "site"}, {"lam": 0.5}),
     "negbin": Case("n", {"family": "negbin"}, {"lam": 0.5}),
     "ordinal": Case("rank", {"family": "ordinal"}, {"lam": 0.5}),
     "multinomial": Case("rank", {"family": "multinomial"}, {"risk_budget": 0.02}),
@@ -163,6 +170,12 @@ LARGE_DATA = {
     "core.objective.robust.FEW_ROWS": 70,
     "core.objective.robust.FEW_ROWS_PER_WEIGHT": 1,
     "core.inference.meat.CELLS_AT_ONCE": 128,
+    "core.data.levels.MOST_INVERTED": 0,
+    "core.data.levels.MOST_DENSE": 0,
+    "core.data.absorption.MOST_KEPT": 0,
+    "core.inference.replication.CELLS_AT_ONCE": 1,
+    "core.solve.kinked.engine.NEAR_PER_WEIGHT": 3,
+    "linear.model.QUICK_CELLS": 0,
     "formula.design.blocks._MOST_ROWS": 100,
     "formula.design.blocks._FEWEST_ROWS": 100,
     "formula.design.layout._FEWEST_INDICATORS": 2,
@@ -181,6 +194,36 @@ def test_above_every_size_threshold(name, monkeypatch):
     for threshold, value in LARGE_DATA.items():
         monkeypatch.setattr(f"eermstat.{threshold}", value)
     assert_same(every_figure(CASES[name], DATA, NEW, folds_of(DATA)), wanted)
+
+
+# Past these, a pass over all rows would cost more than its digits are worth. Each has a value that puts the table past
+# it, a case that it concerns, and the bounds that hold even so. Errors shrink with the root of the true thresholds.
+ERRORS = ("tidy", "covariance", "intervals", "marginal effects", "entropy on new rows")
+APPROXIMATIONS = {
+    # Over 200,000 rows, the cluster jackknife is solved to five digits.
+    "core.inference.leave_out.clusters.LARGE": (0, "clustered", dict.fromkeys(ERRORS, 1e-4)),
+    # With 100 rows or clusters for each weight, the mean leverage stands in for cross-fitting.
+    "core.path.new_rows.AMPLE": (0, "cross-fitted", {"entropy on new rows": 0.03}),
+    # With 16 million clusters times weights, rows are left out in place of clusters.
+    "core.path.new_rows.MOST_MOVES": (0, "clustered", {"entropy on new rows": 0.1}),
+    # Over 20,000 rows, evenly spaced ones give the shape of the noise in a new response.
+    "core.inference.noise.MOST_ROWS": (120, "squared", {"intervals": 0.5}),
+    # Over 2,000,000 rows, evenly spaced ones give a kernel's width, and Huber's delta.
+    "core.data.quantiles.MOST_VALUES": (120, "quantile", dict.fromkeys([*ERRORS, "glance"], 0.02)),
+}
+
+
+@pytest.mark.parametrize("threshold", APPROXIMATIONS)
+def test_an_approximation_keeps_to_its_bound(threshold, monkeypatch):
+    """A bound is a share of the figure's length, and every other figure is exact."""
+    value, name, bounds = APPROXIMATIONS[threshold]
+    wanted = usual(name)
+    monkeypatch.setattr(f"eermstat.{threshold}", value)
+    found = every_figure(CASES[name], DATA, NEW, folds_of(DATA))
+    assert_same(found, wanted, dict.fromkeys([*bounds, "summary's numbers", "summary's words"]))
+    for figure, bound in bounds.items():
+        gap = np.linalg.norm(np.nan_to_num(found[figure] - wanted[figure]))
+        assert gap <= bound * np.linalg.norm(np.nan_to_num(wanted[figure])), figure
 
 
 @pytest.mark.parametrize("name", CASES)

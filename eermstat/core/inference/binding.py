@@ -17,7 +17,8 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit, linear
 from eermstat.core.inference.stack import Equation, Evaluate, mean_of
 
-LEVEL, ROBUST_LEVEL = 0.01, 0.05
+LEVEL = 0.01
+ROBUST_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class BindingTest:
     @classmethod
     def of(cls, fit: LocalFit) -> "BindingTest | None":
         """None where plain ERM does not exist, so that the bound binds beyond doubt."""
-        geometry, rows, ordinary = fit.optimiser.geometry, fit.rows, fit.optimiser.objective.ordinary
+        geometry = fit.optimiser.geometry
+        rows = fit.rows
+        ordinary = fit.optimiser.objective.ordinary
         slopes = max(int(np.count_nonzero(geometry.opacity)), 1)
         if ordinary and fit.model is not None and isinstance(fit.bread, Bread):
             # One Newton step leads to plain ERM: exactly so for squared loss.
@@ -49,7 +52,8 @@ class BindingTest:
             return cls(float(step @ force), slopes, noise, lambda e: (score(e) ** 2, e(rows).curvature))
         if fit.optimiser.erm is None:
             return None
-        erm, gain = fit.erm.rows, fit.solution.risk - fit.erm.solution.risk
+        erm = fit.erm.rows
+        gain = fit.solution.risk - fit.erm.solution.risk
         noise = mean_of("gain", lambda evaluate: (evaluate(rows).value - evaluate(erm).value) / 2, gain / 2)
         if not ordinary:  # a likelihood, whose dispersion is 1
             return cls(gain, slopes, noise, lambda evaluate: (np.ones(1), np.ones(1)))

@@ -33,7 +33,8 @@ class Bread:
 
     def inverse(self, curvature: Matrix, lam: Vector) -> Matrix:
         """The inverse of J = curvature + lam * S. At lam = inf only what the signals account for can move."""
-        geometry, at_far_end = self.geometry, np.isinf(lam).all()
+        geometry = self.geometry
+        at_far_end = np.isinf(lam).all()
         stiffness: Matrix | float = 0.0
         if not at_far_end:
             stiffness = geometry.stiffness(lam) if self.stiffness is None else lam.mean() * self.stiffness
@@ -41,10 +42,12 @@ class Bread:
         if self.free is None:
             moving = int(np.sum(geometry.opacity == 0)) if at_far_end else geometry.size
             return padded(invert(hessian[:moving, :moving]), geometry.size, geometry.size)
-        hessian, free = self.free.T @ hessian @ self.free + self.penalty, self.free
+        hessian = self.free.T @ hessian @ self.free + self.penalty
+        free = self.free
         if at_far_end and geometry.opacity.any():
             moving = null_space(free[geometry.opacity > 0], rcond=RANK_TOLERANCE)
-            hessian, free = moving.T @ hessian @ moving, free @ moving * (geometry.opacity == 0)[:, None]
+            hessian = moving.T @ hessian @ moving
+            free = free @ moving * (geometry.opacity == 0)[:, None]
         return free @ invert(hessian) @ free.T
 
 

@@ -47,7 +47,9 @@ class ClusterSums:
         if not self.waiting or sum(len(clusters) for _, clusters in self.waiting) < least:
             return self
         pieces, keys = zip(*self.waiting)
-        columns, clusters, count = concatenate(pieces), np.concatenate(keys), self.count
+        columns = concatenate(pieces)
+        clusters = np.concatenate(keys)
+        count = self.count
         dense = np.zeros((len(columns.dense), count))
         for sums, column in zip(dense, columns.dense):
             np.add.at(sums, clusters, column)

@@ -1,7 +1,7 @@
 """Degrees of freedom for t, where the errors rest on fewer independent parts than the rows or clusters suggest."""
 
-# A family's robust errors do not assume its dispersion, so they take t on fewer degrees of freedom than this. From
-# here on t's 95% point is below 2, and they take the normal.
+# A family's robust errors do not assume its dispersion, so in small samples they take t. From this many degrees of
+# freedom t's 95% point is below 2, and they take the normal.
 FEW = 60
 # Satterthwaite's figure for uneven clusters is their effective number. But the jackknife also overstates the variance
 # that a large cluster brings, and in simulation that makes up for about this factor.
@@ -14,6 +14,11 @@ PER_STRETCH = 0.8
 RATED_PER_DEGREE = 5
 
 
+def towards_normal(df: float) -> float:
+    """Few degrees of freedom as they are, and more ever larger, so that one more row never makes a test jump."""
+    return round(df / (1 - (df / FEW) ** 4)) if df < FEW else float("inf")
+
+
 def with_clusters(count: int, effective: float) -> int:
     """One less than the clusters, unless a few of them hold most of the weight."""
     return round(min(count - 1, PER_EFFECTIVE_CLUSTER * effective))
@@ -24,7 +29,7 @@ def with_lags(rows: int, lags: int) -> int:
 
 
 def with_ratings(rated: int) -> float:
-    return max(2, round(rated / RATED_PER_DEGREE)) if rated < FEW * RATED_PER_DEGREE else float("inf")
+    return towards_normal(max(2, rated / RATED_PER_DEGREE))
 
 
 def with_cells(rows: int, df_resid: int) -> int:

@@ -37,7 +37,7 @@ def linear(coefs: Matrix) -> Callable[[Batch], Matrix]:
 
 @dataclass(frozen=True)
 class LocalFit:
-    """A solution, with what is known of its neighbourhood and of each of its rows."""
+    """A solution, with the derivatives there that its errors need: the Hessian, and each row's score and surprise."""
 
     optimiser: Optimiser
     solution: Solution
@@ -105,7 +105,8 @@ class LocalFit:
     @cached_property
     def surprises(self) -> Callable[[Batch], Matrix]:
         """r, with a row for each user, in that user's view."""
-        coefs, views = self.optimiser.geometry.surprises(self.solution.v), self.views
+        coefs = self.optimiser.geometry.surprises(self.solution.v)
+        views = self.views
         if all(view.is_ordinary for view in views):
             return linear(coefs)
         return lambda batch: np.array([view.dot(batch, coefs[..., at]) for at, view in enumerate(views)])
@@ -168,7 +169,8 @@ class LocalFit:
 
 def of_weights(fit: LocalFit, condition: LamCondition | None) -> list[Equation]:
     """The equation of the weights, and any other that it cannot do without."""
-    own, terms = weights(fit, condition), fit.ratio_terms
+    own = weights(fit, condition)
+    terms = fit.ratio_terms
     if terms is None:
         return [own]
     assert fit.model is not None
@@ -191,8 +193,12 @@ def net_of_known(fit: LocalFit, statistic: Equation) -> Equation:
 
 
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
-    geometry, rows, surprises, lam = fit.optimiser.geometry, fit.rows, fit.surprises, fit.lam
-    loadings, views = by_output(geometry.layout.features, geometry.predictor), fit.views
+    geometry = fit.optimiser.geometry
+    rows = fit.rows
+    surprises = fit.surprises
+    lam = fit.lam
+    loadings = by_output(geometry.layout.features, geometry.predictor)
+    views = fit.views
     priced = [at for at in np.flatnonzero(lam) if views[at].is_ordinary]
     apart = [at for at in np.flatnonzero(lam) if not views[at].is_ordinary]
     for at in priced:
@@ -202,15 +208,16 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
         loadings += by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
     if coupling := fit.optimiser.objective.coupling(fit.solution.v):
         loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
-    if fit.optimiser.setting.terms:  # psi then has a mean, which the penalty and the equalities balance
+    if fit.optimiser.setting.terms:  # a penalty or an equality leaves psi a mean, which is taken out
         assert fit.model is not None
         loadings.append(
             Loading(CONSTANT, (fit.model.gradient(fit.solution.v) / 2 + fit.penalty_gradients @ lam)[None])
         )
 
     def multipliers(evaluate: Evaluate) -> list[Vector]:
-        pulls, units = [lam[at] * evaluate(surprises)[at] for at in priced], evaluate(Batch.units)
-        parts = [evaluate(rows).score - sum(pulls), *pulls]
+        of_users = [lam[at] * evaluate(surprises)[at] for at in priced]
+        units = evaluate(Batch.units)
+        parts = [evaluate(rows).score - sum(of_users), *of_users]
         parts += [lam[at] * evaluate(surprises)[at] for at in apart]
         parts += [evaluate(coupling)] if coupling else []
         return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1) * units]
@@ -225,7 +232,7 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
 
 
 def lam(condition: LamCondition) -> Equation:
-    """No row enters it directly: it only ties the statistics together."""
+    """The condition that decides lam. It ties the statistics together, and no row enters it directly."""
     jacobian = {name: np.atleast_2d(slope) for name, slope in condition.slopes.items()}
     return Equation("lam", condition.moves.shape[1], jacobian)
 
@@ -236,13 +243,13 @@ def cond_var(fit: LocalFit) -> Equation:
 
 
 def risk(fit: LocalFit) -> Equation:
-    """With its penalty. At the optimum its gradient is minus that of the term for the signal."""
+    """The risk with its penalty. At the optimum, its gradient is minus that of the term for the signal."""
     balanced = fit.penalty_gradients @ fit.lam if fit.ratio_terms is None else fit.ratio_terms.gradient
     return _mean_loss("risk", fit.rows, fit.solution.risk, -2 * balanced)
 
 
 def erm_risk(fit: LocalFit) -> Equation:
-    """A least risk does not move with its own weights, to first order, so they need no equation."""
+    """Plain ERM's risk. It is a minimum, so to first order errors in plain ERM's weights do not move it."""
     return _mean_loss(
         "erm_risk", fit.erm.rows, fit.erm.solution.risk, scored=_short_of(fit, fit.erm.solution)
     )
@@ -250,9 +257,11 @@ def erm_risk(fit: LocalFit) -> Equation:
 
 def variance(fit: LocalFit) -> Equation:
     """T, for each user, of a fit that follows without flattening."""
-    terms, geometry = fit.ratio_terms, fit.optimiser.geometry
+    terms = fit.ratio_terms
+    geometry = fit.optimiser.geometry
     assert terms is not None
-    predictions, counted = terms.net_predictions, terms.solution.ratio.counted
+    predictions = terms.net_predictions
+    counted = terms.solution.ratio.counted
     directions = np.eye(geometry.size) if counted is None else counted
     roots = [geometry.variance_root(user, directions) for user in geometry.signals]
     gradients = np.array([2 * (root @ terms.effect) @ root for root in roots])
@@ -273,25 +282,27 @@ def limit_risk(fit: LocalFit) -> Equation:
 
 
 def null_risk(fit: LocalFit) -> Equation:
-    v, null = fit.optimiser.settled(fit.solution)[:, None], fit.optimiser.geometry.null_directions
+    v = fit.optimiser.settled(fit.solution)[:, None]
+    null = fit.optimiser.geometry.null_directions
     scored = 2 * (v - null @ (null.T @ v))
     return _mean_loss("null_risk", fit.optimiser.null_rows, fit.optimiser.null_risk, scored=scored)
 
 
 def erm_cond_var(fit: LocalFit) -> Equation:
-    """A row adds r^2 directly, and 2 * (Sv)' J^-1 x * e by moving plain ERM's weights."""
+    """Plain ERM's V. A row adds r^2 to it directly, and 2 * (Sv)' J^-1 x * e by moving plain ERM's weights."""
     erm = fit.erm
     assert erm.model is not None and isinstance(erm.bread, Bread)
     settled = LocalFit(fit.optimiser, replace(erm.solution, v=fit.optimiser.settled(erm.solution)))
-    pull = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ settled.penalty_gradients
-    squares, along = settled.squared_surprises, fit.optimiser.objective.scores_along(erm.solution.v, pull)
-    balance = erm.model.gradient(erm.solution.v) @ pull  # under a penalty, x * e has a mean
+    direction = erm.bread.inverse(erm.model.curvature, erm.solution.lam) @ settled.penalty_gradients
+    squares = settled.squared_surprises
+    along = fit.optimiser.objective.scores_along(erm.solution.v, direction)
+    balance = erm.model.gradient(erm.solution.v) @ direction  # under a penalty, x * e has a mean
 
     def values(evaluate: Evaluate) -> Matrix:
         return squares(evaluate) + 2 * evaluate(along) + balance[:, None] * evaluate(Batch.units)
 
     equation = mean_of(
-        "erm_cond_var", values, fit.objective.geometry.cond_var(settled.solution.v), scored=2 * pull
+        "erm_cond_var", values, fit.objective.geometry.cond_var(settled.solution.v), scored=2 * direction
     )
     return with_completion(equation, fit.objective, settled.solution.v)
 

@@ -54,12 +54,15 @@ def is_near(fit: LocalFit, noise: Noise) -> bool:
 
 def redrawn(fit: LocalFit, curvature: Matrix, noise: Noise, spare: float) -> Matrix:
     """The mean square distance of the draws' v from the fit's, whose budget has ``spare`` risk unspent."""
-    lam, (basis, opacity, v) = fit.lam[0], _path_coordinates(fit, curvature)
-    erm, lost = v * (1 + lam * opacity), lam * opacity / (1 + lam * opacity)
+    lam = fit.lam[0]
+    (basis, opacity, v) = _path_coordinates(fit, curvature)
+    erm = v * (1 + lam * opacity)
+    lost = lam * opacity / (1 + lam * opacity)
     # For each standard error by which lam falls: the move of plain ERM's coordinates, and that of the budget.
     along = -basis.T @ noise.across / np.sqrt(noise.lam)
     slope = 2 * (erm**2 * lost) @ (opacity / (1 + lam * opacity) ** 2) * np.sqrt(noise.lam)
-    budget, drift = np.square(erm * lost).sum(), 2 * (erm * lost**2) @ along - slope
+    budget = np.square(erm * lost).sum()
+    drift = 2 * (erm * lost**2) @ along - slope
     budget += min(max(spare, 0.0), MOST_TO_SPARE * slope)
 
     quantiles = ndtri(0.5 + (np.arange(DRAWS) + 0.5) / (2 * DRAWS))
@@ -78,5 +81,6 @@ def _path_coordinates(fit: LocalFit, curvature: Matrix) -> tuple[Matrix, Vector,
     opacity = fit.optimiser.geometry.opacity
     root = root_of(fit.bread.inverse(curvature, np.zeros(1)))
     _, singular, right = np.linalg.svd(np.sqrt(opacity)[:, None] * root)
-    basis, own = root @ right.T, singular**2 * (singular > NEGLIGIBLE * singular.max())
+    basis = root @ right.T
+    own = singular**2 * (singular > NEGLIGIBLE * singular.max())
     return basis, own, basis.T @ (opacity * fit.solution.v) / np.where(own > 0, own, np.inf)

@@ -64,8 +64,8 @@ class RatioTerms:
     @cached_property
     def normal(self) -> Vector:
         """m."""
-        pull = self.solution.ratio.total @ self.effect
-        return pull / (pull @ self.effect)
+        gradient = self.solution.ratio.total @ self.effect
+        return gradient / (gradient @ self.effect)
 
     @cached_property
     def gradient(self) -> Vector:
@@ -85,7 +85,8 @@ class RatioTerms:
     @cached_property
     def net_features(self) -> list[Matrix]:
         """For each user, the coefficients on Z of x°, with a column for each coordinate."""
-        geometry, counted = self.geometry, self.solution.ratio.counted
+        geometry = self.geometry
+        counted = self.solution.ratio.counted
         directions = np.eye(geometry.size) if counted is None else counted
         return [geometry.past_null(user, directions) for user in geometry.signals]
 
@@ -129,7 +130,9 @@ class RatioTerms:
 
         All of psi is projected, and the part of x * e that this removes is then put back.
         """
-        geometry, effect, predictions = self.geometry, self.effect, self.net_predictions
+        geometry = self.geometry
+        effect = self.effect
+        predictions = self.net_predictions
         rewards = self.rewards
         merged = [view.is_ordinary for view in self.views]
         loadings = []
@@ -143,14 +146,14 @@ class RatioTerms:
         papers = paper.multipliers
 
         def multipliers(evaluate: Evaluate) -> list[Vector]:
-            pulls = [np.atleast_2d(reward * p) for reward, p in zip(rewards, evaluate(predictions))]
+            rewarded = [np.atleast_2d(reward * p) for reward, p in zip(rewards, evaluate(predictions))]
             theirs = list(papers(evaluate))
-            for pull, is_merged in zip(pulls, merged):
-                for output, row in enumerate(pull if is_merged else ()):
+            for of_user, is_merged in zip(rewarded, merged):
+                for output, row in enumerate(of_user if is_merged else ()):
                     theirs[output] = theirs[output] + row
             scale = (evaluate(rows).score * evaluate(along)).sum(axis=0)
             scale += balance * evaluate(Batch.units) + (effect @ evaluate(coupling) if coupling else 0.0)
-            return [scale, *(row for pull in pulls for row in pull), *theirs]
+            return [scale, *(row for of_user in rewarded for row in of_user), *theirs]
 
         projected = [
             each._replace(matrix=self.projected(each.matrix)) for each in (*loadings, *paper.loadings)

@@ -42,7 +42,9 @@ class LaggedMeat:
     lags: int
 
     def of(self, terms: Columns, batch: Batch) -> Sums:
-        lags, rows, parts = self.lags, len(batch), []
+        lags = self.lags
+        rows = len(batch)
+        parts = []
         step = max(lags + 1, CELLS_AT_ONCE // self.row_map.matrix.shape[1])
         for start in range(0, rows, step):
             some = terms if step >= rows else terms.rows(np.arange(start, min(start + step, rows)))
@@ -50,10 +52,12 @@ class LaggedMeat:
         return sum(parts[1:], parts[0])
 
     def _windows(self, psi: Matrix, start: int) -> Sums:
-        lags, rows = self.lags, psi.shape[1]
+        lags = self.lags
+        rows = psi.shape[1]
         running = np.pad(np.cumsum(psi, axis=1), [(0, 0), (0, lags)], "edge")
         running[:, lags + 1 :] -= running[:, : rows - 1].copy()  # now the window that ends at each row
-        inner, edges = running[:, lags:rows], np.r_[: min(lags, rows), rows : rows + lags]
+        inner = running[:, lags:rows]
+        edges = np.r_[: min(lags, rows), rows : rows + lags]
         return Sums((inner @ inner.T, [(start + edges, running[:, edges])]))
 
     def total(self, merged: Sums) -> Matrix:
@@ -75,7 +79,8 @@ class Clustering:
         """A few clusters at a time. The groups of the others have the label -1."""
         step = max(1, CELLS_AT_ONCE // width)
         for start in range(0, self.count, step):
-            labels, count = self.labels - start, min(step, self.count - start)
+            labels = self.labels - start
+            count = min(step, self.count - start)
             yield Clustering(np.where((labels >= 0) & (labels < count), labels, -1), count, self.sign)
 
     def members(self) -> Any:

@@ -17,16 +17,17 @@ from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE
 from eermstat.core.objective.plain_rows import on_plain_rows
 
-MOST_ROWS, MOST_INPUTS, MOST_TERMS = 20_000, 12, 16
+MOST_ROWS = 20_000  # of more, evenly spaced rows give the model
+MOST_INPUTS = 12
+MOST_TERMS = 16
 ROWS_PER_TERM = 20  # fewer rows say too little of a spread, in a level or for a term
 ENTRY = 8.0  # the score statistic, chi-square on 1, at which a term enters: p = 0.005
-EDGES, KNOTS = (
-    (0.005, 0.995),
-    (0.1, 0.25, 0.5, 0.75, 0.9),
-)  # quantiles; beyond the edges the spread stays as it is
+EDGES = (0.005, 0.995)  # beyond these quantiles of an input, the spread stays as it is
+KNOTS = (0.1, 0.25, 0.5, 0.75, 0.9)  # the quantiles at which it may bend
 SHAPES = ((0, 1), (1, 0), (1, 1), (-1, 1))  # the slopes away from a knot, below it and above it
 STAIRS = np.linspace(0.1, 0.9, 17)  # a steep rise between two of these quantiles stands for a jump
-SCORING_STEPS, MOST_STEP = 8, 3.0  # of Fisher's method, and of one row's pull on the logarithm of its size
+SCORING_STEPS = 8  # of Fisher's method
+MOST_RESIDUAL = 3.0  # a working residual is cut off here, so that one outlier cannot set the spread
 KEPT_QUANTILES = 301
 
 
@@ -74,9 +75,11 @@ def noise_model(erm: LocalFit) -> NoiseModel | None:
     terms = bends(z)
     chosen, coefs = _select(terms, sizes)
     # A row pulls its own fitted size towards itself, so it is scaled by the size that the other rows give it.
-    fitted, leverage = np.exp(coefs @ terms[chosen]), np.square(np.linalg.qr(terms[chosen].T)[0]).sum(axis=1)
-    scaled = residuals / fitted * np.exp(leverage * _pull(sizes, fitted))
-    unit, count = np.sqrt(np.mean(scaled**2)), len(scaled)
+    fitted = np.exp(coefs @ terms[chosen])
+    leverage = np.square(np.linalg.qr(terms[chosen].T)[0]).sum(axis=1)
+    scaled = residuals / fitted * np.exp(leverage * _working_residuals(sizes, fitted))
+    unit = np.sqrt(np.mean(scaled**2))
+    count = len(scaled)
     coefs[0] += np.log(unit)
     ranks = np.unique(np.round((count - 1) * np.sin(np.linspace(0, np.pi / 2, KEPT_QUANTILES)) ** 2)).astype(
         int
@@ -152,15 +155,17 @@ def _evidence(z: Columns, excess: Vector) -> Vector:
 
 def _select(terms: Matrix, sizes: Vector) -> tuple[list[int], Vector]:
     """Forward selection by score tests: the rows of ``terms`` that are chosen, and their coefficients."""
-    chosen, coefs = [0], np.log([sizes.mean()])
+    chosen = [0]
+    coefs = np.log([sizes.mean()])
     own = terms - terms.mean(axis=1, keepdims=True)  # each term, less its regression on the chosen ones
     floor = FULL_LEVERAGE * np.square(terms).sum(axis=1)
     common = (terms != np.median(terms, axis=1, keepdims=True)).sum(axis=1) >= ROWS_PER_TERM / 2
     while len(chosen) <= min(MOST_TERMS, len(sizes) / ROWS_PER_TERM):
-        pull, lengths = _pull(sizes, np.exp(coefs @ terms[chosen])), np.einsum("ij,ij->i", own, own)
-        scores = (own @ pull) ** 2 / np.where(common & (lengths > floor), lengths, np.inf)
+        residuals = _working_residuals(sizes, np.exp(coefs @ terms[chosen]))
+        lengths = np.einsum("ij,ij->i", own, own)
+        scores = (own @ residuals) ** 2 / np.where(common & (lengths > floor), lengths, np.inf)
         best = int(np.argmax(scores.astype(np.float32)))  # terms that are the same but for rounding tie
-        if not scores[best] > ENTRY * pull.var():
+        if not scores[best] > ENTRY * residuals.var():
             break
         chosen.append(best)
         own -= np.outer(own @ own[best] / lengths[best], own[best])
@@ -173,9 +178,9 @@ def _fit(terms: Matrix, sizes: Vector, coefs: Vector) -> Vector:
     scale = np.linalg.norm(terms, axis=1)
     inverse = np.linalg.pinv(terms.T / scale) / scale[:, None]
     for _ in range(SCORING_STEPS):
-        coefs = coefs + inverse @ _pull(sizes, np.exp(coefs @ terms))
+        coefs = coefs + inverse @ _working_residuals(sizes, np.exp(coefs @ terms))
     return coefs
 
 
-def _pull(sizes: Vector, fitted: Vector) -> Vector:
-    return np.minimum(sizes / fitted - 1, MOST_STEP)
+def _working_residuals(sizes: Vector, fitted: Vector) -> Vector:
+    return np.minimum(sizes / fitted - 1, MOST_RESIDUAL)

@@ -27,22 +27,27 @@ from eermstat.errors import DataError
 CLASSICAL = ("HC1", "cluster", "nonrobust")
 POOLED = ("HC3", "CR3", "kernel")  # the default kinds, which allow for noise that a few residuals do not show
 NEGATIVE = 1e-12  # a variance below zero by this share of the largest is not rounding
-GRADIENT_AMPLIFICATION = (
-    1e5  # up to this amplification, the rows give the gradient to well within the tolerance
-)
+# Up to this condition number of the design, the rows give the gradient to well within the certificate's tolerance.
+GRADIENT_AMPLIFICATION = 1e5
 
 
 @dataclass(frozen=True)
 class Sandwich:
-    """``kind`` is the ``cov_type``; or None, for the row sums that need no covariance."""
+    """The standard errors of one fit.
+
+    Attributes
+    ----------
+    kind : str or None
+        The ``cov_type``; or None, where only the certificate and the test of a binding bound are wanted.
+    spare : float or None
+        If ``fit`` stands in for a fit at the far end of the path: the risk that the budget leaves unspent there.
+    """
 
     fit: LocalFit
     form: Form
     kind: str | None
     errors: ErrorKind
-    spare: float | None = (
-        None  # where the fit stands in for the far end: the risk that its budget leaves unspent
-    )
+    spare: float | None = None
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -62,11 +67,9 @@ class Sandwich:
     @cached_property
     def kkt(self) -> KKT:
         """The certificate. For squared loss it adds how far the moments' gradient is from the rows'."""
-        objective, solution, kkt = (
-            self.fit.optimiser.objective,
-            self.fit.solution,
-            self.fit.solution.kkt,
-        )
+        objective = self.fit.optimiser.objective
+        solution = self.fit.solution
+        kkt = self.fit.solution.kkt
         if objective.exact is None:
             return kkt
         error = (
@@ -124,9 +127,11 @@ class Sandwich:
         return self._replication.few_rows()
 
     def _from_residuals(self) -> Matrix:
-        fit, stack = self.fit, self._stack if self.lam_is_estimated else self._stack.without("lam")
+        fit = self.fit
+        stack = self._stack if self.lam_is_estimated else self._stack.without("lam")
         assert fit.model is not None and isinstance(fit.bread, Bread)
-        meat, curvature = self._sums.meat.copy(), fit.model.curvature
+        meat = self._sums.meat.copy()
+        curvature = fit.model.curvature
         if self.kind == "nonrobust":
             change, curvature = assumed_noise.classical(fit)
             meat[stack.places["weights"], stack.places["weights"]] += change
@@ -146,7 +151,7 @@ class Sandwich:
 
     @cached_property
     def at_far_end(self) -> bool:
-        """Whether a budget, and not the user's own word, has put the fit there."""
+        """Whether a budget was large enough to reach lam = inf. It is false if the user asked for that lam."""
         return bool(np.isinf(self.fit.solution.lam).all() and np.isfinite(self._cap))
 
     @cached_property
@@ -155,16 +160,20 @@ class Sandwich:
 
     @cached_property
     def _cap(self) -> float:
-        """The budget's; inf for any other form."""
+        """The most risk that the form allows; inf if it is no budget."""
         goal = self.form.goal(self.fit.optimiser) if isinstance(self.form, Allowance) else None
         return goal.cap if isinstance(goal, Budget) else np.inf
 
     def _noise_near_far_end(self, meat: Matrix, inverse: Matrix) -> far_end.Noise | None:
-        """None where the delta method will do. The classical kinds keep to it wherever it gives an error at all."""
+        """What `far_end.redrawn` needs; None where the delta method will do.
+
+        The classical kinds of error use the delta method everywhere but at the far end itself, where it gives 0.
+        """
         classical = self.kind in CLASSICAL and self.spare is None
         if classical or self.fit.ratio_terms or self._condition is None or not np.isfinite(self._cap):
             return None
-        (to_lam,), own = self._stack.influence("lam", inverse), self._stack.places["weights"]
+        (to_lam,) = self._stack.influence("lam", inverse)
+        own = self._stack.places["weights"]
         meat = made_positive(meat) if self.fit.optimiser.objective.sample.ways else meat
         noise = far_end.Noise(meat[own, own], meat[own] @ to_lam, float(to_lam @ meat @ to_lam))
         return noise if far_end.is_near(self.fit, noise) else None
@@ -184,7 +193,8 @@ class Sandwich:
     @cached_property
     def _stack(self) -> Stack:
         """The weights come first, and lam last."""
-        fit, condition = self.fit, self._condition
+        fit = self.fit
+        condition = self._condition
         statistics = [self._test.noise] if self._test else []
         if not self.kind or self.obstacle:
             return Stack([equations.cond_var(fit), *statistics])

@@ -42,7 +42,8 @@ def noise_p_value(
     centring = np.eye(len(products))[1:]
     if user.span.holds(user.constant):
         centring[:, 0] = -products[0, 1:] / products[0, 0]
-    of_prediction, of_guess = centring[:outputs], centring[outputs:]
+    of_prediction = centring[:outputs]
+    of_guess = centring[outputs:]
     squares = np.trace(of_prediction @ products @ of_prediction.T)
     guess_squares = np.trace(of_guess @ products @ of_guess.T)
     if not (squares > 0 and guess_squares > 0):

@@ -55,8 +55,8 @@ class Equation:
     loadings: Sequence[Loading] = ()
     multipliers: Callable[[Evaluate], Any] = lambda evaluate: ()  # a vector for each loading
     loss: Any = None  # for a risk, the `RowLoss` of which it is the mean
-    # For a statistic: the directions D, a column for each parameter, in which its psi holds D'x * e. The jackknife
-    # enlarges that part as it does the weights' own, or a budget would undo its work along the path.
+    # Part of a statistic's psi may be D'x * e, where x * e is the weights' own. This is D, with a column for each
+    # parameter. The jackknife must enlarge both alike, since they largely cancel where the statistic decides lam.
     scored: Matrix | None = None
     # A root of the covariance of the mean psi that no row shows. Its columns mean the same in all equations.
     unseen: Matrix | None = None
@@ -138,7 +138,8 @@ class Stack:
 
     def to_psi(self, dense: int) -> Matrix:
         """The map from `terms` to all psi. As in `stack`, the first ``dense`` columns of Z come before indicators."""
-        heads, tails = [], []
+        heads = []
+        tails = []
         for each in self.equations:
             for columns, matrix, _ in each.loadings:
                 rows = np.zeros((len(columns), self.size))
@@ -154,7 +155,8 @@ class Stack:
         That block is large and often diagonal, and the rest are small. So it is eliminated first, and the errors are
         d = inverse @ psi - drift @ (errors of the rest), with no product of two dense, large matrices.
         """
-        size, (drift, of_rest) = len(inverse), self._errors(inverse)
+        size = len(inverse)
+        (drift, of_rest) = self._errors(inverse)
         own = padded(inverse, size, self.size)
         meat = meat[: self.size, : self.size]
         half = (times(own, meat) - drift @ (of_rest @ meat)).T
@@ -171,8 +173,10 @@ class Stack:
 
     def _errors(self, inverse: Matrix) -> tuple[Matrix, Matrix]:
         """``drift``, and the map from the mean of every psi to the errors of the rest."""
-        size, rest = len(inverse), self.size - len(inverse)
-        upper, lower = self._jacobian(self.equations[:1]), self._jacobian(self.equations[1:])
+        size = len(inverse)
+        rest = self.size - len(inverse)
+        upper = self._jacobian(self.equations[:1])
+        lower = self._jacobian(self.equations[1:])
         drift = inverse @ upper[:, size:]
         across = lower[:, :size]
         system = np.hstack([lower[:, size:] - across @ drift, -across @ inverse, np.eye(rest)])

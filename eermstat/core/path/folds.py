@@ -42,7 +42,9 @@ def split(sample: Sample, train: Vector, test: Vector, clustered: bool = False) 
 
 def folds_of(optimiser: Optimiser, fold: Vector, clustered: bool) -> Iterator[Fold]:
     """The splits that hold out each value of ``fold`` in turn."""
-    sample, moments_of, count = optimiser.objective.sample, optimiser.moments.like, int(fold.max()) + 1
+    sample = optimiser.objective.sample
+    moments_of = optimiser.moments.like
+    count = int(fold.max()) + 1
     if optimiser.objective.exact is None or sample.depends_on_rows:
         yield from (split(sample, fold != each, fold == each, clustered) for each in range(count))
         return

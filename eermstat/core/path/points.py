@@ -71,7 +71,8 @@ def grid(optimiser: Optimiser, count: int) -> Vector:
     """A geometric sequence over which every direction goes from free to lost, and each end that has a fit."""
     rates = optimiser.rates
     most, least = (rates.max(), max(rates.min(), FAINT * rates.max())) if len(rates) else (1.0, 1.0)
-    first, last = [0.0] if optimiser.erm else [], [np.inf] if optimiser.limit else []
+    first = [0.0] if optimiser.erm else []
+    last = [np.inf] if optimiser.limit else []
     middle = np.geomspace(1 / (REACH * most), REACH / least, count - len(first) - len(last))
     return np.concatenate([first, optimiser.objective.units.curvature * middle, last])
 
@@ -83,7 +84,8 @@ def points_of(
     geometry = optimiser.geometry
     if optimiser.has_closed_form:
         path, _ = diagonalise(optimiser.objective.start, geometry.opacity)
-        v, risk = path.shrink(lams).T, path.floor + path.excess(lams)
+        v = path.shrink(lams).T
+        risk = path.floor + path.excess(lams)
 
         def figures() -> dict[str, Vector]:
             df = (1 / (1 + path.stiffness(lams))).sum(axis=1) + optimiser.objective.sample.projection.rank

@@ -30,7 +30,8 @@ def always_separating(trained: Optimiser, slopes_bounded: bool = False) -> Matri
     owner = trained
     fit = None if slopes_bounded or any(term.bounds_slopes for term in setting.terms) else owner.limit
     if fit is None and trained.geometry.layout.known:
-        owner, fit = trained.null, trained.null.erm
+        owner = trained.null
+        fit = trained.null.erm
     v, separating = (None, None) if fit is None else (fit.v, fit.separating)
     directions = infinite_on_plain_rows(owner.objective, v, separating)
     return directions if directions.size else None

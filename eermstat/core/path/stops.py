@@ -21,8 +21,10 @@ from eermstat.core.solve.slope import quadratic_slopes
 
 TERMS = {"l1": Lasso, "l2": Ridge}
 # l1 falls from where the first slope enters to this share of it; as in glmnet, less far if columns outnumber rows.
-L1_RANGE, WIDE_L1_RANGE = 1e-3, 1e-2
-L2_TOP, L2_BOTTOM = 10, 1e-3  # times the curvature of all columns together, and of the least one
+L1_RANGE = 1e-3
+WIDE_L1_RANGE = 1e-2
+L2_TOP = 10  # times the curvature of all columns together
+L2_BOTTOM = 1e-3  # times the least curvature of any column
 CLEAR = 1 + 1e-7  # keeps the greatest l1 clear of rounding, where the first slope is about to enter
 NO_SLOPES = 100  # an l1 this many times a typical gradient leaves none
 
@@ -37,7 +39,8 @@ class PenaltyGrid:
     @classmethod
     def covering(cls, optimiser: Optimiser, name: str, count: int) -> "PenaltyGrid":
         """From a size that leaves next to nothing of the slopes, down to one that takes next to nothing."""
-        geometry, units = optimiser.geometry, optimiser.objective.units
+        geometry = optimiser.geometry
+        units = optimiser.objective.units
         space = space_of(optimiser.setting, geometry, optimiser.setting.is_slope & ~geometry.aliased)
         if name == "l2":
             curvatures = units.curvature * space.scale**2
@@ -45,8 +48,8 @@ class PenaltyGrid:
         lasso = Lasso(NO_SLOPES * units.gradient * space.scale.max())
         empty = optimiser.under((lasso,))
         null = empty.require_erm()
-        pulls = space.directions[: len(space.scale)] @ empty.model_of(null).gradient(null.v) * space.scale
-        top = CLEAR * float(np.abs(pulls).max()) or lasso.l1
+        slopes = space.directions[: len(space.scale)] @ empty.model_of(null).gradient(null.v) * space.scale
+        top = CLEAR * float(np.abs(slopes).max()) or lasso.l1
         return cls(name, top * np.geomspace(1, L1_RANGE if geometry.images is None else WIDE_L1_RANGE, count))
 
     def at(self, optimiser: Optimiser, size: float) -> Optimiser:
@@ -64,7 +67,8 @@ def points_over(
     Only under squared loss do they have further figures, which for any other would take more fits at every point.
     """
     points = PathPoints.joined([_across(optimiser, grid, lam) for lam in watch(lams)])
-    engine, risk = optimiser.active_set, optimiser.objective.exact
+    engine = optimiser.active_set
+    risk = optimiser.objective.exact
     if engine is None or risk is None or optimiser.calibrated:
         return replace(points, figures=dict)
 
@@ -86,14 +90,16 @@ def points_over(
 
 
 def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
-    objective, engine = optimiser.objective, optimiser.active_set
+    objective = optimiser.objective
+    engine = optimiser.active_set
     quick = objective.suits_sweep(penalised=bool(grid.sizes.all()))
     if quick and engine is not None and engine.is_usable and not optimiser.calibrated:
         with suppress(Stalled):
             v, params, risk, penalty = Sweep(
                 engine, grid.name, grid.sizes, optimiser.setting.everyone(lam)
             ).run()
-            lams, cond_var = np.full(len(risk), lam), optimiser.geometry.cond_var(v)
+            lams = np.full(len(risk), lam)
+            cond_var = optimiser.geometry.cond_var(v)
             return PathPoints(
                 lams, v, v, params, np.zeros(params.shape, dtype=bool), risk, risk + penalty, cond_var
             )

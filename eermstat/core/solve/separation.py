@@ -1,9 +1,11 @@
 """Separation: directions along which the risk falls for ever, as when every row of some level has the same class.
 
 No finite weights are best then. The fit is the limit in which those rows are predicted exactly, and the other weights
-are those of the other rows. It is represented by a point so far along the separating directions that those rows'
-loss is below rounding, which the certificate then judges like any other. Only if every row is separated is there
-nothing left to estimate.
+are those of the other rows. A point stands for that limit: it lies so far along the separating directions that those
+rows' loss is below rounding, and the certificate judges it like any other. If every row is separated, nothing is left
+to estimate, and `Separation` is raised.
+
+Outside the solver, ask an `Estimate` whether a figure depends on where that point was put.
 """
 
 from collections.abc import Callable
@@ -21,18 +23,17 @@ from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.engine import Candidate
+from eermstat.core.solve.estimate import NO_PART
 from eermstat.errors import DataError
 
 LEFT_OVER = 1e-12  # the separated rows' total loss, at the point that stands for the limit
-FAR = 50  # steps ahead, where a direction is tested
-NO_RISE = 1e-3  # in a row's loss over that distance, from the error in the direction
-NO_CURVATURE = (
-    1e-9  # as a share of a typical one: above the rounding in a model, and far below what a row gives
-)
-UNMOVED = 1e-3  # beside the 1 by which a direction of unit length moves a typical row's predictor
-NO_LOSS = 1e-9  # of a row that is predicted exactly
-NO_PART = 1e-6  # a smaller part of a direction of unit length is its own error
-MOST_NAMED, NOTABLE = 5, 0.05  # the columns to blame: those with this share of the largest one's movement
+FAR = 50  # a direction is tested this many Newton steps ahead
+NO_RISE = 1e-3  # a row's loss may rise by this much on the way there, from the error in the direction
+NO_CURVATURE = 1e-9  # as a share of a typical curvature: above rounding, and far below what one row gives
+UNMOVED = 1e-3  # a direction of unit length moves a typical row's predictor by 1, so a smaller move is none
+NO_LOSS = 1e-9  # a row with less loss is predicted exactly
+MOST_NAMED = 5  # columns, in an error message
+NOTABLE = 0.05  # a column is named if it moves by this share of the greatest move
 
 
 class Separation(DataError):
@@ -54,7 +55,7 @@ def escape(
     found: Candidate,
     step: Vector,
 ) -> Escape | None:
-    """Where a long, flat Newton step leads, if nothing would ever end the series of such steps.
+    """The limit that a long, flat Newton step leads to; None if the steps would end at finite weights.
 
     ``holds_back`` says whether a constraint or a penalty of the user's own stands between two points.
     """
@@ -62,7 +63,8 @@ def escape(
     # What is left of the separated rows' loss is about the step's curvature, and each such step divides it by e.
     left = objective.sample.cases * step @ found.model.curvature @ step
     steps = np.log(max(left / LEFT_OVER, 1.0))
-    geometry, model = objective.geometry, objective.model_at(found.v + steps * step)
+    geometry = objective.geometry
+    model = objective.model_at(found.v + steps * step)
     if not np.isfinite(model.curvature).all():
         return None
     priced = (found.lam > 0) | isinstance(goal, Budget)
@@ -84,7 +86,7 @@ def escape(
 
 
 def _unresisted(setting: Setting, geometry: Geometry, curvature: Matrix, priced: Vector) -> Matrix:
-    """The directions that change predictions, and that neither the risk, nor V, nor l1 or l2 resists."""
+    """The directions that change predictions, and in which the risk, the priced users' V and any penalty are flat."""
     stiffness = curvature + geometry.stiffness(1.0 * priced) + np.diag(geometry.gram == 0)
     if any(term.bounds_slopes for term in setting.terms):
         slopes = geometry.coefs[setting.is_slope & ~geometry.aliased]
@@ -95,7 +97,8 @@ def _unresisted(setting: Setting, geometry: Geometry, curvature: Matrix, priced:
 
 
 def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
-    before, after = objective.rows_at(near), objective.rows_at(far)
+    before = objective.rows_at(near)
+    after = objective.rows_at(far)
 
     def rising(batch: Batch) -> int:
         with np.errstate(all="ignore"):
@@ -111,17 +114,16 @@ def bends_everywhere(objective: Objective, v: Vector) -> bool:
 
 
 def pinned(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
-    """The model with a spring that holds the separating directions where they are. Its value and slope stay."""
-    return (
-        model
-        if separating is None
-        else replace(model, curvature=model.curvature + stiffness * separating @ separating.T)
-    )
+    """The model with curvature added along the separating directions, so that no step moves along them."""
+    if separating is None:
+        return model
+    return replace(model, curvature=model.curvature + stiffness * separating @ separating.T)
 
 
 def separated_rows(objective: Objective, v: Vector, separating: Matrix) -> Callable[[Batch], Vector]:
     """Which rows of a batch have no loss at v, and owe that to the separating directions."""
-    there, back = objective.rows_at(v), objective.rows_at(v - 2 * separating @ (separating.T @ v))
+    there = objective.rows_at(v)
+    back = objective.rows_at(v - 2 * separating @ (separating.T @ v))
 
     def separated(batch: Batch) -> Vector:
         with np.errstate(all="ignore"):
@@ -164,7 +166,11 @@ def attention_on_rest(sample: Sample, moves: Matrix, least: int) -> Vector | Non
 
 
 def settled(geometry: Geometry, v: Vector, separating: Matrix) -> Vector:
-    """v without its arbitrary part: moved along those directions to the least V, and then the least variance."""
+    """v without the arbitrary size of its infinite weights.
+
+    It is moved along the separating directions to the least V. Along any that leave V as it is, it is then moved to
+    the least variance of the predictions.
+    """
     null = geometry.null_directions
     for measure in (np.diag(np.sqrt(geometry.opacity)), np.diag(geometry.gram) - null @ null.T):
         left, singular, right = np.linalg.svd(measure @ separating, full_matrices=False)

@@ -290,7 +290,8 @@ class ByMeanLeverage(LeaveOut):
         terms = fit.ratio_terms
         assert terms is not None
         user = fit.objective.geometry.signals[at]
-        view, whole_view = user.view, user.whole_view
+        view = user.view
+        whole_view = user.whole_view
         projection = fit.objective.sample.projection
         relief = narrowed(self._weights_hat(terms.net_features[at], terms.rewards[at]))
         signal = self._signal_hat(user)
