@@ -14,12 +14,14 @@ from eermstat.core.objective.plain_rows import on_plain_rows
 from eermstat.core.path.points import PathPoints
 from eermstat.core.path.scoring import Scorer
 from eermstat.core.path.stops import TERMS, Stops, points_over
+from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError
 from eermstat.formula import Design
 from eermstat.inputs import arguments
 from eermstat.linear.analysis.evaluation import trade_off_on
 from eermstat.linear.fit.prediction import OtherRows, Predictor, by_user
+from eermstat.linear.fit.undecided import Undecided
 from eermstat.linear.options.showing import design_showing
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.progress import track
@@ -38,6 +40,7 @@ class PathModels:
     guesses: Matrix
     unit: float
     sd: Vector  # of each feature
+    estimate: Estimate | None  # which says whose predictions are estimable; None if all rows' are
     infinite: Matrix | None = None  # for each point, the weights that stand for infinity
 
 
@@ -67,7 +70,7 @@ class Path:
     def evaluate(self, new: Any) -> pd.DataFrame:
         """Each point's risk, conditional variance and entropy on other rows."""
         models = self._models
-        rows = OtherRows.of(outcome_of(models.loss, models.design), new)
+        rows = OtherRows.of(outcome_of(models.loss, models.design), new, models.estimate)
         guesses = np.split(models.guesses, len(models.design.signals), axis=-1)
         scorer = Scorer.of(models.loss, models.fits.origin, models.fits.coefs, guesses)
         found = trade_off_on(rows, models.design, scorer, models.unit)
@@ -146,6 +149,7 @@ def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool =
     predictors, guesses = on_plain_rows(
         optimiser.objective, points.v, geometry.predictor_of(points.v, points.params)
     )
+    undecided = Undecided.of(outcome_of(optimiser.setting.loss, design), optimiser.objective, listed)
     models = PathModels(
         design,
         optimiser.setting.loss,
@@ -153,6 +157,7 @@ def path_of(design: Design, optimiser: Optimiser, stops: Stops, progress: bool =
         np.concatenate(guesses, axis=-1),
         optimiser.objective.units.predictor,
         geometry.features.sd(geometry.constant)[listed],
+        undecided and undecided.on_rows(Estimate.of(np.zeros((len(predictors), 1)))),
         points.infinite[:, listed] if points.infinite[:, listed].any() else None,
     )
     return Path(

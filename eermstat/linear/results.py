@@ -135,7 +135,9 @@ class Results:
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the weights."""
-        return pd.DataFrame(self.record.cov, self.record.names, self.record.names, copy=True)
+        cov = pd.DataFrame(self.record.cov, self.record.names, self.record.names, copy=True)
+        arbitrary = self.record.arbitrary
+        return cov.mask(arbitrary[:, None] | arbitrary) if arbitrary.any() else cov
 
     @property
     def bse(self) -> pd.Series:
@@ -428,7 +430,10 @@ class Results:
         return Influence(self.record)
 
     def predict(self, new: Any = None, which: str = "mean") -> Any:
-        """Predictions on the index of ``new``, with NaN where a feature is missing. The signal is not needed.
+        """Predictions on the index of ``new``, for which the signal is not needed.
+
+        A row has NaN if a feature is missing, or if the data cannot give its prediction: as for a site under an arm
+        that it was never in.
 
         ``which`` is "mean" for the response's scale, or "linear" for the link's. "terms" splits the latter into a
         column for each term, centred as in R, and columns for any "offset" and the "constant".

@@ -29,6 +29,7 @@ from eermstat.linear.fit.record import (
     UserFigures,
     unknown_cov,
 )
+from eermstat.linear.fit.undecided import Undecided
 from eermstat.linear.options import losses
 from eermstat.linear.outcomes import KINDS, results_of
 from eermstat.linear.responses.amounts import AmountOutcome
@@ -65,11 +66,30 @@ def _to_version_3(state: State) -> State:
         for user in fit["users"]:
             del user["noise_p"]
         fit["point"] = _with_infinite_directions(fit["point"])
+        fit["undecided"] = _aliased_columns(fit, state["design"]["features"]["columns"])
         return fit
 
     state = state | {"ceiling": np.full(len(state["users"]), np.nan), "to_show": None}
     noise_p = np.array([user["noise_p"] for user in (state["erm"] or state)["users"]])
     return migrated(state) | {"erm": state["erm"] and migrated(state["erm"]), "noise_p": noise_p}
+
+
+def _aliased_columns(fit: State, features: Any) -> tuple[Any, ...] | None:
+    """Version 2 predicted every row, and gave no effect of a change that touched an aliased column."""
+    params = fit["point"]["params"]
+    aliased = features[losses.build(fit["setup"]["loss"]).sources(len(features))[np.isnan(params)]]
+    if not len(aliased):
+        return None
+    columns = np.arange(len(fit["point"]["predictor"]))
+    changes = 1.0 * (columns[:, None] == np.unique(aliased))
+    return (
+        0 * changes,
+        changes,
+        np.ones(len(columns)),
+        np.zeros((len(params), 0)),
+        np.zeros(0, bool),
+        np.ones(len(params)),
+    )
 
 
 def _with_infinite_directions(point: State) -> State:
@@ -172,6 +192,7 @@ def _own_figures(fit: Fit) -> State:
         "point": vars(fit.point),
         "users": [_user_state(user) for user in fit.users],
         "new_rows": [tuple(each) for each in fit.new_rows],
+        "undecided": fit.undecided and tuple(fit.undecided),
         "payer": fit.payer and tuple(fit.payer),
         "noise": fit.noise and vars(fit.noise),
         "separated": fit.separated and tuple(fit.separated),
@@ -206,6 +227,7 @@ def _fit(state: State) -> Fit:
     users = [_user(user) for user in state["users"]]
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
+    records["undecided"] = state["undecided"] and Undecided(*state["undecided"])
     records["payer"] = state["payer"] and Payer(*state["payer"])
     records["noise"] = state["noise"] and NoiseModel(**state["noise"])
     if state.get("separated"):

@@ -174,6 +174,9 @@ class AbsorbedProjection(Projection):
                 empty[factor] = fit.regression.totals[at] == 0
         return len(self.means) + np.flatnonzero(np.concatenate(empty))
 
+    def null_vectors(self, count: int) -> Matrix | None:
+        return self.known.regression.null_vectors(count) if self.known else None
+
     def plain_means(self, means: Vector) -> Vector:
         if self.known is None:
             return self.means

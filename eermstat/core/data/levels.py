@@ -159,6 +159,21 @@ class LevelRegression:
         first -= (self._across @ rest.T).T * self._reciprocals[self._first]
         return np.concatenate([first, rest], axis=-1)
 
+    def null_vectors(self, count: int) -> Matrix | None:
+        """Random effects that add up to 0 in every row, in ``count`` columns; None if only constants could.
+
+        There are such effects where a level has no rows, or where factors are nested or disconnected.
+        """
+        if self.rank() == len(self.totals) - len(self.places) + 1:
+            return None
+        effects = np.random.default_rng(0).normal(size=(count, len(self.totals)))
+        sums = effects * self.totals
+        if self._others:
+            first, rest = effects[:, self._first], effects[:, self._rest]
+            sums[:, self._first] += (self._across @ rest.T).T
+            sums[:, self._rest] = first @ self._across + (self._among @ rest.T).T
+        return (effects - self.solve(sums, np.einsum("ij,ij->i", effects, sums))).T
+
     def centred(self, effects: Matrix) -> tuple[Matrix, Vector]:
         """The effects less each factor's mean, which a level of no weight is given; and the sum of those means."""
         means = [effects[..., at] @ self.totals[at] / self.weight for at in self.places]

@@ -68,6 +68,10 @@ class Projection:
         """Where the levels with no rows lie among the `effects`; for a ``user``, among their `surprises`."""
         return np.zeros(0, dtype=int)
 
+    def null_vectors(self, count: int) -> Matrix | None:
+        """Random effects for the known levels that change no row's prediction; None if the rows decide them all."""
+        return None
+
     def plain_means(self, means: Vector) -> Vector:
         """The means of the plain rows' columns, given the ``means`` of those that the fit sees."""
         return means

@@ -155,6 +155,7 @@ class CoxRows(RowLoss):
 class CoxObjective(SmoothObjective):
     loss: Cox
     geometry: Lifted
+    held: Matrix | None = None  # see `unidentified`
     _centres: dict[bytes, Centres] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
@@ -211,7 +212,12 @@ class CoxObjective(SmoothObjective):
         if not self.flat.size:
             return self
         aliased = last_columns(self.geometry, self.flat)
-        return replace(self, geometry=without_intercept(self.geometry.single, aliased))
+        geometry = without_intercept(self.geometry.single, aliased)
+        return replace(self, geometry=geometry, held=self.geometry.predictor @ self.flat)
+
+    @property
+    def unidentified(self) -> Matrix:
+        return super().unidentified if self.held is None else self.held
 
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
         return self.likelihood(v).log_likelihood(mean_weight)

@@ -145,6 +145,11 @@ class Objective:
         """The objective with any feature aliased that the design alone does not show to be without information."""
         return self
 
+    @property
+    def unidentified(self) -> Matrix:
+        """Coefficients on Z of the directions for which `identified` aliased a feature."""
+        return np.zeros((len(self.geometry.predictor), 0))
+
     def log_likelihood(self, v: Vector, mean_weight: float) -> float:
         """With the weights as the user gave them. NaN for a loss that has none."""
         rows = self.rows_at(v)

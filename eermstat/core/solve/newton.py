@@ -69,6 +69,8 @@ class Newton(Engine):
     ) -> Candidate:
         units, separating = self.objective.units, task.separating
 
+        felt = self.objective.geometry.gram > 0  # a step along aliased columns changes no prediction
+
         def model_at(v: Vector) -> Quadratic:
             return pinned(risk.model_at(v), separating, units.curvature)
 
@@ -76,7 +78,7 @@ class Newton(Engine):
             found = self.inner(task._replace(model=model, solver=EXACT))
             task = task._replace(guess=found.guess)
             step = found.v - model.point
-            length, bend = np.linalg.norm(step) / units.predictor, step @ model.curvature @ step
+            length, bend = np.linalg.norm(step * felt) / units.predictor, step @ model.curvature @ step
             if length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
                 trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
             else:

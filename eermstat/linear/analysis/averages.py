@@ -253,20 +253,28 @@ def _column_totals(width: int, sides: Sides) -> tuple[Any, ...]:
 def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, Matrix]:
     """The values, by probe and class; and for each a vector, whose products with the others are their covariances.
 
-    A value that depends on an infinite weight is NaN. Of ``changes``, so is one that touches an aliased column, and
-    one that leads to rows that are predicted exactly has no error.
+    A value that is not estimable, or depends on an infinite weight, is NaN. Of ``changes``, one that a single cluster
+    decides has no error.
     """
     values, roots = found.values.copy(), error_roots(fit.design, fit.spread, found.gradients)
-    if changes:
-        sources = fit.setup.loss.sources(len(fit.design.features.names))
-        aliased = fit.design.features.columns[sources[np.isnan(fit.point.params)]]
-        values[found.shifts[:, aliased].any(axis=1)] = np.nan
+    values[not_estimable(fit, found, changes)] = np.nan
     sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
-    values[~fit.estimate.exists(found.gradients, UNBOUNDED * sizes + NEGLIGIBLE * (not changes))] = np.nan
+    values[fit.estimate.is_infinite(found.gradients, UNBOUNDED * sizes + NEGLIGIBLE * (not changes))] = np.nan
     roots[np.isnan(values)] = np.nan
     if changes:
         roots[_rests_on_one_cluster(fit.estimate, found.shifts)] = np.nan
     return values, roots
+
+
+def not_estimable(fit: Fit, found: Averages, changes: bool = True) -> Matrix:
+    """By probe and class: whether other coefficients that fit the rows alike would give another value."""
+    if fit.undecided is None:
+        return np.zeros(found.values.shape, dtype=bool)
+    undecided = fit.estimate.is_undecided(found.gradients)
+    if not changes:
+        return undecided
+    estimate = fit.undecided.on_rows(fit.estimate, changes=True)
+    return undecided | estimate.is_undecided(_in_each_output(estimate, found.shifts)).any(axis=1)[:, None]
 
 
 def with_product_errors(averager: Averager, roots: Matrix, find: Callable[[Averager], Averages]) -> Matrix:

@@ -11,7 +11,7 @@ from eermstat.core.data.sample import Batch
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs import arguments
 from eermstat.linear.analysis.hazards import curves_of
-from eermstat.linear.fit.prediction import OtherRows, Predictor, sample_of
+from eermstat.linear.fit.prediction import OtherRows, Predictor, deciding, sample_of
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.bins import Observations, Z, kaplan_meier
 from eermstat.linear.responses.survival import SurvivalFigures
@@ -52,7 +52,8 @@ def _observations(fit: Fit, new: Any, place: int) -> Observations:
             np.atleast_2d(fit.column(name).to_numpy().T)[place] for name in ("fitted", "resid")
         )
         return Observations(predicted, predicted + resid, *np.ones((2, len(resid))))
-    rows = fit.training("Pass rows as new=.").rows if new is None else OtherRows.of(outcome, new).answered
+    other = None if new is None else OtherRows.of(outcome, new, deciding(fit))
+    rows = fit.training("Pass rows as new=.").rows if other is None else other.answered
     if rows is None:
         raise DataError(f"new has no row with the response {design.response.name}.")
     predictor = Predictor(fit.point.origin, fit.point.predictor)
@@ -64,7 +65,8 @@ def _observations(fit: Fit, new: Any, place: int) -> Observations:
             found = outcome.observations(batch, predictor.eta(batch), place, mean_weight)
         return [found.take(np.arange(-batch.start % every, len(batch), every))]
 
-    return Observations(*(np.concatenate(each, axis=-1) for each in zip(*sample_of(rows).sum(read))))
+    sample = sample_of(rows) if other is None else other.sample(rows)
+    return Observations(*(np.concatenate(each, axis=-1) for each in zip(*sample.sum(read))))
 
 
 def _bins(rows: Observations, count: int) -> list[Observations]:

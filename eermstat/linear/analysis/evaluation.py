@@ -21,7 +21,7 @@ from eermstat.formula import Design, Rows
 from eermstat.inputs import frames, values
 from eermstat.inputs.refusals import blame, refuse_rows
 from eermstat.linear.analysis.scores import RowShares, Shares, ratio
-from eermstat.linear.fit.prediction import OtherRows, by_user, sample_of
+from eermstat.linear.fit.prediction import OtherRows, by_user, deciding
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.responses.survival import concordance_on
 
@@ -31,12 +31,12 @@ NO_SURPRISE = 1e-14  # a smaller typical error, as a share of a typical predicti
 def evaluation(fit: Fit, new: Any, guess: Any = None, binary: bool = False) -> pd.Series:
     """See `Results.evaluate`."""
     shares = RowShares.of(fit, binary)
-    rows = OtherRows.of(fit.outcome, new, guessed=guess is not None)
-    seen = without_signals(sample_of(rows.seen), fit.point.set_aside, len(fit.user_names))
+    rows = OtherRows.of(fit.outcome, new, deciding(fit), guessed=guess is not None)
+    seen = without_signals(rows.sample(rows.seen), fit.point.set_aside, len(fit.user_names))
     found = trade_off_on(rows, fit.design, shares.scorer, fit.point.unit, seen)
     more = dict.fromkeys(shares.outcome.measures, np.nan)
     if rows.answered is not None:
-        answered = sample_of(rows.answered)
+        answered = rows.sample(rows.answered)
         more |= _means(answered, shares.errors)
         if "auc" in more:
             more["auc"] = shares.outcome.statistics["auc"](_table(answered, shares))
@@ -60,12 +60,12 @@ def trade_off_on(
     """
     risk = np.full(scorer.coefs.shape[-1], np.nan)
     found: dict[str, Any] = {"nobs": 0, "risk": risk}
-    answered = None if rows.answered is None else sample_of(rows.answered)
+    answered = None if rows.answered is None else rows.sample(rows.answered)
     if answered is not None:
         found = {"nobs": answered.cases, "risk": scorer.risk(answered)}
     if design.response.survival:
         found["concordance"] = risk if answered is None else concordance_on(answered, scorer.coefs)
-    surprise = scorer.cond_var(seen or sample_of(rows.seen))
+    surprise = scorer.cond_var(seen or rows.sample(rows.seen))
     cond_var = np.where(surprise.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, surprise.cond_var)
     users = [signal.text for signal in design.signals]
     return found | by_user(users, cond_var=cond_var, entropy=entropy(cond_var), n_rated=surprise.cases)

@@ -17,7 +17,7 @@ from eermstat.formula import Roles, Rows
 from eermstat.inputs import frames
 from eermstat.linear.analysis.evaluation import Guesses
 from eermstat.linear.analysis.scores import RowShares, Shares, ratio
-from eermstat.linear.fit.prediction import OtherRows, sample_of
+from eermstat.linear.fit.prediction import OtherRows, deciding
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit, Training
 from eermstat.linear.validation import NOTHING_TO_TEST
 
@@ -93,17 +93,17 @@ def _finished(found: HeldOut) -> HeldOut:
 
 def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
     shares = RowShares.of(fit, binary)
-    rows = OtherRows.of(fit.outcome, data, guessed=guess is not None)
+    rows = OtherRows.of(fit.outcome, data, deciding(fit), guessed=guess is not None)
     used = _used(rows.seen)
-    seen = without_signals(sample_of(rows.seen), fit.point.set_aside, len(fit.user_names))
+    seen = without_signals(rows.sample(rows.seen), fit.point.set_aside, len(fit.user_names))
     found = HeldOut(np.ones(len(used)), shares.outcome.statistics)
     found.add(seen, shares.anticipation, np.flatnonzero(used))
     if guess is not None:
         found.add(seen, partial(Guesses.of(fit, rows.seen, guess).misses, shares), np.flatnonzero(used))
     if rows.answered is not None:
         places = np.flatnonzero(_used(rows.answered))
-        found.add(sample_of(rows.answered), partial(_answered, shares, 0), places)
-        if shares.scorer.farther is not None and np.isinf(shares.scorer.risk(sample_of(rows.answered))[0]):
+        found.add(rows.sample(rows.answered), partial(_answered, shares, 0), places)
+        if shares.scorer.farther is not None and np.isinf(shares.scorer.risk(rows.sample(rows.answered))[0]):
             found.charge_infinity(places)
     return _finished(found)
 

@@ -27,6 +27,7 @@ from eermstat.linear.analysis.averages import (
     Probe,
     Prober,
     estimates,
+    not_estimable,
     reaches_limit,
     rows_of,
     with_product_errors,
@@ -34,6 +35,7 @@ from eermstat.linear.analysis.averages import (
 from eermstat.linear.fit.coefficients import critical, exponentiated, wald_table
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.tables import ContrastTable, beside_erm
+from eermstat.linear.fit.undecided import NOT_ESTIMABLE
 from eermstat.multiplicity import holm
 
 MOST_LEVELS = 200  # which make 19,900 pairs
@@ -46,9 +48,13 @@ def contrasts(fit: Fit, factor: Any, which: str, alpha: float, exponentiate: boo
     """See `Results.contrasts`."""
     table = _contrasts(fit, factor, which, alpha, exponentiate, data)
     if fit.is_plain_erm:
-        return beside_erm(table, table)
+        return _reason_last(beside_erm(table, table))
     erm = None if fit.erm is None else _contrasts(fit.erm, factor, which, alpha, exponentiate, data)
-    return ContrastTable(beside_erm(table, erm))
+    return ContrastTable(_reason_last(beside_erm(table, erm)))
+
+
+def _reason_last(table: pd.DataFrame) -> pd.DataFrame:
+    return table[sorted(table, key=lambda column: column == "reason")]
 
 
 def _contrasts(
@@ -100,7 +106,9 @@ def pairwise(
     index = pd.Index(names, name="contrast")
     if gauge.classes is not None:
         index = pd.MultiIndex.from_product([gauge.classes, names], names=["class", "contrast"])
-    return wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
+    table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
+    undecided = not_estimable(fit, found).T.ravel()
+    return table.assign(reason=np.where(undecided, NOT_ESTIMABLE, "")) if undecided.any() else table
 
 
 def _check_levels(each: Input) -> None:

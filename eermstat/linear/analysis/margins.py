@@ -27,6 +27,7 @@ from eermstat.linear.analysis.averages import (
 from eermstat.linear.fit.coefficients import wald_table
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.tables import READ_ERM_P, beside_erm, printed
+from eermstat.linear.fit.undecided import NOT_ESTIMABLE
 from eermstat.progress import waiting
 from eermstat.report import Facts, Note, Summary
 
@@ -225,7 +226,8 @@ def _notes(fit: Fit, values: Matrix, slopes_of_levels: bool) -> Iterator[str]:
     if slopes_of_levels and fit.outcome.scale_words:
         yield "A level's effect is a slope, as in statsmodels. For the change from the reference, pass dummy=True."
     if np.isnan(values).any():
-        yield "A blank effect rests on a weight that is aliased or infinite, or on a term with an infinite slope."
+        undecided = f", or is not estimable: {NOT_ESTIMABLE}" if fit.undecided else ""
+        yield f"A blank effect rests on an infinite weight or slope{undecided}."
     if fit.obstacle:
         yield f"There are no standard errors: {fit.obstacle}."
     elif not fit.is_plain_erm:

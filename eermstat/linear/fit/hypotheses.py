@@ -15,6 +15,7 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import EERMError
 from eermstat.linear.fit.coefficients import tidy
 from eermstat.linear.fit.record import ONE_CLUSTER, Fit
+from eermstat.linear.fit.undecided import NOT_ESTIMABLE
 
 CONTRADICTION = 1e-6  # in standard errors: dependent restrictions whose gaps differ by more cannot all hold
 SINGULAR = 1e-12  # a combination of restrictions with a smaller share of their variance has none
@@ -48,6 +49,8 @@ class Hypotheses:
             raise EERMError(f"this fit has no standard errors, and so no tests: {fit.obstacle}.")
         params, df = fit.point.params, fit.df_tests
         self.names, self.aliased, self.cov = list(fit.names), np.isnan(params), np.nan_to_num(fit.cov)
+        self.weights = fit.weights()
+        self.left_out = self.aliased & ~self.weights.undecided_values  # with the whole of their terms
         self.untested = np.isin(self.names, fit.untested)
         self.infinite = np.isin(self.names, fit.infinite_weights)
         model = SimpleNamespace(data=SimpleNamespace(cov_names=self.names))
@@ -109,15 +112,23 @@ class Hypotheses:
         return found
 
     def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
+        whole = self.fit.weights(reduced=False)  # so that no term's test depends on the terms' order
         rows = {}
         for term, positions in terms.items():
             free = [at for at in positions if self.cov[at, at] > 0 or self.untested[at]]
+            restrictions = np.eye(len(self.names))[free]
+            aliased = [at for at in positions if self.aliased[at]]
+            undecided = whole.undecided_values[positions].any()
+            if undecided:  # only the part that the data decide is tested
+                restrictions = whole.estimable_within(free + aliased)
+            test = None
+            reason = NOT_ESTIMABLE if (undecided or aliased) and not len(restrictions) else ""
             try:
-                test, reason = self.wald_test(np.eye(len(self.names))[free]) if free else None, ""
+                test = self.wald_test(restrictions) if len(restrictions) else None
             except Untestable as error:
-                test, reason = None, str(error)
+                reason = str(error)
             found = (test.statistic, float(test.pvalue)) if test else (np.nan, np.nan)
-            rows[term] = (*found, len(free), reason)
+            rows[term] = (*found, len(restrictions), reason)
         return pd.DataFrame.from_dict(
             rows, "index", columns=["statistic", "pvalue", "df_constraint", "reason"]
         )
@@ -152,6 +163,8 @@ class Hypotheses:
             raise Untestable(f"{ONE_CLUSTER}: {self.names[at]}.")
         for at in np.flatnonzero(constraint.coefs.any(axis=0) & self.infinite):
             raise EERMError(f"the weight of {self.names[at]} stands for infinity, so it has no test.")
-        for at in np.flatnonzero(self.aliased & constraint.coefs.any(axis=0)):
+        for at in np.flatnonzero(self.left_out & constraint.coefs.any(axis=0)):
             raise EERMError(f"{self.names[at]} is aliased with other columns, so it has no estimate to test.")
+        if self.weights.is_undecided(constraint.coefs).any():
+            raise Untestable(f"the hypothesis is not estimable: {NOT_ESTIMABLE}.")
         return constraint.coefs, constraint.constants[:, 0]

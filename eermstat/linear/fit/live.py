@@ -48,6 +48,7 @@ from eermstat.linear.fit.record import (
 )
 from eermstat.linear.fit.separated import as_measured, outward_step, separated_in, set_aside_moves
 from eermstat.linear.fit.shifts import payer
+from eermstat.linear.fit.undecided import Undecided
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm
 from eermstat.linear.options.showing import design_showing, input_terms
@@ -210,7 +211,12 @@ class LiveFit(Fit):
 
     @cached_property
     def variances(self) -> Vector:
-        return np.einsum("ij,ij->i", self._coefs @ self._canonical_cov, self._coefs)
+        variances = np.einsum("ij,ij->i", self._coefs @ self._canonical_cov, self._coefs)
+        return np.where(self.arbitrary, np.nan, variances)
+
+    @cached_property
+    def undecided(self) -> Undecided | None:
+        return Undecided.of(self.outcome, self._optimiser.objective, self._optimiser.setting.is_listed)
 
     @cached_property
     def _coefs(self) -> Matrix:
@@ -237,14 +243,26 @@ class LiveFit(Fit):
     @cached_property
     def unreplicated(self) -> Matrix | None:
         estimate = self._canonical_estimate
-        if not estimate.unreplicated.size:
+        nested = self._nested_levels()
+        if not estimate.unreplicated.size and nested is None:
             return None
         predictor = self._geometry.predictor
         # Columns that only rounding brings in are left out.
         directions = predictor @ estimate.unreplicated * estimate.is_unreplicated(predictor)[..., None]
         found = np.zeros((*self.point.by_output.shape, directions.shape[-1]))
         found[: len(directions)] = directions.reshape(len(directions), *found.shape[1:])
-        return found
+        return found if nested is None else np.concatenate([found, nested[:, None, None]], axis=-1)
+
+    def _nested_levels(self) -> Vector | None:
+        """A direction along which every contrast moves that is of levels which have no columns, and lie in clusters."""
+        sample = self._optimiser.objective.sample
+        if not self._sandwich.errors.clustered or not sample.nesting.factors:
+            return None
+        direction = np.zeros(len(self.point.predictor))
+        for at in sample.nesting.factors:
+            levels = self._design.level_columns(self._design.fixed_effects[at])
+            direction[levels] = np.random.default_rng(0).permutation(len(levels))
+        return direction
 
     @cached_property
     def spread(self) -> Matrix | None:

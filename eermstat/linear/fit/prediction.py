@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Sample
+from eermstat.core.data.sample import Batch, Mapped, Sample
 from eermstat.core.inference.noise import NoiseModel
+from eermstat.core.solve.estimate import Estimate
 from eermstat.errors import DataError
 from eermstat.formula import Rows
 from eermstat.inputs.arguments import number
 from eermstat.linear.fit.coefficients import critical
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.fit.undecided import NOT_ESTIMABLE
 from eermstat.linear.responses.outcome import Outcome
 
 
@@ -55,10 +57,22 @@ def collect_column(
     return found if labels else found[name]
 
 
-def predictions(fit: Fit, new: Any, linear: bool = False, name: str | None = None) -> Any:
+def deciding(fit: Fit) -> Estimate | None:
+    """What says which rows' predictions are estimable; None if all are."""
+    return fit.undecided and fit.undecided.on_rows(Estimate.of(fit.point.by_output))
+
+
+def _blanked(values: Matrix, estimate: Estimate | None, batch: Batch) -> Matrix:
+    return values if estimate is None else np.where(estimate.undecided_rows(batch.z), np.nan, values)
+
+
+def predictions(
+    fit: Fit, new: Any, linear: bool = False, name: str | None = None, checked: bool = True
+) -> Any:
     """For the rows of ``new``, or with None the training rows; on the link's scale if ``linear``.
 
-    With a ``name`` the result is that column of the fit, which leaves out the rows that were dropped.
+    With a ``name`` the result is that column of the fit, which leaves out the rows that were dropped. A row whose
+    prediction is not estimable has NaN, unless that is not ``checked``.
     """
     column = "linear" if linear else "fitted"
     if new is None:
@@ -67,9 +81,11 @@ def predictions(fit: Fit, new: Any, linear: bool = False, name: str | None = Non
     coefs = fit.point.by_output
     predictor = Predictor(fit.point.origin, fit.point.predictor)
 
+    estimate = deciding(fit) if checked and name is None else None
+
     def read(batch: Batch) -> Matrix:
         eta = predictor.eta(batch)
-        return outcome.linear(eta, coefs) if linear else outcome.mean(eta)
+        return _blanked(outcome.linear(eta, coefs) if linear else outcome.mean(eta), estimate, batch)
 
     rows = new if isinstance(new, Rows) else fit.design.rows(new)
     return collect_column(rows, read, name or "predicted", outcome.column_labels(column), pad=name is None)
@@ -118,6 +134,7 @@ class Intervals:
     fit: Predictor
     outcome: Outcome
     df: float
+    estimate: Estimate | None
     erm: Predictor | None = None
     noise: NoiseModel | float = 0.0  # of a new response of mean weight; a number is a constant variance
     df_noise: int = 1
@@ -147,14 +164,14 @@ class Intervals:
                 noise / (own if self.weight is None else self.weight) + self.erm.variance(batch)
             )
             columns += [self.erm.eta(batch) + end * deviation for end in tails]
-        return np.vstack(columns).T
+        return _blanked(np.vstack(columns), self.estimate, batch).T
 
 
 def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     """``weight`` is that of a new response; by default, the mean weight."""
     setup = fit.setup
     fit.outcome.require_smooth_mean("interval. Use predict(which='linear')")
-    intervals = Intervals(Predictor.with_errors(fit), fit.outcome, fit.df_tests)
+    intervals = Intervals(Predictor.with_errors(fit), fit.outcome, fit.df_tests, deciding(fit))
     if fit.erm is None:
         return intervals
     df = fit.erm.setup.df_resid
@@ -175,9 +192,10 @@ class OtherRows(NamedTuple):
 
     answered: Rows | None
     seen: Rows
+    estimate: Estimate | None
 
     @classmethod
-    def of(cls, outcome: Outcome, new: Any, guessed: bool = False) -> "OtherRows":
+    def of(cls, outcome: Outcome, new: Any, estimate: Estimate | None, guessed: bool = False) -> "OtherRows":
         """Unless a person has ``guessed`` at their predictions, some must have the response or a signal."""
         design = outcome.design
         answered = design.rows(new, need="response") if design.has(new, design.response) else None
@@ -189,7 +207,18 @@ class OtherRows(NamedTuple):
             raise DataError(
                 "there are no rows to evaluate on: none has the features with a response or a signal."
             )
-        return cls(answered, seen)
+        return cls(answered, seen, estimate)
+
+    def sample(self, rows: Rows) -> Sample:
+        """Those of the ``rows`` whose predictions are estimable."""
+        sample = sample_of(rows)
+        if self.estimate is None:
+            return sample
+        undecided = self.estimate.undecided_rows
+        kept = sample.emphasised(lambda batch: ~undecided(batch.z))
+        if not kept.count:
+            raise DataError(f"there are no rows to evaluate on. No prediction is estimable: {NOT_ESTIMABLE}.")
+        return replace(kept, source=Mapped(kept, Batch.of), emphasis=None)
 
 
 def by_user(users: list[str], **measures: Any) -> dict[str, Any]:

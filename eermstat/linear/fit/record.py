@@ -28,6 +28,7 @@ from eermstat.errors import EERMError
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState, GaussianRiskCurve
 from eermstat.linear.fit import effects
+from eermstat.linear.fit.undecided import Undecided
 from eermstat.linear.responses.kinds import outcome_of
 from eermstat.linear.responses.outcome import Outcome
 from eermstat.linear.responses.survival import SurvivalFigures
@@ -199,6 +200,7 @@ class Fit:
     judgement_share: float  # of the predictions' variance, in a fit that consults a judgement; else 0
     untested: tuple[str, ...]  # the weights that one cluster alone decides
     unreplicated: Matrix | None  # as in `Estimate`, by column of Z, output and direction
+    undecided: Undecided | None  # None if every figure is estimable
     remarks: tuple[str, ...]  # sentences for the end of the summary
 
     @cached_property
@@ -238,7 +240,20 @@ class Fit:
     @property
     def estimate(self) -> Estimate:
         """The coefficients on Z, with a column for each output. It decides which figures exist."""
-        return Estimate.of(self.point.by_output, self.point.infinite, unreplicated=self.unreplicated)
+        estimate = Estimate.of(self.point.by_output, self.point.infinite, unreplicated=self.unreplicated)
+        return estimate if self.undecided is None else self.undecided.on_rows(estimate)
+
+    def weights(self, reduced: bool = True) -> Estimate:
+        """The weights in `names`. It decides which hypotheses can be tested: see `Undecided.on_weights`."""
+        params = self.point.params
+        return Estimate.of(params) if self.undecided is None else self.undecided.on_weights(params, reduced)
+
+    @property
+    def arbitrary(self) -> Vector:
+        """Which weights have values that would change with the names of levels."""
+        if self.undecided is None:
+            return np.zeros(len(self.point.params), dtype=bool)
+        return self.weights().undecided_values & ~np.isnan(self.point.params)
 
     @property
     def infinite_weights(self) -> list[str]:

@@ -21,6 +21,7 @@ from eermstat.formula import Rows
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.values import Factor, numeric, read
+from eermstat.linear.fit.prediction import deciding, sample_of
 from eermstat.linear.fit.record import Fit
 from eermstat.report.prose import rounded, value_in_words
 
@@ -148,7 +149,12 @@ def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
         mixture = np.pad(mixture, ((0, 0), (0, 2)))
     frame = rows.iloc[np.tile(np.arange(len(rows)), mixture.shape[1])].reset_index(drop=True)
     frame[column] = pd.concat(columns, ignore_index=True)
-    return Variation(str(column), fit.design.rows(frame), mixture, contrasts, reference)
+    changed = fit.design.rows(frame)
+    if (estimate := deciding(fit)) and sample_of(changed).sum(
+        lambda batch: estimate.undecided_rows(batch.z).sum()
+    ):
+        raise DataError(f"the effect of {column} is not estimable.")
+    return Variation(str(column), changed, mixture, contrasts, reference)
 
 
 def _by_level(

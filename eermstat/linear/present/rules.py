@@ -25,7 +25,8 @@ def summarise_in_rules(fit: Fit, data: Any, max_rules: int | None, **options: An
     outcome = fit.outcome
 
     def black_box(new: pd.DataFrame) -> Any:
-        return outcome.decisions(np.atleast_2d(predictions(fit, new).to_numpy().T))
+        # The search changes one column at a time, and needs an answer for every row that it makes.
+        return outcome.decisions(np.atleast_2d(predictions(fit, new, checked=False).to_numpy().T))
 
     options = {"task": outcome.task, **options}
     return rules.Explainer(black_box, frame, **options).summarize(max_rules=max_rules)

@@ -132,6 +132,9 @@ def caveats(fit: Fit) -> Iterator[str]:
     yield from _separation(fit)
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
         yield f"Aliased with earlier columns, and not estimated: {_some(aliased)}."
+        yield "A prediction or an effect that depends on which columns those are is NaN."
+    if arbitrary := [name for name, each in zip(fit.names, fit.arbitrary) if each]:
+        yield f"These weights would change with the names of levels, and have no test: {_some(arbitrary)}."
     for user, figures in zip(fit.user_names, fit.users):
         if not figures.has_constant:
             yield f"The signal {user} has no constant, so the fit depends on the response's origin."

@@ -142,6 +142,9 @@ class MultinomialOutcome(ClassOutcome):
                 "family='multinomial' takes no offset or exposure: added to every class alike, it would change nothing."
             )
 
+    def weight_directions(self, directions: Matrix) -> Matrix:
+        return np.kron(np.eye(len(self.classes) - 1), directions)
+
     def signal_names(self, names: list[str]) -> list[str]:
         return self.loss.weight_names(names)
 
@@ -207,6 +210,10 @@ class OrdinalOutcome(ClassOutcome):
     def terms(self) -> dict[str, list[int]]:
         """The thresholds differ, so there is no hypothesis that all of them are zero."""
         return {term: at for term, at in super().terms.items() if term != "Intercept"}
+
+    def weight_directions(self, directions: Matrix) -> Matrix:
+        """The thresholds move against the intercept."""
+        return super().weight_directions(np.vstack([-directions[:1], directions[1:]]))
 
     def signal_weights(self, weights: Matrix, coefs: Matrix) -> Vector:
         return np.append(weights[0, 0] - self.level(coefs), weights[1:, 0])

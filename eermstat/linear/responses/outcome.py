@@ -135,6 +135,10 @@ class Outcome:
         weights = {term: np.flatnonzero(np.isin(sources, at)).tolist() for term, at in features.terms.items()}
         return {term: at for term, at in weights.items() if at}
 
+    def weight_directions(self, directions: Matrix) -> Matrix:
+        """The directions of the weights for these of one linear predictor, which have a row for each feature."""
+        return directions[self.loss.sources(len(directions))]
+
     def signal_names(self, names: list[str]) -> list[str]:
         """The names of the `signal_weights`, for a signal whose columns have these ``names``."""
         return names

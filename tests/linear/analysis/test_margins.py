@@ -251,8 +251,8 @@ def test_a_stored_contrast_beside_absorbed_levels_needs_no_rows(absorbed_and_not
 
 
 def test_what_rests_on_an_infinite_or_an_aliased_weight_is_not_given(cases):
-    data = cases.assign(yes=cases.yes * (cases.g != "r"), twice=2 * cases.a)
-    res = es.eerm("yes ~ g + a + twice | u", data, family="binomial").fit(lam=0, cov_type="nonrobust")
+    data = cases.assign(yes=cases.yes * (cases.g != "r"), constant=2.0)
+    res = es.eerm("yes ~ g + a + constant | u", data, family="binomial").fit(lam=0, cov_type="nonrobust")
     rest = es.eerm("yes ~ g + a | u", data[data.g != "r"], family="binomial").fit(lam=0, cov_type="nonrobust")
     slopes, steps = res.get_margeff(), res.get_margeff(dummy=True)
     assert list(np.isnan(slopes.margeff)) == [False, True, False, True]
