@@ -46,6 +46,16 @@ def ranked(values: Floats) -> tuple[Floats, Ints]:
     return distinct, codes
 
 
+def spread(labels: Ints, n: int, rng: np.random.Generator) -> Ints:
+    """Up to ``n`` rows, drawn as evenly from the outcomes as their numbers allow."""
+    shuffled = rng.permutation(len(labels))
+    turn = np.empty(len(labels))
+    for label in np.unique(labels):
+        own = labels[shuffled] == label
+        turn[own] = np.arange(own.sum())
+    return shuffled[np.argsort(turn, kind="stable")[:n]]
+
+
 def plateau(scores: Floats, tolerance: float) -> tuple[int, int]:
     """The run of positions around the best score that are within ``tolerance`` of it."""
     best = int(scores.argmax())

@@ -95,16 +95,6 @@ def met_by(vocabulary: Vocabulary, cells: Cells) -> np.ndarray:
     return np.array(met, dtype=bool).reshape(len(met), len(cells))
 
 
-def spread(labels: Ints, n: int, rng: np.random.Generator) -> Ints:
-    """Up to ``n`` rows, drawn as evenly from the outcomes as their numbers allow."""
-    shuffled = rng.permutation(len(labels))
-    turn = np.empty(len(labels))
-    for label in np.unique(labels):
-        own = labels[shuffled] == label
-        turn[own] = np.arange(own.sum())
-    return shuffled[np.argsort(turn, kind="stable")[:n]]
-
-
 def pool_rule(pool: Pool, row: int) -> Rule:
     """The local rule for a row of the pool, found without a further query."""
     met = pick(pool.vocabulary.bits, np.array([row]))

@@ -59,19 +59,16 @@ class EventSpace(ObjectSpace[EventReader]):
         if not any(lengths):
             raise DataError(f"all {len(lengths)} histories are empty.")
         self.timed = any(history.times for history in histories)
-        self.first_gap = int(
-            self.timed
-        )  # no event goes before the first time, which might be the earliest possible
+        # No event goes before the first time, which might be the earliest possible.
+        self.first_gap = int(self.timed)
         self.longest = max(lengths)
         self.fixed = min(lengths) == self.longest
         self.room = POOL_EVENTS * len(lengths) // sum(lengths)
 
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
         space, rows, index = super().including(new)
-        if any(
-            len(one) and bool(one.times) != self.timed
-            for one in read_histories(space.objects[len(self.objects) :])
-        ):
+        histories = read_histories(space.objects[len(self.objects) :])
+        if any(len(history) and bool(history.times) != self.timed for history in histories):
             raise DataError(
                 f"each event must be {'(time, label)' if self.timed else 'a label'}, as in the data."
             )
@@ -182,16 +179,14 @@ class EventSpace(ObjectSpace[EventReader]):
 
     def _moves(self, events: Events, step: int) -> Iterator[Edit]:
         label = self._label(events[step])
-        gaps = {max(step - shift, self.first_gap) for shift in SHIFTS} | {
-            min(step + 1 + shift, len(events)) for shift in SHIFTS
-        }
-        for gap in sorted(gaps - {step, step + 1}):
+        earlier = {max(step - shift, self.first_gap) for shift in SHIFTS}
+        later = {min(step + 1 + shift, len(events)) for shift in SHIFTS}
+        for gap in sorted((earlier | later) - {step, step + 1}):
             event = self._event_at(events, gap, label)
             words = f"move {_quoted(label)} from step {step + 1} to {self._where(gap, event)}"
             target = gap + (gap < step)
-            extent = 1 + abs(target - step - 1) / len(
-                events
-            )  # so that a drop comes first, and then the shortest move
+            # A drop comes first, and then the shortest move.
+            extent = 1 + abs(target - step - 1) / len(events)
             name = f"{label} at step {step + 1}"
             yield Edit(2 * step + 1, str(label), name, step + 1, target, words, (step, gap, event), 0, extent)
 

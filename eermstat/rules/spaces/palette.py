@@ -70,10 +70,8 @@ class Palette:
             hits = [np.packbits(squares <= patch.radius**2, axis=1) for squares, patch in zip(maps, patches)]
             least.append(np.transpose([squares.min(axis=1) for squares in maps]))
             for i, image in enumerate(some.images):
-                self._hits[id(image)] = (
-                    image,
-                    [bits[i] for bits in hits],
-                )  # held, so that its id stays its own
+                # The image is held too, so that its id stays its own.
+                self._hits[id(image)] = image, [bits[i] for bits in hits]
         return roots(np.concatenate(least))
 
     def _pixels(self, image: np.ndarray, patches: Sequence[int]) -> Mask:

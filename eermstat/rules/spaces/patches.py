@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eermstat.progress import start_pass
-from eermstat.rules.blackbox.candidates import plateau
+from eermstat.rules.blackbox.candidates import plateau, spread
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.spaces.lenses import Lens, Pictures, Singles
@@ -197,23 +197,13 @@ def _through(
     return kept
 
 
-def _in_turn(labels: Ints, rng: np.random.Generator) -> Ints:
-    """The rows in a random order, in which the outcomes take turns for as long as they last."""
-    shuffled = rng.permutation(len(labels))
-    turns = np.empty(len(labels))
-    for label in np.unique(labels):
-        own = labels[shuffled] == label
-        turns[own] = np.arange(own.sum())
-    return shuffled[np.argsort(turns, kind="stable")]
-
-
 def learn_patches(
     lenses: Sequence[Lens], pictures: Pictures, labels: Ints, rng: np.random.Generator
 ) -> list[Patch]:
     """Concepts that tell the ``labels`` of the pictures apart, numbered from the most telling."""
     if len(np.unique(labels)) < 2:
         return []
-    studied = _in_turn(labels, rng)[:STUDIED]
+    studied = spread(labels, STUDIED, rng)
     pictures = pictures.only([pictures.images[i] for i in studied])
     reach = start_pass(len(lenses), "sizes of patch")
     found = []

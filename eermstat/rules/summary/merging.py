@@ -7,9 +7,10 @@ import pandas as pd
 
 from eermstat.errors import EERMError
 from eermstat.progress import track
+from eermstat.rules.blackbox.candidates import spread
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.local.local_rules import pool_rule, spread
+from eermstat.rules.local.local_rules import pool_rule
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.brief import Brief, Selection
 from eermstat.rules.search.criterion import ClassCriterion, Criterion
