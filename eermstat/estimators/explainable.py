@@ -1,35 +1,47 @@
-"""The estimators that wrap any scikit-learn regressor. They check the arguments, and ``alternation`` does the work."""
+"""The estimators that wrap any learner: it is cross-fitted twice, and linear EERM is fitted on its predictions."""
 
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
-from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from eermstat.errors import EERMError
-from eermstat.estimators.alternation import Alternation, FixedPoint
-from eermstat.estimators.arrays import as_classes, read_groups
-from eermstat.estimators.bounds import MAX_LAM, meet_entropy, meet_risk
-from eermstat.estimators.learner import Learner, LearnerFit, is_a_regressor, seeded
+from eermstat.estimators.arrays import as_classes, as_weights, read_groups
+from eermstat.estimators.cross_fitting import CrossFit, CrossFitter, splits_of
+from eermstat.estimators.formulas import FORMS, coefficients, family_of, model_of, read_ratings
+from eermstat.estimators.learner import (
+    is_a_classifier,
+    is_a_regressor,
+    learns_several_targets,
+    outputs,
+    regressor_like,
+    seeded,
+)
 from eermstat.estimators.signal_model import regress_on
-from eermstat.estimators.storage import StoredEstimator
+from eermstat.estimators.stacking import best_smoothing, guess_targets, logits, with_signal
+from eermstat.estimators.storage import StoredEstimator, nearest_probabilities
 from eermstat.inputs import arguments
 from eermstat.inputs.frames import check_order
-from eermstat.inputs.schema import read_signal
+from eermstat.linear.model import Model
+from eermstat.linear.options.forms import form_of
+from eermstat.linear.path import Path
 
-_RANGES = {"lam": (0, MAX_LAM), "eta": (-300, np.inf), "explainability": (0, 100)}
-_RANGES |= {"risk_budget": (0, 1e100), "keep": (0, 1)}
-_DEFAULT_SHARE = 0.05  # of the plain risk, and of its gain
-_PERFECT = 1e-12  # of the null risk: a plain risk this small is rounding error
+_PRIOR_SD = (
+    5.0  # of a column's effect on the log-odds, for one standard deviation; it keeps separated classes finite
+)
+_LEAST_CHANCE = 1e-15
 
 
 class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
     __metadata_request__fit = {"signal": True, "groups": True}
+    _smoothing: float | None  # see `logits`
+    _gain: float  # see `CrossFit.final_gain`
 
     def __init__(
         self,
@@ -40,9 +52,10 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         explainability: float | None = None,
         risk_budget: float | None = None,
         keep: float | None = None,
+        signal_r2: float | None = None,
+        calibrate: bool | None = None,
         signal_model: Any = None,
         cv: Any = None,
-        max_iter: int = 100,
         random_state: arguments.Seed = 0,
         progress: bool = True,
     ) -> None:
@@ -52,154 +65,161 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
         self.explainability = explainability
         self.risk_budget = risk_budget
         self.keep = keep
+        self.signal_r2 = signal_r2
+        self.calibrate = calibrate
         self.signal_model = signal_model
         self.cv = cv
-        self.max_iter = max_iter
         self.random_state = random_state
         self.progress = progress
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inner = get_tags(self.estimator).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
-    def fit(self, X: Any, y: Any, signal: Any = None, groups: Any = None) -> Self:
-        """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories.
+    def fit(self, X: Any, y: Any, signal: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Fit. ``X`` goes to the learner as it is; ``signal`` has columns of numbers or categories, and may have gaps.
 
         Rows with the same label in ``groups``, such as one person's, are held out together.
         """
-        form, value = self._goal()
-        check_order(signal, X, y)
-        check_order(groups, X, y)
+        self._check_learner()
+        form_of(["signal"], **self._form)  # refuses a wrong form before any training is paid for
+        for beside in (signal, groups, sample_weight):
+            check_order(beside, X, y)
         validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        X, target = indexable(X, self._target(y))
+        X, y = indexable(X, y)
+        weights = as_weights(sample_weight, len(y))
+        counted = np.ones(len(y), bool) if weights is None else weights > 0
+        response = self._response(y, counted)
+        groups = None if groups is None else read_groups(groups, len(y))
+        signal = read_ratings(signal, len(y))
+        rated = counted & signal.notna().all(axis=1).to_numpy()
         seed = arguments.small_seed(self.random_state)
-        regress = regress_on(read_signal(signal, len(y)), self.signal_model, seed)
-        folds = _folds((3 if form == "lam" else 5) if self.cv is None else self.cv, y, groups, seed)
-        learner = Learner(seeded(self.estimator, seed), X, target)
-        alternation = Alternation(learner, regress, folds, self._finish, self.max_iter, self.progress)
-        solution, self.kept_ = _solve(alternation, form, value)
+        regress = regress_on(signal[rated], self.signal_model, seed)
+        classes = getattr(self, "classes_", None)
+        splits = splits_of(self.cv, response, groups, classes is not None, seed)
+        fitter = CrossFitter(X, splits, weights, classes, self.progress)
 
-        self.estimators_, self.scale_, self.offset_ = alternation.final(solution)
-        self.lam_, self.risk_ = solution.lam, solution.risk
-        self.entropy_, self.entropy_conf_int_ = solution.measurement.corrected, solution.measurement.conf_int
-        self.cond_var_, self.cross_fitted_ = float(np.exp(2 * self.entropy_)), alternation.cross_fit
-        self.history_ = pd.DataFrame(alternation.history)
-        self.n_iter_, self.n_refits_ = len(self.history_), learner.refits
+        targets = self._targets(y, response)
+        own = fitter.fit(seeded(self.estimator, seed), list(targets.T), counted, "the response")
+        self._learn_scale(own, response)
+        columns = own.columns(partial(logits, smoothing=self._smoothing))
+        self.estimators_ = own.models
+        self.guess_estimators_: list[Any] = []
+        self._centre = np.average(columns, 0, weights)
+
+        guesses = regress(columns[rated])
+        guesser = seeded(regressor_like(own.models[0]), seed)
+        together = self.signal_model is None and learns_several_targets(guesser)
+        like = np.array([-1.0, 1.0]) if is_a_classifier(self.estimator) else targets[counted, -1]
+        directions = guess_targets(with_signal(guesses, signal[rated]) if together else guesses, like)
+        if directions.shape[1]:
+            table = pd.DataFrame(directions, np.flatnonzero(rated)).reindex(range(len(y)))
+            wanted = [table.to_numpy()] if together and table.shape[1] > 1 else list(table.to_numpy().T)
+            guess = fitter.fit(guesser, wanted, rated, "the guess")
+            self.guess_estimators_ = guess.models
+            columns = np.hstack([columns, guess.columns()])
+            if self.signal_model is not None:  # a line in that model's guess stands for the model
+                signal = table.add_prefix("guess by signal_model ")
+
+        self.n_refits_ = (len(splits) + 1) * len(self.estimators_ + self.guess_estimators_)
+        self._units = self._units_of(columns[counted])
+        self._rows = {"columns": columns / self._units, "y": response, "weights": weights, "groups": groups}
+        self._ratings = signal
+        return self._solve()
+
+    def with_form(self, **form: Any) -> Self:
+        """A copy at another point of the path, such as ``keep=0.8``, with no more training."""
+        check_is_fitted(self, "results_")
+        return copy(self).set_params(**dict.fromkeys(FORMS) | form)._solve()
+
+    @property
+    def path_(self) -> Path:
+        """The whole trade-off, on the cross-fitted predictions."""
+        check_is_fitted(self, "results_")
+        return self._model().path(calibrate=self._is_calibrated, progress=self.progress, **self._penalty)
+
+    def columns(self, X: Any) -> pd.DataFrame:
+        """The learner's predictions for new rows, as the features that ``results_`` and ``path_`` take."""
+        check_is_fitted(self, "estimators_")
+        classes = getattr(self, "classes_", None)
+        own = logits(np.hstack([outputs(model, X, classes) for model in self.estimators_]), self._smoothing)
+        if self._is_calibrated:  # a bound on the variance would be broken by this
+            own = own + (self._gain - 1) * (own - self._centre)
+        columns = np.hstack([own, *(outputs(model, X) for model in self.guess_estimators_)])
+        return self._named(columns / self._units).set_axis(X.index if hasattr(X, "iloc") else range(len(own)))
+
+    def _named(self, columns: np.ndarray) -> pd.DataFrame:
+        counts = {"learner": len(self._centre), "guess": columns.shape[1] - len(self._centre)}
+        names = [
+            kind if count == 1 else f"{kind}{i + 1}" for kind, count in counts.items() for i in range(count)
+        ]
+        return pd.DataFrame(columns, columns=names)
+
+    def _model(self) -> Model:
+        rows = self._rows
+        family = family_of(len(self.classes_)) if hasattr(self, "classes_") else None
+        columns = self._named(rows["columns"])
+        return model_of(
+            columns, rows["y"], self._ratings, family, weights=rows["weights"], groups=rows["groups"]
+        )
+
+    def _solve(self) -> Self:
+        self.results_ = res = self._model().fit(**self._form, **self._penalty, progress=self.progress)
+        self._slopes, self._intercepts = coefficients(res)
+        self._is_calibrated = form_of(["signal"], **self._form).calibrate
+        self._link = "logit" if hasattr(self, "classes_") else "identity"
+        self.lam_ = res.lam
+        self.kept_ = res.kept
+        self.risk_ = res.risk
+        self.cond_var_ = res.cond_var
+        self.entropy_ = min(res.entropy, res.eta)  # a bound that binds is met to rounding, on either side
+        self.entropy_conf_int_ = res.entropy_bounds.conf_int
         return self
 
-    def _target(self, y: np.ndarray) -> np.ndarray:
-        return check_array(y, ensure_2d=False, dtype=float, input_name="y")[:, None]
+    def _linear(self, X: Any) -> np.ndarray:
+        return self.columns(X).to_numpy() @ self._slopes.T + self._intercepts
 
-    def _finish(self, output: np.ndarray) -> np.ndarray:
-        return output
-
-    def _predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "estimators_")
-        return self._finish(LearnerFit(self.estimators_, self.scale_, self.offset_).predict(X))
-
-    def _goal(self) -> tuple[str, float]:
-        if not is_a_regressor(self.estimator):
-            raise EERMError(
-                f"estimator must be a scikit-learn regressor, not {self.estimator!r}. To classify, give "
-                "ExplainableClassifier the regressor of the same family: it fits the probabilities."
-            )
-        arguments.whole_number("max_iter", self.max_iter, 1)
-        given = [name for name in _RANGES if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise EERMError(f"give one of {', '.join(_RANGES)}, not {' and '.join(given)}.")
-        if not given:
-            return "default", _DEFAULT_SHARE
-        form, (low, high) = given[0], _RANGES[given[0]]
-        if (value := arguments.number(form, getattr(self, form), low, finite=False)) > high:
-            raise EERMError(f"{form} must be at most {high:g}; got {value!r}.")
-        return form, value
-
-
-def _solve(alternation: Alternation, form: str, value: float) -> tuple[FixedPoint, float]:
-    """The solution that a form asks for, and the share of the plain learner's gain that it keeps."""
-    if form == "lam":
-        return alternation.solve(value), np.nan
-    erm, null_risk = alternation.solve(0.0), alternation.null_risk()
-    gain = max(null_risk - erm.risk, 0.0)
-    if form in ("eta", "explainability"):
-        eta = value if form == "eta" else erm.measurement.corrected - value
-        solution = meet_entropy(alternation.solve, eta, erm)
-    else:
-        smaller = min(erm.risk, gain) if erm.risk > _PERFECT * null_risk else gain
-        slack = {"keep": (1 - value) * gain, "risk_budget": value * erm.risk, "default": value * smaller}[
-            form
-        ]
-        solution = meet_risk(alternation.solve, slack, erm)
-    return solution, (null_risk - solution.risk) / gain if gain else np.nan
-
-
-def _folds(cv: Any, y: np.ndarray, groups: Any, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    if groups is not None:
-        groups = read_groups(groups, len(y))
-    if arguments.is_whole(cv):
-        cv = (KFold if groups is None else GroupKFold)(cv, shuffle=True)
-    splitter = copy(check_cv(cv))
-    if getattr(splitter, "random_state", seed) is None:
-        splitter.random_state = seed
-    if groups is None and get_routing_for_object(splitter).consumes("split", ["groups"]):
-        raise EERMError(
-            f"cv={cv!r} needs each row's group: call fit(X, y, signal=..., groups=...). In a Pipeline or a "
-            "search, first call sklearn.set_config(enable_metadata_routing=True)."
-        )
-    folds = list(splitter.split(y, y, groups))
-    if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), np.arange(len(y))):
-        raise EERMError("cv must hold each row out exactly once, as KFold does.")
-    return folds
+    @property
+    def _form(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FORMS if getattr(self, name) is not None}
 
 
 class ExplainableRegressor(RegressorMixin, _Explainable):
-    """Any regressor, made to minimise squared error + lam * the variance of its predictions given a signal.
+    """Any regressor, made easier to anticipate from a person's signal.
 
-    The signal is needed only to fit. With none, the user knows nothing and the whole variance counts.
-    With no form given, it finds the least entropy that costs at most 5% of the risk, and 5% of the gain.
+    The learner is trained on the response, and on the person's guess of its predictions. Linear EERM then weighs the
+    two, on predictions for rows that neither was trained on. The signal is needed only to fit.
 
     Parameters
     ----------
     estimator : regressor
-        A learner or a pipeline that minimises squared error. It is cloned for each refit.
-    lam : float, optional
-        The price of conditional variance.
-    eta : float, optional
-        In place of ``lam``: the most that the held-out entropy may be, in nats.
-    explainability : float, optional
-        In place of ``lam``: how many nats the held-out entropy must lie below the plain learner's.
-    risk_budget : float, optional
-        In place of ``lam``: the share by which the held-out risk may exceed the plain learner's.
-    keep : float, optional
-        In place of ``lam``: the share to keep of the plain learner's held-out gain over the mean.
+        A learner or a pipeline. It is copied for each training, and its settings are left as they are.
+    lam, eta, explainability, risk_budget, keep, signal_r2, calibrate : optional
+        As in the ``fit`` of `eermstat.eerm`, and with the same default.
     signal_model : regressor, optional
-        How the user reasons from the signal. By default, least squares.
-    cv : int, splitter or iterable of splits, optional
-        The folds on which risk and entropy are measured: by default 5 to meet a bound, and 3 with ``lam``.
-    max_iter : int
-        The most steps at one ``lam``. A fit that has not settled by then raises `SolverError`.
+        How the person reasons from the signal. By default, least squares.
+    cv : int, splitter or iterable of splits, default 3
+        The folds for cross-fitting.
     random_state : int
         Seeds the folds, and any part of the learner that has no seed of its own.
     progress : bool
 
     Attributes
     ----------
-    lam_ : float
-    risk_, cond_var_, entropy_, entropy_conf_int_
-        Cross-validated, at ``lam_``.
-    kept_ : float
-        The share of the plain learner's held-out gain that is left. NaN if it has no gain, or ``lam`` was given.
-    history_ : DataFrame
-        For each step: ``lam``, ``risk``, ``cond_var``, ``objective`` and the fixed point's ``residual``.
-    n_iter_, n_refits_ : int
-        The steps, and all fits of the learner, those of the folds included.
-    cross_fitted_ : bool
-        Whether the learner memorises its targets, so that every step used held-out predictions.
-    estimators_, scale_, offset_
-        The prediction is ``offset_[0] + scale_[0] * estimators_[0].predict(X)``.
+    results_
+        The linear fit on the columns ``learner`` and ``guess``, with its ``summary()`` and ``report()``.
+    path_
+        The whole trade-off. `with_form` moves to another point of it.
+    lam_, kept_, risk_, cond_var_, entropy_, entropy_conf_int_
+        Those of ``results_``, and so cross-validated.
+    estimators_, guess_estimators_ : list
+        The learners of the response and of the guess, trained on all rows.
+    n_refits_ : int
+        All trainings, those of the folds included.
 
     Examples
     --------
@@ -207,50 +227,94 @@ class ExplainableRegressor(RegressorMixin, _Explainable):
     >>> from sklearn.neighbors import KNeighborsRegressor
     >>> X, y = load_diabetes(return_X_y=True)
     >>> model = ExplainableRegressor(KNeighborsRegressor(20), eta=2.5).fit(X, y, signal=X[:, 2])
-    >>> 2.4 < model.entropy_ <= 2.5
-    True
+    >>> 2.4 < model.entropy_ <= 2.5, model.n_refits_
+    (True, 8)
     """
+
+    _penalty: dict[str, float] = {}
 
     def predict(self, X: Any) -> np.ndarray:
         """The predictions, for which no signal is needed."""
-        return self._predict(X)[:, 0]
+        return self._linear(X)[:, 0]
+
+    def _check_learner(self) -> None:
+        if not is_a_regressor(self.estimator):
+            raise EERMError(
+                f"estimator must be a scikit-learn regressor, not {self.estimator!r}. For a classifier, use "
+                "ExplainableClassifier."
+            )
+
+    def _response(self, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+    def _targets(self, y: np.ndarray, response: np.ndarray) -> np.ndarray:
+        return response[:, None]
+
+    def _learn_scale(self, own: CrossFit, response: np.ndarray) -> None:
+        self._smoothing = None
+        self._gain = 1.0
+
+    def _units_of(self, columns: np.ndarray) -> np.ndarray:
+        return np.ones(columns.shape[1])
 
 
 class ExplainableClassifier(ClassifierMixin, _Explainable):
-    """Class probabilities from any regressor, minimising Brier loss + lam * their variance given a signal.
+    """Any classifier, whose log-odds are made easier to anticipate from a person's signal.
 
-    Parameters and attributes are those of `ExplainableRegressor`, and ``estimator`` is a *regressor*. With
-    two classes it fits the second's probability. With more it fits each, and losses and variances are summed.
-    ``eta`` is on the scale of probabilities, so it is negative.
+    Parameters and attributes are those of `ExplainableRegressor`, and the linear fit is logistic or multinomial, so
+    it calibrates the probabilities too. ``estimator`` is a classifier, or a regressor, which then learns each class's
+    indicator. ``eta`` is on the scale of the log-odds.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
-    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> from sklearn.neighbors import KNeighborsClassifier
     >>> X, y = load_iris(return_X_y=True)
-    >>> model = ExplainableClassifier(KNeighborsRegressor(), lam=1).fit(X, y, signal=X[:, 2] > 4.8)
+    >>> model = ExplainableClassifier(KNeighborsClassifier(), keep=0.9).fit(X, y, signal=X[:, 2] > 4.8)
     >>> model.predict_proba(X).shape
     (150, 3)
     """
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each of ``classes_``."""
-        shares = self._predict(X)
-        return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+        """The probability of each of ``classes_``, which is never 0 or 1."""
+        linear = self._linear(X)
+        if self._link == "identity":
+            return nearest_probabilities(linear)
+        linear = np.hstack([np.zeros_like(linear), linear]) if linear.shape[1] == 1 else linear
+        return softmax(linear, axis=1).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def _target(self, y: np.ndarray) -> np.ndarray:
-        self.classes_, label = as_classes(y)
-        wanted = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
-        return (label[:, None] == wanted).astype(float)
+    @property
+    def _penalty(self) -> dict[str, float]:
+        weights = self._rows["weights"]
+        rows = len(self._rows["y"]) if weights is None else np.count_nonzero(weights)
+        return {"l2": 1 / (rows * _PRIOR_SD**2)}
 
-    def _finish(self, output: np.ndarray) -> np.ndarray:
-        """The nearest probabilities."""
-        if output.shape[1] == 1:
-            return output.clip(0, 1)
-        excess = (np.sort(output, axis=1)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, output.shape[1] + 1)
-        return (output - excess.max(axis=1, keepdims=True)).clip(0, 1)
+    def _check_learner(self) -> None:
+        if not (is_a_classifier(self.estimator) or is_a_regressor(self.estimator)):
+            raise EERMError(
+                f"estimator must be a scikit-learn classifier or regressor, not {self.estimator!r}."
+            )
+
+    def _response(self, y: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """Each row's place among the classes. A class of no weight is not there."""
+        self.classes_ = as_classes(y[counted])[0]
+        return np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
+
+    def _targets(self, y: np.ndarray, response: np.ndarray) -> np.ndarray:
+        if is_a_classifier(self.estimator):
+            return y[:, None]
+        wanted = np.arange(len(self.classes_)) if len(self.classes_) > 2 else np.array([1])
+        return (response[:, None] == wanted).astype(float)
+
+    def _learn_scale(self, own: CrossFit, response: np.ndarray) -> None:
+        self._smoothing = best_smoothing(own, response)
+        self._gain = own.final_gain(np.eye(len(self.classes_))[response, -own.held_out.shape[1] :])
+
+    def _units_of(self, columns: np.ndarray) -> np.ndarray:
+        spread = columns.std(axis=0)
+        return np.where(spread > 1e-9 * np.abs(columns).max(axis=0), spread, 1)

@@ -1,89 +1,50 @@
-"""One refit of the user's learner h, towards the response y and the user's guesses g at once.
+"""The user's learner: how it is copied, trained and asked, and which regressor of its kind learns a person's guess."""
 
-    Σ (y - h)² + lam Σ (h - g)²  =  (1 + lam) Σ (t - h)² + a constant,    t = (y + lam g) / (1 + lam)
-
-So the learner is fitted to the target t. Its loss must count 1 + lam times, or its own penalty would grow by as much.
-"""
-
-from typing import Any, NamedTuple
+import inspect
+import sys
+from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
-from eermstat.errors import SolverError
-from eermstat.estimators.penalties import as_tuned, weigh_loss
+from eermstat.errors import EERMError
+from eermstat.estimators.storage import StoredEstimator
 
-_SMALLEST_SCALE = 1e-150  # for a constant target; its square is still a float
+BINS = 8  # into which a number is cut, for a classifier to learn it
 
-
-class LearnerFit(NamedTuple):
-    """A model for each column of the target. The prediction is ``offset + scale * model.predict(X)``."""
-
-    models: list[Any]
-    scale: np.ndarray
-    offset: np.ndarray
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.offset + self.scale * np.column_stack([model.predict(X) for model in self.models])
+# What a classifier's regressor of the same family must not inherit.
+_ABOUT_CLASSES = {
+    *("loss", "objective", "criterion", "loss_function", "eval_metric", "scoring", "base_score", "init"),
+    *("class_weight", "class_weights", "scale_pos_weight", "is_unbalance", "num_class", "oob_score"),
+}
 
 
-class Learner:
-    """Fits ``template`` to targets between ``y`` and the user's expectation. ``erm`` is its fit to ``y``."""
-
-    def __init__(self, template: Any, X: Any, y: np.ndarray) -> None:
-        self.templates, self.X, self.y, self.refits = [template] * y.shape[1], X, y, 0
-        self.erm, self.erm_fitted = self.fit(y, 0.0)
-        self.templates = list(map(as_tuned, self.erm.models))
-        self.linear = is_linear(self.erm.models[0])
-        self.has_intercept = getattr(final_step(self.templates[0]), "fit_intercept", True)
-
-    def fit(
-        self, expected: np.ndarray, lam: float, rows: np.ndarray | None = None
-    ) -> tuple[LearnerFit, np.ndarray]:
-        """The fit to ``(y + lam * expected) / (1 + lam)`` in ``rows``, and its predictions there."""
-        X, y = self.X, self.y
-        if rows is not None:
-            X, y, expected = take_rows(X, rows), y[rows], expected[rows]
-        target = y / (1 + lam) + expected * (lam / (1 + lam))
-        if lam == 0 or not self.has_intercept:
-            return self._fit(X, target, lam)
-        # A flexible learner's tolerances suit the spread of y, and the target's can be far smaller.
-        centre, spread, scale = target.mean(axis=0), y.std(axis=0), np.ones(y.shape[1])
-        if not self.linear:
-            scale = np.divide(target.std(axis=0), spread, out=scale, where=spread > 0).clip(_SMALLEST_SCALE)
-        fit, raw = self._fit(X, y.mean(axis=0) + (target - centre) / scale, lam)
-        # The mean costs no variance, so it stays at plain ERM's; any error in it would grow lam-fold.
-        offset = centre + (self.erm_fitted - self.y).mean(axis=0) - scale * raw.mean(axis=0)
-        return LearnerFit(fit.models, scale, offset), offset + scale * raw
-
-    def _fit(self, X: Any, target: np.ndarray, lam: float) -> tuple[LearnerFit, np.ndarray]:
-        self.refits += 1
-        try:
-            pairs = zip(self.templates, target.T)
-            models = [_fit_weighted(clone(template), X, column, 1 + lam) for template, column in pairs]
-        except ValueError as error:
-            if lam == 0:
-                raise
-            raise SolverError(
-                f"the learner fitted y, but not the targets of lam={lam:g}, which run from "
-                f"{target.min():.3g} to {target.max():.3g}. Use one that minimises squared error and "
-                f"takes any number. It said: {error}"
-            ) from error
-        fit = LearnerFit(models, np.ones(len(models)), np.zeros(len(models)))
-        fitted = fit.predict(X)
-        if not np.isfinite(fitted).all():
-            raise SolverError(f"the learner's predictions at lam={lam:g} are not all finite.")
-        return fit, fitted
+def is_a_regressor(model: Any) -> bool:
+    return hasattr(model, "__sklearn_tags__") and is_regressor(model)
 
 
-def _fit_weighted(model: Any, X: Any, target: np.ndarray, weight: float) -> Any:
-    """Fit with the loss multiplied by ``weight``, and the learner's own penalty left as it is."""
-    options = weigh_loss(model, weight, len(target)) if weight > 1 else {}
-    with config_context(enable_metadata_routing=False):
-        model.fit(X, np.array(target), **options)
-    return model
+def is_a_classifier(model: Any) -> bool:
+    return hasattr(model, "__sklearn_tags__") and is_classifier(model)
+
+
+def final_step(model: Any) -> Any:
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def learns_several_targets(model: Any) -> bool:
+    return get_tags(final_step(model)).target_tags.multi_output
+
+
+def seeded(model: Any, seed: int) -> Any:
+    """A copy that draws the same numbers in every training, and none from the global generator."""
+    unset = [name for name, value in model.get_params().items() if value is None]
+    unseeded = [name for name in unset if name.endswith("random_state")]
+    return clone(model).set_params(**dict.fromkeys(unseeded, seed))
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -93,24 +54,87 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X.take(rows) if hasattr(X, "take") and not isinstance(X, np.ndarray) else X[rows]
 
 
-def is_a_regressor(model: Any) -> bool:
-    return hasattr(model, "__sklearn_tags__") and is_regressor(model)
+def trained(template: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    """A copy of the learner, trained."""
+    options = {} if weights is None else {_weight_parameter(template): weights}
+    with config_context(enable_metadata_routing=False):
+        return clone(template).fit(X, y, **options)
 
 
-def final_step(model: Any) -> Any:
-    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+def _weight_parameter(model: Any) -> str:
+    """The name by which ``fit`` hands the rows' weights to the last step."""
+    if isinstance(model, Pipeline):
+        return f"{model.steps[-1][0]}__{_weight_parameter(model[-1])}"
+    if has_fit_parameter(model, "sample_weight"):
+        return "sample_weight"
+    for name in ("estimator", "regressor"):  # a search, or a transformed target, passes its options on
+        if getattr(model, name, None) is not None:
+            return _weight_parameter(getattr(model, name))
+    raise EERMError(f"{type(model).__name__} takes no sample_weight. Leave it out, or use another learner.")
 
 
-def is_linear(fitted: Any) -> bool:
-    """Whether a fitted learner has weights on its features, or only wraps or averages learners that have."""
-    step = final_step(fitted)
-    wrapped = [getattr(step, name) for name in ("best_estimator_", "regressor_") if hasattr(step, name)]
-    parts = wrapped or list(getattr(step, "estimators_", []))
-    return hasattr(step, "coef_") or (len(parts) > 0 and all(map(is_linear, parts)))
+def outputs(model: Any, X: Any, classes: np.ndarray | None = None) -> np.ndarray:
+    """A regressor's predictions, as columns; or a classifier's probabilities or scores, with one for each class."""
+    if not is_a_classifier(model):
+        predictions = np.asarray(model.predict(X), float)
+        return predictions.reshape(len(predictions), -1)
+    assert classes is not None
+    found = np.asarray(
+        model.predict_proba(X) if hasattr(model, "predict_proba") else model.decision_function(X)
+    )
+    if found.ndim == 1:
+        found = np.column_stack([-found, found]) / 2
+    table = np.full(
+        (len(found), len(classes)), min(float(found.min()), 0.0)
+    )  # for a class that it has not met
+    table[:, np.searchsorted(classes, model.classes_)] = found
+    return table
 
 
-def seeded(model: Any, seed: int) -> Any:
-    """A copy that draws the same numbers in every refit, and none from the global generator."""
-    unset = [name for name, value in model.get_params().items() if value is None]
-    unseeded = [name for name in unset if name.endswith("random_state")]
-    return clone(model).set_params(**dict.fromkeys(unseeded, seed))
+def regressor_like(fitted: Any) -> Any:
+    """An untrained regressor that learns as this trained learner does, and from the same inputs."""
+    if not is_a_classifier(fitted):
+        return clone(fitted)
+    if isinstance(fitted, Pipeline):
+        return Pipeline([*clone(fitted).steps[:-1], (fitted.steps[-1][0], regressor_like(fitted[-1]))])
+    if hasattr(fitted, "best_estimator_"):
+        return regressor_like(fitted.best_estimator_)
+    if (sibling := _sibling(fitted)) is not None:
+        return sibling
+    return Ridge() if hasattr(fitted, "coef_") else BinnedRegressor(clone(fitted))
+
+
+def _sibling(classifier: Any) -> Any:
+    """The regressor that a library has beside a classifier, as LGBMRegressor is beside LGBMClassifier; or None."""
+    kind = type(classifier)
+    name = kind.__name__.replace("Classifier", "Regressor").replace("SVC", "SVR")
+    homes = [sys.modules.get(module) for module in (kind.__module__, kind.__module__.rpartition(".")[0])]
+    found = next((getattr(home, name) for home in homes if hasattr(home, name)), kind)
+    settings = clone(classifier).get_params(deep=False)
+    holds_learners = len(classifier.get_params(deep=True)) > len(settings)
+    if found is kind or holds_learners:
+        return None
+    accepted = inspect.signature(found).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+    shared = (set(settings) if takes_any else set(settings) & set(accepted)) - _ABOUT_CLASSES
+    return found(**{setting: settings[setting] for setting in shared})
+
+
+class BinnedRegressor(StoredEstimator, RegressorMixin, BaseEstimator):
+    """Regression by any classifier: it learns which bin the target lies in, and the bins' means are then averaged."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        distinct = np.unique(y)
+        edges = distinct[1:] if len(distinct) <= BINS else np.quantile(y, np.arange(1, BINS) / BINS)
+        bins = np.unique(np.digitize(y, edges), return_inverse=True)[1]
+        self.means_ = np.bincount(bins, y) / np.bincount(bins)
+        self.estimator_ = trained(self.estimator, X, bins, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        if hasattr(self.estimator_, "predict_proba"):
+            return self.estimator_.predict_proba(X) @ self.means_
+        return self.means_[self.estimator_.predict(X)]

@@ -10,14 +10,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eermstat.estimators.arrays import as_classes, as_seen, as_weights
+from eermstat.estimators.formulas import FORMS, coefficients, family_of, model_of, read_ratings
 from eermstat.estimators.storage import StoredEstimator
 from eermstat.inputs.frames import check_order
 from eermstat.inputs.memory import check_memory
-from eermstat.inputs.names import quote, unused
-from eermstat.inputs.schema import read_signal
-from eermstat.linear import eerm
 
-_FORMS = ("lam", "eta", "explainability", "risk_budget", "keep")
 _COPIES = 3  # of a dense X, that a fit holds at once
 
 
@@ -32,6 +29,8 @@ class _Linear(StoredEstimator, BaseEstimator):
         explainability: float | None = None,
         risk_budget: float | None = None,
         keep: float | None = None,
+        signal_r2: float | None = None,
+        calibrate: bool | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
         fit_intercept: bool = True,
@@ -42,6 +41,8 @@ class _Linear(StoredEstimator, BaseEstimator):
         self.explainability = explainability
         self.risk_budget = risk_budget
         self.keep = keep
+        self.signal_r2 = signal_r2
+        self.calibrate = calibrate
         self.l1 = l1
         self.l2 = l2
         self.fit_intercept = fit_intercept
@@ -53,30 +54,24 @@ class _Linear(StoredEstimator, BaseEstimator):
         return tags
 
     def _fit(
-        self,
-        X: Any,
-        y: np.ndarray,
-        signal: Any,
-        sample_weight: Any,
-        **model: Any,
-    ) -> tuple[np.ndarray, Any]:
-        """Fit by a formula that keeps the user's names. Return the slopes and the intercept, by class if several."""
+        self, X: Any, y: np.ndarray, signal: Any, sample_weight: Any, family: str | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit, and return the `coefficients`."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
-        frame = pd.DataFrame(_dense(X), columns=names, copy=False)
-
-        def add(name: str, values: Any) -> str:
-            frame[name := unused(name, frame.columns)] = values
-            return name
-
-        known = [quote(add(name, column)) for name, column in read_signal(signal, len(y)).items()]
+        features = pd.DataFrame(_dense(X), columns=names, copy=False)
         weights = as_weights(sample_weight, len(y))
-        formula = f"{add('y', y)} ~ {'.' if self.fit_intercept else '0 + .'} | {' + '.join(known) or 1}"
-        options = {name: getattr(self, name) for name in (*_FORMS, "l1", "l2", "solver")}
-        weighted = None if weights is None else add("weight", weights)
-        self.results_ = res = eerm(formula, frame, weights=weighted, **model).fit(**options)
-        self.lam_, self.risk_, self.cond_var_, self.entropy_ = res.lam, res.risk, res.cond_var, res.entropy
-        params = res.params.fillna(0.0).to_numpy()
-        return params[-X.shape[1] :].copy(), params[0] * self.fit_intercept + 0.0
+        model = model_of(
+            features, y, read_ratings(signal, len(y)), family, self.fit_intercept, weights=weights
+        )
+        options = {name: getattr(self, name) for name in (*FORMS, "l1", "l2", "solver")}
+        self.results_ = res = model.fit(
+            **{name: value for name, value in options.items() if value is not None}
+        )
+        self.lam_ = res.lam
+        self.risk_ = res.risk
+        self.cond_var_ = res.cond_var
+        self.entropy_ = res.entropy
+        return coefficients(res, self.fit_intercept)
 
     @property
     def kept_(self) -> float:
@@ -102,12 +97,12 @@ def _dense(X: Any) -> np.ndarray:
 class EERMRegressor(RegressorMixin, _Linear):
     """Linear regression whose predictions a user can anticipate from a signal.
 
-    The signal is needed only to fit. With none, the user knows nothing and the whole variance counts.
+    The signal is needed only to fit, and may have gaps. With none, the user knows nothing.
 
     Parameters
     ----------
-    lam, eta, explainability, risk_budget, keep : float, optional
-        One of them, as in the ``fit`` of `eermstat.eerm`. With none, it spends at most 5% of the risk and of the gain.
+    lam, eta, explainability, risk_budget, keep, signal_r2, calibrate : optional
+        As in the ``fit`` of `eermstat.eerm`, and with the same default.
     l1, l2 : float
         Penalties on the slopes.
     fit_intercept : bool
@@ -136,7 +131,7 @@ class EERMRegressor(RegressorMixin, _Linear):
         X, y = validate_data(
             self, as_seen(X), y, accept_sparse="csr", dtype=float, y_numeric=True, ensure_min_samples=2
         )
-        self.coef_, self.intercept_ = self._fit(X, y.astype(float), signal, sample_weight)
+        (self.coef_,), (self.intercept_,) = self._fit(X, y.astype(float), signal, sample_weight)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -166,12 +161,8 @@ class EERMClassifier(ClassifierMixin, _Linear):
         if (weights := as_weights(sample_weight, len(y))) is not None:  # a class of no weight is not there
             present = as_classes(label[weights > 0])[0]
             classes, label = classes[present], np.searchsorted(present, label)
-        family = "binomial" if len(classes) == 2 else "multinomial"
-        slopes, intercept = self._fit(X, label, signal, sample_weight, family=family)
-        table = np.column_stack([np.atleast_1d(intercept), np.atleast_2d(slopes.T)])
-        if len(classes) > 2:
-            table = np.pad(table, [(1, 0), (0, 0)]) - table.sum(axis=0) / len(classes)
-        self.classes_, self.coef_, self.intercept_ = classes, table[:, 1:], table[:, 0]
+        self.coef_, self.intercept_ = self._fit(X, label, signal, sample_weight, family_of(len(classes)))
+        self.classes_ = classes
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -21,7 +21,29 @@ def _add_forms(state: State) -> State:
     return state | {"attributes": added | old}
 
 
-FORMAT = StateFormat("estimator", (_add_forms,))
+def _as_linear_fit(state: State) -> State:
+    """Version 3 has two more forms, and its wrappers predict by a linear fit on their learners' outputs.
+
+    Earlier wrappers only scaled and shifted each output, and a classifier then took the `nearest_probabilities`.
+    """
+    old = state["attributes"]
+    added: State = {"signal_r2": None, "calibrate": None} if "lam" in old else {}
+    if "scale_" in old:
+        added |= {"_slopes": np.diag(old["scale_"]), "_intercepts": old["offset_"], "_link": "identity"}
+        added |= {"guess_estimators_": [], "_smoothing": None, "_units": 1.0}
+        added |= {"_centre": old["offset_"], "_is_calibrated": False}
+    return state | {"attributes": added | old}
+
+
+def nearest_probabilities(outputs: np.ndarray) -> np.ndarray:
+    """The probabilities of a classifier that was stored before version 3: its outputs, projected on the simplex."""
+    if outputs.shape[1] == 1:
+        return np.hstack([1 - outputs, outputs]).clip(0, 1)
+    excess = (np.sort(outputs, axis=1)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, outputs.shape[1] + 1)
+    return (outputs - excess.max(axis=1, keepdims=True)).clip(0, 1)
+
+
+FORMAT = StateFormat("estimator", (_add_forms, _as_linear_fit))
 
 
 class _Codec(NamedTuple):
@@ -29,10 +51,21 @@ class _Codec(NamedTuple):
     restore: Callable[[Any], Any]
 
 
+def _frame_state(frame: pd.DataFrame) -> State:
+    levels = {name: list(column.cat.categories) for name, column in frame.select_dtypes("category").items()}
+    return {"rows": len(frame), "columns": frame.to_dict("list"), "levels": levels}
+
+
+def _restore_frame(state: State) -> pd.DataFrame:
+    kinds = {name: pd.CategoricalDtype(levels) for name, levels in state["levels"].items()}
+    return pd.DataFrame(state["columns"], range(state["rows"])).astype(kinds)
+
+
 # The attributes that are not plain already.
 _CODECS = {
     "tree_": _Codec(Tree.state, lambda state: Tree(**state)),
     "history_": _Codec(lambda frame: frame.to_dict("list"), pd.DataFrame),
+    "_ratings": _Codec(_frame_state, _restore_frame),
     "_labels": _Codec(TreeNames.state, TreeNames.restore),
     "_signal": _Codec(Schema.state, Schema.restore),
     "_frame": _Codec(Schema.state, Schema.restore),

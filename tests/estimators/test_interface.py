@@ -11,7 +11,7 @@ import pytest
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -43,14 +43,19 @@ NAMES = [type(estimator).__name__ for estimator, _, _ in CASES]
 
 _WIDE = "the check has more columns than distinct rows, where an unpenalised fit has no unique optimum"
 _BIC = "the stopping rule counts rows, and weights have no unit, so a repeated row is more evidence"
+_PRIOR = "the prior on the weights counts rows, so a repeated row is more evidence"
 _WEIGHTS = "check_sample_weight_equivalence_on_{}_data"
 EXCEPTIONS = [
     (EERMRegressor(), dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _WIDE)),
     (EERMClassifier(), dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _WIDE)),
     (EERMTreeClassifier(), {_WEIGHTS.format("dense"): _BIC, _WEIGHTS.format("sparse"): _BIC}),
     (EERMTreeClassifier(bound="depth"), {}),
-    (ExplainableRegressor(Ridge()), {}),
-    (ExplainableClassifier(Ridge()), {}),
+    (ExplainableRegressor(Ridge(tol=1e-12)), {}),
+    (ExplainableClassifier(Ridge()), dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _PRIOR)),
+    (
+        ExplainableClassifier(LogisticRegression()),
+        dict.fromkeys(map(_WEIGHTS.format, ("dense", "sparse")), _PRIOR),
+    ),
 ]
 
 
@@ -192,7 +197,7 @@ def test_a_signal_that_would_be_misread_is_refused(estimator, y, name):
     for rows, signal, words in (
         (X, U[::-1], "another order"),
         (X.to_numpy(), U[::-1], "another order"),
-        (X, U.where(U.index != 4).set_axis(U.index + 7), "at position 4"),
+        (X, X["u"].where(U.index != 4, np.inf).set_axis(U.index + 7), "at position 4"),
         (X, "u", "not a column's name"),
         (X, X[["u", "u"]], "several columns named 'u'"),
     ):

@@ -16,7 +16,7 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.inference.bootstrap import share_of
 from eermstat.core.objective.plain_rows import on_plain_rows
-from eermstat.core.path.scoring import Scorer, Surprise
+from eermstat.core.path.scoring import Scorer, SurpriseSums
 from eermstat.core.path.separated import always_separating, unmoved
 from eermstat.core.path.stops import Stops
 from eermstat.core.path.unseen import Unseen
@@ -78,7 +78,7 @@ def _reweighted(emphasis: Any, classes: Vector, weight: float, batch: Batch) -> 
     return np.where(np.isin(batch.response, classes), weight, emphasis(batch))
 
 
-def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, Surprise] | None:
+def held_out(optimiser: Optimiser, stops: Stops, rows: Fold) -> tuple[float, Vector, SurpriseSums] | None:
     """The test rows' weight, and there the risk and each user's V along the path that the training rows give.
 
     Both are inf at lam = 0 if the training rows are separated. None if no test row can be predicted.

@@ -17,7 +17,7 @@ from eermstat.core.objective.plain_rows import surprises_of
 from eermstat.core.path.separated import contradicted
 
 
-class Surprise(NamedTuple):
+class SurpriseSums(NamedTuple):
     """For each user, over the rows that they rated: a mean square for each fit, those rows' weight, and their count."""
 
     cond_var: Matrix
@@ -71,7 +71,7 @@ class Scorer:
             risks[contradicted(risks, farther, sample)] = np.inf
         return risks
 
-    def cond_var(self, sample: Sample) -> Surprise:
+    def cond_var(self, sample: Sample) -> SurpriseSums:
         users = range(len(self.surprises))
 
         def read(batch: Batch) -> Sums:
@@ -82,9 +82,9 @@ class Scorer:
             return Sums((np.array(squares), rated @ weights, rated @ cases))
 
         squares, weight, cases = sample.sum(read)
-        return Surprise(squares / np.where(weight > 0, weight, np.nan)[:, None], weight, cases)
+        return SurpriseSums(squares / np.where(weight > 0, weight, np.nan)[:, None], weight, cases)
 
-    def from_moments(self, moments: Moments, target: Vector) -> tuple[Vector, Surprise]:
+    def from_moments(self, moments: Moments, target: Vector) -> tuple[Vector, SurpriseSums]:
         """`risk` and `cond_var` under squared loss. ``target`` picks the response, less the origin and offset."""
         risks = np.square(moments.factor @ (target[:, None] - self.settled)).sum(axis=0)
         seen = moments.seen_by(len(self.surprises))
@@ -93,10 +93,10 @@ class Scorer:
             for rows, coefs in zip(seen, self.surprises)
         ]
         weights = np.array([rows.weight for rows in seen])
-        return risks, Surprise(np.array(cond_var), weights, np.array([rows.count for rows in seen]))
+        return risks, SurpriseSums(np.array(cond_var), weights, np.array([rows.count for rows in seen]))
 
 
-def pooled(parts: Sequence[Surprise]) -> Matrix:
+def pooled(parts: Sequence[SurpriseSums]) -> Matrix:
     """The mean squares over the rated rows of all the parts, of which some may have none."""
     cond_var, weight, _ = (np.array(each) for each in zip(*parts))
     weight = weight[..., None]

@@ -1,0 +1,63 @@
+"""An estimator's arrays as a model of `eerm`, and that model's weights as an estimator's coefficients."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eermstat.inputs.frames import as_table
+from eermstat.inputs.names import quote, unused
+from eermstat.inputs.schema import read_signal
+from eermstat.linear import eerm
+from eermstat.linear.model import Model
+from eermstat.linear.results import Results
+
+FORMS = ("lam", "eta", "explainability", "risk_budget", "keep", "signal_r2", "calibrate")
+
+
+def read_ratings(signal: Any, rows: int) -> pd.DataFrame:
+    """A signal as floats and categories. A row with any gap is one that the user did not rate, and has only gaps."""
+    table = as_table(signal, rows)
+    rated = np.flatnonzero(table.notna().all(axis=1))
+    if len(rated) in (0, rows):
+        return read_signal(table, rows)
+    return read_signal(table.iloc[rated], len(rated)).set_axis(rated).reindex(range(rows))
+
+
+def family_of(classes: int) -> str:
+    return "binomial" if classes == 2 else "multinomial"
+
+
+def model_of(
+    features: pd.DataFrame,
+    y: np.ndarray,
+    signal: pd.DataFrame,
+    family: str | None = None,
+    intercept: bool = True,
+    **columns: np.ndarray | None,
+) -> Model:
+    """The model ``y ~ . | signal``, under the user's names. ``columns`` are its ``weights`` and ``groups``."""
+    frame = features.copy(deep=False)
+
+    def add(name: str, values: Any) -> str:
+        name = unused(name, frame.columns)
+        frame[name] = values
+        return name
+
+    known = [quote(add(name, column)) for name, column in signal.items()]
+    formula = f"{add('y', y)} ~ {'.' if intercept else '0 + .'} | {' + '.join(known) or 1}"
+    roles: dict[str, Any] = {
+        role: add(role, values) for role, values in columns.items() if values is not None
+    }
+    return eerm(formula, frame, family=family, **roles)
+
+
+def coefficients(results: Results, intercept: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes, with a row for each predictor, and each predictor's intercept. An aliased column's slope is 0.
+
+    With more than two classes there is a predictor for each class, and they sum to zero.
+    """
+    table = np.atleast_2d(results.params.fillna(0.0).to_numpy().T)
+    if len(table) > 1:
+        table = np.pad(table, [(1, 0), (0, 0)]) - table.sum(axis=0) / (len(table) + 1)
+    return (table[:, 1:], table[:, 0]) if intercept else (table, np.zeros(len(table)))
