@@ -10,10 +10,13 @@ import numpy as np
 
 from eermstat.formula.design.design import Design
 from eermstat.formula.design.layout import Indicators, Piece
+from eermstat.formula.design.rows import Rows
 from eermstat.formula.evaluate.expressions import Expression
+from eermstat.formula.evaluate.model_frame import ModelFrame
 from eermstat.formula.evaluate.variables import Variable
 from eermstat.formula.parse.syntax import parse
 from eermstat.formula.parse.terms import Side, calls_in, split
+from eermstat.formula.table.partitions import Partition
 from eermstat.inputs.levels import Level
 
 
@@ -34,6 +37,29 @@ def combination(design: Design, coefs: np.ndarray, columns: Iterable[int]) -> Ex
                 _chain("*", [_lookup([variables[number] for number in spec.factors], table), *pieces])
             )
     return Expression("call", "combination", [_chain("+", terms)])
+
+
+def addends(design: Design, rows: Rows) -> dict[tuple[str, ...], np.ndarray]:
+    """Split each feature that is a `combination` into its terms, summed by the columns of the data that they read.
+
+    Each array has a row for each used row, and a column for each feature. Constants are left out.
+    """
+    terms = []
+    for at, column in enumerate(design.features.columns):
+        for number, _ in design.recipes[column]:
+            (total,) = design.evaluated[number].expression.arguments
+            terms += [(tuple(dict.fromkeys(each.columns())), at, each) for each in total.arguments[1:]]
+    groups = list(dict.fromkeys(columns for columns, _, _ in terms))
+    width = len(design.features.columns)
+
+    def read(partition: Partition, frame: ModelFrame) -> list[np.ndarray]:
+        found = np.zeros((len(groups), frame.count, width))
+        for columns, at, expression in terms:
+            values = np.asarray(expression.evaluate(partition).value, dtype=float)
+            found[groups.index(columns), :, at] += values if frame.used is None else values[frame.used]
+        return [found]
+
+    return dict(zip(groups, np.concatenate(rows.reduce_partitions(read), axis=1)))
 
 
 def gap_flag(expression: Expression) -> Expression:

@@ -12,17 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eermstat.core.data.columns import Matrix
+from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.errors import DataError, EERMError
-from eermstat.formula import Design, Rows, variables_by_feature
+from eermstat.formula import Design, Rows, derived, variables_by_feature
 from eermstat.inputs import arguments, frames
 from eermstat.inputs.memory import check_memory
+from eermstat.linear.analysis.scores import RowShares
+from eermstat.linear.fit.feature_guesses import signal_rows
 from eermstat.linear.fit.record import FeatureGuesses, Fit
 
-Groups = dict[
-    tuple[Hashable, ...], list[int]
-]  # for some columns of the data, the features that they answer for
+# For some columns of the data, the features that they answer for.
+Groups = dict[tuple[Hashable, ...], list[int]]
+# The columns of the data behind each reason; the contributions by row, output and reason; and which rows have a guess.
+Contributions = tuple[list[tuple[Hashable, ...]], Matrix, Vector]
 
 
 def reasons(fit: Fit, new: Any, top: int | None) -> pd.DataFrame:
@@ -49,15 +52,12 @@ def _for_user(fit: Fit, rows: Rows, user: int, top: int | None) -> pd.DataFrame:
     if guesses is None:
         raise EERMError("these stored results lack the regressions that reasons need. Fit the model again.")
     classes = fit.outcome.linear_classes
-    outputs = len(classes or [0])
-    groups = _groups(fit.design, user, fit.users[user].has_constant)
-    check_memory(4 * rows.count * outputs * len(groups), "these reasons", "Pass fewer rows")
-    read = partial(
-        _contributions, fit.design.features.columns, _weights(fit), guesses, list(groups.values()), user
+    check_memory(
+        4 * rows.count * len(classes or [0]) * len(fit.design.inputs), "these reasons", "Pass fewer rows"
     )
-    found = frames.in_memory(rows.collect(read, list(map(str, range(1 + outputs * len(groups))))))
-    rated = found.iloc[:, 0].to_numpy() > 0
-    contributions = found.to_numpy()[rated, 1:].reshape(rated.sum(), outputs, len(groups))
+    shares = _consulted_shares if fit.design.consulted else _shares
+    groups, contributions, rated = shares(fit, rows, user, guesses)
+    contributions = contributions[rated]
     order = np.argsort(-np.abs(contributions), axis=-1, kind="stable")[..., :top]
     row, output, rank = (each.ravel() for each in np.indices(order.shape))
     group = order.ravel()
@@ -70,7 +70,7 @@ def _for_user(fit: Fit, rows: Rows, user: int, top: int | None) -> pd.DataFrame:
         values[group == at] = _values(inputs[list(columns)].iloc[row[group == at]])
     table = pd.DataFrame(
         {
-            "row": found.index[rated][row].to_flat_index(),
+            "row": inputs.index[row].to_flat_index(),
             "rank": rank + 1,
             "column": names[group],
             "value": values,
@@ -80,6 +80,42 @@ def _for_user(fit: Fit, rows: Rows, user: int, top: int | None) -> pd.DataFrame:
     if classes:
         table.insert(1, "class", np.array(classes, dtype=object)[output])
     return table
+
+
+def _shares(fit: Fit, rows: Rows, user: int, guesses: FeatureGuesses) -> Contributions:
+    design = fit.design
+    weights = _weights(fit)
+    groups = _groups(design, user, fit.users[user].has_constant)
+    read = partial(_contributions, design.features.columns, weights, guesses, list(groups.values()), user)
+    found = np.vstack(rows.reduce(lambda block: [read(block)]))
+    return list(groups), found[:, 1:].reshape(len(found), weights.shape[1], len(groups)), found[:, 0] > 0
+
+
+def _consulted_shares(fit: Fit, rows: Rows, user: int, guesses: FeatureGuesses) -> Contributions:
+    """A consulting model's features are sums over the inputs, so each input's share is that of its terms.
+
+    The user's guess was fitted to cross-fitted predictions, so a small rest is left. It depends on the judgement alone.
+    """
+    design = fit.design
+    weights = _weights(fit)
+    addends = derived.addends(design, rows)
+    expected = np.split(signal_rows(rows, guesses.columns)[0] @ guesses.coefs, len(addends), axis=1)
+    labels = {str(label): label for label in design.features.variables}
+    seen = {str(label) for label in (*design.optional, *(design.known.variables if design.known else ()))}
+    shares = {
+        tuple(labels[name] for name in names): (values - guess) @ weights
+        for (names, values), guess in zip(addends.items(), expected)
+        if not seen.issuperset(names)
+    }
+    scorer = RowShares.of(fit).scorer
+
+    def read(block: Any) -> list[Matrix]:
+        batch = Batch.of(block)
+        return [np.vstack([batch.is_rated(user), fit.outcome.linear_map @ scorer.surprise(batch, user)[0]]).T]
+
+    found = np.vstack(rows.reduce(read))
+    shares[tuple(design.optional)] = found[:, 1:] - sum(shares.values())
+    return list(shares), np.stack(list(shares.values()), axis=-1), found[:, 0] > 0
 
 
 def _values(cells: pd.DataFrame) -> Any:

@@ -28,7 +28,7 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.slope import calibration_slope
 from eermstat.formula import Design, Rows
 from eermstat.linear.curve import CurveState
-from eermstat.linear.fit.feature_guesses import feature_guesses
+from eermstat.linear.fit.feature_guesses import addend_guesses, feature_guesses
 from eermstat.linear.fit.likelihood import fitted_risk
 from eermstat.linear.fit.prediction import collect_column, predictions
 from eermstat.linear.fit.record import (
@@ -333,12 +333,16 @@ class LiveFit(Fit):
         with_offset[:, 0] += user.factor @ geometry.layout.plain(geometry.layout.offset)
         settled = self._optimiser.settled(self._solution)[:, None]
         r2 = float(geometry.signal_r2(user, settled, geometry.cond_var(settled)[at])[0])
+        if self._design.consulted:
+            guesses = addend_guesses(self._design, self._rows)
+        else:
+            guesses = feature_guesses(geometry, projection, self._design.features.columns, at)
         return UserFigures(
             params=self.outcome.signal_weights(weights, self.point.by_output),
             has_constant=span.holds(user.constant),
             r2=r2,
             n_rated=self._optimiser.objective.sample.n_rated(at),
-            feature_guesses=feature_guesses(geometry, projection, self._design.features.columns, at),
+            feature_guesses=guesses,
             variance=float(geometry.variance(user, settled)[0]),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
         )

@@ -67,3 +67,28 @@ def test_each_user_has_reasons_for_the_rows_that_they_rated(data):
     with pytest.raises(es.DataError, match="no row has"):
         res.reasons(new[["a", "b"]])
     assert es.eerm("y ~ a | a", data).fit().reasons().empty
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [("y", {}), ("yes", {"family": "binomial", "known": "many"}), ("cut(y, 3)", {"family": "multinomial"})],
+)
+def test_a_consulting_model_gives_its_reasons_by_input(make_data, response, options):
+    data = make_data(600)
+    data = data.assign(u=(data["y"] + 2 * data["u"]).mask(data.index % 3 == 0))
+    res = es.eerm(f"{response} ~ a + b + I(b^2) + g | u", data, **options).consult().fit()
+    rated = data.dropna()
+    found = pickle.loads(pickle.dumps(res)).reasons(data, top=None)
+    linear = res.predict(rated, "linear")
+    if "class" in found:
+        found, linear = found[found["class"] == linear.columns[-1]], linear.iloc[:, -1]
+    table = found.pivot(index="row", columns="column", values="contribution")
+    assert list(table.index) == list(rated.index) and set(table) == {"a", "b", "g", "u"}
+    slope = res.predict(rated.assign(a=rated["a"] + 1), "linear") - res.predict(rated, "linear")
+    signal = "u + many" if "known" in options else "u"
+    want = np.asarray(slope).flat[-1] * unforeseen(lambda rows: rows["a"], signal, rated, rated)
+    if "known" not in options:
+        assert_allclose(table["a"], want, atol=1e-8)
+        guess = res.signal_params.iloc[-2] + res.signal_params.iloc[-1] * rated["u"]
+        assert_allclose(table.sum(axis=1), linear - guess, atol=1e-8)
+    assert table["u"].abs().max() < 0.25 * table["a"].abs().max() and table["a"].corr(want) > 0.95
