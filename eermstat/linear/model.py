@@ -56,7 +56,7 @@ from eermstat.progress import waiting
 
 MOST_CELLS = 4_000_000  # of rows times coefficients, in a program that has a term for each row
 SQUARE_MATRICES = 32  # of the design's width, which a fit with its errors holds at once
-QUICK_CELLS = 20_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
+QUICK_CELLS = 200_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
 
 def eerm(

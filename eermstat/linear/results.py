@@ -142,7 +142,7 @@ class Results:
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._by_weight(coefficients.standard_errors(self.record).to_numpy())
+        return self._by_weight(coefficients.standard_errors(self.record))
 
     @property
     def tvalues(self) -> pd.Series:

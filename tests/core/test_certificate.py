@@ -15,6 +15,7 @@ from eermstat.core.solve.cones import Cones
 from eermstat.core.solve.conic.compiled import compile_problem
 from eermstat.core.solve.engine import Task
 from eermstat.core.solve.spectral import Spectral
+from eermstat.core.solve.witness import CompiledCone, nearest_in_cone
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(RNG.normal(size=(200, 4)), columns=list("abuv"))
@@ -104,9 +105,22 @@ def test_a_fit_raises_if_the_solver_gives_a_wrong_answer(monkeypatch, variant, f
         for variable in problem.variables():
             variable.value = 0.9 * variable.value + 0.05
 
+    def wrong_cone(program, values, solve=CompiledCone.solve):
+        answer = solve(program, values)
+        return answer._replace(z=0.9 * answer.z + 0.05)
+
     monkeypatch.setattr(cp.Problem, "unpack", wrong)
+    monkeypatch.setattr(CompiledCone, "solve", wrong_cone)
     with pytest.raises(es.SolverError, match="lies .* from the point that meets the KKT conditions"):
         model.fit(**form, **options)
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "SCS"])
+def test_the_kept_cone_program_projects_each_new_point(solver):
+    """The cone is |a * z[0]| <= z[1], whose edge lies along (1, a)."""
+    for a in 1.0, 3.0:
+        answer = nearest_in_cone(np.array([2.0, 0.0]), np.array([a, 0.0]), np.array([0.0, 1.0]), solver)
+        assert answer.z == pytest.approx(2 * np.array([1, a]) / (1 + a**2), abs=1e-4)
 
 
 def test_the_summary_gives_the_polish_only_where_a_solver_ran():

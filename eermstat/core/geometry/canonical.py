@@ -166,10 +166,14 @@ class Geometry:
         """The column of ones, in the factor's space."""
         return self.factor[:, 0]
 
-    @property
+    @cached_property
     def null_directions(self) -> Matrix:
         """Orthonormal columns that span the null model's share of v."""
-        return self.basis.T @ self.layout.span(self.factor, self.null_columns).basis
+        return self.basis.T @ self.null_span.basis
+
+    @cached_property
+    def null_span(self) -> Span:
+        return self.layout.span(self.factor, self.null_columns)
 
     @property
     def null_columns(self) -> Index:

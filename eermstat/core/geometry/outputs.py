@@ -9,6 +9,7 @@ Maps on Z gain a middle axis, for the predictors: ``z.dot(predictor @ v)`` has a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Lifted(Geometry):
     def amplification(self) -> float:  # type: ignore[override]
         return self.single.amplification
 
-    @property
+    @cached_property
     def null_directions(self) -> Matrix:
         null = self.single.null_directions
         beyond = self.maps - np.tensordot(null @ null.T, self.maps, 1)

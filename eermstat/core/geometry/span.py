@@ -7,13 +7,14 @@ inner product is a mean over the rows.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, qr, qr_delete, solve_triangular, svd
+from scipy.linalg import lapack, qr_delete, solve_triangular, svd
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 
 ROUNDING = 8 * np.finfo(float).eps  # of stored values, relative to their size
 FACTOR_ERROR = 1e-11  # of the factor, relative to a column's spread
 IN_SPAN = 1e-7  # a unit vector this near a span lies in it: the tolerance of R's lm
+BLOCK = 64  # columns that LAPACK may work on at once
 WELL_APART = 1e-4  # eigenvalues above this share of the greatest lose at most four digits
 SUSPECT = 1e-4  # a column with a larger pivot, for its size, cannot be aliased, and is spared the full test
 
@@ -81,21 +82,23 @@ def span(
     ``sizes`` are the columns' own before a projection, whose rounding stays in what it leaves of them.
     """
     centre = centre[columns]
-    plain = factor[:, columns] + np.outer(factor[:, 0], centre)
-    vectors = factor[:, columns] if 0 in columns else plain
-    lengths = np.linalg.norm(factor[:, columns], axis=0)
-    size = np.maximum(np.linalg.norm(plain, axis=0), lengths)
+    centred = factor[:, columns]
+    plain = centred + factor[:, :1] * centre
+    lengths = _lengths(centred)
+    plain_lengths = _lengths(plain)
+    vectors, spread = (centred, lengths) if 0 in columns else (plain, plain_lengths)
+    size = np.maximum(plain_lengths, lengths)
     size = size if sizes is None else np.maximum(size, sizes[columns])
-    kept = np.flatnonzero(np.linalg.norm(vectors, axis=0) > ROUNDING * size + FACTOR_ERROR * lengths)
+    (kept,) = np.nonzero(spread > ROUNDING * size + FACTOR_ERROR * lengths)
     if wide:
-        spread = np.linalg.norm(vectors, axis=0)[kept]
+        spread = spread[kept]
         right, singular, left = _wide_svd(vectors[:, kept] / spread)
         noise = FACTOR_ERROR * singular[0] + ROUNDING * ((size[kept] / spread) @ np.abs(right))
         real = singular > noise
         coefs = np.zeros((len(columns), np.count_nonzero(real)))
         coefs[kept] = right[:, real] / singular[real] / spread[:, None]
         return Span(columns, centre, vectors, size, kept, left[real].T, coefs)
-    basis, upper = qr(vectors[:, kept], mode="economic", check_finite=False)
+    basis, upper = _thin_qr(vectors[:, kept])
     at = 0
     while (at := _next_aliased(upper, size[kept], lengths[kept], at)) < len(kept):
         if at >= len(upper):
@@ -110,6 +113,20 @@ def span(
     return Span(columns, centre, vectors, size, kept, basis[:, :rank], coefs)
 
 
+def _lengths(columns: Matrix) -> Vector:
+    return np.sqrt((columns * columns).sum(axis=0))
+
+
+def _thin_qr(matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """scipy's economic QR, which for a few columns spends most of its time on checks."""
+    rank = min(matrix.shape)
+    if not rank:
+        return matrix[:, :0], matrix[:0]
+    work = BLOCK * matrix.shape[1]
+    packed, scales, _, _ = lapack.dgeqrf(matrix, work)
+    return lapack.dorgqr(packed[:, :rank], scales, work)[0], np.triu(packed[:rank])
+
+
 def _wide_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """The SVD of its transpose. Where the rows are far from dependent, their Gram matrix gives it five times sooner."""
     values, left = np.linalg.eigh(matrix @ matrix.T)
@@ -121,8 +138,8 @@ def _wide_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
 
 def _next_aliased(upper: Matrix, size: Vector, lengths: Vector, start: int) -> int:
     """The first column from ``start`` whose pivot is no larger than rounding in it and its parents can make it."""
-    pivots = np.abs(np.diag(upper))
-    for at in start + np.flatnonzero(pivots[start:] < SUSPECT * size[start : len(pivots)]):
+    pivots = np.abs(upper.diagonal())
+    for at in start + (pivots[start:] < SUSPECT * size[start : len(pivots)]).nonzero()[0]:
         parents = np.abs(solve_triangular(upper[:at, :at], upper[:at, at], check_finite=False) if at else [])
         if pivots[at] <= ROUNDING * (size[at] + size[:at] @ parents) + FACTOR_ERROR * lengths[at]:
             return int(at)

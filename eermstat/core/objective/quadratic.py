@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Matrix, Vector
 
@@ -45,6 +46,15 @@ class Quadratic:
     def turned(self, turn: Matrix) -> "Quadratic":
         """In the coordinates ``turn @ v``, where that matrix is orthogonal."""
         return Quadratic(turn @ self.point, self.value, turn @ self.slope, turn @ self.curvature @ turn.T)
+
+    def minimum(self) -> Vector:
+        """Where it is least. Raises ``LinAlgError`` if its curvature is not positive in every direction."""
+        if not self.slope.any():
+            return self.point.copy()
+        _, step, failed = lapack.dposv(self.curvature, self.slope / 2)
+        if failed:
+            raise np.linalg.LinAlgError
+        return self.point - step
 
     def gradient(self, v: Vector) -> Vector:
         return self.slope + 2 * self.curvature @ (v - self.point)

@@ -25,6 +25,7 @@ DAMPING = 1e-13  # of the mean curvature: keeps a model strictly convex where no
 # A pilot sample has at least this many rows, and this many for each weight, so its optimum is near the whole's.
 PILOT_ROWS = 10_000
 PILOT_ROWS_PER_WEIGHT = 300
+AT_NULL = 1e-11  # a point this near the null model, and with as small a gradient along it, is that model
 LEAST_THINNING = 3  # a pilot with more than a third of the rows would save nothing
 
 
@@ -159,6 +160,10 @@ class Objective:
         )
         return mean_weight * float(total)
 
+    def known_null(self) -> tuple[Vector, float] | None:
+        """The null model's v and its risk, where they are known without a fit of their own."""
+        return None
+
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
         return self.model_of(v, self.rows_at(v))
@@ -219,6 +224,11 @@ class LeastSquares(Objective):
     def exact(self) -> Quadratic:
         return self.start
 
+    def known_null(self) -> tuple[Vector, float]:
+        null = self.geometry.null_directions
+        v = null @ (self.start.point @ null)
+        return v, float(self.start(v))
+
 
 class SmoothObjective(Objective):
     """A risk with two derivatives, which Newton's method minimises through `model_at`."""
@@ -249,6 +259,16 @@ class SmoothObjective(Objective):
     def units(self) -> Units:
         risk = self.start.value or 1.0
         return Units(risk, float(np.sqrt(risk / np.mean(np.diag(self.start.curvature)))))
+
+    def known_null(self) -> tuple[Vector, float] | None:
+        """It is the constant prediction from which Newton's method starts, unless there are offsets or known terms."""
+        v, null = self.start.point, self.geometry.null_directions
+        if np.linalg.norm(v - null @ (v @ null)) > AT_NULL * self.units.predictor:
+            return None
+        if self.pilot is not None and not self.ordinary:
+            return None
+        value, slope = (self.start.value, self.start.slope) if self.pilot is None else self.slope_at(v)
+        return (v, value) if np.linalg.norm(slope @ null) <= AT_NULL * self.units.gradient else None
 
     @cached_property
     def pilot(self) -> "SmoothObjective | None":

@@ -315,12 +315,20 @@ class Optimiser:
     @cached_property
     def null_rows(self) -> RowLoss:
         """Each row's loss under the null model."""
+        if self._known_null is not None:
+            return self.objective.rows_at(self._known_null[0])
         return self.null.objective.rows_at(
             self.null.require_erm().v if self.null.geometry.size else np.zeros(0)
         )
 
     @cached_property
+    def _known_null(self) -> tuple[Vector, float] | None:
+        return self.objective.known_null()
+
+    @cached_property
     def null_risk(self) -> float:
+        if self._known_null is not None:
+            return self._known_null[1]
         if self.null.geometry.size:
             return self.null.require_erm().risk
         rows, sample = self.null_rows, self.objective.sample

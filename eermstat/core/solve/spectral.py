@@ -31,14 +31,17 @@ class Spectral(Engine):
 
     def solve(self, task: Task) -> Candidate:
         assert task.model is not None
+        if task.solver == EXACT and isinstance(task.goal, Primal) and not task.goal.lam.any():
+            return self._candidate(task.model, task.model.minimum(), 0.0, SolverReport())
         path, turn = diagonalise(task.model, self.objective.geometry.opacity)
         if task.solver == EXACT:
             lam, report = _lam(path, task.goal, 0.0), SolverReport()
         else:
             lam, report = _through_cvxpy(path, task.goal, or_default(task.solver))
-        v = turn @ path.shrink(lam)
-        proof = self.proof(task.model, v, lam)
-        return Candidate(v, self.setting.everyone(lam), task.model(v), proof, report, task.model)
+        return self._candidate(task.model, turn @ path.shrink(lam), lam, report)
+
+    def _candidate(self, risk: Quadratic, v: Vector, lam: float, report: SolverReport) -> Candidate:
+        return Candidate(v, self.setting.everyone(lam), risk(v), self.proof(risk, v, lam), report, risk)
 
     def proof(self, risk: Quadratic, v: Vector, lam: float) -> Proof:
         """The primal at ``lam``, from the risk as it was given. At lam = inf, equalities hold the opaque v at 0."""

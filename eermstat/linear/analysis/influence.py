@@ -55,7 +55,8 @@ class Influence:
     @property
     def dfbetas(self) -> Any:
         """`dfbeta`, in standard errors."""
-        return self._changes(standard_errors(self._fit).replace(0, np.nan).to_numpy())
+        errors = standard_errors(self._fit)
+        return self._changes(np.where(errors > 0, errors, np.nan))
 
     def summary_frame(self) -> Any:
         """`dfbetas` as ``dfb_`` and each name, with ``cooks_d`` and ``hat_diag``."""

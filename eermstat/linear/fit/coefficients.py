@@ -17,8 +17,8 @@ def critical(df: float, alpha: float) -> float:
     return float(stdtrit(min(df, NORMAL_DF), 1 - share("alpha", alpha) / 2))
 
 
-def standard_errors(fit: Fit) -> pd.Series:
-    return fit.named(np.sqrt(np.maximum(fit.variances, 0)))
+def standard_errors(fit: Fit) -> Vector:
+    return np.sqrt(np.maximum(fit.variances, 0))
 
 
 def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """A row for each weight, in broom's columns. A weight that the program fixes exactly has no test."""
     index = pd.Index(fit.names, name="term")
-    return wald_table(fit.point.params, standard_errors(fit).to_numpy(), fit.df_tests, alpha, index)
+    return wald_table(fit.point.params, standard_errors(fit), fit.df_tests, alpha, index)
 
 
 def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: pd.Index) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from eermstat.linear.options.rating_table import RatingTable
 def completed_sample(sample: Sample, design: Design, rows: Rows, table: RatingTable | None) -> Sample:
     """The ``sample`` itself if every user gave every row one rating."""
     signals = []
-    for user, part in enumerate(design.signals):
+    for user, part in enumerate(design.signals if rows.gappy or table else ()):
         several = table and _several(design, rows, part, table)
         columns = _columns(design, part, rows.gappy, several.columns if several else part.columns[:0])
         if len(columns.rating):

@@ -213,5 +213,5 @@ def _witnessed(found: Turned, solver: str) -> SolverReport:
     d = found.d / np.abs(found.d).max()
     tangent = np.maximum(-d, 0) * found.z
     tangent /= math.sqrt(tangent @ found.z) or 1.0
-    z, report = nearest_in_cone(found.c / size, np.sqrt(np.maximum(d, 0)), tangent, solver)
+    z, _, report = nearest_in_cone(found.c / size, np.sqrt(np.maximum(d, 0)), tangent, solver)
     return report.witnessed(float(np.linalg.norm(z - found.z / size)))

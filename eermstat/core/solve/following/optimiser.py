@@ -69,6 +69,10 @@ class FollowingOptimiser(Optimiser):
         return self.paper.null
 
     @cached_property
+    def _known_null(self) -> tuple[Vector, float] | None:
+        return self.paper._known_null
+
+    @cached_property
     def conic(self) -> "Conic":
         return self.paper.conic
 
