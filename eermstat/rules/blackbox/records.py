@@ -12,6 +12,7 @@ from eermstat.rules.blackbox.people import people_of, repeated_rows
 from eermstat.rules.language.cells import NUMERIC, Cells, Ints, Mask
 
 MOST_HELD_OUT = 0.9
+NEARLY_ALL = 0.9
 FEWEST_TEXTS = 50  # distinct ones, from which texts that are the same are copies, and not common cases
 
 
@@ -69,7 +70,8 @@ def linked_rows(cells: Cells, groups: Any = None) -> Ints:
 def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
     """Whole people, up to a ``share`` of the rows, chosen by a hash of what their rows hold.
 
-    So every run on the same data is measured on the same rows, whatever their order and their dtypes.
+    So every run on the same data is measured on the same rows, whatever their order and their dtypes,
+    and a run on nearly the same data on nearly the same rows.
     """
     if not 0 <= number("holdout", share) <= MOST_HELD_OUT:
         raise EERMError(f"holdout must be a share of the rows from 0 to {MOST_HELD_OUT}; got {share!r}.")
@@ -79,7 +81,8 @@ def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
     lots = np.zeros(people.max() + 1, np.uint64)
     np.add.at(lots, people, pd.util.hash_array(content + repeat))
     order = np.argsort(lots, kind="stable")
-    sizes, room = np.bincount(people)[order], int(share * len(cells))
+    sizes = np.bincount(people)[order]
+    room = int(share * len(cells))
     sizes[sizes > room] = 0
     return np.isin(people, order[(sizes > 0) & (sizes.cumsum() <= room)])
 
@@ -87,18 +90,28 @@ def hold_out(cells: Cells, share: float, people: Ints) -> Mask:
 def _row_hashes(cells: Cells) -> np.ndarray:
     """A hash of what each row means.
 
-    A level goes by its count, so that its label does not matter, unless rows could then not be told apart.
+    A level goes by its place among the levels by count, so that neither its label nor a few rows more or less
+    matter; but by its label if rows could then not be told apart. Where the numbers tell nearly all rows apart,
+    they alone decide, since two levels of nearly one count can change places.
     """
     by_label: dict[str, np.ndarray] = {}
     by_count: dict[str, np.ndarray] = {}
+    numbers: dict[str, np.ndarray] = {}
     for name in map(str, cells.frame.columns):
         if pd.api.types.infer_dtype(cells.column(name)) in (*NUMERIC, "boolean") or cells.is_date(name):
-            by_label[name] = by_count[name] = np.nan_to_num(cells.numbers(name) + 0.0, nan=np.inf)
+            by_label[name] = by_count[name] = numbers[name] = np.nan_to_num(
+                cells.numbers(name) + 0.0, nan=np.inf
+            )
         else:
             codes, levels = cells.codes(name)
             by_label[name] = pd.util.hash_array(np.array(["", *map(repr, levels)], object))[codes + 1]
-            by_count[name] = np.bincount(codes + 1)[codes + 1]
-    labelled, counted = (
-        pd.util.hash_pandas_object(pd.DataFrame(columns), index=False) for columns in (by_label, by_count)
-    )
+            by_count[name] = np.unique(-np.bincount(codes + 1), return_inverse=True)[1][codes + 1]
+    labelled = _hashed(by_label)
+    if numbers and (numbered := _hashed(numbers)).nunique() >= NEARLY_ALL * labelled.nunique():
+        return numbered.to_numpy()
+    counted = _hashed(by_count)
     return (counted if counted.nunique() == labelled.nunique() else labelled).to_numpy()
+
+
+def _hashed(columns: dict[str, np.ndarray]) -> pd.Series:
+    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)

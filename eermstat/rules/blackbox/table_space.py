@@ -24,6 +24,7 @@ CUTS = 300  # shared among the numeric columns
 RATE = 0.5  # the share of a copy's cells that are redrawn
 ALIKE = 0.85  # the share of copies that take them from a similar row
 TOURNAMENT = 32  # that row is the nearest of this many
+COPY_BLOCK = 4_096  # rows that are copied at a time, so that the work stays in the processor's cache
 FEW_ROWS = 2_500
 FAR = 1e6  # the position of a gap or an infinity, a long way from every number
 UNREADABLE = ("time", "timedelta64", "timedelta", "complex")
@@ -200,17 +201,29 @@ class TableSpace(Space):
 
         The others draw each new cell on its own, which tells apart columns that go together in the data.
         """
-        n, width = sources.shape
-        redraw = rng.random((n, width), dtype=np.float32) < RATE
-        drawn = np.take_along_axis(donors, rng.integers(len(donors), size=(n, width)), axis=0)
-        alike = np.flatnonzero(rng.random(n) < ALIKE)
-        places = self._positions[donors + self._offsets].astype(np.float32)
-        own = self._positions[sources[alike] + self._offsets].astype(np.float32)
-        kept = (~redraw[alike]).astype(np.float32)
-        entrants = rng.integers(len(donors), size=(TOURNAMENT, len(alike)))
-        distance = [np.einsum("ij,ij->i", np.minimum(np.abs(places[e] - own), 1), kept) for e in entrants]
-        drawn[alike] = donors[entrants[np.argmin(distance, axis=0), np.arange(len(alike))]]
-        return np.where(redraw, drawn, sources)
+        donors = rng.permutation(donors)
+        # The donors follow each other in a ring, so that the entrants of a block's rows are one slice of it.
+        ring = np.resize(np.arange(len(donors)), len(donors) + min(len(sources), COPY_BLOCK))
+        places = self._places(donors)[:, ring].copy()
+        copies = sources.copy()
+        for start in range(0, len(sources), COPY_BLOCK):
+            block = copies[start : start + COPY_BLOCK]
+            redraw = rng.random(block.shape, dtype=np.float32) < RATE
+            drawn = np.take_along_axis(donors, rng.integers(len(donors), size=block.shape), axis=0)
+            alike = np.flatnonzero(rng.random(len(block)) < ALIKE)
+            firsts = rng.integers(len(donors), size=TOURNAMENT)
+            own = self._places(block[alike])
+            kept = np.ascontiguousarray(~redraw[alike].T, np.float32)
+            distances = [
+                np.minimum(np.abs(places[:, at : at + len(alike)] - own), kept).sum(axis=0) for at in firsts
+            ]
+            drawn[alike] = donors[ring[firsts[np.argmin(distances, axis=0)] + np.arange(len(alike))]]
+            block[redraw] = drawn[redraw]
+        return copies
+
+    def _places(self, rows: Ints) -> np.ndarray:
+        """The rows' `Feature.positions`, with a line for each column."""
+        return np.ascontiguousarray(self._positions[rows + self._offsets].T, np.float32)
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         graded = [feature.name for feature in self.features if feature.graded]

@@ -35,6 +35,7 @@ FLOOR = 1e-3  # of the constant's loss: less is as good as none
 MOST_JOINED = 3  # conditions in one rule
 SAMPLE = 12_000  # the rows on which changes are screened
 TRIED = 3  # the changes of each kind that are then fitted on all rows
+QUICK_ROWS = 12_000
 ROUNDS = 3  # of growing the card and moving its thresholds
 
 Premise = tuple[Condition, ...]
@@ -231,8 +232,10 @@ def _grower(brief: Brief, criterion: CardCriterion, prices: PriceList) -> CardGr
     opposites = {
         condition: other for condition in halvings if (other := prices.opposite(condition)) in halvings
     }
-    target = criterion.target(brief.pool)
-    return CardGrower(brief.pool, target, halvings, opposites, criterion.n, brief.max_size, brief.max_rules)
+    target = criterion.target(criterion.pool)
+    return CardGrower(
+        criterion.pool, target, halvings, opposites, criterion.n, brief.max_size, brief.max_rules
+    )
 
 
 def _plainest(premise: Premise, points: int, prices: PriceList) -> Rule:
@@ -256,20 +259,24 @@ def _rules(draft: Draft, criterion: CardCriterion, prices: PriceList) -> list[Ru
     return [_plainest(draft.premises[i], points[i], prices) for i in order]
 
 
-def _criterion(brief: Brief) -> CardCriterion:
-    return card_criterion(brief.pool, brief.observations, brief.max_size, 0, brief.weights(brief.pool))
+def _criterion(brief: Brief, pool: Pool) -> CardCriterion:
+    return card_criterion(
+        pool, min(brief.observations, len(pool)), brief.max_size, 0, brief.weights(brief.pool)
+    )
 
 
-def best_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
-    """The rules of the largest card that pays, and what scored them."""
-    criterion = _criterion(brief)
+def quick_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
+    """The rules of a card from a part of the pool, with round thresholds alone, and what scored them."""
     prices = PriceList(brief.pool)
-    return criterion, _rules(_grower(brief, criterion, prices).best(), criterion, prices)
+    part = brief.pool.take(np.arange(min(len(brief.pool), QUICK_ROWS)))
+    criterion = _criterion(brief, part)
+    grower = _grower(brief, criterion, prices)
+    return criterion, _rules(grower.grown(grower.empty), criterion, prices)
 
 
 def search_card(brief: Brief) -> Selection:
     """The card of each number of rules, by leaving out the weakest again and again, and the best of them by BIC."""
-    criterion = _criterion(brief)
+    criterion = _criterion(brief, brief.pool)
     prices = PriceList(brief.pool)
     grower = _grower(brief, criterion, prices)
     draft = grower.best()

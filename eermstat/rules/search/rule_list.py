@@ -23,6 +23,7 @@ from eermstat.rules.search.prices import PriceList
 from eermstat.rules.search.tailoring import Tailor
 
 BEAM = 6
+ROUGH_BEAM = 3  # for resamples
 BREADTH = 0.2  # the weight of a rule's support beside its gain
 RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
 EXCEPTION_PRICE = 3.0  # more for a rule that gives the default outcome, whose edges matter least
@@ -53,6 +54,7 @@ class ListSearch:
     tailoring: bool = True
     breadth: float = BREADTH
     slack: float = SLACK
+    beam: int = BEAM
 
     def cost(self, rules: Sequence[Rule]) -> float:
         """What the search makes small: the loss, and the price of the rules."""
@@ -98,7 +100,7 @@ class ListSearch:
 
     def _starts(self, goal: ListGoal, label: int) -> list[list[Conjunct]]:
         """A rule grown afresh, and the best of those offered for the outcome."""
-        starts = [grow(self.vocabulary, goal, width=BEAM)]
+        starts = [grow(self.vocabulary, goal, width=self.beam)]
         if own := [i for i, rule in enumerate(self.offered) if self.criterion.label(rule) == label]:
             best = own[int(goal.tally(self._offered_covers[own])[1].argmax())]
             starts.append(self.criterion.pool.conjuncts(self.offered[best].conditions))
@@ -161,7 +163,7 @@ class ListSearch:
         return rules
 
     def on(self, part: Pool, found: Sequence[Rule]) -> "ListSearch":
-        """The same search on fewer rows. It cuts no conditions to fit, but has those of the rules ``found``."""
+        """A rougher search on fewer rows. It cuts no conditions to fit, but has those of the rules ``found``."""
         pool = self.prices.sorted(part.rescaled(self.criterion.pool.scale))
         tailored = (condition for rule in found for condition in rule.conditions)
         conditions = list(dict.fromkeys([*self.vocabulary.conditions, *tailored]))
@@ -172,6 +174,7 @@ class ListSearch:
             charge=self.charge * len(pool) / len(self.criterion.pool),
             offered=(),
             tailoring=False,
+            beam=ROUGH_BEAM,
         )
 
 

@@ -12,7 +12,7 @@ from eermstat.rules.blackbox.records import Records
 from eermstat.rules.language.tasks import DecisionTask
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.brief import Brief, Selection
-from eermstat.rules.search.card import best_card
+from eermstat.rules.search.card import quick_card
 from eermstat.rules.search.criterion import Criterion
 from eermstat.rules.summary.dendrogram import Dendrogram, Merges, agglomerate
 from eermstat.rules.summary.fidelity import describe_all
@@ -79,7 +79,7 @@ def _better_card(summary: RuleSet, brief: Brief, options: SummaryOptions, held_o
     ours = summary.agreement(held_out)
     if not size or np.count_nonzero(ours.losses.rules) < FEWEST_ERRORS:
         return np.nan
-    criterion, rules = best_card(replace(brief, max_rules=size, max_size=size))
+    criterion, rules = quick_card(replace(brief, max_rules=size, max_size=size))
     theirs = _rule_set(criterion, options, rules).agreement(held_out)
     return theirs.fidelity if theirs.against(ours).interval()[0] > 0 else np.nan
 
