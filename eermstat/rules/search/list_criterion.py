@@ -1,7 +1,7 @@
 """The criterion of an ordered list, which works on bitsets alone."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from typing import Self
 
@@ -31,7 +31,7 @@ class ListCriterion(ClassCriterion):
             positive = self._costs > 0
             self._costs[positive] = 2 ** np.log2(self._costs[positive]).round()
         self._amounts = np.setdiff1d(self._costs, [0.0])
-        self._errors = cache(self._errors_of)
+        self._errors_by_label: dict[int, Bits] = {}
         self._cover = lru_cache(REMEMBERED)(pool.cover)
 
     def on(self, pool: Pool) -> Self:
@@ -42,15 +42,17 @@ class ListCriterion(ClassCriterion):
         """The rows in which predicting ``label`` costs nothing."""
         return self.pool.everything & ~np.bitwise_or.reduce(self._errors(label))
 
-    def _errors_of(self, label: int) -> Bits:
+    def _errors(self, label: int) -> Bits:
         """For each amount that an error can cost, the rows in which predicting ``label`` costs that."""
-        planes = np.zeros((len(self._amounts), len(self.pool.everything)), np.uint64)
-        for cost, rows in zip(self._costs[label], self._kinds):
-            planes[self._amounts == cost] |= rows
-        return planes
+        if label not in self._errors_by_label:
+            planes = np.zeros((len(self._amounts), len(self.pool.everything)), np.uint64)
+            for cost, rows in zip(self._costs[label], self._kinds):
+                planes[self._amounts == cost] |= rows
+            self._errors_by_label[label] = planes
+        return self._errors_by_label[label]
 
     def _mistakes(self, rules: Sequence[Rule], rows: Bits) -> Bits:
-        """`_errors_of` the whole list, within ``rows``."""
+        """`_errors` of the whole list, within ``rows``."""
         planes = self._errors(self.default)
         for rule in reversed(rules):
             planes = planes ^ ((planes ^ self._errors(self.label(rule))) & self._cover(rule.conditions))

@@ -202,8 +202,8 @@ def _best_list(search: ListSearch, share: float, limit: int) -> tuple[ListSearch
     return exact, exact.simplified(exact.grown(limit))
 
 
-def search_list(brief: Brief) -> Selection:
-    """The list for the large pool, with the default that serves best."""
+def _on_large_pool(brief: Brief) -> tuple[ListSearch, list[Rule]]:
+    """The list with the default that serves best, and its search, moved to the first pool to free the large one."""
     prices = PriceList(brief.pool)
     large = brief.large()
     weights = brief.weights(large)
@@ -227,8 +227,12 @@ def search_list(brief: Brief) -> Selection:
         if replace(rival, charge=search.charge).cost(theirs) < clearly * search.cost(rules):
             search = rival
             rules = theirs
+    return search.on(brief.pool, rules), rules
 
-    by_size = _shorter_and_longer(search, rules, brief.pool)
+
+def search_list(brief: Brief) -> Selection:
+    search, rules = _on_large_pool(brief)
+    by_size = _shorter_and_longer(search, rules)
     best = min((by_size[size] for size in range(len(rules) + 1)), key=search.criterion.bic)
 
     def rerun(part: Pool) -> list[Rule]:
@@ -239,15 +243,14 @@ def search_list(brief: Brief) -> Selection:
     return Selection(search.criterion, best, by_size, rerun)
 
 
-def _shorter_and_longer(search: ListSearch, rules: list[Rule], pool: Pool) -> dict[int, list[Rule]]:
-    """The list less its least useful rules, and with a few more that do not pay, as found on a smaller pool."""
+def _shorter_and_longer(search: ListSearch, rules: list[Rule]) -> dict[int, list[Rule]]:
+    """The list less its least useful rules, and with a few more that do not pay."""
     by_size = {len(rules): rules}
     for size in reversed(range(len(rules))):
         by_size[size] = min(omissions(by_size[size + 1]), key=search.criterion.loss)
-    further = search.on(pool, rules)
     for size in range(len(rules), len(rules) + BEYOND):
-        longer = further.longer(by_size[size])
-        if longer is None or further.criterion.loss(longer) >= further.criterion.loss(by_size[size]):
+        longer = search.longer(by_size[size])
+        if longer is None or search.criterion.loss(longer) >= search.criterion.loss(by_size[size]):
             break
         by_size[size + 1] = longer
     return by_size
