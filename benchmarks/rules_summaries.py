@@ -31,7 +31,7 @@ SEEDS = (0, 1, 2)
 Cases = Iterator[tuple[str, Case]]
 
 
-def _r_set(name: str, label: str, *unused: str) -> tuple[pd.DataFrame, pd.Series]:
+def r_set(name: str, label: str, *unused: str) -> tuple[pd.DataFrame, pd.Series]:
     frame = r_data(*name.split("::")).drop(columns=["rownames", *unused]).dropna()
     return frame.drop(columns=label), frame[label]
 
@@ -44,7 +44,7 @@ def cases() -> Cases:
         ("AER::HMDA", "deny"),
     ):
         model = HistGradientBoostingClassifier(max_depth=4, learning_rate=0.06, random_state=0)
-        yield name.split("::")[1], protocol.fitted(*_r_set(name, *columns), model, 0)
+        yield name.split("::")[1], protocol.fitted(*r_set(name, *columns), model, 0)
     for name in ("german", "compas", "adult"):
         yield name, protocol.case(name)
 
@@ -67,16 +67,30 @@ def tuning_cases() -> Cases:
         (boosted, 16, "modeldata::lending_club", "int_rate", "sub_grade", "addr_state", "Class"),
         (forest, None, "modeldata::hpc_data", "class"),
     ):
-        features, label = _r_set(name, *columns)
+        features, label = r_set(name, *columns)
         rows = features.sample(min(8_000, len(features)), random_state=0).index
         label = label if cut is None else label > cut
         yield name.split("::")[1], protocol.fitted(features.loc[rows], label[rows], model, 1)
 
 
-def _comes_back(rule: rules.Rule, others: list[rules.Rule], test: pd.DataFrame) -> bool:
-    own = rule.covers(test)
-    covers = (other.covers(test) for other in others if other.outcome == rule.outcome)
-    return any((own & cover).sum() >= 0.8 * (own | cover).sum() for cover in covers)
+def matched(found: list[rules.RuleSummary], test: pd.DataFrame, strict: bool = False) -> float:
+    """The share of one run's rules for which another has a rule with that outcome and, to a Jaccard index of 0.8,
+    those test rows. Points need only have the same sign. With ``strict`` the rows left out must be alike too."""
+
+    def alike(one: np.ndarray, other: np.ndarray) -> bool:
+        return (one & other).sum() >= 0.8 * (one | other).sum()
+
+    def meaning(rule: rules.Rule) -> tuple[object, np.ndarray]:
+        outcome = np.sign(rule.outcome.amount) if hasattr(rule.outcome, "amount") else rule.outcome
+        return outcome, rule.covers(test).to_numpy()
+
+    shares = []
+    for one, other in permutations([[meaning(rule) for rule in summary.rules] for summary in found], 2):
+        back = [
+            any(a == b and alike(x, y) and (not strict or alike(~x, ~y)) for b, y in other) for a, x in one
+        ]
+        shares.append(sum(back) / max(len(one), 1))  # a summary with no rules has nothing that comes back
+    return float(np.mean(shares))
 
 
 def _runs(case: Case, rows: Callable[[int], pd.DataFrame]) -> dict[str, float]:
@@ -87,8 +101,6 @@ def _runs(case: Case, rows: Callable[[int], pd.DataFrame]) -> dict[str, float]:
     ]
     seconds = (time.process_time() - start) / len(SEEDS)
     pairs = [(one.rules, other.rules) for one, other in permutations(found, 2)]
-    # A summary with no rules has nothing that comes back, and scores 0.
-    matched = [sum(_comes_back(r, other, case.test) for r in one) / max(len(one), 1) for one, other in pairs]
     identical = [
         sum(r.premise in {o.premise for o in other if o.outcome == r.outcome} for r in one) / max(len(one), 1)
         for one, other in pairs
@@ -97,7 +109,7 @@ def _runs(case: Case, rows: Callable[[int], pd.DataFrame]) -> dict[str, float]:
         "constant": pd.Series(case.decisions).value_counts(normalize=True).max(),
         "fidelity": np.mean([summary.fidelity(case.test, case.decisions) for summary in found]),
         "conditions": np.mean([sum(rule.size for rule in summary.rules) for summary in found]),
-        "matched": np.mean(matched),
+        "matched": matched(found, case.test),
         "identical": np.mean(identical),
         "seconds": seconds,
     }
@@ -122,9 +134,19 @@ def other_rows() -> pd.DataFrame:
     )
 
 
+def other_people() -> pd.DataFrame:
+    """The same, where the three runs have a third of the rows each, and so share none."""
+    return _table({name: _runs(c, lambda seed, c=c: c.train.iloc[seed::3]) for name, c in cases()})
+
+
 def tuning() -> pd.DataFrame:
-    """As stability, on the cases that the constants were set on."""
-    return _table({name: _runs(case, lambda seed, case=case: case.train) for name, case in tuning_cases()})
+    """As other_rows, on the data that the constants were set on."""
+    return _table(
+        {
+            name: _runs(c, lambda seed, c=c: c.train.sample(frac=0.9, random_state=seed))
+            for name, c in tuning_cases()
+        }
+    )
 
 
 def stages() -> pd.DataFrame:
@@ -227,7 +249,9 @@ def intervals() -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-TABLES = {t.__name__: t for t in (stability, other_rows, tuning, stages, rare, changes, intervals)}
+TABLES = {
+    t.__name__: t for t in (stability, other_rows, other_people, tuning, stages, rare, changes, intervals)
+}
 
 
 def _of_release(name: str, folder: str) -> pd.DataFrame:
@@ -244,5 +268,7 @@ def _of_release(name: str, folder: str) -> pd.DataFrame:
 if __name__ == "__main__":
     for name in sys.argv[1:] or TABLES:
         print(f"{name}: {TABLES[name].__doc__}\n{TABLES[name]().round(3).to_string()}", flush=True)
-        if name in ("stability", "other_rows", "tuning") and (folder := os.environ.get("EERMSTAT_RELEASE")):
+        if name in ("stability", "other_rows", "other_people", "tuning") and (
+            folder := os.environ.get("EERMSTAT_RELEASE")
+        ):
             print(f"The earlier release:\n{_of_release(name, folder).round(3).to_string()}", flush=True)

@@ -190,7 +190,9 @@ class Labelling:
         if self._large is None:
             # A kind of input that has a budget is dear to copy, too.
             times = 1 + MORE_COPIES if self.pool.space.budget is None else 1
-            self._large = self._with_copies(self._first, times * self._n_copies, limit)
+            large = self._with_copies(self._first, times * self._n_copies, limit)
+            is_narrow = limit is None and times > 1 and np.abs(large.rows).max() < 2**15
+            self._large = large._replace(rows=large.rows.astype(np.int16)) if is_narrow else large
         return self._pool(self._large)
 
     def material(self, spare: int = 0, scored: bool = False) -> Material:

@@ -134,7 +134,9 @@ class Pool:
         for condition in sorted(found, key=lambda condition: condition.size):
             if 0 < count(self.bits(condition)) < len(self):
                 distinct.setdefault(self.bits(condition).tobytes(), condition)
-        return self.index(list(distinct.values()))
+        vocabulary = self.index(list(distinct.values()))
+        self._bits |= zip(vocabulary.conditions, vocabulary.bits)  # one copy serves both
+        return vocabulary
 
     def index(self, conditions: list[Condition]) -> Vocabulary:
         bits = np.empty((len(conditions), len(self.everything)), np.uint64)

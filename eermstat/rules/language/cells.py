@@ -118,7 +118,10 @@ class Cells:
         """Some of the rows, with what has been converted so far."""
         taken = Cells(self.frame.take(rows))
         taken._dated = self._dated
-        taken._numbers = {name: numbers[rows] for name, numbers in self._numbers.items()}
+        # A column of floats is its own numbers, which a second copy would only double.
+        taken._numbers = {
+            name: x[rows] for name, x in self._numbers.items() if self.column(name).dtype != float
+        }
         taken._codes = {name: (codes[rows], levels) for name, (codes, levels) in self._codes.items()}
         return taken
 

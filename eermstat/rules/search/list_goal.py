@@ -27,12 +27,12 @@ BLOCK = 256  # words that are counted at a time: they fit the processor's cache,
 class PricedVocabulary(Vocabulary):
     """A vocabulary with the price of each condition, laid out for counting.
 
-    Of two conditions that are each other's complement, ``by_word`` has a column for one. ``places`` gives each
-    condition's column, and ``flipped`` says whether it is that column's complement.
+    Of two conditions that are each other's complement, ``bits`` has one, and it has a column for each and a row for
+    each word. ``places`` gives each condition's column, and ``flipped`` says whether it is that column's complement.
     """
 
     prices: Floats
-    by_word: Bits
+    everything: Bits
     places: Ints
     flipped: Mask
 
@@ -48,20 +48,24 @@ class PricedVocabulary(Vocabulary):
         return cls(
             conditions,
             plain.sizes,
-            plain.bits,
+            np.ascontiguousarray(plain.bits[first].T),
             prices=np.array([prices[condition] for condition in conditions]),
-            by_word=np.ascontiguousarray(plain.bits[first].T),
+            everything=pool.everything,
             places=places,
             flipped=flipped != flipped[first][places],
         )
 
+    def __getitem__(self, i: int) -> Conjunct:
+        bits = self.bits[:, self.places[i]]
+        return Conjunct(self.conditions[i], bits ^ self.everything if self.flipped[i] else bits.copy())
+
     def counts(self, rows: Bits) -> Ints:
         """How many of ``rows`` meet each condition. On a sorted pool, most words hold none and are skipped."""
         occupied = np.flatnonzero(rows)
-        met = np.zeros(self.by_word.shape[1], np.int64)
+        met = np.zeros(self.bits.shape[1], np.int64)
         for start in range(0, len(occupied), BLOCK):
             block = occupied[start : start + BLOCK]
-            words = self.by_word[block]
+            words = self.bits[block]
             words &= rows[block, None]
             met += np.bitwise_count(words).sum(axis=0, dtype=np.uint16)
         return np.where(self.flipped, count(rows) - met[self.places], met[self.places])

@@ -28,7 +28,7 @@ BREADTH = 0.2  # the weight of a rule's support beside its gain
 RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
 EXCEPTION_PRICE = 3.0  # more for a rule that gives the default outcome, whose edges matter least
 OUTCOMES_TRIED = 3  # at each step: those with the most errors
-SLACK = 3.0  # the conditions' worth that a rounder threshold may lose; in a list that is nearly exact, 1
+SLACK = 3.0  # the conditions' worth that a rounder threshold may lose, or else half a real row's
 CHARGE = 0.8  # for a plain condition, as a share of what BIC charges
 RECORDS_CHARGE = 0.25  # on records alone, which have few rows to spare; BIC itself then stops the list
 OBSERVATIONS = 10_000  # the most that a pool counts as: smaller gains than that detects differ between runs
@@ -189,7 +189,7 @@ def _defaults(pool: Pool) -> list[int]:
 
 
 def _best_list(search: ListSearch, share: float, limit: int) -> tuple[ListSearch, list[Rule]]:
-    """A list, and the search that found it. One that is nearly exact is found again, with no regard to breadth."""
+    """A list, and the search that found it. One that is nearly exact is found again, for exactness and not breadth."""
     rules = search.grown(limit)
     if not search.is_nearly_exact(rules):
         return search, rules
@@ -200,6 +200,17 @@ def _best_list(search: ListSearch, share: float, limit: int) -> tuple[ListSearch
         slack=1.0,
     )
     return exact, exact.simplified(exact.grown(limit))
+
+
+def _negations(rules: Sequence[Rule]) -> int:
+    return sum(condition.negated for rule in rules for condition in rule.conditions)
+
+
+def _is_better(rival: ListSearch, rules: list[Rule], cost: float, negations: int) -> bool:
+    """Whether a list with an unusual default beats the usual one's ``cost``, or equals it with fewer ``negations``."""
+    own = rival.cost(rules)
+    clearly = 1 if rival.is_nearly_exact(rules) else CLEARLY
+    return own < clearly * cost or (own <= cost * (1 + 1e-9) and _negations(rules) < negations)
 
 
 def _on_large_pool(brief: Brief) -> tuple[ListSearch, list[Rule]]:
@@ -218,13 +229,12 @@ def _on_large_pool(brief: Brief) -> tuple[ListSearch, list[Rule]]:
             pool, min(brief.observations, OBSERVATIONS), brief.max_size, default, weights
         )
         charge = share * criterion.charge_at(LEFT_OVER * criterion.loss([]))
-        found.append(
-            _best_list(ListSearch(criterion, prices, vocabulary, charge, offered), share, brief.max_rules)
-        )
+        slack = max(SLACK, len(pool) / brief.pool.n_real / 2 / charge)
+        search = ListSearch(criterion, prices, vocabulary, charge, offered, slack=slack)
+        found.append(_best_list(search, share, brief.max_rules))
     (search, rules), *rivals = found
     for rival, theirs in rivals:
-        clearly = 1 if rival.is_nearly_exact(theirs) else CLEARLY
-        if replace(rival, charge=search.charge).cost(theirs) < clearly * search.cost(rules):
+        if _is_better(replace(rival, charge=search.charge), theirs, search.cost(rules), _negations(rules)):
             search = rival
             rules = theirs
     return search.on(brief.pool, rules), rules
