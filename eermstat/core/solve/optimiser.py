@@ -233,23 +233,27 @@ class Optimiser:
             return np.zeros((self.geometry.size, 0))
         return self.estimate(self.erm).infinite
 
-    @cached_property
+    @property
     def on_finite_rows(self) -> "Optimiser":
         """The same programs, with V and the predictions' variance over the rows that plain ERM predicts finitely.
 
         Over all rows, plain ERM would have no entropy to compare with. It is this optimiser where no weight is
         infinite, or only the effects of known levels, or where too few rows would be left.
         """
+        return self._on_finite_rows or self
+
+    @cached_property
+    def _on_finite_rows(self) -> "Optimiser | None":
         sample = self.objective.sample
         if sample.attention is not None or self.erm is None:
-            return self
+            return None
         if not self.estimate(self.erm).is_infinite(self.geometry.coefs[self.setting.is_listed]).any():
-            return self
+            return None
         layout = self.setting.layout
         least = ROWS_FOR_A_COLUMN * max(len(columns) for columns in (layout.features, *layout.signals))
         attention = attention_on_rest(sample, self.infinite_moves(self.erm), least)
         if attention is None:
-            return self
+            return None
         sample = sample.attending(attention)
         moments = reduce_rows(sample, layout.dense, isinstance(self.moments, FewRows))
         return Optimiser.of(self.setting, sample, moments, self.solver)

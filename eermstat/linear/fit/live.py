@@ -291,9 +291,9 @@ class LiveFit(Fit):
         if not setup.loss.unit_dispersion:
             return df
         # With no residuals at all, the errors are those of the family's own dispersion.
-        if setup.cov_type not in ("HC3", "CR3") or df >= degrees.FEW or not setup.df_resid:
+        if setup.cov_type not in ("HC3", "CR3") or not setup.df_resid:
             return np.inf
-        return df if setup.n_groups else degrees.with_cells(setup.nobs, df)
+        return degrees.towards_normal(df if setup.n_groups else degrees.with_cells(setup.nobs, df))
 
     @cached_property
     def remarks(self) -> tuple[str, ...]:
