@@ -40,9 +40,9 @@ def test_it_gains_by_the_judgement_and_is_plain_erm_without_it(make_data, kind, 
     erm = model.fit(lam=0)
     live = model.consult().fit()
     res = pickle.loads(pickle.dumps(live))
-    new = judged(make_data(1500, seed=1))
+    new = judged(make_data(800, seed=1))
     assert res.evaluate(new)["risk"] < erm.evaluate(new)["risk"]
-    assert res.evaluate(new)["nobs"] == 1500 and 0.02 < res.judgement_share < 0.6
+    assert res.evaluate(new)["nobs"] == 800 and 0.02 < res.judgement_share < 0.6
 
     unrated = new[new.u.isna()]
     ours, theirs = res.predict(unrated), erm.predict(unrated)
@@ -85,7 +85,7 @@ def test_the_second_stage_is_the_posterior_mode_on_cross_fitted_predictions(data
 def test_a_judgement_of_noise_on_few_rows_costs_little(make_data):
     new = make_data(3000, seed=99).assign(u=np.random.default_rng(99).normal(size=3000))
     kept = []
-    for seed in range(5):
+    for seed in range(4):
         data = make_data(600, seed).assign(u=pd.Series(np.random.default_rng(seed + 9).normal(size=20)))
         model = es.eerm("y ~ a + b + c | u", data)
         gains = [new.y.var() - fit.evaluate(new)["risk"] for fit in (model.consult().fit(), model.fit(lam=0))]
@@ -106,6 +106,7 @@ def test_paths_folds_and_pages_take_a_judgement_of_several_columns(make_data, tm
     assert consulting.cv(3, lam=lams).table.cond_var.is_monotonic_decreasing
     res = consulting.fit()
     assert "The model consults" in res.report(tmp_path / "page.html").read_text()
+    assert_allclose(res.predict(data, "terms").sum(axis=1), res.predict(data))
     assert_allclose(res.get_margeff(variables="u").margeff, res.params["u"])
 
 

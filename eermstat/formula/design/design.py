@@ -181,6 +181,14 @@ class Design:
         columns = [term.dummies[term.dummies >= 0] for term in self.fixed_effects if term.dummies is not None]
         return np.concatenate([np.zeros(0, np.intp), *columns])
 
+    @property
+    def spare_columns(self) -> np.ndarray:
+        """The dense columns that are in no part, and are neither the response nor the offset."""
+        used = [self.columns_of(part) for part in (self.features, *self.signals, self.known) if part]
+        return np.setdiff1d(
+            np.arange(1, self.dense), np.hstack([*used, self.response.column, self.offset or 0])
+        )
+
     def columns_of(self, part: Part) -> np.ndarray:
         """The columns that a part is fitted with: the constant, the `dummies`, and then its own."""
         if not self.fixed_effects:

@@ -29,6 +29,8 @@ def term_predictions(fit: Fit, new: Any) -> Any:
     for term in design.fixed_effects:
         columns = design.level_columns(term)
         places[term.name] = columns[columns >= 0]
+    if design.consulted:
+        places[unused("no judgement", places)] = design.spare_columns
     means = point.means if 0 in features.columns or design.fixed_effects else -design.centre
     levels = np.reshape(
         [means[at] @ np.nan_to_num(coefs[at]) for at in places.values()], (-1, coefs.shape[1])

@@ -199,10 +199,7 @@ class Consultation:
         )
         setting = replace(free.setting, terms=(*terms, Prior(geometry.params(v), precision)))
 
-        gaps = np.arange(design.dense)[
-            [GAP in (design.evaluated[n].name for n, _ in each) for each in design.recipes]
-        ]
-        fallback = WithoutJudgement(geometry.predictor @ v, design.centre, predictors, gaps)
+        fallback = WithoutJudgement(geometry.predictor @ v, design.centre, predictors, design.spare_columns)
         return Optimiser.of(setting, replace(sample, projection=fallback), free.moments, solver)
 
     def _columns(self, design: Design, names: list[str]) -> Index:
