@@ -1,6 +1,7 @@
 """How often default 95% intervals cover the population's EERM weights and marginal effects, in each outcome model.
 
-``python -m benchmarks.outcomes_coverage [samples]``. The population's figures are those of a fit to 2,000,000 rows.
+``python -m benchmarks.outcomes_coverage [samples] [model ...]``. The population's figures are those of a fit to
+1,000,000 rows.
 """
 
 import sys
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 import eermstat as es
 
-ROWS, POPULATION = 1_000, 2_000_000
+ROWS, POPULATION = 1_000, 1_000_000
 MODELS = {
     "multinomial": ("kind", "multinomial"),
     "ordinal": ("rank", "ordinal"),
@@ -45,8 +46,9 @@ def make(rows, seed):
     )
 
 
-def tables(data):
-    for name, (response, family) in MODELS.items():
+def tables(data, names):
+    for name in names:
+        response, family = MODELS[name]
         model = es.eerm(f"{response} ~ a + b + c + flag | u", data, family=family)
         for form, options in FORMS.items():
             res = model.fit(solver="exact", progress=False, **options)
@@ -54,11 +56,11 @@ def tables(data):
             yield ("marginal effects", name, form), res.get_margeff(dummy=True, progress=False).tidy()
 
 
-def run(samples):
-    truth = {key: table["estimate"] for key, table in tables(make(POPULATION, 0))}
+def run(samples, names=tuple(MODELS)):
+    truth = {key: table["estimate"] for key, table in tables(make(POPULATION, 0), names)}
     covered = dict.fromkeys(truth, 0)
     for seed in tqdm(range(1, samples + 1), delay=2):
-        for key, table in tables(make(ROWS, seed)):
+        for key, table in tables(make(ROWS, seed), names):
             covered[key] += truth[key].between(table["conf_low"], table["conf_high"]) / samples
     return pd.DataFrame(
         {key: shares.agg(["min", "mean", "max"]) for key, shares in sorted(covered.items())}
@@ -66,4 +68,8 @@ def run(samples):
 
 
 if __name__ == "__main__":
-    print(run(int(sys.argv[1]) if sys.argv[1:] else 1_000).to_string(float_format="{:.1%}".format))
+    print(
+        run(int(sys.argv[1]) if sys.argv[1:] else 1_000, sys.argv[2:] or MODELS).to_string(
+            float_format="{:.1%}".format
+        )
+    )

@@ -93,6 +93,17 @@ def test_one_treated_cluster_has_no_test_and_the_other_weights_keep_theirs(data,
     assert "one cluster" in res.wald_test_terms().table.loc["treated", "reason"]
 
 
+@pytest.mark.parametrize("treated", [2, 3])
+def test_a_few_treated_clusters_that_happen_to_agree_get_the_error_of_the_clusters_means(data, treated):
+    data["site"] = data.index // 10
+    data["arm"] = 1.0 * (data["site"] < treated)
+    data["y"] += np.random.default_rng(0).normal(size=20)[data["site"]]
+    data["y"] -= data["arm"] * data.groupby("site")["y"].transform("mean")
+    want = smf.ols("y ~ arm", data.groupby("site")[["y", "arm"]].mean()).fit()
+    res = es.eerm("y ~ arm | u", data, groups="site").fit(lam=0)
+    assert res.bse["arm"] == pytest.approx(want.bse["arm"], rel=0.02)
+
+
 def test_a_clusters_own_effect_leaves_its_rows_predictions_an_interval(data):
     data["site"] = data.index // 20
     res = es.eerm("y ~ a + b + factor(site) | u", data, groups="site").fit(lam=0)

@@ -81,7 +81,8 @@ def test_the_bootstrap_counts_frequencies_and_both_ways(make_data):
 
 def test_two_way_errors_are_never_negative():
     res = es.eerm("y ~ a + factor(year) | k", ROWS, groups=["firm", "year"]).fit(lam=0, cov_type="cluster")
-    assert (res.bse > 0).all()
+    assert res.bse.dropna().gt(0).to_dict() == {"a": True}  # one cluster alone decides each year's effect
+    assert (res.get_prediction().se_mean > 0).all()
     assert f"{ROWS['firm'].nunique()} and 9 groups" in str(pickle.loads(pickle.dumps(res)).summary())
 
 

@@ -1,6 +1,6 @@
 """Errors that assume one level of noise for all rows: the classical ones, and a floor under the robust ones.
 
-Robust errors read each row's noise from its residual. That fails in a direction which a few rows or one cluster decide,
+Robust errors read each row's noise from its residual. That fails in a direction which a few rows or clusters decide,
 since the fit takes up their noise. There the variance is at least what the noise of all the rows would give.
 """
 
@@ -14,6 +14,7 @@ from eermstat.core.geometry.maps import feature_map
 from eermstat.core.geometry.matrices import root_of
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.meat import Clustering
 from eermstat.core.objective.losses import TINY
 
 NO_INFORMATION = 1e-8  # a smaller share of the curvature is left to the residuals only by rounding
@@ -32,28 +33,44 @@ def knows_its_noise(fit: LocalFit) -> bool:
     return fit.objective.loss.unit_dispersion and fit.objective.ordinary
 
 
-def with_pooled_noise(cov: Matrix, fit: LocalFit, floored: Matrix, hidden: Matrix) -> Matrix:
-    """The covariance of v, allowing for noise that the residuals do not show.
+def with_noise(cov: Matrix, fit: LocalFit, directions: Matrix, noise: float, added: bool = False) -> Matrix:
+    """The covariance of v, with at least the variance along ``directions`` that a `pooled_noise` gives.
 
-    Along the ``hidden`` directions, the variance under the pooled noise is added. Along the ``floored`` ones, the
-    variance is then at least that. Figures that move along neither keep their errors.
+    That variance may be ``added`` instead. Figures that do not move along the directions keep their errors.
     """
-    if not floored.size and not hidden.size:
-        return cov
-    assert fit.model is not None and fit.response is not None
+    assert fit.model is not None
     curvature = fit.model.curvature
-    noise = pooled_noise(fit) / fit.objective.sample.weight
-    for directions, replaces in ((hidden, False), (floored, True)):
-        values, vectors = np.linalg.eigh(directions.T @ curvature @ directions)
-        real = values > NO_INFORMATION**2 * values.max(initial=0.0)
-        directions = directions @ vectors[:, real] / np.sqrt(values[real])
-        forces = curvature @ directions  # forces.T @ v are the coordinates of v along the directions
-        shrinkage = forces.T @ fit.response @ forces
-        shortfall = noise * shrinkage @ shrinkage.T - replaces * (forces.T @ cov @ forces)
-        values, vectors = np.linalg.eigh(shortfall)
-        root = directions @ vectors * np.sqrt(np.maximum(values, 0))
-        cov = cov + root @ root.T
-    return cov
+    values, vectors = np.linalg.eigh(directions.T @ curvature @ directions)
+    real = values > NO_INFORMATION**2 * values.max(initial=0.0)
+    directions = directions @ vectors[:, real] / np.sqrt(values[real])
+    coordinates = directions.T @ curvature  # of v, along the directions
+    shrinkage = coordinates @ fit.inverse @ coordinates.T
+    shortfall = noise / fit.objective.sample.weight * shrinkage @ shrinkage.T
+    if not added:
+        shortfall -= coordinates @ cov @ coordinates.T
+    values, vectors = np.linalg.eigh(shortfall)
+    root = directions @ vectors * np.sqrt(np.maximum(values, 0))
+    return cov + root @ root.T
+
+
+def cluster_noise(fit: LocalFit, way: Clustering, used: float) -> float:
+    """Like `pooled_noise`, from the sums of the scores within clusters. The fit has ``used`` that many of them up."""
+    if way.count - used < 1 - NO_INFORMATION:
+        return 0.0
+    objective = fit.objective
+    if not objective.ordinary:
+        return pooled_noise(fit)
+    losses = fit.erm.rows if fit.optimiser.erm else fit.rows
+    labels = way.labels
+    count = way.count
+
+    def read(batch: Batch) -> Sums:
+        _, score, curvature = losses(batch)
+        sums = np.bincount(labels[batch.groups], batch.weigh(score), count)
+        return Sums((sums, batch.weigh(curvature * np.ones(len(batch))).sum()))
+
+    sums, information = objective.sample.sum(read)
+    return float(sums @ sums / information * count / (count - used))
 
 
 def pooled_noise(fit: LocalFit) -> float:

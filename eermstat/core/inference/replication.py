@@ -1,4 +1,4 @@
-"""Directions of the weights that have next to no replication: a few rows decide them, or one cluster does.
+"""Directions of the weights that have next to no replication: a few rows decide them, or a few clusters do.
 
 Such a direction changes the predictions of those rows and of no others, as the weight of a rare level does. It is found
 from the features' columns alone, so it does not depend on the loss, on lam, or on how a factor is coded.
@@ -6,15 +6,17 @@ from the features' columns alone, so it does not depend on the loss, on lam, or 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Columns, Index, Matrix, Vector, concatenate
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector, concatenate, stack
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.maps import RowMap, feature_map
+from eermstat.core.inference.cluster_sums import ClusterSums
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE
-from eermstat.core.inference.meat import CELLS_AT_ONCE, clusterings
+from eermstat.core.inference.meat import CELLS_AT_ONCE, Clustering, clusterings
 
 FEW_CASES = 5  # the residuals of a level with no more cases than this say too little of its noise
 # The leverages of so few cases sum to 1 or more, so one of them is above this.
@@ -22,6 +24,15 @@ RARE_LEVERAGE = 0.9 / FEW_CASES
 LEAST_LEVERAGE = 0.01  # a row with less is not looked for among them
 ROUNDING = 1e-6  # in a direction of unit length
 NO_VARIANCE = 1e-9  # of numbers from 1 to 2
+
+
+class Leading(NamedTuple):
+    """Rows, or clusters' mean rows, of some leverage."""
+
+    z: Columns  # their features
+    shares: Vector  # of the sample's weight
+    copies: Vector  # how many independent units each stands for
+    leverage: Vector
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Replication:
 
     def few_rows(self) -> Matrix:
         """The directions that at most `FEW_CASES` cases decide."""
-        return self._in_coordinates(self._few_rows(FEW_CASES))
+        return self._in_coordinates(self._decided_by(self._leading_rows, FEW_CASES))
 
     def one_cluster(self) -> Matrix:
         """The directions that one cluster decides, other than those of a single case.
@@ -41,20 +52,7 @@ class Replication:
         Give each cluster a number of its own, and weigh the rows by that. A direction that lies in one cluster is then
         an eigenvector of the Gram matrix, and the numbers have no variance along it.
         """
-        ways = clusterings(self.sample)[:2]
-        numbers = [
-            np.random.default_rng(0).permutation(np.linspace(1, 2, way.count))[way.labels] for way in ways
-        ]
-        index, row_map = self._whitened
-        total = self.sample.weight
-
-        def read(batch: Batch) -> Matrix:
-            x = row_map.rows(batch.z.take(index))
-            weights = _shares(batch, total)
-            powers = [each[batch.groups] ** power for each in numbers for power in (1, 2)]
-            return np.array([x.gram(weights * each) for each in powers])
-
-        grams = [row_map.gram(each) for each in self.sample.plain.sum(read)]
+        grams = self._by_cluster[0]
         found = []
         for first, second in zip(grams[::2], grams[1::2]):
             means, directions = np.linalg.eigh(first)
@@ -62,17 +60,60 @@ class Replication:
             found.append(directions[:, (means > 0.5) & (variances < NO_VARIANCE)])
         directions = np.hstack(found)
         if directions.size:  # a single case has no cluster-mates to share its noise with
-            lone = self._few_rows(1)
+            lone = self._decided_by(self._leading_rows, 1)
             directions = directions - lone @ (lone.T @ directions)
         return self._in_coordinates(_orthonormal(directions))
 
-    def _few_rows(self, most: int) -> Matrix:
+    def few_clusters(self, way: Clustering) -> tuple[Matrix, float]:
+        """The directions that are constant within each of at most `FEW_CASES` clusters, and 0 in all others.
+
+        They come with the number of weights that the clusters' means decide: the sum of those means' leverages.
+        """
+        basis = self._whitened[1].matrix
+        found = []
+        total = 0.0
+        for some in way.chunks(len(basis)):
+            sums = self._by_cluster[1].table(some.members())
+            shares = sums[0]  # the first column is the constant
+            means = Columns(sums / np.where(shares > 0, shares, 1.0))
+            leverage = shares * means.lengths(basis)
+            kept = np.flatnonzero(leverage > LEAST_LEVERAGE)
+            found.append(np.vstack([shares[kept], leverage[kept], means.dense[:, kept]]))
+            total += leverage.sum()
+        table = np.hstack(found)
+        leading = Leading(Columns(table[2:]), table[0], np.ones(table.shape[1]), table[1])
+        return self._in_coordinates(self._decided_by(leading, FEW_CASES)), total
+
+    @cached_property
+    def _by_cluster(self) -> tuple[list[Matrix], ClusterSums]:
+        """From one pass: the Gram matrices for `one_cluster`, and the features' sums within each group."""
+        rng = np.random.default_rng(0)
+        numbers = [
+            rng.permutation(np.linspace(1, 2, way.count))[way.labels] for way in clusterings(self.sample)[:2]
+        ]
+        index, row_map = self._whitened
+        total = self.sample.weight
+        groups = self.sample.n_groups or 0
+
+        def read(batch: Batch) -> Sums:
+            assert batch.groups is not None
+            z = batch.z.take(index)
+            x = row_map.rows(z)
+            shares = _shares(batch, total)
+            powers = [each[batch.groups] ** power for each in numbers for power in (1, 2)]
+            grams = np.array([x.gram(shares * each) for each in powers])
+            return Sums((grams, ClusterSums.of(stack([(z, shares)]), batch.groups, groups)))
+
+        grams, sums = self.sample.plain.sum(read)
+        return [row_map.gram(each) for each in grams], sums.complete()
+
+    def _decided_by(self, leading: Leading, most: int) -> Matrix:
         """Around each row of high leverage, take the rows that it moves most, up to ``most`` cases.
 
         They alone decide a direction if their block of the hat matrix has the eigenvalue 1.
         """
         basis = self._whitened[1].matrix
-        z, shares, copies, leverage = self._leading_rows
+        z, shares, copies, leverage = leading
         centres = np.flatnonzero((leverage > 0.9 / most) & (copies <= most))
         found = np.zeros((basis.shape[1], basis.shape[1]))
         step = max(1, CELLS_AT_ONCE // max(len(shares), most * len(found)))
@@ -89,8 +130,7 @@ class Replication:
         return _range_of(found)
 
     @cached_property
-    def _leading_rows(self) -> tuple[Columns, Vector, Vector, Vector]:
-        """The rows of some leverage: their features, shares of the weight, frequencies and leverages."""
+    def _leading_rows(self) -> Leading:
         index, row_map = self._whitened
         basis = row_map.matrix
         total = self.sample.weight
@@ -105,7 +145,7 @@ class Replication:
 
         rows, figures = self.sample.plain.sum(read)
         shares, copies, leverage = np.hstack(figures)
-        return concatenate(rows), shares, copies, leverage
+        return Leading(concatenate(rows), shares, copies, leverage)
 
     @property
     def _single(self) -> Geometry:

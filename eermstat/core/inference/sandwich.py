@@ -16,6 +16,7 @@ from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.replication import RARE_LEVERAGE, Replication
 from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums
 from eermstat.core.inference.stack import Stack
@@ -99,13 +100,25 @@ class Sandwich:
         if self.at_far_end:
             last = self._last_binding
             return replace(self, fit=last, spare=self._cap - last.solution.cost).cov
-        floored = self.of_one_cluster
-        hidden = floored[:, :0]
+        return self._with_unseen_noise(self._from_residuals())
+
+    def _with_unseen_noise(self, cov: Matrix) -> Matrix:
+        """Allow for the noise that the fit takes up in directions which a few rows or clusters decide."""
+        fit = self.fit
+        few = self.of_one_cluster
         if self.kind in POOLED:
-            floored = np.hstack([floored, self._of_few_rows])
+            few = np.hstack([few, self._of_few_rows])
             # Rows that plain ERM predicts exactly have residuals that are all alike, and small.
-            hidden = self.fit.optimiser.infinite_in_erm if self.fit.lam.any() else hidden
-        return assumed_noise.with_pooled_noise(self._from_residuals(), self.fit, floored, hidden)
+            if fit.lam.any() and (exact := fit.optimiser.infinite_in_erm).size:
+                cov = assumed_noise.with_noise(cov, fit, exact, assumed_noise.pooled_noise(fit), added=True)
+        if few.size:
+            cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.pooled_noise(fit))
+        if self.kind in POOLED and self.errors.clustered:
+            for way in clusterings(fit.objective.sample)[:2]:
+                few, used = self._replication.few_clusters(way)
+                if few.size:
+                    cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.cluster_noise(fit, way, used))
+        return cov
 
     @cached_property
     def of_one_cluster(self) -> Matrix:
