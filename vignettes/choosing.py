@@ -21,7 +21,7 @@ model = es.eerm("target ~ . + bmi | bmi", data)
 # ## The signal
 #
 # The signal is what the user really knows, so it is first a fact about the user. Where there is a choice,
-# such as which two readings to show beside a prediction, compare the candidates at the same cost in risk.
+# such as which two readings to show beside a prediction, compare the candidates' default fits.
 # `update` changes the signal and leaves the features alone. `| 1` is a user who knows nothing.
 
 # %%
@@ -32,13 +32,14 @@ print(candidates.table[["risk", "typical_error", "following", "flattening"]].rou
 candidates.plot()
 
 # %% [markdown]
-# A frontier that lies lower and further left is a better signal. Age and sex are hardly better than nothing:
-# almost all that they gain is `flattening`, which any signal buys. Someone who sees `bmi` and `s5` is typically
-# within 7 units of the prediction, at the same risk, and owes that to `following`.
+# A frontier that lies lower and further left is a better signal. A user who knows nothing gets plain ERM, and
+# age and sex are little better. Someone who sees `bmi` and `s5` is typically within 7 units of the prediction, at
+# no more risk, and owes that to `following`.
 #
 # ## The bound
 #
-# The forms below all pick a point on the same path. Choose the one whose question you can answer.
+# Choose the form whose question you can answer. `keep` follows without flattening, as the default does. The
+# others pick a point on the path of the paper's programs.
 #
 # | You can say | Write |
 # | --- | --- |
@@ -67,7 +68,7 @@ choices["risk_budget=0.05"].plot("e_star", ax=right)
 
 # %% [markdown]
 # E\* is measured against the ends of the path, so it trades away some accuracy even when ERM is already
-# easy to anticipate. That is why the default is a budget.
+# easy to anticipate. That is why it is not the default.
 #
 # ## When does an expert's signal lower the risk?
 #

@@ -28,7 +28,7 @@ print(train.head(3))
 # Write the formula as for R's `lm`, then a bar, then what the user knows: her *signal*. The dot stands for
 # every column that is not named elsewhere, so `+ bmi` makes the signal a feature too.
 #
-# With no arguments, `fit` gives the model that is easiest to anticipate among those that cost little. It adds
+# With no arguments, `fit` makes the predictions follow her signal, as far as that is worth its price. It adds
 # at most 5% to the *risk* of least squares, which here is the mean squared error, and keeps at least 95% of
 # what least squares gains over a constant. The summary calls least squares *plain ERM*.
 
@@ -39,8 +39,8 @@ print(res.summary())
 
 # %% [markdown]
 # Start with the sentences at the bottom, which say what was traded. The nurse's best guess at a prediction used
-# to be off by about 30, and is now off by under 19. Three quarters of that gain comes from following her signal.
-# The rest comes from flatter predictions, which are easier for anyone to guess.
+# to be off by about 30, and is now off by 19. Nearly all of that comes from following her signal, and not from
+# flatter predictions, which would be easier for anyone to guess: the calibration slope is 1.
 #
 # Then compare `coef` with `ERM coef`: the weight on `bmi` has grown and all the others have shrunk.
 # [Reading a summary](../summary.md) explains the other figures.
@@ -57,7 +57,8 @@ res.plot("predictions", ax=right)
 # ## Asking for more
 #
 # *Entropy* is the logarithm of the typical error in anticipating a prediction, so one nat less divides that
-# error by 2.7. `explainability=1` asks for one nat less than ERM's. Every such fit lies on one path.
+# error by 2.7. `explainability=1` asks for one nat less than ERM's. This is one of the paper's programs, which
+# may flatten the predictions too. All of their fits lie on one path.
 
 # %%
 firm = model.fit(explainability=1)
@@ -75,7 +76,7 @@ print(fits.table[["risk", "held_out_risk", "entropy", "held_out_entropy"]].round
 
 # %% [markdown]
 # The gain in entropy carries over. The cost is less sure: the budget binds the training risk, and
-# on these 110 patients the default fit costs 10%, not 5%. [Cross-validation](choosing.md) gives a steadier
+# on these 110 patients the default fit costs 7%, not 5%. [Cross-validation](choosing.md) gives a steadier
 # figure.
 #
 # ## Using the fit

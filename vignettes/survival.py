@@ -40,8 +40,8 @@ for study in (train, test):
 # The event is a recurrence or death. The index is the signal: it stands after the bar, and is not needed to predict.
 # The clinician also knows whether the patient has hormone treatment, so that is a `known` term, and is not shrunk.
 #
-# A prognosis should be neither too bold nor too timid, so we ask for a calibrated fit. `signal_r2=0.9` is the most
-# accurate one in which the index accounts for 90% of the variance of the log hazard.
+# A prognosis should be neither too bold nor too timid, so we follow without flattening. `signal_r2=0.9` is the most
+# accurate fit in which the index accounts for 90% of the variance of the log hazard.
 
 # %%
 features = "cm + grade + log(nodes) + I(nodes > 3) + log1p(pgr) + log1p(er) + ns(age, df=3) + meno"
@@ -63,7 +63,7 @@ print(res.summary())
 # %%
 fits = {
     "the index alone": model.update(". ~ npi | npi").fit(lam=0),
-    "keep=0.8, calibrated": model.fit(keep=0.8, calibrate=True),
+    "keep=0.8": model.fit(keep=0.8),
     "signal_r2=0.9": res,
     "ordinary Cox": model.fit(lam=0),
 }
