@@ -17,7 +17,8 @@ from eermstat.core.data.levels import Crossings
 from eermstat.core.data.sample import Batch, Sample, Sums
 
 ALONE = 1e-8  # a cell that leaves a smaller share of its level's weight is the whole level
-NEGLIGIBLE = 1e-3  # a cluster with a smaller share of any level's weight hardly moves that level's effect
+# If a typical row's cluster has a smaller share of the least level's weight, refitting changes the errors by less.
+NEGLIGIBLE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ class LevelCells:
             return Sums((by_cluster, *(batch.levels[at].sums(weight) for at in factors)))
 
         by_cluster, *by_level = sample.sum(read)
+        typical = by_cluster @ by_cluster / by_cluster.sum()
         least = (totals[totals > 0].min() for totals in by_level)
-        moved = (at for at, weight in zip(factors, least) if by_cluster.max() > NEGLIGIBLE * weight)
+        moved = (at for at, weight in zip(factors, least) if typical > NEGLIGIBLE * weight)
         return [cls(sample, at, labels, count, weights) for at in moved]
 
     def sums(self, values: Callable[[Batch], Vector]) -> Any:
