@@ -7,6 +7,7 @@ MAX_NESTING = 30
 MAX_TERMS = 10_000
 MAX_ORDER = 100  # variables in one term
 MAX_COLUMNS = 10_000
+MAX_STRATA = 100_000
 MAX_CONTRAST_LEVELS = 500  # contrasts other than treatment ones are dense, levels by levels
 MAX_FACTORS_IN_TERM = 8  # choosing the contrasts of an interaction visits each subset of its factors
 MAX_BASIS = 200  # columns of one polynomial or spline

@@ -31,17 +31,17 @@ from eermstat.linear.comparison import Comparison
 from eermstat.linear.fit.live import LiveFit
 from eermstat.linear.fit.prediction import sample_of
 from eermstat.linear.options import losses
-from eermstat.linear.options.absorbing import (
-    absorbable,
-    absorbed_sample,
-    check_fixed_effects,
-    for_many_passes,
-    layout_of,
-)
 from eermstat.linear.options.consultation import Consultation
 from eermstat.linear.options.covariance import Covariance
 from eermstat.linear.options.forms import ChosenForm, form_of
 from eermstat.linear.options.rating_table import RatingSource, RatingTable
+from eermstat.linear.options.samples import (
+    check_fixed_effects,
+    coding_for,
+    fitted_sample,
+    for_many_passes,
+    layout_of,
+)
 from eermstat.linear.options.showing import with_shown
 from eermstat.linear.options.stops import stops_of
 from eermstat.linear.options.terms import terms_of
@@ -146,15 +146,13 @@ class Model:
         options: dict[str, Any],
         ratings: RatingSource | None = None,
     ) -> None:
-        self._loss, self._options, classes = loss, options, loss["kind"] in losses.CLASS_FAMILIES
-        absorb = "signals" if classes or self._huber else absorbable(losses.build(loss))
+        self._loss = loss
+        self._options = options
         self._table = table = ratings and RatingTable.of(ratings, formula, data)
         if table is not None:
             data = table.joined(data)
             options = options | {"derived": table.variables, "reserved": table.reserved}
-        design, self.rows = learn(
-            formula, data, **options, classes=classes, absorb=absorb, baseline=loss["kind"] == "ordinal"
-        )
+        design, self.rows = learn(formula, data, **options, **coding_for(loss))
         self.design = self._noted(design)
         self.formula: str = self.design.text
         self.nobs: int = self.rows.cases
@@ -477,7 +475,7 @@ class Model:
 
     @cached_property
     def _sample(self) -> Sample:
-        return absorbed_sample(self._plain_sample, self.design, self.rows, self._shifts, self._table)
+        return fitted_sample(self._plain_sample, self.design, self.rows, self._shifts, self._table)
 
     @cached_property
     def _layout(self) -> Layout:

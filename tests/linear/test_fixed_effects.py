@@ -123,3 +123,8 @@ def test_levels_of_one_class_have_infinite_effects(rows, size):
     effects = res.fixed_effects["factor(id)"]
     assert effects[~np.isfinite(effects)].to_dict() == {0: -np.inf, 5: np.inf}
     assert res.fixed_effects["g"]["q"] == 0 and "2 of those levels" in str(res.summary())
+
+
+def test_a_multinomial_fit_lists_a_short_factor_by_class(rows):
+    model = es.eerm("rank ~ a | u", rows[:300], family="multinomial", known="g", groups="many")
+    assert "top: r - p" in str(model.fit(lam=1, cov_type="cluster").summary())

@@ -169,7 +169,8 @@ class LevelRegression:
         effects = np.random.default_rng(0).normal(size=(count, len(self.totals)))
         sums = effects * self.totals
         if self._others:
-            first, rest = effects[:, self._first], effects[:, self._rest]
+            first = effects[:, self._first]
+            rest = effects[:, self._rest]
             sums[:, self._first] += (self._across @ rest.T).T
             sums[:, self._rest] = first @ self._across + (self._among @ rest.T).T
         return (effects - self.solve(sums, np.einsum("ij,ij->i", effects, sums))).T

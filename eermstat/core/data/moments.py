@@ -56,7 +56,8 @@ class Moments:
             cls.of(batch.seen_by(user), user_bases[user] if user_bases else None) if own else None
             for user, own in enumerate(_users_apart(batch))
         )
-        z, weights = batch.z, batch.unit_weights
+        z = batch.z
+        weights = batch.unit_weights
         weight = len(batch) if weights is None else float(weights.sum())
         if basis is None:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -96,7 +97,8 @@ class Moments:
 
     def _merged(self, by: Callable[[Any, Any], Any], other: "Moments") -> "Moments":
         users = tuple(ours and by(ours, theirs) for ours, theirs in zip(self.users, other.users))
-        gram, weight = by(self.gram, other.gram), by(self.weight, other.weight)
+        gram = by(self.gram, other.gram)
+        weight = by(self.weight, other.weight)
         return Moments(gram, weight, self.basis, by(self.count, other.count), users)
 
     def dominates(self, whole: "Moments") -> bool:
@@ -188,7 +190,8 @@ def _better_basis(moments: Moments, floor: Vector, dense: int) -> Reorthogonalis
     """The basis in which each weak column is its residual on the strong ones; None if no column is weak."""
     upper, order, norms = moments.cholesky(WEAK)
     rank, width = upper.shape
-    strong, weak = order[:rank], order[rank:]
+    strong = order[:rank]
+    weak = order[rank:]
     # Indicators depend on other columns exactly or clearly not, and a nested factor brings hundreds of them.
     exact = (weak >= dense) & (1 - np.square(upper[:, rank:]).sum(axis=0) < NOISE)
     doubtful = (np.diag(moments.gram) > floor * moments.weight)[weak] & ~exact
@@ -198,10 +201,13 @@ def _better_basis(moments: Moments, floor: Vector, dense: int) -> Reorthogonalis
     coefs = (
         solve_triangular(upper[:, :rank], upper[:, rank:][:, doubtful]) * norms[weak] / norms[strong, None]
     )
-    recipes, inverse, derived = np.eye(width), np.eye(width), weak
+    recipes = np.eye(width)
+    inverse = np.eye(width)
+    derived = weak
     if (old := moments.basis) is not None:
         recipes[:, old.derived] = old.recipes
-        inverse, derived = old.inverse.copy(), np.union1d(old.derived, weak)
+        inverse = old.inverse.copy()
+        derived = np.union1d(old.derived, weak)
     recipes[:, weak] -= recipes[:, strong] @ coefs
     inverse[strong] += coefs @ inverse[weak]
     return Reorthogonalisation(derived, recipes[:, derived], inverse, floor)

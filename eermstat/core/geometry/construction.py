@@ -21,7 +21,8 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     Features at the positions ``unaliased`` stay in the model even if others reproduce them. If those are more than
     the rows, the geometry is wide: it has no coordinates for the directions that change no prediction.
     """
-    width, factor = len(layout.centre), moments.factor
+    width = len(layout.centre)
+    factor = moments.factor
     wide = len(unaliased) > len(factor) and isinstance(moments, FewRows)
     features = layout.span(factor, layout.features, wide)
     seen = moments.seen_by(len(layout.signals))
@@ -36,7 +37,8 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
     gram = np.concatenate([np.zeros(len(extra)), np.ones(len(opacity))])
     if len(extra):
         coefs = _with_null_space(features, coefs, extra)
-        basis, opacity = np.pad(basis, [(0, 0), (len(extra), 0)]), np.pad(opacity, (len(extra), 0))
+        basis = np.pad(basis, [(0, 0), (len(extra), 0)])
+        opacity = np.pad(opacity, (len(extra), 0))
 
     signals = []
     for at, (user, rows) in enumerate(zip(users, seen)):
@@ -74,7 +76,8 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
 
     centred = shifts and all(part.has_intercept for part in [features, *users])
     origin = float(layout.target(0.0)[0]) if centred else 0.0
-    predictor, coefs = features.in_design(coefs, width), features.in_user_units(coefs)
+    predictor = features.in_design(coefs, width)
+    coefs = features.in_user_units(coefs)
     images = features.vectors.T @ basis if wide else None
     return Geometry(
         layout,
@@ -101,7 +104,8 @@ def _rotate(features: Span, users: list[Span]) -> tuple[Matrix, Matrix, Vector]:
     parts = [user.basis.T @ near for user in users]
     residuals = np.vstack([near - user.basis @ part for user, part in zip(users, parts)])
     _, singular, right = np.linalg.svd(residuals, full_matrices=False)
-    singular, right = singular[::-1], right[::-1].T
+    singular = singular[::-1]
+    right = right[::-1].T
     for each in (basis, coefs):
         each[:, :count] = each[:, :count] @ right
 
@@ -123,7 +127,8 @@ def _rotate_apart(
     parts = [user.basis.T @ own for user, own in zip(users, bases)]
     residuals = np.vstack([own - user.basis @ part for user, own, part in zip(users, bases, parts)])
     _, singular, right = np.linalg.svd(residuals, full_matrices=len(residuals) < on_z.shape[1])
-    singular, right = np.pad(singular, (0, len(right) - len(singular)))[::-1], right[::-1].T
+    singular = np.pad(singular, (0, len(right) - len(singular)))[::-1]
+    right = right[::-1].T
     coefs = features.coefs @ right
 
     noise = FACTOR_ERROR * singular.max(initial=1) + features.noise(coefs)

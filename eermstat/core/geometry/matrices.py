@@ -5,7 +5,8 @@ import numpy as np
 from eermstat.core.data.columns import Matrix
 
 # A sparse product wins above about 200 by 200, where one entry in twenty is not zero.
-LARGE, SPARSE = 40_000, 0.05
+LARGE = 40_000  # cells
+SPARSE = 0.05
 
 
 def times(left: Matrix, right: Matrix) -> Matrix:

@@ -58,7 +58,8 @@ class Lifted(Geometry):
     def predictor_of(self, v: Matrix, params: Matrix) -> Matrix:
         predictor = self.predictor @ v
         if self.images is not None:  # add the slopes that change no training row's prediction
-            columns, unseen = self.layout.features, np.zeros(predictor.shape)
+            columns = self.layout.features
+            unseen = np.zeros(predictor.shape)
             for at in np.flatnonzero(columns):
                 unseen[columns[at]] += np.multiply.outer(
                     self.shares[at], params[..., at] - self.coefs[at] @ v
@@ -105,7 +106,9 @@ def for_classes(single: Geometry, classes: int) -> Lifted:
 
     With orthonormal contrasts of the logits, every coordinate of ``single`` simply appears ``classes - 1`` times.
     """
-    contrasts, others, features = helmert(classes).T, np.eye(classes - 1), len(single.coefs)
+    contrasts = helmert(classes).T
+    others = np.eye(classes - 1)
+    features = len(single.coefs)
     size = single.size * (classes - 1)
     coordinates = LiftedCoordinates(
         np.einsum("ij,kc->ikjc", np.eye(single.size), contrasts).reshape(single.size, classes, size),
@@ -125,7 +128,8 @@ def for_classes(single: Geometry, classes: int) -> Lifted:
 
 def without_intercept(single: Geometry, aliased: Sequence[int] = ()) -> Lifted:
     """One predictor, of mean zero. The weights are the slopes; those at the positions ``aliased`` are held at zero."""
-    held, slopes = single.coefs[1:][list(aliased)], len(single.coefs) - 1
+    held = single.coefs[1:][list(aliased)]
+    slopes = len(single.coefs) - 1
     conditions = np.vstack([single.basis.T @ single.constant, held / np.linalg.norm(held, axis=1)[:, None]])
     turn, gram, opacity = _restricted(single, conditions)
     coordinates = LiftedCoordinates(
@@ -142,8 +146,10 @@ def without_intercept(single: Geometry, aliased: Sequence[int] = ()) -> Lifted:
 
 def with_cuts(single: Geometry, cuts: int) -> Lifted:
     """A predictor of mean zero, and then the cuts, which are constants. The weights are slopes, then thresholds."""
-    slopes, level = without_intercept(single), single.basis.T @ single.constant * (single.opacity == 0)
-    first, count = int(np.count_nonzero(slopes.gram == 0)), len(slopes.coefs)
+    slopes = without_intercept(single)
+    level = single.basis.T @ single.constant * (single.opacity == 0)
+    first = int(np.count_nonzero(slopes.gram == 0))
+    count = len(slopes.coefs)
     own = first + np.arange(cuts)  # after any directions that change no prediction
 
     def widened(values: Matrix, fill: Any = 0.0) -> Matrix:
@@ -151,7 +157,8 @@ def with_cuts(single: Geometry, cuts: int) -> Lifted:
 
     maps = np.zeros((single.size, 1 + cuts, slopes.size + cuts))
     maps[:, 0], maps[:, 1 + np.arange(cuts), own] = widened(slopes.maps), level[:, None]
-    roots, units = [widened(user.root) for user in slopes.signals], np.eye(maps.shape[-1])[own]
+    roots = [widened(user.root) for user in slopes.signals]
+    units = np.eye(maps.shape[-1])[own]
     images = None
     if single.images is not None and slopes.images is not None:
         images = np.vstack([widened(slopes.images, -(single.images[1:] @ level)[:, None]), units])
@@ -178,7 +185,8 @@ def _lift(single: Geometry, coordinates: LiftedCoordinates, weights: LiftedWeigh
     def whole(record: Any) -> dict[str, Any]:
         return {each.name: getattr(record, each.name) for each in fields(record)}
 
-    span, sources = single.features, weights.sources
+    span = single.features
+    sources = weights.sources
     by_weight = {name: getattr(span, name)[..., sources] for name in ("columns", "centre", "vectors", "size")}
     changed: dict[str, Any] = mapped(single, "predictor", "basis")
     changed |= {
@@ -200,16 +208,19 @@ def _lift(single: Geometry, coordinates: LiftedCoordinates, weights: LiftedWeigh
 def _restricted(single: Geometry, conditions: Matrix) -> tuple[Matrix, Vector, Vector]:
     """Canonical coordinates for the v with ``conditions @ v = 0``: the map from them, their G and their S."""
     idle = int(np.count_nonzero(single.gram == 0))
-    opacity, conditions = single.opacity[idle:], conditions[:, idle:]
+    opacity = single.opacity[idle:]
+    conditions = conditions[:, idle:]
     count = int(np.count_nonzero(opacity == 0))
     free = _allowed_by(conditions[:, :count])
     if np.abs(conditions[:, count:]).max(initial=0) < INDEPENDENT:
-        turn, opaque = block_diag(free, np.eye(len(opacity) - count)), opacity[count:]
+        turn = block_diag(free, np.eye(len(opacity) - count))
+        opaque = opacity[count:]
     else:
         free = np.pad(free, [(0, len(opacity) - count), (0, 0)])
         rest = _allowed_by(np.vstack([conditions, free.T]))
         _, singular, right = np.linalg.svd(np.sqrt(opacity)[:, None] * rest, full_matrices=False)
-        turn, opaque = np.hstack([free, rest @ right[::-1].T]), singular[::-1] ** 2
+        turn = np.hstack([free, rest @ right[::-1].T])
+        opaque = singular[::-1] ** 2
     gram = np.append(np.zeros(idle), np.ones(turn.shape[1]))
     return block_diag(np.eye(idle), turn), gram, np.append(np.zeros(idle + free.shape[1]), opaque)
 

@@ -102,7 +102,8 @@ def span(
     at = 0
     while (at := _next_aliased(upper, size[kept], lengths[kept], at)) < len(kept):
         if at >= len(upper):
-            kept, upper = kept[:at], upper[:, :at]
+            kept = kept[:at]
+            upper = upper[:, :at]
         else:
             basis, upper = qr_delete(basis, upper, at, which="col", check_finite=False)
             kept = np.delete(kept, at)
@@ -132,7 +133,8 @@ def _wide_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     values, left = np.linalg.eigh(matrix @ matrix.T)
     if values[0] < WELL_APART * values[-1]:
         return svd(matrix.T, full_matrices=False, check_finite=False)
-    singular, left = np.sqrt(values[::-1]), left[:, ::-1]
+    singular = np.sqrt(values[::-1])
+    left = left[:, ::-1]
     return matrix.T @ (left / singular), singular, left.T
 
 

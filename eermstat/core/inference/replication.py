@@ -166,7 +166,7 @@ class Replication:
 
     @cached_property
     def _whitening(self) -> Matrix:
-        """Absorbing a factor spreads a rare level's column over other rows, so the search is on the plain ones."""
+        """Projecting a factor out spreads a rare level's column over other rows, so the search is on the plain ones."""
         index, row_map = feature_map(self._single)
         row_map = RowMap(self._with_constant, row_map.by_row)
         total = self.sample.weight

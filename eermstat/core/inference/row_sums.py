@@ -50,8 +50,7 @@ class ErrorKind:
         if effects and sample.ways:  # each of two ways has the factor of the one with fewer clusters
             clusters = 1 + int(min(labels.max() for labels in sample.ways))
         if self.of_weights:
-            columns = geometry.layout.features[setting.loss.sources(len(geometry.layout.features))]
-            k -= nesting.levels + np.isin(columns[estimated], nesting.columns).sum()
+            k -= nesting.levels + np.isin(geometry.layout.features[estimated], nesting.columns).sum()
         return clusters / (clusters - 1) * (rows - 1) / (rows - k)
 
 

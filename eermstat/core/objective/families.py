@@ -23,7 +23,7 @@ class GLMFamily(Loss):
         return True
 
     @property
-    def absorbs_known(self) -> bool:
+    def fits_level_by_level(self) -> bool:
         return bool(np.isinf(self.lowest))
 
     def link(self, mean: float) -> float:

@@ -90,7 +90,7 @@ class Loss:
         return False
 
     @property
-    def absorbs_known(self) -> bool:
+    def fits_level_by_level(self) -> bool:
         """Whether a known factor's effects can be found level by level, which needs smooth, unbounded rows."""
         return False
 
@@ -146,7 +146,7 @@ class Squared(Loss):
     smooth = True
 
     @property
-    def absorbs_known(self) -> bool:
+    def fits_level_by_level(self) -> bool:
         return True
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:

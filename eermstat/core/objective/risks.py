@@ -91,7 +91,7 @@ class Objective:
 
     @property
     def has_nuisance(self) -> bool:
-        """Whether more than one linear predictor fits the rows: thresholds, a baseline hazard or absorbed effects."""
+        """Whether more than one linear predictor fits the rows: thresholds, a baseline hazard or projected effects."""
         return not self.ordinary or bool(self.sample.projection.rank)
 
     def suits_sweep(self, penalised: bool) -> bool:

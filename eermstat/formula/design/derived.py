@@ -99,9 +99,9 @@ def plain_signal_columns(text: str, columns: Collection[str]) -> list[str]:
 
 
 def _coded(design: Design) -> Iterator[tuple[int, Indicators]]:
-    """Each set of indicator columns, and then each known factor that is absorbed, with its first column."""
+    """Each set of indicator columns of plain rows, with its first column."""
     start = design.dense
-    for spec in (*design.indicators, *(term.indicators() for term in design.absorbed_known)):
+    for spec in design.coded_columns:
         yield start, spec
         start += spec.width
 

@@ -196,6 +196,18 @@ class Design:
         constant = [0] if 0 in part.columns or not self.absorbed_known else []
         return np.concatenate([constant, self.dummies, part.columns[part.columns > 0]]).astype(np.intp)
 
+    @property
+    def coded_columns(self) -> list[Indicators]:
+        """The sets of columns of plain rows that follow the dense ones."""
+        return [*self.indicators, *(term.indicators() for term in self.absorbed_known)]
+
+    def levels_seen_by(self, user: int) -> dict[int, FactorTerm]:
+        """The factors in a block's ``levels`` that a user sees, by their places there, from the largest down."""
+        seen = [
+            (at, term) for at, term in enumerate(self.absorbed) if term.users is None or user in term.users
+        ]
+        return dict(sorted(seen, key=lambda pair: -pair[1].size))
+
     def level_columns(self, term: FactorTerm) -> np.ndarray:
         """Where each level's effect lies among coefficients on plain rows, or -1 if it is the reference.
 

@@ -17,6 +17,7 @@ from eermstat.formula.evaluate.expressions import Expression
 from eermstat.formula.evaluate.model_frame import FrameSpec, ModelFrame
 from eermstat.formula.evaluate.scope import Scope
 from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.limits import MAX_STRATA
 from eermstat.formula.parse.formula import read_formula
 from eermstat.formula.parse.syntax import SyntaxNode
 from eermstat.formula.table.partitions import Partitions
@@ -118,7 +119,7 @@ def learn(
         spec = replace(spec, groups=tuple(sets))
         frames = partitions.then(spec.evaluate)
 
-    most = level_limits(catalogue, absorb)
+    most = level_limits(catalogue, absorb) | dict.fromkeys(catalogue.survival[1:], MAX_STRATA)
     parts, surveys, found = zip(*frames.gather(partial(_survey, most)))
     counts, refusals = RowCounts.of(parts), Refusals.joined([catalogue.refusals, *found])
     if not counts.count:

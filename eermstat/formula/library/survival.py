@@ -7,6 +7,7 @@ import numpy as np
 from eermstat.errors import DataError
 from eermstat.formula.library.dates import days
 from eermstat.formula.library.transform import Transform
+from eermstat.formula.limits import MAX_STRATA
 from eermstat.formula.table.training import TrainingValues
 from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.times import is_time
@@ -45,6 +46,12 @@ def observed(time: Any) -> np.ndarray:
 def _number(time: Any) -> np.ndarray:
     """A duration is a number of days."""
     return days(time) if is_time(time) and time.dtype.kind == "m" else numeric(time)
+
+
+def learn_strata(x: TrainingValues, *more: TrainingValues, sep: str = ", ", drop: bool = False) -> Transform:
+    """Strata make no columns, so they may be more than a factor's levels, as matched pairs often are."""
+    orders = [values.levels_up_to(MAX_STRATA) for values in (x, *more)]
+    return Transform("interaction", {"orders": orders, "sep": sep, "drop": drop})
 
 
 def learn_event(x: TrainingValues) -> Transform:

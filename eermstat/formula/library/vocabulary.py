@@ -104,7 +104,7 @@ LEARNERS: Functions = {
     "as.integer": partial(factors.learn_numbers, True),
     "relevel": factors.learn_relevel,
     "interaction": factors.learn_interaction,
-    "strata": partial(factors.learn_interaction, sep=", "),
+    "strata": survival.learn_strata,
     "as.event": survival.learn_event,
     "addNA": factors.learn_gap_level,
     "format": dates.learn_format,

@@ -15,7 +15,7 @@ from eermstat.formula.table.partitions import Partition, Partitions
 from eermstat.formula.table.survey import Survey, merge_levels
 from eermstat.formula.table.undefined import Evaluated, refuse_undefined
 from eermstat.inputs.levels import Level
-from eermstat.inputs.screening import check_level_count
+from eermstat.inputs.screening import MAX_LEVELS, check_level_count
 from eermstat.inputs.times import is_time, is_zoned
 from eermstat.inputs.values import Factor, Value, categorical, gaps, numeric, take
 
@@ -105,14 +105,18 @@ class TrainingValues:
     @cached_property
     def levels(self) -> list[Level]:
         """The levels as R's ``levels`` lists them, with any that are declared but do not occur."""
-        return self._levels(lambda factor: factor.kind == "declared" and factor.keeps_unused)
+        return self.levels_up_to(MAX_LEVELS)
 
     @cached_property
     def present(self) -> list[Level]:
         """The levels that occur."""
         return self._levels(lambda factor: False)
 
-    def _levels(self, with_unused: Callable[[Factor], bool]) -> list[Level]:
+    def levels_up_to(self, most: int) -> list[Level]:
+        """`levels`, under another limit on their number."""
+        return self._levels(lambda factor: factor.kind == "declared" and factor.keeps_unused, most)
+
+    def _levels(self, with_unused: Callable[[Factor], bool], most: int = MAX_LEVELS) -> list[Level]:
         def survey(value: Value) -> Survey:
             factor = categorical(value)
             return Survey.of(factor, None)._replace(
@@ -120,7 +124,7 @@ class TrainingValues:
             )
 
         levels = merge_levels(self.gather(survey))
-        check_level_count(self.name, levels)
+        check_level_count(self.name, levels, most)
         return levels
 
     @property

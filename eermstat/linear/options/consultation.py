@@ -275,7 +275,7 @@ def _only_signal(design: Design) -> Part:
             f"consult takes one person's judgement, and this model has {len(design.signals)} users. Choose one, as "
             f"in model.update('. ~ . | {signal.text}').consult(), or join their signals with +."
         )
-    if large := [term.name for term in design.absorbed if term.users]:
+    if large := [term.name for term in design.levels_seen_by(0).values() if term.users]:
         raise EERMError(f"consult cannot take {large[0]} as a judgement: it has too many levels to weigh.")
     if not len(np.setdiff1d(signal.columns, [0, *design.features.columns])):
         raise EERMError(

@@ -18,7 +18,7 @@ def completed_sample(sample: Sample, design: Design, rows: Rows, table: RatingTa
         several = table and _several(design, rows, part, table)
         columns = _columns(design, part, rows.gappy, several.columns if several else part.columns[:0])
         if len(columns.rating):
-            signals.append(RatedSignal(part.text, user, columns, _factors(design, user), several))
+            signals.append(RatedSignal(part.text, user, columns, tuple(design.levels_seen_by(user)), several))
     wide = len(design.columns_of(design.features)) > rows.count
     return complete(sample, CompletionPlan(signals, design.centre, design.dense, wide))
 
@@ -46,8 +46,3 @@ def _columns(design: Design, signal: Part, gappy: frozenset[int], pooled: Index)
     if design.exposure is not None:
         outcomes = outcomes[outcomes != design.offset]
     return RatingColumns(*(np.asarray(each, dtype=int) for each in (rating, free, features, outcomes)))
-
-
-def _factors(design: Design, user: int) -> tuple[int, ...]:
-    seen = [at for at, term in enumerate(design.absorbed) if term.users is None or user in term.users]
-    return tuple(sorted(seen, key=lambda at: -design.absorbed[at].size))

@@ -55,6 +55,8 @@ def few_levels(fit: Fit, alpha: float) -> Iterator[Table]:
         pairs = (np.zeros(term.size - 1, dtype=int), np.arange(1, term.size))
         table = pairwise(fit, factor, "linear", pairs, alpha)
         erm = table if fit.is_plain_erm else fit.erm and pairwise(fit.erm, factor, "linear", pairs, alpha)
+        if fit.outcome.linear_classes:
+            table.index = [f"{label}: {pair}" for label, pair in table.index]
         yield printed(f"Fixed effects of {term.name}", "effect", table, erm, fit.df_tests, alpha)
 
 

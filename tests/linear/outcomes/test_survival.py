@@ -173,3 +173,14 @@ def test_the_plot_has_a_band_for_each_curve():
 def test_refusals(formula, cause):
     with pytest.raises(es.EERMError, match=cause):
         es.eerm(formula, VETERAN.assign(state=np.where(VETERAN.status, "Deceased", "Living")))
+
+
+def test_more_pairs_than_a_factor_has_levels_give_mcnemars_odds_ratio():
+    exposed = np.random.default_rng(0).random((12_000, 2)) < [0.3, 0.5]
+    data = pd.DataFrame(
+        {"pair": np.arange(24_000) // 2, "case": np.arange(24_000) % 2, "x": exposed.ravel() * 1.0}
+    )
+    res = es.eerm("Surv(1, case) ~ x + strata(pair) | 1", data).fit(lam=0)
+    more, fewer = np.sum(exposed[:, 1] > exposed[:, 0]), np.sum(exposed[:, 1] < exposed[:, 0])
+    assert_allclose(res.params["x"], np.log(more / fewer))
+    assert_allclose(res.bse["x"], np.sqrt(1 / more + 1 / fewer), rtol=1e-3)

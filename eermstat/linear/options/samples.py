@@ -1,6 +1,7 @@
 """From a design and its fixed effects to the sample and the layout that `eermstat.core` works on."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,19 +9,22 @@ from eermstat.core.data.absorption import ROUNDINGS, AbsorbedSample, AbsorptionP
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Nesting, Sample
 from eermstat.core.geometry.canonical import Layout, UserEffects
-from eermstat.core.objective.losses import Loss
 from eermstat.errors import DataError
 from eermstat.formula import Design, Rows
 from eermstat.inputs.memory import check_memory
+from eermstat.linear.options import losses
 from eermstat.linear.options.rating_table import RatingTable
 from eermstat.linear.options.ratings import completed_sample
 
 TABLES = 8  # with a number for each level and column, that a fit holds at once
 
 
-def absorbable(loss: Loss) -> str:
-    """Where factors may be absorbed."""
-    return "all" if loss.absorbs_known else "signals"
+def coding_for(loss: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `learn` that depend on the loss, which is given as plain values."""
+    kind = loss["kind"]
+    classes = kind in losses.CLASS_FAMILIES
+    by_level = not classes and kind != "huber" and losses.build(loss).fits_level_by_level
+    return {"classes": classes, "absorb": "all" if by_level else "signals", "baseline": kind == "ordinal"}
 
 
 def for_many_passes(sample: Sample, design: Design) -> Sample:
@@ -28,7 +32,7 @@ def for_many_passes(sample: Sample, design: Design) -> Sample:
     return sample if design.absorbed else sample.at_hand(design.dense)
 
 
-def absorbed_sample(
+def fitted_sample(
     sample: Sample, design: Design, rows: Rows, shifts: bool, table: RatingTable | None
 ) -> Sample:
     """The rows as a fit sees them. ``shifts`` says that the loss depends on the residual alone."""
