@@ -35,7 +35,8 @@ class Posterior(NamedTuple):
 
     mean: Matrix
     root: Matrix  # root @ root.T is H
-    prior_root: Matrix  # the same for the part of H that is due to the prior, and not to the ratings' noise
+    bias: Matrix  # the posterior mean of what the prior takes from B
+    bias_root: Matrix  # like ``root``, for the posterior covariance of that
     noise: Matrix  # noise.T @ noise is the noise's covariance
 
 
@@ -198,7 +199,8 @@ def _posterior(x: Matrix, ratings: Matrix, df: int, likely: Matrix, tau: float) 
     axes = prior_root @ right.T
     precision = 1 + np.pad(singular, (0, size - count)) ** 2
     turned = left.T @ ratings
-    mean = axes[:, :count] * (singular / precision[:count]) @ turned[:count]
+    along = (singular / precision[:count])[:, None] * turned[:count]
+    bias = axes[:, :count] / precision[:count] @ along
     turned[:count] /= np.sqrt(precision[:count, None])
     noise = np.asarray(np.linalg.qr(turned / np.sqrt(df), mode="r"))
-    return Posterior(mean, axes / np.sqrt(precision), axes / precision, noise)
+    return Posterior(axes[:, :count] @ along, axes / np.sqrt(precision), bias, axes / precision**1.5, noise)
