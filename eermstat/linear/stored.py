@@ -43,7 +43,9 @@ def _to_version_2(state: State) -> State:
 
     def migrated(fit: State) -> State:
         users = [dict(user, variance=np.nan, noise_p=np.nan) for user in fit["users"]]
-        new_rows = [(user.pop("corrected"), *user.pop("conf_int")) for user in users]
+        new_rows = [(user["corrected"], *user["conf_int"]) for user in fit["users"]]
+        for user in users:
+            del user["corrected"], user["conf_int"]
         setup = dict(fit["setup"], ways=(), maxlags=None, leaves_out=False, calibrated=False, lasso_slopes=0)
         gaps = {"noise": None, "separated": None, "survival": None, "calibration_slope": np.nan}
         return fit | gaps | {"setup": setup, "users": users, "new_rows": new_rows}
@@ -206,7 +208,8 @@ def _user_state(user: UserFigures) -> State:
 
 def _user(state: State) -> UserFigures:
     guesses = state["feature_guesses"]
-    return UserFigures(**state | {"feature_guesses": guesses and FeatureGuesses(*guesses)})
+    restored: State = {"feature_guesses": guesses and FeatureGuesses(*guesses)}
+    return UserFigures(**state | restored)
 
 
 def restore(state: State) -> Results:

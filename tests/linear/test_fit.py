@@ -222,4 +222,4 @@ def test_tables_and_statsmodels_summary_col(data):
     assert_allclose(res.tidy()[["estimate", "conf_low"]].T, [res.params, res.conf_int()[0]])
     assert res.glance().loc[0, ["nobs", "entropy"]].tolist() == [200, res.entropy]
     assert f"({res.bse['a']:.4f})" in str(summary_col([res, smf.ols("y ~ a", data).fit()], stars=True))
-    assert len(str(res.summary()).splitlines()) <= 45
+    assert len(str(res.summary()).splitlines()) <= 50

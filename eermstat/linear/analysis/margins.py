@@ -133,7 +133,7 @@ class MarginalEffects:
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table, as text, HTML, LaTeX or Markdown."""
         table = self._tests(alpha)
-        erm = self._erm and self._erm._tests()
+        erm = None if self._erm is None else self._erm._tests()
         tables = []
         for label in self.classes or [None]:
             title = "" if self.classes is None else f"Chance of {label}"

@@ -36,7 +36,7 @@ def feature_guesses(geometry: Geometry, projection: Projection, features: Index,
 
 def addend_guesses(design: Design, rows: Rows) -> FeatureGuesses:
     """For a consulting model, whose features are sums over the inputs: the regression of each `derived.addends`."""
-    known = design.known.columns if design.known else []
+    known: Any = design.known.columns if design.known else []
     columns = np.unique([0, *design.signals[0].columns, *known]).astype(int)
     signal, weights = signal_rows(rows, columns)
     addends = np.hstack(list(derived.addends(design, rows).values()))

@@ -24,13 +24,14 @@ def printed(
 ) -> Table:
     """For a summary. ``erm`` is the same table for plain ERM, and is ``table`` itself if the fit is plain ERM."""
     letter = "t" if np.isfinite(df) else "z"
+    is_plain_erm = erm is table
     columns = {name: table["estimate"]}
     if table["std_error"].notna().any():
         columns["std err"] = table["std_error"]
-        if erm is table:
+        if is_plain_erm:
             columns |= {letter: table["statistic"], f"P>|{letter}|": table["p_value"]}
         columns |= {f"[{alpha / 2:g}": table["conf_low"], f"{1 - alpha / 2:g}]": table["conf_high"]}
-    if erm is not None and erm is not table:
+    if erm is not None and not is_plain_erm:
         columns[f"ERM {name}"] = erm["estimate"]
         if erm["std_error"].notna().any():
             columns |= {f"ERM {letter}": erm["statistic"], "ERM P": erm["p_value"]}

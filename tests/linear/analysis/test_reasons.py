@@ -42,7 +42,7 @@ def test_a_reason_is_an_inputs_share_and_the_largest_come_first(data, make_data)
         ("y ~ a + b", "u + C(site)", {"known": "factor(site)"}),
         ("y ~ a + b", "u + C(site)", {}),
         ("yes ~ a + b + g", "u + many", {"family": "binomial", "known": "many"}),
-        ("yes ~ a + b", "u", {"loss": "hinge"}),
+        ("yes ~ a + b", "u", {"loss": "hinge", "missing": "drop"}),
         ("cut(y, 3) ~ a + b", "u", {"family": "ordinal"}),
         ("Surv(k, yes) ~ a + b + strata(g)", "u", {}),
         ("g ~ a + b", "u", {"family": "multinomial"}),
@@ -79,6 +79,7 @@ def test_a_consulting_model_gives_its_reasons_by_input(make_data, response, opti
     res = es.eerm(f"{response} ~ a + b + I(b^2) + g | u", data, **options).consult().fit()
     rated = data.dropna()
     found = pickle.loads(pickle.dumps(res)).reasons(data, top=None)
+    assert_allclose(res.reasons(top=None)["contribution"], found["contribution"], atol=1e-9)
     linear = res.predict(rated, "linear")
     if "class" in found:
         found, linear = found[found["class"] == linear.columns[-1]], linear.iloc[:, -1]
