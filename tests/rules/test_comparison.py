@@ -71,3 +71,30 @@ def test_numbers_are_said_to_go_up_or_down_and_equal_models_to_agree(people):
     assert f"{data['owner'].sum():,} go down." in " ".join(str(found).split())
     same = rules.compare(lambda r: r["age"] < 30, lambda r: r["age"] < 30, data)
     assert "They agree on every one." in " ".join(str(same).split())
+
+
+def test_a_retrained_model_gets_a_card_of_its_scores_and_a_count_of_changes_near_the_cut_off(
+    people, tmp_path
+):
+    def old(rows):
+        return 1 / (1 + np.exp(-2 * rows["score"] - rows["noise"]))
+
+    def new(rows):
+        return 1 / (
+            1 + np.exp(-2 * rows["score"] - rows["noise"] - 0.2 * rows["owner"] + 0.1 * (rows["age"] > 50))
+        )
+
+    data = people(2000)
+    found = rules.compare(old, new, data, threshold=0.5, outcomes={True: "flagged", False: "passed"})
+    changed = (old(data) >= 0.5) != (new(data) >= 0.5)
+    near = (2 * data["score"] + data["noise"]).abs().rank() <= 200
+    assert found.near_cutoff == {"rows": 200, "changes": changed[near].sum()} and found.queries < 20_000
+    shift = 0.2 * data["owner"] - 0.1 * (data["age"] > 50)
+    for summary in (found, rules.from_json(found.to_json())):
+        assert summary.score_card.predict(data).to_numpy() == pytest.approx(shift, abs=1e-3)
+        assert f"Of those changes, {changed[near].sum() / changed.sum():.0%} are among the 10%" in " ".join(
+            str(summary).split()
+        )
+    page = found.report(tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "log-odds of flagged less the old" in page and "go from passed to flagged" in page
+    assert rules.compare(lambda r: old(r) > 0.5, lambda r: new(r) > 0.5, data).score_card is None

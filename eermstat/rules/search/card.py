@@ -8,7 +8,7 @@ a rule of several conditions.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -64,8 +64,21 @@ class CardGrower:
     max_size: int
     max_rules: int
 
+    @classmethod
+    def of(
+        cls, criterion: CardCriterion, prices: PriceList, conditions: Sequence[Condition], max_rules: int
+    ) -> Self:
+        halvings = {condition: prices.halvings[condition] for condition in conditions}
+        opposites = {
+            condition: other for condition in halvings if (other := prices.opposite(condition)) in halvings
+        }
+        pool = criterion.pool
+        return cls(
+            pool, criterion.target(pool), halvings, opposites, criterion.n, criterion.max_size, max_rules
+        )
+
     @cached_property
-    def _conditions(self) -> list[Condition]:
+    def conditions(self) -> list[Condition]:
         """One of each pair of opposites."""
         kept: dict[Condition, None] = {}
         for condition in self.halvings:
@@ -75,16 +88,16 @@ class CardGrower:
 
     @cached_property
     def _met(self) -> np.ndarray:
-        bits = np.array([self.pool.bits(condition) for condition in self._conditions])
+        bits = np.array([self.pool.bits(condition) for condition in self.conditions])
         return unpack(bits, min(SAMPLE, len(self.pool))).astype(np.float32)
 
     @cached_property
     def _sizes(self) -> Floats:
-        return np.array([condition.size for condition in self._conditions], float)
+        return np.array([condition.size for condition in self.conditions], float)
 
     @cached_property
     def _prices(self) -> Floats:
-        return np.array([self._price((condition,)) for condition in self._conditions])
+        return np.array([self._price((condition,)) for condition in self.conditions])
 
     @cached_property
     def empty(self) -> Draft:
@@ -126,7 +139,7 @@ class CardGrower:
         barred = np.where(self._sizes > self.max_size - draft.size, np.inf, 0)
         added = (statistics.added / loss - self._prices) / self._sizes - barred
         for (i,) in best_places(added, TRIED):
-            yield self._with(draft, [self._conditions[i]])
+            yield self._with(draft, [self.conditions[i]])
         gains = np.array([statistics.inside, statistics.outside])
         for place, premise in enumerate(draft.premises):
             if len(premise) >= MOST_JOINED:
@@ -138,7 +151,7 @@ class CardGrower:
             if joined[outside, place, i] < added.max() / 2:
                 break
             parent = [self.opposites[draft.premises[place][0]]] if outside else draft.premises[place]
-            for side in self._sides(self._conditions[i]):
+            for side in self._sides(self.conditions[i]):
                 both = self._with(draft, [*parent, side])
                 yield both
                 yield self.without(both, place)
@@ -152,9 +165,9 @@ class CardGrower:
         present = {
             side for premise in draft.premises if len(premise) == 1 for side in self._sides(premise[0])
         }
-        merits[:, [condition in present for condition in self._conditions]] = -np.inf
+        merits[:, [condition in present for condition in self.conditions]] = -np.inf
         for place, i in best_places(merits, TRIED):
-            yield self.without(self._with(draft, [self._conditions[i]]), place)
+            yield self.without(self._with(draft, [self.conditions[i]]), place)
 
     def _pruned(self, draft: Draft) -> Draft:
         """The card without rules that others have made needless."""
@@ -176,7 +189,7 @@ class CardGrower:
 
     def grown(self, draft: Draft) -> Draft:
         """Swap a rule where that helps, and else make the addition that gains most for its size, while one pays."""
-        if not self._conditions or not len(self.target.means):
+        if not self.conditions or not len(self.target.means):
             return draft
         for _ in range(5 * self.max_size):
             statistics = score_statistics(draft.model, self._met)
@@ -227,17 +240,6 @@ class CardGrower:
         return draft
 
 
-def _grower(brief: Brief, criterion: CardCriterion, prices: PriceList) -> CardGrower:
-    halvings = {condition: prices.halvings[condition] for condition in prices.cheapest}
-    opposites = {
-        condition: other for condition in halvings if (other := prices.opposite(condition)) in halvings
-    }
-    target = criterion.target(criterion.pool)
-    return CardGrower(
-        criterion.pool, target, halvings, opposites, criterion.n, brief.max_size, brief.max_rules
-    )
-
-
 def _plainest(premise: Premise, points: int, prices: PriceList) -> Rule:
     """The rule, or its opposite with opposite points: the one that has no "not", or else the one that adds."""
     other = prices.opposite(premise[0]) if len(premise) == 1 else None
@@ -246,7 +248,7 @@ def _plainest(premise: Premise, points: int, prices: PriceList) -> Rule:
     return Rule(premise, Points(points))
 
 
-def _rules(draft: Draft, criterion: CardCriterion, prices: PriceList) -> list[Rule]:
+def card_rules(draft: Draft, criterion: CardCriterion, prices: PriceList) -> list[Rule]:
     """The draft with whole points. Rules on one column stand together, and the column of most points is first."""
     if not draft.premises:
         return []
@@ -270,20 +272,20 @@ def quick_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
     prices = PriceList(brief.pool)
     part = brief.pool.take(np.arange(min(len(brief.pool), QUICK_ROWS)))
     criterion = _criterion(brief, part)
-    grower = _grower(brief, criterion, prices)
-    return criterion, _rules(grower.grown(grower.empty), criterion, prices)
+    grower = CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules)
+    return criterion, card_rules(grower.grown(grower.empty), criterion, prices)
 
 
 def search_card(brief: Brief) -> Selection:
     """The card of each number of rules, by leaving out the weakest again and again, and the best of them by BIC."""
     criterion = _criterion(brief, brief.pool)
     prices = PriceList(brief.pool)
-    grower = _grower(brief, criterion, prices)
+    grower = CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules)
     draft = grower.best()
     tailored = {c: 0 for premise in draft.premises for c in premise if c not in grower.halvings}
     by_size: dict[int, list[Rule]] = {0: []}
     while draft.premises:
-        by_size[len(draft.premises)] = _rules(draft, criterion, prices)
+        by_size[len(draft.premises)] = card_rules(draft, criterion, prices)
         draft = grower.without(draft, int(draft.model.wald().argmin()))
 
     def rerun(part: Pool) -> list[Rule]:

@@ -123,6 +123,12 @@ def numeric_summaries(count):
         yield RuleSummary([Rule(c[:1], int(rng.integers(3)), w) for c, w in zip(drawn, weights)], 9)
         yield RuleSummary([Rule(c, bool(rng.integers(2))) for c in drawn], False, combine="vote")
         yield RuleSummary([Rule(c, Effect(w - 0.75)) for c, w in zip(drawn, weights)], 0.5, limits=(0.4, 0.6))
+        scored = [Rule(c[:1], rules.Points(int(rng.integers(-3, 5)))) for c in drawn]
+        yield (
+            RuleSummary(scored, 0, cutoffs={1: 1, 4: 2})
+            if seed % 2
+            else RuleSummary(scored, 1, per_point=0.25, limits=(0, 2))
+        )
 
 
 def test_the_printed_list_read_by_hand_gives_what_predict_does():

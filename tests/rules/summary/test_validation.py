@@ -79,6 +79,13 @@ def test_the_same_rows_are_held_out_in_any_order_and_with_any_seed(people, plant
     assert set(data.index[first.held_out]) == set(shuffled.index[second.held_out])
 
 
+def test_nearly_the_same_rows_are_held_out_of_nearly_the_same_data(people):
+    data = people(1000)
+    whole, most = (rules.summarize(rows, [0] * len(rows)) for rows in (data, data[100:]))
+    first, second = (set(one.data.index[one.held_out]) for one in (whole, most))
+    assert len(first & second) > 0.9 * len(second)
+
+
 def test_the_baseline_is_the_best_constant_on_the_held_out_rows(summary, people, planted):
     share = (planted(people())[summary.held_out] == "grant").mean()
     assert summary.baseline == pytest.approx(share) and summary.improvement == pytest.approx(1 - share)
