@@ -194,8 +194,8 @@ class Adviser:
             return [Standard(0.0, robust=not self.tabular)]
         margin = roughness.margin(target.clearance(own, roughness.values, roughness.leads))
         return [
-            Standard(margin, region=roughness.rough),
-            Standard(margin / 2, region=roughness.rough, robust=False),
+            Standard(margin, roughness.rough, ceiling=roughness.ceiling),
+            Standard(margin / 2, roughness.rough, robust=False, ceiling=roughness.ceiling),
             Standard(0.0, relaxed=True, robust=False),
         ]
 

@@ -21,6 +21,8 @@ REACH = 0.15  # the share of a column's coarse values that lie between a point a
 SWAPPED = 0.25  # the share of the cells in each of two changes, whose effects should add up
 DEVIATIONS = 1.2  # in a margin
 SMOOTH_ERROR = 2.0  # a regression's standard error, in the score's spread times the root of columns over rows
+MOST_NOISE = 0.2  # that root counts as no more, since a model of many columns is penalised
+SURE = 3.9  # log-odds of 98%; a forest's 100% is no surer than that, though its log-odds are infinite
 LEAST_SPREAD = 1.3  # of log-odds
 ATTAINABLE = 0.6  # a margin is at most this quantile of the leads of the rows that have the wanted outcome
 REGION = 0.6  # with decisions alone each lead is 1, so this margin asks that four near misses in five hold
@@ -40,6 +42,11 @@ class Roughness:
     rough: bool
     values: Floats
     leads: Floats
+
+    @property
+    def ceiling(self) -> float:
+        """The greatest lead that means anything."""
+        return SURE if self.in_log_odds else np.inf
 
     def margin(self, clearances: Floats) -> float:
         """The margin for a target by which the surveyed rows have these ``clearances``."""
@@ -68,6 +75,14 @@ def _versions(limits: TableLimits, rows: Ints, rng: np.random.Generator) -> list
     first: Mask = lots < SWAPPED
     second: Mask = lots > 1 - SWAPPED
     return versions + [np.where(taken, donors, rows) for taken in (first, second, first | second)]
+
+
+def _unevenness(scores: Floats) -> float:
+    """How far the scores of some rows, and then of their `_versions`, are from lying on a plane."""
+    centre, one, other, first, second, both = scores
+    bends = _root_mean_square((one + other) / 2 - centre)
+    interactions = _root_mean_square(both - first - second + centre)
+    return max(bends, interactions)
 
 
 def measure_roughness(black_box: BlackBox, pool: Pool, limits: TableLimits, n: int, seed: int) -> Roughness:
@@ -103,17 +118,16 @@ def measure_roughness(black_box: BlackBox, pool: Pool, limits: TableLimits, n: i
         return unscored
     near = np.arange(min(n, len(rows))) if numeric else np.argsort(centre, kind="stable")[:n]
     versions = _versions(limits, rows[near], rng)
-    one, other, first, second, both = scores(np.concatenate(versions), np.tile(values[near], 5)).reshape(
-        5, -1
-    )
-    bends = _root_mean_square((one + other) / 2 - centre[near])
-    interactions = _root_mean_square(both - first - second + centre[near])
+    around = scores(np.concatenate(versions), np.tile(values[near], len(versions))).reshape(len(versions), -1)
+    tried = np.vstack([centre[near], around])
+    ceiling = SURE if in_log_odds else np.inf
+    # A ceiling would itself bend a score that is smooth and steep.
+    unevenness = min(_unevenness(tried), _unevenness(tried.clip(-ceiling, ceiling)))
+    centre = centre.clip(-ceiling, ceiling)
     spread = np.nanstd(centre if numeric else np.where(values == values[0], centre, -centre))
     spread = max(spread, LEAST_SPREAD) if in_log_odds else spread
-    error = SMOOTH_ERROR * spread * np.sqrt(len(limits.features) / len(space.rows))
-    return Roughness(
-        True, in_log_odds, max(bends, interactions, error), max(bends, interactions) > error, values, centre
-    )
+    error = SMOOTH_ERROR * spread * min(np.sqrt(len(limits.features) / len(space.rows)), MOST_NOISE)
+    return Roughness(True, in_log_odds, max(unevenness, error), unevenness > error, values, centre)
 
 
 def _gives_chances(black_box: BlackBox, inputs: object) -> bool:

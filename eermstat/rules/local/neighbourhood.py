@@ -24,6 +24,7 @@ POPULATION = 32
 GENERATIONS = 3
 GUIDES = 32  # rows of the pool that show the way to a wanted outcome
 GUIDE_CHOICE = 30  # each is the best of this many
+COMBINED = 8  # the most single changes that are put together by their gains in score
 PROBES = 12  # values that are tried at once, in closing in on a boundary
 SWEEP = 64  # values that are then tried all the way back, in case the boundary is not the first
 FEW_CHANGES = 4  # with no more, each change is made smaller; with more, several are undone at once
@@ -41,6 +42,7 @@ class Standard(NamedTuple):
     region: bool = False
     relaxed: bool = False
     robust: bool = True
+    ceiling: float = np.inf  # the most that one near miss counts, either way
 
 
 def in_step(searches: Sequence[Asking[T]], ask: Callable[[Ints], Floats]) -> list[T]:
@@ -151,7 +153,7 @@ class Neighbourhood:
         clearances = np.where(
             np.isnan(clearances), np.tile(self._clearances[places[:n]], len(misses)), clearances
         )
-        clearances = clearances.reshape(-1, n)
+        clearances = clearances.reshape(-1, n).clip(-self.standard.ceiling, self.standard.ceiling)
         around = np.where((clearances[:2] >= 0).all(axis=0), clearances.mean(axis=0), -np.inf)
         self._around.update(zip(places.tolist(), around))
         self.flipped[places[:n]] = around >= self.standard.margin
@@ -182,7 +184,21 @@ class Neighbourhood:
         return self._mutated(crossed, 1 / len(self.row))
 
     def _singles(self) -> Ints:
-        return self._allowed(self.rng.permutation(self.moves.singles(self.pool.vocabulary.conditions)))
+        """Changes of one cell. The cheap cells come first, in case the budget does not reach all."""
+        singles = self._allowed(self.rng.permutation(self.moves.singles(self.pool.vocabulary.conditions)))
+        return singles[np.argsort((singles != self.row) @ self.moves.costs, kind="stable")]
+
+    def _combined(self) -> Ints:
+        """The two single changes that gain most score for their distance, made together; then three, and so on."""
+        changed = self.rows != self.row
+        singles = np.flatnonzero(changed.sum(axis=1) == 1)
+        if not len(singles):
+            return self.rows[:0]
+        gains = self._clearances[singles] - np.median(self._clearances[singles])
+        ranked = singles[np.argsort(-gains / self.distance[singles], kind="stable")[: np.sum(gains > 0)]]
+        best_of_each = np.sort(np.unique(changed[ranked].argmax(axis=1), return_index=True)[1])
+        chosen = ranked[best_of_each[:COMBINED]]
+        return self._allowed(self.row + np.cumsum(self.rows[chosen] - self.row, axis=0))
 
     def _venture(self) -> Asking[None]:
         """While there is no flip, try changes of many cells at once."""
@@ -196,8 +212,10 @@ class Neighbourhood:
         mutants = self._mutated(np.tile(self.row, (MUTANTS, 1)), self.rng.uniform(0.1, 0.5, (MUTANTS, 1)))
         yield from self.ask(self.moves.possible(mutants), 0.2)
         yield from self.ask(np.concatenate([self._guides(GUIDES), self._singles()]), 0.6)
+        further = [self._combined()]
         if (dear := self.moves.costs > self.moves.costs.min()).any():
-            yield from self.ask(self._allowed(np.where(dear, self.row, self._guides(4 * GUIDES))), 0.3)
+            further.append(self._allowed(np.where(dear, self.row, self._guides(4 * GUIDES))))
+        yield from self.ask(np.concatenate(further), 0.3)
         yield from self._venture()
         for _ in range(GENERATIONS):
             keeping = self._offspring(self.labels == self.labels[0])

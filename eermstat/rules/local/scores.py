@@ -10,7 +10,6 @@ from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
 from eermstat.rules.language.cells import Floats
 
 TIE = 1e-6  # between two probabilities
-SURE = 0.02  # a lead treats a probability that is nearer to 0 or 1 as this near
 
 
 def has_chances(black_box: BlackBox) -> bool:
@@ -22,8 +21,8 @@ def _chances(black_box: BlackBox, inputs: Any) -> Floats:
     return np.asarray(black_box.query(black_box.model.predict_proba, inputs))
 
 
-def log_odds(chance: Any, sure: float = 1e-15) -> Floats:
-    chance = np.clip(chance, sure, 1 - sure)
+def log_odds(chance: Any) -> Floats:
+    chance = np.clip(chance, 1e-15, 1 - 1e-15)
     return np.log(chance) - np.log1p(-chance)
 
 
@@ -35,13 +34,12 @@ def leads(black_box: BlackBox, inputs: Any, in_log_odds: bool = False) -> tuple[
     if black_box.threshold is not None:
         scores = black_box.scores(inputs)
         if in_log_odds:
-            sure = min(SURE, black_box.threshold / 10, (1 - black_box.threshold) / 10)
-            return black_box.decide(scores), np.abs(log_odds(scores, sure) - log_odds(black_box.threshold))
+            return black_box.decide(scores), np.abs(log_odds(scores) - log_odds(black_box.threshold))
         return black_box.decide(scores), np.abs(scores - black_box.threshold)
     chances = _chances(black_box, inputs)
     likeliest = pd.Series(np.asarray(black_box.model.classes_)[chances.argmax(axis=1)])
     second, first = np.sort(np.pad(chances, ((0, 0), (1, 0))), axis=1)[:, -2:].T
-    return likeliest, log_odds(first / (first + second), SURE) if in_log_odds else (first - second) / 2
+    return likeliest, log_odds(first / (first + second)) if in_log_odds else (first - second) / 2
 
 
 def checked_leads(black_box: BlackBox, inputs: Any) -> tuple[pd.Series, Floats]:

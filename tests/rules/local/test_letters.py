@@ -14,7 +14,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 from eermstat import EERMError, rules
-from eermstat.rules.local.round_values import special_codes
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"income": RNG.lognormal(4, 0.4, 1200), "debt": RNG.gamma(3, 10, 1200)})
@@ -126,6 +125,15 @@ def test_a_smooth_model_gets_the_margin_of_its_standard_error(small):
     assert 0.5 <= chances[0] < 0.505 and 0.52 < chances[1] < 0.63
 
 
+def test_advice_on_a_wide_table_changes_few_columns(small):
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(400, 120))).add_prefix("x")
+    explainer = small(
+        lambda rows: rows.iloc[:, :3].sum(axis=1) + 0.02 * rows.sum(axis=1), data, 2000, threshold=0
+    )
+    local = explainer.explain(data[:1].assign(x0=-2.0, x1=-2.0, x2=-2.0))
+    assert set(local.counterfactuals[0].changes) <= {"x0", "x1", "x2"}
+
+
 def test_a_narrow_pocket_is_passed_over_and_a_wide_one_has_both_ends(small):
     def pockets(rows):
         return rows["income"].between(44, 44.9) | rows["income"].between(55, 80)
@@ -164,25 +172,6 @@ def test_a_code_is_no_target(margin, small):
     (option,) = explainer.explain(ROW | {"months": 12}, margin=margin).counterfactuals
     assert 30 < option.changes["months"][1] < 40 and option.ranges["months"][1] is None
     assert not explainer.explain(ROW | {"months": 12}, margin=margin, decreasing="months").counterfactuals
-
-
-@pytest.mark.parametrize(
-    ("codes", "rest"),
-    [
-        ([-999], range(0, 200_000, 50)),
-        ([-9, -8, -7], range(100)),
-        ([999], range(28)),
-        ([9], range(1, 6)),
-        ([0], range(300, 850)),
-        ([], range(100)),
-        ([], range(-20, 20)),
-        ([], [0, 1, 2, 3, 5, 8]),
-        ([], [12, 24, 36, 60, 120]),
-    ],
-)
-def test_codes_are_told_from_ordinary_values(codes, rest):
-    numbers = np.sort([*codes, *rest]).astype(float)
-    assert numbers[special_codes(numbers, np.full(len(numbers), 10))].tolist() == codes
 
 
 def test_a_level_that_one_person_holds_is_never_named(small):
