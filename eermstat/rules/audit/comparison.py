@@ -139,12 +139,12 @@ class TwoSamples:
         outcome = residual(self.agrees, self.strata)
         if not group.any():
             return np.nan, np.nan, np.nan
-        difference = group @ outcome / (group @ group)
+        difference = float(group @ outcome / (group @ group))
         sizes = np.bincount(self.strata)[self.strata]
         squares = (outcome - difference * group) ** 2 * sizes / np.maximum(sizes - 2, 1)
         pooled = np.bincount(self.strata, outcome**2)[self.strata] / np.maximum(sizes - 1, 1)
-        variance = max(group**2 @ squares, group**2 @ pooled) * self._design_effect(self.strata)
-        half = Z95 * math.sqrt(variance) / (group @ group)
+        variance = max(float(group**2 @ squares), float(group**2 @ pooled)) * self._design_effect(self.strata)
+        half = Z95 * math.sqrt(variance) / float(group @ group)
         return difference, max(difference - half, -1), min(difference + half, 1)
 
     @np.errstate(divide="ignore", invalid="ignore")

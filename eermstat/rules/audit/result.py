@@ -1,8 +1,9 @@
 """What an audit found, and how it is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -184,7 +185,7 @@ class Audit:
     def _table(self, title: str, frame: pd.DataFrame, columns: list[str]) -> Table:
         """Some of a table's columns, with the reader's names."""
         shown = frame.filter(columns)
-        names = dict.fromkeys(
+        names: dict[Any, Callable[[Any], str]] = dict.fromkeys(
             ["group", "against", "reference", "context", "through"], self._narrator.rule_text
         )
         names["switched"] = self._narrator.switched

@@ -45,5 +45,5 @@ def split_gap(comparison: TwoSamples, conditions: Sequence[Mask]) -> list[Share]
     on_shares = on_effects * excess + on_excess * effects
     on_rest = contrast * (outcome - gap * group) - on_shares.sum(axis=1)
     errors = [np.linalg.norm(np.bincount(comparison.people, one)) for one in [*on_shares.T, on_rest]]
-    shares = [*(effects * excess), gap - effects @ excess]
+    shares = np.append(effects * excess, gap - effects @ excess).tolist()
     return [Share(share, share - Z95 * error, share + Z95 * error) for share, error in zip(shares, errors)]

@@ -140,7 +140,7 @@ class Directions:
                     f"{label} cannot be changed alone.",
                 )
                 continue
-            shares = {"raises": np.mean(rises > 0), "lowers": np.mean(rises < 0)}
+            shares = {"raises": float(np.mean(rises > 0)), "lowers": float(np.mean(rises < 0))}
             (verb, most), (other_verb, fewer) = sorted(shares.items(), key=lambda item: -item[1])
             subject = f"A {change} {label}" if self._trials[j].levels is None else f"For {label}, {change}"
             said = f"{subject} {verb} {score} for {percent(most)} of rows"

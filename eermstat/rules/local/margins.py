@@ -124,7 +124,7 @@ def measure_roughness(black_box: BlackBox, pool: Pool, limits: TableLimits, n: i
     # A ceiling would itself bend a score that is smooth and steep.
     unevenness = min(_unevenness(tried), _unevenness(tried.clip(-ceiling, ceiling)))
     centre = centre.clip(-ceiling, ceiling)
-    spread = np.nanstd(centre if numeric else np.where(values == values[0], centre, -centre))
+    spread = float(np.nanstd(centre if numeric else np.where(values == values[0], centre, -centre)))
     spread = max(spread, LEAST_SPREAD) if in_log_odds else spread
     error = SMOOTH_ERROR * spread * min(np.sqrt(len(limits.features) / len(space.rows)), MOST_NOISE)
     return Roughness(True, in_log_odds, max(unevenness, error), unevenness > error, values, centre)

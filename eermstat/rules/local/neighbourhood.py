@@ -283,7 +283,9 @@ class Neighbourhood:
             pared.update(place for place, versions in zip(fresh, retreats) if not len(versions))
             if fresh:
                 yield from self.ask(self.moves.permitted(np.concatenate(retreats)))
-        self.flipped[[place for place in np.flatnonzero(self.flipped) if self._is_untested(place)]] = False
+        self.flipped[
+            [place for place in np.flatnonzero(self.flipped).tolist() if self._is_untested(place)]
+        ] = False
         return self._nearest_flips(n)
 
     def counterfactuals(self, n: int, standards: Sequence[Standard]) -> Asking[list[int]]:

@@ -132,7 +132,8 @@ def _coarse(fine: Floats, numbers: Floats, counts: Ints, dated: bool) -> Ints:
     starts = np.unique(np.searchsorted(share, np.linspace(0, share[-1], COARSE, endpoint=False)))
     choose = roundest_time if dated else roundest
     windows = [fine[start:end] for start, end in pairwise([*starts, len(fine)])]
-    return starts + [np.abs(window - choose(*window[[0, -1]])).argmin() for window in windows]
+    places = [np.abs(window - choose(*window[[0, -1]])).argmin() for window in windows]
+    return (starts + places).astype(np.intp)
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,7 @@ class TableMoves(Moves):
 
     def inside(self, lows: Ints, highs: Ints, n: int, rng: np.random.Generator) -> Ints:
         rows = np.tile(lows, (n, 1))
-        for cell in np.flatnonzero(lows != highs):
+        for cell in np.flatnonzero(lows != highs).tolist():
             line = self.limits.lines[cell]
             drawn = rng.uniform(line[lows[cell]], line[highs[cell]], n)
             fine = self.limits.fine.values[cell]
