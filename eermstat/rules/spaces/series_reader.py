@@ -17,7 +17,7 @@ from eermstat.rules.language.conditions.series import STATISTICS, channel
 from eermstat.rules.language.traces import Trace, channel_names, window_frame, window_values
 
 MAX_CHANNELS = 200
-LAGS = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 50, 100, 200, 500, 1000)
+LAGS = (*range(1, 11), 12, 15, 20, 30, 50, 100, 200, 500, 1000)
 QUANTITIES = 60  # the most telling, for which thresholds are offered
 MOST_LAGS = 4  # of those, for one channel's rises or its falls, so that they do not crowd out the rest
 CUTS = 9
