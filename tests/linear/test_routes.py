@@ -69,6 +69,7 @@ def table(rows=240, seed=0):
             "event": rng.random(rows) < 0.75,
         }
     )
+    data["rating"] = data["u"].where(data["case"] % 5 < 2)
     data.loc[np.flatnonzero(data["yes"])[:3], "h"] = "rare"
     return data
 
@@ -140,6 +141,7 @@ NEW = table(40, seed=1).query("h != 'rare'").assign(copies=1)
 
 CASES = {
     "squared": Case("y", {}, {}),
+    "partly rated": Case("y", {}, {"lam": 1.0, "show": 1}, signal="rating"),
     "weighted": Case("y", {"weights": "k"}, {"eta": -1.0, "l2": 0.05}, "a + b + g + many"),
     "clustered": Case("y", {"groups": "site"}, {"explainability": 0.3}),
     "huber": Case("y", {"loss": "huber"}, {"lam": 1.0}),

@@ -127,7 +127,6 @@ class BlockBuilder:
     starts: list[int] | None
     survival: tuple[int, ...] = ()  # as in `Response`
     entry: int | None = None
-    gappy: frozenset[int] = frozenset()  # the variables whose gaps become zeros
     levels: Sequence[Indicators] = ()  # the absorbed factors, of which the first ``fixed`` are known
     fixed: int = 0
 
@@ -157,7 +156,7 @@ class BlockBuilder:
             window = _Window(frame, span)
             for j in wanted:
                 np.subtract(window.product(self.dense[j]), centres[j], out=dense[j])
-                if self.gappy and any(variable in self.gappy for variable, _ in self.dense[j]):
+                if frame.gaps and any(variable in frame.gaps for variable, _ in self.dense[j]):
                     np.nan_to_num(dense[j], copy=False)
             levels: Any = tuple(window.indicators(spec, size) for spec in self.levels)
             yield Block(

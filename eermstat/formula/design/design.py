@@ -301,8 +301,6 @@ class Design:
         response = self.response.column if number in spec.variables else None
         mean_weight, starts = (counts.mean_weight, counts.starts) if counts else (1.0, None)
         builder = replace(self.builder(), response=response, mean_weight=mean_weight, starts=starts)
-        if counts and counts.gaps:
-            builder = replace(builder, gappy=frozenset(counts.gaps).difference(spec.imputed))
         conform = partial(ModelFrame.conform, variables=self.evaluated, groups=counts and counts.groups)
         return Rows(data, spec, frames.then(conform), counts, builder)
 

@@ -88,8 +88,6 @@ class Rows:
     n_groups : int or None
     ways : tuple of ndarray
         For two-way clusters, whose groups are the pairs of labels that occur: each group's cluster, in each way.
-    gappy : frozenset of int
-        The variables of signals that have gaps in these rows.
     lazy : bool
         Whether the table is a Dask frame.
     data : DataFrame
@@ -104,7 +102,6 @@ class Rows:
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
         self.ways = tuple(pd.factorize(codes)[0] for codes in getattr(counts and counts.groups, "codes", ()))
         self.mean_weight = builder.mean_weight
-        self.gappy = builder.gappy
         self._blocks: BlocksOf = builder.blocks
         if self.lazy:
             return
@@ -132,9 +129,14 @@ class Rows:
         return self._counted().dropped
 
     @property
-    def rated(self) -> list[int]:
-        """How many of the used rows have each user's signal."""
-        return self._counted().rated
+    def gaps(self) -> Counter[int]:
+        """For each variable whose gaps drop no row, the used cases in which it has one."""
+        return self._counted().gaps
+
+    @property
+    def has_signals(self) -> bool:
+        """Whether any used row has some user's signal."""
+        return any(self._counted().rated or [self.count])
 
     def _counted(self) -> RowCounts:
         self._counts = self._counts or RowCounts.of(self._frames.gather(PartitionCounts.of))

@@ -36,7 +36,7 @@ def reasons(fit: Fit, new: Any, top: int | None) -> pd.DataFrame:
         if new is None
         else fit.design.rows(new, need="signals")
     )
-    if not any(rows.rated or [rows.count]):
+    if not rows.has_signals:
         needed = ", ".join(fit.user_names)
         raise DataError(
             f"a reason is measured from the user's guess, but no row has the features and {needed}."

@@ -203,7 +203,7 @@ class OtherRows(NamedTuple):
         seen = design.rows(new, need="signals")
         if answered is not None:
             outcome.check_response(sample_of(answered))
-        if not seen.count or not (answered or guessed or any(seen.rated)):
+        if not seen.count or not (answered or guessed or seen.has_signals):
             raise DataError(
                 "there are no rows to evaluate on: none has the features with a response or a signal."
             )

@@ -8,6 +8,7 @@ predicted by e alone.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,13 @@ from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Mapped, Sample
-from eermstat.core.inference.equations import LocalFit
 from eermstat.core.objective.penalties import Prior, WeightTerm
-from eermstat.core.objective.plain_rows import on_plain_rows
-from eermstat.core.path.folds import Fold, fold_scorer
-from eermstat.core.path.new_rows import dealt
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Part, derived
 from eermstat.inputs.levels import listing
+from eermstat.linear.options.first_stage import FirstStage, cross_fitted, plain_erm
 from eermstat.linear.responses.kinds import outcome_of
-from eermstat.progress import track
 
 # The prior counts as this many rated rows in which the judgement adds nothing. For a logistic fit that is a standard
 # deviation of 0.35 on the log-odds, for one standard deviation of the judgement.
@@ -70,23 +67,23 @@ class Consultation:
         signal = _only_signal(design)
         outcome = outcome_of(optimiser.setting.loss, design)
         sample = optimiser.objective.sample
-        stage = _FirstStage.of(design, optimiser, outcome.linear_map)
-        coefs = _plain_erm(optimiser)
+        stage = FirstStage.of(design, optimiser, outcome.linear_map)
+        coefs = plain_erm(optimiser)
         parts = stage.parts(coefs)
-        values = _cross_fitted(optimiser, stage, progress)
+        values = cross_fitted(optimiser, stage, progress)
         centre = np.average(values, 0, stage.weights)
         values -= centre
         parts[0] -= centre
 
+        # Each column of the signal that is no feature is a judgement, and enters less its regression on e.
         own = np.setdiff1d(signal.columns, [0, *stage.known_columns])
         judged = np.setdiff1d(own, design.features.columns)
-        picked = np.zeros((len(parts), len(own)))
-        picked[own, np.arange(len(own))] = 1.0
-        ratings = picked[:, np.isin(own, judged)]
+        ratings = _picking(judged, len(parts))
         rest, expected = _regression(stage.rows(ratings), values, stage.weights)
         unexpected = ratings - parts @ expected[1:]
         unexpected[0] -= expected[0]
-        picked[0] += design.centre[own]
+        seen = _picking(own, len(parts))
+        seen[0] = design.centre[own]
 
         names = dict(zip(signal.columns.tolist(), signal.names))
         classes = [f": {name}" for name in outcome.linear_classes or ()] or [""]
@@ -98,14 +95,7 @@ class Consultation:
             ".judgement": [(names[column], [*inputs, *own]) for column in judged],
             ".signal": [(names[column], [column]) for column in own],
         }
-        keys = {group: [f"{group}{at}" for at in range(len(each))] for group, each in groups.items()}
-        labels, variables = {}, {}
-        described = zip(
-            sum(keys.values(), []), sum(groups.values(), []), np.hstack([parts, unexpected, picked]).T
-        )
-        for key, (label, columns), combination in described:
-            labels[key] = label
-            variables[key] = derived.combination(design, combination, columns)
+        keys, labels, variables = _variables(design, groups, np.hstack([parts, unexpected, seen]))
         variables[GAP] = derived.gap_flag(derived.combination(design, np.zeros(len(parts)), own))
 
         to_outputs = np.linalg.pinv(outcome.linear_map).T
@@ -117,7 +107,7 @@ class Consultation:
             design,
             variables,
             labels,
-            *keys.values(),
+            *keys,
             np.hstack([values, rest]),
             stage.rated,
             np.vstack([level, slopes]),
@@ -227,46 +217,6 @@ class WithoutJudgement(Projection):
         return found
 
 
-@dataclass(frozen=True)
-class _FirstStage:
-    """Its ``plain`` rows, the mask and the weights of the rated ones, and how e is split into parts."""
-
-    plain: Sample
-    rated: Vector
-    weights: Vector
-    means: Vector  # of the rated rows' columns
-    linear_map: Matrix
-    known_columns: Index
-
-    @classmethod
-    def of(cls, design: Design, optimiser: Optimiser, linear_map: Matrix) -> "_FirstStage":
-        def read(batch: Batch) -> list[tuple[Vector, Vector, Vector]]:
-            rated = batch.is_rated(0)
-            weights = batch.weigh(rated * batch.units() * 1.0)
-            return [(rated, weights[rated], batch.z.sums(weights))]
-
-        plain = optimiser.objective.sample.plain
-        masks, own, sums = zip(*plain.sum(read))
-        weights = np.concatenate(own)
-        means = np.sum(sums, axis=0) / weights.sum()
-        known = np.array([*optimiser.setting.layout.known, *range(design.width, len(means))], dtype=int)
-        return cls(plain, np.concatenate(masks), weights, means, linear_map, known)
-
-    def parts(self, coefs: Matrix) -> Matrix:
-        """Coefficients for what any known terms add to e, with a mean of 0 in the rated rows; and for the rest."""
-        whole = coefs.reshape(len(coefs), -1) @ self.linear_map.T
-        if not len(self.known_columns):
-            return whole
-        known = np.zeros(whole.shape)
-        known[self.known_columns] = whole[self.known_columns]
-        known[0] = -self.means @ known
-        return np.hstack([known, whole - known])
-
-    def rows(self, coefs: Matrix) -> Matrix:
-        """``z @ coefs`` for each rated row z."""
-        return np.vstack(self.plain.sum(lambda batch: [batch.z.dot(coefs).T[batch.is_rated(0)]]))
-
-
 def _only_signal(design: Design) -> Part:
     signal, *others = design.signals
     known = design.known.columns if design.known else ()
@@ -288,29 +238,27 @@ def _only_signal(design: Design) -> Part:
     return signal
 
 
-def _plain_erm(optimiser: Optimiser) -> Matrix:
-    """Its coefficients on plain rows, by output, without the arbitrary part of any infinite weights."""
-    erm = optimiser.require_erm()
-    v = optimiser.settled(erm)
-    predictor = optimiser.predictor(erm) - optimiser.geometry.predictor @ (erm.v - v)
-    coefs = on_plain_rows(optimiser.objective, v[:, None], predictor[..., None])[0]
-    return np.nan_to_num(coefs).reshape(len(coefs), -1)
+def _picking(columns: Index, width: int) -> Matrix:
+    """The coefficients on Z that give these columns."""
+    coefs = np.zeros((width, len(columns)))
+    coefs[columns, np.arange(len(columns))] = 1.0
+    return coefs
 
 
-def _cross_fitted(optimiser: Optimiser, stage: _FirstStage, progress: bool) -> Matrix:
-    """The parts of e in each rated row, from plain ERM on the folds that the row is not in."""
-    sample = optimiser.objective.sample
-    folds = dealt(LocalFit.of(optimiser, optimiser.require_erm()), sample.n_groups is not None)
-    found = np.zeros((1, 1))
-    for shares in track([each for each in folds if each[stage.rated].any()], "cross-fitting", progress):
-        train = sample.emphasised(partial(Batch.own, values=1 - shares))
-        rows = Fold(train, sample.plain.emphasised(partial(Batch.own, values=shares)))
-        trained = optimiser.on(train)
-        erm = trained.require_erm()
-        fits = (each[..., None] for each in (erm.v, trained.settled(erm), trained.predictor(erm)))
-        coefs = np.nan_to_num(fold_scorer(optimiser, trained, rows, *fits).settled[..., 0])
-        found = found + shares[stage.rated, None] * stage.rows(stage.parts(coefs))
-    return found
+def _variables(
+    design: Design, groups: Mapping[str, list[Any]], coefs: Matrix
+) -> tuple[list[list[str]], dict[str, str], dict[str, Any]]:
+    """Each group's names in a formula, and their labels and expressions.
+
+    A group lists, for each of its columns of ``coefs``, a label and the columns of Z without which it has a gap.
+    """
+    keys = [[f"{group}{at}" for at in range(len(members))] for group, members in groups.items()]
+    labels = {}
+    variables = {}
+    for key, (label, columns), own in zip(chain(*keys), chain(*groups.values()), coefs.T):
+        labels[key] = label
+        variables[key] = derived.combination(design, own, columns)
+    return keys, labels, variables
 
 
 def _regression(y: Matrix, x: Matrix, weights: Vector) -> tuple[Matrix, Matrix]:

@@ -13,10 +13,11 @@ from eermstat.linear.options.rating_table import RatingTable
 
 def completed_sample(sample: Sample, design: Design, rows: Rows, table: RatingTable | None) -> Sample:
     """The ``sample`` itself if every user gave every row one rating."""
+    gappy = frozenset(number for number in rows.gaps if design.evaluated[number].fill is None)
     signals = []
-    for user, part in enumerate(design.signals if rows.gappy or table else ()):
+    for user, part in enumerate(design.signals if gappy or table else ()):
         several = table and _several(design, rows, part, table)
-        columns = _columns(design, part, rows.gappy, several.columns if several else part.columns[:0])
+        columns = _columns(design, part, gappy, several.columns if several else part.columns[:0])
         if len(columns.rating):
             signals.append(RatedSignal(part.text, user, columns, tuple(design.levels_seen_by(user)), several))
     wide = len(design.columns_of(design.features)) > rows.count

@@ -1,0 +1,82 @@
+"""The first stage of ``model.consult()``: e, plain ERM's linear predictor, in the rows that have a judgement."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from eermstat.core.data.batch import Batch
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.sample import Sample
+from eermstat.core.inference.equations import LocalFit
+from eermstat.core.objective.plain_rows import on_plain_rows
+from eermstat.core.path.folds import Fold, fold_scorer
+from eermstat.core.path.new_rows import dealt
+from eermstat.core.solve.optimiser import Optimiser
+from eermstat.formula import Design
+from eermstat.progress import track
+
+
+@dataclass(frozen=True)
+class FirstStage:
+    """Its ``plain`` rows, the mask and the weights of the rated ones, and how e is split into parts."""
+
+    plain: Sample
+    rated: Vector
+    weights: Vector
+    means: Vector  # of the rated rows' columns
+    linear_map: Matrix
+    known_columns: Index
+
+    @classmethod
+    def of(cls, design: Design, optimiser: Optimiser, linear_map: Matrix) -> "FirstStage":
+        def read(batch: Batch) -> list[tuple[Vector, Vector, Vector]]:
+            rated = batch.is_rated(0)
+            weights = batch.weigh(rated * batch.units() * 1.0)
+            return [(rated, weights[rated], batch.z.sums(weights))]
+
+        plain = optimiser.objective.sample.plain
+        masks, own, sums = zip(*plain.sum(read))
+        weights = np.concatenate(own)
+        means = np.sum(sums, axis=0) / weights.sum()
+        known = np.array([*optimiser.setting.layout.known, *range(design.width, len(means))], dtype=int)
+        return cls(plain, np.concatenate(masks), weights, means, linear_map, known)
+
+    def parts(self, coefs: Matrix) -> Matrix:
+        """Coefficients for what any known terms add to e, with a mean of 0 in the rated rows; and for the rest."""
+        whole = coefs.reshape(len(coefs), -1) @ self.linear_map.T
+        if not len(self.known_columns):
+            return whole
+        known = np.zeros(whole.shape)
+        known[self.known_columns] = whole[self.known_columns]
+        known[0] = -self.means @ known
+        return np.hstack([known, whole - known])
+
+    def rows(self, coefs: Matrix) -> Matrix:
+        """``z @ coefs`` for each rated row z."""
+        return np.vstack(self.plain.sum(lambda batch: [batch.z.dot(coefs).T[batch.is_rated(0)]]))
+
+
+def plain_erm(optimiser: Optimiser) -> Matrix:
+    """Its coefficients on plain rows, by output, without the arbitrary part of any infinite weights."""
+    erm = optimiser.require_erm()
+    v = optimiser.settled(erm)
+    predictor = optimiser.predictor(erm) - optimiser.geometry.predictor @ (erm.v - v)
+    coefs = on_plain_rows(optimiser.objective, v[:, None], predictor[..., None])[0]
+    return np.nan_to_num(coefs).reshape(len(coefs), -1)
+
+
+def cross_fitted(optimiser: Optimiser, stage: FirstStage, progress: bool) -> Matrix:
+    """The parts of e in each rated row, from plain ERM on the folds that the row is not in."""
+    sample = optimiser.objective.sample
+    folds = dealt(LocalFit.of(optimiser, optimiser.require_erm()), sample.n_groups is not None)
+    found = np.zeros((1, 1))
+    for shares in track([each for each in folds if each[stage.rated].any()], "cross-fitting", progress):
+        train = sample.emphasised(partial(Batch.own, values=1 - shares))
+        rows = Fold(train, sample.plain.emphasised(partial(Batch.own, values=shares)))
+        trained = optimiser.on(train)
+        erm = trained.require_erm()
+        fits = (each[..., None] for each in (erm.v, trained.settled(erm), trained.predictor(erm)))
+        coefs = np.nan_to_num(fold_scorer(optimiser, trained, rows, *fits).settled[..., 0])
+        found = found + shares[stage.rated, None] * stage.rows(stage.parts(coefs))
+    return found
