@@ -143,7 +143,9 @@ def fasterrisk() -> pd.DataFrame:
 def planted() -> pd.DataFrame:
     """Ten random cards of six rules with 1 to 5 points, on credit_data: how often the rules come back with their
     thresholds, and also their points up to scale."""
-    data = r_set("modeldata::credit_data", "Status")[0].select_dtypes("number")
+    data = (
+        r_set("modeldata::credit_data", "Status")[0].select_dtypes("number").drop(columns="Time")
+    )  # it has few values
     rng = np.random.default_rng(0)
     rows = []
     for _ in range(10):
@@ -156,10 +158,7 @@ def planted() -> pd.DataFrame:
         truth = rules.RuleSummary(
             [rules.Rule([c], rules.Points(p)) for c, p in zip(conditions, points)], 0, per_point=1
         )
-        wanted = {
-            rule.covers(data).to_numpy().tobytes(): p
-            for rule, p in zip(truth.rules, points // np.gcd.reduce(points))
-        }
+        points //= np.gcd.reduce(points)
         cut = truth.points(data).median() + 0.5
         boxes = {
             "score": (truth.points, cut),
@@ -170,7 +169,9 @@ def planted() -> pd.DataFrame:
             explainer = rules.Explainer(box, data, threshold=threshold, progress=False)
             with patch("eermstat.rules.summary.resampling._halves", lambda *_: [[]]):
                 card = explainer.summarize(combine="points")
-            found = {rule.covers(data).to_numpy().tobytes(): rule.outcome.amount for rule in card.rules}
+            seen = data[~card.held_out]
+            wanted = {rule.covers(seen).to_numpy().tobytes(): p for rule, p in zip(truth.rules, points)}
+            found = {rule.covers(seen).to_numpy().tobytes(): rule.outcome.amount for rule in card.rules}
             row[given, "thresholds"] = set(found) == set(wanted)
             row[given, "points"] = found == wanted
             row[given, "fidelity"] = card.held_out_fidelity

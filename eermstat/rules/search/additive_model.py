@@ -12,8 +12,8 @@ import numpy as np
 
 from eermstat.rules.language.cells import Floats, Ints, Mask
 
-RIDGE = 1e-6  # keeps the coefficients finite where rules part the classes exactly
-NEWTON_STEPS = 25
+RIDGE = 1e-8  # keeps the coefficients finite where rules part the classes exactly
+NEWTON_STEPS = 40
 TOLERANCE = 1e-4  # of the loss: a step that promises less is the last
 
 
@@ -112,7 +112,7 @@ class AdditiveModel:
         )
 
     def without_rule(self, place: int) -> Self:
-        """The model with one rule less, not yet fitted. The other coefficients make up for it where they can."""
+        """The model with one rule less, not yet fitted. The intercepts take over its mean effect."""
         design = np.delete(self.design, place, axis=1)
         _, first, merged = np.unique(design @ 2.0 ** np.arange(design.shape[1]), True, True)
         return replace(
@@ -149,7 +149,9 @@ class AdditiveModel:
         loss, gradient, hessian = self._expansion(parameters)
         for _ in range(NEWTON_STEPS):
             step = np.linalg.solve(hessian, gradient)
-            if (promise := step @ gradient / 2) <= TOLERANCE * abs(loss) + 1e-14:
+            if (promise := step @ gradient / 2) <= TOLERANCE * abs(loss) + (
+                1e-6 if self.target.logistic else 1e-14
+            ):
                 loss -= promise
                 break
             step /= max(np.abs(step).max() / 5, 1)
@@ -160,10 +162,14 @@ class AdditiveModel:
         intercepts, coefficients = np.split(parameters, [len(self.intercepts)])
         return replace(self, intercepts=intercepts, coefficients=coefficients, loss=max(loss, 0.0))
 
+    def covariance(self) -> Floats:
+        """The inverse curvature of the loss in the coefficients, with the intercepts refitted."""
+        hessian = self._expansion(np.append(self.intercepts, self.coefficients))[2]
+        return np.linalg.inv(hessian)[len(self.intercepts) :, len(self.intercepts) :]
+
     def wald(self) -> Floats:
         """About how much the loss would rise without each rule."""
-        hessian = self._expansion(np.append(self.intercepts, self.coefficients))[2]
-        return self.coefficients**2 / np.diag(np.linalg.inv(hessian))[len(self.intercepts) :] / 2
+        return self.coefficients**2 / np.diag(self.covariance()) / 2
 
     def working(self, rows: slice) -> tuple[Floats, Floats]:
         """The weighted residuals and curvatures of some rows."""

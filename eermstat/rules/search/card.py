@@ -32,6 +32,7 @@ TAILORED_HALVINGS = 16  # what a threshold counts as that was cut for one rule
 JOINT_PRICE = 0.01  # for each condition of a rule past its first
 SWAP_GAIN = 0.001  # the least for which one rule gives way to another
 FLOOR = 1e-3  # of the constant's loss: less is as good as none
+EXACT = 0.002  # of the constant's loss
 MOST_JOINED = 3  # conditions in one rule
 SAMPLE = 12_000  # the rows on which changes are screened
 TRIED = 3  # the changes of each kind that are then fitted on all rows
@@ -113,11 +114,13 @@ class CardGrower:
     def _cost(self, draft: Draft) -> float:
         return np.log(self._loss(draft)) + sum(map(self._price, draft.premises))
 
-    def _pays(self, larger: Draft, smaller: Draft) -> bool:
-        """Whether BIC prefers the larger card."""
+    def _pays(self, larger: Draft, smaller: Draft, least: int = 0) -> bool:
+        """Whether BIC prefers the larger card, which is charged for at ``least`` so many conditions more."""
         gain = self._loss(smaller) - self._loss(larger)
         deviance = 2 * gain if self.target.logistic else gain / self._loss(smaller)
-        return self.observations * deviance > np.log(self.observations) * max(larger.size - smaller.size, 0)
+        return self.observations * deviance > np.log(self.observations) * max(
+            larger.size - smaller.size, least
+        )
 
     def _covered(self, premise: Premise) -> Mask:
         return unpack(self.pool.cover(premise), len(self.pool))
@@ -178,13 +181,23 @@ class CardGrower:
             draft = fewer
         return draft
 
+    def _plainer(self, draft: Draft, place: int) -> Iterator[Draft]:
+        """The card with a rule of several conditions cut into a rule for each, or with one of them left out."""
+        premise = draft.premises[place]
+        split = draft
+        for condition in premise:
+            if not any((side,) in draft.premises for side in self._sides(condition)):
+                split = self._with(split, [condition])
+        yield self.without(split, place)
+        for at in range(len(premise)):
+            yield self.without(self._with(draft, premise[:at] + premise[at + 1 :]), place)
+
     def _shortened(self, draft: Draft) -> Draft:
-        """The card without those conditions of its rules that do not pay."""
+        """The card in which conditions are joined only where that pays."""
         for place, premise in enumerate(draft.premises):
-            for at in range(len(premise)) if len(premise) > 1 else ():
-                shorter = self.without(self._with(draft, premise[:at] + premise[at + 1 :]), place)
-                if not self._pays(draft, shorter):
-                    return self._shortened(shorter)
+            for plainer in self._plainer(draft, place) if len(premise) > 1 else ():
+                if len(plainer.premises) <= self.max_rules and not self._pays(draft, plainer, least=1):
+                    return self._shortened(plainer)
         return draft
 
     def grown(self, draft: Draft) -> Draft:
@@ -282,6 +295,8 @@ def search_card(brief: Brief) -> Selection:
     prices = PriceList(brief.pool)
     grower = CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules)
     draft = grower.best()
+    # A score that is itself a card shows even the rules that turn few decisions.
+    is_exact = brief.pool.margins is not None and draft.model.loss < EXACT * grower.empty.model.loss
     tailored = {c: 0 for premise in draft.premises for c in premise if c not in grower.halvings}
     by_size: dict[int, list[Rule]] = {0: []}
     while draft.premises:
@@ -301,4 +316,5 @@ def search_card(brief: Brief) -> Selection:
             Rule(premise, Points(np.sign(c))) for premise, c in zip(found.premises, found.model.coefficients)
         ]
 
-    return Selection(criterion, min(by_size.values(), key=criterion.bic), by_size, rerun)
+    best = by_size[max(by_size)] if is_exact else min(by_size.values(), key=criterion.bic)
+    return Selection(criterion, best, by_size, rerun)

@@ -20,6 +20,7 @@ MOST_POINTS = 20  # for one rule
 POINT_PRICE = 0.002  # the share of the loss that each point more on the largest rule must save
 NUDGE_GAIN = 0.004  # the share of the loss that moving one rule by a point must save
 FLOOR = 1e-3  # of the constant's loss: less is as good as none
+SCORE_WEIGHT = 0.25  # of the fit to the score, beside the fit to the decisions
 SOFTNESS = 0.15  # the margin, in standard deviations, at which a decision counts as 73% sure
 
 
@@ -63,9 +64,23 @@ class CardCriterion(Criterion):
         shares = np.abs(model.coefficients) / max(np.abs(model.coefficients).max(), 1e-300)
         floor = FLOOR * self.tallied_loss(np.zeros(len(model.design), np.intp), tally) + 1e-12
 
+        curvature = np.linalg.inv(model.covariance())
+
+        def misfit(points: Ints) -> float:
+            """About the model's loss with these points, at their best scale, in the place of its coefficients."""
+            scale = points @ curvature @ model.coefficients / (points @ curvature @ points)
+            gap = model.coefficients - scale * points
+            return model.loss + gap @ curvature @ gap / 2
+
         def cost(sizes: Ints) -> float:
             totals = (model.design @ (signs * sizes)).astype(np.intp)
-            return np.log(self.tallied_loss(totals, tally) + floor) + POINT_PRICE * sizes.max()
+            cost = np.log(self.tallied_loss(totals, tally) + floor) + POINT_PRICE * sizes.max()
+            # Many sets of points give nearly the same decisions. A score tells which of them is right.
+            return (
+                cost
+                if self.pool.margins is None
+                else cost + SCORE_WEIGHT * np.log(misfit(signs * sizes) + 1e-5)
+            )
 
         scales = np.arange(1, MOST_POINTS + 0.1, 0.5)
         sizes = min((np.rint(shares * scale).clip(1).astype(np.intp) for scale in scales), key=cost)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from eermstat.rules.language.cells import Floats
-from eermstat.rules.search.additive_model import RIDGE, AdditiveModel
+from eermstat.rules.search.additive_model import AdditiveModel
+
+RIDGE = 1e-6  # the least curvature that a condition is taken to have
 
 
 class Statistics(NamedTuple):
