@@ -96,6 +96,7 @@ def cards() -> pd.DataFrame:
                 row[form, "strictly"] = matched(runs, case.test, strict=True)
             row["list", "remark"] = np.mean([not np.isnan(one.card_fidelity) for one in found["list"]])
             rows[name, model] = row
+            print(name, model, np.round(list(row.values()), 4).tolist(), file=sys.stderr, flush=True)
     table = pd.DataFrame(rows).T
     means = pd.concat({"mean": table.groupby(level=1).mean()})
     return pd.concat([table, means, table.mean().to_frame(("mean", "all")).T])
