@@ -18,6 +18,7 @@ from eermstat.progress import track
 
 FORMS = {
     "default": {},
+    "budget": {"calibrate": False},
     "lam": {"lam": 1},
     "eta": {"eta": -0.7},
     "explainability": {"explainability": 0.5},
@@ -157,10 +158,11 @@ def studies(quick):
     """Each study's name, its function and its arguments."""
     for name, design, arguments in hard_studies():
         yield f"default, {name}", design_covered, (design, arguments, {})
+        yield f"budget, {name}", design_covered, (design, arguments, FORMS["budget"])
         yield f"plain ERM, {name}", design_covered, (design, arguments, {"lam": 0})
     for rows, gap, slopes in product((100, 500, 2000), (0.8, 1, 1.2, 2), (1, 3, 10)):
         name = f"near the far end, {rows} rows, {gap} budgets, {slopes} slopes"
-        yield name, design_covered, (hard.near_the_end, (rows, gap, slopes), {})
+        yield name, design_covered, (hard.near_the_end, (rows, gap, slopes), FORMS["budget"])
     for rows, lags in [(200, None), (700, None), (700, 10), (3000, None)]:
         fit = {"cov_type": "HAC", "maxlags": lags}
         yield f"AR(1), HAC, {rows} rows, maxlags={lags}", design_covered, (hard.serial, (rows,), fit)

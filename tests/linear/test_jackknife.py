@@ -23,6 +23,10 @@ def test_errors_are_those_of_refitting_without_each(make_data, name, unit):
     (formula, lam), data = CASES[name], make_data(72 if "many" in CASES[name][0] else 30)
     data["many"] = np.resize(list("ABCDEFGHIJKL"), len(data))
     data["unit"] = np.arange(len(data)) if unit == "row" else np.minimum(np.arange(len(data)) // 4, 5)
+    if (
+        unit == "cluster" and "many" in formula
+    ):  # a level that lies in a few clusters would get the pooled noise
+        data["unit"] = np.arange(len(data)) % 7
 
     def fit(rows, groups=None):
         return es.eerm(formula, rows, weights="k", groups=groups).fit(lam=lam)

@@ -39,6 +39,12 @@ def test_a_rare_level_with_more_noise_than_the_rest_keeps_its_own_error(data):
     assert_allclose(es.eerm("y ~ a + b + g | u", data).fit(lam=0).bse[want.index], want, 1e-9)
 
 
+def test_a_slope_in_a_tiny_sample_keeps_its_robust_error():
+    rows = pd.DataFrame({"x": np.arange(6.0), "y": [0, 1, 5, 0, 4, 5]})
+    want = smf.ols("y ~ x", rows).fit(cov_type="HC3").bse
+    assert_allclose(es.eerm("y ~ x | 1", rows).fit(lam=0).bse, want)
+
+
 def test_a_rare_cell_is_found_under_any_coding_and_beside_fixed_effects(data):
     data = with_level(data, 2)
     errors = [
@@ -102,6 +108,15 @@ def test_a_few_treated_clusters_that_happen_to_agree_get_the_error_of_the_cluste
     want = smf.ols("y ~ arm", data.groupby("site")[["y", "arm"]].mean()).fit()
     res = es.eerm("y ~ arm | u", data, groups="site").fit(lam=0)
     assert res.bse["arm"] == pytest.approx(want.bse["arm"], rel=0.02)
+
+
+def test_two_clusters_that_were_treated_for_a_while_get_the_classical_error(data):
+    data = data.assign(site=data.index // 10, year=data.index % 10)
+    data["treated"] = 1.0 * ((data["site"] < 2) & (data["year"] > 4))
+    data.loc[10:19, "y"] = data["y"][:10].to_numpy()  # so that the two agree
+    res = es.eerm("y ~ treated | u", data, groups="site", known="factor(site) + factor(year)").fit(lam=0)
+    want = smf.ols("y ~ treated + C(site) + C(year)", data).fit()
+    assert res.bse["treated"] == pytest.approx(want.bse["treated"], rel=0.03)
 
 
 def test_a_clusters_own_effect_leaves_its_rows_predictions_an_interval(data):

@@ -17,6 +17,7 @@ from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.meat import Clustering
 from eermstat.core.objective.losses import TINY
 
+SAME_DIRECTION = 1e-12  # a smaller eigenvalue, beside the greatest, comes from a direction given twice
 NO_INFORMATION = 1e-8  # a smaller share of the curvature is left to the residuals only by rounding
 
 
@@ -41,7 +42,7 @@ def with_noise(cov: Matrix, fit: LocalFit, directions: Matrix, noise: float, add
     assert fit.model is not None
     curvature = fit.model.curvature
     values, vectors = np.linalg.eigh(directions.T @ curvature @ directions)
-    real = values > NO_INFORMATION**2 * values.max(initial=0.0)
+    real = values > SAME_DIRECTION * values.max(initial=0.0)
     directions = directions @ vectors[:, real] / np.sqrt(values[real])
     coordinates = directions.T @ curvature  # of v, along the directions
     shrinkage = coordinates @ fit.inverse @ coordinates.T

@@ -44,7 +44,7 @@ class Replication:
 
     def few_rows(self) -> Matrix:
         """The directions that at most `FEW_CASES` cases decide."""
-        return self._in_coordinates(self._decided_by(self._leading_rows, FEW_CASES))
+        return self._in_coordinates(self._decided_by(self._leading_rows, _few_of(self.sample.cases)))
 
     def one_cluster(self) -> Matrix:
         """The directions that one cluster decides, other than those of a single case.
@@ -82,11 +82,28 @@ class Replication:
             total += leverage.sum()
         table = np.hstack(found)
         leading = Leading(Columns(table[2:]), table[0], np.ones(table.shape[1]), table[1])
-        return self._in_coordinates(self._decided_by(leading, FEW_CASES)), total
+        return self._in_coordinates(self._decided_by(leading, _few_of(way.count))), total
+
+    def leading_clusters(self, way: Clustering) -> Matrix:
+        """The directions that the few clusters of most leverage decide, as when two were treated for a while."""
+        leverage = np.bincount(way.labels, self._by_cluster[2], way.count)
+        nearest, included = _nearest(leverage[None], np.ones(way.count), _few_of(way.count))
+        if leverage[nearest[included]].sum() < 1 - FULL_LEVERAGE:
+            return np.zeros((self.geometry.size, 0))
+        is_leading = np.isin(way.labels, nearest[included])
+        index, row_map = self._whitened
+        total = self.sample.weight
+
+        def read(batch: Batch) -> Matrix:
+            rows = batch.rows(np.flatnonzero(is_leading[batch.groups]))
+            return row_map.rows(rows.z.take(index)).gram(_shares(rows, total))
+
+        values, vectors = np.linalg.eigh(row_map.gram(self.sample.plain.sum(read)))
+        return self._in_coordinates(vectors[:, values > 1 - FULL_LEVERAGE])
 
     @cached_property
-    def _by_cluster(self) -> tuple[list[Matrix], ClusterSums]:
-        """From one pass: the Gram matrices for `one_cluster`, and the features' sums within each group."""
+    def _by_cluster(self) -> tuple[list[Matrix], ClusterSums, Vector]:
+        """From one pass: the Gram matrices for `one_cluster`, and each group's sums of the features and leverages."""
         rng = np.random.default_rng(0)
         numbers = [
             rng.permutation(np.linspace(1, 2, way.count))[way.labels] for way in clusterings(self.sample)[:2]
@@ -102,10 +119,12 @@ class Replication:
             shares = _shares(batch, total)
             powers = [each[batch.groups] ** power for each in numbers for power in (1, 2)]
             grams = np.array([x.gram(shares * each) for each in powers])
-            return Sums((grams, ClusterSums.of(stack([(z, shares)]), batch.groups, groups)))
+            leverage = Columns((shares * z.lengths(row_map.matrix))[None])
+            sums = (ClusterSums.of(each, batch.groups, groups) for each in (stack([(z, shares)]), leverage))
+            return Sums((grams, *sums))
 
-        grams, sums = self.sample.plain.sum(read)
-        return [row_map.gram(each) for each in grams], sums.complete()
+        grams, sums, leverage = self.sample.plain.sum(read)
+        return [row_map.gram(each) for each in grams], sums.complete(), leverage.table()[0]
 
     def _decided_by(self, leading: Leading, most: int) -> Matrix:
         """Around each row of high leverage, take the rows that it moves most, up to ``most`` cases.
@@ -193,6 +212,11 @@ class Replication:
         outside = outside.reshape(-1, self.geometry.size)
         values, vectors = np.linalg.eigh(outside.T @ outside)
         return vectors[:, values < ROUNDING**2]
+
+
+def _few_of(units: int) -> int:
+    """In a tiny sample, any direction at all would have only a few units to decide it."""
+    return min(FEW_CASES, (units + 1) // 2)
 
 
 def _shares(batch: Batch, total: float) -> Vector:

@@ -106,18 +106,18 @@ class Sandwich:
         """Allow for the noise that the fit takes up in directions which a few rows or clusters decide."""
         fit = self.fit
         few = self.of_one_cluster
+        ways = clusterings(fit.objective.sample)[:2] if self.kind in POOLED and self.errors.clustered else []
         if self.kind in POOLED:
-            few = np.hstack([few, self._of_few_rows])
+            few = np.hstack([few, self._of_few_rows, *map(self._replication.leading_clusters, ways)])
             # Rows that plain ERM predicts exactly have residuals that are all alike, and small.
             if fit.lam.any() and (exact := fit.optimiser.infinite_in_erm).size:
                 cov = assumed_noise.with_noise(cov, fit, exact, assumed_noise.pooled_noise(fit), added=True)
         if few.size:
             cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.pooled_noise(fit))
-        if self.kind in POOLED and self.errors.clustered:
-            for way in clusterings(fit.objective.sample)[:2]:
-                few, used = self._replication.few_clusters(way)
-                if few.size:
-                    cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.cluster_noise(fit, way, used))
+        for way in ways:
+            few, used = self._replication.few_clusters(way)
+            if few.size:
+                cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.cluster_noise(fit, way, used))
         return cov
 
     @cached_property
