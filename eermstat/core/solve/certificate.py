@@ -113,7 +113,9 @@ class Solution:
 
 def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Candidate) -> Solution:
     """The candidate as a solution, or `SolverError`. ``goal`` is None for a program of the user's own."""
-    units, lam, cond_var = objective.units, found.lam, objective.geometry.cond_var(found.v)
+    units = objective.units
+    lam = found.lam
+    cond_var = objective.geometry.cond_var(found.v)
     risk = found.risk if found.measured is None else found.measured.value
     risk = risk if found.true_risk is None else found.true_risk
     cost = risk + found.penalty

@@ -21,8 +21,8 @@ DAMPING = 1e-11  # on the diagonal of the Newton system, so that a solution need
 MOST_STEPS = 12  # Newton's method doubles the digits at each step, once the active set is right
 EXACT = 1e-14  # a residual at which the polish stops
 NEARLY_EXACT = 1e-11  # one at which it stops as soon as a step gains less than a digit
-PROBE = 1e-13  # the stiffness of a weak spring, which alone holds a flat direction
-FLAT = 1e-3  # a direction is flat if that spring is more than this share of all that holds it
+PROBE = 1e-13  # a tiny ridge, which is added to find the directions that have no curvature of their own
+FLAT = 1e-3  # a direction is flat if that ridge is more than this share of its curvature
 
 
 class Residuals(NamedTuple):
@@ -72,7 +72,8 @@ class Cones:
         if not (self.exp or self.power):
             return float(np.concatenate(gaps).max(initial=0))
         a, b, c = point[self.triples].reshape(-1, 3).T
-        n, tiny = self.exp, TINY
+        n = self.exp
+        tiny = TINY
         x, y, z = (-b[:n] + a[:n], -a[:n], c[:n]) if dual else (a[:n], b[:n], c[:n])
         # (x, y, z) is in the exponential cone when y * exp(x / y) <= z: lower x, or raise z, until it is.
         ratio = np.log(np.maximum(z, tiny)) - np.log(np.maximum(y, tiny))
@@ -88,15 +89,19 @@ class Cones:
         """The nearest point of the dual cone, and the derivative of that map. Not for `triples`."""
         linear = np.arange(self.orthant.stop)
         kept = (linear < self.zero) | (point[linear] > 0)
-        nearest, blocks = [point[linear] * kept], [sparse.diags_array(1.0 * kept)] if len(linear) else []
+        nearest = [point[linear] * kept]
+        blocks = [sparse.diags_array(1.0 * kept)] if len(linear) else []
         for ball in self.balls():
-            top, rest = point[ball][0], point[ball][1:]
+            top = point[ball][0]
+            rest = point[ball][1:]
             length = np.linalg.norm(rest)
             if length <= abs(top):
                 nearest.append(point[ball] * (top > 0))
                 blocks.append(sparse.eye_array(len(rest) + 1) * float(top > 0))
                 continue
-            edge, side, ratio = np.r_[1, rest / length], np.r_[0, rest / length], top / length
+            edge = np.r_[1, rest / length]
+            side = np.r_[0, rest / length]
+            ratio = top / length
             nearest.append(edge * (top + length) / 2)
             across = np.diag(np.r_[0, np.ones(len(rest))]) - np.outer(side, side)
             blocks.append(sparse.coo_array((np.outer(edge, edge) + (1 + ratio) * across) / 2))
@@ -115,12 +120,13 @@ class ConeProgram:
 
     def residuals(self, x: Vector, z: Vector) -> Residuals:
         """The KKT conditions at x with multipliers z: Px + q + A'z = 0, b - Ax in K, z in K*, and z'(b - Ax) = 0."""
-        slack, pull = self.b - self.A @ x, self.P @ x
-        residual = pull + self.q + self.A.T @ z
+        slack = self.b - self.A @ x
+        gradient = self.P @ x
+        residual = gradient + self.q + self.A.T @ z
         # Large multipliers that cancel leave rounding behind, which is no fault of the candidate.
-        rounding = ROUNDING * (abs(self.A.T) @ np.abs(z) + np.abs(pull) + np.abs(self.q))
+        rounding = ROUNDING * (abs(self.A.T) @ np.abs(z) + np.abs(gradient) + np.abs(self.q))
         residual = np.sign(residual) * np.maximum(np.abs(residual) - rounding, 0)
-        size = max(1.0, abs(x @ pull / 2 + self.q @ x))
+        size = max(1.0, abs(x @ gradient / 2 + self.q @ x))
         complementarity = max(abs(z @ slack) - rounding @ np.abs(x), 0)
         return Residuals(
             stationarity=float(np.sum(np.abs(residual) / np.maximum(1, np.abs(self.q))) / size),
@@ -136,10 +142,13 @@ class ConeProgram:
         The system is z = projection of (z - slack), with stationarity. Unlike the duality gap, its residual is
         linear in the error of x, so it is what decides between points.
         """
-        cones, A, weight = self.cones, self.A, self._exchange_rate(z)
+        cones = self.cones
+        A = self.A
+        weight = self._exchange_rate(z)
         z = z.copy()
         z[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
-        best, least = (x, z), np.inf
+        best = (x, z)
+        least = np.inf
         for _ in range(0 if cones.exp or cones.power else MOST_STEPS):
             nearest, slope = cones.project(weight * z - (self.b - A @ x))
             apart = weight * z - nearest
@@ -150,11 +159,13 @@ class ConeProgram:
             )
             settled = error < EXACT or (least < NEARLY_EXACT and error > least / 10)
             if error < least:
-                best, least = candidate, error
+                best = candidate
+                least = error
             if settled:
                 break
             step = self._newton(slope, weight).solve(np.concatenate([self.P @ x + self.q + A.T @ z, apart]))
-            x, z = x - step[: len(x)], z - step[len(x) :]
+            z = z - step[len(x) :]
+            x = x - step[: len(x)]
         return best
 
     def _exchange_rate(self, z: Vector) -> Vector:
@@ -175,9 +186,9 @@ class ConeProgram:
     def flat(self, x: Vector, z: Vector, among: Vector) -> Matrix:
         """The directions, within the variables ``among``, in which the solution could move at no cost."""
         _, slope = self.cones.project(z - (self.b - self.A @ x))
-        held = self.A[np.flatnonzero(abs(slope).sum(axis=1))]
-        held = sparse.vstack([held, self.A[self.cones.triples]])
-        stiffness = self.P + held.T @ held + PROBE * sparse.eye_array(len(x))
+        active = self.A[np.flatnonzero(abs(slope).sum(axis=1))]
+        active = sparse.vstack([active, self.A[self.cones.triples]])
+        stiffness = self.P + active.T @ active + PROBE * sparse.eye_array(len(x))
         picks = np.zeros((len(x), len(among)))
         picks[among, np.arange(len(among))] = PROBE
         share, directions = np.linalg.eigh(splu(sparse.csc_array(stiffness)).solve(picks)[among])

@@ -19,7 +19,8 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import EERMError, SolverError
 
 # These three are shares of the variance of a typical row.
-PRECISION, PILOT_PRECISION = 1e-9, 1e-3
+PRECISION = 1e-9
+PILOT_PRECISION = 1e-3
 NO_EXCESS = 1e-6  # a smaller excess over Poisson's variance is none
 CLEAR_EXCESS = (
     10  # where theta is under this many typical means, a pilot cannot have found the excess by chance
@@ -48,7 +49,8 @@ def family_with_theta(optimiser: Optimiser) -> NegativeBinomial | None:
 
 def theta_source(optimiser: Optimiser) -> Optimiser:
     """The model that gives theta: this one with no penalty or constraint; or the null model, if rows are few for it."""
-    setting, sample = optimiser.setting, optimiser.objective.sample
+    setting = optimiser.setting
+    sample = optimiser.objective.sample
     if not setting.terms:
         return optimiser
     if sample.count - sample.projection.rank < ROWS_PER_WEIGHT * len(setting.names):
@@ -80,7 +82,8 @@ def _estimate(optimiser: Optimiser, precision: float) -> tuple[Optimiser, Soluti
 
 def _start(optimiser: Optimiser) -> tuple[Solution, float, float]:
     """Weights, theta and a typical mean: a pilot's if it shows overdispersion, and else from Poisson's residuals."""
-    pilot, fitted = getattr(optimiser.objective, "pilot", None), _under(optimiser, np.inf)
+    pilot = getattr(optimiser.objective, "pilot", None)
+    fitted = _under(optimiser, np.inf)
     if pilot is not None:
         with suppress(EERMError):  # a rare level may separate a share of the rows
             found, erm = _estimate(replace(optimiser, objective=pilot), PILOT_PRECISION)

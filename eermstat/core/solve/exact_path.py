@@ -47,14 +47,16 @@ class ExactPath:
 
     def lam_for_bound(self, bound: float, start: float = 0.0) -> float:
         """The multiplier of the dual (13): the least lam with V <= bound."""
-        c, s = self.erm[self.opacity > 0], self.opacity[self.opacity > 0]
+        c = self.erm[self.opacity > 0]
+        s = self.opacity[self.opacity > 0]
         return _secular_root(c / np.sqrt(s), 1 / s, bound, start)
 
     def lam_for_excess(self, excess: float, start: float = np.inf) -> float:
         """The greatest lam with L <= floor + excess."""
         if self.cond_var(0.0) == 0:
             return 0.0
-        c, s = self.erm[self.opacity > 0], self.opacity[self.opacity > 0]
+        c = self.erm[self.opacity > 0]
+        s = self.opacity[self.opacity > 0]
         return _reciprocal(_secular_root(c * s, s, max(excess, 0.0), _reciprocal(start)))
 
 
@@ -65,7 +67,8 @@ def diagonalise(risk: Quadratic, opacity: Vector) -> tuple[ExactPath, Matrix]:
     """
     if is_diagonal(risk.curvature):
         scale = 1 / np.sqrt(np.diag(risk.curvature))
-        turn, opacity = np.diag(scale), opacity * scale**2
+        turn = np.diag(scale)
+        opacity = opacity * scale**2
     else:
         turn = solve_triangular(np.linalg.cholesky(risk.curvature).T, np.eye(len(opacity)))
         opaque = opacity > 0

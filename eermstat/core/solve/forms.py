@@ -109,7 +109,8 @@ class Allowance(Form):
 
     def goal(self, optimiser: Optimiser) -> Goal:
         of_risk, of_gain = self.shares(optimiser)
-        erm, least = optimiser.erm if of_gain else optimiser.require_erm(), optimiser.least_cost
+        erm = optimiser.erm if of_gain else optimiser.require_erm()
+        least = optimiser.least_cost
         base = optimiser.null_risk - least if of_gain else abs(least)
         exact = optimiser.has_closed_form and not of_gain
         nothing_to_spend = base <= (0 if exact else SOLVER_RISK * optimiser.objective.units.risk)
@@ -222,8 +223,10 @@ class BestEStar(Form):
     """
 
     def goal(self, optimiser: Optimiser) -> Goal:
-        erm, limit = optimiser.require_erm(), optimiser.limit or optimiser.at(np.inf)
-        span, start = limit.cost - erm.cost, optimiser.knee.sum()
+        erm = optimiser.require_erm()
+        limit = optimiser.limit or optimiser.at(np.inf)
+        span = limit.cost - erm.cost
+        start = optimiser.knee.sum()
         if span <= NO_RISK * optimiser.objective.units.risk or not start:
             return Primal(optimiser.setting.everyone(0.0))
         last = erm
@@ -239,10 +242,14 @@ class BestEStar(Form):
 
     def condition(self, optimiser: Optimiser, solution: Solution) -> LamCondition:
         """The derivative of the logarithm of that equation."""
-        erm, limit = optimiser.require_erm(), optimiser.limit
+        erm = optimiser.require_erm()
+        limit = optimiser.limit
         assert limit is not None
-        start, ones = optimiser.knee.sum(), np.ones((1, len(solution.lam)))
-        fall, span, rest = start - solution.cond_var.sum(), limit.cost - erm.cost, limit.cost - solution.cost
+        start = optimiser.knee.sum()
+        ones = np.ones((1, len(solution.lam)))
+        fall = start - solution.cond_var.sum()
+        span = limit.cost - erm.cost
+        rest = limit.cost - solution.cost
         slopes = {
             "lam": 1 / solution.lam[0],
             "cond_var": -2 / fall * ones,

@@ -19,26 +19,32 @@ from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, SolverError
 
 # Lengths and errors are in the objective's own units.
-MOST_STEPS, PRECISION = 200, 1e-11  # stop where the model's gradient is this near the risk's
-PILOT_STEPS, PILOT_PRECISION = 10, 1e-5  # a pilot's optimum is itself only this near the whole sample's
-SAME_CURVATURE = (
-    1e-7  # over a shorter step a family's curvature changes by less than standard errors can show
-)
+# Stop where the model's gradient is this near the risk's.
+MOST_STEPS = 200
+PRECISION = 1e-11
+# A pilot's optimum is itself only this near the whole sample's.
+PILOT_STEPS = 10
+PILOT_PRECISION = 1e-5
+SAME_CURVATURE = 1e-7  # after a shorter step, the last curvature is good enough for standard errors
 NO_STEP = 1e-9  # a step this short changes nothing that the certificate can see
 # A model's error is of the order of the step squared. A longer step with as small an error means that the risk has
 # flattened out, and not that the steps have converged.
 CONVERGED_STEP = 30
-LONG_STEP, FLAT = 1e-4, 1e-7  # a step this long, with this little curvature, may be one of an endless series
+# A step this long, with this little curvature, may be one of an endless series.
+LONG_STEP = 1e-4
+FLAT = 1e-7
 MOST_BEND = 1.8  # Armijo's condition, asking for a tenth of the fall that the gradient promises
 MOST_HALVINGS = 100
-# Where a feature orders all survival times, the gaps between rows are so small that steps stall above a risk of 0.
+# If a feature orders all survival times, the least risk is 0, but steps stall below this share of a typical risk.
 NEARLY_NONE = 0.01
 
 
 @dataclass(frozen=True)
 class Newton(Engine):
     inner: Callable[[Task], Candidate]
-    escape: Callable[[Goal, Candidate, Vector], Escape | None]  # is shown each long, flat step
+    escape: Callable[
+        [Goal, Candidate, Vector], Escape | None
+    ]  # tests whether a long step with no curvature shows separation
 
     def supports(self, task: Task) -> bool:
         return task.model is None and isinstance(self.objective, SmoothObjective)
@@ -67,7 +73,8 @@ class Newton(Engine):
     def _minimise(
         self, task: Task, risk: Objective, model: Quadratic, steps: int, precision: float
     ) -> Candidate:
-        units, separating = self.objective.units, task.separating
+        units = self.objective.units
+        separating = task.separating
 
         felt = self.objective.geometry.gram > 0  # a step along aliased columns changes no prediction
 
@@ -78,7 +85,8 @@ class Newton(Engine):
             found = self.inner(task._replace(model=model, solver=EXACT))
             task = task._replace(guess=found.guess)
             step = found.v - model.point
-            length, bend = np.linalg.norm(step * felt) / units.predictor, step @ model.curvature @ step
+            length = np.linalg.norm(step * felt) / units.predictor
+            bend = step @ model.curvature @ step
             if length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
                 trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
             else:
@@ -98,7 +106,8 @@ class Newton(Engine):
                 and bend < FLAT * units.risk * length**2
             )
             if flat and (limit := self.escape(task.goal, found, step)):
-                model, separating = pinned(*limit, units.curvature), limit.separating
+                model = pinned(*limit, units.curvature)
+                separating = limit.separating
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
                 model = better
             else:

@@ -57,7 +57,8 @@ if TYPE_CHECKING:
 ROWS_FOR_A_COLUMN = 2  # fewer rows say nothing of a conditional variance
 SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
 # A weight is put exactly on a corner if it is within this many KKT residuals of it, or within rounding.
-CORNER_RESIDUALS, CORNER_ROUNDING = 1e3, 1e-12
+CORNER_RESIDUALS = 1e3
+CORNER_ROUNDING = 1e-12
 SHRUNK_TO_ROUNDING = 1e5  # beyond this lam, in its natural unit, a V that is not 0 can be as small as that
 
 
@@ -203,7 +204,8 @@ class Optimiser:
 
     def _tidied(self, solution: Solution) -> Solution:
         """With V exactly 0 if it is within the certificate's precision of 0, as when a lasso leaves no slope."""
-        opaque, units = self.geometry.opacity > 0, self.objective.units
+        opaque = self.geometry.opacity > 0
+        units = self.objective.units
         can_vanish = self.setting.terms or not self.setting.loss.smooth
         if not can_vanish or solution.lam.max() > SHRUNK_TO_ROUNDING * units.curvature:
             return solution
@@ -307,10 +309,8 @@ class Optimiser:
     @cached_property
     def null(self) -> "Optimiser":
         """The null model: the known terms, and a constant where the features can give one."""
-        columns, named = (
-            self.geometry.null_columns,
-            dict(zip(self.geometry.layout.features, self.setting.names)),
-        )
+        columns = self.geometry.null_columns
+        named = dict(zip(self.geometry.layout.features, self.setting.names))
         layout = replace(self.setting.layout, features=columns, signals=(np.union1d(columns, [0]),))
         names = [named.get(column, "a known term") if column else "Intercept" for column in columns]
         setting = replace(self.setting, layout=layout, names=names, users=["1"], terms=(), showing=None)
@@ -335,7 +335,8 @@ class Optimiser:
             return self._known_null[1]
         if self.null.geometry.size:
             return self.null.require_erm().risk
-        rows, sample = self.null_rows, self.objective.sample
+        rows = self.null_rows
+        sample = self.objective.sample
         with np.errstate(all="ignore"):
             return float(sample.sum(lambda batch: batch.weigh(rows(batch).value).sum()) / sample.weight)
 
@@ -394,7 +395,8 @@ class Optimiser:
     def active_set(self) -> ActiveSet | None:
         """None unless there are terms, and each treats every weight on its own."""
         setting = self.setting
-        net, aliased = setting.net, self.geometry.aliased
+        net = setting.net
+        aliased = self.geometry.aliased
         if net is None or not setting.terms or any(aliased[setting.names.index(name)] for name in net.limits):
             return None
         touched = net.touches(setting.names, setting.is_slope) & ~aliased

@@ -15,9 +15,11 @@ from eermstat.core.objective.risks import Objective
 from eermstat.core.solve.exact_path import LOG_ERROR, LOG_RANGE
 
 MET = 1e-13  # the goal is met when it is missed by this share
-JUMP = 1e-8  # a root that misses by more is no root
+JUMP = 1e-8  # if the best lam still misses by more than this, the function jumps there
 # Steps in log lam: the first from a good guess, the first from none, and the longest.
-NEAR_STEP, FIRST_STEP, LONG_STEP = 0.02, 1.0, 3.0
+NEAR_STEP = 0.02
+FIRST_STEP = 1.0
+LONG_STEP = 3.0
 
 
 class Priced(Protocol):
@@ -45,7 +47,8 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
 
     if isinstance(goal, Primal):
         return primal(goal.lam)
-    geometry, units = objective.geometry, objective.units
+    geometry = objective.geometry
+    units = objective.units
 
     @cache
     def at(log_lam: float) -> P:
@@ -71,7 +74,7 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
         return at(here)
     here, step = (here, NEAR_STEP) if np.isfinite(here) else (0.0, FIRST_STEP)
     side = -1.0 if beyond(here) > 0 else 1.0
-    # Where a whole stretch of the path meets the goal, a bound takes its near end and a budget its far end.
+    # If an interval of lam meets the goal, a bound takes the least lam and a budget the greatest.
     if beyond(here) == 0:
         end = np.inf if isinstance(goal, Budget) else -np.inf
         return at(end if step == FIRST_STEP and is_answer(end) else here)
@@ -81,6 +84,7 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
             return at(side * np.inf)
         step = min(4 * step, LONG_STEP)
     root = brentq(beyond, here, here + side * step, xtol=LOG_ERROR)
-    # Where plain ERM has many optima, V jumps at once to the least of theirs, and a bound in between is slack.
+    # If plain ERM is not unique, any positive lam picks the optimum with the least V, so V jumps at lam = 0.
+    # A bound inside that jump has no root, and the fit just past the jump meets it with room to spare.
     jumps = isinstance(goal, Dual) and abs(beyond(root)) > JUMP
     return at(root + 1.0 if jumps else root)

@@ -61,7 +61,8 @@ class Restricted(SmoothObjective):
 
 def calibration_slope(optimiser: Optimiser, solution: Solution) -> float:
     """NaN for a constant prediction, and inf for one that separates the classes."""
-    objective, separating = optimiser.objective, solution.separating
+    objective = optimiser.objective
+    separating = solution.separating
     rest = _effect(optimiser.geometry, solution.v, separating)
     length = float(np.linalg.norm(rest))
     if length <= NO_EFFECT * objective.units.predictor:
@@ -81,7 +82,8 @@ def calibration_slope(optimiser: Optimiser, solution: Solution) -> float:
 
 def _effect(geometry: Geometry, v: Matrix, separating: Matrix | None = None) -> Matrix:
     """What v, or each of its columns, adds to a null model; without that model's rounding, as it may be tiny."""
-    fixed, free = _finite_null(geometry, separating), geometry.opacity == 0
+    fixed = _finite_null(geometry, separating)
+    free = geometry.opacity == 0
     fixed = fixed if separating is None else np.hstack([fixed, separating])
     if np.abs(fixed[~free]).max(initial=0) < SOME_EFFECT:  # as it is, unless a signal has no constant
         fixed = fixed * free[:, None]

@@ -35,7 +35,8 @@ class Spectral(Engine):
             return self._candidate(task.model, task.model.minimum(), 0.0, SolverReport())
         path, turn = diagonalise(task.model, self.objective.geometry.opacity)
         if task.solver == EXACT:
-            lam, report = _lam(path, task.goal, 0.0), SolverReport()
+            lam = _lam(path, task.goal, 0.0)
+            report = SolverReport()
         else:
             lam, report = _through_cvxpy(path, task.goal, or_default(task.solver))
         return self._candidate(task.model, turn @ path.shrink(lam), lam, report)
@@ -45,16 +46,17 @@ class Spectral(Engine):
 
     def proof(self, risk: Quadratic, v: Vector, lam: float) -> Proof:
         """The primal at ``lam``, from the risk as it was given. At lam = inf, equalities hold the opaque v at 0."""
-        opacity, units = self.objective.geometry.opacity, self.objective.units
-        held = np.flatnonzero((opacity > 0) & np.isinf(lam))
+        opacity = self.objective.geometry.opacity
+        units = self.objective.units
+        zeros = np.flatnonzero((opacity > 0) & np.isinf(lam))
         hessian = risk.curvature if np.isinf(lam) else risk.curvature + np.diag(lam * opacity)
-        rows = np.zeros((len(held), len(v)))
-        rows[np.arange(len(held)), held] = 1.0
+        rows = np.zeros((len(zeros), len(v)))
+        rows[np.arange(len(zeros)), zeros] = 1.0
         linear = risk.gradient(np.zeros(len(v))) / units.gradient
         program = ConeProgram(
-            hessian * (2 / units.curvature), linear, rows, np.zeros(len(held)), Cones(len(held))
+            hessian * (2 / units.curvature), linear, rows, np.zeros(len(zeros)), Cones(len(zeros))
         )
-        return Proof(program, v / units.predictor, -risk.gradient(v)[held] / units.gradient)
+        return Proof(program, v / units.predictor, -risk.gradient(v)[zeros] / units.gradient)
 
 
 def _lam(path: ExactPath, goal: Goal, start: float) -> float:
@@ -83,7 +85,8 @@ def _through_cvxpy(path: ExactPath, goal: Goal, solver: str) -> tuple[float, Sol
 def _unit_form(path: ExactPath, goal: Goal) -> tuple[Vector, Vector, float, Callable[[Vector], Vector]]:
     """a and b of `least_squares`; the radius of the goal's ball; and the map from the opaque v to a * z."""
     opaque = path.opacity > 0
-    c, root = path.erm[opaque], np.sqrt(path.opacity[opaque])
+    c = path.erm[opaque]
+    root = np.sqrt(path.opacity[opaque])
     if isinstance(goal, Dual):  # z = sqrt(s) * v / radius
         radius = np.sqrt(min(goal.bound[0], LOOSE * path.cond_var(0.0)))
         return radius / root, c, radius, lambda v: v

@@ -28,7 +28,8 @@ def least_squares(a: Vector, b: Vector, in_ball: bool, solver: str) -> Answer:
 
 def nearest_in_cone(c: Vector, a: Vector, b: Vector, solver: str) -> Answer:
     """Minimise |z - c|^2 subject to |a * z| <= b'z."""
-    program, values = _kept("cone", len(a)), np.concatenate([a, b, c])
+    program = _kept("cone", len(a))
+    values = np.concatenate([a, b, c])
     return program.compiled.solve(values) if solver == DEFAULT else program.solve(values, solver)
 
 

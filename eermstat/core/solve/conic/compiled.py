@@ -42,7 +42,8 @@ class Compiled:
 
     def solve(self, solver: str) -> tuple[Proof, SolverReport]:
         """The best answer of a few attempts. The problem's values and dual values are set to it."""
-        found, failures = [], []
+        found = []
+        failures = []
         for strict, boost, enough in ATTEMPTS:
             try:
                 proof, report = self._attempt(solver, strict, boost)
@@ -90,7 +91,8 @@ def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None
     except ValueError as error:
         raise EERMError(f"cvxpy cannot compile the penalty or the constraints: {error}") from error
     data = compilation.data
-    dims, count = data["dims"], len(data["c"])
+    dims = data["dims"]
+    count = len(data["c"])
     if dims.psd or getattr(dims, "pnd", None):
         raise EERMError("semidefinite and n-dimensional power cones cannot be certified; use other atoms.")
     cones = Cones(dims.zero, dims.nonneg, tuple(dims.soc), dims.exp, tuple(dims.p3d))
@@ -105,7 +107,8 @@ def _ask(
     program: ConeProgram, solver: str, strict: bool, boost: float
 ) -> tuple[Vector, Vector, SolverReport]:
     """Pose the scaled program to cvxpy, which can pass it to any solver, with its objective times ``boost``."""
-    cones, x = program.cones, cp.Variable(len(program.q))
+    cones = program.cones
+    x = cp.Variable(len(program.q))
 
     def slack(rows: Any) -> Any:
         return program.b[rows] - program.A[rows] @ x

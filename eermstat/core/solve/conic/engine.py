@@ -52,7 +52,8 @@ class Conic(Engine):
         self, problem: cp.Problem, risk: Any, unit: float | None, listed: Mapping[str, Any]
     ) -> Candidate:
         """Solve any problem in this engine's variable, whose objective is of size ``unit``. lam is left as NaN."""
-        expressions, geometry = self.expressions, self.objective.geometry
+        expressions = self.expressions
+        geometry = self.objective.geometry
         compiled = compile_problem(problem, expressions.variable, unit)
         with np.errstate(all="ignore"):
             proof, report = compiled.solve(self.solver)
@@ -121,7 +122,8 @@ class Conic(Engine):
 
     def _limit(self, risk: Any) -> Candidate:
         """The least cost among the weights with the least V."""
-        expressions, opaque = self.expressions, np.flatnonzero(self.objective.geometry.opacity)
+        expressions = self.expressions
+        opaque = np.flatnonzero(self.objective.geometry.opacity)
         target = self._least_opaque
         pinned = [expressions.v[opaque] == target[opaque]] if len(opaque) else []
         problem = cp.Problem(
@@ -137,7 +139,8 @@ class Conic(Engine):
 
     def _least(self, cond_var: Any) -> Vector:
         """A v that minimises ``cond_var`` under the user's constraints; what is within rounding of zero is zero."""
-        expressions, geometry = self.expressions, self.objective.geometry
+        expressions = self.expressions
+        geometry = self.objective.geometry
         if not expressions.constraints:
             return np.zeros(geometry.size)
         problem = cp.Problem(
@@ -194,10 +197,12 @@ def _elements(constraints: Mapping[str, Any]) -> Iterator[Constraint]:
     """A row for each element of each constraint."""
     for name, constraint in constraints.items():
         if isinstance(constraint, cp.constraints.Equality | cp.constraints.Inequality):
-            slacks, duals = -np.ravel(constraint.expr.value), np.ravel(constraint.dual_value)
+            slacks = -np.ravel(constraint.expr.value)
+            duals = np.ravel(constraint.dual_value)
         else:
             size = max(np.abs(part.value).max() for part in constraint.dual_variables)
-            slacks, duals = np.array([np.nan]), np.array([size])
+            slacks = np.array([np.nan])
+            duals = np.array([size])
         kind = "equality" if isinstance(constraint, cp.constraints.Equality) else "inequality"
         for at, (slack, dual) in enumerate(zip(slacks, duals)):
             label = name if len(slacks) == 1 else f"{name}[{at}]"

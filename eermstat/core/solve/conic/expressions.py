@@ -36,7 +36,8 @@ class Expressions:
 
     @classmethod
     def of(cls, setting: Setting, objective: Objective) -> "Expressions":
-        geometry, unit = objective.geometry, objective.units.predictor
+        geometry = objective.geometry
+        unit = objective.units.predictor
         if geometry.images is None:
             variable = cp.Variable(geometry.size, name="v")
             v = unit * variable
@@ -76,7 +77,8 @@ class Expressions:
                 for bound, surprise in zip(goal.bound, self.surprises):
                     own.append(cp.norm(surprise) <= np.sqrt(bound) if np.isfinite(bound) else None)
             case Budget():
-                objective, own = sum(self.cond_var), [cost <= goal.cap]
+                objective = sum(self.cond_var)
+                own = [cost <= goal.cap]
         constraints = [each for each in own if each is not None] + list(self.constraints.values())
         return cp.Problem(cp.Minimize(objective), constraints), own
 

@@ -50,14 +50,17 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
         else np.zeros(count)
     )
     row_logs, column_logs = np.split(np.round(logs), [share.shape[1]])
-    row_scale, column_scale = np.exp2(share @ row_logs)[group], np.exp2(column_logs) * reach
+    row_scale = np.exp2(share @ row_logs)[group]
+    column_scale = np.exp2(column_logs) * reach
 
-    stretch = sparse.diags_array(column_scale)
+    by_column = sparse.diags_array(column_scale)
     # The rows become T^-1 D T A, with T the turn and D the scales. T A comes first: it recovers s and t from s + t and
     # s - t, whereas the product T^-1 D T would add numbers of very different sizes and lose the smaller.
     back = turn.T @ sparse.diags_array(row_scale / (turn @ turn.T).diagonal())
-    A, b = sparse.csr_array(back @ (turn @ program.A) @ stretch), back @ (turn @ program.b)
-    P, q = sparse.csr_array(stretch @ program.P @ stretch), program.q * column_scale
+    A = sparse.csr_array(back @ (turn @ program.A) @ by_column)
+    b = back @ (turn @ program.b)
+    P = sparse.csr_array(by_column @ program.P @ by_column)
+    q = program.q * column_scale
     unit = unit * size ** (1 + bool(P.nnz)) if unit else max(abs(P).max(), np.abs(q).sum()) or 1.0
     return replace(program, P=P / unit, q=q / unit, A=A, b=b), unit * (back @ turn).T, column_scale
 
@@ -65,7 +68,8 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
 def _forced_size(program: ConeProgram, anchors: Index) -> float:
     """How large the anchors must be to meet the linear constraints on them alone; 1 unless that is very large."""
     rows = slice(program.cones.orthant.stop)
-    sizes, needs = abs(program.A[rows]), np.maximum(-program.b[rows], 0)
+    sizes = abs(program.A[rows])
+    needs = np.maximum(-program.b[rows], 0)
     needs[: program.cones.zero] = np.abs(program.b[: program.cones.zero])
     own, every = (np.ravel(each.sum(axis=1)) for each in (sizes[:, anchors] != 0, sizes != 0))
     alone = (own == every) & (own > 0)
@@ -79,7 +83,8 @@ def _row_groups(cones: Cones, whole: Any) -> tuple[Any, Index, Any]:
     rest has their geometric mean. Returns the map that undoes those sums, each row's group, and each group's share
     of the free log scales.
     """
-    sizes, turned = [1] * cones.orthant.stop, []
+    sizes = [1] * cones.orthant.stop
+    turned = []
     for ball in cones.balls():
         top, second = np.split(whole.indices, whole.indptr[ball.start : ball.start + 3])[1:3]
         if ball.stop - ball.start > 2 and np.intersect1d(top, second).size:

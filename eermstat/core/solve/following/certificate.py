@@ -32,7 +32,8 @@ def certify_following(
     setting: Setting, objective: Objective, ratio: VarianceRatio, goal: Goal, found: Candidate
 ) -> Solution:
     """The candidate as a solution, or `SolverError`."""
-    units, v = objective.units, found.v
+    units = objective.units
+    v = found.v
     share = ratio(v)
     lam = found.lam.mean()
     at_ceiling = isinstance(found, FollowingCandidate) and found.at_ceiling
@@ -103,7 +104,8 @@ def _optimality(
     objective: Objective, ratio: VarianceRatio, found: FollowingCandidate, is_global: bool
 ) -> dict[str, float]:
     """The errors in the term's gradient; and for a quadratic risk, how far the Lagrangian is from convex."""
-    units, v = objective.units, found.v
+    units = objective.units
+    v = found.v
     lam = found.lam.mean()
     stiffness = max(1.0, lam * ratio.steepness(v) / units.curvature)
     error = (found.term_gradient - lam * ratio.gradient(v)) / units.gradient

@@ -40,10 +40,15 @@ from eermstat.core.solve.witness import nearest_in_cone
 
 # The search runs over a depth, at which kappa is exp(-2 * depth) of the way from the ceiling to plain ERM. The fit that
 # stands for the ceiling itself is so deep that its weights are the ceiling's to five digits, and its kappa to ten.
-DEEPEST, LEAST_GAP = math.log(1e5), 1e-13
-FIRST_STEP, NEAR_STEP, LONGEST_STEP = 0.1, 0.01, 1.0
+DEEPEST = math.log(1e5)
+LEAST_GAP = 1e-13
+FIRST_STEP = 0.1
+NEAR_STEP = 0.01
+LONGEST_STEP = 1.0
 MET = 1e-12  # a goal that is missed by a smaller share is met
-LAM_ERROR, MOST_STEPS = 1e-14, 100  # relative, in the sum that lam makes zero
+# Relative, in the sum that lam makes zero.
+LAM_ERROR = 1e-14
+MOST_STEPS = 100
 # If plain ERM has no part along the direction that follows best, it is given this share, or no lam would move it there.
 NUDGE = 1e-10
 
@@ -147,7 +152,8 @@ class ClosedForm(Engine):
 
     def solve(self, task: Task) -> Candidate:
         assert task.model is not None
-        goal, ratio = task.goal, self.ratio
+        goal = task.goal
+        ratio = self.ratio
         path = FollowingPath.of(task.model, ratio)
         v = path.rest + path.turn @ path.erm
         erm = Position(0.0, path.floor, ratio.cond_var(v), ratio(v))
@@ -185,7 +191,9 @@ class ClosedForm(Engine):
     def _candidate(self, task: Task, v: Vector, found: Turned, at_ceiling: bool) -> Candidate:
         """The proof is for L + lam * V, less the tangent of lam * kappa * T."""
         assert task.model is not None
-        risk, ratio, units = task.model, self.ratio, self.objective.units
+        risk = task.model
+        ratio = self.ratio
+        units = self.objective.units
         lam = found.at.lam
         tangent = 2 * lam * found.at.share * (ratio.total @ v)
         program = ConeProgram(

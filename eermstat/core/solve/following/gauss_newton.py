@@ -30,12 +30,16 @@ from eermstat.core.solve.solvers import EXACT
 
 # The search runs over the logarithm of the model's stiffness, as a multiple of the risk's curvature. The greatest
 # stiffness stands for the ceiling.
-SOFTEST, STIFFEST = math.log(1e-14), math.log(1e6)
-FIRST_STEP, LONGEST_STEP = 0.5, 2.0
+SOFTEST = math.log(1e-14)
+STIFFEST = math.log(1e6)
+FIRST_STEP = 0.5
+LONGEST_STEP = 2.0
 # Moves are shares of a typical predictor. It stops at the first; or at the second, once the steps gain nothing more.
-PRECISION, ROUNDING = 1e-11, 1e-8
+PRECISION = 1e-11
+ROUNDING = 1e-8
 ROUGH = 1e-3  # a search may miss its goal by this share of the last move
-MOST_STEPS, PATIENCE = 80, 2
+MOST_STEPS = 80
+PATIENCE = 2
 # Near the ceiling a lasso may leave nothing. A variance of this share of plain ERM's is on its way there.
 VANISHED = 1e-8
 MEMORY = 5  # the steps from which Anderson's method extrapolates
@@ -76,7 +80,8 @@ class GaussNewton(Engine):
     def _fixed_point(self, task: Task, least: float, vanished: float) -> tuple[FollowingCandidate, Quadratic]:
         """The answer that lies nearest to the point at which the ratio was modelled, and that model."""
         assert task.guess is not None
-        ratio, unit = self.ratio, self.objective.units.predictor
+        ratio = self.ratio
+        unit = self.objective.units.predictor
         measure = ratio.unexplained + ratio.total  # a kinked loss may leave the intercept undecided
         v = task.guess.v
         steps = Anderson()
@@ -93,7 +98,8 @@ class GaussNewton(Engine):
             move = max(move, abs(self._miss(task.goal, found, least)) * (not found.at_ceiling))
             idle = 0 if move < shortest / 2 else idle + 1
             if move < shortest:
-                best, shortest = (found, model), move
+                best = (found, model)
+                shortest = move
             if ratio.variance(found.v) <= vanished:
                 return found, model
             if shortest < PRECISION or (shortest < ROUNDING and idle >= PATIENCE):
@@ -178,7 +184,8 @@ class Anderson:
         if self._steps and step @ step > self._steps[-1] @ self._steps[-1]:
             if step @ self._steps[-1] < 0:
                 self._share = max(self._share / 2, LEAST_SHARE)
-            self._points, self._steps = [], []
+            self._points = []
+            self._steps = []
         self._points = [*self._points[-MEMORY:], point]
         self._steps = [*self._steps[-MEMORY:], step]
         changes = np.diff(self._steps, axis=0)

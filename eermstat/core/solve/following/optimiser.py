@@ -130,7 +130,8 @@ class FollowingOptimiser(Optimiser):
         solution = self.solve(goal)
         if not self.calibrated:
             return super().pose(risk, goal)
-        ratio, v = self.ratio, solution.v
+        ratio = self.ratio
+        v = solution.v
         if not (solution.lam.any() or isinstance(goal, RatioBound)) or not ratio.variance(v):
             return super().pose(risk, Primal(solution.lam))
         share = goal.unexplained if isinstance(goal, RatioBound) else ratio(v)

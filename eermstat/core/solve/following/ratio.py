@@ -75,10 +75,10 @@ class VarianceRatio:
 
     def gradient(self, v: Vector) -> Vector:
         """2 * (S - kappa * M) v: the ratio's gradient times T."""
-        pull = self.total @ v
-        gradient = self.unexplained @ v - self(v) * pull
+        normal = self.total @ v
+        gradient = self.unexplained @ v - self(v) * normal
         # It has no part along v. A large lam would magnify the rounding there into a change of scale.
-        return 2 * (gradient - pull * (gradient @ v) / (pull @ v or 1.0))
+        return 2 * (gradient - normal * (gradient @ v) / (normal @ v or 1.0))
 
     def steepness(self, v: Vector) -> float:
         """The size of S - kappa * M, on which lam acts. It is small for a weak signal."""
@@ -105,10 +105,10 @@ class VarianceRatio:
         share = self(v)
         # Where T leaves out a direction that V counts, the guess can be the prediction itself.
         explained = self.total - self.unexplained if share < 1 else self.total
-        pull = explained @ v
-        pull /= pull @ v
+        normal = explained @ v
+        normal /= normal @ v
         surprise = self.unexplained @ v
-        across = np.outer(surprise - self.cond_var(v) / 2 * pull, pull)
+        across = np.outer(surprise - self.cond_var(v) / 2 * normal, normal)
         curvature = (self.unexplained - across - across.T) * (1 - share if share < 1 else 1.0)
         return Quadratic(v, self.cond_var(v), self.gradient(v), curvature)
 

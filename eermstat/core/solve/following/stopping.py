@@ -15,7 +15,8 @@ NOTHING_TO_FOLLOW = 1e-11  # plain ERM is at the ceiling already if its ratio is
 PLACE_ERROR = 1e-14  # at which a search stops, if rounding keeps its function from the tolerance
 AT_CEILING = 1e-9  # a share that is asked for may lie this far beyond the ceiling
 # Until a search has passed its root, a step goes a little beyond the secant's root, and grows by this factor at most.
-BEYOND, GROWTH = 1.02, 4
+BEYOND = 1.02
+GROWTH = 4
 
 
 class Position(NamedTuple):

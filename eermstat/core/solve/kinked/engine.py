@@ -26,8 +26,11 @@ from eermstat.core.solve.solvers import EXACT
 
 # The rows that are first taken: so many for each weight, and so many times the root of their number. Newton steps
 # leave about a tenth as many to cross.
-NEAR_PER_WEIGHT, NEAR_PER_ROOT, GROWTH = 30, 2, 4
-MOST_STEPS, MOST_HALVINGS = 15, 4
+NEAR_PER_WEIGHT = 30
+NEAR_PER_ROOT = 2
+GROWTH = 4
+MOST_STEPS = 15
+MOST_HALVINGS = 4
 DAMPING = 0.02  # of the mean curvature: a rare level may have no row within the kernel
 START_RIDGE = 1e-4  # holds the weights that a few rows do not decide
 SAME_RISK = 1e-13  # relative: the rounding in a sum over the rows
@@ -63,7 +66,8 @@ class NearKink(Engine):
     @cached_property
     def _start(self) -> Vector:
         """Plain ERM on a few rows."""
-        units, zeros = self.objective.units, np.zeros(self.objective.geometry.size)
+        units = self.objective.units
+        zeros = np.zeros(self.objective.geometry.size)
         rows = rows_near(self.objective.few, zeros).scaled(units)
         with suppress(Stalled):
             return units.predictor * minimise(rows, START_RIDGE * np.eye(len(zeros)), zeros)[0]
@@ -71,12 +75,14 @@ class NearKink(Engine):
 
     def _approach(self, task: Task, count: float) -> Guess:
         """Newton steps, until one takes fewer than ``count`` rows across the kink, or gains nothing."""
-        objective, guess = self.objective, task.guess
+        objective = self.objective
+        guess = task.guess
         model = self._model_at(self._start if guess is None else guess.v)
         for _ in range(MOST_STEPS):
             guess = self.inner(task._replace(model=model, solver=EXACT, guess=guess)).guess
             step = guess.v - model.point
-            bend, mean = step @ model.curvature @ step, np.mean(np.diag(model.curvature))
+            bend = step @ model.curvature @ step
+            mean = np.mean(np.diag(model.curvature))
             if 2 * np.sqrt(bend * mean) * objective.sample.count < count:
                 break
             for share in 0.5 ** np.arange(MOST_HALVINGS):

@@ -23,13 +23,19 @@ from eermstat.core.solve.search import has_one_lam, meet
 from eermstat.core.solve.solvers import SolverReport, is_named
 
 INTERIOR_POINT = "interior point"
-MOST_STEPS, PATIENCE = 150, 3  # it takes 10 to 30, and stops after a few that gain nothing
+# It takes 10 to 30, and stops after a few that gain nothing.
+MOST_STEPS = 150
+PATIENCE = 3
 # Errors in the gap and the gradient: from which it tries the exact solution, at which it stops, and at which it fails.
-NEAR, EXACT, FAILED = 1e-7, 1e-14, 1e-9
+NEAR = 1e-7
+EXACT = 1e-14
+FAILED = 1e-9
 DEPENDENT = 1e-11  # a smaller share of the greatest singular value is rounding
 DOUBTS = (0, -1, 1, -2, 2, -3)  # changes to the number of rows that are taken to be on their kinks
 TO_BOUNDARY = 0.9995  # the share of the way to the boundary that a step may go
-LEAST_RIDGE, WORST_RIDGE = 1e-8, 1e8  # beyond these a ridge decides nothing, or leaves no digits for the rest
+# Beyond these a ridge decides nothing, or leaves no digits for the rest.
+LEAST_RIDGE = 1e-8
+WORST_RIDGE = 1e8
 
 
 @np.errstate(all="ignore")  # the last steps can run out of digits, and the best point so far is then kept
@@ -37,7 +43,9 @@ def minimise(
     rows: KinkRows, hessian: Matrix, start: Vector, linear: Vector | float = 0.0
 ) -> tuple[Vector, Vector, int]:
     """The optimum, each row's multiplier, and the number of steps. Residuals and the sum of slopes should be near 1."""
-    x, v, width = rows.x, start, rows.above - rows.below
+    x = rows.x
+    v = start
+    width = rows.above - rows.below
     residual = rows.place - v @ x
     # ``parts`` are plus and minus; ``room`` is how far the multiplier is from the slopes above and below. They start
     # on the central path, where each of their products is the same.
@@ -45,21 +53,26 @@ def minimise(
     tilt = np.abs(width * residual) / (2 * level)
     narrow = width / (1 + tilt + np.hypot(1, tilt))
     room = np.where(residual > 0, [narrow, width - narrow], [width - narrow, narrow])
-    parts, signs = level / room, np.array([[1.0], [-1.0]])
-    is_linear, best, least, idle = not hessian.any(), (v, room, width), np.inf, 0
+    parts = level / room
+    signs = np.array([[1.0], [-1.0]])
+    is_linear = not hessian.any()
+    best = (v, room, width)
+    least = np.inf
+    idle = 0
     steps = 0
     while (steps := steps + 1) < MOST_STEPS:
-        pull = hessian @ v + linear
-        force = x @ (rows.above - room[0]) - pull
+        gradient = hessian @ v + linear
+        imbalance = x @ (rows.above - room[0]) - gradient
         apart = rows.place - v @ x - parts[0] + parts[1]
         products = parts * room
         gap = products.sum()
-        error = max(gap, np.abs(force).max(initial=0) / max(1.0, np.abs(pull).max(initial=0)))
+        error = max(gap, np.abs(imbalance).max(initial=0) / max(1.0, np.abs(gradient).max(initial=0)))
         idle = idle + 1 if least < FAILED and error > least / 2 else 0
         ratio = parts / room
         stiffness = 1 / (ratio[0] + ratio[1])
         if error < least:
-            best, least = (v, room, stiffness), error
+            best = (v, room, stiffness)
+            least = error
         if least < EXACT or idle == PATIENCE or not np.isfinite(error):
             break
         if error < NEAR and (
@@ -67,10 +80,11 @@ def minimise(
         ):
             return *exact, steps
         stiff = x * stiffness
-        system, wanted = stiff @ x.T + hessian, -parts
+        system = stiff @ x.T + hessian
+        wanted = -parts
         for is_corrector in (False, True):
             target = apart - wanted[0] + wanted[1]
-            step = solve_definite(system.copy(), stiff @ target + force) if len(v) else v
+            step = solve_definite(system.copy(), stiff @ target + imbalance) if len(v) else v
             to_room = -signs * (stiffness * (target - step @ x))
             to_parts = wanted - ratio * to_room
             primal, dual = (
@@ -82,10 +96,13 @@ def minimise(
             if not is_corrector:
                 left = np.vdot(parts + primal * to_parts, room + dual * to_room) / gap
                 wanted = (left**3 * gap / parts.size - products - to_parts * to_room) / room
-        v, parts, room = v + primal * step, parts + primal * to_parts, room + dual * to_room
+        v = v + primal * step
+        parts = parts + primal * to_parts
+        room = room + dual * to_room
     # Some row is all but on its kink, or all but free to leave it. It is the first or the last of those that seem so.
     v, room, stiffness = best
-    order, count = np.argsort(-stiffness / width), np.count_nonzero(stiffness > width)
+    order = np.argsort(-stiffness / width)
+    count = np.count_nonzero(stiffness > width)
     for change in DOUBTS:
         on = np.isin(np.arange(len(width)), order[: max(count + change, 0)])
         if exact := _on_face(rows, hessian, linear, v, rows.above - room[0], on):
@@ -106,17 +123,21 @@ def _on_face(
     width = (rows.above - rows.below)[on]
     left, singular, right = np.linalg.svd(rows.x[:, on] * width, full_matrices=len(width) < len(v))
     rank = np.count_nonzero(singular > DEPENDENT * singular.max(initial=0))
-    inverse, free = left[:, :rank] / singular[:rank] @ right[:rank] * width, left[:, rank:]
+    inverse = left[:, :rank] / singular[:rank] @ right[:rank] * width
+    free = left[:, rank:]
     v = v + inverse @ (rows.place[on] - v @ rows.x[:, on])
     if free.size and hessian.any():
-        force = rows.x @ multipliers - hessian @ v - linear
-        v = v + free @ np.linalg.lstsq(free.T @ hessian @ free, force @ free, DEPENDENT)[0]
-    pull = hessian @ v + linear
-    multipliers[on] += (pull - rows.x @ multipliers) @ inverse
-    multipliers, residual = np.clip(multipliers, rows.below, rows.above), rows.place - v @ rows.x
+        imbalance = rows.x @ multipliers - hessian @ v - linear
+        v = v + free @ np.linalg.lstsq(free.T @ hessian @ free, imbalance @ free, DEPENDENT)[0]
+    gradient = hessian @ v + linear
+    multipliers[on] += (gradient - rows.x @ multipliers) @ inverse
+    multipliers = np.clip(multipliers, rows.below, rows.above)
+    residual = rows.place - v @ rows.x
     gap = np.sum((np.where(residual > 0, rows.above, rows.below) - multipliers) * residual)
-    force = np.abs(rows.x @ multipliers - pull).max(initial=0) / max(1.0, np.abs(pull).max(initial=0))
-    return (v, multipliers) if max(gap, force) < EXACT else None
+    imbalance = np.abs(rows.x @ multipliers - gradient).max(initial=0) / max(
+        1.0, np.abs(gradient).max(initial=0)
+    )
+    return (v, multipliers) if max(gap, imbalance) < EXACT else None
 
 
 class KinkPoint(NamedTuple):
@@ -138,7 +159,8 @@ class InteriorPoint(Engine):
     """A lasso is one more kinked row for each slope, and a ridge joins H."""
 
     def supports(self, task: Task) -> bool:
-        net, geometry = self.setting.net, self.objective.geometry
+        net = self.setting.net
+        geometry = self.objective.geometry
         if task.rows is None or net is None or net.limits or net.prior or is_named(task.solver):
             return False
         if (self.setting.terms and geometry.images is not None) or self._ridge.max(initial=0) > WORST_RIDGE:
@@ -150,19 +172,19 @@ class InteriorPoint(Engine):
 
     def solve(self, task: Task) -> Candidate:
         assert task.rows is not None and self.setting.net is not None
-        geometry, units, data, net = (
-            self.objective.geometry,
-            self.objective.units,
-            task.rows,
-            self.setting.net,
-        )
-        slopes, unit = self._slopes, units.predictor
+        geometry = self.objective.geometry
+        units = self.objective.units
+        data = task.rows
+        net = self.setting.net
+        slopes = self._slopes
+        unit = units.predictor
         rows = data.scaled(units)
         if net.l1:
             lengths = np.linalg.norm(slopes, axis=1)
             cost = net.l1 * lengths / units.gradient
             rows += KinkRows(slopes.T / lengths, np.zeros(len(cost)), -cost, cost)
-        v, steps = np.zeros(geometry.size) if task.guess is None else task.guess.v, 0
+        v = np.zeros(geometry.size) if task.guess is None else task.guess.v
+        steps = 0
 
         multipliers = rows.above
         fixed = self._ridge
@@ -175,17 +197,17 @@ class InteriorPoint(Engine):
             nonlocal v, steps, multipliers
             free = (geometry.opacity == 0) | np.isfinite(lam).all()
             hessian = fixed + geometry.stiffness(np.nan_to_num(lam, posinf=0.0)) * (2 / units.curvature)
-            hessian, own = (
-                hessian[np.ix_(free, free)],
-                KinkRows(rows.x[free], rows.place, rows.below, rows.above),
-            )
-            point, on = v[free] / unit, (rows.below < multipliers) & (multipliers < rows.above)
+            hessian = hessian[np.ix_(free, free)]
+            own = KinkRows(rows.x[free], rows.place, rows.below, rows.above)
+            point = v[free] / unit
+            on = (rows.below < multipliers) & (multipliers < rows.above)
             # Towards the end of a search, the same rows stay on their kinks.
             same_face = _on_face(own, hessian, linear[free], point, multipliers, on) if on.any() else None
             point, multipliers, count = (
                 (*same_face, 0) if same_face else minimise(own, hessian, point, linear[free])
             )
-            v, steps = np.zeros(geometry.size), steps + count
+            v = np.zeros(geometry.size)
+            steps = steps + count
             v[free] = unit * point
             penalty = float(np.sum(net.l1 * np.abs(slopes @ v) + net.l2 * np.square(slopes @ v)))
             return KinkPoint(lam, v, data(v), penalty, own, hessian, linear[free], point, multipliers)
@@ -208,7 +230,8 @@ class InteriorPoint(Engine):
 
 def _proof(found: KinkPoint) -> Proof:
     """With a variable t for each row's loss, which is at least each of its two slopes times its residual."""
-    rows, size = found.rows, len(found.point)
+    rows = found.rows
+    size = len(found.point)
     width = rows.above - rows.below
     slopes = np.array([rows.above, rows.below]) / width
     on_v = sparse.csr_array(np.vstack([-(rows.x * each).T for each in slopes]))

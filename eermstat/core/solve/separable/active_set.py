@@ -19,9 +19,12 @@ from eermstat.core.solve.engine import Stalled
 from eermstat.core.solve.separable.hessians import Hessian
 
 # A slope is zero below the first share of the largest linear term, taken as at most 1, or below the second share of it.
-SETTLED, ROUNDING = 5e-13, 4e-15
+SETTLED = 5e-13
+ROUNDING = 4e-15
 MOST_REFINEMENTS = 4  # of one face's solution, after which what is left of its slope is rounding too
-STEPS_PER_WEIGHT, SPARE_STEPS = 20, 200  # a safeguard: a cold start takes far fewer
+# A safeguard: a cold start takes far fewer.
+STEPS_PER_WEIGHT = 20
+SPARE_STEPS = 200
 LEAST_RELEASED = 10  # corners at a time; or as many as are free already, so that the face can double
 SHARES = (1.0, 0.5, 0.2, 0.05)  # of a step, tried with every coordinate that passes a corner left on it
 
@@ -62,9 +65,11 @@ class NetProgram:
     def minimise(self, start: Vector) -> tuple[Vector, int]:
         """The optimum, and the number of steps to it."""
         x = np.clip(start, self.low, self.high)
-        gradient, refinements = self.gradient(x), 1
+        gradient = self.gradient(x)
+        refinements = 1
         for steps in range(SPARE_STEPS + STEPS_PER_WEIGHT * len(x)):
-            descent, free = self.descent(x, gradient), self.is_free(x)
+            descent = self.descent(x, gradient)
+            free = self.is_free(x)
             size = np.abs(descent)
             unsettled = size.max(where=free, initial=0)
             released = np.zeros(0, dtype=int)
@@ -100,10 +105,13 @@ class NetProgram:
         self, x: Vector, gradient: Vector, face: Index, step: Vector, descent: Vector
     ) -> tuple[Vector, Vector, bool]:
         """The next point, its gradient, and whether the whole step could be taken."""
-        here, low, high = x[face], self.low[face], self.high[face]
+        here = x[face]
+        low = self.low[face]
+        high = self.high[face]
         sign = np.where(here != 0, here, descent) * (self.lasso[face] > 0)
         low, high = np.where(sign > 0, np.maximum(low, 0), low), np.where(sign < 0, np.minimum(high, 0), high)
-        moved, target = x.copy(), here + step
+        moved = x.copy()
+        target = here + step
         blocked = np.flatnonzero((target < low) | (target > high))
         if not len(blocked):
             moved[face] = target

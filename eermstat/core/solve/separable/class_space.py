@@ -52,8 +52,8 @@ class ClassSpace(WeightSpace):
         slopes = np.pad(params[self.printed.touched].reshape(self.classes - 1, -1), [(0, 1), (0, 0)])
         return (slopes - least_shift(slopes, net.l1, net.l2)).ravel()
 
-    def fixed_by(self, held: Index) -> Matrix:
-        return null_space(np.delete(self.directions, held, axis=0), np.sqrt(ROUNDING)).T
+    def fixed_by(self, fixed: Index) -> Matrix:
+        return null_space(np.delete(self.directions, fixed, axis=0), np.sqrt(ROUNDING)).T
 
 
 def least_shift(slopes: Matrix, l1: float, l2: float) -> Vector:

@@ -21,11 +21,12 @@ from eermstat.core.solve.solvers import SolverReport, is_named
 
 ACTIVE_SET = "active set"
 # The linear systems square the design's condition number, and are as stiff as lam. Past these, cvxpy takes over.
-WORST_CONDITION, STIFFEST = 1e4, 1e7
-# At lam = inf, the method of multipliers holds the opaque coordinates with springs of these stiffnesses.
-SPRINGS = (1e1, 1e2, 1e3, 1e4, *[1e5] * 60)
+WORST_CONDITION = 1e4
+STIFFEST = 1e7
+# At lam = inf, the method of multipliers drives the opaque coordinates to 0, with these penalties in turn.
+AUGMENTATIONS = (1e1, 1e2, 1e3, 1e4, *[1e5] * 60)
 ROUNDING = 1e-12  # in x, which is near 1
-NO_PULL = 1e-10  # a smaller multiplier or ridge does not decide a weight
+NO_GRADIENT = 1e-10  # a smaller multiplier or ridge does not decide a weight
 
 
 class NetPoint(NamedTuple):
@@ -58,7 +59,9 @@ class ActiveSet(Engine):
         return bool(separable and space.condition < WORST_CONDITION)
 
     def solve(self, task: Task) -> Candidate:
-        model, guess, unit = task.model, task.guess, self.objective.units.predictor
+        model = task.model
+        guess = task.guess
+        unit = self.objective.units.predictor
         assert model is not None
         x = (
             np.zeros(self.space.size)
@@ -75,7 +78,8 @@ class ActiveSet(Engine):
 
         def primal(lam: Vector) -> NetPoint:
             nonlocal x, steps
-            program, prices = program_at(*lam), None
+            program = program_at(*lam)
+            prices = None
             if np.isinf(lam).all() and self.pinned is None:
                 x, prices, count = self._limit(program, model, x)
             else:
@@ -92,7 +96,8 @@ class ActiveSet(Engine):
 
     def program(self, model: Quadratic, lam: Vector) -> NetProgram:
         """The primal. At lam = inf it holds the `pinned` weights at zero, or else leaves V to `_limit`."""
-        units, (lasso, ridge, low, high) = self.objective.units, self._terms
+        units = self.objective.units
+        lasso, ridge, low, high = self._terms
         stiffness = self.objective.geometry.stiffness(np.nan_to_num(lam, posinf=0.0))
         if stiffness.max(initial=0) > STIFFEST * units.curvature:
             raise Stalled
@@ -108,7 +113,8 @@ class ActiveSet(Engine):
 
         So it is when each feature is either in the signal or has a part of its own that the signal cannot give.
         """
-        (_, _, low, high), moves = self._terms, np.abs(self._opaque).max(axis=0, initial=0) > ROUNDING
+        _, _, low, high = self._terms
+        moves = np.abs(self._opaque).max(axis=0, initial=0) > ROUNDING
         allowed = np.all((low[moves] <= 0) & (high[moves] >= 0))
         return moves if allowed and np.count_nonzero(moves) == len(self._opaque) else None
 
@@ -119,7 +125,8 @@ class ActiveSet(Engine):
 
     def params(self, x: Matrix) -> Matrix:
         """The weights in the user's units. Those on a bound are exactly on it."""
-        params, (_, _, low, high) = self.space.params(x * self.objective.units.predictor), self._terms
+        params = self.space.params(x * self.objective.units.predictor)
+        _, _, low, high = self._terms
         for name, ends in self._net.limits.items():
             at, place = self._places[name]
             on_ends = [x[..., place] == low[place], x[..., place] == high[place]]
@@ -128,12 +135,14 @@ class ActiveSet(Engine):
 
     def face(self, params: Vector) -> tuple[Matrix, Matrix]:
         """The directions of v in which these weights are free to move, and half the ridge's Hessian along them."""
-        space, ridge = self.space, self._terms[1] * self.objective.units.curvature / 2
+        space = self.space
+        ridge = self._terms[1] * self.objective.units.curvature / 2
         own = space.own(params, self._net)
-        held = space.padded((own == 0) & self.setting.is_slope[space.touched] & bool(self._net.l1))
+        fixed = space.padded((own == 0) & self.setting.is_slope[space.touched] & bool(self._net.l1))
         for name, (at, place) in self._places.items():
-            held[place] += params[at] in self._net.limits[name]
-        directions, ridge = space.directions[held == 0], ridge[held == 0]
+            fixed[place] += params[at] in self._net.limits[name]
+        directions = space.directions[fixed == 0]
+        ridge = ridge[fixed == 0]
         if len(directions) > directions.shape[1] and ridge.any():  # fewer directions do the same
             fewer = np.linalg.qr(directions[ridge > 0] / np.sqrt(ridge[ridge > 0, None]), mode="r")
             fewer = np.linalg.svd(fewer, full_matrices=False)[0].T @ fewer
@@ -157,14 +166,16 @@ class ActiveSet(Engine):
     @cached_property
     def unit_terms(self) -> tuple[Vector, Vector]:
         """The program's lasso where l1 is 1, and its ridge where l2 is 1."""
-        space, units = self.space, self.objective.units
+        space = self.space
+        units = self.objective.units
         weight = space.padded(self.setting.is_slope[space.touched] * units.predictor / space.scale)
         return weight / units.risk, 2 * weight**2 / units.risk
 
     @cached_property
     def _terms(self) -> tuple[Vector, Vector, Vector, Vector]:
         """The program's lasso, ridge, low and high."""
-        space, (lasso, ridge) = self.space, self.unit_terms
+        space = self.space
+        lasso, ridge = self.unit_terms
         ends = np.tile([[-np.inf], [np.inf]], space.size)
         for name, (_, place) in self._places.items():
             ends[:, place] = (self._net.limits[name] - space.base[place]) * space.scale[place]
@@ -184,7 +195,8 @@ class ActiveSet(Engine):
 
     def _hessian(self, curvature: Matrix) -> Hessian:
         """From half the Hessian in v."""
-        directions, curvature = self.space.directions, curvature * (2 / self.objective.units.curvature)
+        directions = self.space.directions
+        curvature = curvature * (2 / self.objective.units.curvature)
         if len(directions) > len(curvature):
             root = root_of(curvature)
             return WideHessian(directions * np.diag(root) if is_diagonal(root) else directions @ root)
@@ -197,33 +209,42 @@ class ActiveSet(Engine):
 
     def _limit(self, program: NetProgram, model: Quadratic, x: Vector) -> tuple[Vector, Vector, int]:
         """The least cost with V = 0, by the method of multipliers; its prices; and the number of steps."""
-        held, units = self._opaque, self.objective.units
+        fixed = self._opaque
+        units = self.objective.units
         is_opaque = np.diag(units.curvature / 2 * (self.objective.geometry.opacity > 0))
-        prices, steps, gap, last, springs = np.zeros(len(held)), 0, np.inf, None, SPRINGS
+        prices = np.zeros(len(fixed))
+        steps = 0
+        gap = np.inf
+        last = None
+        augmentations = AUGMENTATIONS
         if (
-            np.abs(held @ x).max() < ROUNDING < np.abs(held * x).max()
+            np.abs(fixed @ x).max() < ROUNDING < np.abs(fixed * x).max()
         ):  # an earlier limit, whose face gives the prices
             free = program.is_free(x)
-            prices = np.linalg.lstsq(held.T[free], program.descent(x, program.gradient(x))[free])[0]
-            springs = SPRINGS[SPRINGS.index(SPRINGS[-1]) :]
-        for spring in springs:
-            if spring != last:
-                hessian = self._hessian(model.curvature + spring * is_opaque)
-            x, count = replace(program, hessian=hessian, linear=program.linear + prices @ held).minimise(x)
-            prices, steps = prices + spring * (held @ x), steps + count
-            before, gap = gap, np.abs(held @ x).max(initial=0)
+            prices = np.linalg.lstsq(fixed.T[free], program.descent(x, program.gradient(x))[free])[0]
+            augmentations = AUGMENTATIONS[AUGMENTATIONS.index(AUGMENTATIONS[-1]) :]
+        for augmentation in augmentations:
+            if augmentation != last:
+                hessian = self._hessian(model.curvature + augmentation * is_opaque)
+            x, count = replace(program, hessian=hessian, linear=program.linear + prices @ fixed).minimise(x)
+            prices = prices + augmentation * (fixed @ x)
+            steps = steps + count
+            before = gap
+            gap = np.abs(fixed @ x).max(initial=0)
             if gap < ROUNDING / 10:
                 return np.clip(x * (np.abs(x) > ROUNDING), program.low, program.high), prices, steps
-            if spring == last and gap > 0.99 * before:  # the bounds keep V above zero
+            if augmentation == last and gap > 0.99 * before:  # the bounds keep V above zero
                 break
-            last = spring
+            last = augmentation
         raise Stalled
 
     def _candidate(
         self, found: NetPoint, program: NetProgram, model: Quadratic, report: SolverReport
     ) -> Candidate:
-        x, v = found.x, found.v
-        gradient, params = program.gradient(x), self.params(x)
+        x = found.x
+        v = found.v
+        gradient = program.gradient(x)
+        params = self.params(x)
         if found.prices is None:
             proof = proof_of(program, x)
         else:
@@ -246,11 +267,12 @@ class ActiveSet(Engine):
 
     def _bounds(self, program: NetProgram, x: Vector, gradient: Vector, params: Vector) -> list[Constraint]:
         left, right = program.slopes(x, gradient)
-        rows, is_open = [], program.low < program.high
+        rows = []
+        is_open = program.low < program.high
         for name, label, side, end in self._net.bounds.ends():
             at, place = self._places[name]
             fall = {">=": left[place], "<=": -right[place], "==": -right[place]}[side]
-            active = side == "==" or bool(params[at] == end and fall > NO_PULL and is_open[place])
+            active = side == "==" or bool(params[at] == end and fall > NO_GRADIENT and is_open[place])
             price = float(active * fall * self.space.scale[place] * self.objective.units.gradient) + 0.0
             kind = "equality" if side == "==" else "inequality"
             rows.append(Constraint(label, float(abs(params[at] - end)), price, active, kind))
@@ -263,10 +285,10 @@ class ActiveSet(Engine):
         if not len(null):
             return np.zeros((0, 0))
         left, right = program.slopes(x, gradient)
-        loose = ((x < program.high) & (right < NO_PULL)) | ((x > program.low) & (left > -NO_PULL))
-        held = np.flatnonzero((~loose | (program.ridge > NO_PULL))[: len(self.space.touched)])
-        moves = self.space.fixed_by(held)[:, null]
-        moves[np.abs(moves) < NO_PULL] = 0.0
+        loose = ((x < program.high) & (right < NO_GRADIENT)) | ((x > program.low) & (left > -NO_GRADIENT))
+        fixed = np.flatnonzero((~loose | (program.ridge > NO_GRADIENT))[: len(self.space.touched)])
+        moves = self.space.fixed_by(fixed)[:, null]
+        moves[np.abs(moves) < NO_GRADIENT] = 0.0
         return np.eye(geometry.size)[:, null] @ (
-            null_space(moves, NO_PULL) if len(moves) else np.eye(len(null))
+            null_space(moves, NO_GRADIENT) if len(moves) else np.eye(len(null))
         )

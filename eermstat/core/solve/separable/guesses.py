@@ -23,13 +23,16 @@ class SweptHessian:
     """
 
     def __init__(self, program: NetProgram, most: int) -> None:
-        self.program, self.count = program, 0
+        self.program = program
+        self.count = 0
         self.free = np.zeros(len(program.linear))
-        self.changes, self.pivots = np.empty((most, len(self.free))), np.empty(most)
+        self.changes = np.empty((most, len(self.free)))
+        self.pivots = np.empty(most)
 
     def sweep(self, at: int, sides: Matrix) -> bool:
         """Free a coordinate, or hold it again, and update the right-hand ``sides``; unless others reproduce it."""
-        changes, was_free = self.changes[: self.count], self.free[at]
+        changes = self.changes[: self.count]
+        was_free = self.free[at]
         own = self.program.hessian.row(at)
         row = own - (changes[:, at] / self.pivots[: self.count]) @ changes
         pivot = row[at] + self.program.ridge[at] - 2 * was_free
@@ -48,14 +51,18 @@ def lasso_guesses(program: NetProgram, sizes: Vector) -> Matrix:
     This is the homotopy of Osborne, Presnell and Turlach: the path is straight between the sizes at which a coordinate
     reaches zero or leaves it. ``level + size * drift`` is minus each free coordinate, and each other's gradient.
     """
-    lasso, count, moves = program.lasso, len(program.linear), program.low < program.high
+    lasso = program.lasso
+    count = len(program.linear)
+    moves = program.low < program.high
     most = PIVOTS_PER_WEIGHT * program.hessian.rank
-    swept, sides = SweptHessian(program, most + 1), np.array([program.linear, np.zeros(count)])
+    swept = SweptHessian(program, most + 1)
+    sides = np.array([program.linear, np.zeros(count)])
     (level, drift), force = sides, np.zeros(count)
     walls = np.where((lasso > 0) & moves, [lasso, -lasso], np.inf)  # the forces with which each could enter
     for at in np.flatnonzero((lasso == 0) & moves).tolist():
         swept.sweep(at, sides)
-    x, order = np.full((len(sizes), count), np.nan), np.argsort(sizes).tolist()
+    x = np.full((len(sizes), count), np.nan)
+    order = np.argsort(sizes).tolist()
     size = np.inf
     with np.errstate(divide="ignore", invalid="ignore"):
         while order and swept.count < most:
@@ -81,20 +88,24 @@ def lasso_guesses(program: NetProgram, sizes: Vector) -> Matrix:
 
 def ridge_guesses(program: NetProgram, sizes: Vector) -> Matrix:
     """With the program's ridge times each size, from one eigendecomposition as large as the Hessian's rank."""
-    hessian, moves = program.hessian, program.low < program.high
+    hessian = program.hessian
+    moves = program.low < program.high
     root = root_of(hessian.matrix) if isinstance(hessian, WholeHessian) else hessian.root
-    held, loose = moves & (program.ridge > 0), moves & (program.ridge == 0)
-    inverse, spread = np.linalg.pinv(root[loose], SINGULAR), program.ridge[held] ** -0.5
+    ridged = moves & (program.ridge > 0)
+    loose = moves & (program.ridge == 0)
+    inverse = np.linalg.pinv(root[loose], SINGULAR)
+    spread = program.ridge[ridged] ** -0.5
     # The loose coordinates make up for what they can of the others' predictions, and so drop out.
-    share = root[held] @ inverse
-    scaled = (root[held] - share @ root[loose]) * spread[:, None]
-    linear = (program.linear[held] - share @ program.linear[loose]) * spread
+    share = root[ridged] @ inverse
+    scaled = (root[ridged] - share @ root[loose]) * spread[:, None]
+    linear = (program.linear[ridged] - share @ program.linear[loose]) * spread
     values, vectors = np.linalg.eigh(scaled.T @ scaled)
     real = values > SINGULAR * values.max(initial=0)
-    values, vectors = values[real], vectors[:, real]
+    values = values[real]
+    vectors = vectors[:, real]
     x = np.zeros((len(sizes), len(root)))
-    x[:, held] = (
+    x[:, ridged] = (
         (linear @ scaled @ vectors / (values * (values + sizes[:, None]))) @ vectors.T @ scaled.T * -spread
     )
-    x[:, loose] = -x[:, held] @ share - inverse.T @ (inverse @ program.linear[loose])
+    x[:, loose] = -x[:, ridged] @ share - inverse.T @ (inverse @ program.linear[loose])
     return x

@@ -54,18 +54,23 @@ class WideHessian:
         return self.root @ self.root[at]
 
     def solve(self, face: Index, ridge: Vector, right: Vector) -> Vector:
-        root, held = self.root[face], ridge > SLIGHT * self.diagonal[face]
-        if held.sum() <= self.rank:
+        root = self.root[face]
+        ridged = ridge > SLIGHT * self.diagonal[face]
+        if ridged.sum() <= self.rank:
             return solve_definite(root @ root.T, right, ridge)
         # Woodbury's identity eliminates the coordinates that a ridge holds, and leaves a system for the few others.
-        spread = np.where(held, 1 / np.sqrt(np.where(held, ridge, 1.0)), 0.0)
-        scaled, loose = root * spread[:, None], root[~held]
+        spread = np.where(ridged, 1 / np.sqrt(np.where(ridged, ridge, 1.0)), 0.0)
+        scaled = root * spread[:, None]
+        loose = root[~ridged]
         sides = np.column_stack([(spread * right) @ scaled, loose.T])
         solved = solve_definite(scaled.T @ scaled, sides, 1.0)
-        image, step = solved[:, 0], np.zeros(len(face))
+        image = solved[:, 0]
+        step = np.zeros(len(face))
         if len(loose):
-            step[~held] = solve_definite(loose @ solved[:, 1:], right[~held] - loose @ image, ridge[~held])
-            image = image + solved[:, 1:] @ step[~held]
+            step[~ridged] = solve_definite(
+                loose @ solved[:, 1:], right[~ridged] - loose @ image, ridge[~ridged]
+            )
+            image = image + solved[:, 1:] @ step[~ridged]
         return step + spread**2 * (right - root @ image)
 
 

@@ -29,10 +29,10 @@ class Product:
 class SplitRows:
     """The constraints on the parts (positive, negative): equalities, then floors on all parts, then some ceilings.
 
-    The equalities are ``held`` times the positive part plus ``minus`` times that of the negative.
+    The equalities are ``equations`` times the positive part plus ``minus`` times that of the negative.
     """
 
-    held: Matrix
+    equations: Matrix
     capped: Index
     size: int
     minus: float = -1.0
@@ -43,30 +43,31 @@ class SplitRows:
         return replace(self, transposed=not self.transposed)
 
     def __abs__(self) -> "SplitRows":
-        return replace(self, held=np.abs(self.held), minus=1.0)
+        return replace(self, equations=np.abs(self.equations), minus=1.0)
 
     def __matmul__(self, x: Vector) -> Vector:
-        width = self.held.shape[1]
+        width = self.equations.shape[1]
         if not self.transposed:
             positive, negative = x.reshape(2, -1, width)
-            equalities = (positive + self.minus * negative) @ self.held.T
+            equalities = (positive + self.minus * negative) @ self.equations.T
             return np.concatenate([equalities.ravel(), self.minus * x, x[self.capped]])
         count = len(x) - self.size - len(self.capped)
         total = self.minus * x[count : count + self.size]
         total[self.capped] += x[count + self.size :]
         if count:
-            pull = (x[:count].reshape(-1, len(self.held)) @ self.held).ravel()
-            total += np.concatenate([pull, self.minus * pull])
+            product = (x[:count].reshape(-1, len(self.equations)) @ self.equations).ravel()
+            total += np.concatenate([product, self.minus * product])
         return total
 
 
 def proof_of(
-    program: NetProgram, x: Matrix, held: Matrix | None = None, prices: Matrix | None = None
+    program: NetProgram, x: Matrix, equations: Matrix | None = None, prices: Matrix | None = None
 ) -> Proof:
-    """The claim that x solves the program; with ``held @ x = 0`` too, at these ``prices``, if that is given."""
+    """The claim that x solves the program; with ``equations @ x = 0`` too, at these ``prices``, if that is given."""
     x = np.atleast_2d(x)
-    if held is None or prices is None:
-        held, prices = np.zeros((0, x.shape[1])), np.zeros((len(x), 0))
+    if equations is None or prices is None:
+        equations = np.zeros((0, x.shape[1]))
+        prices = np.zeros((len(x), 0))
 
     def parts(positive: Matrix, negative: Matrix) -> Vector:
         both = np.empty((2, *x.shape))
@@ -75,14 +76,14 @@ def proof_of(
 
     def curvature(point: Vector) -> Vector:
         whole = np.subtract(*point.reshape(2, *x.shape))
-        pull = program.hessian.times(whole) + program.ridge * whole
-        return parts(pull, -pull)
+        product = program.hessian.times(whole) + program.ridge * whole
+        return parts(product, -product)
 
     point = np.maximum(parts(x, -x), 0)
     floor = parts(np.maximum(program.low, 0), np.maximum(-program.high, 0))
     ceiling = parts(np.maximum(program.high, 0), np.maximum(-program.low, 0))
     capped = np.flatnonzero(ceiling < np.inf)
-    gradient = program.gradient(x) + prices @ held
+    gradient = program.gradient(x) + prices @ equations
     slope = parts(program.lasso + gradient, program.lasso - gradient)
     multipliers = [
         prices.ravel(),
@@ -92,7 +93,7 @@ def proof_of(
     conic = ConeProgram(
         Product(curvature),
         parts(program.lasso + program.linear, program.lasso - program.linear),
-        SplitRows(held, capped, len(point)),
+        SplitRows(equations, capped, len(point)),
         np.concatenate([np.zeros(prices.size), -floor, ceiling[capped]]),
         Cones(prices.size, len(point) + len(capped)),
     )

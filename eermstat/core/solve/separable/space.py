@@ -33,7 +33,8 @@ class WeightSpace:
     def of(cls, geometry: Geometry, is_touched: Vector) -> "WeightSpace":
         touched = np.flatnonzero(is_touched)
         if geometry.images is not None:
-            directions, condition = geometry.images[touched], 1.0
+            directions = geometry.images[touched]
+            condition = 1.0
             others = geometry.images[~is_touched] / geometry.features.spread[~is_touched, None]
             others = orth(others.T, IN_SPAN).T if len(others) else others
             directions = directions - directions @ others.T @ others
@@ -43,7 +44,8 @@ class WeightSpace:
             lengths = np.linalg.norm(rows, axis=1)
             basis, upper = qr((rows / lengths[:, None]).T, check_finite=False)
             inverse = lapack.dtrtri(upper[: len(touched)])[0] if len(touched) else np.zeros((0, 0))
-            directions, others = inverse @ basis.T[: len(touched)] / lengths[:, None], basis.T[len(touched) :]
+            directions = inverse @ basis.T[: len(touched)] / lengths[:, None]
+            others = basis.T[len(touched) :]
             scale = np.linalg.norm(directions, axis=1)
             condition = float(np.max(scale * lengths, initial=1.0))
         return cls(geometry, touched, scale, np.vstack([directions / scale[:, None], others]), condition)
@@ -62,10 +64,12 @@ class WeightSpace:
 
     def params(self, x: Matrix) -> Matrix:
         """The weights in the user's units, for x or for each of its rows."""
-        geometry, own = self.geometry, self.base + x[..., : len(self.touched)] / self.scale
+        geometry = self.geometry
+        own = self.base + x[..., : len(self.touched)] / self.scale
         params = geometry.params(x @ self.directions)
         if geometry.images is not None:  # v gave other weights with the same predictions: move to these
-            spread, others = geometry.features.spread, np.delete(np.arange(len(geometry.base)), self.touched)
+            spread = geometry.features.spread
+            others = np.delete(np.arange(len(geometry.base)), self.touched)
             change = np.zeros(params.shape)
             change[..., self.touched] = own - params[..., self.touched]
             images = geometry.images[others].T / spread[others]
@@ -80,9 +84,9 @@ class WeightSpace:
         """The values that the ``net`` acts on, one for each touched coordinate."""
         return params[self.touched]
 
-    def fixed_by(self, held: Index) -> Matrix:
-        """Rows whose products with v cannot change while the touched coordinates ``held`` stay as they are."""
-        return self.geometry.coefs[self.touched[held]] * self.scale[held, None]
+    def fixed_by(self, fixed: Index) -> Matrix:
+        """Rows whose products with v cannot change while the touched coordinates ``fixed`` stay as they are."""
+        return self.geometry.coefs[self.touched[fixed]] * self.scale[fixed, None]
 
     def point(self, v: Vector, params: Vector | None, net: ElasticNet) -> Vector:
         """The x of a solution. In a wide design v alone does not give the weights, which then start at zero."""

@@ -46,7 +46,8 @@ class Sweep:
     @np.errstate(all="ignore")  # a step that overflows is caught by its error
     def run(self) -> Swept:
         """Raises `Stalled` where the fits need the care that the engines give to one at a time."""
-        engine, objective = self.engine, self.engine.objective
+        engine = self.engine
+        objective = self.engine.objective
         if np.isinf(self.lam).all() and engine.pinned is None:
             raise Stalled
         program = engine.program(objective.start, self.lam)
@@ -58,7 +59,8 @@ class Sweep:
         programs = self._sized(program, self.sizes[:, None])
         if not proof_of(programs, x).residuals().worst < TOLERANCE:
             raise Stalled
-        v, opaque = self._v(x), objective.geometry.opacity > 0
+        v = self._v(x)
+        opaque = objective.geometry.opacity > 0
         v[np.ix_(np.linalg.norm(v[:, opaque], axis=1) < ROUNDING * objective.units.predictor, opaque)] = 0.0
         return Swept(v.T, engine.params(x), risk, engine.penalty(programs, x))
 
@@ -81,7 +83,8 @@ class Sweep:
                 x = lasso_guesses(self._sized(program, 1.0), self.sizes)
             elif not program.lasso.any():
                 x = ridge_guesses(self._sized(program, 1.0), self.sizes)
-        programs, x = self._sized(program, self.sizes[:, None]), np.clip(x, program.low, program.high)
+        programs = self._sized(program, self.sizes[:, None])
+        x = np.clip(x, program.low, program.high)
         errors = np.abs(programs.descent(x, programs.gradient(x))).sum(axis=1)
         last = np.zeros(len(program.linear))
         for at in np.argsort(-self.sizes):
@@ -92,13 +95,16 @@ class Sweep:
 
     def _follow(self, program: NetProgram) -> tuple[Matrix, Vector, NetProgram]:
         """The points, their risks, and a program with the true gradient at each, in the rows of its linear term."""
-        engine, objective, order = self.engine, self.engine.objective, np.argsort(-self.sizes)
+        engine = self.engine
+        objective = self.engine.objective
+        order = np.argsort(-self.sizes)
         stiffness = 2 * objective.geometry.stiffness(np.nan_to_num(self.lam, posinf=0.0))
         points, slopes = np.zeros((2, len(order), len(program.linear)))
         risks = np.zeros(len(order))
         x = self._sized(program, self.sizes[order[0]]).minimise(points[0])[0]
         for rank, at in enumerate(order):
-            before, sized = np.inf, self._sized(program, self.sizes[at])
+            before = np.inf
+            sized = self._sized(program, self.sizes[at])
             if len(last := order[max(rank - 2, 0) : rank]):
                 x = self._ahead(sized, self.sizes[at], self.sizes[last], points[last], slopes[last])
             for _ in range(MOST_STEPS):
@@ -123,7 +129,8 @@ class Sweep:
     def _bent(self, v: Vector) -> Quadratic:
         """The risk's model at v. If it has flattened out, rows are separated, and a small gradient proves little."""
         objective = self.engine.objective
-        model, null = objective.model_at(v), objective.geometry.null_directions
+        model = objective.model_at(v)
+        null = objective.geometry.null_directions
         if np.any(np.linalg.eigvalsh(null.T @ model.curvature @ null) < FLAT * objective.units.curvature):
             raise Stalled
         return model
