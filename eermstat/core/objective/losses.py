@@ -177,7 +177,7 @@ class Huber(Loss):
 class KinkedLoss(Loss):
     """Two straight lines that meet at zero: max(below * r, above * r), where r is the kink's place less eta."""
 
-    cov_types = ("kernel", "HC1", "cluster", "CR3", "HAC", "bootstrap")
+    cov_types: ClassVar[tuple[str, ...]] = ("kernel", "HC1", "cluster", "CR3", "HAC", "bootstrap")
 
     def kink(self, y: Vector) -> tuple[Vector, Any, Any]:
         """Its place, and the slopes below and above."""
