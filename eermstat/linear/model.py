@@ -440,7 +440,7 @@ class Model:
         table = self._table
         if data is None:
             data = self.rows.data if table is None else self.rows.data.drop(columns=list(table.drawn))
-        return Model(update(self.design, formula), data, self._loss, options, table and table.source)
+        return Model(update(self.design, formula), data, self._loss, options, table.source if table else None)
 
     @cached_property
     def loss(self) -> Loss:

@@ -89,13 +89,14 @@ class Consultation:
         classes = [f": {name}" for name in outcome.linear_classes or ()] or [""]
         model = "plain model" if "model" in signal.names else "model"
         inputs = [*design.columns_of(design.features), *range(design.width, len(parts))]
-        groups = {
+        groups: dict[str, list[Any]] = {
             ".known": [(f"known terms{name}", stage.known_columns) for name in classes if design.known],
             ".model": [(model + name, np.setdiff1d(inputs, stage.known_columns)) for name in classes],
             ".judgement": [(names[column], [*inputs, *own]) for column in judged],
             ".signal": [(names[column], [column]) for column in own],
         }
         keys, labels, variables = _variables(design, groups, np.hstack([parts, unexpected, seen]))
+        known, predicted, judgement, signal_names = keys
         variables[GAP] = derived.gap_flag(derived.combination(design, np.zeros(len(parts)), own))
 
         to_outputs = np.linalg.pinv(outcome.linear_map).T
@@ -107,7 +108,10 @@ class Consultation:
             design,
             variables,
             labels,
-            *keys,
+            known,
+            predicted,
+            judgement,
+            signal_names,
             np.hstack([values, rest]),
             stage.rated,
             np.vstack([level, slopes]),
@@ -146,13 +150,16 @@ class Consultation:
         signal, gaps = design.signals
         features = _relabelled(design.features, self.labels)
         features = replace(features, evaluated=tuple(dict.fromkeys([*features.evaluated, *gaps.evaluated])))
+        known = None
+        if design.known and first.known:
+            known = replace(_relabelled(design.known, self.labels), text=first.known.text)
         judged = [name for name in first.signals[0].variables if name not in first.inputs]
         return replace(
             design,
             text=first.text,
             features=features,
             signals=(replace(_relabelled(signal, self.labels), text=first.signals[0].text),),
-            known=design.known and replace(_relabelled(design.known, self.labels), text=first.known.text),
+            known=known,
             evaluated=evaluated,
             consulted=tuple(self.labels[name] for name in self.judgement),
             optional=tuple(judged),

@@ -16,7 +16,7 @@ def completed_sample(sample: Sample, design: Design, rows: Rows, table: RatingTa
     gappy = frozenset(number for number in rows.gaps if design.evaluated[number].fill is None)
     signals = []
     for user, part in enumerate(design.signals if gappy or table else ()):
-        several = table and _several(design, rows, part, table)
+        several = _several(design, rows, part, table) if table else None
         columns = _columns(design, part, gappy, several.columns if several else part.columns[:0])
         if len(columns.rating):
             signals.append(RatedSignal(part.text, user, columns, tuple(design.levels_seen_by(user)), several))
