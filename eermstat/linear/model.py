@@ -500,7 +500,7 @@ class Model:
             )
         for at, (user, rows) in enumerate(zip(self._users, moments.seen_by(len(self._users)))):
             columns = layout.signals[at]
-            levels = layout.effects_of(at).count
+            levels = layout.effects_of(at).rank
             if self._saturated(rows, columns, levels):
                 raise DataError(
                     f"the signal {user} has {len(columns) + levels} columns for {rows.count} rows, so it would "

@@ -262,7 +262,7 @@ def absorb(plain: Sample, plan: AbsorptionPlan) -> AbsorbedSample:
     cells = plain.count * len(totals) * (1 + sum(map(bool, owned)))
     source = Mapped(plain, projection.residualise, kept=not plan.lazy and cells <= MOST_KEPT)
     kept = {each.name: getattr(plain, each.name) for each in fields(Sample)}
-    changed = {"source": source, "emphasis": None, "projection": projection}
+    changed: dict[str, Any] = {"source": source, "emphasis": None, "projection": projection}
     return AbsorbedSample(**kept | changed, origin=plain)
 
 

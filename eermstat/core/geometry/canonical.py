@@ -26,7 +26,7 @@ MOVES = 1e-4  # a weight that a flat direction of unit length moves less than th
 class UserEffects(NamedTuple):
     """The effects that a `Projection` has taken out of one user's columns, beyond the constant."""
 
-    count: int = 0
+    rank: int = 0
     known: int = 0  # how many of them are of known factors
     own: bool = False  # whether any factor of their signal is among them
 

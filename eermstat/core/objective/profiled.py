@@ -261,7 +261,9 @@ class ProfiledObjective(SmoothObjective):
     def _outside(self, v: Vector, effects: Vector) -> Profile:
         """Where the loss overflows or the effects do not settle: a line search turns back, and nothing is certified."""
         unknown = Quadratic(v, np.inf, np.full(len(v), np.nan), np.full((len(v), len(v)), np.nan))
-        return Profile(self.loss, effects, unknown, self._base.projection.known)
+        known = self._base.projection.known
+        assert known is not None
+        return Profile(self.loss, effects, unknown, known)
 
 
 def profiled(objective: Objective) -> Objective:

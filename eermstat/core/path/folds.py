@@ -147,4 +147,5 @@ def predictable(trained: Optimiser, rows: Fold, slopes_bounded: bool = False) ->
     if separating is None:
         return rows
     loss = trained.setting.loss
-    return Fold(*(unmoved(each.plain, separating, loss, rows.train) for each in (rows.train, rows.test)))
+    train, test = (unmoved(each.plain, separating, loss, rows.train) for each in (rows.train, rows.test))
+    return Fold(train, test)

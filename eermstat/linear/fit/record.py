@@ -343,6 +343,7 @@ class Fit:
     def fixed_effects(self) -> dict[str, pd.Series]:
         if not self.design.fixed_effects:
             return {}
+        assert self.point.means is not None
         return effects.fixed_effects(self.outcome, self.estimate, self.point.origin, self.point.means)
 
     @property

@@ -231,7 +231,9 @@ class AugmentedSystem:
             for output, (columns, alpha, view) in enumerate(alphas):
                 guess = Loading(columns, _output(geometry.signals[at].guess, output)[columns], view)
                 add(output, guess, alpha, self.lam[at], partial(_user_leverage, projection, at))
-                rows[-1] = rows[-1]._replace(factors=tuple(projection.factors(at)), view=view)
+                rows[-1] = rows[-1]._replace(
+                    factors=tuple(projection.factors(at)), view=geometry.signals[at].view
+                )
         for at in self.priced if terms else ():
             assert terms is not None
             view = terms.views[at]
