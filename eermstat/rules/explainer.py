@@ -137,8 +137,7 @@ class Explainer:
         self._records = self._labelling.records
         self._pool = self._labelling.pool
         self.task = self._pool.scale.task
-        classes = [] if self.task.numeric else self._pool.scale.outcomes
-        self.wording = Wording.of(labels, outcomes, space.columns, classes)
+        self.wording = Wording.of(labels, outcomes, space.columns, self._pool.scale.classes)
         self._adviser = Adviser(self.black_box, self._pool, self._records, self.wording, self._seed, progress)
         self._spent = self.queries  # of max_queries; questions put to a summary spend none
 

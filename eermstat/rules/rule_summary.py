@@ -28,7 +28,7 @@ from eermstat.rules.spaces.image_reader import Embed
 from eermstat.rules.summary import display, json_format
 from eermstat.rules.summary.estimator import FittedRules
 from eermstat.rules.summary.folding import fold
-from eermstat.rules.summary.rule_set import RuleSet
+from eermstat.rules.summary.rule_set import RuleSet, measured
 
 
 class RuleSummary(FittedRules):
@@ -125,7 +125,7 @@ class RuleSummary(FittedRules):
             check_outcome(outcome, decided)
         tested = np.zeros(len(cells), dtype=bool) if held_out is None else np.asarray(held_out, dtype=bool)
         ordered = replace(bare, levels=bare.task.levels(decided, levels))
-        return ordered.measured(Records(cells, decided, tested, linked_rows(cells, groups)))
+        return measured(ordered, Records(cells, decided, tested, linked_rows(cells, groups)))
 
     def to_json(self, path: str | Path | None = None) -> str:
         """The summary as versioned JSON, also written to ``path`` if given. It holds no rows of data."""

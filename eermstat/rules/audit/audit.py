@@ -276,7 +276,7 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
         raise EERMError(f"column {min(both)!r} cannot be both protected and legitimate.")
     targets = outcomes(summary, decisions, options.outcome)
     favourable = None if options.favourable is None else outcomes(summary, decisions, options.favourable)[0]
-    numeric = summary.task == "regression"
+    numeric = summary.task.numeric
     truth = (
         None
         if options.truth is None

@@ -67,7 +67,7 @@ class Material:
 
 def _effective_rows(pool: Pool, people: Ints) -> int:
     """The rows over their design effect: the variance of a total by people, against that by rows."""
-    values = pool.values if pool.scale.task.ordered else pool.labels == pool.common[0]
+    values = pool.scale.responses(pool.values, 1)[0]
     centred = values - values.mean()
     by_person = np.bincount(people, centred)
     effect = by_person @ by_person / (centred @ centred) if centred.any() else 1

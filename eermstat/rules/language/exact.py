@@ -88,12 +88,15 @@ class _Tableau:
         row = self.cells[i] * (1 if self.cells[i, j] > 0 else -1)
         self.budget.spend(self.cells.size + 100, row[j])
         self.cells = (self.cells * row[j] - np.outer(self.cells[:, j], row)) // self.scale
-        self.cells[i], self.scale, self.basis[i] = row, row[j], j
+        self.cells[i] = row
+        self.scale = row[j]
+        self.basis[i] = j
 
     def minimise(self, objective: int) -> bool:
         """Pivot to the optimum of that row; False if there is none."""
         while (entering := np.flatnonzero(self.cells[objective, :-1] < 0)).size:
-            column, right = self.cells[:-2, entering[0]], self.cells[:-2, -1]
+            column = self.cells[:-2, entering[0]]
+            right = self.cells[:-2, -1]
             ratios = [(Fraction(right[i], a), self.basis[i], i) for i, a in enumerate(column) if a > 0]
             if not ratios:
                 return False
@@ -132,7 +135,8 @@ def cancelling(rows: Sequence[Sequence[Fraction]]) -> list[list[int]]:
     Applied to the coefficients of a system's parameters, these are the multipliers of Fourier and
     Motzkin's elimination. Only neighbouring pairs are combined, as in the double description method.
     """
-    budget, n = WorkLimit(), len(rows)
+    budget = WorkLimit()
+    n = len(rows)
     rays = {1 << i: _whole([*(int(i == k) for k in range(n)), *row])[0] for i, row in enumerate(rows)}
     for j in range(n, n + len(rows[0])):
         kept = {used: ray for used, ray in rays.items() if ray[j] == 0}

@@ -14,7 +14,8 @@ def _ratio(top: float, bottom: float) -> float:
 
 def wilson(hits: ArrayLike, n: ArrayLike, z: float = Z95) -> tuple[Floats, Floats]:
     """Wilson's interval for a proportion; (0, 1) where ``n`` is 0."""
-    hits, n = np.asarray(hits, dtype=float), np.asarray(n, dtype=float)
+    hits = np.asarray(hits, dtype=float)
+    n = np.asarray(n, dtype=float)
     centre = hits + z * z / 2
     half = z * np.sqrt(hits * (n - hits) / np.maximum(n, 1e-300) + z * z / 4)
     return np.maximum((centre - half) / (n + z * z), 0), np.minimum((centre + half) / (n + z * z), 1)
@@ -28,9 +29,13 @@ def entropy(*counts: float) -> float:
 
 def association(covered: Mask, agrees: Mask) -> dict[str, float]:
     """Every measure of A -> B but its test, where ``covered`` marks A and ``agrees`` marks B."""
-    n, a, b, both = len(covered), int(covered.sum()), int(agrees.sum()), int((covered & agrees).sum())
+    n = len(covered)
+    a = int(covered.sum())
+    b = int(agrees.sum())
+    both = int((covered & agrees).sum())
     low, high = wilson(both, a)
-    h_a, h_b = entropy(a, n - a), entropy(b, n - b)
+    h_a = entropy(a, n - a)
+    h_b = entropy(b, n - b)
     shared = h_a + h_b - entropy(both, a - both, b - both, n - a - b + both)
     return {
         "n": a,
@@ -53,7 +58,8 @@ def fisher(covered: Mask, agrees: Mask) -> float:
 
 def contrast(covered: Mask, values: Floats) -> dict[str, float]:
     """Measures of a rule with a numeric outcome: the decisions inside it, against those outside."""
-    inside, outside = values[covered], values[~covered]
+    inside = values[covered]
+    outside = values[~covered]
     mean = _ratio(inside.sum(), len(inside))
     return {
         "n": len(inside),

@@ -28,7 +28,8 @@ class Reach(NamedTuple):
 
 
 def _reach(rule: Clause, direction: Weights) -> Reach | None:
-    facts, budget = atoms(rule.conditions), WorkLimit()
+    facts = atoms(rule.conditions)
+    budget = WorkLimit()
     present = required(facts)
     for fact in list(facts):
         if isinstance(fact, Levels) and not fact.negated and fact.levels and all(map(is_number, fact.levels)):
@@ -52,7 +53,8 @@ def _is_numeric(condition: Condition) -> TypeGuard[Inequality]:
 
 def _sides(rules: Sequence[Clause]) -> dict[Inequality, list[Reach]]:
     """Each left-hand side that every rule bounds, in its own words or as a consequence of them."""
-    sides, seen = {}, set()
+    sides = {}
+    seen = set()
     for condition in (c for rule in rules for c in rule.conditions if _is_numeric(c)):
         direction = atoms([condition])[0].weights  # type: ignore[union-attr]
         length = sum(map(abs, direction.values())) or ONE

@@ -153,7 +153,8 @@ def entails(given: Sequence[Condition], wanted: Iterable[Condition]) -> bool:
 
 
 def implies(rule: Clause, other: Clause) -> bool:
-    mine, theirs = rule.outcome, other.outcome
+    mine = rule.outcome
+    theirs = other.outcome
     if isinstance(mine, Band) and isinstance(theirs, Band):
         agreed = theirs.low <= mine.low and mine.high <= theirs.high
     else:

@@ -12,20 +12,20 @@ import pandas as pd
 from eermstat.errors import DataError
 from eermstat.inputs.arguments import Seed, generator, whole_number
 from eermstat.rules.blackbox.bitsets import Bits, count, pack, unpack
-from eermstat.rules.blackbox.candidates import best_bound
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.records import Records
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.causal.arguments import response
 from eermstat.rules.language.cells import Cells, Floats, Mask
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Condition, Inequality
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.decisions import agree
 from eermstat.rules.language.measures import entropy
 from eermstat.rules.language.tasks import CLASSIFICATION
 from eermstat.rules.questions.evidence import candidates, gather, outcomes
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, extensions, grow, improve
+from eermstat.rules.search.tailoring import moved_threshold
 from eermstat.rules.summary.fidelity import listing, measure
 from eermstat.rules.summary.rule_set import RuleSet
 
@@ -66,10 +66,8 @@ def _search(
 
     def polished(terms: list[Conjunct], aim: Goal, fixed: int = 0) -> list[Conjunct]:
         def tailor(rest: Sequence[Conjunct], like: Condition) -> list[Conjunct]:
-            if not isinstance(like, Inequality):
-                return []
             rows = unpack(aim.cover(rest), len(cells))
-            made = best_bound(like, like.total(cells)[rows], agrees[rows].astype(float), aim.score, 1.0)
+            made = moved_threshold(like, cells, rows, agrees.astype(float), aim.score, 1.0)
             return [Conjunct(condition, pack(condition.holds(cells))) for condition in made]
 
         return improve(terms, vocabulary, aim, fixed, tailor)

@@ -12,12 +12,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Mask
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Condition, Inequality
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.language.outcomes import Points
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.additive_model import AdditiveModel, CardTarget
@@ -25,6 +24,7 @@ from eermstat.rules.search.brief import Brief, Selection
 from eermstat.rules.search.card_criterion import CardCriterion, card_criterion
 from eermstat.rules.search.card_moves import Statistics, best_places, score_statistics
 from eermstat.rules.search.prices import PriceList
+from eermstat.rules.search.tailoring import moved_threshold
 
 # Prices are shares of the loss. They were set on the data of `benchmarks.rules_summaries tuning`.
 HALVING_PRICE = 0.003  # for each halving of the rows that it takes to come to a threshold
@@ -36,7 +36,7 @@ EXACT = 0.002  # of the constant's loss
 MOST_JOINED = 3  # conditions in one rule
 SAMPLE = 12_000  # the rows on which changes are screened
 TRIED = 3  # the changes of each kind that are then fitted on all rows
-QUICK_ROWS = 12_000
+QUICK_ROWS = 12_000  # for the card that a list is set beside
 ROUNDS = 3  # of growing the card and moving its thresholds
 
 Premise = tuple[Condition, ...]
@@ -227,15 +227,16 @@ class CardGrower:
         """The card with each threshold moved to the roundest of its best values, where that is worth its price."""
         for premise in list(draft.premises):
             for at in range(len(premise)):
-                if at >= len(premise) or not isinstance(bound := premise[at], Inequality):
-                    continue
+                if at >= len(premise):  # two of its bounds have become one
+                    break
                 place = draft.premises.index(premise)
+                bound = premise[at]
                 rest = premise[:at] + premise[at + 1 :]
-                rows = self._covered(rest)
-                values = bound.total(self.pool.cells)[rows]
                 slack = HALVING_PRICE * self._loss(draft)
-                worth = draft.model.worth(place)[rows]
-                for moved in candidates.best_bound(bound, values, worth, lambda n, total: total, slack):
+                worth = draft.model.worth(place)
+                for moved in moved_threshold(
+                    bound, self.pool.cells, self._covered(rest), worth, lambda n, total: total, slack
+                ):
                     if moved != bound:
                         trial = self.without(self._with(draft, [*rest, moved]), place)
                         if self._cost(trial) < self._cost(draft):

@@ -8,18 +8,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from eermstat.rules.blackbox.bitsets import count
+from eermstat.rules.blackbox.bitsets import count, unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Inequality
 from eermstat.rules.language.outcomes import Effect
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import grow, improve
 from eermstat.rules.search.brief import Brief, Selection, omissions
 from eermstat.rules.search.criterion import Aim
 from eermstat.rules.search.sum_criterion import SumCriterion
-from eermstat.rules.search.tailoring import Tailor
+from eermstat.rules.search.tailoring import Tailor, moved_threshold
 from eermstat.rules.search.vote_criterion import VoteCriterion
 
 PATIENCE = 3  # steps without a gain, before a pass stops
@@ -143,13 +142,14 @@ class SetSearch:
         for i in range(len(rules)):
             aim = criterion.aims(rules[:i] + rules[i + 1 :], rules[i])[0]
             for j, condition in enumerate(rules[i].conditions):
-                before, after = rules[i].conditions[:j], rules[i].conditions[j + 1 :]
-                if not isinstance(condition, Inequality):
-                    continue
+                before = rules[i].conditions[:j]
+                after = rules[i].conditions[j + 1 :]
+                rows = unpack(aim.goal.cover(self.pool.conjuncts(before + after)), len(self.pool))
                 allowed = criterion.bic(rules) + criterion.rounding * np.log(criterion.n)
                 for slack in (criterion.rounding / 4, criterion.rounding):
-                    for made, _ in Tailor(self.pool, aim.goal, aim.worth, slack)(
-                        self.pool.conjuncts(before + after), condition
+                    tolerance = slack * aim.goal.charge
+                    for made in moved_threshold(
+                        condition, self.pool.cells, rows, aim.worth, aim.goal.score, tolerance
                     ):
                         trial = [*rules[:i], Rule((*before, made, *after), aim.outcome), *rules[i + 1 :]]
                         rules = trial if criterion.bic(trial) <= allowed else rules

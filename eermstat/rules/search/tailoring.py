@@ -13,9 +13,23 @@ from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.bitsets import unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct
-from eermstat.rules.language.cells import Floats, Ints
+from eermstat.rules.language.cells import Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, Inequality, Levels, inequality
 from eermstat.rules.search.beam import Goal, size
+
+
+def moved_threshold(
+    condition: Condition,
+    cells: Cells,
+    rows: np.ndarray,
+    worth: Floats,
+    score: candidates.Score,
+    tolerance: float,
+) -> list[Condition]:
+    """A bound at the roundest threshold that scores within ``tolerance`` of the best on ``rows``; else none."""
+    if not isinstance(condition, Inequality):
+        return []
+    return candidates.best_bound(condition, condition.total(cells)[rows], worth[rows], score, tolerance)
 
 
 @dataclass(frozen=True)
@@ -37,12 +51,10 @@ class Tailor:
         """Versions of ``condition`` with the best threshold, or set of levels, beside the ``rest``."""
         rows = self._rows(rest)
         cells = self.pool.cells
-        made = []
-        if isinstance(condition, Inequality):
-            values = condition.total(cells)[rows]
-            tolerance = self.slack * self.goal.charge
-            made = candidates.best_bound(condition, values, self.worth[rows], self.goal.score, tolerance)
-        elif isinstance(condition, Levels):
+        made = moved_threshold(
+            condition, cells, rows, self.worth, self.goal.score, self.slack * self.goal.charge
+        )
+        if isinstance(condition, Levels):
             codes, levels = cells.codes(condition.column)
             if len(levels) > 3:  # of fewer, every set is one level or its complement
                 sums = candidates.totals(codes[rows], len(levels), self.worth[rows][None])[1][0]

@@ -9,6 +9,9 @@ from eermstat.rules.language.conditions import Condition, DateThreshold, Levels,
 from eermstat.rules.language.dates import spell_time
 from eermstat.rules.language.spelling import spell_number
 
+NUMBER_WORDS = {"<": "under {}", ">": "over {}", "<=": "{} or less", ">=": "{} or more"}
+TIME_WORDS = {"<": "before {}", ">": "after {}", "<=": "{} or earlier", ">=": "{} or later"}
+
 
 class Item(NamedTuple):
     """A question on a card, and the points of each answer. With no column, the question is whether a rule holds."""
@@ -25,21 +28,19 @@ def _cut(bound: Threshold) -> tuple[float, bool]:
 
 def _band_in_words(low: Threshold | None, high: Threshold | None) -> str:
     ends = [end for end in (low, high) if end is not None]
-    if isinstance(ends[0], DateThreshold):
-        texts = [spell_time(end.value, getattr(end, "utc", False)) for end in ends]
-        under, over, at_most, at_least = "before {}", "after {}", "{} or earlier", "{} or later"
-    else:
-        texts = [spell_number(end.value) for end in ends]
-        under, over, at_most, at_least = "under {}", "over {}", "{} or less", "{} or more"
-    includes_value = [_cut(end)[1] for end in ends]
+    words = TIME_WORDS if isinstance(ends[0], DateThreshold) else NUMBER_WORDS
+    texts = [
+        spell_time(e.value, e.utc) if isinstance(e, DateThreshold) else spell_number(e.value) for e in ends
+    ]
+    value_is_below = [_cut(end)[1] for end in ends]
     if low is None:
-        return (at_most if includes_value[0] else under).format(texts[0])
+        return words["<=" if value_is_below[0] else "<"].format(texts[0])
     if high is None:
-        return (over if includes_value[0] else at_least).format(texts[0])
+        return words[">" if value_is_below[0] else ">="].format(texts[0])
     if low.value == high.value:
         return texts[0]
-    start = over.format(texts[0]) if includes_value[0] else texts[0]
-    return f"{start} to {texts[1] if includes_value[1] else under.format(texts[1])}"
+    start = words[">"].format(texts[0]) if value_is_below[0] else texts[0]
+    return f"{start} to {texts[1] if value_is_below[1] else words['<'].format(texts[1])}"
 
 
 def _number_bands(scored: Sequence[tuple[Threshold, int]]) -> list[tuple[str, int]]:

@@ -19,7 +19,7 @@ from eermstat.rules.summary.fidelity import describe_all
 from eermstat.rules.summary.merging import Cuts, merged_local_rules
 from eermstat.rules.summary.options import MAX_CONDITIONS, SummaryOptions
 from eermstat.rules.summary.resampling import Resampled
-from eermstat.rules.summary.rule_set import RuleSet
+from eermstat.rules.summary.rule_set import RuleSet, agreement, measured
 from eermstat.rules.summary.searching import search_rules
 
 FEWEST_ERRORS = 5  # on held-out rows: no card can be shown to beat a list that makes fewer
@@ -76,11 +76,11 @@ def _dendrogram(
 def _better_card(summary: RuleSet, brief: Brief, options: SummaryOptions, held_out: Records) -> float:
     """The held-out fidelity of a card with no more conditions than the list, if it is clearly higher; else NaN."""
     size = min(sum(rule.size for rule in summary.rules), MAX_CONDITIONS)
-    ours = summary.agreement(held_out)
+    ours = agreement(summary, held_out)
     if not size or np.count_nonzero(ours.losses.rules) < FEWEST_ERRORS:
         return np.nan
     criterion, rules = quick_card(replace(brief, max_rules=size, max_size=size))
-    theirs = _rule_set(criterion, options, rules).agreement(held_out)
+    theirs = agreement(_rule_set(criterion, options, rules), held_out)
     return theirs.fidelity if theirs.against(ours).interval()[0] > 0 else np.nan
 
 
@@ -103,7 +103,7 @@ def compose(material: Material, options: SummaryOptions, seed: int, progress: bo
 
     dendrogram = None
     if cuts is not None:
-        table = cuts.table(lambda cut: _rule_set(cuts.criterion, options, cut).agreement(held_out).fidelity)
+        table = cuts.table(lambda cut: agreement(_rule_set(cuts.criterion, options, cut), held_out).fidelity)
         dendrogram = _dendrogram(cuts.merges, records, pool.scale.task, cuts.used, table)
     elif resampled is not None and not options.is_card:
         leaves = [selection.criterion.bare(rule) for rules in resampled.found for rule in rules]
@@ -114,20 +114,20 @@ def compose(material: Material, options: SummaryOptions, seed: int, progress: bo
 
     alternatives = _alternatives(selection, resampled, options, pool)
     chosen = alternatives[len(selection.rules)]
-    if chosen.agreement(held_out).loses:
+    if agreement(chosen, held_out).loses:
         chosen = alternatives[0]
     frontier = pd.DataFrame(
         {
             "rules": size,
             "conditions": sum(rule.size for rule in summary.rules),
             "bic": selection.criterion.bic(selection.by_size[size]),
-            "fidelity": summary.agreement(held_out).fidelity,
+            "fidelity": agreement(summary, held_out).fidelity,
             "chosen": summary is chosen,
         }
         for size, summary in alternatives.items()
     )
     rivalled = options.combine == "first" and pool.scale.has_order
-    return replace(
+    found = replace(
         chosen,
         frontier=frontier,
         alternatives=list(alternatives.values()),
@@ -136,4 +136,5 @@ def compose(material: Material, options: SummaryOptions, seed: int, progress: bo
         n_local=0 if cuts is None else cuts.merges.n_leaves,
         refined=options.refine,
         reader=pool.space.reader,
-    ).measured(records)
+    )
+    return measured(found, records)

@@ -49,13 +49,16 @@ def agglomerate(leaves: Sequence[Rule], cells: Cells) -> Merges:
         return row
 
     distance = np.array([distances(i) for i in slots])
-    nearest, merges = distance.min(axis=1), []
+    nearest = distance.min(axis=1)
+    merges = []
     for _ in range(len(slots) - len(set(group))):
         i = int(nearest.argmin())
         j = int(distance[i].argmin())
         merges.append((slots[i], slots[j], distance[i, j]))
         rules.append(rules[slots[i]].merge(rules[slots[j]]))
-        slots[i], covers[i], group[j] = len(rules) - 1, pack(rules[-1].holds(cells)), -1
+        slots[i] = len(rules) - 1
+        covers[i] = pack(rules[-1].holds(cells))
+        group[j] = -1
         stale = np.isfinite(nearest) & ((nearest == distance[i]) | (nearest == distance[j]))
         distance[j] = distance[:, j] = np.inf
         distance[i] = distance[:, i] = distances(i)
@@ -121,7 +124,8 @@ class Dendrogram:
 
         leaves = self.rules[: self.n_local]
         cut = next(iter(self.cuts["height"][self.cuts["chosen"]]), None) if with_cut else None
-        labels, groups = [rule.premise for rule in leaves], [str(rule.outcome) for rule in leaves]
+        labels = [rule.premise for rule in leaves]
+        groups = [str(rule.outcome) for rule in leaves]
         return plots.dendrogram(self.merges, labels, groups=groups, cut=cut, ax=ax)
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from eermstat.rules.language.outcomes import spell_outcome
 from eermstat.rules.language.spelling import spell_number
 from eermstat.rules.summary.bands import card_items
 from eermstat.rules.summary.changes import differences, score_difference, weak_rules
+from eermstat.rules.summary.naming import worded
 from eermstat.rules.summary.options import MAX_CONDITIONS
 from eermstat.rules.summary.rule_set import RuleSet
 from eermstat.rules.summary.totals import spell_range, total_ranges
@@ -187,7 +188,7 @@ def _facts(summary: RuleSet) -> Facts:
 
 
 def describe(summary: RuleSet) -> Summary:
-    summary = summary.worded()
+    summary = worded(summary)
     sections: list[Facts | Table | Note] = [_facts(summary)]
     if summary.changes is not None:
         sections.insert(0, Note(differences(summary)))
@@ -210,7 +211,7 @@ def describe(summary: RuleSet) -> Summary:
         sections.append(Note(_meanings(summary)))
     if summary.score_card is not None:
         sections.append(Note(score_difference(summary)))
-        sections += _rule_sections(summary.score_card.worded())[:2] if summary.score_card.rules else []
+        sections += _rule_sections(worded(summary.score_card))[:2] if summary.score_card.rules else []
     title = "Rule summary" if summary.changes is None else "Where two models differ"
     return Summary(f"{title} ({summary.task})", sections)
 

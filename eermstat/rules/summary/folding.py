@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from eermstat.rules.language.conditions import Family
 from eermstat.rules.rule import Rule, generalize
 from eermstat.rules.search.criterion import Criterion
 from eermstat.rules.summary.options import MAX_RULES, class_weights
-from eermstat.rules.summary.rule_set import RuleSet
+from eermstat.rules.summary.rule_set import RuleSet, measured, records_of
 from eermstat.rules.summary.searching import METHODS
 
 Bundle = tuple[Rule, ...]
@@ -55,7 +56,7 @@ def _joins(bundles: list[Bundle]) -> list[list[Bundle]]:
 def fold(summary: RuleSet) -> RuleSet:
     if len(summary) > MAX_RULES:
         raise EERMError(f"the summary has {len(summary)} rules, and the limit for generalize is {MAX_RULES}.")
-    if (records := summary.records) is None or summary.reader is not None:
+    if (records := records_of(summary)) is None or summary.reader is not None:
         raise EERMError(
             "only a summary that holds its table of rows can be generalised; see rules.generalize."
         )
@@ -78,6 +79,9 @@ def fold(summary: RuleSet) -> RuleSet:
     if len(bundles) == len(summary):
         return summary
     folded = criterion.finish([rule_of(bundle) for bundle in bundles])
-    fields = vars(folded) | {"combine": folded.name, "limits": summary.limits and vars(folded).get("limits")}
+    fields: dict[str, Any] = vars(folded) | {
+        "combine": folded.name,
+        "limits": summary.limits and vars(folded).get("limits"),
+    }
     unsearched = replace(summary, recurrence=(), frontier=pd.DataFrame(), alternatives=(), dendrogram=None)
-    return replace(unsearched, card_fidelity=np.nan, **fields).measured(records)
+    return measured(replace(unsearched, card_fidelity=np.nan, **fields), records)

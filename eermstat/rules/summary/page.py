@@ -21,6 +21,7 @@ from eermstat.rules.summary.card_page import card_blocks
 from eermstat.rules.summary.changes import SAME, differences, score_difference, weak_rules
 from eermstat.rules.summary.dendrogram import Dendrogram
 from eermstat.rules.summary.display import describe, instructions
+from eermstat.rules.summary.naming import worded
 from eermstat.rules.summary.rule_set import RuleSet
 
 _EVERY_CUT = 20  # so many of the shortest cuts are stops; after those, the number of rules doubles
@@ -32,24 +33,24 @@ _SHARES = {"coverage": "Share of cases", "confidence": "Right for", "recurrence"
 
 def write_page(summary: RuleSet, file: str | Path, decision: str | None, model: str | None) -> Path:
     """``decision`` and ``model`` are names for the reader, in place of those that the summary knows."""
-    worded = summary.worded()
+    named = worded(summary)
     source = "the model" if model or summary.model_name or summary.queries else "the record"
-    title = _title(worded, decision, model, source)
+    title = _title(named, decision, model, source)
     if summary.changes is not None:
         source = "the comparison"
         title = "Where two models differ" + (f" on {decision}" if decision else "")
     request = summary.wording.request(summary.levels)
     shown_above = ("Rules", "Card", "The decisions at each total")
     chapters: dict[str, Sequence[pages.Block]] = {
-        "In short": [pages.Findings(list(_findings(worded, source))), *([Note(request)] if request else [])],
-        "The rules": [_frontier(summary, source), *map(Note, _meanings(worded, source))],
+        "In short": [pages.Findings(list(_findings(named, source))), *([Note(request)] if request else [])],
+        "The rules": [_frontier(summary, source), *map(Note, _meanings(named, source))],
         "How the scores differ": _scores(summary),
         "What the rules look for": _illustrations(summary),
         "How similar rules were grouped": _cuts(summary.dendrogram, len(summary), summary.wording),
         "For the statistician": [
             section
             for section in describe(replace(summary, score_card=None)).sections
-            if getattr(section, "title", "") not in shown_above and section != Note(instructions(worded))
+            if getattr(section, "title", "") not in shown_above and section != Note(instructions(named))
         ],
     }
     return pages.write_page(file, title, chapters)
@@ -72,9 +73,9 @@ def _scores(summary: RuleSet) -> list[pages.Block]:
     """The card of a comparison's scores."""
     if summary.score_card is None:
         return []
-    worded = summary.score_card.worded()
-    card = worded.combination
-    blocks = card_blocks(worded, card, "the comparison") if worded.rules and isinstance(card, Card) else []
+    named = worded(summary.score_card)
+    card = named.combination
+    blocks = card_blocks(named, card, "the comparison") if named.rules and isinstance(card, Card) else []
     return [Note(score_difference(summary)), *blocks]
 
 
@@ -162,7 +163,7 @@ def _doubts(summary: RuleSet, source: str) -> Iterator[str]:
 
 def _frontier(summary: RuleSet, source: str) -> pages.Slider:
     sizes = sorted({len(summary), *map(len, summary.alternatives)})
-    stops = [summary.at(size).worded() for size in sizes]
+    stops = [worded(summary.at(size)) for size in sizes]
     form = "card" if summary.combine == "points" else "list"
     percentages = summary.task.fidelity_is_share
     scores = np.array([each.held_out_fidelity for each in stops]) * (100 if percentages else 1)

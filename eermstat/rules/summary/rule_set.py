@@ -5,7 +5,7 @@ The search, the printed forms, storage and the questions all work on it. `RuleSu
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from eermstat.rules.language.tasks import (
 from eermstat.rules.language.wording import Wording
 from eermstat.rules.rule import Rule, as_rule
 from eermstat.rules.summary.dendrogram import Dendrogram
-from eermstat.rules.summary.fidelity import Agreement, by_class, by_total, listing, measure, share_column
+from eermstat.rules.summary.fidelity import Agreement, by_class, by_total, listing, measure
 
 MAX_TOTAL = 10**9
 # The fields in which the summaries of one frontier differ.
@@ -143,10 +143,6 @@ class RuleSet:
         return (FirstMatch if self.combine == "first" else Vote)(self.rules, self.default)
 
     @property
-    def _card(self) -> Card | None:
-        return combination if isinstance(combination := self.combination, Card) else None
-
-    @property
     def fidelity_name(self) -> str:
         """What `fidelity` measures, in a word or two."""
         weighting = (
@@ -160,67 +156,6 @@ class RuleSet:
         gain = self.held_out_fidelity - self.baseline
         return gain if self.task.fidelity_is_share else -gain
 
-    @property
-    def records(self) -> Records | None:
-        """The rows that it was measured on, unless it was loaded or never measured."""
-        if self.data is None or self.decisions is None or self.held_out is None or self.people is None:
-            return None
-        return Records(Cells(self.data), self.decisions.reset_index(drop=True), self.held_out, self.people)
-
-    def _measures(self, records: Records) -> pd.DataFrame:
-        combination = self.combination
-        return measure(combination.claims(), combination.reach(records.cells), records, self.task)
-
-    def agreement(self, records: Records) -> Agreement:
-        losses = Losses(*np.empty((3, 0)))
-        if len(records.cells):
-            predicted = self.predict(records.cells)
-            losses = self.task.losses(predicted, records.decisions, self.levels, self.class_weight)
-        return Agreement(self.task, losses, records.people)
-
-    def measured(self, records: Records) -> Self:
-        """The same rules with their measures on ``records``, and their fidelity on those held out."""
-        frame = records.cells.frame
-        held_out = records.only(records.held_out)
-        card = self._card
-        agreement = self.agreement(held_out)
-        return replace(
-            self,
-            held_out_fidelity=agreement.fidelity,
-            baseline=agreement.baseline,
-            improvement_interval=agreement.interval(),
-            measures=self._measures(records),
-            totals=by_total(card.totals(records.cells), records.decisions, self.levels)
-            if card
-            else self.totals,
-            class_fidelity=by_class(self.predict(held_out.cells), held_out.decisions, self.levels),
-            n_rows=len(frame),
-            n_held_out=len(held_out.cells),
-            columns=[str(name) for name in frame.columns],
-            data=frame,
-            decisions=records.decisions.set_axis(frame.index),
-            held_out=records.held_out,
-            people=records.people,
-        )
-
-    def worded(self) -> Self:
-        """A copy with the reader's names for columns and outcomes. It can be printed, but not applied."""
-        name = self.wording.outcome
-        if self.wording == Wording():
-            return self
-        classes = self.class_fidelity
-        return replace(
-            self,
-            rules=[self.wording.rule(rule) for rule in self.rules],
-            default=name(self.default),
-            levels=[name(level) for level in self.levels],
-            cutoffs=self.cutoffs and {total: name(outcome) for total, outcome in self.cutoffs.items()},
-            class_fidelity=classes.assign(outcome=classes["outcome"].map(name)) if len(classes) else classes,
-            totals=self.totals.rename(columns={share_column(o): share_column(name(o)) for o in self.levels}),
-            changes=self.changes and {name(kind): rows for kind, rows in self.changes.items()},
-            wording=Wording(),
-        )
-
     def at(self, n_rules: int) -> Self:
         """The summary with fewer or more rules: that of another row of the `frontier`."""
         sizes = [len(alternative) for alternative in self.alternatives]
@@ -230,7 +165,7 @@ class RuleSet:
             raise EERMError(f"n_rules must be one of {sizes or [len(self)]}; got {n_rules!r}.")
         own = {name: getattr(self.alternatives[sizes.index(n_rules)], name) for name in OWN_FIELDS}
         moved = replace(self, frontier=self.frontier.assign(chosen=self.frontier["rules"] == n_rules), **own)
-        return moved if (records := self.records) is None else moved.measured(records)
+        return moved if (records := records_of(self)) is None else measured(moved, records)
 
     def read(self, new: Any) -> Cells:
         """``new`` as the rules see it: texts and objects become concepts, and an array gets names."""
@@ -263,7 +198,7 @@ class RuleSet:
         >>> card.points({"age": [20, 20, 50], "debt": [9, 1, 1]}).tolist()
         [5, 2, 0]
         """
-        if (card := self._card) is None:
+        if (card := _card(self)) is None:
             raise EERMError('only a card has points; summarize with combine="points".')
         if is_dask(new):
             return by_partition(self.points, new)
@@ -275,7 +210,7 @@ class RuleSet:
 
         A summary that was made with ``class_weight`` is measured with it too.
         """
-        return self.agreement(self._recorded(new, decisions)).fidelity
+        return agreement(self, self._recorded(new, decisions)).fidelity
 
     def fidelity_by_class(self, new: Any, decisions: Any) -> pd.DataFrame:
         """For each class: its rows, the share of them that the rules match, and the rules' precision."""
@@ -296,13 +231,73 @@ class RuleSet:
         if new is not None:
             records = self._recorded(new, decisions)
             records = replace(records, people=linked_rows(records.cells))
-            measures = self._measures(records)
+            measures = _measures(self, records)
         if self.recurrence or (self.alternatives and self.refined and not self.rules):
             table["recurrence"] = np.array(self.recurrence, float)
         return table.join(measures)
 
     def __len__(self) -> int:
         return len(self.rules)
+
+
+AnyRuleSet = TypeVar("AnyRuleSet", bound=RuleSet)
+
+
+def _card(summary: RuleSet) -> Card | None:
+    return combination if isinstance(combination := summary.combination, Card) else None
+
+
+def records_of(summary: RuleSet) -> Records | None:
+    """The rows that it was measured on, unless it was loaded or never measured."""
+    if (
+        summary.data is None
+        or summary.decisions is None
+        or summary.held_out is None
+        or summary.people is None
+    ):
+        return None
+    return Records(
+        Cells(summary.data), summary.decisions.reset_index(drop=True), summary.held_out, summary.people
+    )
+
+
+def _measures(summary: RuleSet, records: Records) -> pd.DataFrame:
+    combination = summary.combination
+    return measure(combination.claims(), combination.reach(records.cells), records, summary.task)
+
+
+def agreement(summary: RuleSet, records: Records) -> Agreement:
+    losses = Losses(*np.empty((3, 0)))
+    if len(records.cells):
+        predicted = summary.predict(records.cells)
+        losses = summary.task.losses(predicted, records.decisions, summary.levels, summary.class_weight)
+    return Agreement(summary.task, losses, records.people)
+
+
+def measured(summary: AnyRuleSet, records: Records) -> AnyRuleSet:
+    """The same rules with their measures on ``records``, and their fidelity on those held out."""
+    frame = records.cells.frame
+    held_out = records.only(records.held_out)
+    card = _card(summary)
+    agreed = agreement(summary, held_out)
+    return replace(
+        summary,
+        held_out_fidelity=agreed.fidelity,
+        baseline=agreed.baseline,
+        improvement_interval=agreed.interval(),
+        measures=_measures(summary, records),
+        totals=by_total(card.totals(records.cells), records.decisions, summary.levels)
+        if card
+        else summary.totals,
+        class_fidelity=by_class(summary.predict(held_out.cells), held_out.decisions, summary.levels),
+        n_rows=len(frame),
+        n_held_out=len(held_out.cells),
+        columns=[str(name) for name in frame.columns],
+        data=frame,
+        decisions=records.decisions.set_axis(frame.index),
+        held_out=records.held_out,
+        people=records.people,
+    )
 
 
 def _ways(rules: Sequence[Rule], task: DecisionTask) -> list[str]:
