@@ -1,4 +1,4 @@
-"""From frame and formula to robust standard errors: our constrained, certified fit against each peer's plain one."""
+"""From frame and formula to robust standard errors: a bare ``fit()``, certified, against each peer's plain fit."""
 
 import subprocess
 import sys
@@ -54,33 +54,36 @@ def peers(formula, data, logistic, skip):
     return {name: work for name, work in found.items() if name not in skip}
 
 
-def fit(label, data, terms=None, logistic=False, skip=(), eta=-1, **options):
-    options |= {"eta": eta, "progress": False}
+def fit(label, data, terms=None, logistic=False, skip=(), **options):
     formula = f"y ~ {terms or plain_terms(data)}"
 
     def ours():
         res = es.eerm(f"{formula} | u", data, family="binomial" if logistic else None).fit(**options)
-        assert res.kkt.active
+        assert res.lam > 0
         return res.bse
 
     return race(label, ours, peers(formula, data, logistic, skip))
 
 
+def defaults(large):
+    """The call that most users make, from a few thousand rows up."""
+    for rows, columns in [(1_000, 5), (2_500, 9), (5_000, 9), (large // 10, 20), (large, 20)]:
+        skip = ("statsmodels",) if rows >= 1_000_000 else ()
+        yield fit(f"{rows:,} × {columns}", make(rows, columns), skip=skip)
+        classes = make(rows, columns, logistic=True)
+        yield fit(f"{rows:,} × {columns}, logistic", classes, logistic=True, skip=(*skip, "pyfixest"))
+
+
 def fits(large):
-    small, slow = make(1_000, 5), ("statsmodels", "pyfixest")
-    yield fit("1,000 × 5, solver='exact'", small, solver="exact")
-    yield fit("1,000 × 5", small)
+    slow = ("statsmodels", "pyfixest")
+    yield from defaults(large)
     for rows in (large // 10, large):
-        yield fit(f"{rows:,} × 20", make(rows, 20))
-        yield fit(f"{rows:,} × 20, the default form", make(rows, 20), skip=slow[:1], eta=None)
-        factors = make(rows, 10, (30, 10))
         skip = slow[:1] if rows == large else ()
+        yield fit(f"{rows:,} × 20, eta", make(rows, 20), skip=skip, eta=-1)
+        factors = make(rows, 10, (30, 10))
         yield fit(f"{rows:,} × 10, text factors of 30 and 10", factors, skip=skip)
         terms = "x0 * x1 + x2 * g1 + g0 + I(x3**2) + np.exp(x4) + np.log(np.abs(x5) + 1) + x6:x7 + x8 + x9"
         yield fit(f"{rows:,}, interactions and transforms", factors, terms, skip=skip)
-        classes, skip = make(rows, 20, logistic=True), slow if skip else ()
-        yield fit(f"{rows:,} × 20, logistic", classes, logistic=True, skip=skip)
-        yield fit(f"{rows:,} × 20, logistic, the default form", classes, logistic=True, skip=slow, eta=None)
     yield fit(f"{large // 20:,} × 500", make(large // 20, 500), skip=slow[:1])  # patsy cannot parse it
     yield fit(f"{large // 10:,} × 5, a factor of 1,000", make(large // 10, 5, (1_000,)), skip=slow)
 
@@ -92,15 +95,26 @@ def after_the_fit(large):
     def model(rows=data):
         return es.eerm(f"{formula} | u", rows)
 
-    one_fit = {"one fit of ours": lambda: model().fit(eta=-1).bse}
+    one_fit = {"one fit of ours": lambda: model().fit().bse}
+    for rows in (data[:2_500], data[: large // 10]):
+        yield race(
+            f"fit and summary, {len(rows):,} × 20",
+            lambda rows=rows: str(model(rows).fit().summary()),
+            {"statsmodels": lambda rows=rows: str(smf.ols(formula, rows).fit(cov_type="HC1").summary())},
+        )
+        yield race(
+            f"show=3, {len(rows):,} × 20",
+            lambda rows=rows: model(rows).fit(show=3).bse,
+            {"one fit of ours": lambda rows=rows: model(rows).fit().bse},
+        )
     yield race(f"100-point path, {large:,} × 20", lambda: model().path(), one_fit)
     yield race(f"ten-fold cv, {large:,} × 20", lambda: model().cv(), one_fit)
     yield race(
         f"lasso and bounds, {large:,} × 20",
-        lambda: model().fit(eta=-1, l1=0.01, bounds={"x0": (0, 1)}),
+        lambda: model().fit(l1=0.01, bounds={"x0": (0, 1)}),
         one_fit,
     )
-    ours, theirs = model().fit(eta=-1), smf.ols(formula, data).fit()
+    ours, theirs = model().fit(), smf.ols(formula, data).fit()
     for rows in (data[:1_000], data):
         yield race(
             f"predict, {len(rows):,} × 20",
@@ -110,7 +124,7 @@ def after_the_fit(large):
     more = pd.concat([data] * 10, ignore_index=True)
     yield race(
         f"{10 * large:,} × 20",
-        lambda: model(more).fit(eta=-1).bse,
+        lambda: model(more).fit().bse,
         {"a tenth of the rows": one_fit["one fit of ours"]},
     )
 

@@ -95,7 +95,10 @@ class Columns:
 
     def dot(self, coefs: Matrix) -> Matrix:
         """``(Z @ coefs).T``: a vector for a vector, and otherwise one row for each column of ``coefs``."""
-        result = coefs[: len(self.dense)].T @ self.dense
+        if len(self.dense) == 1:  # which a matrix product is slow at
+            result = np.multiply.outer(coefs[0].T, self.dense[0])
+        else:
+            result = coefs[: len(self.dense)].T @ self.dense
         for place, part in self.placed():
             table = np.concatenate([coefs[place], np.zeros_like(coefs[:1])]).T
             picked = table.take(part.codes, axis=-1)
@@ -119,10 +122,19 @@ class Columns:
 
     def paired(self, form: Matrix, other: "Columns") -> Vector:
         """``z @ form @ x`` for each row z here and the same row x of ``other``, at about the cost of a Gram product."""
-        total = np.einsum("ij,ij->j", self.dot(form[:, : len(other.dense)]), other.dense)
-        for place, part in other.placed():
-            total += part.where_present(self.keyed(form[:, place], part.some_code))
-        return total
+        return self.paired_with([form], [other])[0]
+
+    def paired_with(self, forms: Sequence[Matrix], others: Sequence["Columns"]) -> list[Vector]:
+        """`paired` for several, with one reading of these columns."""
+        products = self.dot(np.hstack([form[:, : len(other.dense)] for form, other in zip(forms, others)]))
+        found = []
+        for form, other in zip(forms, others):
+            own, products = products[: len(other.dense)], products[len(other.dense) :]
+            total = own[0] * other.dense[0] if len(own) == 1 else np.einsum("ij,ij->j", own, other.dense)
+            for place, part in other.placed():
+                total += part.where_present(self.keyed(form[:, place], part.some_code))
+            found.append(total)
+        return found
 
     def sums(self, by: Vector) -> Vector:
         """``Z.T @ by``."""

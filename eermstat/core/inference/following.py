@@ -112,7 +112,10 @@ class RatioTerms:
         user = geometry.signals[at]
         layout = geometry.layout
         columns = [*([0] if user.span.holds(user.constant) else []), *layout.known]
-        span = layout.span(user.factor if user.whole_view is user.view else geometry.factor, columns)
+        factor = user.factor if user.whole_view is user.view else geometry.factor
+        span = geometry.null_span
+        if factor is not geometry.factor or span.columns.tolist() != columns:
+            span = layout.span(factor, columns)
         index = with_constant(np.array(columns, dtype=int))
         hat = span.in_design(span.coefs, len(layout.centre))[index] / np.sqrt(objective.sample.weight)
         view = user.whole_view

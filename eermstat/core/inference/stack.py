@@ -195,9 +195,11 @@ class Stack:
 
 def _eliminate(system: Matrix, place: slice) -> None:
     """One step of Gauss-Jordan elimination, in place, on a block that may be singular and badly scaled."""
-    scale = 1 / np.sqrt(np.abs(np.diag(system[place, place])))[:, None]
-    solved = (
-        scale * np.linalg.lstsq(scale * system[place, place] * scale.T, scale * system[place], REDUNDANT)[0]
-    )
+    pivot = system[place, place]
+    if len(pivot) == 1:
+        solved = system[place] / pivot
+    else:
+        scale = 1 / np.sqrt(np.abs(pivot.diagonal()))[:, None]
+        solved = scale * np.linalg.lstsq(scale * pivot * scale.T, scale * system[place], REDUNDANT)[0]
     system -= system[:, place] @ solved
     system[place] = solved

@@ -67,6 +67,8 @@ class Cones:
 
     def violation(self, point: Vector, dual: bool) -> float:
         """How far a point lies outside K, or outside its dual cone."""
+        if not len(point):
+            return 0.0
         gaps = [np.abs(point[: 0 if dual else self.zero]), -point[self.orthant]]
         gaps += [np.array([np.linalg.norm(point[ball][1:]) - point[ball][0]]) for ball in self.balls()]
         if not (self.exp or self.power):

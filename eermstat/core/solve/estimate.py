@@ -106,6 +106,8 @@ class Estimate:
 
     def _moves_along(self, directions: Matrix, gradients: Matrix, tolerance: Any) -> Any:
         axes = self.values.ndim
+        if not directions.size:
+            return np.zeros(gradients.shape[: gradients.ndim - axes], dtype=bool)
         if tolerance is None:
             tolerance = NO_PART * np.sqrt(np.square(gradients).sum(axis=tuple(range(-axes, 0))))
         return np.linalg.norm(np.tensordot(gradients, directions, axes), axis=-1) > tolerance

@@ -40,12 +40,15 @@ class HatBlocks:
     def __call__(self, batch: Batch, evaluate: Evaluate) -> Block:
         pieces = self.table.pieces(evaluate)
         rows = self.table.rows
-        products = {(a, b): pieces[a].paired(form, pieces[b]) for (a, b), form in self.forms.items()}
+        products = {}
+        for a, piece in enumerate(pieces):
+            pairs = [(a, b) for b in range(a, len(pieces))]
+            products.update(zip(pairs, piece.paired_with([self.forms[pair] for pair in pairs], pieces[a:])))
         weights = [-row.weight(evaluate) * batch.each_weight for row in rows]
         block: list[list[Any]] = [[None] * len(rows) for _ in rows]
         for s, t in combinations_with_replacement(range(len(rows)), 2):
-            pairs = [(a, b, x * y) for a, x in rows[s].signs.items() for b, y in rows[t].signs.items()]
-            product = signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in pairs])
+            signs = [(a, b, x * y) for a, x in rows[s].signs.items() for b, y in rows[t].signs.items()]
+            product = signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in signs])
             block[s][t] = weights[s] * product
             block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
         for s, row in enumerate(rows):

@@ -43,9 +43,8 @@ from eermstat.core.solve.witness import nearest_in_cone
 DEEPEST = math.log(1e5)
 LEAST_GAP = 1e-13
 FIRST_STEP = 0.1
-NEAR_STEP = 0.01
 LONGEST_STEP = 1.0
-MET = 1e-12  # a goal that is missed by a smaller share is met
+MET = 1e-11  # a goal that is missed by a smaller share is met
 # Relative, in the sum that lam makes zero.
 LAM_ERROR = 1e-14
 MOST_STEPS = 100
@@ -94,22 +93,22 @@ class FollowingPath:
     def v(self, found: Turned) -> Vector:
         return self.rest + self.turn @ (found.z if found.vectors is None else found.vectors @ found.z)
 
-    def at(self, share: float) -> Turned:
-        """The least risk with V <= share * T."""
+    def at(self, share: float, near: float = 0.0) -> Turned:
+        """The least risk with V <= share * T, whose lam may be ``near`` this."""
         d = self.unexplained - share * self.total
         vectors = None
         c = self.erm
         if d.ndim == 2:
             d, vectors, _ = lapack.dsyevd(d)
             c = c @ vectors
-        lam, z = _on_constraint(c, d)
+        lam, z = _on_constraint(c, d, near)
         x = z if vectors is None else vectors @ z
         cond_var = (x * x) @ self.unexplained if vectors is None else x @ self.unexplained @ x
         cost = self.floor + (z - c) @ (z - c)
         return Turned(Position(lam, float(cost), float(cond_var), share), c, d, z, vectors)
 
 
-def _on_constraint(c: Vector, d: Vector) -> tuple[float, Vector]:
+def _on_constraint(c: Vector, d: Vector, start: float) -> tuple[float, Vector]:
     """The least lam at which z = c / (1 + lam * d) has sum(d * z^2) <= 0, and that z.
 
     The sum is P - N, its positive terms less its negative ones. Newton's method runs on P^-1/2 - N^-1/2, which is
@@ -123,8 +122,9 @@ def _on_constraint(c: Vector, d: Vector) -> tuple[float, Vector]:
         c = c.copy()
         c[first] = math.copysign(NUDGE * size, c[first])
     parts = np.maximum([d, -d], 0) * (c * c)
-    lam = low = 0.0
+    low = 0.0
     high = 1 / max(-d[first], LEAST_GAP**2)
+    lam = start if start < high else 0.0
     for _ in range(MOST_STEPS):
         shrinkage = 1 / (1 + lam * d)
         terms = parts * (shrinkage * shrinkage)
@@ -167,23 +167,27 @@ class ClosedForm(Engine):
             gap = min(max(share - ratio.lowest, LEAST_GAP**2), span)
             return min(math.log(span / gap) / 2, deepest)
 
+        last = 0.0 if task.guess is None else float(task.guess.lam[0])
+
         @cache
         def at(depth: float) -> Turned:
-            return path.at(ratio.lowest + span * math.exp(-2 * depth))
+            nonlocal last
+            found = path.at(ratio.lowest + span * math.exp(-2 * depth), last)
+            last = found.at.lam
+            return found
+
+        def missed(depth: float) -> float:
+            return miss(goal, at(depth).at if depth else erm, path.floor)
 
         if isinstance(goal, RatioBound):
             depth = depth_of(goal.unexplained)
         elif isinstance(goal, Primal) and np.isinf(goal.lam).all():
             depth = deepest
         else:
-            is_near = task.guess is not None and task.guess.lam.any()
-            depth = nearest_root(
-                lambda depth: miss(goal, at(depth).at if depth else erm, path.floor),
-                depth_of(ratio(task.guess.v)) if task.guess is not None and is_near else 0.0,
-                (NEAR_STEP if is_near else FIRST_STEP, LONGEST_STEP),
-                (0.0, deepest),
-                MET,
-            )
+            start = depth_of(ratio(task.guess.v)) if task.guess is not None and last else 0.0
+            # Near plain ERM, lam and the root of the risk that is spent grow in proportion to the depth.
+            step = min(abs(missed(start)) * start, FIRST_STEP) or FIRST_STEP
+            depth = nearest_root(missed, start, (max(step, MET), LONGEST_STEP), (0.0, deepest), MET)
         if depth == deepest and not ratio.lowest:
             return self.paper(task._replace(goal=Primal(self.setting.everyone(np.inf))))
         return self._candidate(task, path.v(at(depth)), at(depth), depth == deepest)
