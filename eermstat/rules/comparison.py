@@ -180,7 +180,9 @@ def _wording(
     given = Wording.of(labels, outcomes, space.columns, outcomes if isinstance(outcomes, Mapping) else [])
     names = {str(outcome): name for outcome, name in given.outcomes.items()}
     Wording.of(None, names, [], dict.fromkeys(decision for pair in pairs for decision in pair))
-    changes = {_name(old, new): _name(names.get(old, old), names.get(new, new)) for old, new in pairs}
+    changes: dict[Any, str] = {
+        _name(old, new): _name(names.get(old, old), names.get(new, new)) for old, new in pairs
+    }
     return given, Wording(given.labels, changes if names else {})
 
 

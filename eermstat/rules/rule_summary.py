@@ -114,7 +114,7 @@ class RuleSummary(FittedRules):
         bare = cls(
             [as_rule(rule) for rule in rules],
             default,
-            task or "",
+            task or "",  # type: ignore[arg-type]
             combine=combine or "",
             cutoffs=cutoffs,
             per_point=per_point,

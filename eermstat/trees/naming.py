@@ -90,7 +90,7 @@ class TreeNames:
     ) -> RuleSummary:
         rules, default = self.rules(tree), self.classes[tree.counts[: tree.branches].sum(axis=0).argmax()]
         if rows is None:
-            return RuleSummary(rules, default, "classification", self.classes)
+            return RuleSummary(rules, default, levels=self.classes)
         return RuleSummary.from_rules(
             rules, default, rows, decisions, task="classification", levels=self.classes
         )

@@ -102,9 +102,9 @@ class DecisionTask(str):
         commonest = np.bincount(actual, weights).argmax()
         return Losses(weights * ~right, weights * (actual != commonest), weights)
 
-    def pseudo_gain(self, units: Floats) -> float:
+    def pseudo_gain(self, units: np.ndarray) -> float:
         """What one person adds to an interval, whom only the rules, or only the constant, get right."""
-        return units @ units / units.sum()
+        return float(units @ units / units.sum())
 
     def response(self, decisions: pd.Series, outcome: Any) -> np.ndarray:
         """What a rule for ``outcome`` is measured against, in each row."""
@@ -196,7 +196,7 @@ class Regression(DecisionTask):
         spread = (values - values.mean()) ** 2 * (np.ptp(values) > 0)
         return Losses((values - to_numbers(predicted)) ** 2, spread, spread)
 
-    def pseudo_gain(self, units: Floats) -> float:
+    def pseudo_gain(self, units: np.ndarray) -> float:
         return 0.0
 
     def response(self, decisions: pd.Series, outcome: Any) -> np.ndarray:

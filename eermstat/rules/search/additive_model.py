@@ -17,6 +17,10 @@ NEWTON_STEPS = 40
 TOLERANCE = 1e-4  # of the loss: a step that promises less is the last
 
 
+def weighted_counts(groups: Ints, weights: Floats) -> Floats:
+    return np.bincount(groups, weights).astype(float, copy=False)
+
+
 @dataclass(frozen=True)
 class CardTarget:
     """What the sum follows: each row's value, with weights that add up to 1.
@@ -99,8 +103,8 @@ class AdditiveModel:
     def with_rule(self, covered: Mask) -> Self:
         """The model with one more rule, not yet fitted."""
         split = 2 * self.patterns + covered
-        weights = np.bincount(split, self.target.weights)
-        sums = np.bincount(split, self.target.weights * self.target.values)
+        weights = weighted_counts(split, self.target.weights)
+        sums = weighted_counts(split, self.target.weights * self.target.values)
         kept = np.flatnonzero(weights)
         return replace(
             self,
@@ -119,8 +123,8 @@ class AdditiveModel:
             self,
             patterns=merged[self.patterns],
             design=design[first],
-            weights=np.bincount(merged, self.weights),
-            sums=np.bincount(merged, self.sums),
+            weights=weighted_counts(merged, self.weights),
+            sums=weighted_counts(merged, self.sums),
             intercepts=self.intercepts + self.coefficients[place] * (self.weights @ self.design[:, place]),
             coefficients=np.delete(self.coefficients, place),
         )
@@ -152,7 +156,7 @@ class AdditiveModel:
             if (promise := step @ gradient / 2) <= TOLERANCE * abs(loss) + (
                 1e-6 if self.target.logistic else 1e-14
             ):
-                loss -= promise
+                loss -= float(promise)
                 break
             step /= max(np.abs(step).max() / 5, 1)
             while (trial := self._expansion(parameters - step))[0] > loss and np.abs(step).max() > 1e-9:
@@ -165,7 +169,8 @@ class AdditiveModel:
     def covariance(self) -> Floats:
         """The inverse curvature of the loss in the coefficients, with the intercepts refitted."""
         hessian = self._expansion(np.append(self.intercepts, self.coefficients))[2]
-        return np.linalg.inv(hessian)[len(self.intercepts) :, len(self.intercepts) :]
+        cuts = len(self.intercepts)
+        return np.linalg.inv(hessian)[cuts:, cuts:].astype(float)
 
     def wald(self) -> Floats:
         """About how much the loss would rise without each rule."""

@@ -12,7 +12,7 @@ from eermstat.rules.language.card import ClassCard, NumberCard
 from eermstat.rules.language.cells import Floats, Ints
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.rule import Rule
-from eermstat.rules.search.additive_model import AdditiveModel, CardTarget
+from eermstat.rules.search.additive_model import AdditiveModel, CardTarget, weighted_counts
 from eermstat.rules.search.criterion import ClassCriterion, Criterion
 from eermstat.rules.search.sum_criterion import SumCriterion
 
@@ -70,7 +70,7 @@ class CardCriterion(Criterion):
             """About the model's loss with these points, at their best scale, in the place of its coefficients."""
             scale = points @ curvature @ model.coefficients / (points @ curvature @ points)
             gap = model.coefficients - scale * points
-            return model.loss + gap @ curvature @ gap / 2
+            return model.loss + float(gap @ curvature @ gap) / 2
 
         def cost(sizes: Ints) -> float:
             totals = (model.design @ (signs * sizes)).astype(np.intp)
@@ -106,7 +106,7 @@ class ClassCardCriterion(CardCriterion, ClassCriterion):
 
     def tally(self, patterns: Ints) -> Tally:
         n_classes = len(self._weights)
-        weights = np.bincount(patterns * n_classes + self.pool.labels, self._weights[self.pool.labels])
+        weights = weighted_counts(patterns * n_classes + self.pool.labels, self._weights[self.pool.labels])
         groups = np.flatnonzero(weights)
         return Tally(groups // n_classes, groups % n_classes, weights[groups])
 
@@ -153,7 +153,7 @@ class NumberCardCriterion(CardCriterion, SumCriterion):
 
     def _line(self, totals: Ints, tally: Tally) -> tuple[float, float, float]:
         """The mean total, the slope in standard units, and the share of the variance that the line explains."""
-        mean = tally.weights @ totals[tally.patterns]
+        mean = float(tally.weights @ totals[tally.patterns])
         centred = totals[tally.patterns] - mean
         covariance = tally.weights @ (centred * tally.values)
         slope = covariance / max(tally.weights @ centred**2, 1e-12)

@@ -89,7 +89,7 @@ def by_class(predicted: pd.Series, decisions: pd.Series, levels: Sequence[Level]
 
 def by_total(totals: Ints, decisions: pd.Series, levels: Sequence[Level]) -> pd.DataFrame:
     """For each total of a card: its rows, and the share of their decisions in each class, or else their mean."""
-    responses = {share_column(level): agree(decisions, level) for level in levels} or {
+    responses: dict[str, np.ndarray] = {share_column(level): agree(decisions, level) for level in levels} or {
         "mean": to_numbers(decisions)
     }
     grouped = pd.DataFrame(responses).groupby(totals)

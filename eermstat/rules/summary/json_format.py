@@ -66,8 +66,8 @@ def _own(summary: RuleSet) -> State:
 
 def _state(summary: RuleSet) -> State:
     weights = summary.class_weight
-    owners = filter(None, [summary.dendrogram])
-    rules = [rule for owner in (summary, *summary.alternatives, *owners) for rule in owner.rules]
+    rules = [rule for owner in (summary, *summary.alternatives) for rule in owner.rules]
+    rules += summary.dendrogram.rules if summary.dendrogram else []
     return {
         "format": FORMAT,
         "version": VERSIONS.version,
