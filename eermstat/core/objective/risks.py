@@ -262,7 +262,8 @@ class SmoothObjective(Objective):
 
     def known_null(self) -> tuple[Vector, float] | None:
         """It is the constant prediction from which Newton's method starts, unless there are offsets or known terms."""
-        v, null = self.start.point, self.geometry.null_directions
+        v = self.start.point
+        null = self.geometry.null_directions
         if np.linalg.norm(v - null @ (v @ null)) > AT_NULL * self.units.predictor:
             return None
         if self.pilot is not None and not self.ordinary:

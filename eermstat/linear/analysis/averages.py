@@ -201,7 +201,8 @@ def _figures(gauge: Gauge, sides: Sides) -> tuple[Matrix, list[tuple[Batch, Matr
     if not tangent:
         values: Any = sum(by * gauge.values(eta) for (_, by), eta in zip(ends, etas))
         return values, [(batch, by * gauge.slopes(eta)) for (batch, by), eta in zip(ends, etas)]
-    eta, move = gauge.predictors(base), factor * (etas[0] - etas[1])
+    eta = gauge.predictors(base)
+    move = factor * (etas[0] - etas[1])
     slopes = gauge.slopes(eta)
     bend = _change_in_slopes(gauge, eta, move)
     return np.einsum("kpn,pn->kn", slopes, move), [
@@ -230,7 +231,8 @@ def _slope_totals(gauge: Gauge, start: Any, scenario: Scenario) -> Sums:
 
 def _totals(gauge: Gauge, sides: Sides) -> tuple[Vector, Matrix, Vector]:
     """The weighted sums of the figures, of their gradients, and of the changes in Z."""
-    (values, parts), weights = _figures(gauge, sides), sides.weights
+    values, parts = _figures(gauge, sides)
+    weights = sides.weights
     gradient = np.zeros((len(values), *gauge.coefs.shape))
     for batch, slopes in parts:
         for value, predictor in np.ndindex(slopes.shape[:2]):
@@ -256,7 +258,8 @@ def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, 
     A value that is not estimable, or depends on an infinite weight, is NaN. Of ``changes``, one that a single cluster
     decides has no error.
     """
-    values, roots = found.values.copy(), error_roots(fit.design, fit.spread, found.gradients)
+    values = found.values.copy()
+    roots = error_roots(fit.design, fit.spread, found.gradients)
     values[not_estimable(fit, found, changes)] = np.nan
     sizes = np.abs(values) + np.nan_to_num(np.linalg.norm(roots, axis=-1))
     values[fit.estimate.is_infinite(found.gradients, UNBOUNDED * sizes + NEGLIGIBLE * (not changes))] = np.nan

@@ -1,7 +1,7 @@
 """What only a Cox fit with its rows can give: bands for survival curves, and the test of proportional hazards."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -112,8 +112,7 @@ def proportional_hazards_test(fit: Fit) -> pd.DataFrame:
 
 def _likelihood(fit: Fit, coefs: Matrix) -> tuple[PartialLikelihood, Matrix]:
     """The partial likelihood at a fit, and its rows times ``coefs``."""
-    objective = fit.training().optimiser.objective
-    assert isinstance(objective, CoxObjective)
+    objective = cast(CoxObjective, fit.training().optimiser.objective)
     rows = FollowUp.of(np.column_stack([fit.point.predictor, coefs]), objective.sample)
     sets = rows.risk_sets()
     likelihood = rows.likelihoods(sets)((rows.x[:, 0] + rows.offset)[sets.rows])
@@ -133,7 +132,8 @@ def _with_time(likelihood: PartialLikelihood, x: Matrix, clock: Vector) -> tuple
     """The score and the information for the columns of ``x``, and then for those times the ``clock`` of each moment."""
     sets = likelihood.sets
     shift = clock.min()  # the sums need factors that are not negative
-    scores, blocks = [], []
+    scores = []
+    blocks = []
     for power in range(3):
         emphasis = (clock - shift) ** power
         scaled = replace(likelihood, emphasis=emphasis)

@@ -130,7 +130,8 @@ def effect_curves(
     fits: Sequence[Fit], term: Any, which: str, level: Any, alpha: float, data: Any
 ) -> list[pd.DataFrame]:
     """For fits of one design: the ``estimate``, from ``low`` to ``high``, at values of an input, with no offset."""
-    design, rows = fits[0].design, rows_of(fits[0], data)
+    design = fits[0].design
+    rows = rows_of(fits[0], data)
     each = find_input(design, inputs_of(design, rows), term)
     _check_levels(each)
     values = _grid(fits[0], rows, each) if each.levels is None else range(len(each.levels))

@@ -163,14 +163,18 @@ def marginal_effects(
     data: Any,
     progress: bool,
 ) -> MarginalEffects:
-    at, method = arguments.choice("at", at, PLACES), arguments.choice("method", method, METHODS)
+    at = arguments.choice("at", at, PLACES)
+    method = arguments.choice("method", method, METHODS)
     fit.outcome.require_smooth_mean("marginal effects. See params, or contrasts")
-    dummy, count = arguments.flag("dummy", dummy), arguments.flag("count", count)
+    dummy = arguments.flag("dummy", dummy)
+    count = arguments.flag("count", count)
     if (dummy or count) and method.endswith("ex"):
         raise EERMError(
             f"dummy and count ask for whole steps, which have no elasticity. Use 'eydx', not {method!r}."
         )
-    design, rows, gauge = fit.design, rows_of(fit, data), Gauge.of(fit, "log" if method[0] == "e" else "mean")
+    design = fit.design
+    rows = rows_of(fit, data)
+    gauge = Gauge.of(fit, "log" if method[0] == "e" else "mean")
     with waiting("marginal effects", progress):
         inputs = inputs_of(design, rows)
         described = _describe(design, rows, [each for each in inputs if each.levels is None])
@@ -181,12 +185,11 @@ def marginal_effects(
         if not margins:
             raise EERMError("this model has no input that could have an effect.")
         fixed = _typical(design, rows, inputs, described, at) | _given(design, inputs, atexog)
-        averager, probers = (
-            Averager(fit, gauge, rows, partial(_set, fixed)),
-            [each.prober for each in margins],
-        )
+        averager = Averager(fit, gauge, rows, partial(_set, fixed))
+        probers = [each.prober for each in margins]
         if at == "all":
-            values, roots = _by_row(fit, averager, probers), None
+            values = _by_row(fit, averager, probers)
+            roots = None
         else:
             find = partial(Averager.over_rows if at == "overall" else Averager.at_mean_row, probers=probers)
             found = find(averager)
@@ -323,7 +326,8 @@ def _median(each: Input, values: Vector, weights: Vector) -> Any:
     if each.levels is not None:
         shares = np.bincount(values, weights) / weights.sum()
         return int(shares.argmax()) if shares.max() > 0.5 else each.reference
-    x, weights = values[~np.isnan(values)], weights[~np.isnan(values)]
+    x = values[~np.isnan(values)]
+    weights = weights[~np.isnan(values)]
     low, high = (np.quantile(sign * x, 0.5, weights=weights, method="inverted_cdf") for sign in (1, -1))
     return float(low - high) / 2
 
@@ -331,7 +335,8 @@ def _median(each: Input, values: Vector, weights: Vector) -> Any:
 def _given(design: Design, inputs: Sequence[Input], atexog: Any) -> dict[Input, Any]:
     if not isinstance(atexog, Mapping | None):
         raise EERMError(f"atexog must be a dict of values by name, such as {{'age': 50}}; got {atexog!r}.")
-    found, names = {}, design.features.names
+    found = {}
+    names = design.features.names
     for key, value in (atexog or {}).items():
         by_position = (
             arguments.is_whole(key) and 0 <= key < len(names) and key not in design.features.variables

@@ -34,7 +34,8 @@ def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 
 def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: pd.Index) -> pd.DataFrame:
     """Tests and intervals of any estimates, in broom's columns."""
-    statistic, half = estimate / np.where(error > 0, error, np.nan), critical(df, alpha) * error
+    statistic = estimate / np.where(error > 0, error, np.nan)
+    half = critical(df, alpha) * error
     columns = {
         "estimate": estimate,
         "std_error": error,

@@ -47,8 +47,11 @@ class Hypotheses:
     def __init__(self, fit: Fit) -> None:
         if fit.obstacle:
             raise EERMError(f"this fit has no standard errors, and so no tests: {fit.obstacle}.")
-        params, df = fit.point.params, fit.df_tests
-        self.names, self.aliased, self.cov = list(fit.names), np.isnan(params), np.nan_to_num(fit.cov)
+        params = fit.point.params
+        df = fit.df_tests
+        self.names = list(fit.names)
+        self.aliased = np.isnan(params)
+        self.cov = np.nan_to_num(fit.cov)
         self.weights = fit.weights()
         self.left_out = self.aliased & ~self.weights.undecided_values  # with the whole of their terms
         self.untested = np.isin(self.names, fit.untested)
@@ -57,7 +60,8 @@ class Hypotheses:
         self.results = LikelihoodModelResults(
             model, np.nan_to_num(params), self.cov, use_t=bool(np.isfinite(df))
         )
-        self.fit, self.results.df_resid = fit, df if np.isfinite(df) else fit.setup.df_resid
+        self.fit = fit
+        self.results.df_resid = df if np.isfinite(df) else fit.setup.df_resid
 
     def t_test(self, hypothesis: Any, **options: Any) -> Any:
         test = self.results.t_test(self._read(hypothesis), **options)
@@ -88,7 +92,9 @@ class Hypotheses:
         terms = {
             term: positions for term, positions in terms.items() if len(positions) > 1 or not skip_single
         }
-        table, erm, use_t = self._term_tests(terms), self.fit.erm, self.results.use_t
+        table = self._term_tests(terms)
+        erm = self.fit.erm
+        use_t = self.results.use_t
         reasons = table.pop("reason")
         if use_t:
             table["df_denom"] = self.results.df_resid
@@ -135,7 +141,8 @@ class Hypotheses:
 
     def _check_support(self, restrictions: Matrix, correlations: Matrix) -> None:
         """Refuse more restrictions than the covariance has dimensions for, which would give an F near 1e15."""
-        count, setup = int(np.linalg.matrix_rank(restrictions)), self.fit.setup
+        count = int(np.linalg.matrix_rank(restrictions))
+        setup = self.fit.setup
         clusters = min(setup.ways, default=setup.n_groups)
         if clusters is not None and count >= clusters:
             raise Untestable(

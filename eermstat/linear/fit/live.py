@@ -79,6 +79,7 @@ class LiveFit(Fit):
             optimiser, solution = as_measured(optimiser, solution)
         self._optimiser = optimiser
         self._geometry = optimiser.geometry
+        self._sample = optimiser.objective.sample
         self._solution = solution
         self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
         self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
@@ -103,7 +104,7 @@ class LiveFit(Fit):
         if name == "leverage":
             return collect_column(self._rows, self._leverage(), name, None)
         rows = self._local.rows
-        if self._optimiser.objective.sample.projection.rank:
+        if self._sample.projection.rank:
             rows = RowLoss(self.setup.loss, 0.0, self.point.predictor)
         read = partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
         return collect_column(self._rows, read, name, self.outcome.column_labels(name))
@@ -130,7 +131,9 @@ class LiveFit(Fit):
 
     @cached_property
     def setup(self) -> Setup:
-        geometry, rows, bread = self._geometry, self._rows, self._local.bread
+        geometry = self._geometry
+        rows = self._rows
+        bread = self._local.bread
         setting = self._optimiser.setting
         lasso = any(isinstance(term, Lasso) for term in setting.terms)
         return Setup(
@@ -150,13 +153,13 @@ class LiveFit(Fit):
             dropped=rows.dropped,
             mean_weight=rows.mean_weight,
             df_resid=rows.cases
-            - self._optimiser.objective.sample.projection.rank
+            - self._sample.projection.rank
             - (bread.size if isinstance(bread, Bread) else int(np.sum(~geometry.aliased))),
             response_moments=self._response_moments(),
         )
 
     def _response_moments(self) -> tuple[float, float]:
-        projection = self._optimiser.objective.sample.projection
+        projection = self._sample.projection
         factor = self._geometry.factor
         at = self._design.response.column
         centre = self._design.centre[at]
@@ -166,8 +169,10 @@ class LiveFit(Fit):
 
     @cached_property
     def point(self) -> Point:
-        geometry, solution = self._geometry, self._solution
-        objective, predictor = self._optimiser.objective, self._optimiser.predictor(solution)
+        geometry = self._geometry
+        solution = self._solution
+        objective = self._optimiser.objective
+        predictor = self._optimiser.predictor(solution)
         predictor, guesses = on_plain_rows(objective, solution.v[:, None], predictor[..., None])
         listed = self._optimiser.setting.is_listed
         infinite = infinite_on_plain_rows(objective, solution.v, solution.separating)
@@ -221,10 +226,8 @@ class LiveFit(Fit):
     @cached_property
     def _coefs(self) -> Matrix:
         """The map from v to the weights, with no error for a weight that an equality fixes."""
-        coefs, bread = (
-            np.where(self._geometry.aliased[:, None], np.nan, self._geometry.coefs),
-            self._local.bread,
-        )
+        coefs = np.where(self._geometry.aliased[:, None], np.nan, self._geometry.coefs)
+        bread = self._local.bread
         if isinstance(bread, Bread) and bread.free is not None:
             moves = np.linalg.norm(coefs @ bread.free, axis=1) > FIXED * np.linalg.norm(coefs, axis=1)
             coefs = coefs * moves[:, None]
@@ -255,7 +258,7 @@ class LiveFit(Fit):
 
     def _nested_levels(self) -> Vector | None:
         """A direction along which every contrast moves that is of levels which have no columns, and lie in clusters."""
-        sample = self._optimiser.objective.sample
+        sample = self._sample
         if not self._sandwich.errors.clustered or not sample.nesting.factors:
             return None
         direction = np.zeros(len(self.point.predictor))
@@ -320,9 +323,10 @@ class LiveFit(Fit):
         return [self._user(at) for at in range(len(self._geometry.signals))]
 
     def _user(self, at: int) -> UserFigures:
-        geometry, v = self._geometry, self._solution.v
+        geometry = self._geometry
+        v = self._solution.v
         user = geometry.signals[at]
-        projection = self._optimiser.objective.sample.projection
+        projection = self._sample.projection
         span = user.span
         # Each of these has a column for each of a row's predictors.
         weights = span.in_user_units((user.coefs @ v).reshape(len(span.columns), -1))
@@ -341,7 +345,7 @@ class LiveFit(Fit):
             params=self.outcome.signal_weights(weights, self.point.by_output),
             has_constant=span.holds(user.constant),
             r2=r2,
-            n_rated=self._optimiser.objective.sample.n_rated(at),
+            n_rated=self._sample.n_rated(at),
             feature_guesses=guesses,
             variance=float(geometry.variance(user, settled)[0]),
             total_cond_var=float(np.square(with_offset - span.basis @ (span.basis.T @ with_offset)).sum()),
@@ -366,9 +370,7 @@ class LiveFit(Fit):
         if self.erm is not None and self.erm is not self:
             return self.erm.noise_p
         v = self._optimiser.settled(self._solution)
-        test = partial(
-            noise_p_value, self._geometry, self._optimiser.objective.sample, v, maxlags=self.setup.maxlags
-        )
+        test = partial(noise_p_value, self._geometry, self._sample, v, maxlags=self.setup.maxlags)
         return np.array([test(at) for at in range(len(self.user_names))])
 
     @cached_property

@@ -305,7 +305,8 @@ class Fit:
 
     @property
     def following(self) -> Vector:
-        cond_var, (variance, erm_variance) = self.point.cond_var, self._variances
+        cond_var = self.point.cond_var
+        variance, erm_variance = self._variances
         return gains.following(cond_var, variance, cond_var if self.is_plain_erm else self.knee, erm_variance)
 
     @property
@@ -315,12 +316,14 @@ class Fit:
     @property
     def _variances(self) -> tuple[Vector, Vector]:
         """Of this fit's predictions, and of plain ERM's, for each user."""
-        own, erm = np.array([user.variance for user in self.users]), self if self.is_plain_erm else self.erm
+        own = np.array([user.variance for user in self.users])
+        erm = self if self.is_plain_erm else self.erm
         return own, own * np.nan if erm is None else np.array([user.variance for user in erm.users])
 
     @property
     def e_star(self) -> float:
-        cost, cond_var = self.point.risk + self.point.penalty, self.point.cond_var.sum()
+        cost = self.point.risk + self.point.penalty
+        cond_var = self.point.cond_var.sum()
         return float(path_e_star(cost, cond_var, self.ends[0], self.knee.sum(), self.ends[1]))
 
     @property
