@@ -47,13 +47,14 @@ def fixed_effects(outcome: Outcome, estimate: Estimate, origin: float, means: Ve
 def signal_weights(outcome: Outcome, user: int, weights: Vector, guess: Matrix) -> pd.Series:
     """A user's ``weights`` by name, with those of a factor that has no columns. ``guess`` has their coefficients."""
     design = outcome.design
-    found = pd.Series(weights, outcome.signal_names(design.signals[user].names), copy=True)
+    names = design.signals[user].names
+    table = weights.reshape(-1, len(names)).T  # a column for each class, if there are several
     for term in design.absorbed:
-        if user in (term.users or ()) and guess.ndim == 1:
-            effects = guess[design.level_columns(term)]
-            names = [f"{term.name}[T.{level}]" for level in _index(design, term)[1:]]
-            found["Intercept"] += effects[0]
-            found = pd.concat([found[:1], pd.Series(effects[1:] - effects[0], names), found[1:]])
+        if user in (term.users or ()):
+            effects = guess.reshape(len(guess), -1)[design.level_columns(term)] @ outcome.linear_map.T
+            names = [names[0], *(f"{term.name}[T.{level}]" for level in _index(design, term)[1:]), *names[1:]]
+            table = np.vstack([table[0] + effects[0], effects[1:] - effects[0], table[1:]])
+    found = pd.Series(table.T.ravel(), outcome.signal_names(names), copy=True)
     if design.fixed_effects:  # a guess holds them, and so has no intercept of its own
         return found.drop(outcome.signal_names(["Intercept"]))
     return found

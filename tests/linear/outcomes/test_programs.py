@@ -212,13 +212,16 @@ def test_an_absorbed_factor_gives_the_counts_fit_of_its_columns(make, family):
     assert getattr(absorbed, "theta", 0) == pytest.approx(getattr(columns, "theta", 0))
 
 
-def test_an_absorbed_signal_is_that_of_its_columns(outcome, make):
+def test_an_absorbed_signal_is_that_of_its_columns(outcome, make, monkeypatch):
     data = make(900).assign(id=np.arange(900) % 210)
     res = outcome.model(data, "a + b + c | factor(id)").fit(lam=1)
     dummies = pd.get_dummies(data["id"], prefix="is", dtype=float)
     w = weights_of(res)
     assert res.cond_var == pytest.approx(outcome.cond_var(w, data.join(dummies), np.ones(900), list(dummies)))
     assert res.evaluate(data)["cond_var"] == pytest.approx(res.cond_var)
+    monkeypatch.setattr("eermstat.formula.design.absorbing.LARGE_SIGNAL", np.inf)
+    theirs = outcome.model(data, "a + b + c | factor(id)").fit(lam=1).signal_params
+    pd.testing.assert_series_equal(res.signal_params, theirs, rtol=1e-6, atol=1e-9)
 
 
 def test_errors_allow_for_a_target_on_the_signals_share(outcome, make):
