@@ -17,8 +17,8 @@ from eermstat.rules.language.conditions import OPPOSITE, Condition, Inequality, 
 
 # Prices are in units of one plain condition. They were set on the data of `benchmarks.rules_summaries tuning`.
 HALVINGS = 4  # thresholds are tried in each half of the rows, each quarter, and so on to sixteenths
-HALVING_PRICE = 0.25
-TAILORED_HALVINGS = 12  # what a threshold counts as that was cut for one rule
+HALVING_PRICE = 0.15
+TAILORED_HALVINGS = 16  # what a threshold counts as that was cut for one rule
 VAGUENESS_PRICE = 0.5  # for a correlation with the decision that is e times smaller than the best condition's
 FAINT = 0.02  # correlations below this are all alike
 SHORT = 2  # the k conditions of a rule past this many cost k squared more

@@ -26,7 +26,6 @@ BEAM = 6
 ROUGH_BEAM = 3  # for resamples
 BREADTH = 0.2  # the weight of a rule's support beside its gain
 RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
-EXCEPTION_PRICE = 3.0  # more for a rule that gives the default outcome, whose edges matter least
 OUTCOMES_TRIED = 3  # at each step: those with the most errors
 SLACK = 3.0  # the conditions' worth that a rounder threshold may lose, or else half a real row's
 CHARGE = 0.8  # for a plain condition, as a share of what BIC charges
@@ -58,9 +57,8 @@ class ListSearch:
 
     def cost(self, rules: Sequence[Rule]) -> float:
         """What the search makes small: the loss, and the price of the rules."""
-        exceptions = sum(self.criterion.label(rule) == self.criterion.default for rule in rules)
         price = sum(RULE_PRICE + self.prices.of(rule.conditions) for rule in rules)
-        return self.criterion.loss(rules) + self.charge * (price + EXCEPTION_PRICE * exceptions)
+        return self.criterion.loss(rules) + self.charge * price
 
     def is_nearly_exact(self, rules: Sequence[Rule]) -> bool:
         return self.criterion.loss(rules) < NEARLY_EXACT * self.criterion.loss([])

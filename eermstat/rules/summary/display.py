@@ -44,6 +44,8 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
 def _rules(summary: RuleSet) -> pd.DataFrame:
     """Outcomes and weights are spelt in full, since `predict` must follow from what is printed."""
     table = summary.table().assign(outcome=[spell_outcome(rule.outcome) for rule in summary.rules])  # type: ignore[arg-type]
+    if "favours" in table:
+        table["favours"] = [spell_outcome(outcome) for outcome in table["favours"].tolist()]
     if "weight" in table:
         table["weight"] = table["weight"].map(spell_number)
     return _shown(table)
