@@ -42,6 +42,7 @@ class Bread:
         if self.free is None:
             moving = int(np.sum(geometry.opacity == 0)) if at_far_end else geometry.size
             return padded(invert(hessian[:moving, :moving]), geometry.size, geometry.size)
+        assert self.penalty is not None
         hessian = self.free.T @ hessian @ self.free + self.penalty
         free = self.free
         if at_far_end and geometry.opacity.any():

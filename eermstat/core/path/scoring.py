@@ -14,7 +14,8 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.plain_rows import surprises_of
-from eermstat.core.path.separated import contradicted
+from eermstat.core.path.separated import CONTRADICTED, contradicted
+from eermstat.core.solve.separation import stays
 
 
 class SurpriseSums(NamedTuple):
@@ -39,6 +40,8 @@ class Scorer:
         ``coefs`` without the arbitrary part of any infinite weights. The surprises are those of this predictor.
     farther : ndarray or None
         ``coefs`` with twice that part, if there is one.
+    set_aside : ndarray or None
+        The `moves_of_rows` whose predictions are infinite, if those rows have no say in a conditional variance.
     """
 
     loss: Loss
@@ -47,6 +50,7 @@ class Scorer:
     surprises: Sequence[Matrix]
     settled: Matrix
     farther: Matrix | None = None
+    set_aside: Matrix | None = None
 
     @classmethod
     def of(cls, loss: Loss, origin: float, coefs: Matrix, guesses: list[Matrix]) -> "Scorer":
@@ -57,11 +61,28 @@ class Scorer:
         """By fit and row."""
         return self.loss.row_losses(batch, self.origin, self.coefs)
 
+    def counts(self, batch: Batch, user: int) -> Vector:
+        """Which rows count in a user's conditional variance."""
+        rated = batch.is_rated(user)
+        return rated if self.set_aside is None else rated & stays(self.set_aside, batch)
+
+    def is_finite(self, batch: Batch) -> Vector:
+        """Which rows no fit predicts with certainty. It needs `farther`."""
+        assert self.farther is not None
+        return stays(self.farther - self.coefs, batch)
+
+    def agrees(self, batch: Batch) -> Vector:
+        """Which rows have a response that no fit holds to be impossible. It needs `farther`."""
+        assert self.farther is not None
+        with np.errstate(invalid="ignore"):
+            rise = self.loss.row_losses(batch, self.origin, self.farther) - self.losses(batch)
+            return np.all(rise < CONTRADICTED, axis=0)
+
     def surprise(self, batch: Batch, user: int) -> Matrix:
-        """The prediction less the user's guess, by fit, output and row. It is 0 in rows that they did not rate."""
+        """The prediction less the user's guess, by fit, output and row. It is 0 in rows that do not count."""
         found = batch.columns_of(user).dot(self.surprises[user])
         found = found if found.ndim == 3 else found[:, None]
-        return np.where(batch.is_rated(user), found, 0.0)
+        return np.where(self.counts(batch, user), found, 0.0)
 
     def risk(self, sample: Sample, trained_on: Sample | None = None) -> Vector:
         """Each fit's risk; inf if a row contradicts a prediction of which it is certain."""
@@ -78,7 +99,7 @@ class Scorer:
             weights = batch.weigh(np.ones(len(batch)) * batch.units())
             cases = np.ones(len(batch), int) if batch.frequencies is None else batch.frequencies.astype(int)
             squares = [np.square(self.surprise(batch, user)).sum(axis=1) @ weights for user in users]
-            rated = np.array([batch.is_rated(user) for user in users])
+            rated = np.array([self.counts(batch, user) for user in users])
             return Sums((np.array(squares), rated @ weights, rated @ cases))
 
         squares, weight, cases = sample.sum(read)

@@ -6,14 +6,13 @@ rows say nothing about lam, and are left out. Where only lam = 0 leaves it unbou
 which is infinite if a row contradicts it.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.data.sample import Batch, Mapped, Sample
+from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.objective.losses import Loss
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.solve.optimiser import Optimiser
@@ -44,23 +43,6 @@ def unmoved(rows: Sample, directions: Matrix, loss: Loss, train: Sample) -> Samp
 
 def _unmoved(emphasis: Any, moves: Matrix, batch: Batch) -> Vector:
     return emphasis(batch) * stays(moves, batch)
-
-
-def without_signals(rows: Sample, moves: Matrix | None, users: int) -> Sample:
-    """The plain ``rows``, with those that have one of the `moves_of_rows` marked as rated by no user."""
-    return rows if moves is None else replace(rows, source=Mapped(rows, partial(_unrated, moves, users)))
-
-
-def _unrated(moves: Matrix, users: int, batch: Batch) -> Batch:
-    finite = stays(moves, batch)
-    return replace(batch, rated=tuple(batch.is_rated(user) & finite for user in range(users)))
-
-
-def agrees(loss: Loss, origin: float, near_and_far: Matrix, batch: Batch) -> Vector:
-    """Which rows' losses do not grow for ever, given the coefficients of a fit and of a point further out."""
-    near, far = loss.row_losses(batch, origin, near_and_far)
-    with np.errstate(invalid="ignore"):
-        return far - near < CONTRADICTED
 
 
 def contradicted(risks: Vector, farther: Vector, rows: Sample) -> Vector:

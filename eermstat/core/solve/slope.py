@@ -13,8 +13,8 @@ from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.core.objective.risks import Objective, RowLoss, SmoothObjective
 from eermstat.core.solve.certificate import Solution
+from eermstat.core.solve.estimate import NO_PART
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import NO_PART
 
 NO_EFFECT = 1e-13  # a predictor this close to the null model's, as a share of a typical one, is that one
 SOME_EFFECT = 1e-7  # at lam = inf, a smaller one is a solver's error
@@ -62,29 +62,31 @@ class Restricted(SmoothObjective):
 def calibration_slope(optimiser: Optimiser, solution: Solution) -> float:
     """NaN for a constant prediction, and inf for one that separates the classes."""
     objective = optimiser.objective
-    separating = solution.separating
-    rest = _effect(optimiser.geometry, solution.v, separating)
+    infinite = optimiser.estimate(solution).infinite
+    rest = _effect(optimiser.geometry, solution.v, infinite)
     length = float(np.linalg.norm(rest))
     if length <= NO_EFFECT * objective.units.predictor:
         return np.nan
-    directions = np.column_stack([_finite_null(optimiser.geometry, separating), rest / length])
+    directions = np.column_stack([_finite_null(optimiser.geometry, infinite), rest / length])
     # Rows that are predicted exactly stay so: twice as far out, the refit cannot bring them back.
-    anchor = np.zeros(len(rest)) if separating is None else 2 * separating @ (separating.T @ solution.v)
+    anchor = 2 * infinite @ (infinite.T @ solution.v)
     geometry = _within(optimiser.geometry, directions)
     if objective.loss.smooth:
         parts = objective, anchor, directions, solution.v
         restricted: Objective = Restricted(objective.loss, objective.sample, geometry, *parts)
     else:
         restricted = replace(objective, geometry=geometry)
-    refit = Optimiser(replace(optimiser.setting, terms=()), optimiser.moments, restricted).erm
-    return np.inf if refit is None or refit.separating is not None else float(refit.v[-1] / length)
+    refit = Optimiser(replace(optimiser.setting, terms=()), optimiser.moments, restricted)
+    if refit.erm is None or not refit.estimate(refit.erm).is_finite:
+        return np.inf
+    return float(refit.erm.v[-1] / length)
 
 
-def _effect(geometry: Geometry, v: Matrix, separating: Matrix | None = None) -> Matrix:
+def _effect(geometry: Geometry, v: Matrix, infinite: Matrix) -> Matrix:
     """What v, or each of its columns, adds to a null model; without that model's rounding, as it may be tiny."""
-    fixed = _finite_null(geometry, separating)
+    fixed = _finite_null(geometry, infinite)
     free = geometry.opacity == 0
-    fixed = fixed if separating is None else np.hstack([fixed, separating])
+    fixed = np.hstack([fixed, infinite])
     if np.abs(fixed[~free]).max(initial=0) < SOME_EFFECT:  # as it is, unless a signal has no constant
         fixed = fixed * free[:, None]
     rest = (v.T * geometry.gram).T - fixed @ (fixed.T @ v)
@@ -92,12 +94,12 @@ def _effect(geometry: Geometry, v: Matrix, separating: Matrix | None = None) -> 
     return rest
 
 
-def _finite_null(geometry: Geometry, separating: Matrix | None) -> Matrix:
-    """The null model's directions, at right angles to the separating ones."""
+def _finite_null(geometry: Geometry, infinite: Matrix) -> Matrix:
+    """The null model's directions, at right angles to the infinite ones."""
     null = geometry.null_directions
-    if separating is None:
+    if not infinite.size:
         return null
-    left, singular, _ = np.linalg.svd(null - separating @ (separating.T @ null), full_matrices=False)
+    left, singular, _ = np.linalg.svd(null - infinite @ (infinite.T @ null), full_matrices=False)
     return left[:, singular > NO_PART]
 
 

@@ -14,8 +14,6 @@ from eermstat.core.data.quantiles import MOST_VALUES
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.path.scoring import Scorer
-from eermstat.core.path.separated import agrees, without_signals
-from eermstat.core.solve.separation import stays
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Rows
 from eermstat.inputs import frames, values
@@ -32,8 +30,8 @@ def evaluation(fit: Fit, new: Any, guess: Any = None, binary: bool = False) -> p
     """See `Results.evaluate`."""
     shares = RowShares.of(fit, binary)
     rows = OtherRows.of(fit.outcome, new, deciding(fit), guessed=guess is not None)
-    seen = without_signals(rows.sample(rows.seen), fit.point.set_aside, len(fit.user_names))
-    found = trade_off_on(rows, fit.design, shares.scorer, fit.point.unit, seen)
+    seen = rows.sample(rows.seen)
+    found = trade_off_on(rows, fit.design, shares.scorer, fit.point.unit)
     more = dict.fromkeys(shares.outcome.measures, np.nan)
     if rows.answered is not None:
         answered = rows.sample(rows.answered)
@@ -51,13 +49,8 @@ def evaluation(fit: Fit, new: Any, guess: Any = None, binary: bool = False) -> p
     return pd.Series({name: np.squeeze(value) for name, value in found.items()}, dtype=float)
 
 
-def trade_off_on(
-    rows: OtherRows, design: Design, scorer: Scorer, unit: float, seen: Sample | None = None
-) -> dict[str, Any]:
-    """The risk and the entropy of each of the scorer's fits. ``unit`` is a typical size of the linear predictor.
-
-    The entropy is that of the sample ``seen``; by default, of all the ``rows`` that have a signal.
-    """
+def trade_off_on(rows: OtherRows, design: Design, scorer: Scorer, unit: float) -> dict[str, Any]:
+    """The risk and the entropy of each of the scorer's fits. ``unit`` is a typical size of the linear predictor."""
     risk = np.full(scorer.coefs.shape[-1], np.nan)
     found: dict[str, Any] = {"nobs": 0, "risk": risk}
     answered = None if rows.answered is None else rows.sample(rows.answered)
@@ -65,7 +58,7 @@ def trade_off_on(
         found = {"nobs": answered.cases, "risk": scorer.risk(answered)}
     if design.response.survival:
         found["concordance"] = risk if answered is None else concordance_on(answered, scorer.coefs)
-    surprise = scorer.cond_var(seen or rows.sample(rows.seen))
+    surprise = scorer.cond_var(rows.sample(rows.seen))
     cond_var = np.where(surprise.cond_var <= (NO_SURPRISE * unit) ** 2, 0.0, surprise.cond_var)
     users = [signal.text for signal in design.signals]
     return found | by_user(users, cond_var=cond_var, entropy=entropy(cond_var), n_rated=surprise.cases)
@@ -79,12 +72,7 @@ def _apart_from_contradictions(answered: Sample, shares: RowShares, risk: Vector
     scorer = shares.scorer
     if np.isfinite(risk[0]):
         return {"n_contradicted": 0, "risk_of_rest": risk}
-    assert scorer.farther is not None
-    if "risk" in shares.outcome.statistics:
-        rest = answered.emphasised(partial(stays, scorer.farther - scorer.coefs))
-    else:
-        both = np.concatenate([scorer.coefs, scorer.farther], axis=-1)
-        rest = answered.emphasised(partial(agrees, scorer.loss, scorer.origin, both))
+    rest = answered.emphasised(scorer.is_finite if "risk" in shares.outcome.statistics else scorer.agrees)
     infinite = {"log_loss": np.inf} if "log_loss" in shares.outcome.measures else {}
     of_rest = scorer.risk(rest) if rest.count else np.nan
     return infinite | {"n_contradicted": answered.cases - rest.cases, "risk_of_rest": of_rest}

@@ -11,7 +11,6 @@ import pandas as pd
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.path.folds import fold_scorer, predictable, split, with_every_class
-from eermstat.core.path.separated import without_signals
 from eermstat.errors import EERMError
 from eermstat.formula import Roles, Rows
 from eermstat.inputs import frames
@@ -95,7 +94,7 @@ def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
     shares = RowShares.of(fit, binary)
     rows = OtherRows.of(fit.outcome, data, deciding(fit), guessed=guess is not None)
     used = _used(rows.seen)
-    seen = without_signals(rows.sample(rows.seen), fit.point.set_aside, len(fit.user_names))
+    seen = rows.sample(rows.seen)
     found = HeldOut(np.ones(len(used)), shares.outcome.statistics)
     found.add(seen, shares.anticipation, np.flatnonzero(used))
     if guess is not None:

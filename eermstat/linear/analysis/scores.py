@@ -47,7 +47,7 @@ class RowShares:
         guesses = np.split(point.guesses, len(fit.user_names), axis=-1)
         scorer = Scorer.of(fit.setup.loss, point.origin, point.predictor[..., None], guesses)
         farther = None if point.outward is None else (point.predictor + point.outward)[..., None]
-        scorer = replace(scorer, farther=farther)
+        scorer = replace(scorer, farther=farther, set_aside=point.set_aside)
         return cls(scorer, replace(fit.outcome, scored_as_chance=binary), fit.user_names)
 
     def eta(self, batch: Batch, settled: bool = False) -> Matrix:
@@ -76,7 +76,7 @@ class RowShares:
         found = {}
         misses = []
         for at, user in enumerate(self.users):
-            rated = batch.is_rated(at)
+            rated = self.scorer.counts(batch, at)
             surprise = self.scorer.surprise(batch, at)[0]
             miss = np.square(predicted - self.predicted(eta - surprise)).mean(axis=0)
             misses.append(np.array([miss, rated]))

@@ -121,7 +121,7 @@ def _trade_off(fit: Fit) -> Table:
     fits = {"This fit": fit} if fit.erm is None else {"This fit": fit, "Plain ERM": fit.erm}
     rows = {}
     for label, each in fits.items():
-        cond_var = fit.knee if each.is_plain_erm and each.separated else each.point.cond_var
+        cond_var = fit.knee if each.is_plain_erm and each.infinite_weights else each.point.cond_var
         for at, user in enumerate(fit.user_names):
             rows[label if len(fit.users) == 1 else f"{label} | {user}"] = {
                 "lam": each.point.lam[at],

@@ -52,7 +52,8 @@ class UserAccount:
         fit = self.fit
         if fit.erm is None or fit.is_plain_erm:
             return None
-        if fit.erm.separated and fit.knee[self.at] <= fit.point.cond_var[self.at]:
+        on_other_rows = fit.erm.infinite_weights and fit.point.set_aside is None
+        if on_other_rows and fit.knee[self.at] <= fit.point.cond_var[self.at]:
             return None
         return UserAccount(fit.erm, self.at)
 

@@ -219,7 +219,7 @@ class AugmentedSystem:
             """The augmented row whose columns are x less those ``taken``, and less ``alpha``'s."""
             columns, coefs, view = taken
             signs = shared[output]
-            if not view.is_ordinary:  # it is made from their own view of x
+            if view != ORDINARY:  # it is made from their own view of x
                 coefs = coefs - _output(geometry.predictor, output)[columns]
                 signs = {}
             rows.append(AugmentedRow(signs | {len(loadings): -1.0}, _constant(weight), projected))

@@ -40,7 +40,7 @@ class HatBlocks:
     def __call__(self, batch: Batch, evaluate: Evaluate) -> Block:
         pieces = self.table.pieces(evaluate)
         rows = self.table.rows
-        products = {}
+        products: dict[tuple[int, int], Vector] = {}
         for a, piece in enumerate(pieces):
             pairs = [(a, b) for b in range(a, len(pieces))]
             products.update(zip(pairs, piece.paired_with([self.forms[pair] for pair in pairs], pieces[a:])))

@@ -210,7 +210,8 @@ class ByMeanLeverage(LeaveOut):
         mean_leverage = fit.mean_leverage
         projection = fit.objective.sample.projection
         hats = [
-            (at, users[at].view, self._user_hat(users[at], fit.lam[at])) for at in np.flatnonzero(fit.lam)
+            (at, users[at].view, self._user_hat(users[at], fit.lam[at]))
+            for at in np.flatnonzero(fit.lam).tolist()
         ]
 
         terms = fit.ratio_terms

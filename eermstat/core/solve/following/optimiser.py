@@ -13,7 +13,7 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
-from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.engine import Candidate, Engine
 from eermstat.core.solve.following.certificate import certify_following
 from eermstat.core.solve.following.closed_form import ClosedForm
 from eermstat.core.solve.following.gauss_newton import GaussNewton
@@ -113,7 +113,7 @@ class FollowingOptimiser(Optimiser):
                 return float(np.log(self.ratio(v)) / 2 + cost / goal.price)
 
         own = objective(found.v, found.cost)
-        task = Task(goal, found.model, found.model, separating=found.separating)
+        task = self._task_at(goal, found)
         capped = self._candidate(task._replace(goal=Budget(goal.cap), guess=found.guess))
         rival = self._candidate(task._replace(guess=capped.guess))
         is_same = abs(self.ratio(rival.v) - self.ratio(found.v)) < SAME_SHARE
