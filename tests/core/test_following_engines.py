@@ -103,17 +103,20 @@ def test_a_signal_at_right_angles_to_plain_erm_is_followed_too():
     assert_allclose([res.signal_r2, res.kept], [0.25, 0.5], 1e-7)
 
 
-@pytest.mark.parametrize(("blur", "is_far"), [(0.003, True), (0.03, False)])
-@pytest.mark.parametrize("options", [{}, {"l2": 1e-12}], ids=["closed form", "Gauss-Newton"])
-def test_the_default_takes_the_better_of_two_minima(blur, is_far, options):
-    """Nearly all of the surprise is in one faint direction, which a little risk removes."""
-    it = orthonormal([0.2, 0.2, 3.0], lambda x, own: np.column_stack([x[:, 0] + blur * own, x[:, 2]]))
-
-    def default(w):
-        return np.log(it.ratio(w)) / 2 + it.risk(w) - 1
-
-    res = it.model.fit(**options)
-    assert_allclose(default(res.params[1:]), it.best(default, lambda w: 1.05 - it.risk(w)), atol=1e-6)
+def test_the_defaults_objective_has_a_second_minimum_only_beyond_its_budget():
+    """On the whole paths of random problems in canonical coordinates, where v = (a + kappa) c / (a + s)."""
+    rng = np.random.default_rng(0)
+    s = np.sort(10 ** rng.uniform(-4, 0, (1000, 1, 3)))
+    c = 10 ** rng.uniform(-2, 1, s.shape)
+    a = np.geomspace(1e3, 1e-8, 200)[:, None] - s[..., :1]
+    direction = c / (a + s)
+    kappa = np.sum(s * direction**2, -1, keepdims=True) / np.sum(direction**2, -1, keepdims=True)
+    v = (a + kappa) * direction
+    price = np.minimum(1, np.sum(c**2, -1))
+    is_rising = 2 * np.sum(s * v**2 / (a + kappa), -1) > price
+    falls_again = is_rising[:, :-1] & ~is_rising[:, 1:]
+    spent = (np.sum((v - c) ** 2, -1) / price)[:, 1:]
+    assert falls_again.any() and spent[falls_again].min() > 2 * 0.05
 
 
 IT = Problem(0, 2)

@@ -173,6 +173,9 @@ class DefaultForm(DefaultBudget):
     """Within that budget, spend 1% of the accuracy only for 1% less surprise: minimise ln(V / T) / 2 + L / D.
 
     D is the lesser of plain ERM's risk and its gain. A signal that has nothing to offer thus costs nothing.
+
+    The objective falls along the path until 2 * lam * V = D. It could fall again only where V falls faster than lam
+    rises, which takes several times the budget. So within the budget it has one minimum.
     """
 
     def goal(self, optimiser: Optimiser) -> Goal:

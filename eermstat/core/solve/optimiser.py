@@ -182,14 +182,11 @@ class Optimiser:
         # A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start.
         if near is not None and (near.separating is None or near.lam.all()):
             task = task._replace(near=near.model, separating=near.separating, guess=near.guess)
-        return self._solved(task)
-
-    def _solved(self, task: Task) -> Solution:
         found = self._candidate(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
-        return self._tidied(self._certified(task.goal, found))
+        return self._tidied(self._certified(goal, found))
 
     def _certified(self, goal: Goal, found: Candidate) -> Solution:
         return certify(self.setting, self.objective, goal, found)

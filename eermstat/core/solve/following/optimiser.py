@@ -1,7 +1,6 @@
 """The way into the path that follows without flattening."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
-from eermstat.core.objective.goals import Budget, Goal, PricedBudget, Primal, RatioBound
+from eermstat.core.objective.goals import Goal, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.engine import Candidate, Engine
 from eermstat.core.solve.following.certificate import certify_following
@@ -20,16 +19,11 @@ from eermstat.core.solve.following.gauss_newton import GaussNewton
 from eermstat.core.solve.following.ratio import VarianceRatio
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT
-from eermstat.errors import SolverError
 
 if TYPE_CHECKING:
     from eermstat.core.solve.conic.engine import Conic
 
-# A family's quadratic model can misjudge the objective of a distant point by this many nats.
-MODEL_ERROR = 0.02
-# A second minimum needs V to fall faster than lam rises. It cannot, where the ceiling leaves this share of the ratio.
-ONE_MINIMUM = 0.75
-SAME_SHARE = 1e-6  # two minima whose ratios are this near are the same one
+NO_RATE = 1e-12  # a direction that is this near the best one is as good
 
 
 @dataclass(frozen=True)
@@ -91,39 +85,14 @@ class FollowingOptimiser(Optimiser):
         if self.erm is None:
             return super().rates
         rates = np.append(super().rates, self.ratio(self.erm.v)) - self.ratio.lowest
-        return rates[rates > SAME_SHARE**2]
+        return rates[rates > NO_RATE]
 
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         if (isinstance(goal, Primal) and not goal.lam.any()) or self.erm is None:
             return self.paper.solve(goal, near, solver)
         if isinstance(goal, Primal) and self.emphasis is None and (goal.lam != goal.lam[0]).any():
             return replace(self, emphasis=goal.lam / goal.lam.mean()).solve(goal, near, solver)
-        found = super().solve(goal, near or self.erm, solver)
-        if isinstance(goal, PricedBudget) and found.lam.any() and not np.any(found.kkt.active):
-            return self._better_minimum(goal, found, solver)
-        return found
-
-    def _better_minimum(self, goal: PricedBudget, found: Solution, solver: str) -> Solution:
-        """The objective can have a second minimum further along the path. Descend to it from the cap."""
-        if not found.cond_var.any() or self.ratio.lowest > ONE_MINIMUM * self.ratio(found.v):
-            return found
-
-        def objective(v: Vector, cost: float) -> float:
-            with np.errstate(divide="ignore"):
-                return float(np.log(self.ratio(v)) / 2 + cost / goal.price)
-
-        own = objective(found.v, found.cost)
-        task = self._task_at(goal, found)
-        capped = self._candidate(task._replace(goal=Budget(goal.cap), guess=found.guess))
-        rival = self._candidate(task._replace(guess=capped.guess))
-        is_same = abs(self.ratio(rival.v) - self.ratio(found.v)) < SAME_SHARE
-        if is_same or objective(rival.v, rival.risk + rival.penalty) > own + MODEL_ERROR:
-            return found
-        with suppress(SolverError):
-            other = self._solved(task._replace(model=self.objective.exact, solver=solver, guess=rival.guess))
-            if objective(other.v, other.cost) < own:
-                return other
-        return found
+        return super().solve(goal, near or self.erm, solver)
 
     def pose(self, risk: Any, goal: Goal) -> tuple[Any, list[Any]]:
         """The cone program that the goal's solution solves: with its kappa, and with the user's guess held fixed."""
