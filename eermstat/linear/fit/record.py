@@ -7,7 +7,7 @@ Vectors that have one entry for each user are never unwrapped here; `Results` la
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,12 @@ COLUMNS = (
 
 _NO_ROWS = "this needs the training rows, which stored results do not hold."
 _REFIT = "Fit the model again."
+
+
+@lru_cache(maxsize=16)
+def _index_of(names: tuple[str, ...]) -> pd.Index:
+    """pandas takes as long to make an index of text as a small fit takes to solve its program."""
+    return pd.Index(list(names))
 
 
 def unknown_cov(size: int) -> Matrix:
@@ -271,7 +277,7 @@ class Fit:
 
     def named(self, values: Any) -> pd.Series:
         """One value for each coefficient, under its name."""
-        return pd.Series(values, self.names, copy=True)
+        return pd.Series(values, _index_of(tuple(self.names)).view(), copy=True)
 
     @property
     def user_names(self) -> list[str]:
