@@ -1,15 +1,30 @@
-"""A few dozen of the random models of messy real data that benchmarks/sweep.py runs by the hundred."""
+"""A seeded part of benchmarks/sweep.py, which crosses every feature with the others on messy real data."""
 
-import runpy
-from pathlib import Path
+import re
+from itertools import combinations, product
 
 import pytest
 
-SWEEP = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "sweep.py"))
+from benchmarks.sweep import pairs, run, triple
+from benchmarks.sweep_axes import AXES
+
+# What has no meaning, or what the drawn rows cannot give. Any other refusal is a feature that has stopped working.
+REFUSALS = re.compile(
+    "exposure multiplies|takes no offset|cannot be reached|no standard errors|no measures of influence|only one level"
+    "|cvxpy has no expression|not given as a cvxpy expression|in memory|most of Cox's risk|nothing but features"
+    "|one person's judgement|intercept's place|predicts a class and no chance|perfect separation"
+)
+ONCE_FAILED = [221, 244, 246, 266]
+CELLS = [*pairs()[::10], *(pairs()[seed] for seed in ONCE_FAILED), *map(triple, range(10_000, 10_030))]
 
 
-@pytest.mark.parametrize("seed", [*range(32), 45, 65, 69, 247, 456, 930, 972, 1007])
-def test_a_random_model_is_fitted_or_refused_with_a_reason(seed):
-    outcome = SWEEP["run"](SWEEP["draw"](seed))
-    reasons = ("fitted", "separation, confirmed", "only one level", "that a fold is fitted to")
-    assert any(reason in outcome for reason in reasons)
+def test_every_pair_of_choices_on_different_axes_has_a_cell():
+    chosen = [(cell.response, *cell.data_options, cell.form, cell.penalty, cell.step) for cell in pairs()]
+    for one, other in combinations(range(len(AXES)), 2):
+        assert {(each[one], each[other]) for each in chosen} == set(product(AXES[one], AXES[other]))
+
+
+@pytest.mark.parametrize("cell", CELLS, ids=lambda cell: str(cell.seed))
+def test_a_cell_is_done_or_refused_for_a_known_reason(cell):
+    outcome = run(cell)
+    assert outcome == "done" or REFUSALS.search(outcome), outcome
