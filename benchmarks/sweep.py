@@ -1,9 +1,9 @@
-"""``python -m benchmarks.sweep [pairs | triples | SEED ...]``: every feature crossed with the others, on messy real data.
+"""``python -m benchmarks.sweep [pairs | triples | SEED ...]``: every feature crossed with the others, on real data.
 
-A cell takes one choice on each axis of `sweep_axes`, and its seed draws a data set, some rows and a formula. "pairs" runs
-cells in which every two choices of different axes meet, and "triples" runs 1,500 cells with three random choices, which
-may be of one axis, and plain ones elsewhere. A cell may be refused with a message. It may not end in `SolverError` or
-a raw exception.
+A cell takes one choice on each axis of `sweep_axes`, and its seed draws a data set, some rows and a formula. "pairs"
+runs cells in which every two choices of different axes meet. "triples" runs 1,500 cells with three random choices,
+which may all be data options, and plain ones elsewhere. A cell may be refused with a message. It may not end in
+`SolverError` or a raw exception.
 """
 
 import re

@@ -110,5 +110,6 @@ print(table.assign(gain=table["gain"] / table["gain"].iloc[0]).round(2))
 
 # %% [markdown]
 # All three plain models are about as accurate, so these findings leave a flexible learner little to find. Following
-# cuts each one's surprise by over a quarter, for 5 to 7 points of the gain. Here the linear fit is the one to choose: it
-# is as good, and has weights to read. A booster or a network pays where it is clearly the more accurate to begin with.
+# cuts each one's surprise by over a quarter, for 5 to 7 points of the gain. Here the linear fit is the one to choose:
+# it is as good, and has weights to read. A booster or a network pays where it is clearly the more accurate to begin
+# with.
