@@ -172,7 +172,7 @@ class Comparison:
         known = self.table.loc[list(names)].filter(regex="^held_out_").dropna(axis=1)
         measures = [column.removeprefix("held_out_") for column in known]
         kinds = (*(ACCURACY if one_risk else ACCURACY[1:]), *ANTICIPATION)
-        return [measure for kind in kinds for measure in measures if measure.startswith(kind)]
+        return [measure for kind in kinds for measure in measures if measure.partition(" | ")[0] == kind]
 
     @cached_property
     def _binary(self) -> dict[str, bool]:

@@ -120,6 +120,6 @@ def _within(geometry: Geometry, directions: Matrix) -> Geometry:
 
 def quadratic_slopes(geometry: Geometry, v: Matrix) -> Vector:
     """`calibration_slope` under squared loss, for each column of v at once: a regression through the origin."""
-    effects = _effect(geometry, v).T
+    effects = _effect(geometry, v, np.zeros((len(v), 0))).T
     squares = np.square(effects).sum(axis=1)
     return effects @ geometry.least_squares[0] / np.where(squares > 0, squares, np.nan)
