@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -61,6 +61,10 @@ class Surprise(LazyModuleMixin, nn.Module):
     >>> round(network.weight.item(), 2)  # this signal tells nothing, so the slope is 3 / (1 + lam)
     1.5
     """
+
+    multiplier: Tensor
+    means: Tensor
+    covariance: Tensor
 
     def __init__(
         self,
@@ -216,15 +220,15 @@ class Surprise(LazyModuleMixin, nn.Module):
         step = _FIRST_STEP / (1 + self.counts[0].to(excess) / _STEADY_STEPS) ** 0.75
         self.multiplier = (self.multiplier.log1p() + step * excess).expm1().clamp(0, MAX_LAM)
 
-    def _apply(self, convert: Callable[[Tensor], Tensor], *args: Any, **options: Any) -> Self:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Follow ``to``, ``half`` and their like, but never below single precision, which the moments need."""
 
         def at_least_single(tensor: Tensor) -> Tensor:
-            converted = convert(tensor)
+            converted = fn(tensor)
             return (
                 tensor.to(converted.device)
                 if converted.dtype in (torch.float16, torch.bfloat16)
                 else converted
             )
 
-        return super()._apply(at_least_single, *args, **options)
+        return super()._apply(at_least_single, recurse)
