@@ -22,7 +22,7 @@ DATA = (
     Path(os.environ.get("EERMSTAT_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")) / "people"
 )
 SPLITS = 20
-SAMPLES = int(os.environ.get("SAMPLES", 400))
+SAMPLES = int(os.environ.get("SAMPLES", 200))
 QUIET = {"progress": False}
 
 
@@ -169,7 +169,7 @@ def coverage(label, fit_to, draws):
         low, high = fit_to(draws(seed, None)).conf_int().T.to_numpy()
         hits.append((low <= truth) & (truth <= high))
     rates = np.mean(hits, axis=0)
-    return label, rates.min(), rates.mean(), rates.max()
+    return label, rates.min(), rates.mean(), rates.max(), truth.index[rates.argmin()]
 
 
 def partly_rated():
@@ -185,7 +185,7 @@ def partly_rated():
                 lambda seed, size: draw(seed, size or 2000, features, size or 50, family),  # noqa: B023
             )
         )
-    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest"])
+    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest", "least covered"])
 
 
 def judged(weights, rows):
@@ -214,7 +214,7 @@ def not_allowed_for():
     studies = [("show=2, a clear choice", showing, apart, 500), ("show=2, a near tie", showing, tied, 500)]
     studies += [(f"consult, {rows:,} rows", consulting, apart, rows) for rows in (200, 2000)]
     rows = [coverage(label, fit_to, judged(weights, size)) for label, fit_to, weights, size in studies]
-    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest"])
+    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest", "least covered"])
 
 
 def seconds(work):

@@ -35,8 +35,7 @@ class Posterior(NamedTuple):
 
     mean: Matrix
     root: Matrix  # root @ root.T is H
-    bias: Matrix  # the posterior mean of what the prior takes from B
-    bias_root: Matrix  # like ``root``, for the posterior covariance of that
+    prior_root: Matrix  # the same for the part of H that is due to the prior, and not to the ratings' noise
     noise: Matrix  # noise.T @ noise is the noise's covariance
 
 
@@ -199,8 +198,7 @@ def _posterior(x: Matrix, ratings: Matrix, df: int, likely: Matrix, tau: float) 
     axes = prior_root @ right.T
     precision = 1 + np.pad(singular, (0, size - count)) ** 2
     turned = left.T @ ratings
-    along = (singular / precision[:count])[:, None] * turned[:count]
-    bias = axes[:, :count] / precision[:count] @ along
+    mean = axes[:, :count] * (singular / precision[:count]) @ turned[:count]
     turned[:count] /= np.sqrt(precision[:count, None])
     noise = np.asarray(np.linalg.qr(turned / np.sqrt(df), mode="r"))
-    return Posterior(axes[:, :count] @ along, axes / np.sqrt(precision), bias, axes / precision**1.5, noise)
+    return Posterior(mean, axes / np.sqrt(precision), axes / precision, noise)

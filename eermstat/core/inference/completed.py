@@ -6,7 +6,7 @@ product of its two surprises, and three things are added:
 - An unrated row adds the covariance s of the noise in them, which its posterior mean lacks.
 - A rated row moves the regression that completes the others. With n the part of its surprise that is its rating's
   residual, and k how far that moves the unrated rows' sum, it adds k_a n_b + n_a k_b, and a multiple of n_a n_b - s.
-- The prior biases the regression, which no row shows. The posterior mean square of that bias joins the meat.
+- What the prior decides, and no rating does, varies with no row. Its posterior variance joins the meat.
 """
 
 from collections.abc import Callable
@@ -100,14 +100,9 @@ def _multipliers(completed: CompletedSignal, b: Matrix) -> Callable[[Batch], lis
 
 
 def _prior_spread(completed: CompletedSignal, a: Matrix, b: Matrix) -> Matrix:
-    """A root of the mean square of the bias that the prior gives to the forms."""
+    """A root of the covariance that the prior's share of the coefficients' error gives to the forms."""
     model = completed.model
-    posterior = model.posterior
-    reach = model.unrated_gram @ model.whitening / model.n_rows
-    bias = reach.T @ posterior.bias
-    mean = np.einsum("oqk,oq->k", bias.T @ a, b[:, model.columns])
-    mean += np.einsum("oqk,oq->k", a[:, model.columns], b @ bias)
-    reach = posterior.bias_root.T @ reach
+    reach = model.posterior.prior_root.T @ model.unrated_gram @ model.whitening / model.n_rows
     spread = np.einsum("ojk,oq->kjq", reach @ a, b @ model.noise.T)
     spread += np.einsum("oj,oqk->kjq", b @ reach.T, model.noise @ a)
-    return np.column_stack([mean, spread.reshape(len(spread), -1)])
+    return spread.reshape(len(spread), -1)
