@@ -27,12 +27,17 @@ def odd_summary(names):
 
 
 @pytest.fixture(scope="session")
-def browser():
+def playwright():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def browser(playwright):
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if executable is None:
         pytest.skip("there is no Chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+    return playwright.chromium.launch(executable_path=executable)
 
 
 @pytest.fixture
@@ -77,18 +82,16 @@ OVERFLOWING = """() => {
   }
   return found;
 }"""
-SMALLEST_PLOT_TEXT = """() => Math.min(99, ...[...document.images].flatMap((image) => {
-  const svg = atob(image.src.split(",")[1]);
-  const scale = image.clientWidth / Number(svg.match(/viewBox="0 0 ([\\d.]+)/)[1]);
-  return [...svg.matchAll(/font(?:-size)?: ([\\d.]+)px/g)].map((size) => size[1] * scale);
-}))"""
+SMALLEST_PLOT_TEXT = """() => Math.min(99, ...[...document.querySelectorAll("svg text")].map(
+  (text) => parseFloat(text.style.fontSize) * text.ownerSVGElement.getScreenCTM().a))"""
 NUMBER = re.compile(r"[-−]?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?")
 
 
 @pytest.fixture
 def text_of(tmp_path, monkeypatch):
     """The text of an object's page, or of the part that a pattern finds, with no browser and no drawing."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("eermstat.report.pages.pictures.make_legible", lambda *_: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
 
     def texts(thing, *patterns, **options):
         page = thing.report(tmp_path / "page.html", **options).read_text(encoding="utf-8")

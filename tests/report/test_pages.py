@@ -2,6 +2,8 @@
 
 import io
 import subprocess
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -61,19 +63,17 @@ def test_a_page_is_whole_on_a_phone_on_a_desk_and_on_paper(visit, file, check_la
     assert max(sheet.sum(axis=1).max() for sheet in blue) > 30  # a bar's row of pixels
 
 
-def test_names_are_shown_as_typed_and_images_load(visit, file, names):
+def test_names_are_shown_as_typed_and_plots_are_described(visit, file, names):
     page = visit(file)
     assert page.locator(".findings li").all_text_contents() == names
     assert page.title() == page.text_content("h1") == names[3]
     assert page.locator("h2").all_text_contents() == [names[0], "Rules", "More", "Odd"]
-    assert page.evaluate("[...document.images].map(image => [image.naturalWidth > 0, image.alt])") == [
-        [True, names[1]]
-    ]
+    assert page.get_attribute("svg", "aria-label") == names[1]
 
 
 def test_the_slider_shows_one_stop_and_its_ring_stands_on_that_point(visit, file):
     page = visit(file)
-    for position, rules, colour in [("0", "12", plots.style.INK), ("1", "1234", plots.style.VERMILION)]:
+    for position, rules, colour in [("0", "12", "#1d2327"), ("1", "1234", plots.style.VERMILION)]:
         page.fill("[type=range]", position)
         image = plt.imread(io.BytesIO(page.locator(".ring:visible").screenshot()))
         np.testing.assert_allclose(
@@ -94,7 +94,7 @@ def test_amounts_sort_as_numbers_with_gaps_last(visit, file):
 
 def test_the_filter_finds_whole_words_and_a_print_says_so(visit, file, printed):
     page = visit(file)
-    for words, found in [("age", "23"), ("AG", "234"), ("manag", "1"), ("job 25", "2"), ("job", "12")]:
+    for words, found in [("age", "23"), ("AG", "234"), ("manag", "1"), ("under 25", "2"), ("job", "12")]:
         page.fill("[type=search]", words)
         assert numbers(page) == found
     page.select_option("select", "<b>")
@@ -123,3 +123,26 @@ def test_writing_a_page_opens_no_figure_and_leaves_settings_alone(file):
     assert plt.get_fignums() == []
     assert mpl.rcParams["svg.fonttype"] == mpl.rcParamsDefault["svg.fonttype"]
     assert "http://" not in file.read_text(encoding="utf-8")
+
+
+def test_pages_written_in_threads_are_alike_and_touch_no_setting_and_no_filter(tmp_path, names):
+    def state():
+        return dict(mpl.rcParams.find_all("^(svg|axes|font)")), list(warnings.filters)
+
+    def draw(ax):
+        plots.lines([0, 1], pd.DataFrame(np.eye(2), columns=[names[6], 'id="x" url(#y): #ffffff']), ax=ax)
+        seen.append(state())
+
+    def write(number):
+        return write_page(tmp_path / f"{number}.html", "Title", {"Plot": [Plot("A plot", draw)]}).read_text(
+            "utf-8"
+        )
+
+    seen = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        before = state()
+        with ThreadPoolExecutor(4) as threads:
+            (page,) = set(threads.map(write, range(4)))
+        assert [*seen, state()] == [before] * 5
+    assert names[6] in page and 'id="x" url(#y): #ffffff' in page.replace("&quot;", '"')

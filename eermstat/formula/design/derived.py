@@ -19,6 +19,8 @@ from eermstat.formula.parse.terms import Side, calls_in, split
 from eermstat.formula.table.partitions import Partition
 from eermstat.inputs.levels import Level
 
+_ON_RATERS_SCALE = "on rater's scale"
+
 
 def combination(design: Design, coefs: np.ndarray, columns: Iterable[int]) -> Expression:
     """``z @ coefs`` for a plain row z of a design. It has a gap wherever one of these ``columns`` has."""
@@ -72,7 +74,14 @@ def standardised_by_rater(
 ) -> Expression:
     """See `on_raters_scale`."""
     settings = {"raters": list(raters), "centres": centres, "spreads": spreads}
-    return _call("on rater's scale", [Expression("column", rating), Expression("column", rater)], **settings)
+    return _call(_ON_RATERS_SCALE, [Expression("column", rating), Expression("column", rater)], **settings)
+
+
+def rater_columns(expression: Expression) -> list[str]:
+    """The columns that it reads only to learn whose scale a rating is on."""
+    if expression.kind == "call" and expression.head == _ON_RATERS_SCALE:
+        return expression.arguments[1].columns()
+    return [name for each in expression.arguments for name in rater_columns(each)]
 
 
 def terms_without_weights(design: Design) -> list[str]:

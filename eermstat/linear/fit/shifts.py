@@ -40,21 +40,27 @@ def shift_table(fit: Fit) -> pd.DataFrame:
     return table.assign(nobs=table["nobs"].round().astype(int), shift=table["fitted"] - table["erm"])
 
 
-def payer(fit: Fit) -> Payer | None:
-    """The group whose mean prediction has moved farthest from what was observed, compared with plain ERM's."""
-    found = None
-    most = 0.0
+def payers(fit: Fit, count: int) -> list[Payer]:
+    """The groups whose mean predictions have moved farthest from what was observed, compared with plain ERM's."""
+    found = []
     for column, levels, figures in _groups(fit):
         cases, observed, erm, fitted = figures
         paid = np.where(
             np.isnan(observed), np.abs(fitted - erm), np.abs(fitted - observed) - np.abs(erm - observed)
         )
         paid[cases < max(FEWEST_CASES, LEAST_SHARE * fit.setup.nobs)] = 0.0
-        place, at = np.unravel_index(np.argmax(np.nan_to_num(paid).astype(np.float32)), paid.shape)
-        if np.float32(paid[place, at]) > np.float32(most):  # rounding must not choose between equals
-            most = paid[place, at]
-            found = Payer(str(column), levels[at], int(place), *figures[:, place, at].tolist())
-    return found
+        paid = np.nan_to_num(paid).astype(np.float32)  # rounding must not choose between equals
+        for at in np.argsort(-paid.max(axis=0), kind="stable")[:count]:
+            place = int(paid[:, at].argmax())
+            if paid[place, at] > 0:
+                found.append(
+                    (paid[place, at], Payer(str(column), levels[at], place, *figures[:, place, at].tolist()))
+                )
+    return [group for _, group in sorted(found, key=lambda pair: -pair[0])[:count]]
+
+
+def payer(fit: Fit) -> Payer | None:
+    return next(iter(payers(fit, 1)), None)
 
 
 def _groups(fit: Fit) -> Iterator[tuple[Hashable, list[str], Matrix]]:

@@ -4,6 +4,9 @@ A column is set to one value in every row of a sample, the other columns stay as
 averaged: its partial dependence. An *effect* is the difference between two such averages. A column's *importance* is
 their standard deviation over its own values, so all columns are on one scale. For a plain linear term it is
 |weight| times the column's standard deviation.
+
+Columns that nearly determine each other never move alone, and their weights may cancel. They are set together, to the
+values that they have in one row after another.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -14,16 +17,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import DataError
-from eermstat.formula import Rows
+from eermstat.formula import Design, Rows, derived
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.values import Factor, numeric, read
 from eermstat.linear.fit.prediction import deciding, sample_of
 from eermstat.linear.fit.record import Fit
-from eermstat.report.prose import rounded, value_in_words
+from eermstat.report.prose import counted, joined, rounded, value_in_words
 
 MOST_INPUTS = 15
 SAMPLE = 5_000  # rows, from which a column's values are taken
@@ -32,6 +36,13 @@ _CELLS = 1_000_000  # of the design, for each input; it sets the number between 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples shuffle a list so that the first few are spread evenly
 _MOST_LEVELS = 50
 _QUANTILES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
+_MOST_COMPARED = 300  # inputs, among which those that move together are sought
+_TIED = (
+    0.02  # standardised inputs move together if a blend of them has a smaller variance: for two, |r| > 0.98
+)
+_PARTNERS = 0.1  # the least share of such a blend that makes two inputs part of it
+_JOINT_SETTINGS = 200
+_MOST_NAMED = 3
 _ROUNDING = 1e-9  # of the predictions' size: a smaller difference is none
 
 
@@ -49,7 +60,7 @@ class InputEffects(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Variation:
-    """Copies of the sample that differ in one column.
+    """Copies of the sample that differ in one column, or in several ``columns`` that move together.
 
     Attributes
     ----------
@@ -58,14 +69,15 @@ class Variation:
     mixture : ndarray of shape (values, copies)
         For each of the column's own values, how to interpolate between the copies' averages.
     contrasts : list of (words, before, after)
-        The changes to report, with the positions of their two copies.
+        The changes to report, with the positions of the copies on each side.
     """
 
     name: str
     rows: Rows
     mixture: np.ndarray
-    contrasts: list[tuple[str, int, int]]
+    contrasts: Sequence[tuple[str, Any, Any]]
     reference: str
+    columns: tuple[Hashable, ...]
 
     def effects(self, predict: Callable[[Rows], Matrix]) -> InputEffects:
         predicted = predict(self.rows)
@@ -74,8 +86,11 @@ class Variation:
         def cleared(sizes: Vector) -> Vector:
             return np.where(np.abs(sizes) > _ROUNDING * np.nanmax(np.abs(predicted)), sizes, 0.0)
 
+        def mean_at(copies: Any) -> Vector:
+            return averages[np.atleast_1d(copies)].mean(axis=0)
+
         changes = [
-            (words, cleared(averages[after] - averages[before])) for words, before, after in self.contrasts
+            (words, cleared(mean_at(after) - mean_at(before))) for words, before, after in self.contrasts
         ]
         importance = cleared((self.mixture @ averages).std(axis=0)).max()
         return InputEffects(self.name, float(importance), changes, self.reference)
@@ -98,9 +113,16 @@ def sample_of_inputs(fit: Fit) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def weight_sizes(fit: Fit) -> pd.Series:
+def raters(design: Design) -> set[str]:
+    """The columns that only say whose scale a rating is on."""
+    return {name for variable in design.evaluated for name in derived.rater_columns(variable.expression)}
+
+
+def weight_sizes(fit: Fit, sample: pd.DataFrame) -> pd.Series:
     """For each input, the sum of |weight| x standard deviation over its terms' columns: a ceiling on its importance."""
     features = fit.design.features
+    if fit.design.consulted:
+        return _consulted_sizes(fit, sample)
     sizes = np.nan_to_num(np.abs(fit.point.params) * fit.point.sd)
     weights = fit.terms
     found = dict.fromkeys(map(str, features.variables), 0.0)
@@ -115,11 +137,78 @@ def weight_sizes(fit: Fit) -> pd.Series:
     return pd.Series(found.values(), features.variables, float)
 
 
-def variations(fit: Fit, sample: pd.DataFrame, columns: Sequence[Hashable]) -> Iterator[Variation]:
-    """One for each column that can be changed alone: inside ``log(a - b)``, say, some values give no prediction."""
-    for column in columns:
+def _consulted_sizes(fit: Fit, sample: pd.DataFrame) -> pd.Series:
+    """A consulting model's features are sums over the inputs, so each input is measured by its terms in those."""
+    design = fit.design
+    weights = np.nan_to_num(fit.point.by_output[design.features.columns])
+    labels = {str(label): label for label in design.features.variables if str(label) not in raters(design)}
+    found = dict.fromkeys(labels.values(), 0.0)
+    for names, values in derived.addends(design, design.rows(sample)).items():
+        for name in labels.keys() & names:
+            found[labels[name]] += np.nanstd(values @ weights, axis=0).max()
+    return pd.Series(found.values(), list(found), float)
+
+
+def moving_together(sample: pd.DataFrame, sizes: pd.Series) -> list[list[Hashable]]:
+    """The inputs in groups, in the order of their ``sizes``. Most are alone, as is any that has no weight."""
+    numbers = {}
+    for column in sizes.index[sizes > 0][:_MOST_COMPARED]:
+        value = read(sample[column])
+        if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
+            numbers[column] = numeric(value)
+        elif sample[column].nunique() == 2:
+            numbers[column] = pd.factorize(sample[column])[0]
+    frame = pd.DataFrame(numbers, dtype=float)
+    standard = ((frame - frame.mean()) / frame.std(ddof=0)).fillna(0.0).to_numpy()
+    correlations = standard.T @ standard / max(len(frame), 1)
+    linked = np.abs(correlations) > 1 - _TIED
+    if len(frame) > 3 * len(numbers):  # with fewer rows, some blend is constant by chance
+        variances, blends = np.linalg.eigh(correlations)
+        constant = blends[:, variances < _TIED]
+        linked |= np.abs(constant @ constant.T) > _PARTNERS
+    group_of = dict(zip(numbers, connected_components(linked)[1])) if numbers else {}
+    groups: dict[Any, list[Hashable]] = {}
+    for at, column in enumerate(sizes.index):
+        groups.setdefault(group_of.get(column, -1 - at), []).append(column)
+    return list(groups.values())
+
+
+def variations(fit: Fit, sample: pd.DataFrame, groups: Sequence[list[Hashable]]) -> Iterator[Variation]:
+    """One for each group that can be changed alone: inside ``log(a - b)``, say, some values give no prediction."""
+    for group in groups:
         with suppress(DataError):
-            yield _variation(fit, sample, column)
+            yield (
+                _variation(fit, sample, group[0]) if len(group) == 1 else _joint_variation(fit, sample, group)
+            )
+
+
+def _joint_variation(fit: Fit, sample: pd.DataFrame, group: list[Hashable]) -> Variation:
+    """The group takes the values of rows that are spread evenly along its first column."""
+    first = sample[group[0]].dropna()
+    ranks = pd.Series(pd.factorize(first, sort=True)[0], first.index).sort_values(kind="stable")
+    count = min(_JOINT_SETTINGS, len(ranks))
+    chosen = ranks.iloc[((np.arange(count) + 0.5) / count * len(ranks)).astype(int)]
+    rows = sample[: int(np.clip(_CELLS / (count * sample.shape[1]), *_AVERAGED))]
+    frame = rows.iloc[np.tile(np.arange(len(rows)), count)].reset_index(drop=True)
+    for column in group:
+        frame[column] = sample[column].loc[chosen.index.repeat(len(rows))].reset_index(drop=True)
+    is_high = chosen.to_numpy() > chosen.median()
+    is_high = is_high if is_high.any() else chosen.to_numpy() > chosen.min()
+    words = f"from the cases where {group[0]} is lower to those where it is higher"
+    contrasts = [(words, np.flatnonzero(~is_high), np.flatnonzero(is_high))] if is_high.any() else []
+    others = (
+        joined(list(map(str, group[1:]))) if len(group) <= _MOST_NAMED else counted(len(group) - 1, "other")
+    )
+    name = f"{group[0]} together with {others}"
+    return Variation(name, _estimable_rows(fit, frame), np.eye(count), contrasts, "", tuple(group))
+
+
+def _estimable_rows(fit: Fit, frame: pd.DataFrame) -> Rows:
+    rows = fit.design.rows(frame)
+    estimate = deciding(fit)
+    if estimate and sample_of(rows).sum(lambda batch: estimate.undecided_rows(batch.z).sum()):
+        raise DataError("the effect is not estimable.")
+    return rows
 
 
 def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
@@ -149,12 +238,7 @@ def _variation(fit: Fit, sample: pd.DataFrame, column: Hashable) -> Variation:
         mixture = np.pad(mixture, ((0, 0), (0, 2)))
     frame = rows.iloc[np.tile(np.arange(len(rows)), mixture.shape[1])].reset_index(drop=True)
     frame[column] = pd.concat(columns, ignore_index=True)
-    changed = fit.design.rows(frame)
-    if (estimate := deciding(fit)) and sample_of(changed).sum(
-        lambda batch: estimate.undecided_rows(batch.z).sum()
-    ):
-        raise DataError(f"the effect of {column} is not estimable.")
-    return Variation(str(column), changed, mixture, contrasts, reference)
+    return Variation(str(column), _estimable_rows(fit, frame), mixture, contrasts, reference, (column,))
 
 
 def _by_level(

@@ -1,10 +1,10 @@
 """The first sentences of a fit's page: what it predicts, how well, and which inputs matter. They need the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 import numpy as np
 
-from eermstat.linear.present.input_effects import InputEffects
+from eermstat.linear.present.input_effects import InputEffects, raters
 from eermstat.linear.present.narrator import listed, offset_columns
 from eermstat.linear.present.scales import AmountScale
 from eermstat.report.prose import counted, joined
@@ -14,17 +14,22 @@ TIED = 0.9  # an input this near the first in importance shares its place
 RANKED = 3  # inputs are named in order
 
 
-def introduction(scale: AmountScale, effects: list[InputEffects]) -> Iterator[str]:
-    """``effects`` has the most important input first."""
+def introduction(
+    scale: AmountScale, effects: list[InputEffects], unused: Collection[Hashable]
+) -> Iterator[str]:
+    """``effects`` has the most important input first. The ``unused`` inputs have no weight."""
     fit = scale.fit
     design = fit.design
-    yield f"From {listed(design.inputs) or 'no inputs'}, this model predicts {scale.subject()}{scale.gloss()}."
+    used = [name for name in design.inputs if name not in unused and name not in raters(design)]
+    of_all = f" (it gives no weight to {counted(len(unused), 'other input')})" if unused and used else ""
+    yield f"From {listed(used) or 'no inputs'}{of_all}, this model predicts {scale.subject()}{scale.gloss()}."
     levels = sum(term.size for term in design.fixed_effects)
     weights = np.count_nonzero(np.nan_to_num(fit.point.params)) + levels
     caution = ""
     if fit.setup.nobs < ROWS_FOR_A_WEIGHT * weights:
         caution = " That is few rows for so many weights, so expect it to do worse on new cases."
-    yield f"On the {counted(fit.setup.nobs, 'row')} that it learned from, {scale.accuracy()}{caution}"
+    rows = counted(fit.setup.nobs, "judged row" if design.consulted else "row")
+    yield f"On the {rows} that it learned from, {scale.accuracy()}{caution}"
     offset = listed(offset_columns(design))
     if ranking := _importance(effects):
         yield (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eermstat.core.inference.gains import kept as share_kept
 from eermstat.formula import Design
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.present.verdict import NEGLIGIBLE, WORTHWHILE, UserAccount, Verdict, accounts
@@ -43,11 +44,14 @@ class Narrator:
         Puts a user's typical error into plain words, such as "off by 3 percentage points".
     free_risk : float
         The risk of plain ERM with no penalty or constraint, if it is known.
+    level : function, optional
+        Puts a group's mean into plain words, if those differ from the summary's.
     """
 
     fit: Fit
     miss: Callable[[UserAccount], str] = _miss_on_link_scale
     free_risk: float = np.nan
+    level: Callable[[float], str] | None = None
 
     def technical(self) -> list[str]:
         return [each.technical for each in self.findings() if each.technical]
@@ -106,20 +110,27 @@ class Narrator:
                 f"The price is high: this model is less accurate than {null}.",
             )
         elif fit.setup.form != OWN_PROGRAM or fit.kept <= 1:
-            lost = percent(float(np.clip(round(1 - fit.kept, 9), 0, 1)))
-            counting = (
-                ", counting the penalty" if fit.point.penalty or (fit.erm and fit.erm.point.penalty) else ""
-            )
-            yield Finding(
-                f"The fit gives up {lost} of plain ERM's gain over the null model{counting}.",
-                f"The price is accuracy: the model gives up {lost} of what {gains} over {null}.",
-            )
+            technical = f"The fit gives up {_given_up(fit.kept)} of plain ERM's gain over the null model"
+            accuracy = accuracy_kept(fit)
+            plain = f"The price is accuracy: the model gives up {_given_up(accuracy)} of what {gains} over {null}."
+            if fit.point.penalty or (fit.erm and fit.erm.point.penalty):
+                technical += ", counting the penalty"
+                if fit.erm and np.isfinite(accuracy):
+                    technical += f", and {_given_up(accuracy)} in risk alone"
+            if accuracy > 1 + SOLVER_NOISE:
+                plain = f"On these cases the model is no less accurate than the {ordinary_name(fit)}."
+            yield Finding(f"{technical}.", "" if np.isnan(accuracy) else plain)
         if fit.erm is not None and fit.erm.point.risk > self.free_risk * (1 + SOLVER_NOISE) > 0:
-            excess = percent(fit.erm.point.risk / self.free_risk - 1)
+            in_all = float(share_kept(fit.point.risk, self.free_risk, fit.null_risk))
+            lost = (
+                f"gives up {_given_up(in_all)} of the gain"
+                if in_all >= 0
+                else "gives up the whole gain, and more"
+            )
             yield Finding(
                 "",
-                f"Its penalties or limits on the weights cost accuracy: by themselves they add {excess} "
-                "to the loss.",
+                f"Its penalties or limits on the weights cost accuracy on these cases: in all, against a fit without "
+                f"them, it {lost}.",
             )
 
     def _anticipation(self, user: UserAccount) -> Finding:
@@ -176,8 +187,8 @@ class Narrator:
                 helps = "helps" if verdict is Verdict.HELPS else "barely helps"
                 yield Finding(
                     f"Following the signal {helps}: on new rows the surprise is {less} below plain ERM's.",
-                    f"Adjusting the model to {known} {helps}: the predictions follow it more closely, which cuts the "
-                    f"error of a guess by {less}.",
+                    f"Adjusting the model to {known} {helps}: the predictions follow it more closely, which by "
+                    f"itself cuts the error of a guess by {less}.",
                 )
             case Verdict.EXACT:
                 yield Finding(
@@ -228,16 +239,23 @@ class Narrator:
         fit = self.fit
         if (group := fit.payer) is None:
             return
-        observed, erm, fitted = map(fit.outcome.mean_in_words, (group.observed, group.erm, group.fitted))
-        if fitted == erm:
-            return
         who = f"where {group.column} is {group.level}"
         what = f"their {fit.outcome.mean_name(group.place)} is" if fit.outcome.classes else "they are"
-        seen = "" if np.isnan(group.observed) else f"{observed} is observed and "
+
+        def sentence(start: str, words: Callable[[float], str], erm_has: str) -> str:
+            observed, erm, fitted = map(words, (group.observed, group.erm, group.fitted))
+            seen = "" if np.isnan(group.observed) else f"{observed} is observed and "
+            return (
+                "" if fitted == erm else f"{start} {what} predicted at {fitted}, where {seen}{erm_has} {erm}."
+            )
+
         yield Finding(
-            f"The rows {who} pay most: {what} predicted at {fitted}, where {seen}plain ERM has {erm}.",
-            f"The cases {who} pay most: on average {what} predicted at {fitted}, where {seen}the "
-            f"{ordinary_name(fit)} says {erm}.",
+            sentence(f"The rows {who} pay most:", fit.outcome.mean_in_words, "plain ERM has"),
+            sentence(
+                f"The cases {who} pay most: on average",
+                self.level or fit.outcome.mean_in_words,
+                f"the {ordinary_name(fit)} says",
+            ),
         )
 
     def _showing(self) -> Iterator[Finding]:
@@ -257,6 +275,17 @@ class Narrator:
             f"Showing them {inputs} would cut the error of their guess at the {ordinary_name(self.fit)}'s "
             f"predictions {cut}, at no cost in accuracy.",
         )
+
+
+def accuracy_kept(fit: Fit) -> float:
+    """`Fit.kept` in risk alone. A penalty is no part of accuracy, and a fit can save on it by predicting worse."""
+    if fit.erm is None or not (fit.point.penalty or fit.erm.point.penalty):
+        return fit.kept
+    return float(share_kept(fit.point.risk, fit.erm.point.risk, fit.null_risk))
+
+
+def _given_up(kept: float) -> str:
+    return percent(max(round(1 - kept, 9), 0))
 
 
 def _risk_beside_erm(risk: float, erm_risk: float) -> str:

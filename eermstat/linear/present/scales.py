@@ -5,57 +5,92 @@ There is a class for each kind of prediction. `scale_of` picks it, and the rest 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, ndtr
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.objective.plain_rows import surprises_of
 from eermstat.formula import Response, Rows
 from eermstat.inputs.frames import in_memory
-from eermstat.linear.fit.prediction import predictions
+from eermstat.linear.fit.prediction import Predictor, predictions
 from eermstat.linear.fit.record import Fit
+from eermstat.linear.present.guesses import surprise_of
+from eermstat.linear.present.responses import Original, comparison_in_words, original_of, response_variable
 from eermstat.linear.present.verdict import UserAccount
-from eermstat.linear.responses.amounts import QuantileOutcome
+from eermstat.linear.responses.amounts import AmountOutcome, QuantileOutcome
 from eermstat.linear.responses.binary import ChanceOutcome, LabelOutcome
 from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
 from eermstat.linear.responses.times import SurvivalOutcome
-from eermstat.report.prose import percent, rounded, value_in_words
+from eermstat.report.prose import joined, percent, rounded, value_in_words
 
 
 @dataclass(frozen=True)
 class AmountScale:
-    """Predictions of a number, in the response's own units."""
+    """Predictions of a number, in the units that it had before any logarithm or root was taken."""
 
     fit: Fit
-    unit: ClassVar[str] = ""  # for an axis, on which a prediction of 1 is ``per_unit``
-    per_unit: ClassVar[float] = 1
+    per_unit: ClassVar[float] = 1  # what a prediction of 1 is on an axis, or in a guess
 
     @property
     def _described(self) -> Response:
         return self.fit.design.response
 
+    @cached_property
+    def original(self) -> Original | None:
+        return original_of(self.fit.design)
+
     @property
     def response(self) -> str:
-        return self._described.label
+        return self.original.name if self.original else self._described.label
+
+    @property
+    def classes(self) -> list[str]:
+        return [value_in_words(str(level)) for level in self._described.levels or ()]
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the reader's scale is that of the linear predictor."""
+        return isinstance(self.fit.outcome, AmountOutcome) and not self.original
+
+    @property
+    def n_totals(self) -> int:
+        """How many outputs of the linear predictor differ from case to case."""
+        return 1
 
     def subject(self) -> str:
         """What is predicted, to follow "This model predicts"."""
-        return self.response
+        clause = comparison_in_words(response_variable(self.fit.design))
+        return f"how likely it is, from 0 to 1, that {clause}" if clause else self.response
 
     def gloss(self) -> str:
         """What a reader may need after the `subject`, with its own comma."""
-        return ""
+        if not self.original:
+            return ""
+        return (
+            f". It works with the {self.original.transform}, so it gives a typical value, and not the average"
+        )
 
     def moved(self) -> str:
         """What an input has its effect on."""
         return self.subject()
 
+    def restored(self, values: Any) -> Any:
+        """Values of the response, or predictions of it, in the reader's unit."""
+        return self.original.inverse(values) if self.original else values
+
+    def values(self, eta: Matrix) -> Matrix:
+        """What effects and errors are measured on, by value and row: one number, or one for each class."""
+        return self.restored(self.fit.outcome.mean(eta))
+
     def predict(self, fit: Fit, new: Rows) -> Matrix:
-        """What effects are measured on: for each row one number, or one for each class."""
-        return predictions(fit, new).to_numpy().reshape(-1, 1)
+        """The `values`, by row and value."""
+        return self.restored(predictions(fit, new).to_numpy().reshape(-1, 1))
+
+    def level(self, mean: float) -> str:
+        """A group's mean of the response."""
+        return self.fit.outcome.mean_in_words(self.restored(mean))
 
     def amount(self, size: float) -> str:
         """A distance between two predictions."""
@@ -69,17 +104,51 @@ class AmountScale:
         """A `guess_error` in words, to follow "they would be"."""
         return f"off by {self.amount(error)}"
 
-    def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
-        """How far a prediction moves, typically, when its linear predictor is off by the user's error on new rows."""
-        linear = predictions(fit, new, linear=True).to_numpy()
-        error = UserAccount(fit, user).error
-        lowered = np.maximum(linear - error, (linear + fit.setup.loss.lowest) / 2)
-        return float(
-            np.sqrt(np.nanmean(np.square(self.mean(fit, linear + error) - self.mean(fit, lowered)))) / 2
-        )
+    def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
+        """Values of `guess_error` for a plot, in the unit of `miss`, and the label of their axis."""
+        return errors, "typical error of a guess"
 
-    def mean(self, fit: Fit, linear: Vector) -> Vector:
-        return fit.setup.loss.mean(linear)
+    def guess_error(self, fit: Fit, user: int) -> float:
+        """The root mean square, over the rated rows, of the gap between the `values` and the user's guess at them.
+
+        Each miss on the scale of the linear predictor is first stretched to the summary's typical error on new rows.
+        """
+        account = UserAccount(fit, user)
+        if self.is_linear or not account.error:
+            return account.error
+        point = fit.point
+        predictor = Predictor(point.origin, point.predictor)
+        surprise = surprise_of(fit, user)
+        if account.training_error:
+            surprise *= account.error / account.training_error
+        else:  # so few rows were rated that the guess fits them all, so each gets the typical miss
+            surprise[0, 0] = account.error
+        lowest = fit.setup.loss.lowest
+
+        def squares(block: Any) -> Vector:
+            batch = Batch.of(block)
+            eta = predictor.eta(batch)
+            guess = eta - batch.signal_dot(user, surprise)
+            counted = np.isfinite(guess).all(axis=0)
+            guess = np.where(guess > lowest, guess, eta if np.isinf(lowest) else (eta + lowest) / 2)
+            each = np.square(self.values(eta)[:, counted] - self.values(guess)[:, counted]).mean(axis=0)
+            weights = batch.weigh(np.ones(len(batch)))[counted]
+            return np.array([weights @ each, weights.sum()])
+
+        return float(np.sqrt(np.divide(*fit.training().rows.reduce(squares))))
+
+    def guess_words(self) -> tuple[str, str]:
+        """What stands before and after a `guessed` number."""
+        return "", ""
+
+    def guessed(self, start: Vector, totals: Vector) -> Vector:
+        """The number to tell the reader, where each of the ``totals`` is added to a typical case's linear predictor."""
+        eta = np.repeat(start[:, None], len(totals), axis=1)
+        eta[0] += totals
+        return self.per_unit * self.values(eta)[0]
+
+    def guess_in_words(self, start: Vector, total: Vector) -> str:
+        return rounded(self.guessed(start, total)[0]).join(self.guess_words())
 
     def accuracy(self) -> str:
         """How well the fit does on its own rows, beside what a constant does."""
@@ -96,19 +165,19 @@ class AmountScale:
             return np.column_stack([block.response, weights])
 
         y, weights = in_memory(self.fit.training().rows.collect(read, ["y", "weight"])).to_numpy().T
-        return y, np.asarray(self.fit.column("fitted")), weights
+        return self.restored(y), self.restored(np.asarray(self.fit.column("fitted"))), weights
 
 
 class QuantileScale(AmountScale):
     @property
-    def level(self) -> float:
+    def quantile(self) -> float:
         return getattr(self.fit.setup.loss, "quantile", 0.5)
 
     def subject(self) -> str:
-        return f"the {'median' if self.level == 0.5 else f'{self.level:g} quantile'} of {self.response}"
+        return f"the {'median' if self.quantile == 0.5 else f'{self.quantile:g} quantile'} of {self.response}"
 
     def gloss(self) -> str:
-        return f", a value that {100 * self.level:g}% of such cases stay at or under"
+        return f", a value that {100 * self.quantile:g}% of such cases stay at or under"
 
     def accuracy(self) -> str:
         y, fitted, weights = self.outcomes()
@@ -123,8 +192,8 @@ class QuantileScale(AmountScale):
 class ChanceScale(AmountScale):
     """Probabilities, whose differences are percentage points."""
 
-    unit = " (points)"
     per_unit = 100
+    original = None
 
     @property
     def event(self) -> str:
@@ -133,7 +202,7 @@ class ChanceScale(AmountScale):
         if self._described.trials:
             return f"the outcome is {self.response.removeprefix('cbind(').split(',')[0]}"
         if positive is True:
-            return f"“{self.response}” is true"
+            return comparison_in_words(response_variable(self.fit.design)) or f"“{self.response}” is true"
         return f"{self.response} is {'1' if positive is None else f'“{positive}”'}"
 
     def subject(self) -> str:
@@ -142,6 +211,15 @@ class ChanceScale(AmountScale):
     def amount(self, size: float) -> str:
         points = rounded(100 * size, 2)
         return f"{points} percentage point" + ("" if points == "1" else "s")
+
+    def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
+        return 100 * errors, "typical error of a guess (percentage points)"
+
+    def guess_words(self) -> tuple[str, str]:
+        return "", "%"
+
+    def guess_in_words(self, start: Vector, total: Vector) -> str:
+        return percent(self.guessed(start, total)[0] / 100)
 
     def accuracy(self) -> str:
         return self._contrast("it gives an average chance of {} to those where {}, and {} to the others")
@@ -174,11 +252,21 @@ class VerdictScale(ChanceScale):
     def miss(self, error: float) -> str:
         return f"wrong in {percent(error)} of cases"
 
-    def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
-        """The share of guesses on the wrong side of zero, if their errors are normal."""
-        linear = predictions(fit, new, linear=True).to_numpy()
-        error = UserAccount(fit, user).error
-        return float(np.nanmean(ndtr(-np.abs(linear) / error))) if error else 0.0
+    def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
+        return 100 * errors, "wrong guesses (%)"
+
+    def guess_error(self, fit: Fit, user: int) -> float:
+        """The share of guesses that name the other class, which is the mean square of misses of 0 and 1."""
+        return super().guess_error(fit, user) ** 2
+
+    def guess_words(self) -> tuple[str, str]:
+        return "a score of ", f". Above 0, it says that {self.event}"
+
+    def guessed(self, start: Vector, totals: Vector) -> Vector:
+        return start[0] + totals
+
+    def guess_in_words(self, start: Vector, total: Vector) -> str:
+        return f"“{'yes' if self.guessed(start, total)[0] > 0 else 'no'}”"
 
     def accuracy(self) -> str:
         return self._contrast("it says yes to {} of those where {}, and to {} of the others")
@@ -187,9 +275,7 @@ class VerdictScale(ChanceScale):
 class _OfClasses(AmountScale):
     """What unordered classes and ranks share."""
 
-    @property
-    def classes(self) -> list[str]:
-        return list(map(value_in_words, self._described.levels or ()))
+    original = None
 
     def accuracy(self) -> str:
         y, fitted, weights = self.outcomes()
@@ -204,6 +290,10 @@ class _OfClasses(AmountScale):
 class ClassScale(_OfClasses, ChanceScale):
     """A probability for each of several classes. An input matters as much as it moves the class that it moves most."""
 
+    @property
+    def n_totals(self) -> int:
+        return len(self.classes)
+
     def subject(self) -> str:
         return f"the chance of each value of {self.response}"
 
@@ -217,88 +307,91 @@ class ClassScale(_OfClasses, ChanceScale):
         down = rounded(-100 * difference[falls], 2)
         return f"{self.classes[rises]} is {up} more likely, and {self.classes[falls]} {down} less"
 
-    def guess_error(self, fit: Fit, new: Rows, user: int) -> float:
-        """The root mean square, over rows and classes. Each guess's miss is stretched to the size for new rows."""
-        point = fit.point
-        loss = fit.setup.loss
-        if not point.cond_var[user]:
-            return 0.0
-        surprise = (
-            surprises_of(point.predictor, [point.guesses[..., user]])[0]
-            * UserAccount(fit, user).error
-            / point.cond_var[user] ** 0.5
-        )
+    def guess_words(self) -> tuple[str, str]:
+        return "", ""
 
-        def squares(block: Any) -> Vector:
-            batch = Batch.of(block)
-            linear = batch.z.dot(point.predictor)
-            misses = batch.signal_dot(user, surprise)
-            each = np.square(loss.mean(linear) - loss.mean(linear - np.nan_to_num(misses))).mean(axis=0)
-            weights = batch.weigh(1.0 * ~np.isnan(misses[0]))
-            return np.array([weights @ each, weights.sum()])
-
-        return float(np.sqrt(np.divide(*fit.training().rows.reduce(squares))))
+    def guess_in_words(self, start: Vector, total: Vector) -> str:
+        chances = self.values((start + total)[:, None])[:, 0]
+        return joined([f"{name} {percent(chance)}" for name, chance in zip(self.classes, chances)])
 
 
 class RankScale(_OfClasses):
     """Ordered classes, one step apart. A prediction is told as its mean step."""
 
-    unit = " (steps)"
-
     def gloss(self) -> str:
         return f", which rises from {self.classes[0]} to {self.classes[-1]} in {len(self.classes) - 1} steps"
 
-    def predict(self, fit: Fit, new: Rows) -> Matrix:
-        return self.mean(fit, predictions(fit, new, linear=True).to_numpy())[:, None]
+    def values(self, eta: Matrix) -> Matrix:
+        return (np.arange(len(self.classes)) @ self.fit.outcome.mean(eta))[None]
 
-    def mean(self, fit: Fit, linear: Vector) -> Vector:
-        """The sum over the thresholds of the chance of lying above each."""
-        return expit(linear[:, None] - fit.point.params[1 - len(self.classes) :]).sum(axis=1)
+    def predict(self, fit: Fit, new: Rows) -> Matrix:
+        return predictions(fit, new).to_numpy() @ np.arange(len(self.classes))[:, None]
 
     def amount(self, size: float) -> str:
         return f"{rounded(size, 2)} steps"
 
+    def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
+        return errors, "typical error of a guess (steps)"
+
+    def guess_words(self) -> tuple[str, str]:
+        return "", f" steps above {self.classes[0]}"
+
 
 class HazardScale(AmountScale):
-    """Cox's model. Differences are in the logarithm of the hazard, and are told as ratios."""
+    """Cox's model. Differences are in the logarithm of the rate, and are always told as factors."""
 
-    unit = " (log of the ratio)"
+    original = None
+
+    @property
+    def measure(self) -> str:
+        return "odds" if self._described.matched else "rate"
 
     def subject(self) -> str:
-        design = self.fit.design
-        measure = "odds" if design.response.matched else "rate"
+        event = self.fit.design.evaluated[self._described.survival[0]]
+        if clause := comparison_in_words(event):
+            return f"the {self.measure} of the event that {clause}"
         return (
-            f"the {measure} of the event recorded in “{design.evaluated[design.response.survival[0]].name}”"
+            f"the {self.measure} of the event recorded in {joined(event.expression.columns()) or 'the data'}"
         )
 
     def gloss(self) -> str:
-        if self.fit.design.response.matched:
+        if self._described.matched:
             return ", against the others of the same matched set"
         return ", among those who have not had it yet. A higher rate means that it tends to come sooner"
 
     def predict(self, fit: Fit, new: Rows) -> Matrix:
         return predictions(fit, new, linear=True).to_numpy().reshape(-1, 1)
 
-    def mean(self, fit: Fit, linear: Vector) -> Vector:
-        return linear
+    def level(self, mean: float) -> str:
+        return f"{rounded(100 * mean)} events in 100"
 
     def amount(self, size: float) -> str:
-        return (
-            percent(np.expm1(size))
-            if size < np.log(2)
-            else f"a factor of {rounded(np.exp(min(size, 700)), 2)}"
-        )
+        return f"a factor of {rounded(_factor(size))}"
 
     def change(self, difference: Vector) -> str:
-        if abs(difference[0]) >= np.log(2):
-            return f"{'higher' if difference[0] > 0 else 'lower'} by {self.amount(abs(difference[0]))}"
-        return f"{percent(abs(np.expm1(difference[0])))} {'higher' if difference[0] > 0 else 'lower'}"
+        return f"{'higher' if difference[0] > 0 else 'lower'} by {self.amount(abs(difference[0]))}"
+
+    def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
+        return _factor(errors), "factor by which a guess is typically off"
+
+    def guess_error(self, fit: Fit, user: int) -> float:
+        return UserAccount(fit, user).error
+
+    def guess_words(self) -> tuple[str, str]:
+        return "", f" times the {self.measure} of a typical case"
+
+    def guessed(self, start: Vector, totals: Vector) -> Vector:
+        return _factor(totals)
 
     def accuracy(self) -> str:
         assert self.fit.survival is not None
         share = percent(self.fit.survival.concordance)
         when = "" if self.fit.design.response.matched else " first"
         return f"it tells which of two cases has the event{when} in {share} of pairs. A coin would in 50%."
+
+
+def _factor(logarithm: Any) -> Any:
+    return np.exp(np.minimum(logarithm, 700))
 
 
 def _chance_or_share(fit: Fit) -> AmountScale:

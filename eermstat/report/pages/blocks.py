@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -92,6 +93,60 @@ class Scorecard:
 
 
 @dataclass(frozen=True)
+class Question:
+    """A field of a `Calculator`, which starts at ``usual``.
+
+    Its ``values`` are texts to choose from, or rising numbers, between which the reader may type any other.
+
+    Examples
+    --------
+    >>> Question("age", [18, 90], 40).is_choice
+    False
+    """
+
+    name: str
+    values: Sequence[Any]
+    usual: Any
+
+    @property
+    def is_choice(self) -> bool:
+        return isinstance(self.usual, str)
+
+
+@dataclass(frozen=True, eq=False)
+class Calculator:
+    """A form that adds up amounts for a case, and says what their total comes to.
+
+    Parameters
+    ----------
+    questions : sequence of Question
+    start : sequence of float
+        The total before anything is added: one number, or one for each class.
+    parts : sequence of (positions, array)
+        What is added. Each array has an axis for each of the questions at those positions, and a last one as long as
+        ``start``. Between two numbers it is interpolated.
+    sentence : (str, str)
+        The words before and after the result.
+    curve : (totals, results), optional
+        Turns the total into the result, by interpolation.
+    classes : sequence of str
+        With these the totals are logits, and the result is each class's chance.
+
+    Examples
+    --------
+    >>> Calculator([Question("age", [0, 100], 40)], [5], [([0], [[0], [2]])], ("Guess ", " kg.")).start
+    [5]
+    """
+
+    questions: Sequence[Question]
+    start: ArrayLike
+    parts: Sequence[tuple[Sequence[int], ArrayLike]]
+    sentence: tuple[str, str]
+    curve: tuple[ArrayLike, ArrayLike] | None = None
+    classes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Stop:
     """What a `Slider` shows at one position.
 
@@ -124,4 +179,4 @@ class Slider:
     plot: Plot | None = None
 
 
-Block = Section | Findings | Plot | Listing | Scorecard | Slider
+Block = Section | Findings | Plot | Listing | Scorecard | Calculator | Slider

@@ -8,8 +8,9 @@ from pathlib import Path
 from string import Template
 
 from eermstat.report.formats.html import attribute, escape
-from eermstat.report.pages.blocks import Block, Findings, Listing, Plot, Scorecard, Slider
-from eermstat.report.pages.pictures import picture
+from eermstat.report.pages.blocks import Block, Calculator, Findings, Listing, Plot, Scorecard, Slider
+from eermstat.report.pages.calculator import render_calculator
+from eermstat.report.pages.pictures import Picture, picture
 from eermstat.report.pages.tables import render_table, stacking_style
 from eermstat.report.sections import Facts, Note, Table
 
@@ -47,6 +48,11 @@ class _Writer:
 
     def __init__(self) -> None:
         self.rooms: set[int] = set()
+        self.n_plots = 0
+
+    def picture(self, plot: Plot) -> Picture:
+        self.n_plots += 1
+        return picture(plot.draw, f"plot{self.n_plots}")
 
     def chapter(self, heading: str, blocks: Sequence[Block]) -> str:
         return f"<section><h2>{escape(heading)}</h2>\n{self.blocks(blocks)}\n</section>"
@@ -79,7 +85,9 @@ class _Writer:
                 )
                 return f"{heading}<dl>{''.join(pairs)}</dl>"
             case Plot():
-                return _figure(block, picture(block.draw).source)
+                return _figure(block, self.picture(block))
+            case Calculator():
+                return render_calculator(block)
             case Scorecard():
                 return _scorecard(block)
             case Slider():
@@ -94,13 +102,13 @@ class _Writer:
 
         figure = ""
         if slider.plot is not None:
-            drawn = picture(slider.plot.draw)
+            drawn = self.picture(slider.plot)
             marks = []
             for at, mark in enumerate(stop.mark for stop in slider.stops):
                 if mark is not None:
                     shape = "line" if mark[1] is None else "ring"
                     marks.append(f'<div class="{shape}" style="{drawn.place(*mark)}" {shown(at)}></div>')
-            figure = _figure(slider.plot, drawn.source, "".join(marks))
+            figure = _figure(slider.plot, drawn, "".join(marks))
         left, right = map(escape, slider.ends)
         control = Template(_asset("slider.html")).substitute(
             left=left,
@@ -135,8 +143,10 @@ def _scorecard(card: Scorecard) -> str:
     )
 
 
-def _figure(plot: Plot, source: str, marks: str = "") -> str:
-    image = f'<div class="plot"><img src="{source}" alt={attribute(plot.caption)}>{marks}</div>'
+def _figure(plot: Plot, drawn: Picture, marks: str = "") -> str:
+    kind = "chart" if drawn.ax.axison else "photograph"
+    svg = f'<svg class="{kind}" viewBox="{drawn.view_box}" role="img" aria-label={attribute(plot.caption)}>'
+    image = f'<div class="plot">{svg}{drawn.shapes}</svg>{marks}</div>'
     return f"<figure>{image}<figcaption>{escape(plot.caption)}</figcaption></figure>"
 
 

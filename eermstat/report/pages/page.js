@@ -64,16 +64,55 @@ function showTotal(card) {
   card.querySelector("output").textContent = answers.length ? caveat + verdict : "Choose the answers for a case.";
 }
 
+// Where a value lies among rising knots: 1.5 is halfway from the second to the third.
+function placeAmong(knots, value) {
+  const above = knots.findIndex((knot) => knot >= value);
+  if (above <= 0) return above === 0 ? 0 : knots.length - 1;
+  return above - (knots[above] - value) / (knots[above] - knots[above - 1]);
+}
+
+// A table has an axis for each place, and a list of numbers in each cell.
+function lookUp(table, [place, ...others]) {
+  if (place === undefined) return table;
+  const [below, above] = [Math.floor(place), Math.ceil(place)].map((at) => lookUp(table[at], others));
+  return below.map((value, k) => value + (place % 1) * (above[k] - value));
+}
+
+const spell = (value, digits = 3) => value.toLocaleString("en", { maximumSignificantDigits: digits }).replace("-", "−");
+
+function calculate(form) {
+  const { knots, start, parts, curve, classes, sentence } = JSON.parse(form.dataset.model);
+  const places = [];
+  for (const [at, field] of all(form, "input, select").entries()) {
+    const [least, most] = [knots[at]?.[0], knots[at]?.at(-1)];
+    if (knots[at] && !(least <= field.valueAsNumber && field.valueAsNumber <= most)) {
+      const name = field.previousElementSibling.textContent;
+      return `For ${name}, give a number from ${spell(least, 6)} to ${spell(most, 6)}, as in the cases on record.`;
+    }
+    places.push(knots[at] ? placeAmong(knots[at], field.valueAsNumber) : field.selectedIndex);
+  }
+  const added = parts.map((part) => lookUp(part.table, part.questions.map((at) => places[at])));
+  const totals = start.map((first, k) => added.reduce((sum, amounts) => sum + amounts[k], first));
+  if (classes.length) {
+    const odds = totals.map((total) => Math.exp(total - Math.max(...totals)));
+    const whole = odds.reduce((sum, each) => sum + each);
+    return sentence.join(classes.map((name, k) => `${name} ${((100 * odds[k]) / whole).toFixed(1)}%`).join(", "));
+  }
+  const [result] = curve ? lookUp(curve[1].map((each) => [each]), [placeAmong(curve[0], totals[0])]) : totals;
+  return sentence.join(spell(result));
+}
+
 // What is shown always follows from the controls, so it agrees with whatever the browser restores on Back.
 function show() {
   all(document, ".slider").forEach(showStop);
   all(document, ".scorecard").forEach(showTotal);
+  for (const form of all(document, ".calculator")) form.querySelector("output").textContent = calculate(form);
   for (const filters of all(document, ".filters")) {
     for (const table of all(filters.parentElement, "table.sortable")) showRows(table, ...filters.children);
   }
 }
 
-for (const control of all(document, ".control, .filters, .tally")) control.hidden = false;
+for (const control of all(document, ".control, .filters, .tally, .calculator")) control.hidden = false;
 for (const button of all(document, "th button")) {
   button.disabled = false;
   button.addEventListener("click", () => sort(button.closest("table"), button.parentElement));
@@ -82,6 +121,7 @@ for (const button of all(document, ".control button")) {
   const range = button.parentElement.querySelector("input");
   button.addEventListener("click", () => (range.value = range.defaultValue));
 }
+addEventListener("submit", (event) => event.preventDefault());
 addEventListener("reset", () => setTimeout(show));
 for (const event of ["input", "click", "pageshow"]) addEventListener(event, show);
 show();

@@ -1,4 +1,4 @@
-"""Tables in a page. One that has no room, on a phone or on paper, stacks its rows, so no figure is ever cut."""
+"""Tables in a page. One that has no room stacks its rows, or on paper first gets smaller type, so no figure is cut."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,9 +15,13 @@ from eermstat.report.sections import Table
 _WRAPS_AT = 18  # characters: a text cell is not made narrower
 _PADDING = 1.8  # characters beside each column
 _STEP = 5  # tables of nearly one width share a rule of the style sheet
-_STACKED = """@container (width < {room}ch) {{
+_MOST_ON_PAPER = 150  # characters across A4, in the smallest type that can be read
+_DIGIT = 0.64  # of the type's size: the width of a character in a wide font
+_SHRUNK = "@media print {{ {it} {{ font-size: min(1em, {size:.3f}cqw); }} }}"
+_STACKED = """@media {media} {{ @container (width < {room}ch) {{
   {it}, {it} tbody {{ display: block; }}
-  {it} tr {{ display: flex; flex-wrap: wrap; gap: .1rem 1.2rem; padding: .5rem 0; border-bottom: 1px solid #ddd; }}
+  {it} tr {{ display: flex; flex-wrap: wrap; gap: .1rem 1.2rem; padding: .5rem 0; }}
+  {it} tr {{ border-bottom: 1px solid var(--line); }}
   {it} thead:not(:has(button)) {{ display: none; }}
   {it} td, {it} th {{ padding: 0; border: 0; text-align: left; white-space: normal; }}
   {it} td.long {{ flex-basis: 100%; min-width: 0; }}
@@ -25,7 +29,7 @@ _STACKED = """@container (width < {room}ch) {{
   {it} td:first-child {{ font-weight: 600; }}
   {it} td:not(.number):first-child::before {{ content: none; }}
   {it} td:empty {{ display: none; }}
-}}"""
+}} }}"""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,14 @@ class _PageColumn:
 
 def stacking_style(rooms: Iterable[int]) -> str:
     """The style sheet for tables that need so many characters."""
-    return "\n".join(_STACKED.format(room=room, it=f"table.needs-{room}") for room in sorted(rooms))
+    rules = []
+    for room in sorted(rooms):
+        it = f"table.needs-{room}"
+        fits_paper = room <= _MOST_ON_PAPER
+        rules.append(_STACKED.format(media="screen" if fits_paper else "all", room=room, it=it))
+        if fits_paper:
+            rules.append(_SHRUNK.format(it=it, size=100 / (_DIGIT * room)))
+    return "\n".join(rules)
 
 
 def render_table(table: Table | Listing) -> tuple[str, int]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
 
 from eermstat.report.cells import one_line
+from eermstat.report.formats.layout import wrap
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -42,8 +43,9 @@ def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "", size: tuple[float,
     ax.tick_params(color=GREY, labelsize=9)
     ax.grid(color=FAINT, linewidth=0.6)
     ax.set_axisbelow(True)
-    ax.set_xlabel(shorten(xlabel, 70), **literal())
-    ax.set_ylabel(shorten(ylabel, 50), **literal())
+    for axis, label, letters in ((ax.xaxis, xlabel, 70), (ax.yaxis, ylabel, 45)):
+        words = " ".join(map(shorten, one_line(label).split(" ")))
+        axis.set_label_text("\n".join(wrap(shorten(words, 120), letters)), **literal())
     return ax
 
 
