@@ -64,11 +64,10 @@ class ImageSpace(ObjectSpace[ImageReader]):
     def refined(self, rows: Ints, labels: Ints) -> Self:
         real = rows[:, SEED] == 0
         origins = pd.Series(np.flatnonzero(real), rows[real, ORIGIN])[rows[:, ORIGIN]].to_numpy()
-        # Where two things were changed, one might get the credit for the other. Such a copy is compared with none.
-        twice = [len(self._changed_things(Random(seed))) > 1 for seed in rows[:, SEED].tolist()]
-        sources = np.where(twice, np.arange(len(rows)), origins)
+        changes = (self._changed_things(Random(seed)) if seed else [] for seed in rows[:, SEED].tolist())
+        alone = np.array([things[0] if len(set(things)) == 1 else -1 for things in changes])
         return self._showing(
-            chosen_patches(self.palette, self._measured(rows), indicators(labels), real, sources)
+            chosen_patches(self.palette, self._measured(rows), indicators(labels), origins, alone)
         )
 
     def _showing(self, patches: Mapping[int, Patch]) -> Self:

@@ -14,14 +14,16 @@ from eermstat.rules.spaces.lenses import Singles
 from eermstat.rules.spaces.palette import TOGETHER, Palette
 from eermstat.rules.spaces.patches import Patch, best_radius
 
-CAUSAL = 0.25  # the share of a patch's association with an outcome that changing it must bring about
+# The share of a patch's association with an outcome that changing it must bring about. Any patch brings about some,
+# by hiding what lies under it.
+CAUSAL = 0.5
 NEARLY = 0.95  # the share of another's association at which a patch tells as much
 
 
-def _is_cause(present: Floats, target: Floats, real: Mask, sources: Ints) -> bool:
-    """Whether a concept moves the target between a copy and its source, as it does between real pictures."""
-    changed = present - present[sources]
-    effect = changed @ (target - target[sources]) / max(changed @ changed, 1)
+def _is_cause(present: Floats, target: Floats, real: Mask, trials: Ints, sources: Ints) -> bool:
+    """Whether a concept moves the target from ``sources`` to their ``trials``, as it does between real pictures."""
+    changed = present[trials] - present[sources]
+    effect = changed @ (target[trials] - target[sources]) / max(changed @ changed, 1)
     centred = present[real] - present[real].mean()
     association = centred @ target[real] / max(centred @ centred, 1e-9)
     return bool(effect > CAUSAL * max(association, 0))
@@ -42,12 +44,15 @@ def _is_absence(thing: int, present: Mapping[int, Mask], targets: Floats, palett
 
 
 def chosen_patches(
-    palette: Palette, distances: Singles, targets: Floats, real: Mask, sources: Ints
+    palette: Palette, distances: Singles, targets: Floats, origins: Ints, alone: Ints
 ) -> dict[int, Patch]:
     """For each thing that moves the black box, its most telling patch, with the radius that suits the copies too.
 
-    ``distances`` are from each row to each patch of the palette. A row's source is the one that it is compared with.
+    ``distances`` are from each row to each patch of the palette. ``origins`` has the row that each was
+    made from, and ``alone`` the one thing that was changed in it, or -1. Only such a copy tests a thing, since
+    one might otherwise get the credit for another.
     """
+    real = origins == np.arange(len(origins))
     # The real pictures count as much as all the copies, some of which are half one thing and half another.
     weighted = np.repeat(np.arange(len(real)), np.where(real, max(np.sum(~real) // real.sum(), 1), 1))
     centred = targets[:, weighted] - targets[:, weighted].mean(axis=1, keepdims=True)
@@ -57,7 +62,8 @@ def chosen_patches(
         balls = {place: best_radius(distances[weighted, place], centred) for place in places}
         place, ball = max(balls.items(), key=lambda item: item[1].evidence)
         near = distances[:, place] <= ball.radius
-        if _is_cause(near.astype(float), targets[ball.target], real, sources):
+        trials = np.flatnonzero(alone == thing)
+        if _is_cause(near.astype(float), targets[ball.target], real, trials, origins[trials]):
             chosen[thing] = replace(palette.reader.patches[place], radius=ball.radius)
             present[thing] = near[real]
     return {
