@@ -60,7 +60,7 @@ class Reader(ABC):
         """One object as the user would hold it."""
         return item
 
-    def state(self, conditions: Iterable[Condition]) -> dict[str, Any]:
+    def state(self, conditions: Iterable[Condition]) -> dict[str, Any] | None:
         """The plain values that are stored so that these conditions can be tested on new objects."""
         return {"kind": self.kind}
 

@@ -151,7 +151,7 @@ class EventReader(Reader):
         return histories if self.like is None else np.array(histories, dtype=self.like.dtype)
 
     def state(self, conditions: Iterable[Condition]) -> dict[str, Any]:
-        return super().state(conditions) | {"long": self.long and vars(self.long)}
+        return {"kind": self.kind, "long": self.long and vars(self.long)}
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         log = event_log(cells, EVENTS)
@@ -165,7 +165,8 @@ class EventReader(Reader):
             ]
             found += candidates.bounds(EventCount(EVENTS, label, "<=", 0), cells, targets, CUTS)
         common = sorted(labels, key=lambda label: -len(log.places(label)))
-        pairs = list(product(dict.fromkeys(labels[:PAIRED] + common[:PAIRED]), repeat=2))
+        paired = dict.fromkeys(labels[:PAIRED] + common[:PAIRED])
+        pairs = list(product(paired, paired))
         counts = np.array([log.counts(label) for label in labels[:LABELS]], dtype=np.float32)
         for unit in [STEPS, SECONDS if log.dated else TIME_UNITS][: 1 + log.timed]:
             gaps = np.array(

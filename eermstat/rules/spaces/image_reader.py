@@ -125,7 +125,8 @@ class ImageReader(Reader):
             }
             for patch in self.named_by(conditions)
         ]
-        return super().state(conditions) | {
+        return {
+            "kind": self.kind,
             "shape": list(self.shape),
             "scale": list(self.scale),
             "patches": patches,

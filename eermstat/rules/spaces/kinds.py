@@ -28,7 +28,7 @@ def _kind_of(data: Any) -> str:
     if are_histories(data):
         return "events"
     is_list = isinstance(data, list | tuple | pd.Series)
-    first = next(iter(data), None) if is_list else None
+    first: Any = next(iter(data), None) if is_list else None
     if hasattr(first, "getbands"):
         return "images"
     if isinstance(first, pd.DataFrame):
@@ -59,9 +59,9 @@ def space_of(
     for name, given, owner in (("embed", embed, "images"), ("channels", channels, "series")):
         if given is not None and kind != owner:
             raise EERMError(f"{name} is for kind={owner!r}.")
-    for name, given in (("embed", embed), ("concepts", concepts), ("remove", remove)):
-        if not (given is None or callable(given)):
-            raise EERMError(f"{name} must be a function, but got {type(given).__name__}.")
+    for name, function in (("embed", embed), ("concepts", concepts), ("remove", remove)):
+        if not (function is None or callable(function)):
+            raise EERMError(f"{name} must be a function, but got {type(function).__name__}.")
     if concepts is not None:
         return ConceptSpace(data, concepts, remove)
     if kind == "text":

@@ -6,7 +6,7 @@ Large pictures are shrunk first, to a *grid* of at most `GRID` cells a side. The
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,8 +39,9 @@ def _shrunk(maps: Singles, factor: int) -> Singles:
 def _box_means(maps: Singles, size: int, stride: int = 1) -> Singles:
     """The mean of each square of ``size`` that lies inside the last two dimensions."""
     height, width = maps.shape[-2:]
-    rows = sum(maps[..., i : height - size + i + 1 : stride, :] for i in range(size))
-    return sum(rows[..., i : width - size + i + 1 : stride] for i in range(size)) / np.float32(size * size)  # type: ignore[index,return-value]
+    rows = reduce(np.add, (maps[..., i : height - size + i + 1 : stride, :] for i in range(size)))
+    sums = reduce(np.add, (rows[..., i : width - size + i + 1 : stride] for i in range(size)))
+    return sums / np.float32(size * size)
 
 
 class Pictures:

@@ -23,9 +23,9 @@ NEARLY = 0.95  # the share of another's association at which a patch tells as mu
 def _is_cause(present: Floats, target: Floats, real: Mask, trials: Ints, sources: Ints) -> bool:
     """Whether a concept moves the target from ``sources`` to their ``trials``, as it does between real pictures."""
     changed = present[trials] - present[sources]
-    effect = changed @ (target[trials] - target[sources]) / max(changed @ changed, 1)
+    effect = float(changed @ (target[trials] - target[sources])) / max(float(changed @ changed), 1)
     centred = present[real] - present[real].mean()
-    association = centred @ target[real] / max(centred @ centred, 1e-9)
+    association = float(centred @ target[real]) / max(float(centred @ centred), 1e-9)
     return bool(effect > CAUSAL * max(association, 0))
 
 

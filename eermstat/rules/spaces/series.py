@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from eermstat.errors import DataError
-from eermstat.rules.language.cells import Floats, Ints
+from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.language.spelling import spell_name, spell_number
 from eermstat.rules.spaces.objects import Edit, ObjectSpace
@@ -35,6 +35,11 @@ class SeriesSpace(ObjectSpace[SeriesReader]):
     """A channel that holds only whole numbers does so in every copy."""
 
     batch = 1_000
+    # For each channel, in the real windows:
+    low: Floats
+    high: Floats
+    spread: Floats
+    whole: Mask
 
     def __init__(self, data: Any, channels: Sequence[str] | None = None) -> None:
         super().__init__(SeriesReader.of(data, channels), data)

@@ -81,7 +81,7 @@ class SeriesReader(Reader):
     def is_one(self, data: Any) -> bool:
         if isinstance(data, pd.DataFrame):
             return set(self.channels) <= set(channel_names(data))
-        first = next(iter(data), None) if pd.api.types.is_list_like(data) else None
+        first: Any = next(iter(data), None) if pd.api.types.is_list_like(data) else None
         return np.ndim(first) == 0 or np.shape(first) == (len(self.channels),)
 
     def is_read(self, data: Any) -> bool:
@@ -113,7 +113,7 @@ class SeriesReader(Reader):
         return windows if isinstance(self.like, list) else np.array(windows)
 
     def state(self, conditions: Iterable[Condition]) -> dict[str, Any]:
-        return super().state(conditions) | {"channels": list(self.channels)}
+        return {"kind": self.kind, "channels": list(self.channels)}
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         sample = cells.take(np.arange(min(len(cells), candidates.RELEVANCE_ROWS)))

@@ -63,7 +63,7 @@ def word_groups(postings: Mapping[str, Sequence[int]], targets: Floats) -> list[
     free = np.ones(len(terms), dtype=bool)
     design = np.ones((targets.shape[1], 1))
     residuals = targets
-    groups = []
+    groups: list[tuple[str, ...]] = []
     while len(groups) < GROUPS and residuals.var() > 1e-9 * targets.var():
         grown = (_grown(texts_of, lengths, residual, free) for residual in residuals)
         group, covered, _ = max(grown, key=lambda found: found[2])
