@@ -1,13 +1,12 @@
-# A page that no pattern names is listed under Reference.
 nav:
   - index.md
-  - Vignettes:
-      - vignettes/getting_started.md
-      - vignettes/choosing.md
+  - Learn:
+      - first_fit.md
       - vignettes/ratings.md
-      - vignettes/survival.md
-      - vignettes/*.md
-  - Models:
+      - vignettes/credit.md
+      - vignettes/shortcuts.md
+      - glossary.md
+  - "Reference: models":
       - concepts.md
       - formulas.md
       - summary.md
@@ -19,16 +18,19 @@ nav:
       - from_r.md
       - trees.md
       - estimators.md
-  - Black boxes:
+  - "Reference: black boxes":
       - rules.md
       - objects.md
       - advice.md
       - audits.md
       - questions.md
-  - Reference:
+  - "Reference: both":
       - reports.md
-      - performance.md
       - limits.md
       - storage.md
       - api.md
       - "*.md"
+  - Evidence:
+      - evidence.md
+      - performance.md
+      - vignettes/*.md

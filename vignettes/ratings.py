@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Working with a real expert: follow, show or consult
+# # A real expert: follow, show or consult
 #
 # In the SUPPORT study (Knaus and others, 1995), physicians estimated each very ill patient's chance of dying within
 # six months. This vignette asks what a model of that chance can do for them, and judges every answer on held-out
@@ -38,7 +38,7 @@ print(len(train), "patients to fit, of whom", len(train.dropna()), "have no gap"
 
 # %% [markdown]
 # Few rows of a clinical table are complete, so we impute the gaps in the findings. A patient with no estimate counts
-# too: the others say how the physicians think.
+# too: the others say how the physicians think. The signal, after the bar, is the estimate.
 #
 # ## Follow the estimate
 
@@ -50,15 +50,25 @@ print("ceiling:", round(model.signal_ceiling, 3))
 
 # %% [markdown]
 # The default fit spends next to nothing, because there is next to nothing to buy. A physician's estimate is mostly not
-# a function of these findings. It accounts for a quarter of the predictions' variance, and no weights could do much
-# better. Two things lift that ceiling, and `strategies` cross-validates both.
+# a function of these findings. It accounts for a quarter of the predictions' variance (`signal_r2`), and the *ceiling*
+# says that no weights could do much better.
+#
+# ## Choose a strategy
+#
+# Two things lift that ceiling: showing the physician a few findings beside each prediction, and letting the model
+# consult their estimate. `strategies` cross-validates both.
 
 # %%
-print(model.strategies(5).table[["shown", "surprise", "held_out_kept", "held_out_auc"]].round(2))
+print(model.strategies(folds=5))
 
 # %% [markdown]
-# `surprise` is the error of the physician's best guess at a prediction, as a share of the predictions' spread, with
-# plain ERM at 1. `held_out_kept` is the share of plain ERM's gain over the base rate.
+# Look for a low `surprise`, with `kept` near 1 or above. Then ask what each strategy needs:
+#
+# - **Consult**, if the person will give their judgement for each new case before they see the prediction, and `kept` is
+#   clearly above 1. That is so here: it is both the most accurate and the least surprising.
+# - **Show**, if the model must predict without them, or be a second opinion that is independent of theirs.
+# - **Follow**, if its surprise is already low enough. It asks nothing more of the person.
+# - **Keep plain ERM**, if none of these lowers the surprise. EERM then has nothing to offer.
 #
 # ## Show three inputs
 #
@@ -102,9 +112,11 @@ few = train.assign(estimate=train["estimate"].dropna().head(50))
 from_50 = model.update(". ~ .", few).consult().fit()
 fits = {"plain": plain, "follow": follow, "show 3": show, "consult": consult, "consult 50": from_50}
 differences = es.compare(fits, test).differences().xs("auc", level="measure")
-print(differences[["baseline", "value", "conf_low", "conf_high"]].round(3))
+print(differences[["baseline", "value", "estimate", "conf_low", "conf_high"]].round(3))
 
 # %% [markdown]
+# `estimate` is each fit's AUC less plain ERM's, with its 95% interval.
+#
 # ## Test a real person
 #
 # So far we have assumed that the physician makes the best use of what they know. To test that, show them some
@@ -121,3 +133,6 @@ print(scores[["anticipation_error", "guess_error"]].round(3))
 # %% [markdown]
 # Both are root mean squares, as probabilities: of the best guess, and of the person's. Someone who does much worse than
 # the best guess either needs more examples, or relies on something that their estimate does not hold.
+#
+# `consult.report("fit.html")` writes the physician's page. [Signals](../signals.md) has the options, and tables of many
+# raters. Next: [a card and a letter for a credit model](credit.md).

@@ -47,10 +47,10 @@ for study in (train, test):
 features = "cm + grade + log(nodes) + I(nodes > 3) + log1p(pgr) + log1p(er) + ns(age, df=3) + meno"
 model = es.eerm(f"Surv(years, event) ~ {features} | npi", train, known="hormon")
 res = model.fit(signal_r2=0.9)
-print(res.summary())
+print(res.tidy()[["estimate", "p_value", "erm_estimate", "erm_p_value"]].round(3))
 
 # %% [markdown]
-# Compare `coef` with `ERM coef`, the ordinary Cox fit. The ingredients of the index have gained weight, and age, the
+# Compare `estimate` with `erm_estimate`, the ordinary Cox fit. The ingredients of the index have gained weight, and age, the
 # receptors and the menopause have lost it. The effect of treatment has hardly moved. The flag for more than three nodes
 # is now significant only because the index holds it, which is why the table also gives the ordinary fit's p-value.
 #

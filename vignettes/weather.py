@@ -49,11 +49,11 @@ models = {name: es.eerm("tmax ~ tmin | u", frame) for name, frame in users.items
 second = list(users)[1]
 eta = 0.5 + np.log(unit)
 res = models[second].fit(eta=eta)
-print(res.summary())
+print(res.glance()[["lam", "risk", "entropy", "following", "flattening", "kkt_ok"]].round(3))
 
 # %% [markdown]
-# The summary finds no gain from following the signal. With one feature there can be none: the only way to be
-# less surprising is a flatter slope. The paper's equations (28) and (29) then give the weights in closed form,
+# Nothing is gained by following the signal. With one feature nothing can be: the only way to be
+# easier to guess is a flatter slope. The paper's equations (28) and (29) then give the weights in closed form,
 # and the solver agrees.
 
 # %%
