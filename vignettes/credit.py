@@ -41,10 +41,10 @@ card = explainer.summarize(combine="points", max_conditions=8)
 print(card)
 
 # %% [markdown]
-# Read the *fidelity* beside its *baseline*: the card matches that share of the model's decisions, and approving everyone
-# would match the other. Then read the fidelity for each class, which is lower for the rarer one, and the totals near the
-# cut-off, where card and model part. So a card describes the model, and does not replace it. More conditions bring it
-# closer, and `class_weight="balanced"` catches more refusals at the price of more false ones.
+# Read the *fidelity* beside its *baseline*: the card matches that share of the model's decisions, and approving
+# everyone would match the other. Then read the fidelity for each class, which is lower for the rarer one, and the
+# totals near the cut-off, where card and model part. So a card describes the model, and does not replace it. More
+# conditions bring it closer, and `class_weight="balanced"` catches more refusals at the price of more false ones.
 #
 # Check it on rows that the model never saw. `card.to_sql()` and `card.report("card.html")` hand it on.
 
@@ -64,8 +64,8 @@ print(*explainer.directions()["statement"].head(5), sep="\n")
 # %% [markdown]
 # ## The letter
 #
-# A letter comes from the model itself, and not from the card. Say what an applicant cannot change, or the advice may ask
-# them to.
+# A letter comes from the model itself, and not from the card. Say what an applicant cannot change, or the advice may
+# ask them to.
 
 # %%
 applicant = new[decisions == "bad"].iloc[[1]]
@@ -84,5 +84,5 @@ with tempfile.TemporaryDirectory() as folder:
     letter.report(Path(folder) / "letter.html", decision="Your loan application")
 
 # %% [markdown]
-# [Rules](../rules.md) and [Advice](../advice.md) have the options, and [Audits](../audits.md) asks whether the decisions
-# are fair. Next: [a shortcut in an image model](shortcuts.md).
+# [Rules](../rules.md) and [Advice](../advice.md) have the options, and [Audits](../audits.md) asks whether the
+# decisions are fair. Next: [a shortcut in an image model](shortcuts.md).

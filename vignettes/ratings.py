@@ -72,18 +72,20 @@ print(model.strategies(folds=5))
 #
 # ## Show three inputs
 #
-# A physician who is shown three findings, and a model that is fitted for that, leave under a third of the surprise. The
-# model still uses every finding, and so is more accurate than one of those three alone.
+# Merely showing three findings helps, with no change to the model. Fitting for them helps again: see the
+# `anticipation_error`, which is that of the physician's best guess, as a probability. The fit still uses every finding,
+# and so is more accurate than a model of those three alone.
 
 # %%
 show = model.fit(show=3)
-alone = model.update(f". ~ {' + '.join(show.shown)}").fit(lam=0)
-print(show.shown)
-print(
-    pd.DataFrame({"show 3": show.evaluate(test), "three alone": alone.evaluate(test)})
-    .loc[["risk", "auc"]]
-    .round(3)
-)
+fits = {
+    "plain, shown none": plain,
+    "plain, shown 3": model.fit(lam=0, show=3),
+    "fitted for 3": show,
+    "3 alone": model.update(f". ~ {' + '.join(show.shown)}").fit(lam=0, show=show.shown),
+}
+scores = pd.DataFrame({name: fit.evaluate(test) for name, fit in fits.items()})
+print(scores.loc[["auc", "anticipation_error"]].round(3))
 
 # %% [markdown]
 # When a prediction does surprise them, `reasons` says which of the other findings did it, in log-odds.
@@ -102,6 +104,7 @@ print(show.reasons(test.dropna(subset="estimate").head(2)).round(2))
 consult = model.consult().fit()
 print(consult.tidy()[["estimate", "conf_low", "conf_high"]].round(2))
 print("share of the judgement:", round(consult.judgement_share, 2))
+print(consult.evaluate(test)[["auc", "anticipation_error"]].round(3).to_dict())
 consult.plot("calibration", new=test)
 
 # %% [markdown]
@@ -115,7 +118,7 @@ differences = es.compare(fits, test).differences().xs("auc", level="measure")
 print(differences[["baseline", "value", "estimate", "conf_low", "conf_high"]].round(3))
 
 # %% [markdown]
-# `estimate` is each fit's AUC less plain ERM's, with its 95% interval.
+# The last three columns are each fit's AUC less plain ERM's, and its 95% interval.
 #
 # ## Test a real person
 #

@@ -50,9 +50,10 @@ res = model.fit(signal_r2=0.9)
 print(res.tidy()[["estimate", "p_value", "erm_estimate", "erm_p_value"]].round(3))
 
 # %% [markdown]
-# Compare `estimate` with `erm_estimate`, the ordinary Cox fit. The ingredients of the index have gained weight, and age, the
-# receptors and the menopause have lost it. The effect of treatment has hardly moved. The flag for more than three nodes
-# is now significant only because the index holds it, which is why the table also gives the ordinary fit's p-value.
+# Compare `estimate` with `erm_estimate`, the ordinary Cox fit. The ingredients of the index have gained weight, and
+# age, the receptors and the menopause have lost it. The effect of treatment has hardly moved. The flag for more than
+# three nodes is now significant only because the index holds it, which is why the table also gives the ordinary fit's
+# p-value.
 #
 # ## On other patients
 #

@@ -260,8 +260,8 @@ class Comparison:
             ):
                 yield f"{name} has other features than {base}: {', '.join(changed[:8])}.", False
 
-    def summary(self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None) -> Summary:
-        """The tables, as text, HTML, LaTeX or Markdown. ``keep`` and ``drop`` are as for `Results.summary`."""
+    def summary(self, alpha: float = 0.05, *, only: Any = None, drop: Any = None) -> Summary:
+        """The tables, as text, HTML, LaTeX or Markdown. ``only`` and ``drop`` are as for `Results.summary`."""
         described = [
             (
                 fit.model.formula,
@@ -271,7 +271,7 @@ class Comparison:
         ]
         sections: list[Any] = [
             Table("", pd.DataFrame(described, list(self.fits), ["formula", "program"])),
-            Table("Weights", self.params.loc[patterns.chosen(list(self.params.index), keep, drop)]),
+            Table("Weights", self.params.loc[patterns.chosen(list(self.params.index), only, drop)]),
             Table("Trade-off", self.table.drop(columns="signal").astype(object).T),
         ]
         if self._pairs:

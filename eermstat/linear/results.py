@@ -515,15 +515,15 @@ class Results:
             [row | {"cov_type": self.cov_type, "solver": self.kkt.solver, "kkt_ok": self.kkt.ok}]
         )
 
-    def summary(self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None) -> Any:
+    def summary(self, alpha: float = 0.05, *, only: Any = None, drop: Any = None) -> Any:
         """The fit on one screen. It prints as text, and has ``as_html``, ``as_latex`` and ``as_markdown``.
 
-        ``keep`` and ``drop`` choose the weights that are listed. Each is a piece of a name, a regular expression, or a
+        ``only`` and ``drop`` choose the weights that are listed. Each is a piece of a name, a regular expression, or a
         list of those.
         """
         from eermstat.linear.present.summary import summarise
 
-        return summarise(self.record, alpha, keep, drop)
+        return summarise(self.record, alpha, only, drop)
 
     def plot(self, kind: str = "weights", *, ax: Any = None, **options: Any) -> Any:
         """Draw the fit, and return the axes.

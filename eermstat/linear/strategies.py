@@ -81,7 +81,7 @@ class Strategies(Comparison):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_rated": None}
 
-    def summary(self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None) -> Summary:
+    def summary(self, alpha: float = 0.05, *, only: Any = None, drop: Any = None) -> Summary:
         """A row for each strategy, with a paired interval for its held-out risk less plain ERM's."""
         measures = [name for name in self._shared(list(self.fits)) if name in ACCURACY]
         columns = {"shown": "shown", "surprise": "surprise", "held_out_kept": "kept"}

@@ -1,4 +1,4 @@
-"""``keep=`` and ``drop=``: which weights a summary lists."""
+"""``only=`` and ``drop=``: which weights a summary lists."""
 
 import re
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from eermstat.errors import EERMError
 from eermstat.inputs.levels import listing
 
 
-def chosen(names: Sequence[str], keep: Any, drop: Any) -> list[str]:
-    """Those that match a pattern of ``keep``, if there are any, and none of ``drop``."""
-    kept = set(names) if keep is None else _matching("keep", keep, names)
+def chosen(names: Sequence[str], only: Any, drop: Any) -> list[str]:
+    """Those that match a pattern of ``only``, if there are any, and none of ``drop``."""
+    kept = set(names) if only is None else _matching("only", only, names)
     kept -= set() if drop is None else _matching("drop", drop, names)
     return [name for name in names if name in kept]
 
@@ -27,7 +27,7 @@ def _matching(argument: str, patterns: Any, names: Sequence[str]) -> set[str]:
         own = {name for name in names if pattern in name}
         with suppress(re.error):
             own = own or {name for name in names if re.search(pattern, name)}
-        if not own and argument == "keep":
-            raise EERMError(f"keep={pattern!r} matches none of the weights: {listing(names)}.")
+        if not own and argument == "only":
+            raise EERMError(f"only={pattern!r} matches none of the weights: {listing(names)}.")
         found |= own
     return found

@@ -24,10 +24,10 @@ CURVE_STEPS = np.array([0.5, 2])
 CURVE_GAP = 0.1
 
 
-def summarise(fit: Fit, alpha: float = 0.05, keep: Any = None, drop: Any = None) -> Summary:
+def summarise(fit: Fit, alpha: float = 0.05, only: Any = None, drop: Any = None) -> Summary:
     sections = [
         _header(fit),
-        _weights(fit, alpha, keep, drop),
+        _weights(fit, alpha, only, drop),
         *shown.few_levels(fit, alpha),
         _signal_weights(fit),
         _trade_off(fit),
@@ -89,11 +89,11 @@ def _zeros(fit: Fit) -> list[str]:
     ]
 
 
-def _weights(fit: Fit, alpha: float, keep: Any, drop: Any) -> Table:
-    names = patterns.chosen(fit.names, keep, drop)
+def _weights(fit: Fit, alpha: float, only: Any, drop: Any) -> Table:
+    names = patterns.chosen(fit.names, only, drop)
     hidden = len(fit.names) - len(names)
-    title = f"Weights, without {hidden:,} that keep or drop hides" if hidden else ""
-    unlisted = set() if keep else {*shown.unlisted(fit), *_zeros(fit)}
+    title = f"Weights, without {hidden:,} that only= or drop= hides" if hidden else ""
+    unlisted = set() if only else {*shown.unlisted(fit), *_zeros(fit)}
     names = [name for name in names if name not in unlisted]
     table = tests(fit, alpha).loc[names]
     erm = None if fit.erm is None else tests(fit.erm).loc[names]

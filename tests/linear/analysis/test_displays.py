@@ -133,13 +133,13 @@ def listed(summary):
 
 def test_patterns_choose_the_rows_of_a_summary(cases):
     res = es.eerm("y ~ a + log(size) + g + many | u", cases, known="many").fit()
-    assert listed(res.summary(keep=["log(size)", "^a$"])) == ["a", "log(size)"]
+    assert listed(res.summary(only=["log(size)", "^a$"])) == ["a", "log(size)"]
     assert listed(res.summary(drop=["g[", "Inter", "absent"])) == ["a", "log(size)"]
-    assert listed(res.summary(keep="many", drop="[D-Z]]$")) == ["many[T.B]", "many[T.C]"]
-    assert "without 15 that keep or drop hides" in str(res.summary(keep="g[T.q]"))
-    assert listed(es.compare([res]).summary(keep="^a$")) == ["a"]
+    assert listed(res.summary(only="many", drop="[D-Z]]$")) == ["many[T.B]", "many[T.C]"]
+    assert "without 15 that only= or drop= hides" in str(res.summary(only="g[T.q]"))
+    assert listed(es.compare([res]).summary(only="^a$")) == ["a"]
     with pytest.raises(es.EERMError, match="matches none"):
-        res.summary(keep="absent")
+        res.summary(only="absent")
 
 
 @pytest.mark.parametrize("scale", [1, 1e-7])
