@@ -74,30 +74,38 @@ def _size(summary: rules.RuleSummary) -> int:
 
 
 def cards() -> pd.DataFrame:
-    """The default list, a card of 12 conditions, and one of as many as the list. Each of two runs sees its own nine
-    tenths of the rows. Resamples, which change no rule, are cut short to save time."""
+    """The default list, a card of 12 conditions, and one of as many as the list, on nine tenths of the rows. A second
+    card of 12 sees another nine tenths. Resamples, which change no rule, are cut short to save time."""
     rows = {}
-    for name, features, label in data_sets():
-        for model in MODELS:
+    sets = list(data_sets())
+    for turn in range(len(MODELS)):
+        for place, (name, features, label) in enumerate(sets):
+            model = list(MODELS)[(place + turn) % len(MODELS)]
             case = fitted(features, label, model)
-            found: dict[str, list[rules.RuleSummary]] = {"list": [], "card": [], "long card": []}
-            for seed in SEEDS:
-                own = case.train.sample(frac=0.9, random_state=seed)
-                explainer = rules.Explainer(case.black_box, own, random_state=seed, progress=False)
-                with patch("eermstat.rules.summary.resampling._halves", lambda *_: [[]]):
-                    found["list"].append(explainer.summarize())
-                    for form, size in (("card", 12), ("long card", np.clip(_size(found["list"][-1]), 1, 50))):
-                        found[form].append(explainer.summarize(combine="points", max_conditions=size))
+            first, second = (
+                rules.Explainer(
+                    case.black_box,
+                    case.train.sample(frac=0.9, random_state=seed),
+                    random_state=seed,
+                    progress=False,
+                )
+                for seed in SEEDS
+            )
+            with patch("eermstat.rules.summary.resampling._halves", lambda *_: [[]]):
+                found = {"list": [first.summarize()]}
+                size = np.clip(_size(found["list"][0]), 1, 50)
+                found["card"] = [explainer.summarize(combine="points") for explainer in (first, second)]
+                found["long card"] = [first.summarize(combine="points", max_conditions=size)]
             row = {("constant", "fidelity"): pd.Series(case.decisions).value_counts(normalize=True).max()}
             for form, runs in found.items():
                 row[form, "fidelity"] = np.mean([one.fidelity(case.test, case.decisions) for one in runs])
                 row[form, "size"] = np.mean(list(map(_size, runs)))
-                row[form, "matched"] = matched(runs, case.test)
-                row[form, "strictly"] = matched(runs, case.test, strict=True)
+            row["card", "matched"] = matched(found["card"], case.test)
+            row["card", "strictly"] = matched(found["card"], case.test, strict=True)
             row["list", "remark"] = np.mean([not np.isnan(one.card_fidelity) for one in found["list"]])
             rows[name, model] = row
             print(name, model, np.round(list(row.values()), 4).tolist(), file=sys.stderr, flush=True)
-    table = pd.DataFrame(rows).T
+    table = pd.DataFrame(rows).T.sort_index()
     means = pd.concat({"mean": table.groupby(level=1).mean()})
     return pd.concat([table, means, table.mean().to_frame(("mean", "all")).T])
 
@@ -107,7 +115,7 @@ def fasterrisk() -> pd.DataFrame:
     FasterRisk's points get their best cut-off, as ours do."""
     rows = {}
     for name, features, label in data_sets():
-        if name not in ("credit_data", "HMDA", "german", "compas"):
+        if name not in ("HMDA", "compas"):
             continue
         case = fitted(features, label, "boosted")
         whole = rules.Explainer(case.black_box, case.train, progress=False)._pool

@@ -14,6 +14,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from eermstat import DataError, EERMError, rules
 from eermstat.rules import RuleSummary, parse
+from eermstat.rules.blackbox.bitsets import pack
+from eermstat.rules.search.list_goal import PricedVocabulary
+from eermstat.rules.search.prices import PriceList
 
 STORED = Path(__file__).parent / "stored"
 PLANTED = {
@@ -59,6 +62,18 @@ def test_they_come_back_when_they_cover_most_rows(people, small):
 
     found = small(black_box, people()).summarize(n_local=20)
     assert found.fidelity(people(seed=1), black_box(people(seed=1))) > 0.99 and len(found) == 2
+
+
+def test_a_lists_vocabulary_counts_each_condition_and_its_complement(explainer):
+    prices = PriceList(explainer._pool)
+    pool = prices.sorted(explainer._pool)
+    vocabulary = PricedVocabulary.of(pool, prices.cheapest, prices)
+    rows = np.random.default_rng(0).random(len(pool)) < 0.3
+    met = np.array([condition.holds(pool.cells) for condition in prices.cheapest])
+    assert vocabulary.flipped.any() and np.array_equal(
+        vocabulary.counts(pack(rows)), met[:, rows].sum(axis=1)
+    )
+    assert np.array_equal([vocabulary[i].bits for i in range(len(met))], pack(met))
 
 
 def test_rules_from_elsewhere_are_merged_and_refined(explainer):
