@@ -18,10 +18,10 @@ FORMS = ("lam", "eta", "explainability", "risk_budget", "keep", "signal_r2", "ca
 def read_ratings(signal: Any, rows: int) -> pd.DataFrame:
     """A signal as floats and categories. A row with any gap is one that the user did not rate, and has only gaps."""
     table = as_table(signal, rows)
-    rated = np.flatnonzero(table.notna().all(axis=1))
+    rated = np.flatnonzero(~table.isna().to_numpy(bool).any(axis=1))
     if len(rated) in (0, rows):
-        return read_signal(table, rows)
-    return read_signal(table.iloc[rated], len(rated)).set_axis(rated).reindex(range(rows))
+        return read_signal(table)
+    return read_signal(table.iloc[rated].reset_index(drop=True)).set_axis(rated).reindex(range(rows))
 
 
 def family_of(classes: int) -> str:
@@ -37,19 +37,24 @@ def model_of(
     **columns: np.ndarray | None,
 ) -> Model:
     """The model ``y ~ . | signal``, under the user's names. ``columns`` are its ``weights`` and ``groups``."""
-    frame = features.copy(deep=False)
+    taken = set(features.columns.tolist())
+    added: dict[str, Any] = {}
 
     def add(name: str, values: Any) -> str:
-        name = unused(name, frame.columns)
-        frame[name] = values
+        name = unused(name, taken)
+        taken.add(name)
+        added[name] = values
         return name
 
-    known = [quote(add(name, column)) for name, column in signal.items()]
+    known = [quote(add(name, column.array)) for name, column in signal.items()]
     formula = f"{add('y', y)} ~ {'.' if intercept else '0 + .'} | {' + '.join(known) or 1}"
     roles: dict[str, Any] = {
         role: add(role, values) for role, values in columns.items() if values is not None
     }
-    return eerm(formula, frame, family=family, **roles)
+    beside = pd.DataFrame(added, features.index, pd.Index(list(added), dtype=object))
+    model = eerm(formula, pd.concat([features, beside], axis=1), family=family, **roles)
+    model.errors_wait = True
+    return model
 
 
 def coefficients(results: Results, intercept: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +62,8 @@ def coefficients(results: Results, intercept: bool = True) -> tuple[np.ndarray, 
 
     With more than two classes there is a predictor for each class, and they sum to zero.
     """
-    table = np.atleast_2d(results.params.fillna(0.0).to_numpy().T)
+    table = np.atleast_2d(results.params.to_numpy().T)
+    table = np.where(np.isnan(table), 0.0, table)
     if len(table) > 1:
         table = np.pad(table, [(1, 0), (0, 0)]) - table.sum(axis=0) / (len(table) + 1)
     return (table[:, 1:], table[:, 0]) if intercept else (table, np.zeros(len(table)))

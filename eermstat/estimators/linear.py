@@ -58,7 +58,7 @@ class _Linear(StoredEstimator, BaseEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fit, and return the `coefficients`."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
-        features = pd.DataFrame(_dense(X), columns=names, copy=False)
+        features = pd.DataFrame(_dense(X), columns=pd.Index(names, dtype=object), copy=False)
         weights = as_weights(sample_weight, len(y))
         model = model_of(
             features, y, read_ratings(signal, len(y)), family, self.fit_intercept, weights=weights

@@ -108,7 +108,8 @@ def measure(
     numeric = all(dtype.kind in "fiub" for dtype in frame.dtypes)
     if frame.isna().any(axis=None) or numeric and np.isinf(frame.to_numpy(float)).any():
         raise DataError("some predictions are missing or infinite; leave those rows out, of the signal too.")
-    signal, first = read_signal(signal, len(frame)), frame.iloc[:, 0]
+    signal = read_signal(as_table(signal, len(frame)))
+    first = frame.iloc[:, 0]
     if discrete is None:
         discrete = not numeric or (frame.shape[1] == 1 and first.dtype.kind != "f")
     if discrete and frame.shape[1] > 1 or not discrete and not numeric:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.frames import as_table
 from eermstat.inputs.levels import EXACT_INTEGERS, Level, sort_levels
 from eermstat.inputs.refusals import Refusals, blame, refuse_rows
 from eermstat.inputs.screening import check_level_count, screen_text, screen_totals
@@ -81,11 +80,11 @@ class Schema:
         return cls({variable["name"]: variable["levels"] for variable in variables})
 
 
-def read_signal(signal: Any, rows: int) -> pd.DataFrame:
-    """A signal that is passed beside the data, as floats and categories."""
-    frame = as_table(signal, rows)
-    if all(dtype in (np.float64, np.int64) for dtype in frame.dtypes) and _are_plain(frame.to_numpy(float)):
-        return frame.astype(float)
+def read_signal(frame: pd.DataFrame) -> pd.DataFrame:
+    """A signal that `as_table` has made a frame of, as floats and categories."""
+    kinds = set(frame.dtypes.tolist())
+    if all(kind in (np.float64, np.int64) for kind in kinds) and _are_plain(frame.to_numpy(float)):
+        return frame.astype(float) if np.dtype(np.int64) in kinds else frame
     return Schema.learn(frame).read(frame)
 
 

@@ -138,6 +138,9 @@ def eerm(
 class Model:
     """What `eerm` returns. The rows are reduced once, on first use, and every fit, path and fold shares that."""
 
+    # An estimator's user seldom reads standard errors, so there they wait until they are asked for.
+    errors_wait = False
+
     def __init__(
         self,
         formula: str,
@@ -291,9 +294,8 @@ class Model:
                     "solver='exact' does without cvxpy, which this fit needs, as do a penalty or constraints of your "
                     "own, and bounds on the entropy for several users. Leave solver out."
                 )
-            return results_of(
-                LiveFit(self.design, self.rows, optimiser, chosen, solution, covariance).certified(), self
-            )
+            fit = LiveFit(self.design, self.rows, optimiser, chosen, solution, covariance)
+            return results_of(fit.certified(errors=not self.errors_wait), self)
 
     def path(
         self, lam: Any = None, *, eta: Any = None, n: int | None = None, progress: bool = True, **terms: Any

@@ -84,8 +84,11 @@ class LiveFit(Fit):
         self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
         self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
 
-    def certified(self) -> "LiveFit":
-        """Raise now whatever the certificate or the standard errors would raise later."""
+    def certified(self, errors: bool = True) -> "LiveFit":
+        """Raise now whatever the certificate would raise later, and with ``errors`` the standard errors too."""
+        if not errors:  # the same check of the gradient on the rows, in a pass that sums little else
+            self._covariance.sandwich(self._local, Lam(self._solution.lam), errors=False).kkt.demand()
+            return self
         self.kkt.demand()
         if self._covariance.cov_type != "bootstrap":
             self._canonical_cov  # noqa: B018

@@ -66,6 +66,6 @@ def unlisted(fit: Fit) -> list[str]:
 
 
 def _long(fit: Fit) -> dict[str, list[int]]:
-    known = fit.design.known.terms if fit.design.known else ()
-    terms = fit.terms
-    return {term: at for term, at in terms.items() if term in known and len(at) > MOST_KNOWN_ROWS}
+    if not (known := fit.design.known):
+        return {}
+    return {term: at for term, at in fit.terms.items() if term in known.terms and len(at) > MOST_KNOWN_ROWS}
