@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from patsy import dmatrix
 from scipy.linalg import orth, subspace_angles
-from scipy.special import expit, softmax, xlogy
+from scipy.special import expit, logit, softmax, xlogy
 
 import eermstat as es
 from eermstat import rules
@@ -129,7 +129,13 @@ class Case:
 
     @property
     def y(self):
-        return DATA.died if self.kind == "cox" else DATA.eval(self.response)
+        return (
+            DATA.died
+            if self.kind == "cox"
+            else np.log(DATA.price)
+            if "log" in self.response
+            else DATA[self.response]
+        )
 
     def undo(self, values):
         return np.exp(values) if "log" in self.response else values
@@ -196,7 +202,8 @@ class Case:
             case "multinomial":
                 return 100 * softmax(linear, axis=1)
             case "ordinal":
-                return expit(linear - res.params.to_numpy()[-2:]).sum(axis=1)
+                at_most = res.predict(DATA).iloc[0].cumsum().to_numpy()[:2]
+                return expit(linear - logit(at_most) - self.linear(res, DATA)[0]).sum(axis=1)
             case "poisson" | "gamma":
                 return np.exp(linear)
         return self.undo(linear)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 import eermstat as es
 
@@ -41,7 +41,7 @@ def regressed(res, terms, offset=0):
 
 
 def steps(res):
-    thresholds = res.params.to_numpy()[-2:]
+    thresholds = logit(res.predict(DATA).iloc[0].cumsum().to_numpy()[:2]) + res.predict(DATA, "linear")[0]
     return [expit(regressed(res, "hunch") - thresholds).sum()]
 
 

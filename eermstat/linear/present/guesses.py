@@ -175,9 +175,9 @@ def _varied(fit: Fit, user: int, case: pd.DataFrame, group: list[Known]) -> Matr
 
 
 def surprise_of(fit: Fit, user: int) -> Matrix:
-    """The coefficients, by column and output, of what the user cannot anticipate. Thresholds of ranks are no part."""
+    """The coefficients, by column and output, of what the user cannot anticipate."""
     (surprise,) = surprises_of(fit.point.predictor, [fit.point.guesses[..., user]])
-    return surprise.reshape(len(surprise), -1) * fit.outcome.linear_map.any(axis=0)
+    return surprise.reshape(len(surprise), -1)
 
 
 def _guesses(fit: Fit, user: int, frame: pd.DataFrame) -> Matrix:
