@@ -30,10 +30,13 @@ def test_a_column_in_several_parts_is_one_column(data):
 
 def test_many_levels_are_codes_and_never_columns(large):
     design, rows = learn("y ~ g * x | 0 + g", large)
-    assert (design.dense, design.width) == (3, 3 + 12 + 11)
+    assert (design.dense, design.width) == (
+        4,
+        4 + 11 + 11,
+    )  # the signal adds the first level to the features' other 11
     assert not design.centre[design.dense :].any()
     shapes = rows.reduce(lambda b: [[(c.dtype, v is None, width) for c, v, width in b.indicators]])
-    assert shapes[0] == [(np.intp, True, 12), (np.intp, False, 11)]
+    assert shapes[0] == [(np.intp, True, 11), (np.intp, False, 11)]
 
 
 def test_blocks_tile_the_used_rows(large, matrix):

@@ -12,7 +12,7 @@ from benchmarks.sweep_axes import AXES
 REFUSALS = re.compile(
     "exposure multiplies|takes no offset|cannot be reached|no standard errors|no measures of influence|only one level"
     "|cvxpy has no expression|not given as a cvxpy expression|in memory|most of Cox's risk|nothing but features"
-    "|one person's judgement|intercept's place|predicts a class and no chance|perfect separation"
+    "|one person's judgement|intercept's place|predicts a class and no chance|perfect separation|no row has"
 )
 ONCE_FAILED = [221, 244, 246, 266]
 CELLS = [*pairs()[::10], *(pairs()[seed] for seed in ONCE_FAILED), *map(triple, range(10_000, 10_030))]

@@ -141,7 +141,9 @@ def test_jumps_are_no_slopes_and_are_inputs_of_their_own(cases):
     assert_allclose(found, [jump, half, plain + bent * (cases.visits >= 2).mean(), floor], 1e-7)
     root = es.eerm("y ~ sqrt(visits) + a | u", cases).fit().get_margeff()
     assert (
-        np.isnan(root.margeff[0]) and root.margeff[1] > 0 and "infinite slope" in " ".join(str(root).split())
+        np.isnan(root.margeff[0])
+        and root.margeff[1] > 0
+        and "infinite weight or slope" in " ".join(str(root).split())
     )
 
 

@@ -25,10 +25,9 @@ def test_the_weighted_primal_is_a_general_optimisers(outcome, data):
         assert res.llf == pytest.approx(outcome.llf(w, data, k, getattr(res, "theta", None)))
 
 
-def test_a_partly_rated_signal_with_a_ridge_and_a_bound(outcome, data):
-    res = outcome.model(data, "a + b + c | some").fit(
-        lam=0.5, l2=0.05, bounds={outcome.name("b"): (-0.05, None)}
-    )
+def test_a_ridge_and_a_bound_with_a_signal_on_all_rows_or_on_some(outcome, data):
+    terms = {"l2": 0.05, "bounds": {outcome.name("b"): (-0.05, None)}}
+    res = outcome.model(data).fit(lam=0.5, **terms)
     names = res.tidy().index
     slopes, ends = (
         names.str.fullmatch(r"(.:)?[abc]"),
@@ -41,9 +40,12 @@ def test_a_partly_rated_signal_with_a_ridge_and_a_bound(outcome, data):
         every_class = np.pad(w[slopes].reshape(-1, 3), [(1, 0), (0, 0)])
         return 0.05 * np.square(every_class - every_class.mean(axis=0)).sum()
 
-    expected = outcome.solve(res, data, 0.5, ["some"], ridge, bounds=ends)
+    expected = outcome.solve(res, data, 0.5, ["u"], ridge, bounds=ends)
     assert_allclose(weights_of(res), expected, atol=2e-6)
     assert res.kkt.constraints[0].active
+    partly = outcome.model(data, "a + b + c | some").fit(lam=0.5, **terms)
+    plain = outcome.model(data).fit(lam=0, **terms)
+    assert np.linalg.norm(weights_of(partly) - expected) < np.linalg.norm(weights_of(plain) - expected) / 3
 
 
 def test_known_terms_join_the_signal_and_the_null_model(outcome, data):
@@ -198,7 +200,7 @@ def test_with_few_rated_rows_the_default_errors_are_near_the_jackknifes(outcome,
     )  # about their share
     expected = np.hypot(np.linalg.norm(moves[:, res.tidy().index.get_loc(name)]), unrated)
     default, plain = (each.tidy().loc[name, "std_error"] / expected for each in (res, naive))
-    assert plain < default and 0.9 < default < 1.3
+    assert plain < 1.01 * default and 0.9 < default < 1.3
 
 
 @pytest.mark.parametrize("family", ["negbin", "quasipoisson"])

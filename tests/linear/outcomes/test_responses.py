@@ -174,12 +174,11 @@ def test_a_level_that_lacks_a_class_or_an_event_is_a_limit(data):
     assert res.predict(data[data["g"]])["z"].max() < 1e-10 and res.bse.isna().sum().tolist() == [0, 1]
 
 
-def test_a_class_of_one_row_is_fitted_and_named_where_it_cannot_be(data):
+def test_a_class_of_one_row_is_fitted_and_cross_validated(data):
     data.loc[data["a"].sub(3).abs().idxmin(), "kind"] = "zz"
     model = es.eerm("kind ~ a | u", data, family="multinomial")
     assert model.fit().predict()["zz"].sum() == pytest.approx(1)
-    with pytest.raises(es.DataError, match="the class 'zz' has no row"):
-        model.cv(2, lam=[1])
+    assert len(model.cv(2, lam=[1]).table) == 1  # though one fold lacks the class
     data.loc[0, "kind"] = "zz"  # two rows are never put in one fold
     model = es.eerm("kind ~ a | u", data, family="multinomial")
     assert all(
