@@ -49,10 +49,12 @@ def test_plain_erm_is_scikit_learns_fit(data, penalty, count):
     ids=["default", "far end", "cvxpy", "aliased", "wide"],
 )
 def test_the_reference_class_has_no_say(data, penalty, rows, features, form):
-    data = with_classes(data, 4).groupby("kind").head(rows // 4)
-    other = data.assign(kind=pd.Categorical(data["kind"], list("rspq")))
+    count = 3 if "I(" in str(features) else 4  # of an even number, aliased columns can tie under the lasso
+    data = with_classes(data, count).groupby("kind").head(rows // 4)
+    classes = list("pqrs")[:count]
+    other = data.assign(kind=pd.Categorical(data["kind"], classes[2:] + classes[:2]))
     res, turned = (model_of(each, features).fit(**form, **penalty) for each in (data, other))
-    assert_allclose(turned.predict()[list("pqrs")], res.predict(), atol=1e-6)
+    assert_allclose(turned.predict()[classes], res.predict(), atol=1e-6)
     figures = [[each.penalty, each.df_resid, each.cond_var] for each in (res, turned)]
     assert_allclose(*figures, atol=1e-6)
 
