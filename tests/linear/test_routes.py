@@ -162,6 +162,7 @@ CASES = {
 LARGE_DATA = {
     "core.data.sample.MOST_CELLS_AT_HAND": 0,
     "core.data.columns.FEW_COLUMNS": 0,
+    "core.data.quantiles.FEW_VALUES": 0,
     "core.data.columns.COLUMNS_AT_ONCE": 2,
     "core.geometry.matrices.LARGE": 0,
     "core.objective.risks.PILOT_ROWS": 70,

@@ -53,7 +53,7 @@ class Mapped:
 
     @property
     def lazy(self) -> bool:
-        return getattr(self.sample.source, "lazy", False)
+        return self.sample.lazy
 
     def reduce(self, fn: Callable[[Batch], Any]) -> Any:
         return self._held.reduce(fn) if self.kept else self.sample.sum(partial(_after, self.step, fn))
@@ -102,6 +102,11 @@ class Sample:
         return self
 
     @property
+    def lazy(self) -> bool:
+        """Whether the rows are those of a Dask frame."""
+        return getattr(self.source, "lazy", False)
+
+    @property
     def cases(self) -> int:
         """m, the number of observations."""
         return self.count + self.copies
@@ -146,8 +151,7 @@ class Sample:
     def at_hand(self, columns: int) -> "Sample":
         """For many passes: rows that are in memory, and not too many, are built into batches once and for all."""
         built = isinstance(self.source, InMemory) and self.emphasis is None
-        lazy = getattr(self.source, "lazy", False)
-        return self if built or lazy or self.count * columns > MOST_CELLS_AT_HAND else self.held()
+        return self if built or self.lazy or self.count * columns > MOST_CELLS_AT_HAND else self.held()
 
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""

@@ -13,7 +13,7 @@ from eermstat.core.geometry.maps import ILL_CONDITIONED, RowMap, feature_map
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import AugmentedSystem
 from eermstat.core.inference.leave_out.clusters import LeaveClusterOut
-from eermstat.core.inference.leave_out.rows import LeaveOut
+from eermstat.core.inference.leave_out.rows import LeaveOut, LeftOut
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
 
@@ -62,6 +62,8 @@ class RowSums(NamedTuple):
         float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
     )
     most_leverage: float  # of any case; inf if the pass did not work it out
+    # By the start of each batch in memory: its surprises when each row is left out, if the pass worked them out.
+    left_out: dict[int, Matrix]
 
 
 @dataclass(frozen=True)
@@ -80,29 +82,32 @@ class RowPass:
         meat = self._meat
         multipliers_of = self._multipliers()
         clustered = self.kind.clustered
+        surprises = self.fit.surprises
+        keeps = self.kind.jackknife and not clustered and objective.ordinary and not sample.lazy
         features, row_map = (None, None) if objective.exact is None else feature_map(objective.geometry)
 
         def read(batch: Batch) -> Sums:
             evaluate = evaluator(batch)
             weight = batch.weigh(np.ones(len(batch)))
-            multipliers, scale, leverage = multipliers_of(batch, evaluate)
+            multipliers, left = multipliers_of(batch, evaluate)
+            scale = left.scale
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
             share = meat.of(stack.terms(evaluate, multipliers, scale * weight), batch)
             scores = 0.0 if features is None else batch.z.take(features).sums(weight * evaluate(losses).score)
             totals = np.array([np.sum(weight * each) for each in values(evaluate)])
-            return Sums((share, scores, totals, [np.max(leverage, initial=0.0)]))
+            kept = [(batch.start, left.evaluate(surprises))] if keeps else []
+            return Sums((share, scores, totals, [np.max(left.leverage, initial=0.0)], kept))
 
-        shares, scores, totals, leverages = sample.sum(read)
+        shares, scores, totals, leverages, kept = sample.sum(read)
         if clustered:
             total, effective = self._over_clusters(shares)
         else:
             total = meat.total(shares) * self.kind.factor(self.fit)
             effective = np.inf
         gradient = None if row_map is None else -2 * scores @ row_map.matrix / sample.weight
-        return RowSums(
-            total / sample.weight**2 + self.stack.unseen_meat(), gradient, totals, effective, max(leverages)
-        )
+        total = total / sample.weight**2 + self.stack.unseen_meat()
+        return RowSums(total, gradient, totals, effective, max(leverages), dict(kept))
 
     @cached_property
     def _system(self) -> AugmentedSystem:
@@ -124,18 +129,18 @@ class RowPass:
             return ClusterMeat(to_psi, objective.sample.n_groups or 0)
         return RowMeat(to_psi) if self.kind.lags is None else LaggedMeat(to_psi, self.kind.lags)
 
-    def _multipliers(self) -> Callable[[Batch, Evaluate], tuple[list[Sequence[Vector]], Any, Any]]:
-        """For a batch: the multipliers that make psi, a factor for each row, and the rows' leverages."""
+    def _multipliers(self) -> Callable[[Batch, Evaluate], tuple[list[Sequence[Vector]], LeftOut]]:
+        """For a batch: the multipliers that make psi, and the residuals that they are made from."""
         stack = self._summed
         if self.kind.clustered or not self.kind.jackknife:
-            return lambda batch, evaluate: (stack.multipliers(evaluate), 1.0, np.inf)
+            return lambda batch, evaluate: (stack.multipliers(evaluate), LeftOut(evaluate, 1.0))
         leave_out = LeaveOut.of(self._system)
         residuals = leave_out.residuals()
         multipliers = leave_out.multipliers(stack)
 
-        def read(batch: Batch, evaluate: Evaluate) -> tuple[list[Sequence[Vector]], Any, Any]:
+        def read(batch: Batch, evaluate: Evaluate) -> tuple[list[Sequence[Vector]], LeftOut]:
             left = residuals(batch, evaluate)
-            return multipliers(batch, evaluate, left), left.scale, left.leverage
+            return multipliers(batch, evaluate, left), left
 
         return read
 

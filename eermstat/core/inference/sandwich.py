@@ -83,6 +83,13 @@ class Sandwich:
         return kkt.widened(stationarity=error / size / condition)
 
     @property
+    def left_out(self) -> dict[int, Matrix]:
+        """See `RowSums`."""
+        return (
+            self._sums.left_out if self.errors.jackknife and self.fit.lam.all() and not self.obstacle else {}
+        )
+
+    @property
     def effective_groups(self) -> float:
         return self._sums.effective_groups if self.errors.clustered and self.errors.jackknife else np.inf
 

@@ -5,7 +5,7 @@ each row's surprise is taken from the fit to the other rows. `LeaveOut` gives th
 smooth function of its rows. Otherwise the rows are cross-fitted.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
 from eermstat.core.inference.leave_out.clusters import LeaveClusterOut
-from eermstat.core.inference.leave_out.rows import LeaveOut
+from eermstat.core.inference.leave_out.rows import LeaveOut, where_predicted
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.row_sums import ErrorKind, RowPass
 from eermstat.core.inference.stack import Evaluate, Stack, mean_of
@@ -48,8 +48,13 @@ class NewRowEntropy(NamedTuple):
     high: float
 
 
-def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> list[NewRowEntropy]:
-    """For each user. Without ``refits`` the program is not known, so only the mean flattery is allowed for."""
+def new_row_entropies(
+    fit: LocalFit, errors: ErrorKind, refits: bool, left_out: Mapping[int, Matrix]
+) -> list[NewRowEntropy]:
+    """For each user. Without ``refits`` the program is not known, so only the mean flattery is allowed for.
+
+    ``left_out`` has the surprises that the jackknife found, if any: see `RowSums`.
+    """
     geometry = fit.optimiser.geometry
     users = geometry.signals
     if geometry.cond_var(fit.estimate.infinite).sum() > NO_PART**2:  # V would be arbitrary
@@ -59,7 +64,7 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
     if not training.any() and all(user.count > geometry.size + user.rank for user in users):
         return [NewRowEntropy(-np.inf, -np.inf, -np.inf)] * len(users)
     clusters = min(way.count for way in clusterings(fit.objective.sample)) if errors.clustered else np.inf
-    ways = _ways_to_leave_out(fit, errors.clustered, clusters) if refits else []
+    ways = _ways_to_leave_out(fit, errors.clustered, clusters, left_out) if refits else []
     found = np.array([_mean_squares(fit, each, errors) for each in ways or [_on_average(fit)]])
     entropies = []
     for at, user in enumerate(users):
@@ -75,11 +80,15 @@ def new_row_entropies(fit: LocalFit, errors: ErrorKind, refits: bool = True) -> 
     return entropies
 
 
-def _ways_to_leave_out(fit: LocalFit, clustered: bool, clusters: float) -> list[Surprises]:
+def _ways_to_leave_out(
+    fit: LocalFit, clustered: bool, clusters: float, left_out: Mapping[int, Matrix]
+) -> list[Surprises]:
     """With clusters there are two, since a signal may be a cluster's own, and the less flattering one counts."""
     geometry = fit.optimiser.geometry
     system = AugmentedSystem(fit, least=FAINT_LAM)
     if system.describes(clustered):
+        if left_out and np.array_equal(system.lam, AugmentedSystem(fit).lam):
+            return [lambda batch: where_predicted(left_out[batch.start])]
         by_row = LeaveOut.of(system).surprises()
         way = clusterings(fit.objective.sample)[0] if clustered else None
         if way is None or way.count * len(system.inverse) > MOST_MOVES:

@@ -1,12 +1,14 @@
 """A column's rows in groups that a reader can name: its levels, or its fifths."""
 
+from collections.abc import Callable
 from decimal import ROUND_CEILING, Decimal
-from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from eermstat.core.data.columns import Index, Vector
+from eermstat.core.data.quantiles import order_statistics
 from eermstat.formula import Design
 from eermstat.inputs.levels import plain_level
 from eermstat.inputs.values import numeric, read
@@ -15,7 +17,15 @@ from eermstat.report.prose import value_in_words
 PARTS = 5
 MOST_TEXTS = 50  # a column of more different texts is free text, unless the formula makes it a factor
 TIMES = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
-Grouped = tuple[Index, list[str]]  # each row's group, and the groups' names, of which the last is for gaps
+MISSING = "missing"
+
+
+class Grouped(NamedTuple):
+    """Each row's group, out of ``size``. The last group is for gaps. A name is worked out only if it is asked for."""
+
+    codes: Index
+    size: int
+    name: Callable[[int], str]
 
 
 def factor_columns(design: Design) -> set[str]:
@@ -35,43 +45,52 @@ def grouped(column: pd.Series, frequencies: Vector | None, is_factor: bool) -> G
     is_time = pd.api.types.infer_dtype(column) in TIMES
     value = None if is_time else read(column)
     is_number = isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
-    if is_number:
-        column = pd.Series(numeric(value), copy=False)
-    if is_factor or not (is_number or is_time) or _has_few_values(column):
-        codes, distinct = pd.factorize(column, sort=True)
+    values = np.ascontiguousarray(numeric(value)) if is_number else column
+    if is_factor or not (is_number or is_time) or _has_few_values(values):
+        codes, distinct = pd.factorize(values, sort=True)
         if len(distinct) > MOST_TEXTS and not is_factor:
             return None
-        names = [str(plain_level(each)) for each in distinct]
-        return np.where(codes < 0, len(names), codes), [*names, "missing"]
-    x = (column.rank(method="dense") if is_time else column).to_numpy(float)
-    edges, above = _fifths(x, frequencies)
-    codes = np.zeros(len(x), np.int8)
-    for edge in edges:
-        codes += x > edge
-    codes[np.isnan(x)] = len(edges) + 1
+        names = [*(str(plain_level(each)) for each in distinct), MISSING]
+        return Grouped(np.where(codes < 0, len(distinct), codes), len(names), names.__getitem__)
     if is_time:
-        words = [value_in_words(column.iloc[np.argmax(x == edge)]) for edge in edges]
-    else:
-        words = list(map(_shortest, edges, above))
-    between = [f"over {low} and up to {high}" for low, high in pairwise(words)]
-    return codes.astype(np.intp), [f"up to {words[0]}", *between, f"over {words[-1]}", "missing"]
+        ranks = column.rank(method="dense").to_numpy(float)
+        return _fifths(ranks, frequencies, lambda edge: value_in_words(column.iloc[np.argmax(ranks == edge)]))
+    return _fifths(values, frequencies, lambda edge: _shortest(edge, _next_above(edge, values)))
 
 
-def _has_few_values(column: pd.Series) -> bool:
-    return column.iloc[:100].nunique() <= PARTS and column.nunique() <= PARTS
+def _has_few_values(values: Any) -> bool:
+    def are_few(some: Any) -> bool:
+        return bool(pd.notna(pd.unique(some)).sum() <= PARTS)
+
+    return are_few(values.take(np.arange(min(len(values), 100)))) and are_few(values)
 
 
-def _fifths(x: Vector, frequencies: Vector | None) -> tuple[Vector, Vector]:
-    """The distinct values at which the fifths end, and for each the next value that occurs, or inf."""
-    present = np.count_nonzero(~np.isnan(x))
+def _fifths(x: Vector, frequencies: Vector | None, in_words: Callable[[float], str]) -> Grouped:
+    gaps = np.flatnonzero(np.isnan(x))
+    present = len(x) - len(gaps)
     if frequencies is None:
-        places = -(-present * np.arange(1, PARTS) // PARTS) - 1
-        edges = np.unique(np.partition(x, places)[places])  # NaN counts as the greatest
+        ranks = -(-present * np.arange(1, PARTS) // PARTS) - 1
+        ends = order_statistics(np.delete(x, gaps) if len(gaps) else x, ranks)
     else:
         order = np.argsort(x)[:present]
         cases = np.cumsum(frequencies[order])
-        edges = np.unique(x[order[np.searchsorted(PARTS * cases, cases[-1] * np.arange(1, PARTS))]])
-    return edges, np.array([np.where(x > edge, x, np.inf).min() for edge in edges])
+        ends = x[order[np.searchsorted(PARTS * cases, cases[-1] * np.arange(1, PARTS))]]
+    edges = np.unique(ends)
+    codes = (x > edges[:, None]).view(np.int8).sum(axis=0, dtype=np.int8)
+    codes[gaps] = len(edges) + 1
+
+    def name(code: int) -> str:
+        if code > len(edges):
+            return MISSING
+        over = [f"over {in_words(edges[code - 1])}"] if code else []
+        up_to = [f"up to {in_words(edges[code])}"] if code < len(edges) else []
+        return " and ".join(over + up_to)
+
+    return Grouped(codes, len(edges) + 2, name)
+
+
+def _next_above(edge: float, x: Vector) -> float:
+    return float(np.where(x > edge, x, np.inf).min())
 
 
 def _shortest(edge: float, above: float) -> str:

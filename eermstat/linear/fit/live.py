@@ -99,18 +99,21 @@ class LiveFit(Fit):
         return True
 
     def training(self, remedy: str = "") -> Training:
-        return Training(self._rows, self._of_path, self._covariance.progress, self._local, self._chosen.form)
+        progress = self._covariance.progress
+        return Training(self._rows, self._of_path, progress, self._local, self._chosen.form, self._residuals)
 
     def column(self, name: str) -> Any:
         if name in ("fitted", "linear"):
             return predictions(self, self._rows, name == "linear", name)
         if name == "leverage":
             return collect_column(self._rows, self._leverage(), name, None)
+        return collect_column(self._rows, self._residuals(name), name, self.outcome.column_labels(name))
+
+    def _residuals(self, name: str) -> Callable[[Batch], Matrix]:
         rows = self._local.rows
         if self._sample.projection.rank:
             rows = RowLoss(self.setup.loss, 0.0, self.point.predictor)
-        read = partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
-        return collect_column(self._rows, read, name, self.outcome.column_labels(name))
+        return partial(self.outcome.residuals, name, rows, mean_weight=self._rows.mean_weight)
 
     def _leverage(self) -> Callable[[Batch], Matrix]:
         objective = self._local.objective
@@ -356,7 +359,8 @@ class LiveFit(Fit):
 
     @cached_property
     def new_rows(self) -> list[NewRowEntropy]:
-        return new_row_entropies(self._local, self._sandwich.errors, refits=not self._is_own)
+        sandwich = self._sandwich
+        return new_row_entropies(self._local, sandwich.errors, not self._is_own, sandwich.left_out)
 
     @cached_property
     def noise(self) -> NoiseModel | None:

@@ -5,7 +5,7 @@ Vectors that have one entry for each user are never unwrapped here; `Results` la
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.inference import gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
@@ -171,6 +172,7 @@ class Training(NamedTuple):
     progress: bool
     local: LocalFit
     form: Form
+    residuals: Callable[[str], Callable[[Batch], Matrix]]  # what reads a named column of residuals
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,8 @@
 """Who pays for the trade: the mean prediction in each group of rows, beside plain ERM's and what was observed."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,16 +23,19 @@ LEAST_SHARE = 0.01
 FIGURES = ["nobs", "observed", "erm", "fitted"]
 
 
+class Groups(NamedTuple):
+    """The groups of all inputs. ``figures`` has the `FIGURES`, by figure, class and group."""
+
+    columns: list[Hashable]
+    names: list[Callable[[], str]]
+    figures: Matrix
+
+
 def shift_table(fit: Fit) -> pd.DataFrame:
     """See `Results.shifts`."""
-    groups = list(_groups(fit))
+    columns, levels, figures = _groups(fit)
     classes = fit.outcome.classes
-    figures = np.concatenate(
-        [np.empty((4, len(classes or [0]), 0)), *(each for _, _, each in groups)], axis=-1
-    )
-    columns = [column for column, levels, _ in groups for _ in levels]
-    levels = [level for _, levels, _ in groups for level in levels]
-    index = [columns * figures.shape[1], levels * figures.shape[1]]
+    index = [columns * figures.shape[1], [level() for level in levels] * figures.shape[1]]
     names = ["column", "level"]
     if classes:
         index.insert(0, [label for label in classes for _ in levels])
@@ -42,29 +46,28 @@ def shift_table(fit: Fit) -> pd.DataFrame:
 
 def payers(fit: Fit, count: int) -> list[Payer]:
     """The groups whose mean predictions have moved farthest from what was observed, compared with plain ERM's."""
+    columns, names, figures = _groups(fit)
+    cases, observed, erm, fitted = figures
+    paid = np.where(
+        np.isnan(observed), np.abs(fitted - erm), np.abs(fitted - observed) - np.abs(erm - observed)
+    )
+    paid[cases < max(FEWEST_CASES, LEAST_SHARE * fit.setup.nobs)] = 0.0
+    paid = np.nan_to_num(paid).astype(np.float32)  # rounding must not choose between equals
     found = []
-    for column, levels, figures in _groups(fit):
-        cases, observed, erm, fitted = figures
-        paid = np.where(
-            np.isnan(observed), np.abs(fitted - erm), np.abs(fitted - observed) - np.abs(erm - observed)
-        )
-        paid[cases < max(FEWEST_CASES, LEAST_SHARE * fit.setup.nobs)] = 0.0
-        paid = np.nan_to_num(paid).astype(np.float32)  # rounding must not choose between equals
-        for at in np.argsort(-paid.max(axis=0), kind="stable")[:count]:
-            place = int(paid[:, at].argmax())
-            if paid[place, at] > 0:
-                found.append(
-                    (paid[place, at], Payer(str(column), levels[at], place, *figures[:, place, at].tolist()))
-                )
-    return [group for _, group in sorted(found, key=lambda pair: -pair[0])[:count]]
+    for at in np.argsort(-paid.max(axis=0), kind="stable")[:count]:
+        place = int(paid[:, at].argmax())
+        if paid[place, at] > 0:
+            found.append(Payer(str(columns[at]), names[at](), place, *figures[:, place, at].tolist()))
+    return found
 
 
 def payer(fit: Fit) -> Payer | None:
     return next(iter(payers(fit, 1)), None)
 
 
-def _groups(fit: Fit) -> Iterator[tuple[Hashable, list[str], Matrix]]:
-    """For each input: the names of its groups, and the `FIGURES` by figure, class and group."""
+def _groups(fit: Fit) -> Groups:
+    from scipy.sparse import csc_array
+
     rows = fit.training().rows
     inputs = list(fit.design.features.variables)
     share = min(MOST_LAZY_CELLS / (rows.count * max(len(inputs), 1)), 1) if rows.lazy else 1
@@ -73,43 +76,41 @@ def _groups(fit: Fit) -> Iterator[tuple[Hashable, list[str], Matrix]]:
         some = table if share == 1 else table.sample(frac=share, random_state=0)
         return some.compute() if rows.lazy else some
 
-    by_row = held(_responses(fit, rows)).to_numpy().T
-    cases, weights, units = by_row[:3]
-    observed = by_row[3:]
-
-    def predicted(each: Fit | None) -> Matrix:
-        if each is None:
-            return np.full(observed.shape, np.nan)
-        return observed - np.atleast_2d(np.asarray(held(each.column("resid"))).T)
-
-    weighted = weights * np.vstack([observed, predicted(fit.erm), predicted(fit)])
-    if not fit.outcome.predicts_mean:
-        weighted[: len(observed)] = np.nan
-    unit_weights = weights * units
-    frequencies = None if fit.design.freq_weights is None else cases
+    addends = np.ascontiguousarray(held(_addends(fit, rows)))
+    frequencies = None if fit.design.freq_weights is None else addends[:, 0]
     factors = factor_columns(fit.design)
-    frame = held(rows.frame(inputs))
-    for at, column in enumerate(inputs):
-        if (groups := grouped(frame.iloc[:, at], frequencies, str(column) in factors)) is None:
+    ones = np.ones(len(addends))
+    starts = np.arange(len(addends) + 1, dtype=np.int32)
+    columns: list[Hashable] = []
+    names: list[Callable[[], str]] = []
+    found = [addends[:0]]
+    for column, (_, values) in zip(inputs, held(rows.frame(inputs)).items()):
+        if (groups := grouped(values, frequencies, str(column) in factors)) is None:
             continue
-        codes, levels = groups
-        counts = np.bincount(codes, frequencies, len(levels)) / share
-        filled = np.flatnonzero(counts)
-        sums = np.array([np.bincount(codes, each, len(levels))[filled] for each in weighted])
-        means = (sums / np.bincount(codes, unit_weights, len(levels))[filled]).reshape(3, len(observed), -1)
-        figures = np.concatenate([np.broadcast_to(counts[filled], means[:1].shape), means])
-        yield column, [levels[code] for code in filled], figures
+        sums = csc_array((ones, groups.codes, starts), (groups.size, len(addends))) @ addends
+        filled = np.flatnonzero(sums[:, 0]).tolist()
+        columns += [column] * len(filled)
+        names += [partial(groups.name, code) for code in filled]
+        found.append(sums[filled])
+    sums = np.concatenate(found).T
+    means = (sums[2:] / sums[1]).reshape(3, len(sums[2:]) // 3, len(names))
+    if not fit.outcome.predicts_mean:
+        means[0] = np.nan
+    counts = np.broadcast_to(sums[0] / share, means[:1].shape)
+    return Groups(columns, names, np.concatenate([counts, means]))
 
 
-def _responses(fit: Fit, rows: Rows) -> Any:
-    """Each row's cases, weight and exposure, and then what was observed."""
+def _addends(fit: Fit, rows: Rows) -> Any:
+    """Each row's cases and its weight times its exposure; then its weighted response, and the two fits' predictions."""
     outcome = fit.outcome
+    residuals = [each and each.training().residuals("resid") for each in (fit.erm, fit)]
 
     def read_block(block: Any) -> Matrix:
         batch = Batch.of(block)
-        ones = np.ones(len(batch))
-        return np.vstack(
-            [cases_of(batch), batch.weigh(ones), ones * batch.units(), outcome.observed(batch)]
-        ).T
+        weights = batch.weigh(np.ones(len(batch)))
+        observed = outcome.observed(batch)
+        predicted = [observed - (np.nan if read is None else read(batch)) for read in residuals]
+        weighted = [weights * each for each in (observed, *predicted)]
+        return np.vstack([cases_of(batch), weights * batch.units(), *weighted]).T
 
-    return rows.collect(read_block, list(map(str, range(3 + len(outcome.classes or [0])))))
+    return rows.collect(read_block, range(2 + 3 * len(outcome.classes or [0])))

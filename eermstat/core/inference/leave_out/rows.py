@@ -144,12 +144,7 @@ class ByHatBlock(LeaveOut):
     def surprises(self) -> Callable[[Batch], Matrix]:
         residuals = self.residuals()
         surprises = self.fit.surprises
-
-        def read(batch: Batch) -> Matrix:
-            r = residuals(batch, evaluator(batch)).evaluate(surprises)
-            return np.where(r == 0, np.nan, r)
-
-        return read
+        return lambda batch: where_predicted(residuals(batch, evaluator(batch)).evaluate(surprises))
 
     def multipliers(self, stack: Stack) -> Callable[[Batch, Evaluate, LeftOut], list[Sequence[Vector]]]:
         """A statistic keeps its own values, but for the part that is the weights' psi: see `Equation.scored`."""
@@ -307,6 +302,11 @@ class ByMeanLeverage(LeaveOut):
             )
 
         return read
+
+
+def where_predicted(surprises: Matrix) -> Matrix:
+    """Left-out surprises, with NaN for the 0 that `solve_rows` gives a row which no other row can predict."""
+    return np.where(surprises == 0, np.nan, surprises)
 
 
 def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:
