@@ -16,7 +16,7 @@ from eermstat.errors import DataError, EERMError
 from eermstat.inputs.arguments import is_whole
 from eermstat.inputs.levels import listing, plain_level
 from eermstat.rules import Levels, Threshold
-from eermstat.trees.growth.splits import between
+from eermstat.trees.growth.thresholds import between
 
 MOST_VALUES = 10  # a numeric signal with more is cut into bins
 BINS = 4

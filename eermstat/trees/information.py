@@ -1,11 +1,13 @@
 """Entropy and impurity of tables of counts, whose last axis runs over outcomes. Entropies are in bits."""
 
+import math
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-TINY = np.finfo(float).tiny  # stands in for 0 in a divisor or a logarithm
+TINY = float(np.finfo(float).tiny)  # stands in for 0 in a divisor or a logarithm
+_LEAST_SHARE = 1e-14  # of a node's weight; a side with less is lost in the rounding of running sums
 
 
 def information(counts: np.ndarray) -> Any:
@@ -14,10 +16,27 @@ def information(counts: np.ndarray) -> Any:
     return 0.0 - (counts * np.log2(np.maximum(shares, TINY))).sum(axis=-1)
 
 
+def list_information(counts: list[float]) -> float:
+    """`information` of one short list, on which numpy would spend ten times as long."""
+    whole = math.log2(sum(counts) or 1.0)
+    return sum([count * (whole - math.log2(count)) for count in counts if count])
+
+
 def impurity(counts: np.ndarray) -> Any:
     """n - Σ n_k² / n: the Gini impurity times n, which is the summed Brier loss of predicting the shares."""
     totals = counts.sum(axis=-1)
     return totals - (counts * counts).sum(axis=-1) / np.maximum(totals, TINY)
+
+
+def cut_gains(residuals: np.ndarray, left: np.ndarray, total: float) -> np.ndarray:
+    """The fall in `impurity` from a cut after each of some ordered cells, which lie along the last axis.
+
+    The first axis of ``residuals`` is the class: each is a cell's count less what the node's shares would give it.
+    With S_k their running sum, L the weight ``left`` of the cut and n the ``total``, it is Σ S_k² n / (L (n - L)).
+    """
+    sums = residuals.cumsum(axis=-1)
+    sums *= sums
+    return sums.sum(axis=0) / np.maximum(left * (1 - left / total), _LEAST_SHARE * total + TINY)
 
 
 def tabulate(

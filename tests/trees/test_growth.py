@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import eermstat as es
 from eermstat.estimators import EERMTreeClassifier
-from eermstat.trees.growth.splits import between
+from eermstat.trees.growth.thresholds import between
 
 
 def entropy_given(outcomes, signal, weights=None):

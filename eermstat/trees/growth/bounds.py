@@ -5,7 +5,6 @@ entropy, and so can afford many lopsided splits where the paper's rule allows on
 """
 
 import heapq
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -16,7 +15,8 @@ import numpy as np
 from eermstat.errors import EERMError
 from eermstat.inputs import arguments
 from eermstat.progress import track
-from eermstat.trees.growth.splits import NodeSplit, OpenLeaf, Splitter, TrainingSet
+from eermstat.trees.growth.splits import NodeSplit, Splitter, TrainingSet
+from eermstat.trees.growth.thresholds import NodeRows
 from eermstat.trees.information import TINY, tabulate
 from eermstat.trees.structure import Tree, rows_of
 
@@ -50,7 +50,7 @@ def grow(sample: TrainingSet, bits: Any, settings: GrowthSettings, progress: boo
         sample, settings.min_samples_leaf, settings.prune and not by_depth, settings.random_state
     )
     roots = tabulate(sample.branch, sample.label, sample.weights, (sample.branches, sample.classes))
-    nodes = list(map(OpenLeaf, rows_of(sample.branch, sample.branches), roots))
+    nodes = list(map(splitter.node, rows_of(sample.branch, sample.branches), roots))
     steps = _by_depth if by_depth else _by_entropy
     most = len(sample.label) // settings.min_samples_leaf
     if by_depth and bits < np.log2(most + 1):
@@ -65,27 +65,32 @@ def grow(sample: TrainingSet, bits: Any, settings: GrowthSettings, progress: boo
     )
 
 
-def _by_depth(splitter: Splitter, roots: list[OpenLeaf], bits: float) -> Iterator[tuple[int, NodeSplit]]:
+def _by_depth(splitter: Splitter, roots: list[NodeRows], bits: float) -> Iterator[tuple[int, NodeSplit]]:
     """The paper's Algorithm 3: a test adds at most one bit, so every branch may be ⌊bits⌋ tests deep."""
-    depth = int(min(bits, len(splitter.sample.label)))
-    waiting, number = deque(roots), 0
-    while waiting and (node := waiting.popleft()).depth < depth:
-        if split := splitter.best(node, depth - node.depth):
-            yield number, split
-            waiting += splitter.divide(node, split)
-        number += 1
+    numbers = count()
+    level = roots
+    for _ in range(int(min(bits, len(splitter.sample.label)))):
+        children = []
+        for node, number in zip(level, numbers):
+            if split := splitter.best(node):
+                yield number, split
+                children += splitter.divide(node, split)
+        if not children:
+            return
+        level = children
 
 
-def _by_entropy(splitter: Splitter, roots: list[OpenLeaf], bits: float) -> Iterator[tuple[int, NodeSplit]]:
+def _by_entropy(splitter: Splitter, roots: list[NodeRows], bits: float) -> Iterator[tuple[int, NodeSplit]]:
     """Across all branches, take the split that lowers the risk most for each bit, while the bits last.
 
     By the chain rule a split adds to H(leaf | u) the entropy of its two sides times its node's share of
     the rows. One that costs more than is left is traded for a more lopsided one, if there is any.
     """
-    offers: list[tuple[float, int, OpenLeaf, NodeSplit]] = []
-    numbers, spent = count(), 0.0
+    offers: list[tuple[float, int, NodeRows, NodeSplit]] = []
+    numbers = count()
+    spent = 0.0
 
-    def offer(number: int, node: OpenLeaf, split: NodeSplit | None) -> None:
+    def offer(number: int, node: NodeRows, split: NodeSplit | None) -> None:
         if split is not None:
             heapq.heappush(offers, (-split.gain / max(split.cost, TINY), number, node, split))
 
@@ -99,7 +104,8 @@ def _by_entropy(splitter: Splitter, roots: list[OpenLeaf], bits: float) -> Itera
         left = bits - spent + _ROUNDING
         if split.cost <= left:
             yield number, split
-            spent, fresh = spent + split.cost, splitter.divide(node, split)
+            spent += split.cost
+            fresh = splitter.divide(node, split)
         else:
             fresh = []
             offer(number, node, splitter.within(node, split, left))

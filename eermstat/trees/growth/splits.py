@@ -4,7 +4,6 @@ Numbers are split at a threshold, and categories by a set of their levels.
 """
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eermstat.trees.columns import ColumnReader
-from eermstat.trees.growth.thresholds import FoundThreshold, ThresholdSearch
-from eermstat.trees.information import TINY, impurity, information, tabulate
+from eermstat.trees.growth.thresholds import TIE, NodeRows, ThresholdSearch, threshold_after
+from eermstat.trees.information import TINY, cut_gains, impurity, information, list_information, tabulate
 from eermstat.trees.structure import goes_left
 
 _MOST_CUTS = 2_048  # thresholds tried for a split that must fit the bits that are left
-_TIE = 1e-12  # losses that differ by less, for each row, are equal, and the first column wins
 _BATCH_CELLS = 5_000
 _MOST_ORDERS = 10  # of more classes, only the commonest are used to order a category's levels
 
@@ -40,154 +38,179 @@ class TrainingSet:
 
 
 class NodeSplit(NamedTuple):
-    """A split, with the class ``counts`` of its two sides. ``naming`` is the bits that say which levels go left."""
+    """A split, with the class ``counts`` of its two sides."""
 
     feature: int
     test: Any
     counts: np.ndarray
     gain: float
     cost: float
-    naming: int = 0
-    proposal: FoundThreshold | None = None
-
-
-class OpenLeaf(NamedTuple):
-    """A leaf that may yet be split. ``proposal`` is its best threshold, if a search has already found it."""
-
-    rows: np.ndarray
-    counts: np.ndarray
-    depth: int = 0
-    proposal: FoundThreshold | None = None
 
 
 class Splitter:
     """Finds splits. With ``prune`` it gives only those that lower the Bayesian information criterion."""
 
     def __init__(self, sample: TrainingSet, min_samples_leaf: int, prune: bool, seed: int) -> None:
-        self.sample, self.least, self.prune = sample, min_samples_leaf, prune
+        self.sample = sample
+        self.least = min_samples_leaf
+        self.prune = prune
         self.columns = ColumnReader(sample.matrix)
-        varying = np.flatnonzero(self.columns.varying()) if sample.matrix.shape[1] else np.arange(0)
-        varying = np.setdiff1d(varying, np.array(sample.ignored, int))
-        self.features = max(len(varying), 1)
-        sizes = {column: size for column, size in sample.levels.items() if column in varying}
+        usable = self.columns.varying() if sample.matrix.shape[1] else np.zeros(0, bool)
+        usable[list(sample.ignored)] = False
+        self.features = max(np.count_nonzero(usable), 1)
+        sizes = {column: size for column, size in sample.levels.items() if usable[column]}
         # Categories are searched together, which saves calls, while their tables stay small.
         together = max(_BATCH_CELLS // (max(sizes.values(), default=1) * sample.classes), 1)
         self.batches = [list(sizes)[at : at + together] for at in range(0, len(sizes), together)]
-        numeric = np.setdiff1d(varying, list(sample.levels))
-        self.proposer = ThresholdSearch(self.columns, numeric, sample.classes, min_samples_leaf, seed)
+        usable[list(sizes)] = False
+        self.thresholds = ThresholdSearch(self.columns, np.flatnonzero(usable), min_samples_leaf, seed)
 
-    def best(self, node: OpenLeaf, depth: int | None = None) -> NodeSplit | None:
-        """The split that lowers the Brier loss most. ``depth`` says how many levels will follow, if known."""
-        if len(node.rows) < 2 * self.least or np.count_nonzero(node.counts) < 2:
-            return None
-        if self.prune and information(node.counts) <= self._penalty(node):
-            return None
-        labels, weights = self._outcomes(node)
-        splits = list(self._of_categories(node, np.inf))
-        depth = 1 if splits else depth
-        if proposal := node.proposal or self.proposer.propose(node.rows, labels, weights, depth):
-            splits.append(self._at_rank(node, proposal.feature, proposal.below)._replace(proposal=proposal))
-        return self._choose(node, splits)
-
-    def within(self, node: OpenLeaf, wanted: NodeSplit, bits: float) -> NodeSplit | None:
-        """A more lopsided split than ``wanted``, on the same column or a category, for at most ``bits``."""
-        splits = list(self._of_categories(node, bits))
-        if wanted.feature not in self.sample.levels:
-            distinct, ranks = np.unique(self.columns.read(wanted.feature, node.rows), return_inverse=True)
-            cells = min(len(distinct), _MOST_CUTS)
-            table, sizes = self._table(node, ranks * cells // len(distinct), cells)
-            if cut := self._cuts(table[None], sizes[None], bits)[0][0]:
-                splits.append(self._at_rank(node, wanted.feature, int(sizes[:cut].sum())))
-        return self._choose(node, [split for split in splits if split.cost <= bits])
-
-    def divide(self, node: OpenLeaf, split: NodeSplit) -> list[OpenLeaf]:
-        left = goes_left(self.columns.read(split.feature, node.rows), split.test)
-        proposals = split.proposal.children() if split.proposal else [None, None]
-        sides = zip((left, ~left), split.counts, proposals)
-        return [
-            OpenLeaf(node.rows.compress(side), counts, node.depth + 1, ahead) for side, counts, ahead in sides
-        ]
-
-    def _choose(self, node: OpenLeaf, splits: list[NodeSplit]) -> NodeSplit | None:
-        paying = (split for split in splits if self._pays(node, split.counts, split.naming))
-        return max(paying, key=lambda split: split.gain, default=None)
-
-    def _pays(self, node: OpenLeaf, sides: np.ndarray, naming: Any) -> Any:
-        """Whether pruning allows a split with these two sides, or each of a stack of them."""
-        if not self.prune:
-            return True
-        return information(sides).sum(axis=-1) + naming < information(node.counts) - self._penalty(node)
-
-    def _penalty(self, node: OpenLeaf) -> float:
-        """BIC's price, in bits, of one more leaf, and of choosing a column for it."""
-        free_shares = np.count_nonzero(node.counts) - 1
-        return (free_shares * math.log2(len(node.rows)) + math.log2(self.features)) / 2
-
-    def _outcomes(self, node: OpenLeaf) -> tuple[np.ndarray, np.ndarray | None]:
+    def node(self, rows: np.ndarray, counts: np.ndarray) -> NodeRows:
         weights = self.sample.weights
-        return self.sample.label[node.rows], None if weights is None else weights[node.rows]
+        return NodeRows(rows, self.sample.label[rows], None if weights is None else weights[rows], counts)
 
-    def _table(self, node: OpenLeaf, cells: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The weight of each class in each cell, and each cell's number of rows."""
-        table = tabulate(cells, *self._outcomes(node), (count, self.sample.classes))
-        return table, np.bincount(cells, minlength=count)
+    def best(self, node: NodeRows) -> NodeSplit | None:
+        """The split that lowers the Brier loss most."""
+        if len(node.rows) < 2 * self.least or (allowance := self._allowance(node)) <= 0:
+            return None
+        found = self.thresholds.best(node)
+        rival = None if found is None else self._at_threshold(node, *found, allowance)
+        return _best_of([*self._of_categories(node, np.inf, allowance, rival), rival])
 
-    def _split(self, feature: int, test: Any, counts: np.ndarray, naming: int = 0) -> NodeSplit:
-        gain = impurity(counts.sum(axis=0)) - impurity(counts).sum()
-        cost = information(counts.sum(axis=1)) / len(self.sample.label)
-        return NodeSplit(feature, test, counts, float(gain), float(cost), naming)
+    def within(self, node: NodeRows, wanted: NodeSplit, bits: float) -> NodeSplit | None:
+        """A more lopsided split than ``wanted``, on the same column or a category, for at most ``bits``."""
+        allowance = self._allowance(node)
+        splits: list[NodeSplit | None] = list(self._of_categories(node, bits, allowance))
+        if wanted.feature not in self.sample.levels:
+            values = self.columns.read(wanted.feature, node.rows)
+            distinct, ranks = np.unique(values, return_inverse=True)
+            count = min(len(distinct), _MOST_CUTS)
+            cells = ranks * count // len(distinct)
+            sizes = np.bincount(cells, minlength=count)
+            if cut := self._cuts(node, _table(node, cells, count)[None], sizes[None], bits)[0][0]:
+                threshold = threshold_after(values, int(sizes[:cut].sum()))
+                splits.append(self._at_threshold(node, wanted.feature, threshold, allowance))
+        return _best_of([split for split in splits if split and split.cost <= bits])
 
-    def _at_rank(self, node: OpenLeaf, feature: int, below: int) -> NodeSplit:
-        values = self.columns.read(feature, node.rows)
-        ordered = np.partition(values, below)
-        threshold = between(float(ordered[:below].max()), float(ordered[below]))
-        return self._split(feature, threshold, self._table(node, values > threshold, 2)[0])
-
-    def _cuts(self, table: np.ndarray, sizes: np.ndarray, bits: float) -> tuple[np.ndarray, np.ndarray]:
-        """For each ordered table, how many cells should go left (0 if no cut is allowed), and the two sides."""
-        left, below = table.cumsum(axis=1), sizes.cumsum(axis=1)
-        sides = np.stack([left, left[:, -1:] - left], axis=2)
-        allowed = np.minimum(below, below[:, -1:] - below) >= self.least
-        if bits < np.inf:
-            allowed &= information(sides.sum(axis=3)) <= bits * len(self.sample.label)
-        best = np.where(allowed, impurity(sides).sum(axis=2), np.inf).argmin(axis=1)
-        return np.where(allowed.any(axis=1), best + 1, 0), sides[np.arange(len(best)), best]
-
-    def _of_categories(self, node: OpenLeaf, bits: float) -> Iterator[NodeSplit]:
-        """The best cut of levels in order of a class's share. For two classes the best subset is among those cuts."""
-        classes = np.count_nonzero(node.counts)
-        commonest = np.argsort(-node.counts, kind="stable")[
-            : 1 if classes == 2 else min(classes, _MOST_ORDERS)
+    def divide(self, node: NodeRows, split: NodeSplit) -> list[NodeRows]:
+        left = goes_left(self.columns.read(split.feature, node.rows), split.test)
+        return [
+            self.node(node.rows.compress(left), split.counts[0]),
+            self.node(node.rows.compress(~left), split.counts[1]),
         ]
+
+    def _allowance(self, node: NodeRows) -> float:
+        """A split is allowed if it leaves fewer bits than these of information on the class. A pure node has none.
+
+        Pruning takes BIC's price, of one more leaf and of choosing a column for it, from the node's own information.
+        """
+        counts = node.counts.tolist()
+        free_shares = len(counts) - counts.count(0) - 1
+        if free_shares < 1:
+            return 0.0
+        if not self.prune:
+            return np.inf
+        price = (free_shares * math.log2(len(node.rows)) + math.log2(self.features)) / 2
+        return list_information(counts) - price
+
+    def _at_threshold(
+        self, node: NodeRows, feature: int, threshold: float, allowance: float
+    ) -> NodeSplit | None:
+        counts = _table(node, self.columns.read(feature, node.rows) > threshold, 2)
+        if sum(map(list_information, counts.tolist())) >= allowance:
+            return None
+        return self._split(feature, threshold, counts)
+
+    def _split(self, feature: int, test: Any, counts: np.ndarray) -> NodeSplit:
+        sides = counts.tolist()
+        left, right = (max(sum(side), TINY) for side in sides)
+        distance = sum([(a / left - b / right) ** 2 for a, b in zip(*sides)])  # between the sides' shares
+        gain = distance * left * right / (left + right)
+        return NodeSplit(
+            feature, test, counts, gain, list_information([left, right]) / len(self.sample.label)
+        )
+
+    def _cuts(
+        self, node: NodeRows, table: np.ndarray, sizes: np.ndarray, bits: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each ordered table, how many cells should go left (0 if no cut is allowed), and the fall in loss.
+
+        ``table`` has the weight of each class in each cell, and ``sizes`` each cell's number of rows.
+        """
+        total = node.counts.sum()
+        weights = table.sum(axis=2)
+        left = weights.cumsum(axis=1)
+        below = sizes.cumsum(axis=1)
+        residuals = table - weights[:, :, None] * (node.counts / total)
+        gains = cut_gains(residuals.transpose(2, 0, 1), left, total)
+        gains[np.minimum(below, len(node.rows) - below) < self.least] = -np.inf
+        if bits < np.inf:
+            costs = information(np.stack([left, left[:, -1:] - left], axis=2))
+            gains[costs > bits * len(self.sample.label)] = -np.inf
+        most = gains.max(axis=1)
+        return (gains.argmax(axis=1) + 1) * (most >= 0), most
+
+    def _of_categories(
+        self, node: NodeRows, bits: float, allowance: float, rival: NodeSplit | None = None
+    ) -> Iterator[NodeSplit]:
+        """The best split of each batch of categories that could match the ``rival``, and that pruning allows."""
         for features in self.batches:
             width = max(self.sample.levels[feature] for feature in features)
-            tables = [
-                self._table(node, self.columns.read(at, node.rows).astype(np.intp), width) for at in features
-            ]
-            table, sizes = map(np.array, zip(*tables))
-            # One candidate for each feature and class. Levels that the node lacks sort last.
-            shares = table[:, :, commonest] / np.maximum(table.sum(axis=2, keepdims=True), TINY)
-            keys = np.where(sizes[:, :, None] > 0, shares, np.inf).swapaxes(1, 2).reshape(-1, width)
-            order, owner = (
-                keys.argsort(axis=1, kind="stable"),
-                np.arange(len(keys))[:, None] // len(commonest),
-            )
-            table, sizes = table[owner, order], sizes[owner, order]
-            cuts, sides = self._cuts(table, sizes, bits)
-            present = np.count_nonzero(sizes, axis=1)
-            if (allowed := (cuts > 0) & self._pays(node, sides, present - 2)).any():
-                losses = np.where(allowed, impurity(sides).sum(axis=1), np.inf)
-                best = np.argmax(losses <= losses.min() + _TIE * len(node.rows))
-                feature, levels = features[owner[best, 0]], order[best, : present[best]]
-                counts = np.add.reduceat(table[best], [0, cuts[best]])
-                # Levels that the node lacks join its larger side.
-                test = np.full(self.sample.levels[feature], counts[0].sum() >= counts[1].sum())
-                test[levels] = np.arange(len(levels)) < cuts[best]
-                yield self._split(feature, test, counts, len(levels) - 2)
+            codes = [self.columns.read(feature, node.rows).astype(np.intp) for feature in features]
+            table = np.array([_table(node, each, width) for each in codes])
+            # No split of a category does better than keeping all its levels apart.
+            if rival is None:
+                hopeless = information(table).sum(axis=1).min() >= allowance
+            else:
+                hopeless = impurity(table).sum(axis=1).min() > impurity(rival.counts).sum() + TIE * len(
+                    node.rows
+                )
+            if hopeless:
+                continue
+            sizes = np.array([np.bincount(each, minlength=width) for each in codes])
+            if split := self._of_levels(node, features, table, sizes, bits, allowance):
+                yield split
+
+    def _of_levels(
+        self,
+        node: NodeRows,
+        features: list[int],
+        table: np.ndarray,
+        sizes: np.ndarray,
+        bits: float,
+        allowance: float,
+    ) -> NodeSplit | None:
+        """The best cut of levels in order of a class's share. For two classes the best subset is among those cuts."""
+        classes = np.count_nonzero(node.counts)
+        commonest = (-node.counts).argsort(kind="stable")[: 1 if classes == 2 else min(classes, _MOST_ORDERS)]
+        # One candidate for each feature and class. Levels that the node lacks sort last.
+        shares = table[:, :, commonest] / np.maximum(table.sum(axis=2, keepdims=True), TINY)
+        shares[sizes == 0] = np.inf
+        order = shares.swapaxes(1, 2).reshape(-1, sizes.shape[1]).argsort(axis=1, kind="stable")
+        owner = np.arange(len(order))[:, None] // len(commonest)
+        table = table[owner, order]
+        sizes = sizes[owner, order]
+        cuts, gains = self._cuts(node, table, sizes, bits)
+        left = np.arange(sizes.shape[1]) < cuts[:, None]
+        sides = np.array([left, ~left], float).swapaxes(0, 1) @ table
+        present = (sizes > 0).sum(axis=1)
+        naming = present - 2  # the bits that say which levels go left
+        gains[information(sides).sum(axis=1) + naming >= allowance] = -np.inf
+        if (most := gains.max()) < 0:
+            return None
+        best = (gains >= most - TIE * len(node.rows)).argmax()
+        feature = features[owner[best, 0]]
+        counts = sides[best].copy()
+        # Levels that the node lacks join its larger side.
+        test = np.full(self.sample.levels[feature], counts[0].sum() >= counts[1].sum())
+        test[order[best, : present[best]]] = left[best, : present[best]]
+        return self._split(feature, test, counts)
 
 
-def between(low: float, high: float) -> float:
-    """A short decimal near the midpoint, so that the printed threshold is the one that predicts."""
-    middle = low / 2 + high / 2
-    rounded = round(middle, 1 - math.floor(math.log10(min(high - low, sys.float_info.max))))
-    return rounded if low <= rounded < high else low
+def _table(node: NodeRows, cells: np.ndarray, count: int) -> np.ndarray:
+    """The weight of each class in each of ``count`` cells."""
+    return tabulate(cells, node.labels, node.weights, (count, len(node.counts)))
+
+
+def _best_of(splits: list[NodeSplit | None]) -> NodeSplit | None:
+    return max(filter(None, splits), key=lambda split: split.gain, default=None)

@@ -1,10 +1,13 @@
-"""The best threshold split of some rows, from scikit-learn's trees.
+"""The best threshold on any numeric column, for the rows of one node.
 
-They compute in float32 and take values within 1e-7 for equal, so they are given ranks: a split is then the
-same in any units. All that is read back is the feature, and how many rows lie below the threshold.
+A small dense node is scanned in one step, which takes less time than scikit-learn needs to start. Any other goes to
+scikit-learn's trees. They compute in float32 and take values within 1e-7 for equal, so they are given ranks: a split
+is then the same in any units.
 """
 
-import warnings
+import math
+import sys
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,70 +15,94 @@ from scipy.sparse import csr_array
 from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from eermstat.inputs.precision import widen
 from eermstat.trees.columns import ColumnReader
+from eermstat.trees.information import cut_gains
 
-_CELLS_PER_CALL = 8_000  # a level of this many cells takes as long as a call's own overhead
-_DEEPEST = 12  # levels grown ahead in one call
+TIE = 1e-12  # losses that differ by less, for each unit of weight, are equal, and the first column wins
+_MOST_SCANNED = 100_000  # rows times columns times classes
 _SHORTLIST = 24  # sparse columns searched first; the rest only if they could still win
 _LEAST_SHARE = 1e-12  # keeps the ceiling finite for a column that has no zeros
 
 
-class FoundThreshold(NamedTuple):
-    """A node of a scikit-learn tree that was fitted to the given ``columns``."""
+class NodeRows(NamedTuple):
+    """A node's positions in the matrix, their labels and weights, and the weight of each class."""
 
-    tree: Any
-    columns: np.ndarray
-    node: int = 0
+    rows: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray | None
+    counts: np.ndarray
 
-    @property
-    def is_split(self) -> bool:
-        return self.tree.children_left[self.node] >= 0
 
-    @property
-    def feature(self) -> int:
-        return int(self.columns[self.tree.feature[self.node]])
+class _Stump(NamedTuple):
+    """A tree of one split: its column, the number of rows that go left, and the fall in Brier loss."""
 
-    @property
-    def below(self) -> int:
-        return int(self.tree.n_node_samples[self.tree.children_left[self.node]])
-
-    def children(self) -> list["FoundThreshold | None"]:
-        """The splits already found for the two sides."""
-        sides = (self.tree.children_left[self.node], self.tree.children_right[self.node])
-        return [child if (child := self._replace(node=side)).is_split else None for side in sides]
+    column: int
+    below: int
+    gain: float
 
 
 class ThresholdSearch:
-    """Searches the ``numeric`` columns for the best threshold in any set of rows."""
+    """Searches the ``numeric`` columns for the best threshold in any set of rows. The ``seed`` breaks ties."""
 
-    def __init__(
-        self, columns: ColumnReader, numeric: np.ndarray, classes: int, min_samples_leaf: int, seed: int
-    ) -> None:
-        self.numeric, self.sparse = numeric, columns.sparse
-        self.ranks = (_sparse_ranks if self.sparse else _dense_ranks)(columns.matrix, numeric)
-        self._seed, self._random = seed, np.random.RandomState(seed)
+    def __init__(self, columns: ColumnReader, numeric: np.ndarray, min_samples_leaf: int, seed: int) -> None:
+        self._columns = columns
+        self._numeric = numeric
+        self._shuffled = np.random.default_rng(seed).permutation(numeric)[:, None]
         self._least = min_samples_leaf
-        # Of two classes, the Gini impurity is twice the variance of the label; a regressor starts faster.
-        self._learner = DecisionTreeRegressor if classes == 2 else DecisionTreeClassifier
-        self._to_gini = 2 if classes == 2 else 1
+        self._seed = seed
 
-    def propose(
-        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, depth: int | None
-    ) -> FoundThreshold | None:
-        """The best split, with those below it down to ``depth``, or as far as comes nearly free."""
-        if not len(self.numeric):
+    def best(self, node: NodeRows) -> tuple[int, float] | None:
+        """The column and the threshold that lower the Brier loss most; None if no split is allowed."""
+        if not len(self._numeric):
             return None
-        if self.sparse:
-            proposal = self._screened(self.ranks[rows], labels, weights)
+        classes = node.counts.nonzero()[0]
+        classes = classes[1:] if len(classes) == 2 else classes  # of two, one mirrors the other
+        if self._columns.sparse:
+            stump = self._screened(self._ranks[node.rows], node)
+        elif len(node.rows) * len(self._numeric) * len(classes) <= _MOST_SCANNED:
+            return self._scanned(node, classes)
         else:
-            depth = depth or min(1 + _CELLS_PER_CALL // (len(rows) * len(self.numeric)) * 2, _DEEPEST)
-            ranks = self.ranks.take(rows, axis=1).T
-            proposal = FoundThreshold(self._fit(ranks, labels, weights, depth), self.numeric)
-        return proposal if proposal is not None and proposal.is_split else None
+            stump = self._stump(self._ranks.take(node.rows, axis=1).T, self._numeric, node)
+        if stump is None:
+            return None
+        return stump.column, threshold_after(self._columns.read(stump.column, node.rows), stump.below)
 
-    def _screened(self, ranks: Any, labels: np.ndarray, weights: np.ndarray | None) -> FoundThreshold | None:
+    def _scanned(self, node: NodeRows, classes: np.ndarray) -> tuple[int, float] | None:
+        """Sort every column, and compare the cuts between all distinct neighbours."""
+        values = self._columns.matrix[node.rows, self._shuffled]
+        order = values.argsort()
+        values.sort()
+        total = node.counts.sum()
+        residuals = (node.labels == classes[:, None]) - (node.counts[classes] / total)[:, None]
+        if node.weights is None:
+            left = np.arange(1.0, len(node.rows) + 1)
+        else:
+            left = node.weights[order].cumsum(axis=1)
+            residuals *= node.weights
+        gains = cut_gains(residuals.take(order, axis=1), left, total)[:, :-1]
+        gains[values[:, :-1] == values[:, 1:]] = -np.inf
+        first = self._least - 1
+        gains = gains[:, first : len(node.rows) - self._least]
+        if (most := gains.max()) < 0:
+            return None
+        place, cut = divmod(int((gains >= most - TIE * total).argmax()), gains.shape[1])
+        neighbours = widen(values[place, first + cut : first + cut + 2])
+        return int(self._shuffled[place, 0]), between(*neighbours.tolist())
+
+    @cached_property
+    def _ranks(self) -> Any:
+        return (_sparse_ranks if self._columns.sparse else _dense_ranks)(self._columns.matrix, self._numeric)
+
+    @cached_property
+    def _random(self) -> np.random.RandomState:
+        """One for all calls, since seeding it anew is much quicker than making another."""
+        return np.random.RandomState(self._seed)
+
+    def _screened(self, ranks: Any, node: NodeRows) -> _Stump | None:
         """The same split as a search of all columns would find, from those few that could give it."""
-        ceiling = _gain_ceiling(ranks, labels, np.ones(len(labels)) if weights is None else weights)
+        weights = np.ones(len(node.rows)) if node.weights is None else node.weights
+        ceiling = _gain_ceiling(ranks, node.labels, weights)
         columns = np.flatnonzero(ceiling > 0)
         if not len(columns):
             return None
@@ -83,19 +110,48 @@ class ThresholdSearch:
         floor = np.sort(ceiling)[-_SHORTLIST:][0]
         while True:
             chosen = columns[ceiling >= floor]
-            tree = self._fit(ranks[:, chosen].tocsc(), labels, weights, 1)
-            each = self._to_gini * tree.impurity * tree.weighted_n_node_samples
-            gain = each[0] - each[1:].sum() if len(each) > 1 else 0.0
+            stump = self._stump(ranks[:, chosen].tocsc(), self._numeric[chosen], node)
+            gain = 0.0 if stump is None else stump.gain
             if not ((ceiling > gain) & (ceiling < floor)).any():
-                return FoundThreshold(tree, self.numeric[chosen])
+                return stump
             floor = gain
 
-    def _fit(self, ranks: Any, labels: np.ndarray, weights: np.ndarray | None, depth: int) -> Any:
+    def _stump(self, ranks: Any, columns: np.ndarray, node: NodeRows) -> _Stump | None:
+        """scikit-learn's best split of the ``ranks`` of these ``columns``.
+
+        The Gini impurity is the summed variance of the classes' indicators, so a regressor finds the same split as a
+        classifier. It starts faster for two classes, and does not warn of a node with under two rows to a class.
+        """
+        classes = np.flatnonzero(node.counts)
+        if len(classes) == 2:
+            learner, target, to_gini = DecisionTreeRegressor, node.labels == classes[1], 2
+        elif 2 * len(classes) > len(node.rows):
+            learner, target, to_gini = DecisionTreeRegressor, node.labels[:, None] == classes, len(classes)
+        else:
+            learner, target, to_gini = DecisionTreeClassifier, node.labels, 1
         self._random.seed(self._seed)
-        model = self._learner(max_depth=depth, min_samples_leaf=self._least, random_state=self._random)
-        with config_context(skip_parameter_validation=True, assume_finite=True), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes")  # usual in a small node
-            return model.fit(ranks, labels, sample_weight=weights, check_input=False).tree_
+        model = learner(max_depth=1, min_samples_leaf=self._least, random_state=self._random)
+        with config_context(skip_parameter_validation=True, assume_finite=True):
+            tree = model.fit(ranks, target, sample_weight=node.weights, check_input=False).tree_
+        if tree.node_count == 1:
+            return None
+        losses = to_gini * tree.impurity * tree.weighted_n_node_samples
+        return _Stump(
+            int(columns[tree.feature[0]]), int(tree.n_node_samples[1]), losses[0] - losses[1:].sum()
+        )
+
+
+def threshold_after(values: np.ndarray, below: int) -> float:
+    """The threshold that sends the ``below`` smallest values left."""
+    ordered = np.partition(values, below)
+    return between(float(ordered[:below].max()), float(ordered[below]))
+
+
+def between(low: float, high: float) -> float:
+    """A short decimal near the midpoint, so that the printed threshold is the one that predicts."""
+    middle = low / 2 + high / 2
+    rounded = round(middle, 1 - math.floor(math.log10(min(high - low, sys.float_info.max))))
+    return rounded if low <= rounded < high else low
 
 
 def _gain_ceiling(ranks: Any, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
