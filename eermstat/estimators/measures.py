@@ -14,6 +14,7 @@ from eermstat.inputs.frames import as_table, check_order
 from eermstat.inputs.schema import read_signal
 from eermstat.trees import information
 from eermstat.trees.branching import Branching
+from eermstat.trees.rows import CodedTable
 
 _MAX_CELLS = 10_000_000
 _ROUNDING = 64 * np.finfo(float).eps  # a residual below this share of the predictions is none
@@ -143,7 +144,7 @@ def measure_numbers(values: np.ndarray, regress: SignalModel, alpha: float = 0.0
 
 def _measure_labels(labels: pd.Series, signal: pd.DataFrame, bins: Any, alpha: float) -> Measurement:
     codes, classes = pd.factorize(labels)
-    branching, branch = Branching.learn(signal, bins)
+    branching, branch = Branching.learn(CodedTable.of(signal), bins)
     if len(classes) * len(branching) > _MAX_CELLS:
         raise DataError(
             f"{len(classes):,} labels by {len(branching):,} branches pass the limit of {_MAX_CELLS:,}."

@@ -20,7 +20,7 @@ from eermstat.inputs.schema import Schema
 from eermstat.trees.branching import Branching
 from eermstat.trees.growth.bounds import GrowthSettings, grow
 from eermstat.trees.naming import TreeNames
-from eermstat.trees.rows import encode
+from eermstat.trees.rows import CodedTable
 
 _NUMBERS = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
 
@@ -107,7 +107,8 @@ class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
         unnamed = [f"x{column}" for column in range(matrix.shape[1])]
         names = list(getattr(self, "feature_names_in_", unnamed))
         self._taken = _positions(self.signal_columns, names)
-        signal, weights = as_table(self._given(X, matrix, signal), len(y)), as_weights(sample_weight, len(y))
+        signal = as_table(self._given(X, matrix, signal), len(y))
+        weights = as_weights(sample_weight, len(y))
         shown = [
             name if _is_column(X, signal[name]) or self._taken else unused(name, names) for name in signal
         ]
@@ -116,15 +117,19 @@ class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
             matrix, y, signal, weights = matrix[used], y[used], signal.iloc[used], weights[used]
         self.classes_, label = as_classes(y)
         self._signal = Schema.learn(signal)
-        branching, branch = Branching.learn(self._signal.read(signal).set_axis(shown, axis=1), self.bins)
+        known = CodedTable.of(self._signal.read(signal))._replace(names=shown)
+        branching, branch = Branching.learn(known, self.bins)
         self._labels = TreeNames(names, levels, list(map(plain_level, self.classes_)), branching)
         sample = replace(self._labels.sample(matrix, branch, label, weights), ignored=self._taken)
         self.tree_ = grow(sample, self.bits, settings, self.progress)
 
         measures = self.tree_.measures(self.tree_.counts)
-        self.entropy_, self.label_entropy_ = measures.entropy, measures.label_entropy
-        self.signal_entropy_, self.n_leaves_ = measures.signal_entropy, measures.leaves
-        self.bins_, self.feature_importances_ = branching.edges, self.tree_.importances(len(names))
+        self.entropy_ = measures.entropy
+        self.label_entropy_ = measures.label_entropy
+        self.signal_entropy_ = measures.signal_entropy
+        self.n_leaves_ = measures.leaves
+        self.bins_ = branching.edges
+        self.feature_importances_ = self.tree_.importances(len(names))
         return self
 
     def apply(self, X: Any, signal: Any = None) -> np.ndarray:
@@ -174,7 +179,8 @@ class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
     def _matrix(self, X: Any) -> tuple[Any, dict[int, list[Any]]]:
         if self._frame is None:
             return check_array(as_seen(X), input_name="X", estimator=self, **_NUMBERS), {}
-        return encode(self._frame.read(as_table(X, len(X), "X"), "X"))
+        table = CodedTable.of(self._frame.read(as_table(X, len(X), "X"), "X"))
+        return table.matrix, table.levels
 
     def _given(self, X: Any, matrix: Any, signal: Any) -> Any:
         if not self._taken:
@@ -191,8 +197,7 @@ class EERMTreeClassifier(StoredEstimator, ClassifierMixin, BaseEstimator):
         )
         if single and (branch := branching.look_up(np.asarray(signal).ravel())) is not None:
             return branch
-        known = self._signal.read(as_table(signal, rows))
-        return branching.branch(known.set_axis(branching.names, axis=1))
+        return branching.branch(CodedTable.of(self._signal.read(as_table(signal, rows))))
 
     def _leaf(self, X: Any, signal: Any) -> np.ndarray:
         check_is_fitted(self, "tree_")

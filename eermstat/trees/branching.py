@@ -17,6 +17,7 @@ from eermstat.inputs.arguments import is_whole
 from eermstat.inputs.levels import listing, plain_level
 from eermstat.rules import Levels, Threshold
 from eermstat.trees.growth.thresholds import between
+from eermstat.trees.rows import CodedTable
 
 MOST_VALUES = 10  # a numeric signal with more is cut into bins
 BINS = 4
@@ -25,7 +26,7 @@ FEW_BRANCHES = 20  # a signal with more must average two rows to a branch
 
 @dataclass(frozen=True, eq=False)
 class Branching:
-    """The branches of a root. It reads frames of floats and categories, with no gaps.
+    """The branches of a root. The signals that it reads have no gaps.
 
     Each column in ``names`` has either ``levels``, or ``edges`` between bins. ``cells`` has a row for each branch,
     which holds the number of that branch's level or bin in each column.
@@ -37,27 +38,26 @@ class Branching:
     cells: np.ndarray
 
     @classmethod
-    def learn(cls, signal: pd.DataFrame, bins: Any = None) -> tuple["Branching", np.ndarray]:
+    def learn(cls, signal: CodedTable, bins: Any = None) -> tuple["Branching", np.ndarray]:
         """The branching, and the branch of each row."""
-        numeric = [
-            name for name, dtype in signal.dtypes.items() if not isinstance(dtype, pd.CategoricalDtype)
-        ]
+        numeric = [name for place, name in enumerate(signal.names) if place not in signal.levels]
         chosen = bins if isinstance(bins, Mapping) else dict.fromkeys(numeric, bins)
         if unknown := [name for name in chosen if name not in numeric]:
             raise EERMError(f"bins names {unknown[0]!r}, but the signal's numeric columns are {numeric}.")
-        levels, edges = {}, {}
-        for name, column in signal.items():
+        levels = {signal.names[place]: each for place, each in signal.levels.items()}
+        edges = {}
+        for name, column in zip(signal.names, signal.matrix.T):
             if name not in numeric:
-                levels[name] = column.cat.categories.tolist()
-            elif (cuts := _edges(column.to_numpy(), chosen.get(name))) is None:
-                levels[name] = [plain_level(value) for value in np.sort(column.unique()).tolist()]
+                continue
+            if (cuts := _edges(column, chosen.get(name))) is None:
+                levels[name] = [plain_level(value) for value in np.unique(column).tolist()]
             else:
                 edges[name] = cuts
-        names = list(signal.columns)
+        names = list(signal.names)
         cells, branch = _distinct_rows(cls(names, levels, edges, np.empty(0))._codes(signal))
-        if len(cells) > max(len(signal) / 2, FEW_BRANCHES):
+        if len(cells) > max(len(branch) / 2, FEW_BRANCHES):
             raise DataError(
-                f"the signal ({listing(names)}) takes {len(cells):,} values in {len(signal):,} rows, so "
+                f"the signal ({listing(names)}) takes {len(cells):,} values in {len(branch):,} rows, so "
                 "it nearly identifies them and leaves nothing to learn. Use fewer columns, levels or bins."
             )
         return cls(names, levels, edges, cells), branch
@@ -65,7 +65,7 @@ class Branching:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def branch(self, signal: pd.DataFrame) -> np.ndarray:
+    def branch(self, signal: CodedTable) -> np.ndarray:
         """The branch of each row."""
         cells, places = _distinct_rows(self._codes(signal))
         known = {cell: branch for branch, cell in enumerate(map(tuple, self.cells.tolist()))}
@@ -106,18 +106,18 @@ class Branching:
     def describe(self, cell: Any) -> str:
         return " and ".join(map(str, self.conditions(cell))) or "all rows"
 
-    def _codes(self, signal: pd.DataFrame) -> np.ndarray:
-        codes = np.empty((len(self.names), len(signal)), np.intp)
-        for row, name in zip(codes, self.names):
-            column = signal[name]
+    def _codes(self, signal: CodedTable) -> np.ndarray:
+        """For each column, the number of each row's level or bin."""
+        codes = np.empty(signal.matrix.T.shape, np.intp)
+        for place, (row, name, column) in enumerate(zip(codes, self.names, signal.matrix.T)):
             if name in self.edges:
-                row[:] = np.searchsorted(self.edges[name], column.to_numpy())
-            elif isinstance(column.dtype, pd.CategoricalDtype):
-                row[:] = column.array.codes
+                row[:] = np.searchsorted(self.edges[name], column)
+            elif place in signal.levels:
+                row[:] = column
             else:
-                row[:] = pd.Index(self.levels[name], dtype=float).get_indexer(column.to_numpy())
+                row[:] = pd.Index(self.levels[name], dtype=float).get_indexer(column)
                 if (row < 0).any():
-                    unseen = listing([plain_level(value) for value in column[row < 0].unique()[:7]])
+                    unseen = listing([plain_level(value) for value in pd.unique(column[row < 0])[:7]])
                     raise DataError(
                         f"the signal {name!r} has a value that the fit did not see: {unseen}. The tree has "
                         f"branches for {listing(self.levels[name], MOST_VALUES)}; to cover every number, "
@@ -128,7 +128,8 @@ class Branching:
 
 def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct combinations of the columns' codes, in order, and each row's place among them."""
-    cells, places = np.zeros((1, 0), np.intp), np.zeros(codes.shape[1], np.intp)
+    cells = np.zeros((1, 0), np.intp)
+    places = np.zeros(codes.shape[1], np.intp)
     for column in codes:
         size = column.max(initial=0) + 1
         places, pairs = pd.factorize(places * size + column, sort=True)
@@ -139,11 +140,12 @@ def _distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _edges(values: np.ndarray, bins: Any) -> list[float] | None:
     """Where to cut a numeric signal; None if each value is to have its own branch."""
     if bins is None or (is_whole(bins) and bins >= 1):
-        distinct, count = np.unique(values), int(bins or BINS)
+        distinct, sizes = np.unique(values, return_counts=True)
+        count = int(bins or BINS)
         if len(distinct) <= (MOST_VALUES if bins is None else count):
             return None if bins is None else [between(*pair) for pair in pairwise(distinct.tolist())]
-        quantiles = np.quantile(values, np.arange(1, count) / count, method="inverted_cdf")
-        tops = np.unique(np.minimum(np.searchsorted(distinct, quantiles), len(distinct) - 2))
+        quantiles = (sizes.cumsum() * count).searchsorted(np.arange(1, count) * len(values))
+        tops = sorted(set(np.minimum(quantiles, len(distinct) - 2).tolist()))
         return [between(*distinct[top : top + 2].tolist()) for top in tops]
     cuts = np.asarray(bins)
     if cuts.ndim != 1 or cuts.dtype.kind not in "fiu" or not (np.diff(cuts.astype(float)) > 0).all():

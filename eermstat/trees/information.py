@@ -65,7 +65,8 @@ def conditional_entropy_interval(table: np.ndarray, alpha: float) -> tuple[float
     """
     z = NormalDist().inv_cdf(1 - alpha / 2)
     table = np.pad(table, ((0, 0), (0, int(table.shape[1] == 1))))
-    rows, bias = table.sum(), miller_madow(table)
+    rows = table.sum()
+    bias = miller_madow(table)
 
     def end(counts: np.ndarray, side: int) -> float:
         entropy = conditional_entropy(counts)

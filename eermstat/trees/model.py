@@ -11,7 +11,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError, FormulaError
 from eermstat.formula import Design, Rows, caller_scope, learn
-from eermstat.inputs.arguments import Seed
+from eermstat.inputs.arguments import Seed, choice
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import listing, plain_level
 from eermstat.trees.branching import Branching
@@ -20,7 +20,7 @@ from eermstat.trees.growth.bounds import GrowthSettings, grow
 from eermstat.trees.naming import TreeNames
 from eermstat.trees.path import TreePath
 from eermstat.trees.results import TreeResults
-from eermstat.trees.rows import encode, read_rows
+from eermstat.trees.rows import CodedTable, read_rows
 from eermstat.trees.structure import Tree
 
 _FEW_CLASSES = 20  # floats with more values, and under two rows to each, are measurements
@@ -54,6 +54,7 @@ def tree(
     >>> res.entropy <= 1 and res.accuracy > 0.85
     True
     """
+    missing = choice("missing", missing, ("drop", "raise"))
     return TreeModel(*learn(formula, in_memory(data), caller_scope(), weights, missing=missing), bins)
 
 
@@ -69,12 +70,14 @@ class TreeModel:
 
     def __init__(self, design: Design, rows: Rows, bins: Any) -> None:
         _check_formula(design)
-        self.design, self.dropped, self.rows = design, rows.dropped, read_rows(design, rows)
+        self.design = design
+        self.dropped = rows.dropped
+        self.rows = read_rows(design, rows)
+        features = self.rows.features
         label, classes = _classes(self.rows.response)
         branching, branch = Branching.learn(self.rows.signal, bins)
-        matrix, levels = encode(self.rows.features)
-        self.names = TreeNames(list(self.rows.features.columns), levels, classes, branching)
-        self.sample = self.names.sample(matrix, branch, label, self.rows.weights)
+        self.names = TreeNames(features.names, features.levels, classes, branching)
+        self.sample = self.names.sample(features.matrix, branch, label, self.rows.weights)
         self._unbounded: dict[GrowthSettings, Tree] = {}
 
     def __repr__(self) -> str:
@@ -155,15 +158,18 @@ def _check_formula(design: Design) -> None:
             )
 
 
-def _classes(response: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    codes, distinct = pd.factorize(response, sort=True)
-    classes = [plain_level(value) for value in distinct]
+def _classes(response: CodedTable) -> tuple[np.ndarray, list[Any]]:
+    """Each row's class as a code, and the classes."""
+    name = response.names[0]
+    levels = response.levels.get(0)
+    codes, distinct = pd.factorize(response.matrix[:, 0], sort=True)
+    classes = [plain_level(levels[int(value)] if levels else value) for value in distinct.tolist()]
     if len(classes) < 2:
-        raise DataError(f"the response {response.name!r} has one class, {classes[0]!r}; a tree needs two.")
-    many = len(classes) > max(len(response) / 2, _FEW_CLASSES)
-    if response.dtype.kind == "f" and (many or any(isinstance(value, float) for value in classes)):
+        raise DataError(f"the response {name!r} has one class, {classes[0]!r}; a tree needs two.")
+    many = len(classes) > max(len(codes) / 2, _FEW_CLASSES)
+    if not levels and (many or any(isinstance(value, float) for value in classes)):
         raise DataError(
-            f"a tree classifies, but the response {response.name!r} holds measurements "
+            f"a tree classifies, but the response {name!r} holds measurements "
             f"({listing(classes, 3)}). Make classes with cut(...), write factor(...) if these are classes, "
             "or use ExplainableRegressor."
         )

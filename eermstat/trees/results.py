@@ -15,7 +15,7 @@ from eermstat.report import Summary
 from eermstat.rules import RuleSummary
 from eermstat.trees.grown import GrownTree
 from eermstat.trees.path import TreePath, path_table
-from eermstat.trees.rows import encode, inputs, read_rows
+from eermstat.trees.rows import CodedTable, inputs, read_rows
 from eermstat.trees.structure import Tree
 from eermstat.trees.summary import summarise
 
@@ -55,13 +55,23 @@ class TreeResults:
     """
 
     def __init__(self, grown: GrownTree, model: Any = None) -> None:
-        self._grown, self.model = grown, model
-        self.design, self.names, self.tree = grown.design, grown.names, grown.tree
-        self.bits, self.bound, self.nobs = grown.bits, grown.settings.bound, grown.nobs
-        self.classes, self.bins, self.dropped = self.names.classes, self.names.branching.edges, grown.dropped
+        self._grown = grown
+        self.model = model
+        self.design = grown.design
+        self.names = grown.names
+        self.tree = grown.tree
+        self.bits = grown.bits
+        self.bound = grown.settings.bound
+        self.nobs = grown.nobs
+        self.dropped = grown.dropped
+        self.classes = grown.names.classes
+        self.bins = grown.names.branching.edges
         measures = self.tree.measures(self.tree.counts)
-        self.n_leaves, self.accuracy, self.risk = measures.leaves, measures.accuracy, measures.risk
-        self.entropy, self.label_entropy = measures.entropy, measures.label_entropy
+        self.n_leaves = measures.leaves
+        self.accuracy = measures.accuracy
+        self.risk = measures.risk
+        self.entropy = measures.entropy
+        self.label_entropy = measures.label_entropy
         self.signal_entropy = measures.signal_entropy
 
     def __repr__(self) -> str:
@@ -126,7 +136,8 @@ class TreeResults:
         if self.model is None:
             summary = self.names.rule_summary(self.tree)
         else:
-            rows = _side_by_side(*self.model.rows[:2])
+            features, signal, _, _, index = self.model.rows
+            rows = _side_by_side(features.frame(index), signal.frame(index))
             summary = self.names.rule_summary(self.tree, rows, self.predict())
         columns = {*self.names.features, *self.names.branching.names}
         return replace(summary, reader=partial(_as_rules_read, self.design, columns))
@@ -135,31 +146,40 @@ class TreeResults:
         """Draw the tree, with what lies below ``max_depth`` folded into a count."""
         return self.names.plot(self.tree, max_depth, ax)
 
-    def _leaf(self, tree: Tree, features: pd.DataFrame, signal: pd.DataFrame) -> np.ndarray:
-        return tree.apply(encode(features)[0], self.names.branching.branch(signal))
+    def _leaf(self, tree: Tree, features: CodedTable, signal: CodedTable) -> np.ndarray:
+        return tree.apply(features.matrix, self.names.branching.branch(signal))
 
     def _by_leaf(self, new: Any, by_node: Any) -> Any:
+        """For each row, the entry of ``by_node`` for its leaf."""
         if is_dask(new):
             return by_partition(partial(self._by_leaf, by_node=by_node), new)
         if new is not None:
-            features, signal = inputs(self.design, in_memory(new))
+            data = in_memory(new)
+            features, signal = map(CodedTable.of, inputs(self.design, data))
+            index = data.index
         elif self.model is not None:
-            features, signal = self.model.rows[:2]
+            features, signal, _, _, index = self.model.rows
         else:
             raise EERMError("a stored tree keeps no training rows; pass the rows to predict.")
-        gaps = features.isna().to_numpy(bool)[:, np.unique(self.tree.feature)]
-        complete = ~(gaps.any(axis=1) | signal.isna().to_numpy(bool).any(axis=1))
+        complete = ~(features.gaps(np.unique(self.tree.feature)) | signal.gaps())
         if complete.all():
-            return by_node.take(self._leaf(self.tree, features, signal)).set_axis(features.index)
-        found = by_node.take(self._leaf(self.tree, features[complete], signal[complete]))
-        return found.set_axis(np.flatnonzero(complete)).reindex(range(len(complete))).set_axis(features.index)
+            return by_node.take(self._leaf(self.tree, features, signal)).set_axis(index)
+        found = by_node.take(self._leaf(self.tree, features.take(complete), signal.take(complete)))
+        return found.set_axis(np.flatnonzero(complete)).reindex(range(len(complete))).set_axis(index)
 
     def _count(self, tree: Tree, new: Any) -> tuple[np.ndarray, int]:
-        rows = self.design.rows(in_memory(new), "all")
-        if not rows.count:
+        """The complete rows of ``new`` by node and class, and their number."""
+        data = in_memory(new)
+        if not self.design.has(data, part := self.design.signals[0]):
+            raise DataError(f"a tree needs its signal, {part.text}, and the new data lacks a column of it.")
+        rows = self.design.rows(data, "all")
+        if not rows.count or not rows.has_signals:
             raise DataError("the new data has no complete rows to measure the tree on.")
-        features, signal, response, weights = read_rows(self.design, rows)
-        return tree.count(self._leaf(tree, features, signal), self.names.code(response), weights), rows.count
+        features, signal, response, weights, index = read_rows(self.design, rows)
+        kept = ~signal.gaps()  # a design keeps the rows that lack the signal, but no branch takes them
+        leaf = self._leaf(tree, features.take(kept), signal.take(kept))
+        label = self.names.code(response.frame(index).iloc[:, 0])[kept]
+        return tree.count(leaf, label, None if weights is None else weights[kept]), len(leaf)
 
 
 def restore(state: State) -> TreeResults:

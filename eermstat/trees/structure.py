@@ -47,7 +47,8 @@ class Tree:
     @cached_property
     def leaves(self) -> np.ndarray:
         """The leaves, from left to right."""
-        found, waiting = [], list(reversed(range(self.branches)))
+        found = []
+        waiting = list(reversed(range(self.branches)))
         while waiting:
             if (node := waiting.pop()) in self.split_at:
                 waiting += reversed(self.children(self.split_at[node]))
@@ -88,7 +89,8 @@ class Tree:
         if not isinstance(matrix, np.ndarray):
             used, places = np.unique(self.feature, return_inverse=True)
             matrix = matrix[:, used]
-        columns, leaf = ColumnReader(matrix), np.empty(len(branch), np.intp)
+        columns = ColumnReader(matrix)
+        leaf = np.empty(len(branch), np.intp)
         waiting = list(enumerate(rows_of(branch, self.branches)))
         while waiting:
             node, rows = waiting.pop()
@@ -110,10 +112,14 @@ class Tree:
     def measures(self, counts: np.ndarray, splits: int | None = None) -> TreeMeasures:
         """The measures, on the rows that ``counts`` holds, of the tree after its first ``splits`` splits."""
         splits = len(self.parent) if splits is None else splits
-        leaves = np.setdiff1d(np.arange(self.branches + 2 * splits), self.parent[:splits])
-        held, labels, branch = counts[leaves], self.labels[leaves], self.lineage[0][leaves]
-        sizes, classes = held.sum(axis=1), self.counts.shape[1]
-        total, signal = sizes.sum(), counts[: self.branches].sum(axis=1)
+        leaves = np.delete(np.arange(self.branches + 2 * splits), self.parent[:splits])
+        held = counts[leaves]
+        labels = self.labels[leaves]
+        branch = self.lineage[0][leaves]
+        sizes = held.sum(axis=1)
+        classes = self.counts.shape[1]
+        total = sizes.sum()
+        signal = counts[: self.branches].sum(axis=1)
         shares = self.shares[leaves]
         brier = sizes @ (1 + (shares**2).sum(axis=1)) - 2 * (held[:, :classes] * shares).sum()
         seen = sizes > 0

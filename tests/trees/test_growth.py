@@ -1,5 +1,6 @@
 """The bound, and the trees that grow under it."""
 
+import warnings
 from collections import Counter
 from math import log2
 
@@ -12,6 +13,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import eermstat as es
 from eermstat.estimators import EERMTreeClassifier
+from eermstat.trees.growth import thresholds
+from eermstat.trees.growth.bounds import GrowthSettings, grow
+from eermstat.trees.growth.splits import TrainingSet
 from eermstat.trees.growth.thresholds import between
 
 
@@ -135,3 +139,43 @@ def test_screened_sparse_search_finds_the_split_of_a_full_search(seed):
 )
 def test_thresholds_are_short_and_separate_their_neighbours(low, high, expected):
     assert between(float(low), float(high)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")  # of the estimator's whole response
+@pytest.mark.parametrize("classes", [2, 5, 200])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_scan_finds_the_split_that_scikit_learn_finds(classes, weighted, monkeypatch):
+    rng = np.random.default_rng(classes)
+    X = rng.normal(size=(300, 4)).round(1)
+    y = pd.qcut(X @ [3, 2, 1, 0] + rng.normal(size=300), classes, labels=False)
+    weights = rng.exponential(size=300) if weighted else None
+    shares = []
+    for most in (np.inf, 0):
+        monkeypatch.setattr(thresholds, "_MOST_SCANNED", most)
+        model = EERMTreeClassifier(1, bound="depth", min_samples_leaf=7).fit(X, y, sample_weight=weights)
+        shares.append(model.predict_proba(X))
+    assert model.n_leaves_ == 2
+    np.testing.assert_allclose(*shares)
+
+
+def test_the_seed_chooses_between_equal_columns():
+    x = np.arange(40)
+    model = es.tree("y ~ a + b | 1", {"a": x, "b": x, "y": x > 9})
+    chosen = {model.fit(random_state=seed).leaves["conditions"].iloc[0] for seed in range(10)}
+    assert chosen == {"a <= 9.5", "b <= 9.5"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_many_classes_raise_no_warning_and_growth_leaves_the_filters_alone(form, monkeypatch):
+    """Filters are shared by all threads, so one that is set even for a moment may be left behind."""
+    rng = np.random.default_rng(0)
+    sample = TrainingSet(
+        form(rng.random((300, 5))), {}, np.zeros(300, int), 1, np.arange(300) % 100, 100, None
+    )
+    added = []
+    monkeypatch.setattr(thresholds, "_MOST_SCANNED", 0)
+    monkeypatch.setattr(warnings, "filterwarnings", lambda *filter, **_: added.append(filter))
+    tree = grow(sample, 4, GrowthSettings("depth", 10, False, 0))
+    assert any(20 < row.sum() < 2 * np.count_nonzero(row) for row in tree.counts[tree.parent])
+    assert not added

@@ -218,3 +218,22 @@ def test_a_pickle_names_one_function_of_ours_and_refuses_a_later_format(res):
 if __name__ == "__main__":  # writes the sample of a new format
     tree, rows = fitted(), people(20, seed=5).to_dict("list")
     SAMPLE.write_bytes(pickle.dumps((tree, rows, tree.predict_proba(rows).to_numpy().tolist()), protocol=4))
+
+
+@pytest.mark.parametrize("signal", ["x", "g"])
+def test_new_rows_without_the_signal_are_left_out_of_the_measures(signal):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200), "g": rng.choice(list("abc"), 200), "w": rng.random(200)})
+    data["y"] = data.x + data.w > 0.5
+    res = es.tree(f"y ~ w | {signal}", data, weights="w").fit()
+    gappy = data.assign(**{signal: data[signal].where(data.index >= 80)})
+    pd.testing.assert_series_equal(res.evaluate(gappy), res.evaluate(data[80:]))
+    with pytest.raises(es.DataError, match="no complete rows"):
+        res.evaluate(gappy[:80])
+    with pytest.raises(es.DataError, match="needs its signal"):
+        res.evaluate(data.drop(columns=signal))
+
+
+def test_a_tree_does_not_impute():
+    with pytest.raises(es.EERMError, match="'drop', 'raise'"):
+        es.tree("y ~ x | 1", {"y": [0, 1, 0], "x": [1, 2, None]}, missing="impute")

@@ -264,10 +264,8 @@ class Design:
             value = values.get(number, np.empty(0 if variable.width == 1 else (variable.width, 0), int))
             if variable.levels is not None:
                 columns[variable.name] = pd.Categorical.from_codes(value, pd.Index(variable.levels))
-            elif variable.width == 1:
-                columns[variable.name] = value.astype(float, copy=False)
             else:
-                columns |= {f"{variable.name}[{j}]": column for j, column in enumerate(value)}
+                columns.update(zip(variable.column_names, np.atleast_2d(value).astype(float, copy=False)))
         return pd.DataFrame(columns, index=data.index)
 
     def _evaluate(

@@ -168,6 +168,14 @@ class Rows:
         """The number of levels of these crossed variables, if they are nested in the clusters; and otherwise 0."""
         return self._frames.total(partial(ClusterRanges.of, factors, shape, self.ways)).nested_levels()
 
+    def values(self) -> tuple[dict[int, np.ndarray], np.ndarray | None, pd.Index]:
+        """The used rows of a table in memory: each variable's numbers or codes, the weights, and the index."""
+        frame = self._frames.items[0]
+        if frame.used is None:
+            return frame.values, frame.weights, frame.index
+        values = {number: value[..., frame.used] for number, value in frame.values.items()}
+        return values, frame.weights, frame.index[frame.used]
+
     def frame(self, columns: Sequence[Hashable]) -> Any:
         """The user's own columns, in the used rows."""
         columns = list(columns)

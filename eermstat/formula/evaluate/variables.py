@@ -70,6 +70,11 @@ class Variable(NamedTuple):
             value = np.where(missing, self.fill[:, None], value)
         return value[0] if value.ndim > 1 and self.width == 1 else value
 
+    @property
+    def column_names(self) -> list[str]:
+        """Its names in a table that keeps categories whole."""
+        return [self.name] if self.width == 1 else [f"{self.name}[{j}]" for j in range(self.width)]
+
     def state(self) -> dict[str, Any]:
         return self._asdict() | {"expression": self.expression.state()}
 
