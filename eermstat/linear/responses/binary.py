@@ -60,9 +60,9 @@ class TwoClassOutcome(Outcome):
 class ChanceOutcome(TwoClassOutcome, ProbabilityOutcome):
     """The binomial family. A response between 0 and 1 is a proportion, and its weight the number of trials."""
 
-    def _check_form(self) -> None:
+    def _check_shape(self) -> None:
         if not self.design.response.trials:
-            super()._check_form()
+            super()._check_shape()
 
     def cdf_step(self, y: Matrix, mean: Matrix, place: int) -> tuple[Vector, Vector] | None:
         return None if self.design.response.trials else super().cdf_step(y, mean, place)

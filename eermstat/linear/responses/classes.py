@@ -28,7 +28,7 @@ class ClassOutcome(ProbabilityOutcome):
     loss: ClassLoss
     most_classes: ClassVar[int]  # a Newton step sums over the rows for each pair of classes, or of neighbours
 
-    def _check_form(self) -> None:
+    def _check_shape(self) -> None:
         """Any levels will do."""
 
     def check_model(self, rows: Rows, sample: Sample) -> None:

@@ -82,7 +82,7 @@ class Outcome:
 
     def check_response(self, sample: Sample) -> None:
         """Refuse responses that the loss cannot take, in training rows or in others."""
-        self._check_form()
+        self._check_shape()
         loss = self.loss
         if self.design.exposure is not None and not loss.takes_exposure:
             raise DataError(
@@ -103,7 +103,7 @@ class Outcome:
                 f"{sample.count} values are not, such as {examples[0]:g}."
             )
 
-    def _check_form(self) -> None:
+    def _check_shape(self) -> None:
         response = self.design.response
         if response.levels is not None and len(response.levels) > 2:
             raise DataError(
