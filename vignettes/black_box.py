@@ -71,8 +71,8 @@ print(f"The forest says {outcome} for {np.mean(decisions == outcome):.1%} of the
 # %% [markdown]
 # ## One decision
 #
-# From here on the forest is only ever asked for decisions. A local explanation is a rule that covers the
-# row, and small changes that the forest really decides differently.
+# A local explanation gives the reasons, a rule that covers the row, and changes that the forest really decides
+# differently.
 
 # %%
 explainer = rules.Explainer(black_box, train, max_queries=queries, progress=False)
@@ -108,12 +108,13 @@ print(f"{len(fifty)} rules: fidelity {fifty.fidelity(test, decisions):.3f} on th
 
 # %%
 summary = explainer.summarize(max_rules=8)
-print(summary)
+print(*summary.rules, f"otherwise {summary.default}", sep="\n")
+print(f"Held-out fidelity: {summary.held_out_fidelity:.3f}, against {summary.baseline:.3f} for a constant")
 print(f"Fidelity on the test rows: {summary.fidelity(test, decisions):.3f}")
 summary.plot_frontier()
 
 # %% [markdown]
-# Would another run tell the same story? Recurrence says which rules to expect again.
+# Would another run tell the same story?
 
 # %%
 again = rules.Explainer(black_box, train, max_queries=queries, random_state=1, progress=False).summarize(8)
@@ -173,7 +174,8 @@ show(group.intervene(black_box, test), "met", "not_met", "effect", "effect_low",
 # ## An audit
 
 # %%
-print(summary.audit(test, protected={protected: level}, progress=False))
+audit = summary.audit(test, protected={protected: level}, progress=False)
+show(audit.findings[audit.findings["context"] == "always"], "kind", "through", "difference")
 
 # %% [markdown]
 # The forest uses race directly, which accounts for about half of the gap. So take the column away, and
