@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```(?:\n\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 # What these pages show after an example is what it prints; "..." stands for any text.
-SHOW_EXACT_OUTPUT = {"README.md", "first_fit.md", "formulas.md", "summary.md"}
+SHOW_EXACT_OUTPUT = {"README.md", "first_fit.md", "rules.md", "summary.md"}
 LENIENCY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [page for page in PAGES if BLOCK.search(page.read_text(encoding="utf-8"))]

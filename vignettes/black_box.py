@@ -72,7 +72,8 @@ print(f"The forest says {outcome} for {np.mean(decisions == outcome):.1%} of the
 # ## One decision
 #
 # A local explanation gives the reasons, a rule that covers the row, and changes that the forest really decides
-# differently.
+# differently. These undo prior offences, so they explain the decision, and are no advice: for that, every column
+# about the past would be `immutable`.
 
 # %%
 explainer = rules.Explainer(black_box, train, max_queries=queries, progress=False)
@@ -93,7 +94,7 @@ paper.plot_dendrogram()
 
 # %% [markdown]
 # About as many local rules come out here. BIC charges for every condition, and so prefers a higher cut than the
-# paper's. The cut with about 50 rules follows the forest no better.
+# paper's. The cut with about 50 rules follows the forest less well.
 
 # %%
 fifty = paper.at(min(paper.frontier["rules"], key=lambda n: abs(n - 50)))
@@ -167,7 +168,9 @@ show(summary.drivers(outcome, top=6), "rule", "n", "confidence", "explained")
 
 # %%
 group = rules.Rule([rules.Levels(protected, (level,))], outcome)
-print(group.effect(test, decisions))
+found = group.effect(test, decisions)
+low, high = found.conf_int()
+print(f"Raw {found.raw:.3f}; reweighted {found.effect:.3f} (95% interval {low:.3f} to {high:.3f})")
 show(group.intervene(black_box, test), "met", "not_met", "effect", "effect_low", "effect_high")
 
 # %% [markdown]
@@ -188,9 +191,10 @@ audit = blind.audit(test, protected={protected: level}, progress=False)
 show(audit.findings, "kind", "context", "through", "difference")
 
 # %% [markdown]
-# The direct finding is gone, but two thirds of the gap is still there, carried mostly by prior offences and
-# age. Whether those are acceptable reasons is not a statistical question. If they are, say so: only people
-# who are alike in them are then compared, and no significant gap remains.
+# The direct finding is gone, but two thirds of the gap is still there. Four proxies carry about equal shares of it:
+# reoffending, prior offences, juvenile misdemeanours and age. Whether those are acceptable reasons is not a
+# statistical question. If prior offences and age are, say so: only people who are alike in them are then compared,
+# and no significant gap remains.
 
 # %%
 audit = blind.audit(test, protected={protected: level}, legitimate=accepted, progress=False)
