@@ -116,7 +116,7 @@ plt.show()
 #
 # - The paper reports a test accuracy of 0.929 at 2 bits. Its depth rule, taken literally, does not come near
 #   that here: two tests below the signal add little to the signal alone. The measured bound passes it.
-#   [Trees](../trees.md) has the means over five splits.
+#   [Evidence](../evidence.md#trees) has the means over five splits.
 # - The paper does not say whether handles and the retweet mark count as words. It matters: where they do,
 #   they become keywords, the signal says little, and accuracy at 2 bits is far lower.
 # - Both bounds limit the entropy of the leaf. That is stricter than the paper's (13), which bounds the

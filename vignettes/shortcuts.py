@@ -82,6 +82,9 @@ print(f"The network is right for {np.mean((parity(fair) == 'odd') == fair_odd):.
 print(f"The rule agrees with it for {stored.fidelity(fair, parity(fair)):.0%}")
 
 # %% [markdown]
+# So this is a shortcut: the network reads the weather. [Texts, events, series and images](../objects.md) has the
+# options.
+#
 # ## A rule about time
 #
 # An account is taken over when a failed payment is followed, within three steps, by a change of address. One
