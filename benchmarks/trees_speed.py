@@ -1,15 +1,17 @@
-"""Trees against one scikit-learn tree with as many leaves, which bounds nothing."""
+"""Trees against one scikit-learn tree with as many leaves, which bounds nothing, and against release 0.2.0."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.tree import DecisionTreeClassifier
 
 import eermstat as es
-from benchmarks.timing import race
+from benchmarks.release import in_release
+from benchmarks.timing import race, seconds
 from eermstat.estimators import EERMTreeClassifier
 
 
@@ -41,18 +43,56 @@ def of_arrays(label: str, X: object, y: np.ndarray, u: np.ndarray) -> Iterator[d
     )
 
 
-def of_formula(rows: int) -> dict[str, object]:
+def half_text(rows: int) -> pd.DataFrame:
     X, y, u = numbers(rows)
     data = pd.DataFrame(X[:, :6]).add_prefix("x").assign(y=y, u=u)
     for column in range(6, 12):
         data[f"g{column}"] = pd.qcut(X[:, column], 10, labels=list("abcdefghij")).astype(str)
+    return data
+
+
+def of_formula(rows: int) -> dict[str, object]:
+    data = half_text(rows)
 
     def ours() -> object:
         return es.tree("y ~ . | u", data).fit(2, progress=False)
 
     plain = DecisionTreeClassifier(max_leaf_nodes=ours().n_leaves)
-    peers = {"get_dummies + scikit-learn": lambda: plain.fit(pd.get_dummies(data.drop(columns="y")), y)}
+    peers = {"get_dummies + scikit-learn": lambda: plain.fit(pd.get_dummies(data.drop(columns="y")), data.y)}
     return race(f"tree formula, {rows:,} x 12, half text", ours, peers)
+
+
+def fit_times(large: int) -> dict[str, float]:
+    """The seconds that each fit takes, in whichever release is imported."""
+
+    def fit(data: pd.DataFrame, **options: object) -> object:
+        return es.tree("y ~ . | u", data).fit(progress=False, **options)
+
+    def table(columns: int, classes: int) -> pd.DataFrame:
+        X, y = make_classification(500, columns + 1, n_informative=4, n_classes=classes, random_state=1)
+        return pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y, u=X[:, 0])
+
+    cancer = load_breast_cancer(as_frame=True).frame.sample(500, random_state=0)
+    fits = {
+        "500 x 8": partial(fit, table(8, 2)),
+        "500 x 8, by depth": partial(fit, table(8, 2), bound="depth"),
+        "500 x 8, four classes": partial(fit, table(8, 4)),
+        "500 x 12, half text": partial(fit, half_text(500)),
+        "500 x 29, breast cancer": partial(fit, cancer.rename(columns={"target": "y", "mean radius": "u"})),
+        f"{large:,} x 12, half text": partial(fit, half_text(large)),
+    }
+    arrays = {f"{large:,} x 20": numbers(large), f"{large // 2:,} x 20,000 sparse": documents(large // 2)}
+    for label, (X, y, u) in arrays.items():
+        fits[label] = partial(EERMTreeClassifier(progress=False).fit, X, y, signal=u)
+    return {label: seconds(work, budget=0.5) for label, work in fits.items()}
+
+
+def against_release(quick: bool = False) -> pd.DataFrame:
+    large = 10_000 if quick else 100_000
+    table = pd.DataFrame(
+        {"seconds": fit_times(large), "0.2.0": in_release("trees_speed", "fit_times", large)}
+    )
+    return table.assign(**{"times as fast": table["0.2.0"] / table["seconds"]})
 
 
 def run(quick: bool = False) -> pd.DataFrame:
@@ -69,3 +109,4 @@ def run(quick: bool = False) -> pd.DataFrame:
 
 if __name__ == "__main__":
     print(run().round(4).to_string(index=False))
+    print(against_release().round(4).to_string())

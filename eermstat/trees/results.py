@@ -13,6 +13,7 @@ from eermstat.inputs.frames import by_partition, in_memory, is_dask
 from eermstat.inputs.state import State
 from eermstat.report import Summary
 from eermstat.rules import RuleSummary
+from eermstat.rules.spaces.computed import ComputedReader
 from eermstat.trees.grown import GrownTree
 from eermstat.trees.path import TreePath, path_table
 from eermstat.trees.rows import CodedTable, inputs, read_rows
@@ -140,7 +141,7 @@ class TreeResults:
             rows = _side_by_side(features.frame(index), signal.frame(index))
             summary = self.names.rule_summary(self.tree, rows, self.predict())
         columns = {*self.names.features, *self.names.branching.names}
-        return replace(summary, reader=partial(_as_rules_read, self.design, columns))
+        return replace(summary, reader=ComputedReader(partial(_as_rules_read, self.design, columns)))
 
     def plot(self, max_depth: int = 4, ax: Any = None) -> Any:
         """Draw the tree, with what lies below ``max_depth`` folded into a count."""
