@@ -323,7 +323,7 @@ class Model(BoundFormula):
         >>> from sklearn.datasets import load_diabetes
         >>> data = load_diabetes(as_frame=True, scaled=False).frame
         >>> round(es.eerm("target ~ bp + s5 + age | bmi", data).signal_ceiling, 3)
-        0.258
+        0.256
         """
         every = range(len(self._layout.features)) if self._is_wide else ()
         geometry = canonical(self._moments, self._layout, self._shifts, every)

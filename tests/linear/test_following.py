@@ -283,11 +283,24 @@ def test_completely_separated_classes_are_fitted_by_flattening():
         model.fit(calibrate=True)
 
 
-def test_a_level_of_one_class_keeps_a_finite_weight_and_cannot_buy_signal_r2(data):
+def test_a_level_of_one_class_cannot_buy_signal_r2(data):
     data["rare"] = data["yes"] & (data["u"] > 2.5)
-    model = es.eerm("yes ~ a + b + rare | u", data, family="binomial")
-    for res in model.fit(), model.fit(signal_r2=0.35):
-        assert 0 < res.params["rare[T.True]"] < 5 and np.isfinite(res.bse).all()
-        assert_allclose(res.calibration_slope, 1, 1e-6)
-        assert_allclose(res.signal_r2, np.corrcoef(res.predict(which="linear"), data["u"])[0, 1] ** 2)
-    assert res.signal_r2 >= 0.35
+    res, rest = (
+        es.eerm("yes ~ a + b + rare | u", data, family="binomial").fit(signal_r2=0.35),
+        data[~data["rare"]],
+    )
+    want = es.eerm("yes ~ a + b | u", rest, family="binomial").fit(signal_r2=0.35)
+    assert res.lam > 0 and np.isnan(res.bse["rare[T.True]"])
+    assert_allclose(res.params[["a", "b"]], want.params[["a", "b"]], 1e-6)
+    assert_allclose(np.corrcoef(res.predict(rest, which="linear"), rest["u"])[0, 1] ** 2, 0.35)
+
+
+def test_where_bolder_predictions_cost_nothing_only_flattening_gives_a_fit(data):
+    """Hinge loss is 0 for a level of one class at any large weight, and the signal holds that level."""
+    data["rare"] = data["yes"] & (data["u"] > 2.5)
+    model = es.eerm("yes ~ a + b + rare | u + rare", data, loss="hinge")
+    res = model.fit()
+    assert not res.record.setup.calibrated
+    assert_allclose(res.cond_var, model.fit(calibrate=False).cond_var)
+    with pytest.raises(es.DataError, match="no finite weights are best"):
+        model.fit(lam=1, calibrate=True)

@@ -70,7 +70,7 @@ def test_every_form_fits_as_asked(rare, form, signal):
     assert_allclose(res.params[["a", "b"]], without.params[["a", "b"]], 0.05)
     assert_allclose(res.bse[["a", "b"]], without.bse[["a", "b"]], 0.1)
     assert_allclose([res.following, res.flattening], [without.following, without.flattening], atol=0.04)
-    assert np.isnan(res.bse["g[T.x]"]) == ("g" in signal or res.lam == 0 or form in ({}, {"keep": 0.8}))
+    assert np.isnan(res.bse["g[T.x]"]) == ("g" in signal or res.lam == 0 or form in ({}, {"keep": 0.9}))
 
 
 @pytest.mark.parametrize("signal", ["u", "u + g"])

@@ -15,7 +15,11 @@ REFUSALS = re.compile(
     "|one person's judgement|intercept's place|predicts a class and no chance|perfect separation|no row has"
 )
 ONCE_FAILED = [221, 244, 246, 266]
-CELLS = [*pairs()[::10], *(pairs()[seed] for seed in ONCE_FAILED), *map(triple, range(10_000, 10_030))]
+CELLS = [
+    *pairs()[::10],
+    *(pairs()[seed] for seed in ONCE_FAILED),
+    *map(triple, [*range(10_000, 10_030), 10_305, 10_434, 10_849]),
+]
 
 
 def test_every_pair_of_choices_on_different_axes_has_a_cell():

@@ -35,7 +35,10 @@ def invert(matrix: Matrix) -> Matrix:
         return np.diag(1 / np.diag(matrix))
     root = np.sqrt(np.abs(np.diag(matrix)))
     scale = np.outer(1 / root, 1 / root)
-    return np.linalg.inv(matrix * scale) * scale
+    try:
+        return np.linalg.inv(matrix * scale) * scale
+    except np.linalg.LinAlgError:  # a direction in which no row bends the risk does not move
+        return np.linalg.pinv(matrix * scale, hermitian=True) * scale
 
 
 def root_of(matrix: Matrix) -> Matrix:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.objective.goals import Budget, Dual, Goal
+from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
@@ -127,7 +127,7 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         constraints=(*goal_constraints(setting, goal, lam, cost, cond_var), *found.constraints),
         **found.report._asdict(),
     )
-    if goal is not None:
+    if isinstance(goal, Primal | Dual | Budget):
         unspent = goal.unspent(cost, cond_var, lam) / units.risk
         kkt = kkt.widened(
             primal_feasibility=goal.overshoot(cost, cond_var, units.risk),

@@ -82,7 +82,7 @@ class Newton(Engine):
             return pinned(risk.model_at(v), separating, units.curvature)
 
         for _ in range(steps):
-            found = self.inner(task._replace(model=model, solver=EXACT))
+            found = self._step(task._replace(solver=EXACT), model)
             task = task._replace(guess=found.guess)
             step = found.v - model.point
             length = np.linalg.norm(step * felt) / units.predictor
@@ -97,7 +97,7 @@ class Newton(Engine):
             enough = precision * min(abs(trial.value + found.penalty) / units.risk, 1.0)
             if length < NO_STEP or (error < enough and length < CONVERGED_STEP * np.sqrt(precision)):
                 if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
-                    found = self.inner(task._replace(model=model))  # only the last step needs a witness
+                    found = self._step(task, model)  # only the last step needs a witness
                 return replace(found, measured=trial, separating=separating)
             flat = (
                 risk is self.objective
@@ -113,6 +113,12 @@ class Newton(Engine):
             else:
                 raise self._failure("no Newton step lowers the risk.", model)
         raise self._failure(f"the fit did not converge in {steps} Newton steps.", model)
+
+    def _step(self, task: Task, model: Quadratic) -> Candidate:
+        if task.term is None:
+            return self.inner(task._replace(model=model))
+        found = self.inner(task._replace(model=model + task.term, term=None))
+        return replace(found, model=model, risk=model(found.v))
 
     def _failure(self, message: str, model: Quadratic) -> EERMError:
         """Where a link gives no mean for some predictors, steps stall at that edge."""

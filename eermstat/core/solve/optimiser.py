@@ -129,9 +129,8 @@ class Optimiser:
             return other
         if self.geometry.gram.all() and self.geometry.size == other.geometry.size:
             # Only the coordinates have turned, so plain ERM need not be sought again.
-            turn = np.tensordot(
-                other.geometry.basis, self.geometry.basis, [range(other.geometry.basis.ndim - 1)] * 2
-            )
+            axes = list(range(other.geometry.basis.ndim - 1))
+            turn = np.tensordot(other.geometry.basis, self.geometry.basis, (axes, axes))
             vars(other)["erm"] = other.at(
                 0.0, near=replace(erm, v=turn @ erm.v, model=erm.model.turned(turn))
             )
@@ -152,6 +151,10 @@ class Optimiser:
     @property
     def calibrated(self) -> bool:
         """Whether its path is that of `following`, and not the paper's."""
+        return False
+
+    def is_calibrated(self, solution: Solution) -> bool:
+        """Whether a solution of its own lies on the path of `following`."""
         return False
 
     @property
@@ -179,14 +182,20 @@ class Optimiser:
     def solve(self, goal: Goal, near: Solution | None = None, solver: str = EXACT) -> Solution:
         """The certified solution, starting from ``near``. A named ``solver`` is asked even where none is needed."""
         task = Task(goal, self.objective.exact, solver=solver)
-        # A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start.
-        if near is not None and (near.separating is None or near.lam.all()):
+        if near is not None and self._starts_from(near):
             task = task._replace(near=near.model, separating=near.separating, guess=near.guess)
-        found = self._candidate(task)
+        found = self._found(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
         return self._tidied(self._certified(goal, found))
+
+    def _starts_from(self, near: Solution) -> bool:
+        """A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start."""
+        return near.separating is None or bool(near.lam.all())
+
+    def _found(self, task: Task) -> Candidate:
+        return self._candidate(task)
 
     def _certified(self, goal: Goal, found: Candidate) -> Solution:
         return certify(self.setting, self.objective, goal, found)

@@ -47,6 +47,7 @@ def meet(objective: Objective, goal: Goal, primal: Callable[[Vector], P], guess:
 
     if isinstance(goal, Primal):
         return primal(goal.lam)
+    assert isinstance(goal, Dual | Budget)
     geometry = objective.geometry
     units = objective.units
 

@@ -146,7 +146,7 @@ class LiveFit(Fit):
             form=self._chosen.name,
             value=self._chosen.value,
             loss=self._optimiser.setting.loss,
-            calibrated=self._optimiser.calibrated,
+            calibrated=self._optimiser.is_calibrated(self._solution),
             terms=[str(term) for term in self._optimiser.setting.terms],
             lasso_slopes=int(np.sum(setting.is_slope & ~geometry.aliased)) if lasso else 0,
             cov_type=self._covariance.cov_type,

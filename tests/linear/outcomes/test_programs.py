@@ -228,7 +228,7 @@ def test_an_absorbed_signal_is_that_of_its_columns(outcome, make, monkeypatch):
 
 def test_errors_allow_for_a_target_on_the_signals_share(outcome, make):
     data = make(1200).assign(t=lambda d: d["t"] + d["k"] / 30, site=lambda d: d["site"] % 3)
-    options = {"right": "a + b | some", "known": "c"}
+    options = {"right": "a + b | u", "known": "c"}
     target = outcome.model(data, **options).fit(lam=1).signal_r2
     res, step = outcome.model(data, groups="site", **options).fit(signal_r2=target, cov_type="cluster"), 1e-5
     models = (

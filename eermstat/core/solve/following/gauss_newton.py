@@ -27,6 +27,7 @@ from eermstat.core.solve.following.stopping import (
     stays_at_erm,
 )
 from eermstat.core.solve.solvers import EXACT
+from eermstat.errors import DataError
 
 # The search runs over the logarithm of the model's stiffness, as a multiple of the risk's curvature. The greatest
 # stiffness stands for the ceiling.
@@ -42,8 +43,20 @@ MOST_STEPS = 80
 PATIENCE = 2
 # Near the ceiling a lasso may leave nothing. A variance of this share of plain ERM's is on its way there.
 VANISHED = 1e-8
+RUNAWAY = 1e3  # one of this many times plain ERM's grows at no cost in risk, and would never stop
+MOST_VARIANCE = (
+    100  # of plain ERM's predictions, as a multiple of a typical one, that those two are measured by
+)
+RUNS_AWAY = (
+    "some rows can be predicted ever more boldly at no cost in risk, and that always follows the signal better, so no "
+    "finite weights are best. Add l2, or leave out calibrate and signal_r2."
+)
 MEMORY = 5  # the steps from which Anderson's method extrapolates
 LEAST_SHARE = 1 / 16  # of a step, which is halved whenever one overshoots
+
+
+class Runaway(DataError):
+    """The ratio falls for ever, as the weights grow."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +77,10 @@ class GaussNewton(Engine):
         start = task.guess if task.guess is not None and ratio.variance(task.guess.v) else erm.guess
         if not ratio.variance(start.v):
             return self._paper_at(task, 0.0)
-        vanished = VANISHED * ratio.variance(erm.v)
-        found, model = self._fixed_point(task._replace(solver=EXACT, guess=start), position.cost, vanished)
-        if ratio.variance(found.v) <= vanished:
+        # A kinked loss can leave plain ERM's weights anywhere along a direction of no risk.
+        usual = min(ratio.variance(erm.v), MOST_VARIANCE * self.objective.units.predictor**2)
+        found, model = self._fixed_point(task._replace(solver=EXACT, guess=start), position.cost, usual)
+        if ratio.variance(found.v) <= VANISHED * usual:
             demand_reachable(task.goal, ratio(erm.v))
             return self._paper_at(task, np.inf)
         if found.at_ceiling:
@@ -75,9 +89,9 @@ class GaussNewton(Engine):
                 return self._paper_at(task, np.inf)
         if task.solver == EXACT:
             return found
-        return self._under(task._replace(guess=found.guess), model, found.lam.mean(), found.at_ceiling)
+        return self._under(_near(task, found), model, found.lam.mean(), found.at_ceiling)
 
-    def _fixed_point(self, task: Task, least: float, vanished: float) -> tuple[FollowingCandidate, Quadratic]:
+    def _fixed_point(self, task: Task, least: float, usual: float) -> tuple[FollowingCandidate, Quadratic]:
         """The answer that lies nearest to the point at which the ratio was modelled, and that model."""
         assert task.guess is not None
         ratio = self.ratio
@@ -92,7 +106,7 @@ class GaussNewton(Engine):
         for _ in range(MOST_STEPS):
             model = ratio.model_at(v)
             found, slope = self._meet(task, model, least, move, slope)
-            task = task._replace(guess=found.guess)
+            task = _near(task, found)
             step = found.v - v
             move = math.sqrt(max(step @ measure @ step, 0.0)) / unit
             move = max(move, abs(self._miss(task.goal, found, least)) * (not found.at_ceiling))
@@ -100,7 +114,9 @@ class GaussNewton(Engine):
             if move < shortest:
                 best = (found, model)
                 shortest = move
-            if ratio.variance(found.v) <= vanished:
+            if ratio.variance(found.v) > RUNAWAY * usual:
+                raise Runaway(RUNS_AWAY)
+            if ratio.variance(found.v) <= VANISHED * usual:
                 return found, model
             if shortest < PRECISION or (shortest < ROUNDING and idle >= PATIENCE):
                 break
@@ -128,7 +144,7 @@ class GaussNewton(Engine):
         def at(place: float) -> FollowingCandidate:
             nonlocal task
             found = self._under(task, model, unit * math.exp(place), place == STIFFEST)
-            task = task._replace(guess=found.guess)
+            task = _near(task, found)
             return found
 
         def missed(place: float) -> float:
@@ -150,11 +166,10 @@ class GaussNewton(Engine):
     def _under(self, task: Task, model: Quadratic, lam: float, at_ceiling: bool) -> FollowingCandidate:
         """The least cost plus lam times the ``model``."""
         term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature)
-        risk = task.rows if task.model is None else task.model
-        assert risk is not None
         posed = task._replace(term=term) if task.model is None else task._replace(model=task.model + term)
-        found = self._paper_at(posed, 0.0)
-        found = replace(found, lam=lam * self.ratio.emphasis, risk=float(risk(found.v)), model=task.model)
+        found = replace(self._paper_at(posed, 0.0), lam=lam * self.ratio.emphasis)
+        if risk := task.model or task.rows:
+            found = replace(found, risk=float(risk(found.v)), model=task.model)
         return FollowingCandidate(
             **{each.name: getattr(found, each.name) for each in fields(Candidate)},
             term_gradient=term.gradient(found.v),
@@ -169,6 +184,12 @@ class GaussNewton(Engine):
 
     def _position(self, found: Candidate, lam: float) -> Position:
         return Position(lam, found.risk + found.penalty, self.ratio.cond_var(found.v), self.ratio(found.v))
+
+
+def _near(task: Task, found: Candidate) -> Task:
+    """The task, to start from ``found``."""
+    task = task._replace(guess=found.guess)
+    return task if found.measured is None else task._replace(near=found.measured, separating=found.separating)
 
 
 class Anderson:

@@ -10,19 +10,23 @@ import numpy as np
 from eermstat.core.data.columns import Vector
 from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
-from eermstat.core.objective.goals import Goal, Primal, RatioBound
+from eermstat.core.objective.goals import Budget, Goal, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
-from eermstat.core.solve.engine import Candidate, Engine
-from eermstat.core.solve.following.certificate import certify_following
+from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.following.certificate import FollowingSolution, certify_following
 from eermstat.core.solve.following.closed_form import ClosedForm
-from eermstat.core.solve.following.gauss_newton import GaussNewton
+from eermstat.core.solve.following.gauss_newton import RUNS_AWAY, GaussNewton, Runaway
 from eermstat.core.solve.following.ratio import VarianceRatio
+from eermstat.core.solve.newton import Newton
 from eermstat.core.solve.optimiser import Optimiser
+from eermstat.core.solve.separation import Escape
 from eermstat.core.solve.solvers import EXACT
+from eermstat.errors import SolverError
 
 if TYPE_CHECKING:
     from eermstat.core.solve.conic.engine import Conic
 
+REWARDED = 1e-3  # a direction of no risk with this much of the predictions' variance raises T for nothing
 NO_RATE = 1e-12  # a direction that is this near the best one is as good
 
 
@@ -92,12 +96,52 @@ class FollowingOptimiser(Optimiser):
             return self.paper.solve(goal, near, solver)
         if isinstance(goal, Primal) and self.emphasis is None and (goal.lam != goal.lam[0]).any():
             return replace(self, emphasis=goal.lam / goal.lam.mean()).solve(goal, near, solver)
-        return super().solve(goal, near or self.erm, solver)
+        try:
+            return super().solve(goal, near or self.erm, solver)
+        except Runaway:
+            if not isinstance(goal, Budget):
+                raise
+            return self.paper.solve(
+                goal, None, solver
+            )  # as under complete separation, only flattening gives a fit
+
+    def _starts_from(self, near: Solution) -> bool:
+        """Infinite weights that V does not count stay infinite along this path."""
+        infinite = self.estimate(near).infinite
+        return super()._starts_from(near) or bool(np.all(self.geometry.cond_var(infinite) < NO_RATE))
+
+    @property
+    def _newton(self) -> Newton:
+        newton = super()._newton
+
+        def escape(goal: Goal, found: Candidate, step: Vector) -> Escape | None:
+            limit = newton.escape(goal, found, step)
+            if limit is not None and np.abs(self.ratio.total @ limit.separating).max() > REWARDED:
+                raise Runaway(RUNS_AWAY)
+            return limit
+
+        return replace(newton, escape=escape)
+
+    def _found(self, task: Task) -> Candidate:
+        """The optimum of a quadratic model can lie where the model is poor, so that Newton's steps go round.
+
+        The ratio is then modelled first, which leaves convex programs in the true risk.
+        """
+        try:
+            return self._candidate(task)
+        except SolverError:
+            if not self._newton.supports(task):
+                raise
+            return GaussNewton(self.setting, self.objective, self.ratio, self.paper._candidate).solve(task)
+
+    def is_calibrated(self, solution: Solution) -> bool:
+        is_shared = not solution.lam.any() or bool(np.isinf(solution.lam).all())
+        return self.calibrated and (is_shared or isinstance(solution, FollowingSolution))
 
     def pose(self, risk: Any, goal: Goal) -> tuple[Any, list[Any]]:
         """The cone program that the goal's solution solves: with its kappa, and with the user's guess held fixed."""
         solution = self.solve(goal)
-        if not self.calibrated:
+        if not self.is_calibrated(solution):
             return super().pose(risk, goal)
         ratio = self.ratio
         v = solution.v
