@@ -56,7 +56,7 @@
         if (new Set(tops).size > 1) found.add(`broken: ${word[0]} in ${text}`);
       }
     }
-    for (const control of all(root, "input, select").filter((each) => each.checkVisibility())) {
+    for (const control of all(root, "input, select").filter((each) => each.checkVisibility({ opacityProperty: true }))) {
       const { left, right, top, bottom } = control.getBoundingClientRect();
       if (right > innerWidth || (control.matches("input") && control.scrollWidth > control.clientWidth + 1)) found.add(`clipped: ${control.outerHTML}`);
       pieces.push({ left, right, top, bottom, text: control.tagName, node: control });

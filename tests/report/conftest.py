@@ -27,17 +27,12 @@ def odd_summary(names):
 
 
 @pytest.fixture(scope="session")
-def playwright():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
-        yield started
-
-
-@pytest.fixture(scope="session")
-def browser(playwright):
+def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if executable is None:
         pytest.skip("there is no Chromium on PATH")
-    return playwright.chromium.launch(executable_path=executable)
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)
 
 
 @pytest.fixture

@@ -87,11 +87,12 @@ def test_the_form_gives_the_best_guess_for_a_case(kind, visit, text_of, tmp_path
     text_of(res)
     page = visit(tmp_path / "page.html")
     for label in page.locator(".calculator label").all():
-        value = CASE[label.locator("span").inner_text()]
+        value = CASE[label.locator("span").first.inner_text()]
         if label.locator("select").count():
             label.locator("select").select_option(
                 label=f"“{value}”" if isinstance(value, str) else str(value)
             )
+            assert str(value) in label.locator(".choice > span").inner_text()
         else:
             label.locator("input").fill(str(value))
     np.testing.assert_allclose(
@@ -141,3 +142,12 @@ def test_raters_are_asked_for_their_rating_alone_and_very_many_inputs_get_no_tab
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 17))).add_prefix("x")
     assert "No short table" in text_of(es.eerm("x0 ~ . | x1", wide).fit(show=13))
     assert f"guess {DATA.y.mean():.0f} for every case" in text_of(model("y", "1").fit())
+
+
+def test_each_class_has_points_whose_leads_are_its_odds(text_of):
+    fit, expected = KINDS["classes"]
+    how, table = text_of(fit(), "<h2>How to guess.*?<p>(.*?)</p>", "<h2>How to guess.*?<tbody>(.*?)</tbody>")
+    *starts, doubling = numbers(how)[:4]
+    values, *points = np.reshape(numbers(table), (-1, 4)).T
+    totals = np.add(starts, [np.interp(CASE["hunch"], values, each) for each in points])
+    np.testing.assert_allclose(100 * softmax(np.log(2) * totals / doubling), expected(fit()), atol=1.5)

@@ -1,7 +1,11 @@
 """No text is clipped, broken, faint or overlapped: on a phone, a desk and A4, in light and dark, in two browsers."""
 
+import json
+import re
 import shutil
 import subprocess
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -82,27 +86,46 @@ def test_in_chromium(files, visit):
     assert {view: faults[:6] for view, faults in found.items() if faults} == {}
 
 
-def test_in_firefox(files, playwright):
-    """It cannot be told to print or to prefer the dark, so the style sheet's conditions are changed to say so."""
+@pytest.fixture
+def firefox(tmp_path):
+    """Sends a WebDriver BiDi command about a tab. Playwright drives only its own build of Firefox."""
+    client = pytest.importorskip("websockets.sync.client")
     executable = shutil.which("firefox-esr") or shutil.which("firefox")
     if executable is None:
         pytest.skip("there is no Firefox on PATH")
-    browser = playwright.firefox.launch(channel="moz-firefox", executable_path=executable)
-    page = browser.new_page()
+    command = [executable, "--headless", "--profile", tmp_path, "--remote-debugging-port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(line.split()[-1] for line in process.stderr if "BiDi listening" in line)
+            with client.connect(f"{address}/session", proxy=None, open_timeout=120) as socket:
+
+                def send(method, **params):
+                    socket.send(json.dumps({"id": 1, "method": method, "params": params}))
+                    return json.loads(socket.recv(timeout=120))["result"]
+
+                send("session.new", capabilities={})
+                tab = send("browsingContext.create", type="tab")["context"]
+                yield partial(send, context=tab, target={"context": tab})
+        finally:
+            process.terminate()
+
+
+def test_in_firefox(files, firefox):
+    """It cannot be told to print or to prefer the dark, so the style sheet's conditions are changed to say so."""
     found = {}
     for name, file in files.items():
-        page.goto(file.as_uri())
-        sheet = page.text_content("style")
-        dark = sheet.replace("screen and (prefers-color-scheme: dark)", "all")
-        paper = sheet.replace("@media screen", "@media speech").replace("@media print", "@media all")
-        for width, scheme, text in [
-            *((width, *look) for width in (320, 1280) for look in (("light", sheet), ("dark", dark))),
-            (A4, "paper", paper),
-        ]:
-            page.set_viewport_size({"width": width, "height": 800})
-            page.evaluate("(text) => { document.querySelector('style').textContent = text; }", text)
-            found[name, width, scheme] = page.evaluate(COLLISIONS)
-    browser.close()
+        firefox("browsingContext.navigate", url=file.as_uri(), wait="complete")
+        light = re.search("<style>(.*?)</style>", file.read_text("utf-8"), re.DOTALL)[1]
+        dark = light.replace("screen and (prefers-color-scheme: dark)", "all")
+        paper = light.replace("@media screen", "@media speech").replace("@media print", "@media all")
+        sheets = {"light": light, "dark": dark, "paper": paper}
+        for width, look in [*product((320, 1280), ("light", "dark")), (A4, "paper")]:
+            firefox("browsingContext.setViewport", viewport={"width": width, "height": 800})
+            script = f"document.querySelector('style').textContent = {json.dumps(sheets[look])};"
+            script += f"JSON.stringify([innerWidth, ({COLLISIONS})()])"
+            answer = firefox("script.evaluate", expression=script, awaitPromise=False)
+            shown, found[name, width, look] = json.loads(answer["result"]["value"])
+            assert shown == width
     assert {view: faults[:6] for view, faults in found.items() if faults} == {}
 
 
@@ -119,12 +142,6 @@ def test_sixty_weights_print_as_one_table_with_all_their_figures(files, visit, c
     done = subprocess.run(
         ["pdftotext", "-layout", tmp_path / "page.pdf", "-"], capture_output=True, check=True
     )
-    sheets = [
-        [
-            line
-            for line in sheet.splitlines()
-            if line.split()[:1] and "measurement_" in line.split()[0] and line.count(".") > 3
-        ]
-        for sheet in done.stdout.decode().split("\f")
-    ]
+    row = r"measurement_\d+(?: +[-<\d][-\d.e]*){7}"
+    sheets = [re.findall(row, sheet) for sheet in done.stdout.decode().split("\f")]
     assert sum(map(len, sheets)) == 60 and sum(map(bool, sheets)) <= 2

@@ -159,3 +159,11 @@ def test_no_two_texts_of_a_tree_overlap():
     ax.figure.canvas.draw()
     boxes = [text.get_window_extent() for text in ax.texts]
     assert len(boxes) == 61 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_long_levels_that_differ_in_their_middles_are_told_apart():
+    levels = pd.Series([f"Municipal district number {number} (north of the river)" for number in (7, 8)])
+    assert list(ticks(plots.predictions(levels, [1, 2]))) == [
+        "…7 (north of the river)",
+        "…8 (north of the river)",
+    ]

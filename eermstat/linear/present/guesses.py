@@ -129,11 +129,11 @@ def _known_together(design: Design, rated: pd.DataFrame, group: list[Hashable]) 
         if is_number and len(np.unique(value)) > most_choices:
             yield _number(column, numeric(value).astype(float), knots)
         else:
-            yield _choice(column, rated[column], is_number)
+            yield _choice(column, rated[column])
 
 
-def _choice(column: Hashable, values: pd.Series, is_number: bool) -> Known:
-    codes, _ = pd.factorize(values, sort=is_number or values.dtype in ("category", "bool"))
+def _choice(column: Hashable, values: pd.Series) -> Known:
+    codes, _ = pd.factorize(values, sort=True)
     common = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]
     kept = np.sort(common)
     first_rows = np.unique(codes, return_index=True)[1]

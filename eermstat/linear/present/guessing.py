@@ -18,6 +18,7 @@ _LISTED_TOGETHER = 30  # combinations of the columns that share a term
 _MOST_POINTS = 1000  # between the lowest total in the table and the highest, and at least a tenth as many
 _TOTALS = 12  # at most, in the table of what totals mean
 _CURVE = 1000  # knots
+_BETWEEN = " For a value between two that are listed, take an amount in between."
 
 
 def guessing(scale: AmountScale, user: int, error: float) -> list[pages.Block]:
@@ -48,27 +49,22 @@ def guessing(scale: AmountScale, user: int, error: float) -> list[pages.Block]:
             Note(f"{whose}What you know does not move the guess: it is {guess} for every case. {quality}")
         ]
 
-    between = " For a value between two that are listed, take an amount in between."
-    between *= not all(each.is_choice for each in tables.known)
+    between = "" if all(each.is_choice for each in tables.known) else _BETWEEN
     if scale.is_linear:
         # All figures have one last digit, so that they add up.
         decimals = 2 - math.floor(math.log10(spread))
         how = f"Start from {_spelled(tables.start[0], decimals)}, and add an amount for each thing that you know."
-        steps = [Note(f"{whose}{how}{between} {quality}"), _amounts(scale, tables, marked, 1.0, decimals)]
+        shown = [_amounts(scale, tables, marked, 1.0, decimals)]
     else:
         points = 10.0 ** math.floor(math.log10(_MOST_POINTS / spread))  # for 1 on the linear predictor
         how = "Add up the points for each thing that you know, and look up the total in the second table."
-        meanings: list[pages.Block] = []
         if scale.n_totals > 1:
             how = _for_classes(scale, tables.start, points)
+            shown = _class_points(scale, tables, marked, points)
         else:
-            meanings.append(_meanings(scale, tables.start, lowest * points, highest * points, points))
-        steps = [
-            Note(f"{whose}{how}{between} {quality}"),
-            _amounts(scale, tables, marked, points, 0),
-            *meanings,
-        ]
-    return [*steps, _calculator(scale, tables)]
+            meanings = _meanings(scale, tables.start, lowest * points, highest * points, points)
+            shown = [_amounts(scale, tables, marked, points, 0), meanings]
+    return [Note(f"{whose}{how}{between} {quality}"), *shown, _calculator(scale, tables)]
 
 
 def _spelled(value: float, decimals: int, sign: str = "") -> str:
@@ -102,23 +98,32 @@ def _amounts(
     points: float,
     decimals: int,
 ) -> pages.Listing:
-    def added(amounts: Vector) -> str:
-        spelled = [_spelled(points * each, decimals, "+") for each in amounts]
-        if len(spelled) == 1:
-            return spelled[0]
-        return ", ".join(f"{each} for {name}" for each, name in zip(spelled, scale.classes))
-
     names = []
     cells = []
     for (group, table), (words, amounts) in zip(tables.parts, marked):
         known = [tables.known[at] for at in group]
         names.append(joined([str(each.column) for each in known]))
-        lines = [f"{value}: {added(each)}" for value, each in zip(words, amounts)]
+        lines = [
+            f"{value}: {_spelled(points * each, decimals, '+')}" for value, each in zip(words, amounts[:, 0])
+        ]
         if all(each.is_choice for each in known) and (more := math.prod(table.shape[:-1]) - len(lines)):
             lines.append(f"… and {counted(more, 'rarer value')}")
         cells.append(lines)
     heading = "Its value, and what to add" if scale.is_linear else "Its value, and its points"
     return pages.Listing(pd.DataFrame({"What you know": names, heading: cells}))
+
+
+def _class_points(
+    scale: AmountScale, tables: GuessTables, marked: list[tuple[list[str], Matrix]], points: float
+) -> list[pages.Listing]:
+    """A table for each part, with a column for each class."""
+    found = []
+    for (group, _), (words, amounts) in zip(tables.parts, marked):
+        by_class = dict(zip(scale.classes, points * amounts.T))
+        cells = {name: [_spelled(each, 0, "+") for each in column] for name, column in by_class.items()}
+        heading = joined([str(tables.known[at].column) for at in group])
+        found.append(pages.Listing(pd.DataFrame({heading: words} | cells), by_class))
+    return found
 
 
 def _for_classes(scale: AmountScale, start: Vector, points: float) -> str:

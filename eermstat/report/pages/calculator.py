@@ -34,7 +34,7 @@ def _field(question: Question) -> str:
             f"<option{' selected' * (each == question.usual)}>{escape(each)}</option>"
             for each in question.values
         )
-        control = f"<select>{options}</select>"
+        control = f'<span class="choice"><span aria-hidden="true"></span><select>{options}</select></span>'
     else:
         control = f'<input type="number" step="any" value="{question.usual:.12g}">'
     return f"<label><span>{escape(question.name)}</span>{control}</label>"

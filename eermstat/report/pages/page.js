@@ -104,11 +104,12 @@ function calculate(form) {
 
 // What is shown always follows from the controls, so it agrees with whatever the browser restores on Back.
 function show() {
+  for (const select of all(document, "select")) select.previousElementSibling.textContent = select.selectedOptions[0].text;
   all(document, ".slider").forEach(showStop);
   all(document, ".scorecard").forEach(showTotal);
   for (const form of all(document, ".calculator")) form.querySelector("output").textContent = calculate(form);
   for (const filters of all(document, ".filters")) {
-    for (const table of all(filters.parentElement, "table.sortable")) showRows(table, ...filters.children);
+    for (const table of all(filters.parentElement, "table.sortable")) showRows(table, ...all(filters, "input, select"));
   }
 }
 

@@ -1,5 +1,7 @@
 """Plots with a point for each row."""
 
+import os.path
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -7,6 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from eermstat.errors import EERMError
+from eermstat.report.cells import one_line
 from eermstat.report.plots import style
 from eermstat.report.plots.scales import Vector, floats
 
@@ -98,7 +101,11 @@ def _quantiles(ax: Axes, ordered: Vector) -> Axes:
 def name_levels(ax: Axes, levels: pd.Index) -> None:
     """Put them at 0, 1, 2 and so on, on the horizontal axis."""
     named = np.arange(len(levels))[:: len(levels) // NAMED_LEVELS + 1]
-    labels = [style.shorten(level, 24) for level in levels[named]]
+    names = list(map(one_line, levels[named]))
+    labels = [style.shorten(name, 24) for name in names]
+    if len(set(labels)) < len(set(names)):  # they differ only in their middles, so their common start goes
+        start = len(os.path.commonprefix(names))
+        labels = [style.shorten(f"…{name[start:]}", 24) for name in names]
     rotation = 90 if len(labels) * max(map(len, labels), default=0) > 66 else 0
     ax.set_xticks(named, labels, rotation=rotation, **style.literal())
 
