@@ -112,7 +112,7 @@ def test_a_local_rule_holds_and_its_advice_works(run, outcome, tmp_path):
     )
     page = local.report(tmp_path / "one.html").read_text()
     assert local.counterfactuals[0].advice.split()[0] in page.lower()
-    assert ("<img" in page) == (run.case is CASES["images"])
+    assert ("<image" in page) == (run.case is CASES["images"])
 
 
 def test_no_object_is_asked_twice_but_for_the_check(run):
