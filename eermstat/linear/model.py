@@ -420,9 +420,11 @@ class ConsultingModel(Model):
     def __init__(self, first: Model, consultation: Consultation) -> None:
         self.consultation = consultation
         options = first._options | consultation.options
+        # A row that the first stage dropped may hold a level that it never learned.
+        used = first.rows.frame(first.rows.data.columns.unique()) if first.rows.dropped else first.rows.data
         super().__init__(
             consultation.formula,
-            first.rows.data,
+            used,
             losses.plain(first.loss) if first._huber else first._loss,
             options,
         )

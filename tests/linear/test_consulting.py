@@ -160,3 +160,12 @@ def test_strategies_say_why_one_is_left_out(data):
     found = es.eerm("y ~ a + b | u | v", data).strategies(2)
     assert list(found.table.index) == ["plain ERM", "follow", "show 1", "show 2"]
     assert "2 users" in found.flags[0]
+
+
+def test_a_level_that_only_dropped_rows_hold_is_no_obstacle(make_data):
+    data = judged(make_data(300))
+    spoilt = data.assign(
+        many=data["many"].astype(str).mask(data.index < 2, "gone"), a=data["a"].mask(data.index < 2)
+    )
+    fits = [model_of("squared", rows).consult().fit() for rows in (spoilt, spoilt[2:])]
+    assert_allclose(fits[0].params, fits[1].params)
