@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
 import eermstat as es
-from benchmarks.timing import race
+from benchmarks.timing import race, seconds
 from eermstat.estimators import EERMClassifier, EERMRegressor, ExplainableRegressor
 
 
@@ -16,6 +16,12 @@ def problem(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     X = rng.normal(size=(rows, columns))
     y = X @ rng.normal(size=columns) / np.sqrt(columns) + rng.normal(size=rows)
     return X, y, y + rng.normal(size=rows)
+
+
+def regressor_seconds(rows: int, columns: int) -> float:
+    """Of the default fit."""
+    X, y, u = problem(rows, columns)
+    return seconds(lambda: EERMRegressor().fit(X, y, signal=u))
 
 
 def stacked(X: np.ndarray, y: np.ndarray, u: np.ndarray, lam: float) -> object:

@@ -84,7 +84,8 @@ class RowPass:
         clustered = self.kind.clustered
         surprises = self.fit.surprises
         keeps = self.kind.jackknife and not clustered and objective.ordinary and not sample.lazy
-        features, row_map = (None, None) if objective.exact is None else feature_map(objective.geometry)
+        checks_gradient = objective.exact is not None and self.kind.of_weights
+        features, row_map = feature_map(objective.geometry) if checks_gradient else (None, None)
 
         def read(batch: Batch) -> Sums:
             evaluate = evaluator(batch)

@@ -261,13 +261,17 @@ class CoxObjective(SmoothObjective):
         """A row's curvature is taken as if the mean of x were the same in all of its risk sets."""
         centres = self._centres_at(v)
         places = self._places
-        coefs = self.geometry.predictor @ directions
+        x = self._held[1].x
 
         def roots(batch: Batch) -> list[Matrix]:
             rows = batch.own(places)
             expected = np.maximum(centres.fit.expected[rows], TINY)
-            found = expected * batch.z.dot(coefs) - directions.T @ centres.summed(rows).T
-            return [found * ((rows >= 0) * np.sqrt(np.maximum(centres.fit.variances[rows], TINY)) / expected)]
+            centred = x.take(rows, axis=0)
+            centred *= expected[:, None]
+            centred -= centres.summed(rows)
+            found = directions.T @ centred.T
+            found *= (rows >= 0) * np.sqrt(np.maximum(centres.fit.variances[rows], TINY)) / expected
+            return [found]
 
         return roots
 

@@ -59,10 +59,8 @@ def grouped(column: pd.Series, frequencies: Vector | None, is_factor: bool) -> G
 
 
 def _has_few_values(values: Any) -> bool:
-    def are_few(some: Any) -> bool:
-        return bool(pd.notna(pd.unique(some)).sum() <= PARTS)
-
-    return are_few(values.take(np.arange(min(len(values), 100)))) and are_few(values)
+    head = getattr(values, "iloc", values)[:100]
+    return all(np.count_nonzero(pd.notna(pd.unique(each))) <= PARTS for each in (head, values))
 
 
 def _fifths(x: Vector, frequencies: Vector | None, in_words: Callable[[float], str]) -> Grouped:

@@ -36,10 +36,10 @@ def printed(
         if erm["std_error"].notna().any():
             columns |= {f"ERM {letter}": erm["statistic"], "ERM P": erm["p_value"]}
     formats = {letter: ".2f", f"ERM {letter}": ".2f", f"P>|{letter}|": "p", "ERM P": "p"}
-    frame = pd.DataFrame({header: values.to_numpy() for header, values in columns.items()}, table.index)
-    return Table(
-        title, frame.rename_axis(None), formats={key: spec for key, spec in formats.items() if key in frame}
+    frame = pd.DataFrame(
+        {header: values.to_numpy() for header, values in columns.items()}, table.index.rename(None)
     )
+    return Table(title, frame, formats={key: spec for key, spec in formats.items() if key in columns})
 
 
 class ContrastTable(pd.DataFrame):

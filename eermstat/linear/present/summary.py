@@ -95,22 +95,25 @@ def _weights(fit: Fit, alpha: float, only: Any, drop: Any) -> Table:
     title = f"Weights, without {hidden:,} that only= or drop= hides" if hidden else ""
     unlisted = set() if only else {*shown.unlisted(fit), *_zeros(fit)}
     names = [name for name in names if name not in unlisted]
-    table = tests(fit, alpha).loc[names]
-    erm = None if fit.erm is None else tests(fit.erm).loc[names]
+
+    def listed(table: pd.DataFrame) -> pd.DataFrame:
+        return table if names == fit.names else table.loc[names]
+
+    table = listed(tests(fit, alpha))
+    erm = None if fit.erm is None else listed(tests(fit.erm))
     return printed(title, "coef", table, table if fit.is_plain_erm else erm, fit.df_tests, alpha)
 
 
 def _signal_weights(fit: Fit) -> Facts:
     several = len(fit.users) > 1
-    listed = {
-        user: params.drop(shown.unlisted(fit), errors="ignore") for user, params in fit.signal_params.items()
-    }
+    unlisted = set(shown.unlisted(fit))
     items: list[tuple[str, Any]] = [
         (f"{name} | {user}" if several else name, weight)
-        for user, params in listed.items()
-        for name, weight in params.head(MOST_SIGNAL_WEIGHTS).items()
+        for user, params in fit.signal_params.items()
+        for name, weight in params.items()
+        if name not in unlisted
     ]
-    if (count := sum(map(len, listed.values()))) > MOST_SIGNAL_WEIGHTS:
+    if (count := len(items)) > MOST_SIGNAL_WEIGHTS:
         items[MOST_SIGNAL_WEIGHTS - 1 :] = [
             (f"{count - MOST_SIGNAL_WEIGHTS + 1:,} more", "see signal_params")
         ]
@@ -134,11 +137,11 @@ def _trade_off(fit: Fit) -> Table:
                 "E*": each.e_star,
                 "cond var with offset": each.users[at].total_cond_var,
             }
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    if not fit.point.penalty:
-        del table["penalty"]
-    if fit.design.offset is None:
-        del table["cond var with offset"]
+    is_idle = {"penalty": not fit.point.penalty, "cond var with offset": fit.design.offset is None}
+    names = [name for name in next(iter(rows.values())) if not is_idle.get(name)]
+    table = pd.DataFrame(
+        np.array([[row[name] for name in names] for row in rows.values()]), list(rows), names
+    )
     return Table("Trade-off", table, formats={"signal R2": ".3f", "E*": ".3f"})
 
 

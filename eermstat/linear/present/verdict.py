@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class UserAccount:
             return None
         return UserAccount(fit.erm, self.at)
 
-    @property
+    @cached_property
     def following(self) -> float:
         """`Fit.following` on new rows: the fall in their entropy, less the part that flatter predictions buy.
 
@@ -86,7 +87,7 @@ class UserAccount:
         """The chance that random numbers would account for as much of plain ERM's predictions as the signal does."""
         return float(self.fit.noise_p[self.at])
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         if self.noise_p > NOISE_LEVEL and not self._is_clearly_followed:
             return Verdict.NOISE
