@@ -19,7 +19,11 @@ def information(counts: np.ndarray) -> Any:
 def list_information(counts: list[float]) -> float:
     """`information` of one short list, on which numpy would spend ten times as long."""
     whole = math.log2(sum(counts) or 1.0)
-    return sum([count * (whole - math.log2(count)) for count in counts if count])
+    bits = 0.0
+    for count in counts:
+        if count:
+            bits += count * (whole - math.log2(count))
+    return bits
 
 
 def impurity(counts: np.ndarray) -> Any:

@@ -75,11 +75,16 @@ class Splitter:
             return None
         found = self.thresholds.best(node)
         rival = None if found is None else self._at_threshold(node, *found, allowance)
+        if not self.batches:
+            return rival
         return _best_of([*self._of_categories(node, np.inf, allowance, rival), rival])
 
     def within(self, node: NodeRows, wanted: NodeSplit, bits: float) -> NodeSplit | None:
         """A more lopsided split than ``wanted``, on the same column or a category, for at most ``bits``."""
         allowance = self._allowance(node)
+        # A split tells no more about the class than it costs, so one that is too cheap cannot pay pruning's price.
+        if list_information(node.counts.tolist()) - bits * len(self.sample.label) >= allowance:
+            return None
         splits: list[NodeSplit | None] = list(self._of_categories(node, bits, allowance))
         if wanted.feature not in self.sample.levels:
             values = self.columns.read(wanted.feature, node.rows)
@@ -123,7 +128,8 @@ class Splitter:
 
     def _split(self, feature: int, test: Any, counts: np.ndarray) -> NodeSplit:
         sides = counts.tolist()
-        left, right = (max(sum(side), TINY) for side in sides)
+        left = sum(sides[0]) or TINY
+        right = sum(sides[1]) or TINY
         distance = sum([(a / left - b / right) ** 2 for a, b in zip(*sides)])  # between the sides' shares
         gain = distance * left * right / (left + right)
         return NodeSplit(

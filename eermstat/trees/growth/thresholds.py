@@ -73,8 +73,8 @@ class ThresholdSearch:
         values = self._columns.matrix[node.rows, self._shuffled]
         order = values.argsort()
         values.sort()
-        total = node.counts.sum()
-        residuals = (node.labels == classes[:, None]) - (node.counts[classes] / total)[:, None]
+        total = sum(node.counts.tolist())
+        residuals = (node.labels == classes[:, None]) - node.counts[classes, None] / total
         if node.weights is None:
             left = np.arange(1.0, len(node.rows) + 1)
         else:
