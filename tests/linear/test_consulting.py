@@ -169,3 +169,12 @@ def test_a_level_that_only_dropped_rows_hold_is_no_obstacle(make_data):
     )
     fits = [model_of("squared", rows).consult().fit() for rows in (spoilt, spoilt[2:])]
     assert_allclose(fits[0].params, fits[1].params)
+
+
+@pytest.mark.parametrize("name", ["U", "u "])
+def test_a_judgement_under_another_spelling_is_not_taken_for_none(make_data, name):
+    data = judged(make_data(200))
+    res = model_of("squared", data).consult().fit()
+    with pytest.raises(es.DataError, match=f"no column 'u', but has '{name}'"):
+        res.predict(data.rename(columns={"u": name}))
+    assert "100 (no judgement)" in str(res.summary())

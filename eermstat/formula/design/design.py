@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.errors import DataError
 from eermstat.formula.design.blocks import BlockBuilder
 from eermstat.formula.design.fixed_effects import FactorTerm
 from eermstat.formula.design.layout import Indicators, Recipe
@@ -226,6 +227,7 @@ class Design:
         """
         data = snapshot(as_frame(new))
         if absent := [str(name) for name in self.optional if str(name) not in Header(data).labels]:
+            _refuse_respelt(absent, Header(data).labels)
             data = data.assign(**dict.fromkeys(absent, np.nan))
         answered = need in ("response", "all")
         columns = [self.offset, self.response.column if answered else None]
@@ -328,3 +330,17 @@ class Design:
         fields["evaluated"] = [Variable.restore(variable) for variable in fields["evaluated"]]
         fields["indicators"] = [Indicators(**spec) for spec in fields["indicators"]]
         return cls(**fields)
+
+
+def _refuse_respelt(absent: list[str], columns: Iterable[str]) -> None:
+    """A column that may be left out is not taken for left out if the data has it in another case or spacing."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).casefold()
+
+    held = {letters(column): column for column in columns}
+    for name in absent:
+        if letters(name) in held:
+            raise DataError(
+                f"the data has no column {name!r}, but has {held[letters(name)]!r}. Rename it, or drop it."
+            )

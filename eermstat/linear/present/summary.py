@@ -45,6 +45,8 @@ def _header(fit: Fit) -> Facts:
     setup = fit.setup
     design = fit.design
     dropped = ", ".join(f"{count:,} ({reason})" for reason, count in setup.dropped.items() if count)
+    if design.consulted:  # its first stage has used these rows
+        dropped = dropped.replace("missing values", "no judgement")
     items: list[tuple[str, Any]] = [("Formula", _abridged(design.text)), ("Program", wording.program(fit))]
     if setup.terms:
         items.append(("With", ", ".join(setup.terms)))

@@ -127,6 +127,7 @@ def caveats(fit: Fit) -> Iterator[str]:
         zeros = "the errors allow for a budget that binds on other rows" if fit.lam_is_estimated else zeros
         yield f"{unspent} fit keeps only what the signal accounts for; {zeros}."
     if fit.design.consulted:
+        yield "A judgement's weight is for the part of it that the model's prediction does not account for."
         yield "Plain ERM is here the fit that consults the judgement, and trades nothing for anticipation."
         yield "The errors take the first stage, which gives the model's prediction, as known."
     yield from _separation(fit)
