@@ -304,3 +304,16 @@ def test_where_bolder_predictions_cost_nothing_only_flattening_gives_a_fit(data)
     assert_allclose(res.cond_var, model.fit(calibrate=False).cond_var)
     with pytest.raises(es.DataError, match="no finite weights are best"):
         model.fit(lam=1, calibrate=True)
+
+
+def test_the_error_on_new_rows_stays_true_where_the_fit_chases_noise():
+    rng = np.random.default_rng(0)
+    tables = []
+    for rows in 500, 3000:
+        a, b = rng.normal(size=(2, rows))
+        g = rng.choice([f"d{each}" for each in range(24)], rows)
+        tables.append(pd.DataFrame({"a": a, "b": b, "g": g, "y": a + b + rng.normal(size=rows)}))
+    model = es.eerm("y ~ a + b | g", tables[0])
+    for lam in 10, 220, np.inf:
+        res = model.fit(lam=lam, calibrate=True)
+        assert_allclose(res.entropy_bounds.corrected, res.evaluate(tables[1])["entropy"], atol=0.25)

@@ -30,6 +30,8 @@ from eermstat.core.objective.risks import Objective, RowLoss
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.following.certificate import FollowingSolution
 
+CLEAR_OF_CHANCE = 10  # a signal_r2 of this many times what noise would give has a direction of its own
+TURNS = 0.2  # lam * signal_r2, beside the risk's curvature, from which the signal decides the fit's direction
 NO_PART = 1e-9  # of a column in a unit prediction: a smaller one is rounding
 
 
@@ -105,6 +107,13 @@ class RatioTerms:
         """x'v for the `effect`, so that x less this times m is x P. It has a row for each of a row's predictors."""
         coefs = self.geometry.predictor @ self.effect
         return lambda batch: np.atleast_2d(batch.z.dot(coefs))
+
+    def chases_noise(self, objective: Objective) -> bool:
+        """Whether lam turns the fit towards a signal that is so weak that one row could turn it elsewhere."""
+        explained = 1 - self.share
+        by_chance = max(user.own_rank / user.count for user in self.geometry.signals)
+        force = self.solution.lam.mean() * explained / objective.units.curvature
+        return bool(explained < CLEAR_OF_CHANCE * by_chance and force > TURNS)
 
     def null_leverage(self, at: int, objective: Objective) -> Callable[[Batch, Evaluate], Any]:
         """For a batch: a case's leverage in the regression on the null model that makes p."""

@@ -100,6 +100,8 @@ class AugmentedSystem:
         fit = self.fit
         if isinstance(fit.face, str) or fit.model is None or fit.optimiser.geometry.images is not None:
             return False
+        if fit.ratio_terms is not None and fit.ratio_terms.chases_noise(fit.objective):
+            return False
         # Without a whole cluster, a fit under a kinked loss passes too many kinks.
         return bool(np.isfinite(fit.solution.lam).all()) and (fit.objective.loss.smooth or not clusters)
 

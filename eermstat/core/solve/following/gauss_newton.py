@@ -118,10 +118,17 @@ class GaussNewton(Engine):
                 raise Runaway(RUNS_AWAY)
             if ratio.variance(found.v) <= VANISHED * usual:
                 return found, model
-            if shortest < PRECISION or (shortest < ROUNDING and idle >= PATIENCE):
+            if shortest < self._enough(task, found) or (shortest < ROUNDING and idle >= PATIENCE):
                 break
             v = steps.next(v, step)
         return best
+
+    def _enough(self, task: Task, found: Candidate) -> float:
+        """A model of the risk is only good to the square of the step from its point, so no more is asked of it."""
+        if task.model is None or self.objective.exact is not None:
+            return PRECISION
+        step = (found.v - task.model.point) / self.objective.units.predictor
+        return max(PRECISION, ROUGH * float(step @ (step * self.objective.geometry.gram)))
 
     def _meet(
         self, task: Task, model: Quadratic, least: float, move: float, slope: float
