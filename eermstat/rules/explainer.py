@@ -306,6 +306,9 @@ class Explainer:
         ----------
         max_rules : int, optional
             Rules are added while they pay, up to this; by default up to 15, and more with many classes.
+
+        Other Parameters
+        ----------------
         max_conditions : int, optional
             The largest size of a rule, by default 8. For a card, that of all its rules together, by default 12.
         combine : {"first", "vote", "points"}, optional
