@@ -18,8 +18,7 @@ if __name__ == "__main__":
     patients = pd.read_csv(Path(os.environ["EERMSTAT_DATA"]) / "people" / "support.csv.gz")
     patients = patients.sample(frac=1, random_state=0)
     train = patients[: len(patients) // 2]
-    test = patients[len(patients) // 2 :]
-    rated = test.dropna(subset="estimate").sort_index()
+    test = patients[len(patients) // 2 :].dropna(subset="estimate").sort_index()
     model = es.eerm("died ~ . | estimate", train, family="binomial", missing="impute")
     fits = {
         "Ordinary fit": model.fit(lam=0),
@@ -30,8 +29,8 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     figure, axes = plt.subplots(1, 3, figsize=(8, 2.8), sharex=True, sharey=True, layout="constrained")
     for ax, (name, fit) in zip(axes, fits.items()):
-        log_odds = fit.predict(rated, which="linear")
-        guess = log_odds - fit.reasons(rated, top=None).groupby("row")["contribution"].sum()
+        log_odds = fit.predict(test, which="linear")
+        guess = log_odds - fit.reasons(test, top=None).groupby("row")["contribution"].sum()
         ax.scatter(100 * expit(guess), 100 * expit(log_odds), s=3, alpha=0.3, color="#0072B2", linewidths=0)
         ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
         ax.set(xlim=(0, 100), ylim=(0, 100))

@@ -31,8 +31,9 @@ explainer = rules.Explainer(
 )
 
 # %% [markdown]
-# `labels` and `outcomes` are the words that readers will see. Options and tables keep the data's own names. If the
-# decision is a score against a cut-off of yours, pass that as `threshold=`.
+# `labels` and `outcomes` are the words that readers will see for columns and decisions. To rename a level, do so in
+# the data before you train, or map it back in a function round the model. Options and tables keep the data's names.
+# If the decision is a score against a cut-off of yours, pass that as `threshold=`.
 #
 # ## The card
 

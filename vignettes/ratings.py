@@ -3,7 +3,7 @@
 #
 # In the SUPPORT study (Knaus and others, 1995), physicians estimated each very ill patient's chance of dying within
 # six months. This vignette asks what a model of that chance can do for them, and judges every answer on held-out
-# patients. It is an illustration, and not a model for clinical use.
+# patients who have an estimate. It is an illustration, and not a model for clinical use.
 #
 # The data is from Vanderbilt University's Department of Biostatistics, and is number 880 in the UCI repository. Save it
 # as `people/support.csv.gz`, with `died` for death within 180 days, `estimate` for one less `prg6m`, and a column for
@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 import eermstat as es
 
@@ -33,12 +34,15 @@ else:
     patients = patients.assign(estimate=expit(hunch))
 
 patients = patients.sample(frac=1, random_state=0)
-train, test = patients[: len(patients) // 2], patients[len(patients) // 2 :]
+train = patients[: len(patients) // 2]
+test = patients[len(patients) // 2 :].dropna(subset="estimate")
 print(len(train), "patients to fit, of whom", len(train.dropna()), "have no gap")
+print("AUC of the estimates alone:", round(roc_auc_score(test["died"], test["estimate"]), 3))
 
 # %% [markdown]
 # Few rows of a clinical table are complete, so we impute the gaps in the findings. A patient with no estimate counts
-# too: the others say how the physicians think. The signal, after the bar, is the estimate.
+# too: the others say how the physicians think. The signal, after the bar, is the estimate. A summary will suggest
+# giving it as log-odds; here that gains nothing, and the many estimates of 0 and 1 would need clipping.
 #
 # ## Follow the estimate
 
@@ -91,14 +95,14 @@ print(scores.loc[["auc", "anticipation_error"]].round(3))
 # When a prediction does surprise them, `reasons` says which of the other findings did it, in log-odds.
 
 # %%
-print(show.reasons(test.dropna(subset="estimate").head(2)).round(2))
+print(show.reasons(test.head(2)).round(2))
 
 # %% [markdown]
 # ## Consult the estimate
 #
-# The physicians know things that the table does not hold. A model that takes their estimate as an input is more
-# accurate than plain ERM, and far less surprising. It must be given the estimate when it predicts; for a patient with
-# none, it gives plain ERM's prediction.
+# The physicians know things that the table does not hold: their estimates alone beat plain ERM. A model that takes
+# the estimate as an input is more accurate than either, and far less surprising. It must be given the estimate when
+# it predicts; for a patient with none, it gives plain ERM's prediction.
 
 # %%
 consult = model.consult().fit()
@@ -108,6 +112,9 @@ print(consult.evaluate(test)[["auc", "anticipation_error"]].round(3).to_dict())
 consult.plot("calibration", new=test)
 
 # %% [markdown]
+# `model` is plain ERM's log-odds. The weight of `estimate` is for the part of the judgement that `model` does not
+# predict.
+#
 # Most of that accuracy needs only a few dozen estimates to learn from. Here all but 50 are hidden.
 
 # %%
@@ -127,7 +134,7 @@ print(differences[["baseline", "value", "estimate", "conf_low", "conf_high"]].ro
 # from the estimate, with a slip, in steps of five percentage points.
 
 # %%
-cases = test.dropna(subset="estimate").head(100)
+cases = test.head(100)
 intercept, slope = consult.signal_params
 guessed = expit(intercept + slope * cases["estimate"] + rng.normal(0, 0.2, len(cases)))
 scores = consult.evaluate(cases.assign(guess=(20 * guessed).round() / 20), guess="guess")

@@ -72,7 +72,8 @@ print(f"Fidelity {summary.held_out_fidelity:.2f}, against {summary.baseline:.2f}
 summary.plot_patch()
 
 # %% [markdown]
-# The patch lies in the background, and not in the digit. So the network should fail once the weather has nothing to
+# An outline can be much larger than what matters, so compare the two rows: what was painted out is the snow, and
+# the digit is still there. So the network should fail once the weather has nothing to
 # do with the digit, and the rule should go on predicting what it says. The rule's JSON holds its patch.
 
 # %%
