@@ -151,3 +151,11 @@ def test_each_class_has_points_whose_leads_are_its_odds(text_of):
     values, *points = np.reshape(numbers(table), (-1, 4)).T
     totals = np.add(starts, [np.interp(CASE["hunch"], values, each) for each in points])
     np.testing.assert_allclose(100 * softmax(np.log(2) * totals / doubling), expected(fit()), atol=1.5)
+
+
+def test_a_table_of_dates_spans_them(text_of):
+    data = DATA.assign(day=pd.date_range("2020", periods=len(DATA)))
+    (table,) = text_of(
+        es.eerm("y ~ a + b | as.numeric(day)", data).fit(), "<h2>How to guess.*?<tbody>(.*?)</tbody>"
+    )
+    assert "2020-01" in table and "2020-09-07: 0" in table and "2021-05" in table

@@ -135,6 +135,10 @@ def _known_together(design: Design, rated: pd.DataFrame, group: list[Hashable]) 
 def _choice(column: Hashable, values: pd.Series) -> Known:
     codes, _ = pd.factorize(values, sort=True)
     common = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]
+    if values.dtype.kind == "M":  # of dates, some from first to last, with the middle one for a typical case
+        marked = np.quantile(codes, [0.5, *_MARKS], method="nearest")
+        others = np.quantile(codes, np.linspace(0, 1, MOST_LEVELS), method="nearest")
+        common = pd.unique(np.append(marked, others))[:MOST_LEVELS]
     kept = np.sort(common)
     first_rows = np.unique(codes, return_index=True)[1]
     marks = np.searchsorted(kept, common).tolist()

@@ -107,7 +107,7 @@ def _amounts(
             f"{value}: {_spelled(points * each, decimals, '+')}" for value, each in zip(words, amounts[:, 0])
         ]
         if all(each.is_choice for each in known) and (more := math.prod(table.shape[:-1]) - len(lines)):
-            lines.append(f"… and {counted(more, 'rarer value')}")
+            lines.append(f"… and {counted(more, 'other value')}")
         cells.append(lines)
     heading = "Its value, and what to add" if scale.is_linear else "Its value, and its points"
     return pages.Listing(pd.DataFrame({"What you know": names, heading: cells}))
