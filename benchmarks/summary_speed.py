@@ -43,15 +43,18 @@ def regression(rows, logistic):
     yield row(f"show=3, {size}", own, "our bare fit", seconds(lambda: ours().bse, BUDGET))
 
 
-def cox(rows, columns):
+def cox(rows, columns, tied):
+    """With tied times, lifelines takes a faster route."""
     x, data = outcomes_speed.make(rows, columns)
-    formula = f"Surv(time, event) ~ {' + '.join(x)} | u"
-    own = seconds(lambda: str(es.eerm(formula, data).fit(progress=False).summary()), 3 * BUDGET)
-    theirs = seconds(
-        lambda: CoxPHFitter().fit(data[[*x, "time", "event"]], "time", "event").summary.to_string(),
-        3 * BUDGET,
-    )
-    return row(f"Cox and summary, {rows:,} × {columns}", own, "lifelines", theirs)
+    time = "day" if tied else "time"
+    formula = f"Surv({time}, event) ~ {' + '.join(x)} | u"
+
+    def lifelines():
+        return CoxPHFitter().fit(data[[*x, time, "event"]], time, "event").summary.to_string()
+
+    own = seconds(lambda: str(es.eerm(formula, data).fit(progress=False).summary()), 2 * BUDGET)
+    work = f"Cox and summary, {rows:,} × {columns}{', tied times' * tied}"
+    return row(work, own, "lifelines", seconds(lifelines, 2 * BUDGET))
 
 
 def estimator(rows, columns):
@@ -66,7 +69,8 @@ def run(quick: bool = False) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         table = [each for size in sizes for each in regression(*size)]
-        return pd.DataFrame([*table, cox(5_000, 100) if quick else cox(20_000, 200), estimator(500, 10)])
+        table += [cox(*((5_000, 100) if quick else (20_000, 200)), tied) for tied in (False, True)]
+        return pd.DataFrame([*table, estimator(500, 10)])
 
 
 if __name__ == "__main__":

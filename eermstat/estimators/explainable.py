@@ -162,9 +162,15 @@ class _Explainable(StoredEstimator, MetaEstimatorMixin, BaseEstimator):
     def _model(self) -> Model:
         rows = self._rows
         family = family_of(len(self.classes_)) if hasattr(self, "classes_") else None
-        columns = self._named(rows["columns"])
+        names = self._named(rows["columns"]).columns.tolist()
         return model_of(
-            columns, rows["y"], self._ratings, family, weights=rows["weights"], groups=rows["groups"]
+            rows["columns"],
+            names,
+            rows["y"],
+            self._ratings,
+            family,
+            weights=rows["weights"],
+            groups=rows["groups"],
         )
 
     def _solve(self) -> Self:

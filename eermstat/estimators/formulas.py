@@ -1,5 +1,6 @@
 """An estimator's arrays as a model of `eerm`, and that model's weights as an estimator's coefficients."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ def family_of(classes: int) -> str:
 
 
 def model_of(
-    features: pd.DataFrame,
+    features: np.ndarray,
+    names: Sequence[str],
     y: np.ndarray,
     signal: pd.DataFrame,
     family: str | None = None,
@@ -37,22 +39,20 @@ def model_of(
     **columns: np.ndarray | None,
 ) -> Model:
     """The model ``y ~ . | signal``, under the user's names. ``columns`` are its ``weights`` and ``groups``."""
-    taken = set(features.columns.tolist())
-    added: dict[str, Any] = {}
+    names = list(names)
+    values = list(features.T)
 
-    def add(name: str, values: Any) -> str:
-        name = unused(name, taken)
-        taken.add(name)
-        added[name] = values
-        return name
+    def add(name: str, column: Any) -> str:
+        names.append(unused(name, names))
+        values.append(column.copy())
+        return names[-1]
 
     known = [quote(add(name, column.array)) for name, column in signal.items()]
     formula = f"{add('y', y)} ~ {'.' if intercept else '0 + .'} | {' + '.join(known) or 1}"
-    roles: dict[str, Any] = {
-        role: add(role, values) for role, values in columns.items() if values is not None
-    }
-    beside = pd.DataFrame(added, features.index, pd.Index(list(added), dtype=object))
-    model = eerm(formula, pd.concat([features, beside], axis=1), family=family, **roles)
+    roles: dict[str, Any] = {role: add(role, each) for role, each in columns.items() if each is not None}
+    frame = pd.DataFrame(dict(enumerate(values)), pd.RangeIndex(len(y)), copy=False)
+    frame.columns = pd.Index(names, dtype=object)
+    model = eerm(formula, frame, family=family, **roles)
     model.errors_wait = True
     return model
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -58,10 +57,9 @@ class _Linear(StoredEstimator, BaseEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fit, and return the `coefficients`."""
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])]))
-        features = pd.DataFrame(_dense(X), columns=pd.Index(names, dtype=object), copy=False)
         weights = as_weights(sample_weight, len(y))
         model = model_of(
-            features, y, read_ratings(signal, len(y)), family, self.fit_intercept, weights=weights
+            _dense(X), names, y, read_ratings(signal, len(y)), family, self.fit_intercept, weights=weights
         )
         options = {name: getattr(self, name) for name in (*FORMS, "l1", "l2", "solver")}
         self.results_ = res = model.fit(

@@ -139,7 +139,7 @@ def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:
         raise DataError(f"the {what} has {len(frame):,} rows, where {rows:,} are needed.")
     stem, alone = "u" if what == "signal" else what[0], frame.shape[1] == 1
     names = [name if isinstance(name, str) else stem if alone else f"{stem}{name}" for name in frame.columns]
-    frame = frame.set_axis(names, axis=1)
+    frame.columns = pd.Index(names, dtype=object)
     Header(frame).check_unique(f"the {what}")
     return frame
 

@@ -100,6 +100,7 @@ def test_linear_estimators_are_the_formula_interface(form):
         res = es.eerm(f"{y} ~ a + b + c | u", data, family=family, weights="w").fit(**form)
         model = kind(**form).fit(X, data[y], signal=U, sample_weight=weights)
         np.testing.assert_allclose(np.append(model.intercept_, model.coef_), res.params, atol=1e-9)
+        np.testing.assert_allclose(model.results_.bse, res.bse, rtol=1e-6)
         ours = model.predict_proba(X)[:, 1] if family else model.predict(X)
         np.testing.assert_allclose(ours, res.predict(data), atol=1e-9)
     assert list(model.results_.params.index) == ["Intercept", "y", "a b", "u"]

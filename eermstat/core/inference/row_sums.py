@@ -56,7 +56,7 @@ class ErrorKind:
 
 class RowSums(NamedTuple):
     meat: Matrix  # the covariance of the mean of every psi
-    gradient: Vector | None  # of a quadratic risk, for the certificate
+    gradient: Vector | float  # of a quadratic risk, for the certificate; 0 if it was not worked out
     totals: Vector  # the weighted sums of the other values that were asked for
     effective_groups: (
         float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
@@ -64,6 +64,16 @@ class RowSums(NamedTuple):
     most_leverage: float  # of any case; inf if the pass did not work it out
     # By the start of each batch in memory: its surprises when each row is left out, if the pass worked them out.
     left_out: dict[int, Matrix]
+
+
+def risk_gradient(fit: LocalFit) -> Callable[[Batch, Evaluate], Vector]:
+    """For a batch: its share of the gradient of a quadratic risk."""
+    features, row_map = feature_map(fit.objective.geometry)
+    losses = fit.rows
+    to_gradient = -2 * row_map.matrix / fit.objective.sample.weight
+    return lambda batch, evaluate: (
+        batch.z.take(features).sums(batch.weigh(evaluate(losses).score)) @ to_gradient
+    )
 
 
 @dataclass(frozen=True)
@@ -78,14 +88,14 @@ class RowPass:
         objective = self.fit.objective
         sample = objective.sample
         stack = self._summed
-        losses = self.fit.rows
         meat = self._meat
         multipliers_of = self._multipliers()
         clustered = self.kind.clustered
         surprises = self.fit.surprises
         keeps = self.kind.jackknife and not clustered and objective.ordinary and not sample.lazy
-        checks_gradient = objective.exact is not None and self.kind.of_weights
-        features, row_map = feature_map(objective.geometry) if checks_gradient else (None, None)
+        gradient_of = (
+            risk_gradient(self.fit) if objective.exact is not None and self.kind.of_weights else None
+        )
 
         def read(batch: Batch) -> Sums:
             evaluate = evaluator(batch)
@@ -95,18 +105,17 @@ class RowPass:
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
             share = meat.of(stack.terms(evaluate, multipliers, scale * weight), batch)
-            scores = 0.0 if features is None else batch.z.take(features).sums(weight * evaluate(losses).score)
+            gradient = 0.0 if gradient_of is None else gradient_of(batch, evaluate)
             totals = np.array([np.sum(weight * each) for each in values(evaluate)])
             kept = [(batch.start, left.evaluate(surprises))] if keeps else []
-            return Sums((share, scores, totals, [np.max(left.leverage, initial=0.0)], kept))
+            return Sums((share, gradient, totals, [np.max(left.leverage, initial=0.0)], kept))
 
-        shares, scores, totals, leverages, kept = sample.sum(read)
+        shares, gradient, totals, leverages, kept = sample.sum(read)
         if clustered:
             total, effective = self._over_clusters(shares)
         else:
             total = meat.total(shares) * self.kind.factor(self.fit)
             effective = np.inf
-        gradient = None if row_map is None else -2 * scores @ row_map.matrix / sample.weight
         total = total / sample.weight**2 + self.stack.unseen_meat()
         return RowSums(total, gradient, totals, effective, max(leverages), dict(kept))
 

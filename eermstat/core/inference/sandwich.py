@@ -18,8 +18,8 @@ from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.replication import RARE_LEVERAGE, Replication
-from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums
-from eermstat.core.inference.stack import Stack
+from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums, risk_gradient
+from eermstat.core.inference.stack import Stack, evaluator
 from eermstat.core.objective.goals import Budget
 from eermstat.core.solve.certificate import KKT
 from eermstat.core.solve.forms import Allowance, Form, LamCondition
@@ -73,10 +73,12 @@ class Sandwich:
         kkt = self.fit.solution.kkt
         if objective.exact is None:
             return kkt
-        error = (
-            np.linalg.norm(self._sums.gradient - objective.exact.gradient(solution.v))
-            / objective.units.gradient
-        )
+        if self.kind:  # the pass for the errors finds it too
+            gradient = self._sums.gradient
+        else:
+            gradient_of = risk_gradient(self.fit)
+            gradient = objective.sample.sum(lambda batch: gradient_of(batch, evaluator(batch)))
+        error = np.linalg.norm(gradient - objective.exact.gradient(solution.v)) / objective.units.gradient
         # The measurement is only as good as the design's condition, and the size of the weights, allow.
         size = max(1.0, float(np.linalg.norm(solution.v)) / objective.units.predictor)
         condition = max(1.0, objective.geometry.amplification / GRADIENT_AMPLIFICATION)

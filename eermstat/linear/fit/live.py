@@ -86,8 +86,8 @@ class LiveFit(Fit):
 
     def certified(self, errors: bool = True) -> "LiveFit":
         """Raise now whatever the certificate would raise later, and with ``errors`` the standard errors too."""
-        if not errors:  # the same check of the gradient on the rows, in a pass that sums little else
-            self._covariance.sandwich(self._local, Lam(self._solution.lam), errors=False).kkt.demand()
+        if not errors:
+            replace(self._sandwich, kind=None).kkt.demand()
             return self
         self.kkt.demand()
         if self._covariance.cov_type != "bootstrap":
