@@ -22,7 +22,7 @@ if __name__ == "__main__":
     model = es.eerm("died ~ . | estimate", train, family="binomial", missing="impute")
     fits = {
         "Ordinary fit": model.fit(lam=0),
-        "Shown three findings": model.fit(show=3),
+        "Three findings shown": model.fit(show=3),
         "Consulted": model.consult().fit(),
     }
 
@@ -34,7 +34,7 @@ if __name__ == "__main__":
         ax.scatter(100 * expit(guess), 100 * expit(log_odds), s=3, alpha=0.3, color="#0072B2", linewidths=0)
         ax.axline((0, 0), slope=1, color="0.3", linewidth=0.8)
         ax.set(xlim=(0, 100), ylim=(0, 100))
-        ax.set_title(f"{name}: AUC {fit.evaluate(test)['auc']:.2f}", fontsize=10)
+        ax.set_title(f"{name}: AUC {fit.evaluate(test)['auc']:.3f}", fontsize=9)
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("predicted chance of death, %")
     axes[1].set_xlabel("the best guess from what the physician knows, %")
