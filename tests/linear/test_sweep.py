@@ -18,7 +18,7 @@ ONCE_FAILED = [221, 244, 246, 266]
 CELLS = [
     *pairs()[::10],
     *(pairs()[seed] for seed in ONCE_FAILED),
-    *map(triple, [*range(10_000, 10_030), 10_305, 10_434, 10_849]),
+    *map(triple, [*range(10_000, 10_030), 10_305, 10_434, 10_849, 11_190, 11_219]),
 ]
 
 

@@ -126,7 +126,7 @@ def _known_together(design: Design, rated: pd.DataFrame, group: list[Hashable]) 
         readers = (each for each in design.evaluated if str(column) in each.expression.columns())
         most_choices = max(FEW_VALUES, *(len(each.levels or ()) for each in readers))
         is_number = isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
-        if is_number and len(np.unique(value)) > most_choices:
+        if is_number and rated[column].nunique() > most_choices:
             yield _number(column, numeric(value).astype(float), knots)
         else:
             yield _choice(column, rated[column])

@@ -162,6 +162,8 @@ def _calculator(scale: AmountScale, tables: GuessTables) -> pages.Calculator:
         return pages.Calculator(questions, tables.start, parts, sentence, classes=scale.classes)
     if scale.is_linear:
         return pages.Calculator(questions, tables.start[:1], parts, sentence)
-    totals = np.linspace(*(sum(end(table) for _, table in parts) for end in (np.min, np.max)), _CURVE)
+    lowest = sum(table.min() for _, table in parts)
+    highest = sum(table.max() for _, table in parts)
+    totals = np.linspace(lowest, highest, _CURVE)
     totals = totals[tables.start[0] + totals > scale.fit.setup.loss.lowest]
     return pages.Calculator(questions, [0.0], parts, sentence, (totals, scale.guessed(tables.start, totals)))

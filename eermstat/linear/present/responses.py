@@ -46,7 +46,8 @@ def original_of(design: Design) -> Original | None:
         call = replace(call, head=call.arguments[0].head, arguments=call.arguments[1:])
     if call.kind != "call" or call.head not in _INVERSES:
         return None
-    inner, *others = (*call.arguments, *call.keywords.values())
+    inner = call.arguments[0]
+    others = [*call.arguments[1:], *call.keywords.values()]
     bases = [each for each in others if each.head is not None]
     if not all(base.is_constant for base in bases):
         return None

@@ -25,6 +25,8 @@ from eermstat.linear.responses.classes import MultinomialOutcome, OrdinalOutcome
 from eermstat.linear.responses.times import SurvivalOutcome
 from eermstat.report.prose import joined, percent, rounded, value_in_words
 
+MOST_STRETCH = 10  # the typical error on new rows, over that on the training rows
+
 
 @dataclass(frozen=True)
 class AmountScale:
@@ -102,7 +104,7 @@ class AmountScale:
 
     def miss(self, error: float) -> str:
         """A `guess_error` in words, to follow "they would be"."""
-        return f"off by {self.amount(error)}"
+        return f"off by {self.amount(error)}" if np.isfinite(error) else "too far off to put a figure on"
 
     def error_axis(self, errors: Matrix) -> tuple[Matrix, str]:
         """Values of `guess_error` for a plot, in the unit of `miss`, and the label of their axis."""
@@ -119,9 +121,10 @@ class AmountScale:
         point = fit.point
         predictor = Predictor(point.origin, point.predictor)
         surprise = surprise_of(fit, user)
-        if account.training_error:
+        if account.error < MOST_STRETCH * account.training_error:
             surprise *= account.error / account.training_error
-        else:  # so few rows were rated that the guess fits them all, so each gets the typical miss
+        else:  # the guess all but fits the few rated rows, so their misses say nothing: each gets the typical one
+            surprise = np.zeros_like(surprise)
             surprise[0, 0] = account.error
         lowest = fit.setup.loss.lowest
 
@@ -131,9 +134,10 @@ class AmountScale:
             guess = eta - batch.signal_dot(user, surprise)
             counted = np.isfinite(guess).all(axis=0)
             guess = np.where(guess > lowest, guess, eta if np.isinf(lowest) else (eta + lowest) / 2)
-            each = np.square(self.values(eta)[:, counted] - self.values(guess)[:, counted]).mean(axis=0)
             weights = batch.weigh(np.ones(len(batch)))[counted]
-            return np.array([weights @ each, weights.sum()])
+            with np.errstate(over="ignore", invalid="ignore"):  # under a log link; see `miss`
+                gaps = self.values(eta)[:, counted] - self.values(guess)[:, counted]
+                return np.array([weights @ np.square(gaps).mean(axis=0), weights.sum()])
 
         return float(np.sqrt(np.divide(*fit.training().rows.reduce(squares))))
 

@@ -74,7 +74,7 @@ def _move_legend_below(figure: Figure, ax: Axes) -> None:
     widest = max(text.get_window_extent().width for text in inside.get_texts())
     columns = max(int(figure.bbox.width / (widest + LEGEND_KEY + 2 * GAP)), 1)
     below = figure.legend(
-        inside.legend_handles,
+        [handle for handle in inside.legend_handles if handle is not None],
         ["?"] * len(names),
         loc="outside lower center",
         ncols=columns,

@@ -109,7 +109,8 @@ def picture(draw: Callable[[Axes], object], name: str) -> Picture:
     svg = io.StringIO()
     width, height = figure.get_size_inches()
     vector = _TextRenderer(POINTS * width, POINTS * height, svg, image_dpi=RASTER_DPI)
-    figure.draw(MixedModeRenderer(figure, width, height, RASTER_DPI, vector))
+    mixed: Any = MixedModeRenderer(figure, width, height, RASTER_DPI, vector)
+    figure.draw(mixed)
     vector.finalize()
     return Picture(_for_a_page(svg.getvalue(), name), ax)
 
