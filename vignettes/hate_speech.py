@@ -1,9 +1,8 @@
 # %% [markdown]
 # # Trees and the hate-speech study
 #
-# An explainable tree begins with the question that its user would ask. Its root tests the user's signal, and
-# a bound limits how much more there is to know: the entropy of the leaf given the signal, in bits. At 0 bits
-# the user can name every leaf. At 1 bit, a case takes on average one more even yes-or-no question.
+# An [explainable tree](../trees.md) begins with its user's signal, and `bits` limits how many more even yes-or-no
+# questions a case takes on average.
 #
 # ## A first tree
 #
