@@ -11,7 +11,7 @@ from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.canonical import Layout
 from eermstat.core.geometry.construction import canonical
 from eermstat.core.geometry.span import ROUNDING
-from eermstat.core.objective.losses import Loss
+from eermstat.core.objective.losses import Loss, Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.dispersion import with_dispersion
@@ -36,6 +36,7 @@ from eermstat.linear.options.showing import with_shown
 from eermstat.linear.options.terms import terms_of
 from eermstat.linear.responses.kinds import outcome_of
 
+MOST_CELLS = 4_000_000  # of rows times coefficients, in a program that has a term for each row
 SQUARE_MATRICES = 32  # of the design's width, which a fit with its errors holds at once
 
 
@@ -137,6 +138,14 @@ class BoundFormula:
                     "account for any prediction. Use a coarser signal."
                 )
         return moments
+
+    def _check_program_size(self) -> None:
+        count = len(self._layout.features)
+        if not isinstance(self.loss, Squared) and self.rows.count * count > MOST_CELLS:
+            raise DataError(
+                f"the program for {self.loss.name} has a term for each row, and {self.rows.count:,} rows times "
+                f"{count:,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
+            )
 
     def _saturated(self, moments: Moments, columns: Any, levels: int) -> bool:
         """Whether these columns, with that many further effects, can fit any values in the rows."""

@@ -10,7 +10,6 @@ import pandas as pd
 
 from eermstat.core.data.sample import Sample
 from eermstat.core.geometry.construction import canonical
-from eermstat.core.objective.losses import Squared
 from eermstat.core.objective.penalties import WeightTerm
 from eermstat.core.path.stops import Stops
 from eermstat.core.solve.following.ratio import signal_ceilings
@@ -37,7 +36,6 @@ from eermstat.linear.strategies import strategies
 from eermstat.linear.validation import CrossValidation, cross_validate
 from eermstat.progress import waiting
 
-MOST_CELLS = 4_000_000  # of rows times coefficients, in a program that has a term for each row
 QUICK_CELLS = 200_000  # a smaller fit ends long before a progress bar would show, and is spared its thread
 
 
@@ -299,7 +297,7 @@ class Model(BoundFormula):
         **terms: Any,
     ) -> Program:
         """The cvxpy objects of a fit, for variants of one's own. The arguments are those of `fit`."""
-        self._check_size()
+        self._check_program_size()
         chosen = self._form(
             calibrate,
             lam=lam,
@@ -394,14 +392,6 @@ class Model(BoundFormula):
     @property
     def _may_be_slow(self) -> bool:
         return self.rows.lazy or self.rows.count * self.design.width > QUICK_CELLS
-
-    def _check_size(self) -> None:
-        count = len(self._layout.features)
-        if not isinstance(self.loss, Squared) and self.rows.count * count > MOST_CELLS:
-            raise DataError(
-                f"the program for {self.loss.name} has a term for each row, and {self.rows.count:,} rows times "
-                f"{count:,} coefficients is past the limit of {MOST_CELLS:,}. Fit a sample of the rows."
-            )
 
     def _form(self, calibrate: bool | None, **given: Any) -> ChosenForm:
         chosen = form_of(self._users, calibrate, **given)

@@ -43,7 +43,7 @@ def _profile(space: PossibleSpace, codes: Ints) -> Floats:
         if feature.graded:
             numbers = pd.Series(feature.numbers[column]).replace([np.inf, -np.inf], np.nan)
             rank = numbers.rank(pct=True).fillna(0.5) - 0.5
-            parts += [numbers.fillna(numbers.median()).fillna(0), rank, rank**2, numbers.isna()]
+            parts += [numbers.fillna(numbers.dropna().median()).fillna(0), rank, rank**2, numbers.isna()]
         else:
             common = np.argsort(-np.bincount(column), kind="stable")[:COMMON_LEVELS]
             parts += [column == code for code in common]
