@@ -13,7 +13,7 @@ from eermstat.core.geometry.maps import ILL_CONDITIONED, RowMap, feature_map
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import AugmentedSystem
 from eermstat.core.inference.leave_out.clusters import LeaveClusterOut
-from eermstat.core.inference.leave_out.rows import LeaveOut, LeftOut
+from eermstat.core.inference.leave_out.rows import Kept, LeaveOut, LeftOut
 from eermstat.core.inference.meat import Clustering, ClusterMeat, LaggedMeat, RowMeat, clusterings
 from eermstat.core.inference.stack import Evaluate, Stack, evaluator, mean_of
 
@@ -62,8 +62,9 @@ class RowSums(NamedTuple):
         float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
     )
     most_leverage: float  # of any case; inf if the pass did not work it out
-    # By the start of each batch in memory: its surprises when each row is left out, if the pass worked them out.
-    left_out: dict[int, Matrix]
+    left_out: dict[
+        int, Kept
+    ]  # by the start of each batch, if the rows are in memory and were left out in turn
 
 
 def risk_gradient(fit: LocalFit) -> Callable[[Batch, Evaluate], Vector]:
@@ -91,8 +92,7 @@ class RowPass:
         meat = self._meat
         multipliers_of = self._multipliers()
         clustered = self.kind.clustered
-        surprises = self.fit.surprises
-        keeps = self.kind.jackknife and not clustered and objective.ordinary and not sample.lazy
+        in_memory = not sample.lazy
         gradient_of = (
             risk_gradient(self.fit) if objective.exact is not None and self.kind.of_weights else None
         )
@@ -107,7 +107,7 @@ class RowPass:
             share = meat.of(stack.terms(evaluate, multipliers, scale * weight), batch)
             gradient = 0.0 if gradient_of is None else gradient_of(batch, evaluate)
             totals = np.array([np.sum(weight * each) for each in values(evaluate)])
-            kept = [(batch.start, left.evaluate(surprises))] if keeps else []
+            kept = [(batch.start, left.kept)] if in_memory and left.kept else []
             return Sums((share, gradient, totals, [np.max(left.leverage, initial=0.0)], kept))
 
         shares, gradient, totals, leverages, kept = sample.sum(read)

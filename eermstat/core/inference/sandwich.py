@@ -16,6 +16,7 @@ from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.leave_out.rows import Kept
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.replication import RARE_LEVERAGE, Replication
 from eermstat.core.inference.row_sums import ErrorKind, RowPass, RowSums, risk_gradient
@@ -85,11 +86,9 @@ class Sandwich:
         return kkt.widened(stationarity=error / size / condition)
 
     @property
-    def left_out(self) -> dict[int, Matrix]:
-        """See `RowSums`."""
-        return (
-            self._sums.left_out if self.errors.jackknife and self.fit.lam.all() and not self.obstacle else {}
-        )
+    def left_out(self) -> dict[int, Kept]:
+        """That of `RowSums`, if the pass has been made. It is not worth making for this alone."""
+        return self._sums.left_out if "_sums" in vars(self) else {}
 
     @property
     def effective_groups(self) -> float:

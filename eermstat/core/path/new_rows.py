@@ -21,7 +21,7 @@ from eermstat.core.inference.entropy import entropy
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
 from eermstat.core.inference.leave_out.clusters import LeaveClusterOut
-from eermstat.core.inference.leave_out.rows import LeaveOut, where_predicted
+from eermstat.core.inference.leave_out.rows import Kept, LeaveOut
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.row_sums import ErrorKind, RowPass
 from eermstat.core.inference.stack import Evaluate, Stack, mean_of
@@ -49,11 +49,11 @@ class NewRowEntropy(NamedTuple):
 
 
 def new_row_entropies(
-    fit: LocalFit, errors: ErrorKind, refits: bool, left_out: Mapping[int, Matrix]
+    fit: LocalFit, errors: ErrorKind, refits: bool, left_out: Mapping[int, Kept]
 ) -> list[NewRowEntropy]:
     """For each user. Without ``refits`` the program is not known, so only the mean flattery is allowed for.
 
-    ``left_out`` has the surprises that the jackknife found, if any: see `RowSums`.
+    ``left_out`` is what the jackknife kept of its own pass, if anything.
     """
     geometry = fit.optimiser.geometry
     users = geometry.signals
@@ -81,15 +81,13 @@ def new_row_entropies(
 
 
 def _ways_to_leave_out(
-    fit: LocalFit, clustered: bool, clusters: float, left_out: Mapping[int, Matrix]
+    fit: LocalFit, clustered: bool, clusters: float, left_out: Mapping[int, Kept]
 ) -> list[Surprises]:
     """With clusters there are two, since a signal may be a cluster's own, and the less flattering one counts."""
     geometry = fit.optimiser.geometry
     system = AugmentedSystem(fit, least=FAINT_LAM)
     if system.describes(clustered):
-        if left_out and np.array_equal(system.lam, AugmentedSystem(fit).lam):
-            return [lambda batch: where_predicted(left_out[batch.start])]
-        by_row = LeaveOut.of(system).surprises()
+        by_row = LeaveOut.of(system, left_out).surprises()
         way = clusterings(fit.objective.sample)[0] if clustered else None
         if way is None or way.count * len(system.inverse) > MOST_MOVES:
             return [by_row]

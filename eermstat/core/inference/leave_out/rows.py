@@ -6,7 +6,7 @@ sent to other processes.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,21 +27,46 @@ from eermstat.core.objective.losses import TINY
 MOST_LEVERAGE = 0.75  # a mean leverage is too rough to enlarge a residual by more than this one does
 
 
+class Kept(NamedTuple):
+    """As much of a `LeftOut` as `LeaveOut.surprises` needs, which is worth keeping from one pass to the next."""
+
+    changed: dict[Any, Any]
+    scale: Any
+
+
 class LeftOut(NamedTuple):
     """A batch's residuals when each row is left out in turn."""
 
     evaluate: Evaluate  # gives the scores and surprises under those fits
     scale: Any  # a further factor on each row's psi
     leverage: Any = np.inf  # each case's, summed over its augmented rows; inf where that is not worked out
+    kept: Kept | None = None
 
 
 @dataclass(frozen=True)
 class LeaveOut(ABC):
+    """``found`` has what the jackknife kept of each batch, by its start. It is of the same fit, with its own lam."""
+
     system: AugmentedSystem
+    found: Mapping[int, Kept] | None = None
 
     @staticmethod
-    def of(system: AugmentedSystem) -> "LeaveOut":
-        return ByHatBlock(system) if system.has_risk_row else ByMeanLeverage(system)
+    def of(system: AugmentedSystem, found: Mapping[int, Kept] | None = None) -> "LeaveOut":
+        if not system.has_risk_row:
+            return ByMeanLeverage(system, found)
+        is_same = bool(found) and np.array_equal(system.lam, AugmentedSystem(system.fit).lam)
+        return ByHatBlock(system, found if is_same else None)
+
+    def _recalled(self) -> Callable[[Batch, Evaluate], LeftOut]:
+        """The `residuals`, as far as `surprises` needs them."""
+        if not (found := self.found):
+            return self.residuals()
+
+        def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
+            changed, scale = found[batch.start]
+            return LeftOut(_overriding(evaluate, changed), scale)
+
+        return read
 
     @property
     def fit(self) -> LocalFit:
@@ -66,14 +91,17 @@ class LeaveOut(ABC):
 
         Without ``jackknife`` it is the row's own psi, which gives the move to first order.
         """
+        residuals = self.residuals() if jackknife else lambda batch, evaluate: LeftOut(evaluate, 1.0)
+        return self._moves(residuals)
+
+    def _moves(self, residuals: Callable[[Batch, Evaluate], LeftOut]) -> Callable[[Batch], Matrix]:
         objective = self.fit.objective
         stack = Stack(equations.of_weights(self.fit, None))
         from_psi = stack.influence("weights", self.fit.inverse)
         from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
-        residuals = self.residuals() if jackknife else lambda batch, evaluate: LeftOut(evaluate, 1.0)
 
         def read(batch: Batch) -> Matrix:
-            evaluate, scale, _ = residuals(batch, evaluator(batch))
+            evaluate, scale, *_ = residuals(batch, evaluator(batch))
             scale = scale * batch.each_weight * np.ones(len(batch))
             return stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(from_terms)
 
@@ -137,14 +165,19 @@ class ByHatBlock(LeaveOut):
                 changed[predictions] = p = np.zeros_like(r)
                 for at, force in zip(priced, of_users[len(priced) :]):
                     np.multiply(force, 1 / rewards[at], out=p[at])
-            return LeftOut(_overriding(evaluate, changed), 1.0, leverage)
+            return LeftOut(_overriding(evaluate, changed), 1.0, leverage, Kept({surprises: r}, 1.0))
 
         return read
 
     def surprises(self) -> Callable[[Batch], Matrix]:
-        residuals = self.residuals()
+        residuals = self._recalled()
         surprises = self.fit.surprises
-        return lambda batch: where_predicted(residuals(batch, evaluator(batch)).evaluate(surprises))
+
+        def read(batch: Batch) -> Matrix:
+            r = residuals(batch, evaluator(batch)).evaluate(surprises)
+            return np.where(r == 0, np.nan, r)
+
+        return read
 
     def multipliers(self, stack: Stack) -> Callable[[Batch, Evaluate, LeftOut], list[Sequence[Vector]]]:
         """A statistic keeps its own values, but for the part that is the weights' psi: see `Equation.scored`."""
@@ -228,7 +261,7 @@ class ByMeanLeverage(LeaveOut):
                     changed[predictions][at] /= 1 - np.minimum(leverage - beyond_null, MOST_LEVERAGE)
                 r[at] /= 1 - np.minimum(leverage, MOST_LEVERAGE)
             scale = 1 / (1 - np.minimum(evaluate(mean_leverage), MOST_LEVERAGE))
-            return LeftOut(_overriding(evaluate, changed), scale)
+            return LeftOut(_overriding(evaluate, changed), scale, kept=Kept(changed, scale))
 
         return read
 
@@ -238,7 +271,7 @@ class ByMeanLeverage(LeaveOut):
         geometry = fit.optimiser.geometry
         projection = fit.objective.sample.projection
         surprises = fit.surprises
-        moves = self.moves()
+        moves = self._moves(self._recalled())
         shape = len(geometry.predictor), -1, geometry.size
         users = [
             (
@@ -302,11 +335,6 @@ class ByMeanLeverage(LeaveOut):
             )
 
         return read
-
-
-def where_predicted(surprises: Matrix) -> Matrix:
-    """Left-out surprises, with NaN for the 0 that `solve_rows` gives a row which no other row can predict."""
-    return np.where(surprises == 0, np.nan, surprises)
 
 
 def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:
