@@ -5,7 +5,7 @@ from typing import Any
 
 from eermstat.errors import DataError, EERMError, FormulaError, InfeasibleError, SolverError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that importing the package costs next to nothing.
 _HOMES = {

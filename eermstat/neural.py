@@ -63,6 +63,7 @@ class Surprise(LazyModuleMixin, nn.Module):
     """
 
     multiplier: Tensor
+    counts: Tensor
     means: Tensor
     covariance: Tensor
 

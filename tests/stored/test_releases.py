@@ -20,6 +20,7 @@ HERE = Path(__file__).parent
 DATA = pd.read_csv(HERE / "rows.csv", parse_dates=["day"])
 NEW = DATA.head(8)
 NUMBERS, MIXED = ["a", "b", "c"], ["a", "b", "g", "flag"]
+HISTORIES = [["login", "logout"], ["login", "pay", "pay", "logout"], ["logout", "login"]]
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*\.?\d*(?:e[-+]\d+)?")
 
 
@@ -46,6 +47,10 @@ def linear_results():
         "explainability": plain.fit(explainability=0.5, solver="exact"),
         "no-rows": slim,
         "calibrated": plain.fit(calibrate=True),
+        "shown": plain.fit(show=1),
+        "consulting": es.eerm("y ~ a + b | gap", DATA).consult().fit(),
+        "imputed": es.eerm("y ~ a + gap | u", DATA, missing="impute").fit(),
+        "patterns": es.eerm('y ~ a + grepl("\\\\<thanks", text) + format(day, "%m") | u', DATA).fit(lam=1),
         "absorbed": es.eerm("y ~ b | u", panel, known="factor(a)").fit(),
         "partly-rated": es.eerm("y ~ a + b | gap", DATA, known="g").fit(),
         "rare-level": es.eerm("I(flag & g != 'q') ~ a + g | u", DATA, family="binomial").fit(lam=0),
@@ -83,6 +88,7 @@ def trees():
 
 def estimators():
     from sklearn.linear_model import Ridge
+    from sklearn.naive_bayes import GaussianNB
 
     kinds, X, signal = es.estimators, DATA[NUMBERS], DATA[["u", "g"]]
     return {
@@ -92,6 +98,7 @@ def estimators():
         "tree-mixed": kinds.EERMTreeClassifier(prune=False).fit(DATA[MIXED], DATA["label"], signal=DATA["u"]),
         "tree-columns": kinds.EERMTreeClassifier(signal_columns=["flag"]).fit(DATA[MIXED], DATA["label"]),
         "any-regressor": kinds.ExplainableRegressor(Ridge()).fit(X, DATA["y"], signal=signal),
+        "any-bayes": kinds.ExplainableClassifier(GaussianNB()).fit(X, DATA["label"], signal=DATA["gap"]),
         "any-classifier": kinds.ExplainableClassifier(Ridge(), eta=-2).fit(X, DATA["kind"], signal=signal),
     }
 
@@ -107,6 +114,8 @@ def rule_summaries():
     return {
         "classes": rules.summarize(X, np.where((DATA["a"] > 0) & (DATA["g"] != "p"), "yes", "no")),
         "ranks": rules.summarize(X, ranks),
+        "card": rules.summarize(X, DATA["a"] + DATA["b"] > 0, combine="points", labels={"a": "first"}),
+        "events": rules.RuleSummary(["events has login then logout within 2 -> 1"], 0),
         "amounts": rules.summarize(X, 3.5 * (DATA["a"] > 0) + DATA["flag"]),
         "vote": rules.RuleSummary(voting, "flat"),
         "texts": rules.RuleSummary(["text has refund and text lacks thanks -> 1"], 0),
@@ -166,9 +175,10 @@ def read_estimator(model):
 
 def read_rules(summary):
     textual = "text has" in str(summary.rules[0])
+    of_events = "events has" in str(summary.rules[0])
     found = {
         "rules": list(map(str, summary.rules)),
-        "predict": summary.predict(DATA["text"].tolist() if textual else DATA),
+        "predict": summary.predict(DATA["text"].tolist() if textual else HISTORIES if of_events else DATA),
         "fidelity": summary.held_out_fidelity,
         "measures": summary.table().filter(["coverage", "confidence", "lift", "p_adjusted"]),
     }

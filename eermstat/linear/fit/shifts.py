@@ -103,7 +103,7 @@ def _groups(fit: Fit) -> Groups:
 def _addends(fit: Fit, rows: Rows) -> Any:
     """Each row's cases and its weight times its exposure; then its weighted response, and the two fits' predictions."""
     outcome = fit.outcome
-    residuals = [each and each.training().residuals("resid") for each in (fit.erm, fit)]
+    residuals = [None if each is None else each.training().residuals("resid") for each in (fit.erm, fit)]
 
     def read_block(block: Any) -> Matrix:
         batch = Batch.of(block)
