@@ -96,17 +96,6 @@ def after_the_fit(large):
         return es.eerm(f"{formula} | u", rows)
 
     one_fit = {"one fit of ours": lambda: model().fit().bse}
-    for rows in (data[:2_500], data[: large // 10]):
-        yield race(
-            f"fit and summary, {len(rows):,} × 20",
-            lambda rows=rows: str(model(rows).fit().summary()),
-            {"statsmodels": lambda rows=rows: str(smf.ols(formula, rows).fit(cov_type="HC1").summary())},
-        )
-        yield race(
-            f"show=3, {len(rows):,} × 20",
-            lambda rows=rows: model(rows).fit(show=3).bse,
-            {"one fit of ours": lambda rows=rows: model(rows).fit().bse},
-        )
     yield race(f"100-point path, {large:,} × 20", lambda: model().path(), one_fit)
     yield race(f"ten-fold cv, {large:,} × 20", lambda: model().cv(), one_fit)
     yield race(
