@@ -317,3 +317,19 @@ if __name__ == "__main__":  # writes the sample of a new format
     SAMPLE.write_bytes(
         pickle.dumps((fits, rows, signal, [output(fit, rows, signal) for fit in fits]), protocol=4)
     )
+
+
+@pytest.mark.parametrize("rows", [300, 60_000])
+def test_errors_read_after_the_array_was_overwritten_are_those_of_the_fit_or_are_refused(rows):
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(rows, 5))
+    y, signal = features.sum(axis=1) + draws.normal(size=rows), features[:, 0] + draws.normal(size=rows)
+    expected = EERMRegressor().fit(features.copy(), y, signal=signal).results_.bse
+    model = EERMRegressor().fit(features, y, signal=signal)
+    features[rows // 2, 1] = 50.0
+    try:
+        errors = model.results_.bse
+    except es.DataError as refusal:
+        assert "the data changed" in str(refusal)
+    else:
+        np.testing.assert_allclose(errors, expected)
