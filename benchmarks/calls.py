@@ -1,4 +1,4 @@
-"""``python -m benchmarks.calls``: the table of docs/performance.md, in one run. The files that it draws on have more."""
+"""``python -m benchmarks.calls``: the table of docs/performance.md, in one run."""
 
 import warnings
 
