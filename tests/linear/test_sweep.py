@@ -13,6 +13,7 @@ REFUSALS = re.compile(
     "exposure multiplies|takes no offset|cannot be reached|no standard errors|no measures of influence|only one level"
     "|cvxpy has no expression|not given as a cvxpy expression|in memory|most of Cox's risk|nothing but features"
     "|one person's judgement|intercept's place|predicts a class and no chance|perfect separation|no row has"
+    "|no finite weights are best"  # as under hinge loss, where a level of the signal has only one class
 )
 ONCE_FAILED = [221, 244, 246, 266]
 CELLS = [

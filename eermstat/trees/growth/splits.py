@@ -57,7 +57,7 @@ class Splitter:
         self.columns = ColumnReader(sample.matrix)
         usable = self.columns.varying() if sample.matrix.shape[1] else np.zeros(0, bool)
         usable[list(sample.ignored)] = False
-        self.features: int = max(np.count_nonzero(usable), 1)
+        self.features = max(int(np.count_nonzero(usable)), 1)
         sizes = {column: size for column, size in sample.levels.items() if usable[column]}
         # Categories are searched together, which saves calls, while their tables stay small.
         together = max(_BATCH_CELLS // (max(sizes.values(), default=1) * sample.classes), 1)
