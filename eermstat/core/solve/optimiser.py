@@ -371,10 +371,6 @@ class Optimiser:
         """The solution's coefficients on Z, for any rows."""
         return self.geometry.predictor_of(solution.v, self.params(solution))
 
-    def _task_at(self, goal: Goal, solution: Solution) -> Task:
-        """The goal for the risk's quadratic model at a solution."""
-        return Task(goal, solution.model, solution.model, separating=solution.separating)
-
     def _candidate(self, task: Task) -> Candidate:
         for engine in self._own_engines():
             if engine.supports(task):
