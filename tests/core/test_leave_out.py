@@ -81,5 +81,5 @@ def test_every_rows_system_is_solved_at_once():
     rng = np.random.default_rng(0)
     systems = np.eye(3) - 0.1 * rng.random((50, 3, 3))
     sides = rng.normal(size=(50, 3))
-    block = [[systems[:, row, column] for column in range(3)] for row in range(3)]
-    assert_allclose(solve_rows(block, list(sides.T)), np.linalg.solve(systems, sides[..., None])[..., 0].T)
+    block = np.moveaxis(systems, 0, -1).copy()
+    assert_allclose(solve_rows(block, list(sides.T), 1), np.linalg.solve(systems, sides[..., None])[..., 0].T)

@@ -134,7 +134,8 @@ def test_products_with_indicators_are_those_with_their_dummies():
     assert_allclose(z.gram(WEIGHTS), x.T * WEIGHTS @ x)
     assert_allclose(z.sums(WEIGHTS), WEIGHTS @ x)
     assert_allclose(z.lengths(coefs), np.square(x @ coefs).sum(axis=1))
-    assert_allclose(z.paired(coefs, z), np.einsum("ij,jk,ik->i", x, coefs, x))
+    assert_allclose(*z.paired_with([coefs], [z]), np.einsum("ij,jk,ik->i", x, coefs, x))
+    assert_allclose(z.quadratic(np.tril(coefs)), np.einsum("ij,jk,ik->i", x, np.tril(coefs), x))
     assert_allclose(stack([(z, np.full(1, 2.0))]).rows(np.arange(5, 9)).expanded(), 2 * x[5:9].T)
 
 

@@ -161,7 +161,9 @@ CASES = {
 # Each threshold, with a value that puts the table on its other side.
 LARGE_DATA = {
     "core.data.sample.MOST_CELLS_AT_HAND": 0,
-    "core.data.columns.FEW_COLUMNS": 0,
+    "core.data.products.MANY_ROWS": 0,
+    "core.data.products.PIECE": 32,
+    "core.data.products.STRIP": 2,
     "core.data.quantiles.FEW_VALUES": 0,
     "core.data.columns.COLUMNS_AT_ONCE": 2,
     "core.geometry.matrices.LARGE": 0,

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eermstat.core.data import products
+
 Vector = NDArray[Any]
 Matrix = NDArray[Any]
 Index = NDArray[Any]
 
-FEW_COLUMNS = 28  # up to here, a Gram product is quicker in pieces
-PIECE = 512  # rows
 COLUMNS_AT_ONCE = 64  # keeps a product with the rows of a block small enough for the cache
 
 
@@ -74,7 +74,7 @@ class Columns:
 
     def take(self, index: Index) -> "Columns":
         """The columns at a sorted ``index``, which takes each indicator whole or not at all."""
-        count = int(np.searchsorted(index, len(self.dense)))
+        count = index.searchsorted(len(self.dense))
         dense = self.dense[:count] if index[count - 1] == count - 1 else self.dense[index[:count]]
         return Columns(dense, tuple(part for place, part in self.placed() if place.start in index))
 
@@ -95,10 +95,7 @@ class Columns:
 
     def dot(self, coefs: Matrix) -> Matrix:
         """``(Z @ coefs).T``: a vector for a vector, and otherwise one row for each column of ``coefs``."""
-        if len(self.dense) == 1:  # which a matrix product is slow at
-            result = np.multiply.outer(coefs[0].T, self.dense[0])
-        else:
-            result = coefs[: len(self.dense)].T @ self.dense
+        result = products.product(coefs[: len(self.dense)].T, self.dense)
         for place, part in self.placed():
             table = np.concatenate([coefs[place], np.zeros_like(coefs[:1])]).T
             picked = table.take(part.codes, axis=-1)
@@ -110,7 +107,7 @@ class Columns:
         total = np.zeros(self.dense.shape[1])
         for start in range(0, coefs.shape[1], COLUMNS_AT_ONCE):
             product = self.dot(coefs[:, start : start + COLUMNS_AT_ONCE])
-            total += np.einsum("ij,ij->j", product, product)
+            total += products.paired(product, product)
         return total
 
     def keyed(self, table: Matrix, keys: Index) -> Vector:
@@ -120,21 +117,24 @@ class Columns:
             total += part.where_present(table[place][part.some_code, keys])
         return total
 
-    def paired(self, form: Matrix, other: "Columns") -> Vector:
-        """``z @ form @ x`` for each row z here and the same row x of ``other``, at about the cost of a Gram product."""
-        return self.paired_with([form], [other])[0]
+    def quadratic(self, triangle: Matrix) -> Vector:
+        """``z @ triangle @ z`` for each row z, where the matrix is zero above its diagonal."""
+        count = len(self.dense)
+        total = products.quadratic(triangle[:count, :count], self.dense)
+        for place, part in self.placed():
+            total += part.where_present(self.keyed(triangle[place].T, part.some_code))
+        return total
 
-    def paired_with(self, forms: Sequence[Matrix], others: Sequence["Columns"]) -> list[Vector]:
-        """`paired` for several, with one reading of these columns."""
-        products = self.dot(np.hstack([form[:, : len(other.dense)] for form, other in zip(forms, others)]))
-        found = []
+    def paired_with(self, forms: Sequence[Matrix], others: Sequence["Columns"]) -> Iterator[Vector]:
+        """For each of the ``others`` and its form: ``z @ form @ x``, for each row z here and the same row x there."""
+        heads = [form[:, : len(other.dense)] for form, other in zip(forms, others)]
+        images = self.dot(np.concatenate(heads, axis=1))
         for form, other in zip(forms, others):
-            own, products = products[: len(other.dense)], products[len(other.dense) :]
-            total = own[0] * other.dense[0] if len(own) == 1 else np.einsum("ij,ij->j", own, other.dense)
+            total = products.paired(images[: len(other.dense)], other.dense)
+            images = images[len(other.dense) :]
             for place, part in other.placed():
                 total += part.where_present(self.keyed(form[:, place], part.some_code))
-            found.append(total)
-        return found
+            yield total
 
     def sums(self, by: Vector) -> Vector:
         """``Z.T @ by``."""
@@ -145,11 +145,11 @@ class Columns:
         if weights is not None:
             return stack([(self, np.sqrt(weights))]).gram()
         if not self.indicators:
-            return _dense_gram(self.dense)
+            return products.gram(self.dense)
         count = len(self.dense)
         parts = list(self.placed())
         gram = np.zeros((self.width, self.width))
-        gram[:count, :count] = _dense_gram(self.dense)
+        gram[:count, :count] = products.gram(self.dense)
         for number, (place, part) in enumerate(parts):
             gram[:count, place] = [part.sums(column) for column in self.dense]
             gram[place, :count] = gram[:count, place].T
@@ -158,21 +158,6 @@ class Columns:
                 gram[earlier, place] = other.cross(part)
                 gram[place, earlier] = gram[earlier, place].T
         return gram
-
-
-def _dense_gram(dense: Matrix) -> Matrix:
-    """``dense @ dense.T``. BLAS is up to five times quicker on a few long columns if it is given them in pieces."""
-    width, count = dense.shape
-    if not 1 < width <= FEW_COLUMNS or count < 8 * PIECE:
-        return dense @ dense.T
-    whole = count - count % PIECE
-    pieces = dense[:, :whole].reshape(width, -1, PIECE).transpose(1, 0, 2)
-    gram = dense[:, whole:] @ dense[:, whole:].T
-    # The first row is left out, since BLAS would give a square product to its slower, symmetric routine.
-    gram[1:] += (pieces[:, 1:] @ pieces.transpose(0, 2, 1)).sum(axis=0)
-    gram[0, 0] = dense[0] @ dense[0]
-    gram[0, 1:] = gram[1:, 0]
-    return gram
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:
@@ -195,9 +180,8 @@ def stack(pieces: Sequence[tuple[Columns, Vector | None]]) -> Columns:
     for piece, by in pieces:
         np.multiply(piece.dense, 1.0 if by is None else by, out=dense[start : start + len(piece.dense)])
         start += len(piece.dense)
-        for (
-            part
-        ) in piece.indicators:  # one number may stand for all rows, but an indicator holds a value for each
+        # One number may stand for all rows, but an indicator holds a value for each.
+        for part in piece.indicators:
             parts.append(
                 part if by is None else part._replace(values=part.times(np.broadcast_to(by, len(part.codes))))
             )

@@ -99,14 +99,13 @@ class RowPass:
 
         def read(batch: Batch) -> Sums:
             evaluate = evaluator(batch)
-            weight = batch.weigh(np.ones(len(batch)))
             multipliers, left = multipliers_of(batch, evaluate)
             scale = left.scale
             if batch.frequencies is not None and not clustered:  # the copies of a row are independent
                 scale = scale / np.sqrt(batch.frequencies)
-            share = meat.of(stack.terms(evaluate, multipliers, scale * weight), batch)
+            share = meat.of(stack.terms(evaluate, multipliers, batch.weigh(scale)), batch)
             gradient = 0.0 if gradient_of is None else gradient_of(batch, evaluate)
-            totals = np.array([np.sum(weight * each) for each in values(evaluate)])
+            totals = np.array([np.sum(batch.weigh(np.ones(len(batch))) * each) for each in values(evaluate)])
             kept = [(batch.start, left.kept)] if in_memory and left.kept else []
             return Sums((share, gradient, totals, [np.max(left.leverage, initial=0.0)], kept))
 

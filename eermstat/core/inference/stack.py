@@ -10,7 +10,7 @@ one more estimated quantity, add its `Equation`, and its name to the Jacobians o
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -30,7 +30,14 @@ Evaluate = Callable[[Callable[[Batch], Any]], Any]
 
 
 def evaluator(batch: Batch) -> Evaluate:
-    return cache(lambda function: function(batch))
+    found: dict[Any, Any] = {}
+
+    def evaluate(function: Callable[[Batch], Any]) -> Any:
+        if function not in found:
+            found[function] = function(batch)
+        return found[function]
+
+    return evaluate
 
 
 class Loading(NamedTuple):
@@ -127,10 +134,11 @@ class Stack:
     def multipliers(self, evaluate: Evaluate) -> list[Sequence[Vector]]:
         return [each.multipliers(evaluate) for each in self.equations]
 
-    def terms(self, evaluate: Evaluate, multipliers: Sequence[Sequence[Vector]], scale: Vector) -> Columns:
+    def terms(self, evaluate: Evaluate, multipliers: Sequence[Sequence[Vector]], scale: Any) -> Columns:
         """The terms of every psi side by side, with each row times ``scale``. `to_psi` adds them up."""
+        is_one = isinstance(scale, float) and scale == 1
         pieces = [
-            (evaluate(loading.view).take(loading.columns), scale * multiplier)
+            (evaluate(loading.view).take(loading.columns), multiplier if is_one else scale * multiplier)
             for each, own in zip(self.equations, multipliers)
             for loading, multiplier in zip(each.loadings, own)
         ]

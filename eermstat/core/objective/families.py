@@ -53,13 +53,12 @@ class Binomial(GLMFamily):
 
     def expand(self, y: Vector, eta: Vector) -> Expansion:
         # In terms of the less likely outcome, so that no probability is rounded to 1.
-        size = np.abs(eta)
-        likely = 1.0 * (eta > 0)
-        odds = np.exp(-size)
-        rare = odds / (1 + odds)
-        observed = np.abs(y - likely)
-        value = np.log1p(odds) + observed * size + self._saturated(y)
-        return Expansion(2 * value, (1 - 2 * likely) * (observed - rare), rare * (1 - rare))
+        odds = np.exp(-np.abs(eta))
+        common = 1 / (1 + odds)
+        rare = odds * common
+        surprise = y - ~np.signbit(eta)
+        value = np.log1p(odds) - surprise * eta + self._saturated(y)
+        return Expansion(2 * value, surprise + np.copysign(rare, eta), rare * common)
 
     def expression(self, y: Vector, eta: Any) -> Any:
         import cvxpy as cp

@@ -2,61 +2,61 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations_with_replacement
-from operator import add
-from typing import Any
 
 import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.products import product
 from eermstat.core.data.sample import Batch
 from eermstat.core.geometry.matrices import times
-from eermstat.core.inference.leave_out.augmented import (
-    FULL_LEVERAGE,
-    AugmentedSystem,
-    AugmentedTable,
-    signed_sum,
-)
+from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem, AugmentedTable
 from eermstat.core.inference.stack import Evaluate
-
-Block = list[list[Vector]]  # a small matrix for every row of a batch: each entry is a vector over the rows
 
 
 @dataclass(frozen=True)
 class HatBlocks:
-    """Gives I - H for each row of a batch."""
+    """Gives I - H for each row of a batch: a small matrix, with the rows of the batch along a last axis.
+
+    Attributes
+    ----------
+    triangles
+        For each piece, the inverse Hessian on its own columns, folded below the diagonal.
+    forms
+        For each piece, the inverse Hessian between its columns and those of each later piece.
+    signs
+        With which each augmented row holds each piece.
+    """
 
     table: AugmentedTable
-    forms: dict[tuple[int, int], Matrix]  # for each pair of pieces, the inverse Hessian on their columns
+    triangles: list[Matrix]
+    forms: list[list[Matrix]]
+    signs: Matrix
 
     @classmethod
     def of(cls, system: AugmentedSystem) -> "HatBlocks":
-        maps = system.table.maps
-        halves = [times(system.inverse, each.T) for each in maps]
-        pairs = combinations_with_replacement(range(len(maps)), 2)
-        return cls(system.table, {(a, b): maps[a] @ halves[b] for a, b in pairs})
+        table = system.table
+        halves = [times(system.inverse, each.T) for each in table.maps]
+        forms = [[each @ half for half in halves[at:]] for at, each in enumerate(table.maps)]
+        triangles = [own * (2 * np.tri(len(own)) - np.eye(len(own))) for own, *_ in forms]
+        signs = np.array([[row.signs.get(at, 0.0) for at in range(len(forms))] for row in table.rows])
+        return cls(table, triangles, [later for _, *later in forms], signs)
 
-    def __call__(self, batch: Batch, evaluate: Evaluate) -> Block:
+    def __call__(self, batch: Batch, evaluate: Evaluate) -> Matrix:
         pieces = self.table.pieces(evaluate)
-        rows = self.table.rows
-        products: dict[tuple[int, int], Vector] = {}
-        for a, piece in enumerate(pieces):
-            pairs = [(a, b) for b in range(a, len(pieces))]
-            products.update(zip(pairs, piece.paired_with([self.forms[pair] for pair in pairs], pieces[a:])))
-        weights = [-row.weight(evaluate) * batch.each_weight for row in rows]
-        block: list[list[Any]] = [[None] * len(rows) for _ in rows]
-        for s, t in combinations_with_replacement(range(len(rows)), 2):
-            signs = [(a, b, x * y) for a, x in rows[s].signs.items() for b, y in rows[t].signs.items()]
-            product = signed_sum([(sign, products[min(a, b), max(a, b)]) for a, b, sign in signs])
-            block[s][t] = weights[s] * product
-            block[t][s] = weights[t] * product if s != t else 1 + block[s][t]
-        for s, row in enumerate(rows):
-            block[s][s] = block[s][s] - row.projected(batch, evaluate)
+        of_pieces = np.empty((len(pieces), len(pieces), len(batch)))
+        for a, (piece, triangle, forms) in enumerate(zip(pieces, self.triangles, self.forms)):
+            of_pieces[a, a] = piece.quadratic(triangle)
+            for b, values in enumerate(piece.paired_with(forms, pieces[a + 1 :]) if forms else (), a + 1):
+                of_pieces[a, b] = of_pieces[b, a] = values
+        half = product(self.signs, of_pieces.reshape(len(pieces), -1))
+        block = self.signs @ half.reshape(len(half), len(pieces), len(batch))
+        for at, row in enumerate(self.table.rows):
+            block[at] *= -batch.each_weight * row.weight(evaluate)
+            block[at, at] += 1 - row.projected(batch, evaluate)
         return block
 
 
-def solve_rows(block: Block, given: Sequence[Vector], first: int = 0) -> list[Vector]:
+def solve_rows(block: Matrix, given: Sequence[Vector], first: int = 0) -> list[Vector]:
     """Solve ``block @ x = given`` for every row at once, by Gaussian elimination. This overwrites ``block``.
 
     The unknowns are eliminated in turn, from the one at the place ``first``.
@@ -64,22 +64,26 @@ def solve_rows(block: Block, given: Sequence[Vector], first: int = 0) -> list[Ve
     A pivot is 0 where the row alone decides a weight. The other rows then say nothing of that unknown, so it keeps its
     given value, or is exactly 0 if that value is mere rounding.
     """
-    size = len(block)
-    block = [row[first:] + row[:first] for row in block[first:] + block[:first]]
-    given = [*given[first:], *given[:first]]
+    order = [*range(first, len(block)), *range(first)]
     sides = list(given)
-    inverses = []
-    for at, row in enumerate(block):
-        inverses.append(1 / np.where(row[at] > FULL_LEVERAGE, row[at], np.inf))
-        for below in range(at + 1, size):
-            share = block[below][at] * inverses[at]
-            sides[below] = sides[below] - share * sides[at]
-            for right in range(at + 1, size):
-                block[below][right] = block[below][right] - share * row[right]
-    for at in reversed(range(size)):
-        known = (-block[at][right] * sides[right] for right in range(at + 1, size))
-        sides[at] = reduce(add, known, sides[at]) * inverses[at]
-        if not inverses[at].all():
+    steps = []
+    for done, at in enumerate(order, 1):
+        later = order[done:]
+        pivot = block[at, at]
+        is_alone = pivot <= FULL_LEVERAGE
+        pivot[is_alone] = np.inf
+        steps.append((at, later, is_alone))
+        sides[at] = sides[at] / pivot
+        for right in later:
+            block[at, right] /= pivot
+        for below in later:
+            sides[below] = sides[below] - block[below, at] * sides[at]
+            for right in later:
+                block[below, right] -= block[below, at] * block[at, right]
+    for at, later, is_alone in reversed(steps):
+        for right in later:
+            sides[at] -= block[at, right] * sides[right]
+        if is_alone.any():
             sizes = np.abs(given[at])
-            sides[at] += given[at] * ((inverses[at] == 0) & (sizes > FULL_LEVERAGE * sizes.max()))
-    return sides[size - first :] + sides[: size - first]
+            sides[at] += given[at] * (is_alone & (sizes > FULL_LEVERAGE * sizes.max()))
+    return sides
