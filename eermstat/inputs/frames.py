@@ -25,7 +25,7 @@ def to_pandas(data: Any) -> Any:
     polars = sys.modules.get("polars")
     if polars and isinstance(data, polars.LazyFrame):
         data = data.collect()
-    if not hasattr(data, "to_pandas"):
+    if isinstance(data, pd.DataFrame) or not hasattr(data, "to_pandas"):
         return data
     portable = data
     if polars and isinstance(data, polars.DataFrame | polars.Series):  # Arrow has no integers of 128 bits

@@ -1,7 +1,9 @@
 """How data is refused: each message names the column or the term, the rows, and the remedy."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +13,17 @@ from eermstat.errors import DataError, EERMError
 _MOST_SHOWN = 12
 
 
-@contextmanager
-def blame(term: str) -> Iterator[None]:
+@dataclass
+class blame(AbstractContextManager):
     """Name the term in any error about its data or its arguments."""
-    try:
-        yield
-    except EERMError as error:
-        raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
-    except (TypeError, ValueError, LookupError, OverflowError) as error:
-        raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
+
+    term: str
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if isinstance(error, EERMError):
+            raise DataError(f"cannot use {self.term!r}: {error}") from error.__cause__
+        if isinstance(error, (TypeError, ValueError, LookupError, OverflowError)):
+            raise DataError(f"cannot use {self.term!r}: its arguments do not fit ({error})") from error
 
 
 def refuse_rows(
@@ -32,16 +36,23 @@ def refuse_rows(
         raise DataError(f"{problem} {where}. {advice}".strip())
 
 
+@dataclass
+class _Keeping(AbstractContextManager):
+    errors: dict[str, DataError]
+    name: str
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        if isinstance(error, DataError):
+            self.errors.setdefault(self.name, error)
+        return isinstance(error, DataError)
+
+
 class Refusals(dict[str, DataError]):
     """The first error about each column, kept so that the user can mend them all in one round."""
 
-    @contextmanager
-    def about(self, name: str) -> Iterator[None]:
+    def about(self, name: str) -> AbstractContextManager:
         """Keep any `DataError` that the block raises, and go on."""
-        try:
-            yield
-        except DataError as error:
-            self.setdefault(name, error)
+        return _Keeping(self, name)
 
     @classmethod
     def joined(cls, parts: Sequence["Refusals"]) -> "Refusals":

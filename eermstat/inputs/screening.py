@@ -192,7 +192,8 @@ def screen_labels(name: str, labels: Any) -> None:
 def screen_totals(columns: Iterable[Value], index: pd.Index, place: str = "index") -> None:
     """Refuse a last row that, in the first two numeric columns, is the sum of the rows above it."""
     numeric = (x for x in columns if isinstance(x, np.ndarray) and x.dtype.kind in "fiu")
-    if len(index) > _FEWEST_ROWS and [_ends_in_total(x) for x in islice(numeric, 2)] == [True, True]:
+    first = list(islice(numeric, 2))
+    if len(index) > _FEWEST_ROWS and len(first) == 2 and all(map(_ends_in_total, first)):
         raise DataError(
             f"the last row (at {place} {index[-1]}) holds the totals of the rows above it. Drop it, with "
             "data.iloc[:-1] or skipfooter=1; if it is a real case, move it up"

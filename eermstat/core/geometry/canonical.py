@@ -56,7 +56,17 @@ class Layout:
     @cached_property
     def is_slope(self) -> Vector:
         """Which features are neither the intercept nor known."""
-        return ~np.isin(self.features, [0, *self.known])
+        return self._other_than([0, *self.known])
+
+    @cached_property
+    def is_listed(self) -> Vector:
+        """Which features are not those of fixed effects."""
+        return self._other_than(list(self.fixed))
+
+    def _other_than(self, columns: list[int]) -> Vector:
+        is_other = np.ones(len(self.centre), dtype=bool)
+        is_other[columns] = False
+        return is_other[self.features]
 
     def plain(self, column: int | None) -> Vector:
         """The coefficients on Z that give a column as the user holds it, and zeros for no column."""

@@ -32,8 +32,7 @@ class Setting:
     @property
     def is_listed(self) -> Vector:
         """Which coefficients users see as weights: all but those of the fixed effects."""
-        features = self.layout.features
-        return ~np.isin(features, self.layout.fixed)[self.loss.sources(len(features))]
+        return self.layout.is_listed[self.loss.sources(len(self.layout.features))]
 
     @property
     def listed_names(self) -> list[str]:

@@ -62,11 +62,11 @@ class KKT:
     @property
     def worst(self) -> float:
         """The largest residual."""
-        return float(np.max([getattr(self, name) for name in CONDITIONS]))
+        return float(np.array([getattr(self, name) for name in CONDITIONS]).max())
 
     @property
     def ok(self) -> bool:
-        return self.worst < TOLERANCE
+        return all(getattr(self, name) < TOLERANCE for name in CONDITIONS)
 
     def widened(self, **errors: float) -> "KKT":
         """The certificate, with further errors added to the residuals that they name."""

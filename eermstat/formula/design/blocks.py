@@ -193,6 +193,8 @@ def first_means(dense: list[Recipe], frame: ModelFrame) -> np.ndarray:
     """The mean of each dense column over a few rows; exactly its value if it is constant there."""
     window = _Window(frame, slice(None))
     head = np.array([window.product(recipe) for recipe in dense[1:]])
-    present = ~np.isnan(head)  # a signal may have gaps
-    first = np.nan_to_num(head[np.arange(len(head)), present.argmax(axis=1)])
-    return np.append(0.0, first + np.nansum(head - first[:, None], axis=1) / present.sum(axis=1).clip(1))
+    # A signal may have gaps, which fmax and fmin pass over.
+    counts = len(head.T) - np.isnan(head).sum(axis=1)
+    top = np.where(counts, np.fmax.reduce(head, axis=1), 0.0)
+    means = top + np.fmin(head - top[:, None], 0.0).sum(axis=1) / np.maximum(counts, 1)
+    return np.concatenate([[0.0], means])

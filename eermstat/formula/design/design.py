@@ -285,10 +285,15 @@ class Design:
 
     def builder(self) -> BlockBuilder:
         """What makes blocks of the features, with no response, and with the weights as they are."""
-        builder = BlockBuilder(self.recipes, self.indicators, self.centre, None, self.offset, 1.0, None)
         levels = [term.indicators() for term in self.absorbed]
-        return replace(
-            builder,
+        return BlockBuilder(
+            self.recipes,
+            self.indicators,
+            self.centre,
+            response=None,
+            offset=self.offset,
+            mean_weight=1.0,
+            starts=None,
             survival=self.response.survival,
             entry=self.response.entry,
             levels=levels,

@@ -90,6 +90,7 @@ class Catalogue:
         self.gappy: set[int] = set()  # the variables of signals that have gaps in the used rows
         self._copies: dict[tuple[Side, int], int] = {}  # a side's own copies of such variables
         self._flags: dict[int, int] = {}  # for an imputed variable, the one that marks its gaps
+        self._terms: dict[Side, list[tuple[int, ...]]] = {}  # made anew after a change to either of those
         self.trials = formula.response.is_call("cbind")
         self.survival: tuple[int, ...] = ()
         features = formula.features
@@ -111,6 +112,11 @@ class Catalogue:
 
     def terms(self, side: Side) -> list[tuple[int, ...]]:
         """Each term of a side, after the known ones, as the numbers of its variables. The intercept has none."""
+        if side not in self._terms:
+            self._terms[side] = self._numbered_terms(side)
+        return self._terms[side]
+
+    def _numbered_terms(self, side: Side) -> list[tuple[int, ...]]:
         strata = {(key,) for key in self._strata} if side is self.formula.features else set()
         known = self.formula.known
         distinct: dict[frozenset[Any], tuple[Any, ...]] = {}
@@ -133,6 +139,7 @@ class Catalogue:
         """Have a variable that marks the gaps of the variable ``number`` join each side that has that one."""
         names = [variable.name for variable in self.variables]
         self._flags[number] = names.index(name) if name in names else self._add(name, expression)
+        self._terms.clear()
 
     def only_known(self) -> list[tuple[int, ...]]:
         """The known terms that are not also written among the features."""
@@ -155,6 +162,7 @@ class Catalogue:
             for number in sorted(set(own).intersection(gaps)):
                 if number in self.gappy:
                     self._copies[side, number] = self._add(*self.variables[number][:2])
+                    self._terms.clear()
                     copied.append(number)
                 self.gappy.add(self._copies.get((side, number), number))
         return copied
@@ -266,7 +274,7 @@ def _check_size(formula: Formula, binder: Binder) -> None:
         widths = {key: binder.least_width(node) for key, node in side.variables.items() if node.parts}
         check_width(sum(math.prod(widths.get(key, 1) for key in term) for term in side.terms), "these terms")
         computed |= {key: widths[key] for term in side.terms for key in term if key in widths}
-    if not is_dask(data := binder.header.frame):
+    if computed and not is_dask(data := binder.header.frame):
         what = f"the {sum(computed.values()):,} columns that the formula computes for {len(data):,} rows"
         advice = "Use fewer or smaller bases, or pass a Dask frame, which is computed a partition at a time"
         check_memory(sum(computed.values()) * len(data), what, advice)

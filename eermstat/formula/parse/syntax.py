@@ -6,6 +6,7 @@ anything: ``a * b`` is the same tree whether it crosses terms or multiplies numb
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -118,6 +119,11 @@ def parse(text: str) -> SyntaxNode:
         raise FormulaError(f'a formula is text such as "y ~ x | u", but this is a {type(text).__name__}')
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"the formula has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    return _parsed(text)
+
+
+@lru_cache(maxsize=16)  # a simulation fits one formula many times
+def _parsed(text: str) -> SyntaxNode:
     parser = _FormulaParser(text)
     tree = parser.expression(0)
     parser.expect("end")

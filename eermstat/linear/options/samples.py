@@ -70,6 +70,7 @@ def fitted_sample(
 def layout_of(design: Design, sample: Sample) -> Layout:
     """Where the ``sample`` has each part. With known factors absorbed, every column has a mean of 0 and no centre."""
     features = design.columns_of(design.features)
+    listed = set(design.features.columns.tolist())
     known = design.columns_of(design.known).tolist() if design.known else []
     layout = Layout(
         design.centre,
@@ -79,7 +80,7 @@ def layout_of(design: Design, sample: Sample) -> Layout:
         design.response.column,
         design.offset,
         known=tuple(column for column in known if column),
-        fixed=tuple(features[~np.isin(features, design.features.columns)].tolist()),
+        fixed=tuple(column for column in features.tolist() if column not in listed),
         own_views=design.exposure is not None,
     )
     if not isinstance(sample, AbsorbedSample):
