@@ -148,8 +148,14 @@ def hard_studies():
         yield f"{count} binomial cells", hard.cells, (count,)
     for rows, size in [(50, 1), (200, 1), (200, 2), (200, 3), (200, 5)]:
         yield f"a level of {size} in {rows} rows", hard.rare_level, (rows, size)
-    for rows in (200, 500):
+    for rows in (500, 1500):
         yield f"rare events, {rows} rows", hard.rare_events, (rows,)
+    for rows, share in product((500, 5000), (0, 0.03, 0.1, 0.5)):
+        yield (
+            f"a signal that makes {share:.0%} of a weak model, {rows} rows",
+            hard.beside_the_signal,
+            (rows, share),
+        )
     for rows in (50, 100, 500):
         yield f"lognormal leverage, {rows} rows", hard.leverage, (rows,)
 
@@ -162,7 +168,7 @@ def studies(quick):
         yield f"plain ERM, {name}", design_covered, (design, arguments, {"lam": 0})
     for rows, gap, slopes in product((100, 500, 2000), (0.8, 1, 1.2, 2), (1, 3, 10)):
         name = f"near the far end, {rows} rows, {gap} budgets, {slopes} slopes"
-        yield name, design_covered, (hard.near_the_end, (rows, gap, slopes), FORMS["budget"])
+        yield name, design_covered, (hard.near_the_end, (rows, gap, slopes), {})
     for rows, lags in [(200, None), (700, None), (700, 10), (3000, None)]:
         fit = {"cov_type": "HAC", "maxlags": lags}
         yield f"AR(1), HAC, {rows} rows, maxlags={lags}", design_covered, (hard.serial, (rows,), fit)

@@ -115,3 +115,10 @@ NOISES = {
 def noisy(rng, rows, noise):
     data = table(lambda: rng.normal(size=rows), noise=0.0)
     return data.assign(y=data["y"] + NOISES[noise](rng, data["a"].to_numpy()))
+
+
+def beside_the_signal(rng, large, rows, share):
+    """A weak model, and a signal that is nearly the feature a, which makes only a ``share`` of the predictions."""
+    a, b, c, noise, slip = rng.normal(size=(5, LARGE if large else rows))
+    y = 0.2 * (np.sqrt(share) * a + np.sqrt(1 - share) * (0.8 * b - 0.6 * c)) + noise
+    return es.eerm(FORMULA, pd.DataFrame({"y": y, "a": a, "b": b, "c": c, "u": a + 0.3 * slip}))

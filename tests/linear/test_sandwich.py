@@ -99,7 +99,7 @@ def test_two_way_errors_are_never_negative():
         (ROWS, {"groups": ["firm", "year"], "family": "poisson"}, {}, 8),
         (ROWS, {"groups": "year", "family": "poisson"}, {"cov_type": "cluster"}, np.inf),
         (ROWS, {"family": "poisson"}, {}, np.inf),
-        (ROWS[:6], {"family": "poisson"}, {}, 3),
+        (ROWS[:6], {"family": "poisson"}, {}, 4),
         (ROWS, {}, {"cov_type": "HAC", "maxlags": 5}, 12),
     ],
 )

@@ -30,8 +30,3 @@ def with_lags(rows: int, lags: int) -> int:
 
 def with_ratings(rated: int) -> float:
     return towards_normal(max(2, rated / RATED_PER_DEGREE))
-
-
-def with_cells(rows: int, df_resid: int) -> int:
-    """A table's few cells have high leverages, so their residuals count by 1 less the mean leverage."""
-    return max(min(df_resid, 2), round(df_resid**2 / rows))

@@ -11,7 +11,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.geometry.matrices import made_positive
-from eermstat.core.inference import assumed_noise, equations, far_end
+from eermstat.core.inference import assumed_noise, equations, far_end, turning
 from eermstat.core.inference.binding import BindingTest
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
@@ -105,9 +105,9 @@ class Sandwich:
     @cached_property
     def cov(self) -> Matrix:
         """The covariance of v."""
-        if self.at_far_end:
+        if self._budget and self.at_far_end:
             last = self._last_binding
-            return replace(self, fit=last, spare=self._cap - last.solution.cost).cov
+            return replace(self, fit=last, spare=self._budget.cap - last.solution.cost).cov
         return self._with_unseen_noise(self._from_residuals())
 
     def _with_unseen_noise(self, cov: Matrix) -> Matrix:
@@ -163,6 +163,9 @@ class Sandwich:
             if noise
             else stack.covariance(meat, inverse)
         )
+        if fit.ratio_terms and self._budget and self.kind not in CLASSICAL:
+            own = stack.places["weights"]
+            cov = cov + turning.beyond_linear(fit, self._budget, meat[own, own])
         if self.kind == "nonrobust" and np.diag(cov).min() < -NEGATIVE * np.diag(cov).max():
             raise DataError("the noise is so far from constant that cov_type='nonrobust' fails; use 'HC1'.")
         coefs = fit.optimiser.geometry.coefs[fit.optimiser.setting.is_listed]
@@ -173,17 +176,17 @@ class Sandwich:
     @cached_property
     def at_far_end(self) -> bool:
         """Whether a budget was large enough to reach lam = inf. It is false if the user asked for that lam."""
-        return bool(np.isinf(self.fit.solution.lam).all() and np.isfinite(self._cap))
+        return bool(np.isinf(self.fit.solution.lam).all() and self._budget)
 
     @cached_property
     def _last_binding(self) -> LocalFit:
         return far_end.last_binding(self.fit.optimiser)
 
     @cached_property
-    def _cap(self) -> float:
-        """The most risk that the form allows; inf if it is no budget."""
+    def _budget(self) -> Budget | None:
+        """The form's goal, if that is a budget."""
         goal = self.form.goal(self.fit.optimiser) if isinstance(self.form, Allowance) else None
-        return goal.cap if isinstance(goal, Budget) else np.inf
+        return goal if isinstance(goal, Budget) else None
 
     def _noise_near_far_end(self, meat: Matrix, inverse: Matrix) -> far_end.Noise | None:
         """What `far_end.redrawn` needs; None where the delta method will do.
@@ -191,7 +194,7 @@ class Sandwich:
         The classical kinds of error use the delta method everywhere but at the far end itself, where it gives 0.
         """
         classical = self.kind in CLASSICAL and self.spare is None
-        if classical or self.fit.ratio_terms or self._condition is None or not np.isfinite(self._cap):
+        if classical or self.fit.ratio_terms or self._condition is None or not self._budget:
             return None
         (to_lam,) = self._stack.influence("lam", inverse)
         own = self._stack.places["weights"]

@@ -302,7 +302,7 @@ class LiveFit(Fit):
         # With no residuals at all, the errors are those of the family's own dispersion.
         if setup.cov_type not in ("HC3", "CR3") or not setup.df_resid:
             return np.inf
-        return degrees.towards_normal(df if setup.n_groups else degrees.with_cells(setup.nobs, df))
+        return degrees.towards_normal(df)
 
     @cached_property
     def remarks(self) -> tuple[str, ...]:
