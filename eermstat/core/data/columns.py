@@ -76,6 +76,8 @@ class Columns:
         """The columns at a sorted ``index``, which takes each indicator whole or not at all."""
         count = index.searchsorted(len(self.dense))
         dense = self.dense[:count] if index[count - 1] == count - 1 else self.dense[index[:count]]
+        if count == len(index):
+            return Columns(dense)
         return Columns(dense, tuple(part for place, part in self.placed() if place.start in index))
 
     def rows(self, which: Index) -> "Columns":
@@ -158,6 +160,12 @@ class Columns:
                 gram[earlier, place] = other.cross(part)
                 gram[place, earlier] = gram[earlier, place].T
         return gram
+
+
+def upper_triangle(matrix: Matrix) -> Matrix:
+    """``np.triu``, which for a small matrix takes longer than the factorisation that it follows."""
+    rows, columns = matrix.shape
+    return np.where(np.arange(rows)[:, None] <= np.arange(columns), matrix, 0.0)
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:

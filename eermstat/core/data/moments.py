@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack, upper_triangle
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.errors import DataError
 
@@ -110,7 +110,7 @@ class Moments:
     def factor(self) -> Matrix:
         """R, with one column for each column of Z: any mean of products is an inner product of two of them."""
         upper, order, norms = self.cholesky(NOISE)
-        factor = upper[:, np.argsort(order)] * (norms / np.sqrt(self.weight))
+        factor = upper[:, order.argsort()] * (norms / np.sqrt(self.weight))
         factor = factor if self.basis is None else factor @ self.basis.inverse
         return np.vstack([factor, *self.lacking]) if self.lacking else factor
 
@@ -119,7 +119,7 @@ class Moments:
 
         A settled residual may be mere rounding, so it is not scaled up to compete with real columns.
         """
-        squares = np.diag(self.gram)
+        squares = self.gram.diagonal()
         scales = np.sqrt(
             squares if self.basis is None else np.maximum(squares, self.basis.floor * self.weight)
         )
@@ -127,7 +127,7 @@ class Moments:
         upper, order, rank, _ = lapack.dpstrf(
             (self.gram / safe / safe[:, None]).T, tol=tolerance, overwrite_a=True
         )
-        return np.triu(upper[:rank]), order - 1, scales
+        return upper_triangle(upper[:rank]), order - 1, scales
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,7 +175,7 @@ def reduce_rows(sample: Sample, dense: int, wide: bool = False) -> Moments:
     if wide:
         return moments.completed(sample)
     floors: list[Any] = [
-        each and SETTLED**2 * np.diag(each.gram) / each.weight for each in (moments, *moments.users)
+        each and SETTLED**2 * each.gram.diagonal() / each.weight for each in (moments, *moments.users)
     ]
     while True:
         parts: tuple[Any, ...] = (moments, *moments.users)
@@ -190,6 +190,8 @@ def _better_basis(moments: Moments, floor: Vector, dense: int) -> Reorthogonalis
     """The basis in which each weak column is its residual on the strong ones; None if no column is weak."""
     upper, order, norms = moments.cholesky(WEAK)
     rank, width = upper.shape
+    if rank == width:
+        return None
     strong = order[:rank]
     weak = order[rank:]
     # Indicators depend on other columns exactly or clearly not, and a nested factor brings hundreds of them.

@@ -194,7 +194,8 @@ class Geometry:
     def surprises(self, v: Vector) -> Matrix:
         """For each user, the coefficients on Z of r: what they cannot anticipate of a training row's prediction."""
         opaque = v * (self.opacity > 0)
-        return np.stack([self.predictor @ opaque - user.guess @ opaque for user in self.signals], axis=-1)
+        each = np.array([self.predictor @ opaque - user.guess @ opaque for user in self.signals])
+        return each.transpose(*range(1, each.ndim), 0)
 
     def variance(self, user: UserGeometry, v: Matrix) -> Vector:
         """The variance of the predictions in a user's rows, net of the known terms, for each column of v.
@@ -236,7 +237,7 @@ class Geometry:
 
     def stiffness(self, lam: Vector) -> Matrix:
         """The sum of lam * S over users."""
-        if np.all(lam == lam[0]):
+        if len(set(lam.tolist())) == 1:
             return np.diag(lam[0] * self.opacity)
         return np.sum([each * user.root.T @ user.root for each, user in zip(lam, self.signals)], axis=0)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, qr_delete, solve_triangular, svd
 
-from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.columns import Index, Matrix, Vector, upper_triangle
 
 ROUNDING = 8 * np.finfo(float).eps  # of stored values, relative to their size
 FACTOR_ERROR = 1e-11  # of the factor, relative to a column's spread
@@ -33,22 +33,23 @@ class Span:
 
     @property
     def has_intercept(self) -> bool:
-        return 0 in self.columns
+        return 0 in self.columns.tolist()
 
     @property
     def spread(self) -> Vector:
         """The length of each column, or 1 where it has none."""
-        lengths = np.linalg.norm(self.vectors, axis=0)
+        lengths = _lengths(self.vectors)
         return np.where(lengths > ROUNDING * self.size, lengths, 1.0)
 
     def sd(self, constant: Vector) -> Vector:
         """The standard deviation of each column."""
-        centred = self.vectors - np.outer(constant, constant @ self.vectors)
-        return np.linalg.norm(centred, axis=0) * (self.columns != 0)
+        centred = self.vectors - constant[:, None] * (constant @ self.vectors)
+        return _lengths(centred) * (self.columns != 0)
 
     def holds(self, vector: Vector) -> bool:
         """Whether the columns can reproduce a vector of unit length, such as the constant."""
-        return bool(np.linalg.norm(vector - self.basis @ (self.basis.T @ vector)) < IN_SPAN)
+        rest = vector - self.basis @ (vector @ self.basis)
+        return bool(rest @ rest < IN_SPAN**2)
 
     def noise(self, coefs: Matrix) -> Vector:
         """The length that rounding alone can give to these combinations of the columns."""
@@ -70,7 +71,7 @@ class Span:
 
     def in_user_units(self, coefs: Matrix) -> Matrix:
         """The same combinations, as coefficients of the user's own, uncentred columns."""
-        return coefs - np.outer(self.columns == 0, self.centre @ coefs)
+        return coefs - (self.columns == 0)[:, None] * (self.centre @ coefs)
 
 
 def span(
@@ -86,10 +87,10 @@ def span(
     plain = centred + factor[:, :1] * centre
     lengths = _lengths(centred)
     plain_lengths = _lengths(plain)
-    vectors, spread = (centred, lengths) if 0 in columns else (plain, plain_lengths)
+    vectors, spread = (centred, lengths) if 0 in columns.tolist() else (plain, plain_lengths)
     size = np.maximum(plain_lengths, lengths)
     size = size if sizes is None else np.maximum(size, sizes[columns])
-    (kept,) = np.nonzero(spread > ROUNDING * size + FACTOR_ERROR * lengths)
+    (kept,) = (spread > ROUNDING * size + FACTOR_ERROR * lengths).nonzero()
     if wide:
         spread = spread[kept]
         right, singular, left = _wide_svd(vectors[:, kept] / spread)
@@ -115,7 +116,7 @@ def span(
 
 
 def _lengths(columns: Matrix) -> Vector:
-    return np.sqrt((columns * columns).sum(axis=0))
+    return np.sqrt(np.vecdot(columns.T, columns.T))
 
 
 def _thin_qr(matrix: Matrix) -> tuple[Matrix, Matrix]:
@@ -125,7 +126,7 @@ def _thin_qr(matrix: Matrix) -> tuple[Matrix, Matrix]:
         return matrix[:, :0], matrix[:0]
     work = BLOCK * matrix.shape[1]
     packed, scales, _, _ = lapack.dgeqrf(matrix, work)
-    return lapack.dorgqr(packed[:, :rank], scales, work)[0], np.triu(packed[:rank])
+    return lapack.dorgqr(packed[:, :rank], scales, work)[0], upper_triangle(packed[:rank])
 
 
 def _wide_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:

@@ -8,7 +8,7 @@ Every engine's candidate is judged here, in three parts whose errors add up:
    If it held a lower bound on the risk, the two must be equal there.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,9 @@ class KKT:
 
     def widened(self, **errors: float) -> "KKT":
         """The certificate, with further errors added to the residuals that they name."""
-        return replace(self, **{name: getattr(self, name) + float(error) for name, error in errors.items()})
+        return KKT(
+            **vars(self) | {name: getattr(self, name) + float(error) for name, error in errors.items()}
+        )
 
     def demand(self) -> None:
         """Raise unless the certificate holds."""

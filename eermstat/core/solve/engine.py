@@ -13,10 +13,10 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.goals import Goal
 from eermstat.core.objective.kink_rows import KinkRows
-from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.setting import Setting
-from eermstat.core.solve.cones import ConeProgram, Residuals
+from eermstat.core.solve.cones import ConeProgram, Cones, Residuals
 from eermstat.core.solve.solvers import EXACT, SolverReport
 from eermstat.errors import SolverError
 
@@ -66,6 +66,14 @@ class Proof(NamedTuple):
     program: ConeProgram
     x: Vector
     z: Vector
+
+    @classmethod
+    def of_minimum(cls, curvature: Matrix, slope: Vector, v: Vector, units: Units) -> "Proof":
+        """That v minimises ``slope @ v + v @ curvature @ v``, with no constraint."""
+        none = np.zeros(0)
+        hessian = curvature * (2 / units.curvature)
+        program = ConeProgram(hessian, slope / units.gradient, none.reshape(0, len(v)), none, Cones())
+        return cls(program, v / units.predictor, none)
 
     def residuals(self) -> Residuals:
         return self.program.residuals(self.x, self.z)

@@ -81,13 +81,16 @@ class Newton(Engine):
         def model_at(v: Vector) -> Quadratic:
             return pinned(risk.model_at(v), separating, units.curvature)
 
+        is_fresh = False  # whether the model is of this very risk, which a first one need not be
         for _ in range(steps):
             found = self._step(task._replace(solver=EXACT), model)
             task = task._replace(guess=found.guess)
             step = found.v - model.point
             length = np.linalg.norm(step * felt) / units.predictor
             bend = step @ model.curvature @ step
-            if length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
+            if length < NO_STEP and is_fresh:
+                trial = Quadratic(found.v, model(found.v), model.gradient(found.v), model.curvature)
+            elif length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
                 trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
             else:
                 trial = model_at(found.v)
@@ -108,8 +111,10 @@ class Newton(Engine):
             if flat and (limit := self.escape(task.goal, found, step)):
                 model = pinned(*limit, units.curvature)
                 separating = limit.separating
+                is_fresh = False
             elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
                 model = better
+                is_fresh = True
             else:
                 raise self._failure("no Newton step lowers the risk.", model)
         raise self._failure(f"the fit did not converge in {steps} Newton steps.", model)

@@ -6,13 +6,14 @@ With ``solver="exact"`` the same steps start from lam = 0, and cvxpy is never im
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.solve.cones import ConeProgram, Cones
+from eermstat.core.solve.cones import Cones
 from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
 from eermstat.core.solve.exact_path import ExactPath, diagonalise
 from eermstat.core.solve.solvers import EXACT, SolverReport, or_default
@@ -27,7 +28,7 @@ class Spectral(Engine):
             return False
         if isinstance(task.goal, Dual):
             return len(task.goal.bound) == 1
-        return not isinstance(task.goal, Primal) or bool(np.all(task.goal.lam == task.goal.lam[0]))
+        return not isinstance(task.goal, Primal) or len(set(task.goal.lam.tolist())) == 1
 
     def solve(self, task: Task) -> Candidate:
         assert task.model is not None
@@ -48,14 +49,12 @@ class Spectral(Engine):
         """The primal at ``lam``, from the risk as it was given. At lam = inf, equalities hold the opaque v at 0."""
         opacity = self.objective.geometry.opacity
         units = self.objective.units
-        zeros = np.flatnonzero((opacity > 0) & np.isinf(lam))
-        hessian = risk.curvature if np.isinf(lam) else risk.curvature + np.diag(lam * opacity)
-        rows = np.zeros((len(zeros), len(v)))
-        rows[np.arange(len(zeros)), zeros] = 1.0
-        linear = risk.gradient(np.zeros(len(v))) / units.gradient
-        program = ConeProgram(
-            hessian * (2 / units.curvature), linear, rows, np.zeros(len(zeros)), Cones(len(zeros))
-        )
+        slope = risk.gradient(np.zeros(len(v)))
+        if lam < np.inf:
+            return Proof.of_minimum(risk.curvature + np.diag(lam * opacity), slope, v, units)
+        zeros = np.flatnonzero(opacity)
+        free = Proof.of_minimum(risk.curvature, slope, v, units).program
+        program = replace(free, A=np.eye(len(v))[zeros], b=np.zeros(len(zeros)), cones=Cones(len(zeros)))
         return Proof(program, v / units.predictor, -risk.gradient(v)[zeros] / units.gradient)
 
 

@@ -284,7 +284,7 @@ class AugmentedSystem:
         for at, size in zip(self.priced, self._sizes):
             user = geometry.signals[at]
             seen = np.zeros(0, dtype=int) if user.view == ORDINARY else geometry.layout.features
-            columns = with_constant(np.union1d(seen, user.span.columns))
+            columns = with_constant(np.concatenate([seen, user.span.columns]))
             basis = user.span.in_design(user.span.coefs, len(geometry.layout.centre))[columns]
             places = range(start, start + size, basis.shape[1] or 1) or [start]
             found.append([Loading(columns, _widened(basis, width, each), user.view) for each in places])

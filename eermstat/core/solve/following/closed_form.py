@@ -24,7 +24,6 @@ from scipy.linalg import lapack
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.goals import Primal, RatioBound
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
 from eermstat.core.solve.following.ratio import VarianceRatio
 from eermstat.core.solve.following.stopping import (
@@ -50,6 +49,7 @@ LAM_ERROR = 1e-14
 MOST_STEPS = 100
 # If plain ERM has no part along the direction that follows best, it is given this share, or no lam would move it there.
 NUDGE = 1e-10
+SIGNS = np.array([[1.0], [-1.0]])
 
 
 class Turned(NamedTuple):
@@ -77,7 +77,7 @@ class FollowingPath:
     def of(cls, risk: Quadratic, ratio: VarianceRatio) -> "FollowingPath":
         turn, idle, unexplained, total = ratio.axes
         curvature = risk.curvature
-        if not np.array_equal(curvature, np.eye(len(curvature))):
+        if (curvature != np.eye(len(curvature))).any():
             # Triangular, so that the idle directions stay idle.
             inverse = lapack.dtrtri(np.linalg.cholesky(turn.T @ curvature @ turn).T)[0]
             turn = turn @ inverse
@@ -104,7 +104,8 @@ class FollowingPath:
         lam, z = _on_constraint(c, d, near)
         x = z if vectors is None else vectors @ z
         cond_var = (x * x) @ self.unexplained if vectors is None else x @ self.unexplained @ x
-        cost = self.floor + (z - c) @ (z - c)
+        move = z - c
+        cost = self.floor + move @ move
         return Turned(Position(lam, float(cost), float(cond_var), share), c, d, z, vectors)
 
 
@@ -114,31 +115,33 @@ def _on_constraint(c: Vector, d: Vector, start: float) -> tuple[float, Vector]:
     The sum is P - N, its positive terms less its negative ones. Newton's method runs on P^-1/2 - N^-1/2, which is
     nearly linear in lam, and bisects where a step would leave the bracket.
     """
-    if d @ (c * c) <= 0:
+    squares = c * c
+    if d @ squares <= 0:
         return 0.0, c
     first = int(d.argmin())
     size = math.sqrt(c @ c)
     if abs(c[first]) < NUDGE * size:
         c = c.copy()
         c[first] = math.copysign(NUDGE * size, c[first])
-    parts = np.maximum([d, -d], 0) * (c * c)
+        squares = c * c
+    parts = np.maximum(SIGNS * (d * squares), 0)
     low = 0.0
-    high = 1 / max(-d[first], LEAST_GAP**2)
+    high = 1 / max(-float(d[first]), LEAST_GAP**2)
     lam = start if start < high else 0.0
     for _ in range(MOST_STEPS):
         shrinkage = 1 / (1 + lam * d)
-        terms = parts * (shrinkage * shrinkage)
-        positive, negative = terms.sum(axis=1).tolist()
+        squared = shrinkage * shrinkage
+        positive, negative = parts.dot(squared).tolist()
         if abs(positive - negative) <= LAM_ERROR * positive or high - low <= LAM_ERROR * high:
             break
         low, high = (lam, high) if positive > negative else (low, lam)
-        rise, fall = (terms @ (d * shrinkage)).tolist()
+        rise, fall = parts.dot(squared * shrinkage * d).tolist()
         negative = negative or LEAST_GAP**4
         lam -= (positive**-0.5 - negative**-0.5) / (rise * positive**-1.5 - fall * negative**-1.5)
         lam = lam if low < lam < high else (low + high) / 2
     z = c * shrinkage
     if shrinkage[first] > 1 / math.sqrt(NUDGE):  # 1 + lam * d has lost its digits, and the constraint has not
-        z[first] *= math.sqrt(1 + (positive - negative) / terms[1, first])
+        z[first] *= math.sqrt(1 + (positive - negative) / (parts[1, first] * squared[first]))
     return lam, z
 
 
@@ -197,21 +200,15 @@ class ClosedForm(Engine):
         assert task.model is not None
         risk = task.model
         ratio = self.ratio
-        units = self.objective.units
         lam = found.at.lam
         tangent = 2 * lam * found.at.share * (ratio.total @ v)
-        program = ConeProgram(
-            (risk.curvature + lam * ratio.unexplained) * (2 / units.curvature),
-            (risk.gradient(np.zeros(len(v))) - tangent) / units.gradient,
-            np.zeros((0, len(v))),
-            np.zeros(0),
-            Cones(),
-        )
+        curvature = risk.curvature + lam * ratio.unexplained
+        slope = risk.gradient(np.zeros(len(v))) - tangent
         return FollowingCandidate(
             v,
             lam * ratio.emphasis,
             risk(v),
-            Proof(program, v / units.predictor, np.zeros(0)),
+            Proof.of_minimum(curvature, slope, v, self.objective.units),
             SolverReport() if task.solver == EXACT else _witnessed(found, or_default(task.solver)),
             risk,
             term_gradient=2 * lam * (ratio.unexplained @ v) - tangent,
