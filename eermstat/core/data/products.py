@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtrmm
 
 Array = NDArray[Any]
 
@@ -44,6 +45,8 @@ def gram(dense: Array) -> Array:
 
 def quadratic(triangle: Array, dense: Array) -> Array:
     """``z @ triangle @ z`` for each row z of the data, where the matrix is zero above its diagonal."""
+    if len(dense) > FEW_COLUMNS:
+        return paired(dtrmm(1.0, triangle.T, dense.T, side=1).T, dense)
     if len(dense) <= 2 * STRIP or not _is_slender(dense):
         return paired(product(triangle, dense), dense)
     result = np.empty(dense.shape)

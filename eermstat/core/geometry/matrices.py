@@ -60,6 +60,11 @@ def made_positive(matrix: Matrix) -> Matrix:
     return result
 
 
+def folded(symmetric: Matrix) -> Matrix:
+    """The lower triangular matrix that has the same quadratic form."""
+    return symmetric * (2 * np.tri(len(symmetric)) - np.eye(len(symmetric)))
+
+
 def narrowed(root: Matrix) -> Matrix:
     """A matrix R with the same RR' as ``root``, and no more columns than rows."""
     return np.asarray(np.linalg.qr(root.T, mode="r")).T

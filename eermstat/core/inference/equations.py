@@ -21,9 +21,17 @@ from eermstat.core.geometry.matrices import root_of
 from eermstat.core.inference.bread import Bread, bread_of, face_of
 from eermstat.core.inference.completed import with_completion
 from eermstat.core.inference.following import RatioTerms
-from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output, mean_of
+from eermstat.core.inference.stack import (
+    CONSTANT,
+    CoupledLoading,
+    Equation,
+    Evaluate,
+    Loading,
+    by_output,
+    mean_of,
+)
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risks import Objective, RowLoss
+from eermstat.core.objective.risks import Coupling, Objective, RowLoss
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.estimate import Estimate
 from eermstat.core.solve.forms import LamCondition
@@ -103,6 +111,10 @@ class LocalFit:
         return self.objective.rows_at(self.solution.v)
 
     @cached_property
+    def coupling(self) -> Coupling | None:
+        return self.objective.coupling(self.solution.v)
+
+    @cached_property
     def surprises(self) -> Callable[[Batch], Matrix]:
         """r, with a row for each user, in that user's view."""
         coefs = self.optimiser.geometry.surprises(self.solution.v)
@@ -175,7 +187,7 @@ def of_weights(fit: LocalFit, condition: LamCondition | None) -> list[Equation]:
         return [own]
     assert fit.model is not None
     objective = fit.optimiser.objective
-    return [terms.weights(own, objective, fit.rows, fit.model), terms.tilt(objective)]
+    return [terms.weights(own, objective, fit.rows, fit.model, fit.coupling), terms.tilt(objective)]
 
 
 def net_of_known(fit: LocalFit, statistic: Equation) -> Equation:
@@ -197,7 +209,11 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     rows = fit.rows
     surprises = fit.surprises
     lam = fit.lam
-    loadings = by_output(geometry.layout.features, geometry.predictor)
+    loadings: list[Loading | CoupledLoading] = (
+        [CoupledLoading(fit.coupling, np.eye(geometry.size))]
+        if fit.coupling
+        else [*by_output(geometry.layout.features, geometry.predictor)]
+    )
     views = fit.views
     priced = [at for at in np.flatnonzero(lam) if views[at].is_ordinary]
     apart = [at for at in np.flatnonzero(lam) if not views[at].is_ordinary]
@@ -206,8 +222,6 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
     for at in apart:  # their x~ is made from their own view of x
         columns = np.union1d(geometry.layout.features, geometry.layout.signals[at])
         loadings += by_output(columns, geometry.signals[at].guess - geometry.predictor, views[at])
-    if coupling := fit.optimiser.objective.coupling(fit.solution.v):
-        loadings += [Loading(CONSTANT, row[None]) for row in np.eye(geometry.size)]
     if fit.optimiser.setting.terms:  # a penalty or an equality leaves psi a mean, which is taken out
         assert fit.model is not None
         loadings.append(
@@ -219,7 +233,6 @@ def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:
         units = evaluate(Batch.units)
         parts = [evaluate(rows).score - sum(of_users), *of_users]
         parts += [lam[at] * evaluate(surprises)[at] for at in apart]
-        parts += [evaluate(coupling)] if coupling else []
         return [*(row for part in parts for row in np.atleast_2d(part)), np.ones(1) * units]
 
     jacobian = {} if condition is None else {"lam": fit.penalty_gradients @ condition.moves}

@@ -26,7 +26,7 @@ from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.objective.risks import Objective, RowLoss
+from eermstat.core.objective.risks import Coupling, Objective, RowLoss
 from eermstat.core.solve.certificate import Solution
 from eermstat.core.solve.following.certificate import FollowingSolution
 
@@ -137,7 +137,14 @@ class RatioTerms:
 
         return read
 
-    def weights(self, paper: Equation, objective: Objective, rows: RowLoss, model: Quadratic) -> Equation:
+    def weights(
+        self,
+        paper: Equation,
+        objective: Objective,
+        rows: RowLoss,
+        model: Quadratic,
+        coupling: Coupling | None,
+    ) -> Equation:
         """The equation of the weights, from the ``paper``'s, whose first loadings are the features.
 
         All of psi is projected, and the part of x * e that this removes is then put back.
@@ -153,7 +160,6 @@ class RatioTerms:
             own = net - geometry.predictor if view.is_ordinary else net
             loadings += by_output(self.used(own), own, view)
         along = self.predictions
-        coupling = objective.coupling(self.solution.v)
         balance = model.gradient(self.solution.v) @ effect / 2  # under a penalty, x * e has a mean
         papers = paper.multipliers
 
@@ -164,7 +170,9 @@ class RatioTerms:
                 for output, row in enumerate(of_user if is_merged else ()):
                     theirs[output] = theirs[output] + row
             scale = (evaluate(rows).score * evaluate(along)).sum(axis=0)
-            scale += balance * evaluate(Batch.units) + (effect @ evaluate(coupling) if coupling else 0.0)
+            scale += balance * evaluate(Batch.units) + (
+                effect @ evaluate(coupling.added) if coupling else 0.0
+            )
             return [scale, *(row for of_user in rewarded for row in of_user), *theirs]
 
         projected = [

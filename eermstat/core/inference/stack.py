@@ -21,6 +21,7 @@ from eermstat.core.data.sample import Batch
 from eermstat.core.data.user_columns import ORDINARY
 from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded, times
+from eermstat.core.objective.risks import Coupling
 
 REDUNDANT = 1e-10  # equations that differ by less are the same one, as for two users with equivalent signals
 CONSTANT = np.zeros(1, dtype=int)  # the column of ones in Z
@@ -47,6 +48,29 @@ class Loading(NamedTuple):
     matrix: Matrix
     view: Callable[[Batch], Columns] = ORDINARY
 
+    def term(self, evaluate: Evaluate, multiplier: Vector, scale: Any) -> tuple[Columns, Vector | None]:
+        """The columns that ``matrix`` applies to, and a factor for each row. A ``scale`` of None stands for ones."""
+        return evaluate(self.view).take(self.columns), multiplier if scale is None else scale * multiplier
+
+    def dense_count(self, dense: int) -> int:
+        """How many of those columns are dense, if the first ``dense`` of Z are."""
+        return int(np.searchsorted(self.columns, dense))
+
+
+class CoupledLoading(NamedTuple):
+    """The term ``(x * multiplier + coupling) @ matrix``. As two terms, it would make the meat twice as wide."""
+
+    coupling: Coupling
+    matrix: Matrix
+
+    def term(self, evaluate: Evaluate, multiplier: Vector, scale: Any) -> tuple[Columns, Vector | None]:
+        columns = evaluate(self.coupling.features) * multiplier
+        columns += evaluate(self.coupling.added)
+        return Columns(columns), scale
+
+    def dense_count(self, dense: int) -> int:
+        return len(self.matrix)
+
 
 @dataclass(frozen=True)
 class Equation:
@@ -59,7 +83,7 @@ class Equation:
     name: str
     size: int
     jacobian: Mapping[str, Matrix]
-    loadings: Sequence[Loading] = ()
+    loadings: Sequence[Loading | CoupledLoading] = ()
     multipliers: Callable[[Evaluate], Any] = lambda evaluate: ()  # a vector for each loading
     loss: Any = None  # for a risk, the `RowLoss` of which it is the mean
     # Part of a statistic's psi may be D'x * e, where x * e is the weights' own. This is D, with a column for each
@@ -138,7 +162,7 @@ class Stack:
         """The terms of every psi side by side, with each row times ``scale``. `to_psi` adds them up."""
         is_one = isinstance(scale, float) and scale == 1
         pieces = [
-            (evaluate(loading.view).take(loading.columns), multiplier if is_one else scale * multiplier)
+            loading.term(evaluate, multiplier, None if is_one else scale)
             for each, own in zip(self.equations, multipliers)
             for loading, multiplier in zip(each.loadings, own)
         ]
@@ -149,10 +173,10 @@ class Stack:
         heads = []
         tails = []
         for each in self.equations:
-            for columns, matrix, _ in each.loadings:
-                rows = np.zeros((len(columns), self.size))
-                rows[:, self.places[each.name]] = matrix
-                count = np.searchsorted(columns, dense)
+            for loading in each.loadings:
+                rows = np.zeros((len(loading.matrix), self.size))
+                rows[:, self.places[each.name]] = loading.matrix
+                count = loading.dense_count(dense)
                 heads.append(rows[:count])
                 tails.append(rows[count:])
         return np.vstack([*heads, *tails])

@@ -10,10 +10,12 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.core.geometry.canonical import Geometry, last_columns
+from eermstat.core.geometry.matrices import narrowed
 from eermstat.core.geometry.outputs import Lifted, without_intercept
 from eermstat.core.objective.concordance import concordance
 from eermstat.core.objective.late_entry import LateEntryLikelihood, Spans
@@ -21,7 +23,7 @@ from eermstat.core.objective.losses import TINY, Expansion, Loss
 from eermstat.core.objective.matched_sets import ConditionalLikelihood, MatchedSets
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risk_sets import Centres, PartialLikelihood, RiskSets
-from eermstat.core.objective.risks import DAMPING, RowLoss, SmoothObjective, objective_of
+from eermstat.core.objective.risks import DAMPING, Coupling, RowLoss, SmoothObjective, objective_of
 from eermstat.errors import DataError, EERMError
 
 NO_INFORMATION = 1e-10  # for each event, in a direction of unit variance: a thousand times the damping
@@ -43,17 +45,27 @@ class FollowUp(NamedTuple):
 
     @classmethod
     def of(cls, coefs: Matrix, *samples: Sample) -> "FollowUp":
+        return cls.joined([piece for sample in samples for piece in cls.pieces(coefs, sample)])
+
+    @classmethod
+    def joined(cls, pieces: list["FollowUp"]) -> "FollowUp":
+        return cls(*map(np.concatenate, zip(*pieces)))
+
+    @classmethod
+    def pieces(cls, coefs: Matrix, sample: Sample) -> list["FollowUp"]:
+        """One for each batch."""
+
         def read(batch: Batch) -> list[FollowUp]:
             time, event, stratum, start = batch.response.T
             ones = np.ones(len(batch))
             offset = 0 * ones if batch.offset is None else batch.offset
-            x = batch.z.dot(coefs).T.copy()
+            x = batch.z.dot(coefs).T
             copies = ones if batch.frequencies is None else batch.frequencies
             return [
                 cls(time, event > 0, stratum, batch.weigh(ones), copies, offset, batch.positions, x, start)
             ]
 
-        return cls(*map(np.concatenate, zip(*(part for sample in samples for part in sample.sum(read)))))
+        return sample.sum(read)
 
     def risk_sets(self) -> RiskSets:
         return RiskSets.of(self.time, self.event, self.stratum, self.weights, self.copies, self.start)
@@ -151,6 +163,33 @@ class CoxRows(RowLoss):
         return Expansion(batch.own(self.deviances), batch.response[:, 1] - expected, expected)
 
 
+class HeldRows(NamedTuple):
+    """A sample's rows in memory. Those that are in a risk set come first, in the order of the ``sets``."""
+
+    sets: RiskSets
+    rows: FollowUp  # those that are in a risk set
+    x: Matrix  # of all rows
+    places: Index  # for each position in the sample, its row of ``x``
+
+    @classmethod
+    def of(cls, coefs: Matrix, sample: Sample) -> "HeldRows":
+        pieces = FollowUp.pieces(coefs, sample)
+        rows = FollowUp.joined([piece._replace(x=piece.x[:, :0]) for piece in pieces])
+        if not rows.event.any():
+            raise DataError(
+                "a fold is fitted to rows that have no event. Use fewer folds, or spread the events."
+            )
+        sets = rows.risk_sets()
+        order = np.append(rows.positions[sets.rows], np.delete(rows.positions, sets.rows))
+        places = np.full(order.max() + 1, -1)
+        places[order] = np.arange(len(order))
+        x = np.empty((len(order), coefs.shape[1]))
+        for piece in pieces:
+            x[places[piece.positions]] = piece.x
+        at_risk = FollowUp(*(part[sets.rows] for part in rows))._replace(x=x[: len(sets.rows)])
+        return cls(sets, at_risk, x, places)
+
+
 @dataclass(frozen=True)
 class CoxObjective(SmoothObjective):
     loss: Cox
@@ -159,23 +198,16 @@ class CoxObjective(SmoothObjective):
     _centres: dict[bytes, Centres] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
-    def _held(self) -> tuple[RiskSets, FollowUp, int]:
-        """The risk sets, the rows that are in them in their order, and a count that passes every position."""
-        rows = FollowUp.of(self.geometry.predictor, self.sample)
-        if not rows.event.any():
-            raise DataError(
-                "a fold is fitted to rows that have no event. Use fewer folds, or spread the events."
-            )
-        sets = rows.risk_sets()
-        return sets, FollowUp(*(part.take(sets.rows, axis=0) for part in rows)), rows.positions.max() + 1
+    def _held(self) -> HeldRows:
+        return HeldRows.of(self.geometry.predictor, self.sample)
 
     def likelihood(self, v: Vector) -> PartialLikelihood:
-        rows = self._held[1]
+        rows = self._held.rows
         return self._likelihoods(rows.x @ v + rows.offset)
 
     @cached_property
     def _likelihoods(self) -> Callable[[Vector], PartialLikelihood]:
-        sets, rows, _ = self._held
+        sets, rows, *_ = self._held
         return rows.likelihoods(replace(sets, rows=np.arange(len(sets.rows))), self.loss.exact)
 
     @cached_property
@@ -189,7 +221,7 @@ class CoxObjective(SmoothObjective):
 
     @cached_property
     def start(self) -> Quadratic:
-        return self.pilot.start if self.pilot else self.model_at(np.zeros(self.geometry.size))
+        return self.pilot.start if self.pilot else self._model_at_zero
 
     @cached_property
     def flat(self) -> Matrix:
@@ -197,9 +229,8 @@ class CoxObjective(SmoothObjective):
         pilot = cast("CoxObjective | None", self.pilot)
         if pilot is not None and not pilot.flat.size:
             return pilot.flat
-        model = self.model_at(self.start.point) if self.pilot else self.start
-        values, vectors = np.linalg.eigh(model.curvature)
-        return vectors[:, values < NO_INFORMATION * self._held[0].deaths.sum() / self.sample.weight]
+        values, vectors = np.linalg.eigh(self._model_at_zero.curvature)
+        return vectors[:, values < NO_INFORMATION * self._held.sets.deaths.sum() / self.sample.weight]
 
     def identified(self) -> "CoxObjective":
         if not len(self.geometry.coefs):  # the null model
@@ -223,14 +254,33 @@ class CoxObjective(SmoothObjective):
         return self.likelihood(v).log_likelihood(mean_weight)
 
     def model_at(self, v: Vector) -> Quadratic:
-        sets, rows, _ = self._held
+        return (
+            self._model(v, self._held.rows.x, np.diag(self.geometry.gram)) if v.any() else self._model_at_zero
+        )
+
+    @cached_property
+    def _model_at_zero(self) -> Quadratic:
+        """Newton's method starts there, and the path often ends there."""
+        return self._model(np.zeros(self.geometry.size), self._held.rows.x, np.diag(self.geometry.gram))
+
+    def model_along(self, v: Vector, directions: Matrix) -> Quadratic:
+        model = self._model(v, self._held.rows.x @ directions, directions.T * self.geometry.gram @ directions)
+        return replace(model, point=np.zeros(directions.shape[1]))
+
+    def slope_at(self, v: Vector) -> tuple[float, Vector]:
+        return self._slope(self.likelihood(v), self._held.rows.x)
+
+    def _model(self, v: Vector, x: Matrix, gram: Matrix) -> Quadratic:
+        """Around v, in the weights of the columns ``x``, whose Gram matrix is ``gram``."""
         fit = self.likelihood(v)
-        weight = self.sample.weight
         with np.errstate(all="ignore"):
-            curvature = fit.information(rows.x) / weight
-            curvature += np.diag(DAMPING * sets.deaths.sum() / weight * self.geometry.gram)
-            slope = -2 * (sets.weights * (sets.event - fit.expected)) @ rows.x / weight
-            return Quadratic(v, float(sets.weights @ fit.deviances / weight), slope, curvature)
+            information = fit.information(x) + DAMPING * fit.sets.deaths.sum() * gram
+        return Quadratic(v, *self._slope(fit, x), information / self.sample.weight)
+
+    def _slope(self, fit: PartialLikelihood, x: Matrix) -> tuple[float, Vector]:
+        shares = fit.sets.weights / self.sample.weight
+        with np.errstate(all="ignore"):
+            return float(shares @ fit.deviances), -2 * (shares * (fit.sets.event - fit.expected)) @ x
 
     def rows_at(self, v: Vector) -> CoxRows:
         fit = self.likelihood(v)
@@ -240,44 +290,64 @@ class CoxObjective(SmoothObjective):
             expected = np.append(fit.expected, 0.0)
         return CoxRows(self.loss, 0.0, self.geometry.predictor @ v, deviances[places], expected[places])
 
-    def coupling(self, v: Vector) -> Callable[[Batch], Matrix]:
+    def coupling(self, v: Vector) -> Coupling:
         centres = self._centres_at(v)
         places = self._places
+        _, _, x, places_in_x = self._held
 
-        def coupling(batch: Batch) -> Matrix:
+        def added(batch: Batch) -> Matrix:
             rows = batch.own(places)
-            found = centres.summed(rows) - centres.at_event(rows) * batch.response[:, 1:2]
+            found = centres.summed(rows)
+            at_event = centres.at_event(rows)
+            at_event *= batch.response[:, 1:2]
+            found -= at_event
             found[rows < 0] = 0.0
-            return np.ascontiguousarray(found.T)
+            return found.T
 
-        return coupling
+        return Coupling(lambda batch: x.take(batch.own(places_in_x), axis=0).T, added)
 
     def scores_along(self, v: Vector, directions: Matrix) -> Callable[[Batch], Matrix]:
         own = super().scores_along(v, directions)
-        coupling = self.coupling(v)
-        return lambda batch: own(batch) + directions.T @ coupling(batch)
+        added = self.coupling(v).added
+        return lambda batch: own(batch) + directions.T @ added(batch)
 
     def curvature_roots(self, v: Vector, directions: Matrix) -> Callable[[Batch], list[Matrix]]:
-        """A row's curvature is taken as if the mean of x were the same in all of its risk sets."""
-        centres = self._centres_at(v)
-        places = self._places
-        x = self._held[1].x
+        parts = self._curvature_parts(v)
 
         def roots(batch: Batch) -> list[Matrix]:
-            rows = batch.own(places)
-            expected = np.maximum(centres.fit.expected[rows], TINY)
-            centred = x.take(rows, axis=0)
-            centred *= expected[:, None]
-            centred -= centres.summed(rows)
-            found = directions.T @ centred.T
-            found *= (rows >= 0) * np.sqrt(np.maximum(centres.fit.variances[rows], TINY)) / expected
-            return [found]
+            centred, scale = parts(batch)
+            return [directions.T @ centred * scale]
 
         return roots
 
     def leverage(self, v: Vector, root: Matrix) -> Callable[[Batch], Vector]:
-        roots = self.curvature_roots(v, root)
-        return lambda batch: batch.weigh(np.square(roots(batch)[0]).sum(axis=0))
+        parts = self._curvature_parts(v)
+        triangle = narrowed(root).T  # a triangular product takes half the work
+
+        def leverage(batch: Batch) -> Vector:
+            centred, scale = parts(batch)
+            turned = dtrmm(1.0, triangle, centred, overwrite_b=True)
+            return batch.weigh(np.einsum("ij,ij->j", turned, turned) * scale**2)
+
+        return leverage
+
+    def _curvature_parts(self, v: Vector) -> Callable[[Batch], tuple[Matrix, Vector]]:
+        """A column and a scale for each row, whose product is the root of its curvature.
+
+        That curvature is taken as if the mean of x were the same in all of the row's risk sets.
+        """
+        centres = self._centres_at(v)
+        places = self._places
+        x = self._held.rows.x
+
+        def parts(batch: Batch) -> tuple[Matrix, Vector]:
+            rows = batch.own(places)
+            centred = centres.summed(rows)
+            centred /= np.maximum(centres.fit.expected[rows, None], TINY)
+            np.subtract(x.take(rows, axis=0), centred, out=centred)
+            return centred.T, (rows >= 0) * np.sqrt(np.maximum(centres.fit.variances[rows], TINY))
+
+        return parts
 
     def expression(self, v: Any) -> Any:
         raise EERMError(
@@ -286,7 +356,7 @@ class CoxObjective(SmoothObjective):
 
     def _centres_at(self, v: Vector) -> Centres:
         """The last are kept, since the errors of a fit ask several times."""
-        found = self._centres.get(v.tobytes()) or self.likelihood(v).centres(self._held[1].x)
+        found = self._centres.get(v.tobytes()) or self.likelihood(v).centres(self._held.rows.x)
         self._centres.clear()
         self._centres[v.tobytes()] = found
         return found
@@ -294,10 +364,8 @@ class CoxObjective(SmoothObjective):
     @cached_property
     def _places(self) -> Index:
         """For each position in the sample, its place among the held rows; -1 for a row that is in no risk set."""
-        _, rows, count = self._held
-        places = np.full(count, -1)
-        places[rows.positions] = np.arange(len(rows.positions))
-        return places
+        places = self._held.places
+        return np.where(places < len(self._held.sets.rows), places, -1)
 
 
 @objective_of.register

@@ -47,6 +47,11 @@ class Quadratic:
         """In the coordinates ``turn @ v``, where that matrix is orthogonal."""
         return Quadratic(turn @ self.point, self.value, turn @ self.slope, turn @ self.curvature @ turn.T)
 
+    def along(self, v: Vector, directions: Matrix) -> "Quadratic":
+        """As a function of t, at ``v + directions @ t``."""
+        curvature = directions.T @ self.curvature @ directions
+        return Quadratic(np.zeros(len(curvature)), self(v), self.gradient(v) @ directions, curvature)
+
     def minimum(self) -> Vector:
         """Where it is least. Raises ``LinAlgError`` if its curvature is not positive in every direction."""
         if not self.slope.any():

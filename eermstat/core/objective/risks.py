@@ -7,7 +7,7 @@ coupled, is a subclass here, registered with `objective_of` for its loss.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,13 @@ class RowLoss:
     def __call__(self, batch: Batch) -> Expansion:
         y, eta = self.arguments(batch)
         return self.loss.expand(y, eta) if self.loss.smooth else Expansion(self.loss.value(y, eta), 0.0, 0.0)
+
+
+class Coupling(NamedTuple):
+    """For a risk whose rows enter each other's losses. Both give a batch's rows, with a row for each coordinate."""
+
+    features: Callable[[Batch], Matrix]  # x
+    added: Callable[[Batch], Matrix]  # what a row adds to x * e through the losses of other rows
 
 
 @dataclass(frozen=True)
@@ -138,8 +145,8 @@ class Objective:
         """For each of those effects, its sign if it is infinite and otherwise 0; None where none can be."""
         return None
 
-    def coupling(self, v: Vector) -> Callable[[Batch], Matrix] | None:
-        """What a row adds to x * e, in each coordinate, through the losses of other rows."""
+    def coupling(self, v: Vector) -> Coupling | None:
+        """None where each row's loss is its own."""
         return None
 
     def identified(self) -> "Objective":
@@ -167,6 +174,10 @@ class Objective:
     def model_at(self, v: Vector) -> Quadratic:
         """A smooth risk to second order around v, from one pass. Outside its domain the value is not finite."""
         return self.model_of(v, self.rows_at(v))
+
+    def model_along(self, v: Vector, directions: Matrix) -> Quadratic:
+        """That model as a function of t, at ``v + directions @ t``."""
+        return self.model_at(v).along(v, directions)
 
     def slope_at(self, v: Vector) -> tuple[float, Vector]:
         """The value and the slope of `model_at`, which cost far less than its curvature."""

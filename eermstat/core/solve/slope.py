@@ -32,7 +32,10 @@ class Restricted(SmoothObjective):
     @property
     def exact(self) -> Quadratic | None:
         exact = self.whole.exact
-        return None if exact is None else self._projected(exact, self.directions.T @ exact.point)
+        if exact is None:
+            return None
+        t = self.directions.T @ exact.point
+        return replace(exact.along(self.anchor + self.directions @ t, self.directions), point=t)
 
     @cached_property
     def start(self) -> Quadratic:
@@ -50,13 +53,7 @@ class Restricted(SmoothObjective):
         return self.whole.rows_at(self.anchor + self.directions @ v)
 
     def model_at(self, v: Vector) -> Quadratic:
-        return self._projected(self.whole.model_at(self.anchor + self.directions @ v), v)
-
-    def _projected(self, model: Quadratic, t: Vector) -> Quadratic:
-        """The model along the directions, around t."""
-        along = self.directions
-        v = self.anchor + along @ t
-        return Quadratic(t, model(v), along.T @ model.gradient(v), along.T @ model.curvature @ along)
+        return replace(self.whole.model_along(self.anchor + self.directions @ v, self.directions), point=v)
 
 
 def calibration_slope(optimiser: Optimiser, solution: Solution) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.products import product
 from eermstat.core.data.sample import Batch
-from eermstat.core.geometry.matrices import times
+from eermstat.core.geometry.matrices import folded, times
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem, AugmentedTable
 from eermstat.core.inference.stack import Evaluate
 
@@ -37,7 +37,7 @@ class HatBlocks:
         table = system.table
         halves = [times(system.inverse, each.T) for each in table.maps]
         forms = [[each @ half for half in halves[at:]] for at, each in enumerate(table.maps)]
-        triangles = [own * (2 * np.tri(len(own)) - np.eye(len(own))) for own, *_ in forms]
+        triangles = [folded(own) for own, *_ in forms]
         signs = np.array([[row.signs.get(at, 0.0) for at in range(len(forms))] for row in table.rows])
         return cls(table, triangles, [later for _, *later in forms], signs)
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch
+from eermstat.core.data.user_columns import UserColumns
 from eermstat.core.geometry.canonical import UserGeometry
-from eermstat.core.geometry.matrices import narrowed
+from eermstat.core.geometry.matrices import folded
 from eermstat.core.inference import equations
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leave_out.augmented import FULL_LEVERAGE, AugmentedSystem
@@ -92,20 +93,24 @@ class LeaveOut(ABC):
         Without ``jackknife`` it is the row's own psi, which gives the move to first order.
         """
         residuals = self.residuals() if jackknife else lambda batch, evaluate: LeftOut(evaluate, 1.0)
-        return self._moves(residuals)
+        terms, to_move = self._terms(residuals)
+        return lambda batch: terms(batch).dot(to_move)
 
-    def _moves(self, residuals: Callable[[Batch, Evaluate], LeftOut]) -> Callable[[Batch], Matrix]:
+    def _terms(
+        self, residuals: Callable[[Batch, Evaluate], LeftOut]
+    ) -> tuple[Callable[[Batch], Columns], Matrix]:
+        """The terms of each row's psi with these residuals, and the map from them to its move."""
         objective = self.fit.objective
         stack = Stack(equations.of_weights(self.fit, None))
         from_psi = stack.influence("weights", self.fit.inverse)
-        from_terms = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
+        to_move = stack.to_psi(objective.geometry.layout.dense) @ from_psi.T / objective.sample.weight
 
-        def read(batch: Batch) -> Matrix:
+        def read(batch: Batch) -> Columns:
             evaluate, scale, *_ = residuals(batch, evaluator(batch))
             scale = scale * batch.each_weight * np.ones(len(batch))
-            return stack.terms(evaluate, stack.multipliers(evaluate), scale).dot(from_terms)
+            return stack.terms(evaluate, stack.multipliers(evaluate), scale)
 
-        return read
+        return read, to_move
 
     def influence(self) -> Callable[[Batch], tuple[Matrix, Vector]]:
         """The `moves`, and the rise that each makes in the quadratic model of the total loss.
@@ -233,32 +238,25 @@ class ByMeanLeverage(LeaveOut):
 
     def residuals(self) -> Callable[[Batch, Evaluate], LeftOut]:
         fit = self.fit
-        users = fit.optimiser.geometry.signals
         surprises = fit.surprises
         mean_leverage = fit.mean_leverage
         projection = fit.objective.sample.projection
-        hats = [
-            (at, users[at].view, self._user_hat(users[at], fit.lam[at]))
-            for at in np.flatnonzero(fit.lam).tolist()
-        ]
-
         terms = fit.ratio_terms
         predictions = terms and terms.net_predictions
-        rewarded = {at: self._variance_leverages(at) for at, _, _ in hats} if terms else {}
+        forms = {at: self._leverage_forms(at) for at in np.flatnonzero(fit.lam).tolist()}
+        beyond_null = {at: self._leverage_beyond_null(at) for at in forms if terms}
 
         def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
             r = evaluate(surprises).copy()
             changed: dict[Any, Any] = {surprises: r}
             if predictions:
                 changed[predictions] = evaluate(predictions).copy()
-            for at, view, hat in hats:
-                leverage = batch.each_weight * evaluate(view).lengths(hat) + projection.user_leverage(
-                    at, batch
-                )
+            for at, by_view in forms.items():
+                own = sum(evaluate(view).quadratic(form) for view, form in by_view.items())
+                leverage = batch.each_weight * own + projection.user_leverage(at, batch)
                 if predictions:
-                    relief, beyond_null = rewarded[at](batch, evaluate)
-                    leverage = leverage - relief
-                    changed[predictions][at] /= 1 - np.minimum(leverage - beyond_null, MOST_LEVERAGE)
+                    of_null = leverage - beyond_null[at](batch, evaluate)
+                    changed[predictions][at] /= 1 - np.minimum(of_null, MOST_LEVERAGE)
                 r[at] /= 1 - np.minimum(leverage, MOST_LEVERAGE)
             scale = 1 / (1 - np.minimum(evaluate(mean_leverage), MOST_LEVERAGE))
             return LeftOut(_overriding(evaluate, changed), scale, kept=Kept(changed, scale))
@@ -271,25 +269,25 @@ class ByMeanLeverage(LeaveOut):
         geometry = fit.optimiser.geometry
         projection = fit.objective.sample.projection
         surprises = fit.surprises
-        moves = self._moves(self._recalled())
+        terms_of, to_move = self._terms(self._recalled())
         shape = len(geometry.predictor), -1, geometry.size
         users = [
             (
                 user.view,
-                (geometry.predictor - user.guess).reshape(shape).swapaxes(0, 1),
+                to_move @ (geometry.predictor - user.guess).reshape(shape).transpose(1, 2, 0),
                 self._signal_hat(user),
             )
             for user in geometry.signals
         ]
 
         def read(batch: Batch) -> Matrix:
-            move = moves(batch)
+            terms = terms_of(batch)
             r = surprises(batch)
             for at, (view, by_output, hat) in enumerate(users):
                 z = view(batch)
-                for values, unexplained in zip(np.atleast_2d(r[at]), by_output):
-                    if unexplained.any():
-                        values -= np.einsum("ij,ij->j", z.dot(unexplained), move)
+                for values, form in zip(np.atleast_2d(r[at]), by_output):
+                    if form.any():
+                        values -= next(terms.paired_with([form], [z]))
                 rest = 1 - batch.each_weight * z.lengths(hat) - projection.user_leverage(at, batch)
                 r[at] /= np.where(rest > FULL_LEVERAGE, rest, np.nan)
             return r
@@ -302,37 +300,40 @@ class ByMeanLeverage(LeaveOut):
         basis = user.span.in_design(user.span.coefs, len(objective.geometry.predictor))
         return basis / np.sqrt(objective.sample.weight)
 
-    def _user_hat(self, user: UserGeometry, lam: float) -> Matrix:
-        """Likewise, with the leverage that the row has on the weights through the user's lam."""
-        predictor = self.fit.objective.geometry.predictor
-        return narrowed(np.hstack([self._weights_hat(predictor - user.guess, lam), self._signal_hat(user)]))
+    def _leverage_forms(self, at: int) -> dict[UserColumns, Matrix]:
+        """Quadratic forms in views of a row, whose sum is its leverage through a user's lam, less the reward for T."""
+        fit = self.fit
+        geometry = fit.objective.geometry
+        user = geometry.signals[at]
+        signal = self._signal_hat(user)
+        forms = {
+            user.view: self._weights_form(geometry.predictor - user.guess, fit.lam[at]) + signal @ signal.T
+        }
+        if terms := fit.ratio_terms:
+            relief = self._weights_form(terms.net_features[at], terms.rewards[at])
+            forms[user.whole_view] = forms.get(user.whole_view, 0.0) - relief
+        return {view: folded(form) for view, form in forms.items()}
 
-    def _weights_hat(self, columns: Matrix, weight: float) -> Matrix:
-        """Likewise, for the mean leverage on the weights of augmented rows with these columns and this weight."""
+    def _weights_form(self, columns: Matrix, weight: float) -> Matrix:
+        """The form of the mean leverage on the weights, for augmented rows with these columns and this weight."""
         terms = self.fit.ratio_terms
         hat = (columns if terms is None else terms.projected(columns)) @ self.fit.hat_root
-        return hat.reshape(len(columns), -1) * np.sqrt(weight / self.fit.objective.rank)
+        hat = hat.reshape(len(columns), -1)
+        return hat @ hat.T * (weight / self.fit.objective.rank)
 
-    def _variance_leverages(self, at: int) -> Callable[[Batch, Evaluate], tuple[Vector, Vector]]:
-        """For a batch: the leverage that the reward for T takes away, and that of the signal beyond the null model."""
+    def _leverage_beyond_null(self, at: int) -> Callable[[Batch, Evaluate], Vector]:
+        """For a batch: the leverage in the regression on a user's signal, less that on the null model."""
         fit = self.fit
-        terms = fit.ratio_terms
-        assert terms is not None
+        assert fit.ratio_terms is not None
         user = fit.objective.geometry.signals[at]
         view = user.view
-        whole_view = user.whole_view
         projection = fit.objective.sample.projection
-        relief = narrowed(self._weights_hat(terms.net_features[at], terms.rewards[at]))
         signal = self._signal_hat(user)
-        of_null = terms.null_leverage(at, fit.objective)
+        of_null = fit.ratio_terms.null_leverage(at, fit.objective)
 
-        def read(batch: Batch, evaluate: Evaluate) -> tuple[Vector, Vector]:
-            of_signal = batch.each_weight * evaluate(view).lengths(signal) + projection.user_leverage(
-                at, batch
-            )
-            return batch.each_weight * evaluate(whole_view).lengths(relief), of_signal - of_null(
-                batch, evaluate
-            )
+        def read(batch: Batch, evaluate: Evaluate) -> Vector:
+            own = batch.each_weight * evaluate(view).lengths(signal)
+            return own + projection.user_leverage(at, batch) - of_null(batch, evaluate)
 
         return read
 
