@@ -65,6 +65,10 @@ class Batch:
     def weigh(self, values: Vector) -> Vector:
         return values if self.weights is None else values * self.weights
 
+    def total(self, values: Any) -> float:
+        """The weighted sum of a value for each row, or of one for all."""
+        return float(self.weigh(np.broadcast_to(values, len(self))).sum())
+
     def units(self) -> Any:
         """Each row's exposure; or the number 1."""
         return 1.0 if self.exposure is None else self.exposure

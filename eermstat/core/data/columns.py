@@ -162,12 +162,6 @@ class Columns:
         return gram
 
 
-def upper_triangle(matrix: Matrix) -> Matrix:
-    """``np.triu``, which for a small matrix takes longer than the factorisation that it follows."""
-    rows, columns = matrix.shape
-    return np.where(np.arange(rows)[:, None] <= np.arange(columns), matrix, 0.0)
-
-
 def concatenate(parts: Sequence[Columns]) -> Columns:
     """The rows of all parts, which have the same columns."""
     if len(parts) == 1:

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack, upper_triangle
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector, stack
+from eermstat.core.data.products import upper_triangle
 from eermstat.core.data.sample import Batch, Sample
 from eermstat.errors import DataError
 

@@ -37,10 +37,10 @@ def gram(dense: Array) -> Array:
     if not _is_slender(dense):
         return dense @ dense.T
     pieces, rest = _pieces(dense)
-    upper = rest @ rest.T
+    total = rest @ rest.T
     for start, stop in _strips(len(dense)):
-        upper[:stop, start:stop] += (pieces[:, start:stop] @ pieces[:, :stop].mT).sum(axis=0).T
-    return np.where(np.tri(len(dense), dtype=bool), upper.T, upper)
+        total[start:stop, :stop] += (pieces[:, start:stop] @ pieces[:, :stop].mT).sum(axis=0)
+    return np.where(lower(len(dense), len(dense)), total, total.T)
 
 
 def quadratic(triangle: Array, dense: Array) -> Array:
@@ -59,6 +59,15 @@ def quadratic(triangle: Array, dense: Array) -> Array:
 def paired(left: Array, right: Array) -> Array:
     """The inner product of each row of the data with the same row of other data."""
     return left[0] * right[0] if len(left) == 1 else np.einsum("ij,ij->j", left, right)
+
+
+def lower(rows: int, columns: int) -> Array:
+    """The mask of a matrix's diagonal and all below it. ``np.tri`` takes longer than a small factorisation."""
+    return np.arange(rows)[:, None] >= np.arange(columns)
+
+
+def upper_triangle(matrix: Array) -> Array:
+    return np.where(lower(*matrix.T.shape).T, matrix, 0.0)
 
 
 def _strips(width: int) -> list[tuple[int, int]]:

@@ -165,4 +165,4 @@ class Sample:
 
 
 def _size(batch: Batch) -> Sums:
-    return Sums((len(batch), float(batch.weigh(np.ones(len(batch)) * batch.units()).sum()), batch.cases))
+    return Sums((len(batch), batch.total(batch.units()), batch.cases))

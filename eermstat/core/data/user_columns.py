@@ -20,18 +20,18 @@ class UserColumns:
 
     @property
     def is_ordinary(self) -> bool:
-        return self == ORDINARY
+        return self.user is None and type(self) is UserColumns
 
     def __call__(self, batch: Batch) -> Columns:
         z = self._unscaled(batch)
         say = self._say(batch)
-        return stack([(z, np.sqrt(say))]) if np.ndim(say) else z
+        return stack([(z, np.sqrt(say))]) if isinstance(say, np.ndarray) else z
 
     def dot(self, batch: Batch, coefs: Matrix) -> Matrix:
         """``self(batch).dot(coefs)``, without a copy of the columns."""
         found = self._unscaled(batch).dot(coefs)
         say = self._say(batch)
-        return found * np.sqrt(say) if np.ndim(say) else found
+        return found * np.sqrt(say) if isinstance(say, np.ndarray) else found
 
     def _say(self, batch: Batch) -> Any:
         return 1.0 if self.is_ordinary else batch.say()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eermstat.core.data.columns import Matrix
+from eermstat.core.data.products import lower
 
 # A sparse product wins above about 200 by 200, where one entry in twenty is not zero.
 LARGE = 40_000  # cells
@@ -26,15 +27,15 @@ def padded(matrix: Matrix, rows: int, columns: int) -> Matrix:
 
 
 def is_diagonal(matrix: Matrix) -> bool:
-    return bool(np.count_nonzero(matrix) == np.count_nonzero(np.diagonal(matrix)))
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
 
 
 def invert(matrix: Matrix) -> Matrix:
     """The inverse of a symmetric matrix, whose diagonal may span many orders of magnitude."""
     if is_diagonal(matrix):
         return np.diag(1 / np.diag(matrix))
-    root = np.sqrt(np.abs(np.diag(matrix)))
-    scale = np.outer(1 / root, 1 / root)
+    scale = 1 / np.sqrt(np.abs(matrix.diagonal()))
+    scale = scale[:, None] * scale
     try:
         return np.linalg.inv(matrix * scale) * scale
     except np.linalg.LinAlgError:  # a direction in which no row bends the risk does not move
@@ -62,7 +63,8 @@ def made_positive(matrix: Matrix) -> Matrix:
 
 def folded(symmetric: Matrix) -> Matrix:
     """The lower triangular matrix that has the same quadratic form."""
-    return symmetric * (2 * np.tri(len(symmetric)) - np.eye(len(symmetric)))
+    below = lower(*symmetric.shape)
+    return symmetric * (1.0 + below - below.T)
 
 
 def narrowed(root: Matrix) -> Matrix:

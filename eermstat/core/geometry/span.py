@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, qr_delete, solve_triangular, svd
 
-from eermstat.core.data.columns import Index, Matrix, Vector, upper_triangle
+from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.products import upper_triangle
 
 ROUNDING = 8 * np.finfo(float).eps  # of stored values, relative to their size
 FACTOR_ERROR = 1e-11  # of the factor, relative to a column's spread

@@ -140,7 +140,7 @@ class LocalFit:
         """Sv, with a column for each user."""
         return self.optimiser.geometry.penalty_gradients(self.solution.v)
 
-    @property
+    @cached_property
     def lam(self) -> Vector:
         """lam, with 0 for inf: there the term for S lies where J^-1 is zero."""
         return np.where(np.isfinite(self.solution.lam), self.solution.lam, 0.0)

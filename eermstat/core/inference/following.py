@@ -76,7 +76,7 @@ class RatioTerms:
 
     def projected(self, matrix: Matrix) -> Matrix:
         """``matrix @ P``."""
-        return matrix - np.multiply.outer(matrix @ self.effect, self.normal)
+        return matrix - (matrix @ self.effect)[..., None] * self.normal
 
     @cached_property
     def stiffness(self) -> Matrix:

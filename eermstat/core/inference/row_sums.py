@@ -36,12 +36,14 @@ class ErrorKind:
         sample = fit.objective.sample
         geometry = fit.objective.geometry
         rows = sample.cases
+        if self.jackknife:
+            return 1.0
         nesting = sample.nesting
         k = fit.estimated if self.of_weights else 1
         setting = fit.optimiser.setting
         estimated = ~geometry.aliased
         effects = self.of_weights * (sample.projection.rank + np.sum(estimated & ~setting.is_listed))
-        if rows <= k or self.jackknife:
+        if rows <= k:
             return 1.0
         if self.lags is not None:
             return rows / (rows - effects)
@@ -105,7 +107,7 @@ class RowPass:
                 scale = scale / np.sqrt(batch.frequencies)
             share = meat.of(stack.terms(evaluate, multipliers, batch.weigh(scale)), batch)
             gradient = 0.0 if gradient_of is None else gradient_of(batch, evaluate)
-            totals = np.array([np.sum(batch.weigh(np.ones(len(batch))) * each) for each in values(evaluate)])
+            totals = np.array([batch.total(each) for each in values(evaluate)])
             kept = [(batch.start, left.kept)] if in_memory and left.kept else []
             return Sums((share, gradient, totals, [np.max(left.leverage, initial=0.0)], kept))
 

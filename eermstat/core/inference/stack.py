@@ -54,7 +54,7 @@ class Loading(NamedTuple):
 
     def dense_count(self, dense: int) -> int:
         """How many of those columns are dense, if the first ``dense`` of Z are."""
-        return int(np.searchsorted(self.columns, dense))
+        return int(self.columns.searchsorted(dense))
 
 
 class CoupledLoading(NamedTuple):
@@ -132,7 +132,7 @@ class Stack:
         ends = accumulate(each.size for each in self.equations)
         return {each.name: slice(end - each.size, end) for each, end in zip(self.equations, ends)}
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(each.size for each in self.equations)
 
@@ -144,7 +144,7 @@ class Stack:
         """Those of every equation after the first, side by side."""
         first, *rest = self.equations
         blocks = [np.zeros((first.size, each.size)) if each.scored is None else each.scored for each in rest]
-        return np.hstack([np.zeros((first.size, 0)), *blocks])
+        return np.concatenate([np.zeros((first.size, 0)), *blocks], axis=1)
 
     def unseen_meat(self) -> Matrix | float:
         roots = {each.name: each.unseen for each in self.equations if each.unseen is not None}
@@ -179,7 +179,7 @@ class Stack:
                 count = loading.dense_count(dense)
                 heads.append(rows[:count])
                 tails.append(rows[count:])
-        return np.vstack([*heads, *tails])
+        return np.concatenate([*heads, *tails])
 
     def covariance(self, meat: Matrix, inverse: Matrix) -> Matrix:
         """The covariance of the first equation's parameters, given the ``inverse`` of its own Jacobian.
@@ -222,7 +222,7 @@ class Stack:
         for each, row in zip(equations, rows):
             for name in each.jacobian.keys() & self.places.keys():
                 row[:, self.places[name]] = each.jacobian[name]
-        return np.vstack([np.zeros((0, self.size)), *rows])
+        return np.concatenate([np.zeros((0, self.size)), *rows])
 
 
 def _eliminate(system: Matrix, place: slice) -> None:

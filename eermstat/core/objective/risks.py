@@ -209,7 +209,7 @@ class Objective:
         with np.errstate(all="ignore"):
             value, score, gram = (total / self.sample.weight for total in self.sample.sum(read))
             curvature = row_map.gram(gram)
-            curvature += np.diag(DAMPING * np.mean(np.diag(curvature)) * self.geometry.gram)
+            curvature += np.diag(DAMPING * curvature.trace() / len(curvature) * self.geometry.gram)
             return Quadratic(v, float(value), -2 * row_map.vector(score), curvature)
 
     def expression(self, v: Any) -> Any:

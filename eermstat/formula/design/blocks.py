@@ -13,7 +13,7 @@ import numpy as np
 from eermstat.formula.design.layout import Indicators, Piece, Recipe
 from eermstat.formula.evaluate.model_frame import ModelFrame
 
-_BLOCK_CELLS = 360_000  # about 3 MB
+_BLOCK_CELLS = 500_000  # 4 MB
 _SAMPLED = 509  # one row in so many enters a checksum with its position, since a sum ignores order
 _FEWEST_ROWS, _MOST_ROWS = 2_056, 32_008  # not powers of two, whose columns would collide in the cache
 

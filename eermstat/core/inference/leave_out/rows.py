@@ -6,16 +6,17 @@ sent to other processes.
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eermstat.core.data.columns import Columns, Matrix, Vector
 from eermstat.core.data.sample import Batch
-from eermstat.core.data.user_columns import UserColumns
+from eermstat.core.data.user_columns import ORDINARY, UserColumns
 from eermstat.core.geometry.canonical import UserGeometry
 from eermstat.core.geometry.matrices import folded
 from eermstat.core.inference import equations
@@ -159,7 +160,7 @@ class ByHatBlock(LeaveOut):
 
         def read(batch: Batch, evaluate: Evaluate) -> LeftOut:
             block = blocks(batch, evaluate)
-            leverage = len(block) - sum(row[at] for at, row in enumerate(block))
+            leverage = len(block) - block.trace()
             # Rows of negative weight are eliminated first, so that no later pivot is negative.
             score, *of_users = solve_rows(block, forces(evaluate), first=len(priced) + 1)
             r = evaluate(surprises).copy()
@@ -206,24 +207,29 @@ class ByHatBlock(LeaveOut):
         losses = self.fit.rows
         surprises = self.fit.surprises
         geometry = self.fit.optimiser.geometry
-        coefs = geometry.predictor @ directions
         terms = self.fit.ratio_terms
         turned = directions if terms is None else terms.projected(np.eye(geometry.size)) @ directions
-        parts = [
-            (surprises, at, user.view, -lam * (geometry.predictor - user.guess) @ turned)
-            for at, (lam, user) in enumerate(zip(self.fit.lam, geometry.signals))
-            if lam
-        ]
-        if terms is not None:
-            parts += [
-                (terms.net_predictions, at, view, reward * net @ turned)
-                for at, (view, reward, net) in enumerate(zip(terms.views, terms.rewards, terms.net_features))
-            ]
+        # Each view of the rows is read once, for all the residuals that it multiplies.
+        residuals: dict[UserColumns, list[Callable[[Evaluate], Vector]]] = defaultdict(list)
+        along: dict[UserColumns, list[Matrix]] = defaultdict(list)
+        residuals[ORDINARY].append(lambda evaluate: evaluate(losses).score)
+        along[ORDINARY].append(geometry.predictor @ directions)
+        for at, (lam, user) in enumerate(zip(self.fit.lam, geometry.signals)):
+            if lam:
+                residuals[user.view].append(partial(_of_user, surprises, at))
+                along[user.view].append(-lam * (geometry.predictor - user.guess) @ turned)
+            if terms is not None:
+                residuals[user.whole_view].append(partial(_of_user, terms.net_predictions, at))
+                along[user.whole_view].append(terms.rewards[at] * terms.net_features[at] @ turned)
+        coefs = {view: np.hstack(each) for view, each in along.items()}
 
         def growth(batch: Batch, own: Evaluate, left: Evaluate) -> Matrix:
-            total = batch.z.dot(coefs) * (left(losses).score - own(losses).score)
-            for residuals, at, view, along in parts:
-                total += view.dot(batch, along) * (left(residuals)[at] - own(residuals)[at])
+            total = np.zeros((directions.shape[1], len(batch)))
+            for view, each in residuals.items():
+                for residual, slopes in zip(
+                    each, view.dot(batch, coefs[view]).reshape(len(each), *total.shape)
+                ):
+                    total += slopes * (residual(left) - residual(own))
             return total
 
         return growth
@@ -336,6 +342,10 @@ class ByMeanLeverage(LeaveOut):
             return own + projection.user_leverage(at, batch) - of_null(batch, evaluate)
 
         return read
+
+
+def _of_user(values: Callable[[Batch], Matrix], at: int, evaluate: Evaluate) -> Vector:
+    return evaluate(values)[at]
 
 
 def _overriding(evaluate: Evaluate, changed: dict[Any, Any]) -> Evaluate:
