@@ -162,14 +162,24 @@ def selected():
 
 
 def coverage(label, fit_to, draws):
-    """Of the default 95% intervals, for the same fit to a population of 400,000 rows."""
-    truth = fit_to(draws(0, 400_000)).params
-    hits = []
+    """Of the default 95% intervals for weights and for predictions. The truth is the same fit to 400,000 rows."""
+    population = fit_to(draws(0, 400_000))
+    new = draws(0, 50)
+    truth = population.params
+    predictions = population.predict(new)
+    hits, inside = [], []
     for seed in track(range(1, SAMPLES + 1), label, True):
-        low, high = fit_to(draws(seed, None)).conf_int().T.to_numpy()
-        hits.append((low <= truth) & (truth <= high))
+        fit = fit_to(draws(seed, None))
+        hits.append(truth.between(*fit.conf_int().T.to_numpy()))
+        inside.append(predictions.between(*fit.get_prediction(new).conf_int().T.to_numpy()))
     rates = np.mean(hits, axis=0)
-    return label, rates.min(), rates.mean(), rates.max(), truth.index[rates.argmin()]
+    figures = {"least": rates.min(), "mean": rates.mean(), "greatest": rates.max()}
+    return {
+        "design": label,
+        **figures,
+        "least covered": truth.index[rates.argmin()],
+        "predictions": np.mean(inside),
+    }
 
 
 def partly_rated():
@@ -185,7 +195,7 @@ def partly_rated():
                 lambda seed, size: draw(seed, size or 2000, features, size or 50, family),  # noqa: B023
             )
         )
-    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest", "least covered"])
+    return pd.DataFrame(rows)
 
 
 def judged(weights, rows):
@@ -202,7 +212,7 @@ def judged(weights, rows):
 
 
 def not_allowed_for():
-    """The errors take the choice of shown inputs, and the first stage of consulting, as given."""
+    """The weights' errors take the choice of shown inputs, and the first stage of consulting, as given."""
     apart, tied = (0.3, 1, 0.8, 0.4, 0.2, 0), (0.3, 1, 0.6, 0.58, 0.2, 0)
 
     def showing(data):
@@ -214,7 +224,7 @@ def not_allowed_for():
     studies = [("show=2, a clear choice", showing, apart, 500), ("show=2, a near tie", showing, tied, 500)]
     studies += [(f"consult, {rows:,} rows", consulting, apart, rows) for rows in (200, 2000)]
     rows = [coverage(label, fit_to, judged(weights, size)) for label, fit_to, weights, size in studies]
-    return pd.DataFrame(rows, columns=["design", "least", "mean", "greatest", "least covered"])
+    return pd.DataFrame(rows)
 
 
 def seconds(work):

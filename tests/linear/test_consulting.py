@@ -178,3 +178,22 @@ def test_a_judgement_under_another_spelling_is_not_taken_for_none(make_data, nam
     with pytest.raises(es.DataError, match=f"no column 'u', but has '{name}'"):
         res.predict(data.rename(columns={"u": name}))
     assert "100 (no judgement)" in str(res.summary())
+
+
+def test_a_predictions_interval_allows_for_the_first_stage():
+    """The person knows nothing, so the truth is the mean, and nearly all the error is that of the first stage."""
+    weights, hits, ratios = np.linspace(-1, 1, 12), [], []
+
+    def rows(rng, count):
+        x = rng.normal(size=(count, len(weights)))
+        y, u = x @ weights + rng.normal(size=count), rng.normal(size=count)
+        return pd.DataFrame(x).add_prefix("x").assign(y=y, u=u), x @ weights
+
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        model, (new, truth) = es.eerm("y ~ . | u", rows(rng, 300)[0]), rows(rng, 40)
+        new.loc[::2, "u"] = np.nan
+        found = pickle.loads(pickle.dumps(model.consult().fit(lam=0))).get_prediction(new).summary_frame()
+        hits.append((found["mean_ci_lower"] < truth) & (truth < found["mean_ci_upper"]))
+        ratios.append(found["mean_se"] / model.fit(lam=0).get_prediction(new).se_mean)
+    assert 0.92 < np.mean(hits) < 0.99 and np.mean(ratios) == pytest.approx(1, abs=0.15)

@@ -60,6 +60,10 @@ class Projection:
         """How the coefficients on plain rows change when a fit's own move in these ``directions``."""
         return directions
 
+    def spread(self, root: Matrix) -> Matrix:
+        """Coefficients on plain rows of a vector whose length is a prediction's error, given those on a fit's own."""
+        return self.moves(root)
+
     def surprises(self, user: int, coefs: Matrix) -> Matrix:
         """The coefficients on `Batch.columns_of` plain rows that give a user's own columns times ``coefs``."""
         return coefs

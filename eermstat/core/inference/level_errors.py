@@ -34,7 +34,7 @@ def plain_spread(fit: LocalFit, root: Matrix, cov_type: str, errors: ErrorKind) 
     It has the columns of the ``root`` R, and then one for each factor that was taken out, with its levels' own errors.
     """
     sample = fit.objective.sample
-    spread = sample.projection.moves(fit.objective.geometry.predictor @ root)
+    spread = sample.projection.spread(fit.objective.geometry.predictor @ root)
     factors = sample.projection.factors()
     if not factors:
         return spread

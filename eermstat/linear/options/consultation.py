@@ -17,6 +17,7 @@ from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.projection import Projection
 from eermstat.core.data.sample import Mapped, Sample
+from eermstat.core.geometry.matrices import root_of
 from eermstat.core.objective.penalties import Prior, WeightTerm
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import DataError, EERMError
@@ -48,6 +49,8 @@ class Consultation:
         The mask of those rows among the first stage's.
     alone : ndarray
         The first stage's predictor, as coefficients on 1 and the first two parts, with a column for each output.
+    error : ndarray
+        A root of the covariance of that predictor's outputs from sample to sample, in a typical rated row.
     """
 
     first: Design
@@ -60,6 +63,7 @@ class Consultation:
     values: Matrix
     rated: Vector
     alone: Matrix
+    error: Matrix
     n_unrated: int
 
     @classmethod
@@ -70,7 +74,7 @@ class Consultation:
         stage = FirstStage.of(design, optimiser, outcome.linear_map)
         coefs = plain_erm(optimiser)
         parts = stage.parts(coefs)
-        values = cross_fitted(optimiser, stage, progress)
+        values, covariance = cross_fitted(optimiser, stage, stage.rows(parts), progress)
         centre = np.average(values, 0, stage.weights)
         values -= centre
         parts[0] -= centre
@@ -115,6 +119,7 @@ class Consultation:
             np.hstack([values, rest]),
             stage.rated,
             np.vstack([level, slopes]),
+            root_of(slopes.T @ covariance @ slopes),
             sample.cases - sample.n_rated(0),
         )
 
@@ -196,7 +201,9 @@ class Consultation:
         )
         setting = replace(free.setting, terms=(*terms, Prior(geometry.params(v), precision)))
 
-        fallback = WithoutJudgement(geometry.predictor @ v, design.centre, predictors, design.spare_columns)
+        fallback = SecondStage(
+            geometry.predictor @ v, self.error, design.centre, predictors, design.spare_columns
+        )
         return Optimiser.of(setting, replace(sample, projection=fallback), free.moments, solver)
 
     def _columns(self, design: Design, names: list[str]) -> Index:
@@ -205,13 +212,14 @@ class Consultation:
 
 
 @dataclass(frozen=True, eq=False)
-class WithoutJudgement(Projection):
-    """Has every fit predict a row with no judgement by the coefficients ``alone``.
+class SecondStage(Projection):
+    """Has a fit predict a row with no judgement by the coefficients ``alone``, and carry the first stage's ``error``.
 
     ``gaps`` are the columns that are 0 in all other rows, and there hold 1 and then the ``predictors``.
     """
 
     alone: Matrix
+    error: Matrix
     centre: Vector
     predictors: Index
     gaps: Index
@@ -222,6 +230,11 @@ class WithoutJudgement(Projection):
         found[self.gaps[0]] = change[0] - np.tensordot(self.centre, change, 1)
         found[self.gaps[1:]] = change[self.predictors]
         return found
+
+    def spread(self, root: Matrix) -> Matrix:
+        typical = np.zeros((*root.shape[:-1], self.error.shape[1]))
+        typical[0] = self.error
+        return np.concatenate([root, typical], axis=-1)
 
 
 def _only_signal(design: Design) -> Part:

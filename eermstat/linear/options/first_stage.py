@@ -66,11 +66,18 @@ def plain_erm(optimiser: Optimiser) -> Matrix:
     return np.nan_to_num(coefs).reshape(len(coefs), -1)
 
 
-def cross_fitted(optimiser: Optimiser, stage: FirstStage, progress: bool) -> Matrix:
-    """The parts of e in each rated row, from plain ERM on the folds that the row is not in."""
+def cross_fitted(
+    optimiser: Optimiser, stage: FirstStage, whole: Matrix, progress: bool
+) -> tuple[Matrix, Matrix]:
+    """The parts of e in each rated row, from plain ERM on the folds that the row is not in.
+
+    They come with their covariance from sample to sample, as a mean over those rows. It is the jackknife's, from how
+    far each fold moves them from the ``whole`` sample's.
+    """
     sample = optimiser.objective.sample
     folds = dealt(LocalFit.of(optimiser, optimiser.require_erm()), sample.n_groups is not None)
-    found = np.zeros((1, 1))
+    found = np.zeros(whole.shape)
+    covariances = []
     for shares in track([each for each in folds if each[stage.rated].any()], "cross-fitting", progress):
         train = sample.emphasised(partial(Batch.own, values=1 - shares))
         rows = Fold(train, sample.plain.emphasised(partial(Batch.own, values=shares)))
@@ -78,5 +85,7 @@ def cross_fitted(optimiser: Optimiser, stage: FirstStage, progress: bool) -> Mat
         erm = trained.require_erm()
         fits = (each[..., None] for each in (erm.v, trained.settled(erm), trained.predictor(erm)))
         coefs = np.nan_to_num(fold_scorer(optimiser, trained, rows, *fits).settled[..., 0])
-        found = found + shares[stage.rated, None] * stage.rows(stage.parts(coefs))
-    return found
+        values = stage.rows(stage.parts(coefs))
+        found += shares[stage.rated, None] * values
+        covariances.append((values - whole).T * stage.weights @ (values - whole) / stage.weights.sum())
+    return found, (len(folds) - 1) * np.mean(covariances, axis=0)

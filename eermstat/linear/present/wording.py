@@ -129,7 +129,7 @@ def caveats(fit: Fit) -> Iterator[str]:
     if fit.design.consulted:
         yield "A judgement's weight is for the part of it that the model's prediction does not account for."
         yield "Plain ERM is here the fit that consults the judgement, and trades nothing for anticipation."
-        yield "The errors take the first stage, which gives the model's prediction, as known."
+        yield "The weights' errors take the model's prediction as known. A prediction's adds its typical error."
     yield from _separation(fit)
     if aliased := [name for name, weight in zip(fit.names, fit.point.params) if np.isnan(weight)]:
         yield f"Aliased with earlier columns, and not estimated: {_some(aliased)}."
