@@ -3,7 +3,7 @@
 import html
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import groupby, pairwise
 
 
@@ -19,6 +19,7 @@ MARK = rf"(?:(?=[^\x00-\u02ff])[{_marks()}])"
 _LETTERS = rf"\w+(?:{MARK}\w*)*"
 _WORD = re.compile(rf"{_LETTERS}(?:['\u2019-]{_LETTERS})*")
 SPACES = " \t\r\n"  # only these may stand between the words of a phrase
+_NOT_LETTER = re.compile(r"[^\w\s]")
 _TOKEN = re.compile(rf"({_WORD.pattern})|[^{SPACES}]")
 # Links, addresses, @handles and the retweet mark are markup. They match first, and capture nothing.
 _KEYWORD = re.compile(rf"https?://\S+|www\.\S+|@{_LETTERS}(?:\.\w+)*|\bRT\b|({_LETTERS})")
@@ -56,9 +57,36 @@ def has_phrase(text: str, phrase: str) -> bool:
     return phrase.split(" ") == phrase.split() and f" {phrase} " in f" {' '.join(_tokens(text))} "
 
 
+def is_sign(term: str) -> bool:
+    """Whether this is one mark of punctuation, symbol or emoji, of those that are never part of a word."""
+    return len(term) == 1 and unicodedata.category(term)[0] in "PS" and term not in "_'\u2019-"
+
+
+def signs(text: str) -> list[str]:
+    """The distinct signs of a text, in order.
+
+    Examples
+    --------
+    >>> signs("Don't pay $5!!")
+    ['$', '!']
+    """
+    return list(filter(is_sign, dict.fromkeys(_NOT_LETTER.findall(text))))
+
+
+def spellings(text: str) -> list[str]:
+    """Every word of a text as it is written there, with repeats."""
+    return _WORD.findall(text)
+
+
+def with_words(text: str, replacement: Callable[[str], str]) -> str:
+    """The text with a ``replacement`` for each word."""
+    return _WORD.sub(lambda word: replacement(word[0]), text)
+
+
 def without_words(text: str, gone: Collection[str]) -> str:
-    """The text less some of its `words`."""
-    return _WORD.sub(lambda word: "" if word[0].lower() in gone else word[0], text)
+    """The text less some of its `words` and `signs`."""
+    kept = with_words(text, lambda word: "" if word.lower() in gone else word)
+    return kept.translate({ord(sign): " " for sign in gone if is_sign(sign)})
 
 
 def content_words(text: str) -> list[str]:

@@ -23,6 +23,7 @@ from eermstat.rules.language.conditions import (
     OrderWithin,
     SeriesLevel,
     SeriesSwing,
+    TextLength,
     Threshold,
 )
 from eermstat.rules.language.outcomes import Band, Effect, Points
@@ -64,6 +65,7 @@ __all__ = [
     "RuleSummary",
     "SeriesLevel",
     "SeriesSwing",
+    "TextLength",
     "Threshold",
     "WhatIf",
     "causes",

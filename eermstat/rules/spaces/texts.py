@@ -1,9 +1,12 @@
-"""Texts, whose concepts are words, phrases of two words, and groups of either."""
+"""Texts, whose concepts are words, signs, phrases of two words, groups of those, and length."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from random import Random
 from typing import Any, Self
 
@@ -11,10 +14,11 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
-from eermstat.inputs.words import without_words, word_pairs, words
+from eermstat.inputs.words import signs, spellings, with_words, without_words, word_pairs, words
+from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints, are_texts
-from eermstat.rules.language.conditions import Condition, Has, HasAny
+from eermstat.rules.language.conditions import Condition, Has, HasAny, TextLength
 from eermstat.rules.spaces.concepts import (
     CANDIDATES,
     MOST_PARTICULARS,
@@ -24,29 +28,62 @@ from eermstat.rules.spaces.concepts import (
     removal,
 )
 from eermstat.rules.spaces.objects import Edit, ObjectSpace, indicators
-from eermstat.rules.spaces.word_groups import word_groups
+from eermstat.rules.spaces.word_bands import LINES, word_bands
+from eermstat.rules.spaces.word_groups import Postings, word_groups
 
 MAX_CHARACTERS = 1_000_000  # in one text
 POOL_CHARACTERS = 20_000_000  # long texts get fewer copies
-FEWEST_TEXTS = 5  # that a phrase, or a word in a group, must be in
-RAREST = (
-    0.0015  # the share that a word in a group must be in; a rarer one may owe all its copies to one real text
-)
+FEWEST_TEXTS = 5  # that a phrase, or a word in a grown group, must be in
+RAREST = 0.0015  # the share that such a word must be in; a rarer one may owe all its copies to one real text
+STRONG = 0.05  # a grown group that explains this share of the variance is offered beside bands
+LENGTH_CUTS = 9
 SPLICED = 0.6  # the share of copies that have one text's start and another's end
-MOST_DROPPED = 0.4  # the largest share of its words that a copy loses, on average
+REPLACED = (0.1, 0.7)  # the least and the largest share of its words that a copy has replaced, on average
+DROPPED = 0.05
 ADDITIONS = 60  # the most telling words and phrases, each of which advice tries to add
 MOST_ADDED = 3
 
 
-def _terms(cells: Cells) -> dict[str, list[int]]:
-    """The texts that have each word, and each phrase that is not rare."""
-    phrases = defaultdict(list)
-    for row, text in enumerate(cells.column(TEXT)):
-        for phrase in word_pairs(text) if isinstance(text, str) else ():
-            phrases[phrase].append(row)
-    return cells.postings(TEXT) | {
-        phrase: rows for phrase, rows in phrases.items() if len(rows) >= FEWEST_TEXTS
-    }
+def _terms(cells: Cells) -> Postings:
+    """The texts that have each word, each sign, and each phrase that is not rare."""
+
+    def find() -> Postings:
+        others = defaultdict(list)
+        for row, text in enumerate(cells.column(TEXT)):
+            for term in [*signs(text), *word_pairs(text)] if isinstance(text, str) else ():
+                others[term].append(row)
+        kept = {term: rows for term, rows in others.items() if " " not in term or len(rows) >= FEWEST_TEXTS}
+        return cells.postings(TEXT) | kept
+
+    return cells.computed(_terms, find)
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """The words that are in several real texts, from which copies take new ones.
+
+    A word is drawn in proportion to the square root of the texts that have it, so that the model is seen to answer a
+    rare word in many settings. ``spelled`` has each way in which a word is written, and ``weights`` are cumulative.
+    """
+
+    recurring: frozenset[str]
+    spelled: Sequence[str]
+    weights: Sequence[float]
+
+    @classmethod
+    def of(cls, cells: Cells) -> Self:
+        texts_with = {word: len(rows) for word, rows in cells.postings(TEXT).items() if len(rows) > 1}
+        written = Counter(word for text in cells.column(TEXT) for word in dict.fromkeys(spellings(text)))
+        spelled = [word for word in written if word.lower() in texts_with]
+        weights = accumulate(written[word] / texts_with[word.lower()] ** 0.5 for word in spelled)
+        return cls(frozenset(texts_with), spelled, list(weights))
+
+    def replacement(self, word: str, chance: float, random: Random) -> str:
+        """The word, or by ``chance`` another. One that only a single text has can teach little, and goes more often."""
+        chance = chance if word.lower() in self.recurring else (1 + chance) / 2
+        if self.spelled and random.random() < chance:
+            return random.choices(self.spelled, cum_weights=self.weights)[0]
+        return word
 
 
 class TextReader(Reader):
@@ -59,12 +96,8 @@ class TextReader(Reader):
         return pd.Series(objects, dtype=object).to_frame(TEXT)
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
-        terms = _terms(cells)
-        fewest = max(FEWEST_TEXTS, RAREST * len(cells))
-        common = {term: rows for term, rows in terms.items() if len(rows) >= fewest}
-        groups = [group for group in word_groups(common, targets) if len(group) > 1]
-        singles = presence(TEXT, most_telling(terms, targets, CANDIDATES))
-        return singles + [HasAny(TEXT, group, negated) for group in groups for negated in (False, True)]
+        lengths = candidates.bounds(TextLength(TEXT, "<=", 0), cells, targets, LENGTH_CUTS)
+        return presence(TEXT, most_telling(_terms(cells), targets, CANDIDATES)) + lengths
 
     def contents(self, objects: Sequence[Any]) -> Iterable[bytes]:
         return (ascii(text).encode() for text in objects)
@@ -87,7 +120,10 @@ def _check(texts: Sequence[Any]) -> None:
 class TextSpace(ObjectSpace[TextReader]):
     """Words are taken out by the user's ``remove``, if there is one."""
 
-    telling: Sequence[str] = ()
+    # Learned from the real texts that are not held out:
+    telling: Sequence[str]
+    lexicon: Lexicon
+    shares: Mapping[str, float]  # of the texts that have each term
 
     def __init__(self, data: Any, remove: Remove | None = None) -> None:
         super().__init__(TextReader(), data)
@@ -101,32 +137,47 @@ class TextSpace(ObjectSpace[TextReader]):
         return space, rows, index
 
     def prepared(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
+        real = Cells(self.frame(rows))
         space = copy(self)
-        space.telling = most_telling(_terms(Cells(self.frame(rows))), indicators(labels), ADDITIONS)
+        space.telling = most_telling(_terms(real), indicators(labels), ADDITIONS)
+        space.lexicon = Lexicon.of(real)
+        space.shares = {term: len(texts) / len(real) for term, texts in _terms(real).items()}
         return space
+
+    def _groups(self, cells: Cells, targets: Floats) -> list[tuple[str, ...]]:
+        """Grown groups, unless there is one score to follow and a card could not hold them all."""
+        terms = _terms(cells)
+        fewest = max(FEWEST_TEXTS, RAREST * len(cells))
+        grown = word_groups({term: rows for term, rows in terms.items() if len(rows) >= fewest}, targets)
+        if len(grown) <= LINES or len(targets) > 2:  # two targets are a decision and the score behind it
+            return list(grown)
+        strong = [group for group, explained in grown.items() if explained >= STRONG]
+        return strong + word_bands(terms, targets[-1], self.shares)
+
+    def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
+        groups = [group for group in self._groups(cells, targets) if len(group) > 1]
+        listed = [HasAny(TEXT, group, negated) for group in groups for negated in (False, True)]
+        return super().conditions(cells, targets) + listed
 
     def _without(self, text: str, gone: set[str]) -> str:
         return (self.remove or without_words)(text, gone) if gone else text
 
     def varied(self, origin: int, donor: int, random: Random) -> str:
-        """A text with some words dropped, and with the end or a few words of another. It stays about as long."""
+        """A text with a few words dropped and many replaced, and perhaps with the end of another."""
         own = self.objects[origin].split()
-        other = self.objects[donor].split()
         if random.random() < SPLICED:
+            other = self.objects[donor].split()
             share = random.random()
             own = own[: round(share * len(own))] + other[round(share * len(other)) :]
-        share = random.uniform(0, MOST_DROPPED)
-        if self.remove is None:
-            kept = [word for word in own if random.random() >= share]
-        else:
-            text = " ".join(own)
-            kept = self._without(text, {word for word in words(text) if random.random() < share}).split()
-        for _ in range(max(len(own) - len(kept), 1) // 2 + random.randrange(2) if other else 0):
-            kept.insert(random.randint(0, len(kept)), random.choice(other))
-        return " ".join(kept) or self.objects[origin]
+        text = " ".join(own)
+        text = self._without(text, {word for word in words(text) if random.random() < DROPPED})
+        text = with_words(
+            text, partial(self.lexicon.replacement, chance=random.uniform(*REPLACED), random=random)
+        )
+        return " ".join(text.split()) or self.objects[origin]
 
     def possible_edits(self, origin: int) -> list[Edit]:
-        held = words(self.objects[origin])
+        held = words(self.objects[origin]) + signs(self.objects[origin])
         edits = [removal(MOST_ADDED + place, word) for place, word in enumerate(held)]
         known = {*held, *word_pairs(self.objects[origin])}
         for rank, term in enumerate(term for term in self.telling if term not in known):

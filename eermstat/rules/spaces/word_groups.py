@@ -5,7 +5,7 @@ another, as in forward regression: a word joins if "the text has any of these" t
 earlier groups left. That holds only for a word whose effect is at least about half the group's, and of its sign.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -16,6 +16,22 @@ from eermstat.rules.language.cells import Floats, Mask
 MOST_WORDS = 12  # in a group, where a phrase counts each of its own
 GROUPS = 24
 EVIDENCE = 10.0  # what a word must add to a group's chi-squared; it is the best of thousands
+
+Postings = Mapping[str, Sequence[int]]  # the texts that have each term
+
+
+def incidence(postings: Postings, n_texts: int) -> Any:
+    """A sparse matrix with a row for each term, which is 1 for the texts that have it."""
+    from scipy.sparse import csr_array
+
+    ends = np.cumsum([0, *map(len, postings.values())])
+    rows = np.fromiter(chain.from_iterable(postings.values()), np.intp)
+    return csr_array((np.ones(len(rows)), rows, ends), shape=(len(postings), n_texts))
+
+
+def lengths_of(terms: Iterable[str]) -> Floats:
+    """The words that a reader must take in for each term."""
+    return np.array([term.count(" ") + 1.0 for term in terms])
 
 
 def _gains(sums: Floats, counts: Floats, n_texts: int) -> Floats:
@@ -42,34 +58,30 @@ def _grown(texts_of: Any, lengths: Floats, residual: Floats, free: Mask) -> tupl
         gain = gains[best]
 
 
-def word_groups(postings: Mapping[str, Sequence[int]], targets: Floats) -> list[tuple[str, ...]]:
-    """Groups of the terms in ``postings``, which has the texts of each. No term is in two of them.
+def word_groups(postings: Postings, targets: Floats) -> dict[tuple[str, ...], float]:
+    """Groups of terms, each with the share of a target's variance that it explains. No term is in two of them.
 
     Examples
     --------
     >>> texts = {"dull": range(0, 20), "awful": range(20, 40), "film": range(0, 100, 2)}
-    >>> word_groups(texts, (np.arange(100) < 40)[None] - 0.4)
+    >>> list(word_groups(texts, (np.arange(100) < 40)[None] - 0.4))
     [('dull', 'awful')]
     """
-    from scipy.sparse import csr_array
-
     terms = list(postings)
     if not terms:
-        return []
-    ends = np.cumsum([0, *map(len, postings.values())])
-    rows = np.fromiter(chain.from_iterable(postings.values()), np.intp)
-    texts_of = csr_array((np.ones(len(rows)), rows, ends), shape=(len(terms), targets.shape[1]))
-    lengths = np.array([term.count(" ") + 1.0 for term in terms])
+        return {}
+    texts_of = incidence(postings, targets.shape[1])
+    lengths = lengths_of(terms)
     free = np.ones(len(terms), dtype=bool)
     design = np.ones((targets.shape[1], 1))
     residuals = targets
-    groups: list[tuple[str, ...]] = []
+    groups: dict[tuple[str, ...], float] = {}
     while len(groups) < GROUPS and residuals.var() > 1e-9 * targets.var():
         grown = (_grown(texts_of, lengths, residual, free) for residual in residuals)
-        group, covered, _ = max(grown, key=lambda found: found[2])
+        group, covered, gain = max(grown, key=lambda found: found[2])
         if not group:
             break
-        groups.append(tuple(terms[term] for term in group))
+        groups[tuple(terms[term] for term in group)] = gain / (targets**2).sum(axis=1).max()
         free[group] = False
         design = np.column_stack([design, covered])
         residuals = targets - (design @ np.linalg.lstsq(design, targets.T)[0]).T

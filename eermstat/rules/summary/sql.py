@@ -53,6 +53,8 @@ class Database:
         A comparison ``{op}`` with a ``{time}``, which is also given in ``{microseconds}`` since 1970.
     search, wildcard, letters : str
         A test against a pattern: a regular expression, or else one with this ``wildcard``.
+    position, length : str
+        Where a text has a ``{value}``, from 1, or 0; and how many characters it has.
     """
 
     number: str
@@ -65,6 +67,8 @@ class Database:
     search: str = ""
     wildcard: str | None = None
     letters: str = UNICODE_LETTERS
+    position: str = "INSTR({x}, {value})"
+    length: str = "LENGTH({x})"
 
 
 DATABASES = {
@@ -84,6 +88,7 @@ DATABASES = {
         instant="EXTRACT(EPOCH FROM {x}) * 1000000 {op} {microseconds}",
         wall_clock="{x} {op} TIMESTAMP '{time}'",
         search="COALESCE({x}, '') ~ {value}",
+        position="STRPOS({x}, {value})",
         letters=LISTED_LETTERS,
     ),
     "duckdb": Database(
@@ -98,6 +103,7 @@ DATABASES = {
         number="{x}",
         text="CAST({x} AS BINARY)",
         search="REGEXP_LIKE(COALESCE({x}, ''), {value}, 'c')",
+        length="CHAR_LENGTH({x})",
     ),
     "bigquery": Database(
         number="IF(IS_NAN({x}), NULL, {x})",
@@ -122,6 +128,8 @@ DATABASES = {
         wall_clock="CAST({x} AS DATETIME2) {op} '{time}'",
         search="CONCAT('  ', {x}, '  ') COLLATE Latin1_General_100_BIN2 LIKE {value}",
         wildcard="%",
+        position="CHARINDEX({value}, {x})",
+        length="LEN({x} COLLATE Latin1_General_100_CI_AS_SC + '|') - 1",  # LEN passes over trailing spaces
         letters=LISTED_LETTERS,
     ),
 }
@@ -207,6 +215,13 @@ class DialectSql:
         text = str(np.datetime_as_string(time, "us")).replace("T", " ")
         return template.format(x=self.column(name), op=op, time=text, microseconds=time.astype(np.int64))
 
+    def length(self, column: str) -> str:
+        return self.database.length.format(x=self.column(column))
+
+    def has_sign(self, column: str, sign: str) -> str:
+        text = self.database.text.format(x=self.column(column))
+        return f"(COALESCE({self.database.position.format(x=text, value=self.literal(sign))}, 0) > 0)"
+
     def has_word(self, column: str, word: str) -> str:
         if any(words(part) != [part] for part in word.split(" ")):
             return "(1 = 0)"
@@ -256,6 +271,12 @@ class CommonSql(DialectSql):
             raise _needs_dialect(f"the time zone of {name!r} must be allowed for")
         text = str(np.datetime_as_string(time, "us")).replace("T", " ").rstrip("0").removesuffix(".")
         return f"{self.column(name)} {op} '{text.removesuffix(' 00:00:00')}'"
+
+    def length(self, column: str) -> str:
+        raise _needs_dialect("characters must be counted")
+
+    def has_sign(self, column: str, sign: str) -> str:
+        raise _needs_dialect("signs must be searched for")
 
     def _word_patterns(self, word: str) -> list[str]:
         raise _needs_dialect("words must be searched for")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from eermstat import DataError, rules
+from eermstat.rules.spaces.word_bands import LINES, word_bands
 from eermstat.rules.spaces.word_groups import MOST_WORDS, word_groups
 
 RNG = np.random.default_rng(4)
@@ -20,15 +21,66 @@ def test_words_are_grouped_by_the_sign_and_size_of_their_effect():
     assert list(map(len, groups)) == [6, 6, 6]
 
 
-def test_many_keywords_make_several_groups_that_a_person_can_read():
-    keywords = {f"k{i}" for i in range(20)}
-    lexicon = sorted(keywords) + [f"w{i}" for i in range(280)]
-    texts = [" ".join(RNG.choice(lexicon, 8)) for _ in range(400)]
+@pytest.mark.parametrize("n_keywords, n_groups", [(20, 2), (60, 5)])
+def test_many_keywords_make_several_groups_that_a_person_can_read(n_keywords, n_groups):
+    keywords = {f"k{i}" for i in range(n_keywords)}
+    lexicon = sorted(keywords) + [f"w{i}" for i in range(14 * n_keywords)]
+    texts = [" ".join(RNG.choice(lexicon, 8)) for _ in range(25 * n_keywords)]
     found = rules.Explainer(
-        lambda batch: [bool(keywords & set(t.split())) for t in batch], texts, max_queries=2000
+        lambda batch: [bool(keywords & set(t.split())) for t in batch], texts, max_queries=100 * n_keywords
     )
     groups = [condition.concepts for rule in found.summarize().rules for condition in rule.conditions]
-    assert len(groups) == 2 and max(map(len, groups)) <= MOST_WORDS and set().union(*groups) == keywords
+    assert (
+        len(groups) == n_groups and max(map(len, groups)) <= MOST_WORDS and set().union(*groups) == keywords
+    )
+
+
+def test_bands_hold_the_words_that_explain_most_of_real_texts_sorted_by_effect():
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=600)
+    present = rng.random((len(effects), 6000)) < 0.02
+    score = effects @ present + rng.normal(size=6000)
+    postings = {str(word): np.flatnonzero(texts) for word, texts in enumerate(present)}
+    real = {str(word): 0.01 for word in range(400)}
+    bands = word_bands(postings, score - score.mean(), real)
+    listed = [word for band in bands for word in band]
+    assert max(map(len, bands)) == MOST_WORDS and len(set(listed)) == len(listed) and set(listed) <= set(real)
+    first = [effects[list(map(int, band))] for band in bands[:LINES]]
+    assert all(abs(np.sign(band).sum()) == len(band) for band in first)
+    assert np.median([band.std() for band in first]) < 0.2
+    best = np.sort(effects[:400] ** 2)[-LINES * MOST_WORDS :].sum()
+    assert (np.concatenate(first) ** 2).sum() > 0.97 * best
+
+
+def test_a_card_follows_a_model_that_adds_up_hundreds_of_words(monkeypatch):
+    rng = np.random.default_rng(0)
+    effects = {f"w{i}": effect for i, effect in enumerate(rng.normal(size=1000))}
+    shares = 1 / np.arange(20, 1020)
+    texts = [" ".join(row) for row in rng.choice(list(effects), (3000, 10), p=shares / shares.sum())]
+
+    def score(batch):
+        return np.array([sum(map(effects.get, set(text.split()))) for text in batch])
+
+    explainer = rules.Explainer(score, texts[:1000], threshold=0, max_queries=5000)
+    card = explainer.summarize(combine="points")
+    monkeypatch.setattr("eermstat.rules.spaces.texts.LINES", 99)
+    grown = explainer.summarize(combine="points")
+    new = texts[1000:]
+    assert card.fidelity(new, score(new) > 0) > grown.fidelity(new, score(new) > 0) > 0.7
+
+
+@pytest.mark.parametrize(
+    "truth, premise",
+    [(lambda text: "!" in text, 'text has "!"'), (lambda text: len(text) > 30, "length of text > 30")],
+)
+def test_a_model_that_reads_a_sign_or_the_length_is_found_out(truth, premise):
+    rng = np.random.default_rng(0)
+    lexicon = [f"w{i}" for i in range(40)] + ["so!", "so?"]
+    texts = [" ".join(rng.choice(lexicon, rng.integers(3, 12))) for _ in range(300)]
+    explainer = rules.Explainer(lambda batch: list(map(truth, batch)), texts, max_queries=2000)
+    assert list(map(str, explainer.summarize().rules)) == [f"{premise} -> True"]
+    local = explainer.explain(next(filter(truth, texts)))
+    assert str(local.rule.premise) == premise and not truth(local.counterfactuals[0].example)
 
 
 def test_the_default_budget_holds_and_few_texts_cost_few_queries(monkeypatch):

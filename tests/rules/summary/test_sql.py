@@ -156,6 +156,17 @@ def test_phrases_and_groups_of_words_hold_in_the_same_rows_of_a_database(databas
     assert summary.predict(texts).tolist() == [0, 0, 0] + [1] * len(lacking)
 
 
+def test_signs_and_lengths_hold_in_the_same_rows_of_a_database(database):
+    texts = pd.DataFrame({"text": ["50%!", "a*b ", 'é "😂"', "a\\b?", "", "four", None]})
+    database.load(texts)
+    having = {'text has "%"': [0], 'text has "*"': [1], 'text has any of {"😂", "\\\\"}': [2, 3]}
+    having |= {'text lacks "?"': [0, 1, 2, 4, 5, 6], "length of text > 4": [2], "length of text < 4": [4]}
+    for premise, rows in having.items():
+        summary = RuleSummary([f"{premise} -> 1"], 0)
+        assert database.predict(summary) == summary.predict(texts).tolist()
+        assert np.flatnonzero(summary.predict(texts)).tolist() == rows
+
+
 def test_each_condition_holds_in_the_same_rows_of_a_database(database):
     database.load(FRAME)
     rng = np.random.default_rng(0)
@@ -206,6 +217,8 @@ def test_without_a_dialect_the_sql_has_no_quoted_name_and_runs_everywhere(databa
         """job = "o'neil" """,
         r'job = "a\\b"',
         "note has refund",
+        'note has "!"',
+        "length of note > 9",
         "x + y < 1",
         "sent < 2021-03-02T05:00Z",
     ],

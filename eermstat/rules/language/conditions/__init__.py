@@ -16,7 +16,7 @@ from eermstat.rules.language.conditions.inequalities import (
 )
 from eermstat.rules.language.conditions.levels import Levels, Missing
 from eermstat.rules.language.conditions.series import SeriesLevel, SeriesSwing
-from eermstat.rules.language.conditions.words import Has, HasAny
+from eermstat.rules.language.conditions.words import Has, HasAny, TextLength
 
 __all__ = [
     "COMPARE",
@@ -40,6 +40,7 @@ __all__ = [
     "Missing",
     "SqlWriter",
     "Terms",
+    "TextLength",
     "Threshold",
     "inequality",
     "upper_bound",

@@ -45,6 +45,12 @@ class SqlWriter(Protocol):
     def has_word(self, column: str, word: str) -> str:
         """A test, never NULL, that the column's text has the whole word or phrase, in any case."""
 
+    def has_sign(self, column: str, sign: str) -> str:
+        """A test, never NULL, that the column's text has the character."""
+
+    def length(self, column: str) -> str:
+        """The number of characters in the column's text."""
+
 
 class Condition(ABC):
     """One test of a row. A missing value fails it, unless it says ``or missing``."""

@@ -1,4 +1,4 @@
-"""Tests of the words and phrases in a text, or of the concepts in an object."""
+"""Tests of the words, phrases and signs in a text, of its length, or of the concepts in an object."""
 
 import re
 from collections.abc import Sequence
@@ -6,26 +6,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eermstat.errors import EERMError
-from eermstat.inputs.words import has_phrase
+from eermstat.errors import DataError, EERMError
+from eermstat.inputs.words import has_phrase, is_sign
 from eermstat.report.prose import joined
-from eermstat.rules.language.cells import IMAGE, OBJECT, TEXT, Cells, Ints, Mask
+from eermstat.rules.language.cells import IMAGE, OBJECT, TEXT, Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions.base import NO_LABELS, Atom, Condition, Labels, SqlWriter
+from eermstat.rules.language.conditions.inequalities import COMPARE, NUMBER_WORDS
+from eermstat.rules.language.conditions.measured import Measured
 from eermstat.rules.language.histories import EVENTS
-from eermstat.rules.language.spelling import spell_level, spell_name
+from eermstat.rules.language.rounding import roundest
+from eermstat.rules.language.spelling import spell_level, spell_name, spell_number
 from eermstat.rules.language.tokens import Tokens
 
 
 def rows_with(cells: Cells, column: str, concept: str) -> Ints:
-    """The rows whose cell has a concept, a word, or a phrase."""
+    """The rows whose cell has a concept, or whose text has a word, a phrase or a sign."""
     postings = cells.postings(column)
-    if concept in postings or " " not in concept:
+    if concept in postings or not (" " in concept or is_sign(concept)):
         return np.array(postings.get(concept, []), dtype=np.intp)
 
     def search() -> Ints:
         texts = cells.column(column).to_numpy()
-        rows = min((postings.get(word, []) for word in concept.split(" ")), key=len)
-        found = [row for row in rows if isinstance(texts[row], str) and has_phrase(texts[row], concept)]
+        if is_sign(concept):
+            found = [row for row, text in enumerate(texts) if isinstance(text, str) and concept in text]
+        else:
+            rows = min((postings.get(word, []) for word in concept.split(" ")), key=len)
+            found = [row for row in rows if isinstance(texts[row], str) and has_phrase(texts[row], concept)]
         return np.array(found, dtype=np.intp)
 
     return cells.computed((rows_with, column, concept), search)
@@ -33,7 +39,7 @@ def rows_with(cells: Cells, column: str, concept: str) -> Ints:
 
 @dataclass(frozen=True, repr=False)
 class Has(Condition):
-    """The column's text has a word or a phrase, or its object has a concept; with ``negated`` it lacks it.
+    """The column's text has a word, a phrase or a sign, or its object a concept; with ``negated`` it lacks it.
 
     Examples
     --------
@@ -81,7 +87,8 @@ class Has(Condition):
             raise EERMError(
                 f"'{self}' tests a history, an image or what a concepts function finds, which SQL cannot read."
             )
-        found = writer.has_word(self.column, self.concept)
+        search = writer.has_sign if is_sign(self.concept) else writer.has_word
+        found = search(self.column, self.concept)
         return f"NOT {found}" if self.negated else found
 
     def __str__(self) -> str:
@@ -148,3 +155,49 @@ class HasAny(Condition):
     def __str__(self) -> str:
         listed = ", ".join(map(spell_level, self.concepts))
         return f"{spell_name(self.column)} has {'none' if self.negated else 'any'} of {{{listed}}}"
+
+
+@dataclass(frozen=True, repr=False)
+class TextLength(Measured):
+    """A bound on the number of characters in a text.
+
+    Examples
+    --------
+    >>> TextLength("text", ">", 80)
+    <TextLength length of text > 80>
+    """
+
+    column: str
+    op: str
+    value: float
+
+    @property
+    def quantity(self) -> str:
+        return f"length of {spell_name(self.column)}"
+
+    def measure(self, cells: Cells) -> Floats:
+        texts = cells.column(self.column)
+        if not all(isinstance(text, str) for text in texts.dropna()):
+            raise DataError(
+                f"'{self}' counts the characters of a text, and {self.column!r} holds other things."
+            )
+        return np.array([len(text) if isinstance(text, str) else np.nan for text in texts], dtype=float)
+
+    @classmethod
+    def parse(cls, tokens: Tokens) -> list[Condition]:
+        if not tokens.take_phrase("length", "of"):
+            return []
+        return [cls(tokens.name(), tokens.need(*COMPARE), tokens.number())]
+
+    def in_words(self, labels: Labels = NO_LABELS) -> str:
+        subject = f"the {labels.get(self.column, self.column)}"
+        return f"{subject} {NUMBER_WORDS[self.op]} {spell_number(self.value)} characters long"
+
+    def _cut(self, low: float, high: float) -> tuple[str, float]:
+        return "<=", roundest(low, high - 1)
+
+    def sql(self, writer: SqlWriter) -> str:
+        return f"{writer.length(self.column)} {self.op} {spell_number(self.value)}"
+
+    def __str__(self) -> str:
+        return f"{self.quantity} {self.op} {spell_number(self.value)}"
