@@ -19,7 +19,7 @@ FORMS = ("lam", "eta", "explainability", "risk_budget", "keep", "signal_r2", "ca
 def read_ratings(signal: Any, rows: int) -> pd.DataFrame:
     """A signal as floats and categories. A row with any gap is one that the user did not rate, and has only gaps."""
     table = as_table(signal, rows)
-    rated = np.flatnonzero(~table.isna().to_numpy(bool).any(axis=1))
+    rated = np.flatnonzero(~pd.isna(table.to_numpy()).any(axis=1))
     if len(rated) in (0, rows):
         return read_signal(table)
     return read_signal(table.iloc[rated].reset_index(drop=True)).set_axis(rated).reindex(range(rows))
@@ -62,7 +62,8 @@ def coefficients(results: Results, intercept: bool = True) -> tuple[np.ndarray, 
 
     With more than two classes there is a predictor for each class, and they sum to zero.
     """
-    table = np.atleast_2d(results.params.to_numpy().T)
+    fit = results.record
+    table = fit.point.params.reshape(-1, len(fit.design.features.names))
     table = np.where(np.isnan(table), 0.0, table)
     if len(table) > 1:
         table = np.pad(table, [(1, 0), (0, 0)]) - table.sum(axis=0) / (len(table) + 1)

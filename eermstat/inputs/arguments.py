@@ -20,7 +20,7 @@ def numbers(name: str, value: Any, low: float = -np.inf) -> np.ndarray:
     try:
         array = np.asarray(value)
         valid = array.dtype.kind in "iufO" and array.ndim <= 1 and array.size > 0
-        valid = valid and bool(np.all((array := array.astype(float)) >= low))
+        valid = valid and bool(((array := array.astype(float)) >= low).all())
     except (TypeError, ValueError):
         valid = False
     if not valid:

@@ -138,7 +138,10 @@ def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:
     if len(frame) != rows:
         raise DataError(f"the {what} has {len(frame):,} rows, where {rows:,} are needed.")
     stem, alone = "u" if what == "signal" else what[0], frame.shape[1] == 1
-    names = [name if isinstance(name, str) else stem if alone else f"{stem}{name}" for name in frame.columns]
+    names = [
+        name if isinstance(name, str) else stem if alone else f"{stem}{name}"
+        for name in frame.columns.tolist()
+    ]
     frame.columns = pd.Index(names, dtype=object)
     Header(frame).check_unique(f"the {what}")
     return frame
@@ -164,10 +167,13 @@ class Header:
         self.frame = frame
         self.labels: dict[str, Hashable] = {}
         self._repeated: dict[str, None] = {}
+        self._names: list[str] = []
         for label in frame.columns.tolist():
-            if str(label) in self.labels:
-                self._repeated[str(label)] = None
-            self.labels[str(label)] = label
+            name = str(label)
+            if name in self.labels:
+                self._repeated[name] = None
+            self.labels[name] = label
+            self._names.append(name)
 
     def label(self, name: str, owner: str = "the data") -> Hashable:
         """The label of the one column that has this name."""
@@ -179,7 +185,7 @@ class Header:
 
     @cached_property
     def dtypes(self) -> dict[str, Any]:
-        return dict(zip(map(str, self.frame.columns.tolist()), self.frame.dtypes))
+        return dict(zip(self._names, self.frame.dtypes.tolist()))
 
     def check_unique(self, owner: str = "the data") -> None:
         """Refuse a frame in which two columns have one name."""

@@ -82,7 +82,7 @@ class Schema:
 
 def read_signal(frame: pd.DataFrame) -> pd.DataFrame:
     """A signal that `as_table` has made a frame of, as floats and categories."""
-    kinds = set(frame.dtypes.tolist())
+    kinds = {column.dtype for _, column in frame.items()}
     if all(kind in (np.float64, np.int64) for kind in kinds) and _are_plain(frame.to_numpy(float)):
         return frame.astype(float) if np.dtype(np.int64) in kinds else frame
     return Schema.learn(frame).read(frame)

@@ -96,7 +96,7 @@ class UserGeometry:
     view: UserColumns
     whole: Matrix  # like ``basis``, but with any factor of their signal still in the columns
     whole_view: UserColumns  # the rows that it is made from
-    null: Matrix  # beside it, an orthonormal basis for the constant and the known terms
+    null: Span  # beside it, the constant if their signal has one, and the known terms
     count: int  # of the rows
     levels: int  # the effects that were projected out of those rows, beyond the constant
     known_levels: int  # of these, the known
@@ -112,7 +112,7 @@ class UserGeometry:
     @property
     def own_rank(self) -> int:
         """What the signal adds to the constant and the known terms."""
-        return max(self.rank - self.null.shape[1] - self.known_levels, 0)
+        return max(self.rank - len(self.null.kept) - self.known_levels, 0)
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,10 @@ class Geometry:
 
     @cached_property
     def null_span(self) -> Span:
-        return self.layout.span(self.factor, self.null_columns)
+        user = self.signals[0]
+        columns = self.null_columns
+        is_theirs = user.factor is self.factor and user.null.columns.tolist() == columns.tolist()
+        return user.null if is_theirs else self.layout.span(self.factor, columns)
 
     @property
     def null_columns(self) -> Index:
@@ -208,14 +211,18 @@ class Geometry:
     def variance_root(self, user: UserGeometry, v: Matrix) -> Matrix:
         """For each column of v, a vector whose squared length is its `variance`."""
         predictions = user.whole @ v
-        return predictions - user.null @ (user.null.T @ predictions)
+        null = user.null.basis
+        return predictions - null @ (null.T @ predictions)
 
     def past_null(self, user: UserGeometry, v: Matrix) -> Matrix:
         """The coefficients on Z of the part of a prediction whose mean square is its `variance`."""
         if not user.span.holds(user.constant):
             return self.predictor @ v
         null = self.null_directions
-        coefs = self.predictor @ (v - null @ np.linalg.lstsq(user.whole @ null, user.whole @ v)[0])
+        # The null directions are orthonormal in the rows that the risk sees, but not in those of a user's own.
+        is_own = user.whole is not self.basis
+        shares = np.linalg.lstsq(user.whole @ null, user.whole @ v)[0] if is_own else null.T @ v
+        coefs = self.predictor @ (v - null @ shares)
         factor = self.factor if isinstance(user.whole_view, WholeColumns) else user.factor
         coefs[0] -= factor[:, 0] @ factor @ coefs
         return coefs

@@ -54,7 +54,7 @@ def canonical(moments: Moments, layout: Layout, shifts: bool, unaliased: Collect
         # A user's own factor has taken its part of the variance out of their columns, so that comes from all rows.
         *levels, pooled = layout.effects_of(at)
         whole = basis if pooled else own
-        null = layout.span(factor if pooled else rows.factor, shown).basis
+        null = layout.span(factor if pooled else rows.factor, shown)
         view = ORDINARY if rows is moments and not layout.own_views else UserColumns(at)
         guess = user.in_design(alpha, width)
         signals.append(

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.core.data.columns import Index, Matrix, Vector
+from eermstat.core.data.columns import Columns, Index, Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.data.user_columns import UserColumns
 from eermstat.core.geometry.canonical import Geometry
@@ -103,10 +103,10 @@ class RatioTerms:
         return lambda batch: np.array([view.dot(batch, coefs) for view, coefs in parts])
 
     @cached_property
-    def predictions(self) -> Callable[[Batch], Matrix]:
-        """x'v for the `effect`, so that x less this times m is x P. It has a row for each of a row's predictors."""
+    def predictions(self) -> Callable[[Batch], Columns]:
+        """x'v for the `effect`, so that x less this times m is x P. It has a column for each of a row's predictors."""
         coefs = self.geometry.predictor @ self.effect
-        return lambda batch: np.atleast_2d(batch.z.dot(coefs))
+        return lambda batch: Columns(np.atleast_2d(batch.z.dot(coefs)))
 
     def chases_noise(self, objective: Objective) -> bool:
         """Whether lam turns the fit towards a signal that is so weak that one row could turn it elsewhere."""
@@ -119,14 +119,10 @@ class RatioTerms:
         """For a batch: a case's leverage in the regression on the null model that makes p."""
         geometry = self.geometry
         user = geometry.signals[at]
-        layout = geometry.layout
-        columns = [*([0] if user.span.holds(user.constant) else []), *layout.known]
-        factor = user.factor if user.whole_view is user.view else geometry.factor
-        span = geometry.null_span
-        if factor is not geometry.factor or span.columns.tolist() != columns:
-            span = layout.span(factor, columns)
-        index = with_constant(np.array(columns, dtype=int))
-        hat = span.in_design(span.coefs, len(layout.centre))[index] / np.sqrt(objective.sample.weight)
+        span = user.null
+        index = with_constant(span.columns)
+        width = len(geometry.layout.centre)
+        hat = span.in_design(span.coefs, width)[index] / np.sqrt(objective.sample.weight)
         view = user.whole_view
         projection = objective.sample.projection
         owner = at if view is user.view else None
@@ -169,7 +165,7 @@ class RatioTerms:
             for of_user, is_merged in zip(rewarded, merged):
                 for output, row in enumerate(of_user if is_merged else ()):
                     theirs[output] = theirs[output] + row
-            scale = (evaluate(rows).score * evaluate(along)).sum(axis=0)
+            scale = (evaluate(rows).score * evaluate(along).dense).sum(axis=0)
             scale += balance * evaluate(Batch.units) + (
                 effect @ evaluate(coupling.added) if coupling else 0.0
             )
@@ -179,7 +175,7 @@ class RatioTerms:
             each._replace(matrix=self.projected(each.matrix)) for each in (*loadings, *paper.loadings)
         ]
         jacobian = {name: self.projected(each.T).T for name, each in paper.jacobian.items()}
-        jacobian["tilt"] = np.column_stack([self.gradient, -self.normal]) * self._units(objective)
+        jacobian["tilt"] = np.array([self.gradient, -self.normal]).T * self._units(objective)
         return replace(
             paper,
             jacobian=jacobian,
@@ -201,7 +197,8 @@ class RatioTerms:
         """The features on which ``coefs`` has more than rounding. Factors are taken all or not at all."""
         layout = self.geometry.layout
         columns = layout.features
-        sizes = np.linalg.norm(self.geometry.factor[:, columns], axis=0)
+        vectors = self.geometry.factor[:, columns].T
+        sizes = np.sqrt(np.vecdot(vectors, vectors))
         is_used = sizes * np.abs(coefs[columns]).reshape(len(columns), -1).max(axis=1) > NO_PART
         is_level = columns >= layout.dense
         return columns[is_used | (is_level & is_used[is_level].any())]

@@ -153,10 +153,11 @@ class Sandwich:
         assert fit.model is not None and isinstance(fit.bread, Bread)
         meat = self._sums.meat.copy()
         curvature = fit.model.curvature
+        inverse = fit.inverse
         if self.kind == "nonrobust":
             change, curvature = assumed_noise.classical(fit)
             meat[stack.places["weights"], stack.places["weights"]] += change
-        inverse = fit.bread.inverse(curvature, fit.solution.lam)
+            inverse = fit.bread.inverse(curvature, fit.solution.lam)
         noise = self._noise_near_far_end(meat, inverse)
         cov = (
             far_end.redrawn(fit, curvature, noise, self.spare or 0.0)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
-from eermstat.core.geometry.maps import feature_map
+from eermstat.core.geometry.maps import RowMap, feature_map
 from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Expansion, Loss, Squared
 from eermstat.core.objective.quadratic import Quadratic, Units
@@ -194,9 +194,13 @@ class Objective:
         value, score = self.sample.sum(read)
         return float(value / self.sample.weight), score @ self.geometry.predictor * (-2 / self.sample.weight)
 
+    @cached_property
+    def _feature_map(self) -> tuple[Index, RowMap]:
+        return feature_map(self.geometry)
+
     def model_of(self, v: Vector, rows: RowLoss) -> Quadratic:
         """The sum of the expansions that ``rows`` gives at v."""
-        index, row_map = feature_map(self.geometry)
+        index, row_map = self._feature_map
 
         def read(batch: Batch) -> Sums:
             with np.errstate(all="ignore"):

@@ -27,7 +27,7 @@ from eermstat.core.geometry.maps import with_constant
 from eermstat.core.geometry.matrices import padded
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
-from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading, by_output
+from eermstat.core.inference.stack import Equation, Evaluate, Loading, by_output
 
 FULL_LEVERAGE = 1e-8  # a leverage this near 1 is 1
 # Once lam * S is this many times the risk's curvature, a greater lam changes no leverage, and only loses digits.
@@ -111,7 +111,9 @@ class AugmentedSystem:
         unit = self.fit.objective.units.curvature
         opacity = self.fit.optimiser.geometry.opacity
         most = np.inf if self.fit.ratio_terms else STIFFEST * unit / opacity[opacity > 0].min(initial=1)
-        return np.isfinite(self.fit.solution.lam) * np.clip(self.fit.lam, self.least * unit, most)
+        return np.isfinite(self.fit.solution.lam) * np.minimum(
+            np.maximum(self.fit.lam, self.least * unit), most
+        )
 
     @cached_property
     def priced(self) -> list[int]:
@@ -212,8 +214,8 @@ class AugmentedSystem:
         for output, signs in enumerate(shared if terms else ()):
             assert terms is not None
             signs[len(loadings)] = -1.0
-            size = partial(_one_column, terms.predictions, output)
-            loadings.append(Loading(CONSTANT, _widened(terms.normal[None], width), size))  # type: ignore[arg-type]
+            place = np.array([output])
+            loadings.append(Loading(place, _widened(terms.normal[None], width), terms.predictions))
 
         def add(
             output: int, taken: Loading, alpha: Any, weight: float, projected: Callable[..., Any]
@@ -300,10 +302,6 @@ def _widened(matrix: Matrix, width: int, start: int = 0) -> Matrix:
 
 def _output(coefs: Matrix, output: int) -> Matrix:
     return coefs if coefs.ndim == 2 else coefs[:, output]
-
-
-def _one_column(values: Callable[[Batch], Matrix], at: int, batch: Batch) -> Columns:
-    return Columns(values(batch)[at : at + 1])
 
 
 def _risk_leverage(projection: Projection, losses: Any, batch: Batch, evaluate: Evaluate) -> Any:
