@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eermstat.errors import DataError
+from eermstat.report.prose import counted
 from eermstat.rules.language.dates import holds_dates, read_dates
 
 EVENTS = "events"
@@ -62,6 +63,11 @@ def _labels(labels: Sequence[Any]) -> list[str]:
             f"an event's label must be a text or a whole number, but one is {odd!r:.60}. Events are all labels, or "
             'all (time, label). For windows of measurements, pass kind="series".'
         )
+    distinct = set(labels)
+    if twins := [label for label in distinct if not isinstance(label, str) and str(label) in distinct]:
+        raise DataError(
+            f"the labels {twins[0]} and {str(twins[0])!r} would read alike in a rule. Give all labels one type."
+        )
     return list(map(str, labels))
 
 
@@ -77,7 +83,7 @@ def _times(stamps: Sequence[Any]) -> tuple[NDArray[np.float64], bool]:
     times = read_dates(column) if dated else column.to_numpy(dtype=float)
     if not np.isfinite(times).all():
         raise DataError(
-            f"{np.sum(~np.isfinite(times))} events have no time; give each one, or leave them out."
+            f"the time is missing in {counted(np.sum(~np.isfinite(times)), 'event')}; fill it in, or leave those out."
         )
     return times, dated
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 
 def roundest(low: float, high: float) -> float:
     """The number from ``low`` to ``high`` that is a multiple of the coarsest of ..., 10, 5, 1, 0.5, ..."""
@@ -21,6 +23,14 @@ def round_cut(low: float, high: float) -> tuple[str, float]:
     """The roundest upper bound that keeps ``low`` and shuts out ``high``."""
     value = roundest(low, high)
     return "<" if value == high else "<=", value
+
+
+def as_in_decimals(total: np.ndarray, largest: np.ndarray) -> np.ndarray:
+    """Sums or differences with 14 digits of their ``largest`` parts, so that 0.1 + 0.2 meets "<= 0.3"."""
+    with np.errstate(all="ignore"):
+        digits = 13 - np.floor(np.log10(largest))
+        unit = 10.0**digits
+        return np.where((digits >= 0) & (digits <= 22), np.round(total * unit) / unit, total)
 
 
 def significant(value: float, digits: int) -> float:

@@ -9,9 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eermstat.errors import DataError
+from eermstat.inputs.precision import widen
+from eermstat.report.prose import counted
 
 SERIES = "series"  # the name of a lone channel that has no other
 MAX_VALUES = 100_000  # in one window
+SHAPES = "Series are an array of rows by steps, or of rows by steps by channels; or a list of windows."
 
 
 class Trace:
@@ -41,40 +44,55 @@ def are_windows(data: Any) -> bool:
     return isinstance(data, np.ndarray) and data.ndim == 3
 
 
+def _numbers(window: Any) -> NDArray[np.float64]:
+    """The values of a window that is no frame. Those of single precision are read as they print."""
+    try:
+        values = np.asarray(window)
+        if values.ndim > 0 and values.dtype.kind in "biufO" and not np.ma.is_masked(window):
+            return widen(values)
+    except (TypeError, ValueError):
+        pass
+    raise DataError(
+        "a window must be real numbers in rows of one length, with NaN for any gap, but one is "
+        f"{window!r:.60}. {SHAPES}"
+    )
+
+
 def channel_names(window: Any) -> list[str]:
     """The columns of a frame; for an array, "series" or else "channel_0" and so on."""
     if isinstance(window, pd.DataFrame):
         return list(map(str, window.columns))
-    n_channels = np.shape(window)[1] if np.ndim(window) == 2 else 1
+    shape = _numbers(window).shape
+    n_channels = shape[1] if len(shape) == 2 else 1
     return [SERIES] if n_channels == 1 else [f"channel_{number}" for number in range(n_channels)]
+
+
+def _frame_values(window: pd.DataFrame, channels: Sequence[str]) -> NDArray[np.float64]:
+    names = channel_names(window)
+    if lacking := [name for name in channels if name not in names]:
+        raise DataError(f"a window lacks the channels {lacking}; it has {names}.")
+    if names != list(channels):
+        window = window.iloc[:, [names.index(name) for name in channels]]
+    dtypes = window.dtypes.tolist()
+    if any(dtype.kind not in "biuf" for dtype in dtypes):
+        raise DataError(
+            f"the channels must hold numbers, but have dtypes {window.dtypes.astype(str).to_dict()}."
+        )
+    values = window.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    for j, dtype in enumerate(dtypes):
+        if dtype.kind == "f" and dtype.itemsize < 8:
+            values[:, j] = widen(values[:, j].astype(f"f{dtype.itemsize}"))
+    return values
 
 
 def window_values(window: Any, channels: Sequence[str]) -> NDArray[np.float64]:
     """One window as steps by channels. The columns of a frame are found by name, and a gap is NaN."""
-    if isinstance(window, pd.DataFrame):
-        names = channel_names(window)
-        if lacking := [name for name in channels if name not in names]:
-            raise DataError(f"a window lacks the channels {lacking}; it has {names}.")
-        if names != list(channels):
-            window = window.iloc[:, [names.index(name) for name in channels]]
-        if any(dtype.kind not in "biuf" for dtype in window.dtypes):
-            raise DataError(
-                f"the channels must hold numbers, but have dtypes {window.dtypes.astype(str).to_dict()}."
-            )
-        window = window.to_numpy(dtype=float, na_value=np.nan)
-    try:
-        values = np.asarray(window, dtype=float)
-    except (TypeError, ValueError):
-        raise DataError(
-            f"a window must be numbers, as steps or as steps by channels; got {window!r:.60}."
-        ) from None
+    values = _frame_values(window, channels) if isinstance(window, pd.DataFrame) else _numbers(window)
     shape = values.shape
     values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or values.shape[1] != len(channels) or len(values) < 2:
-        raise DataError(
-            f"a window has shape {shape}, but needs at least 2 steps by {len(channels)} channels. Series are an array "
-            "of rows by steps, or of rows by steps by channels."
-        )
+    if values.ndim != 2 or values.shape[1] != len(channels) or len(values) < 2 or not channels:
+        needed = counted(max(len(channels), 1), "channel")
+        raise DataError(f"a window has shape {shape}, but needs at least 2 steps by {needed}. {SHAPES}")
     if values.size > MAX_VALUES:
         raise DataError(
             f"a window has {values.size:,} values, and the limit is {MAX_VALUES:,}. Pass fewer steps or channels."

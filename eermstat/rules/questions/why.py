@@ -73,6 +73,8 @@ def _decisions(summary: RuleSet, rows: Any, cells: Cells) -> np.ndarray | None:
     if summary.black_box is None or summary.data is None:
         return None
     if summary.reader is not None:
+        if isinstance(rows, Cells) or summary.reader.is_read(rows):
+            return None
         return summary.black_box(summary.reader.listed(rows)[0]).to_numpy()
     if not set(names(summary.data)) <= set(names(cells.frame)):
         return None
@@ -82,7 +84,7 @@ def _decisions(summary: RuleSet, rows: Any, cells: Cells) -> np.ndarray | None:
 
 
 def why(summary: RuleSet, rows: Any, nearest: int | None) -> pd.DataFrame:
-    rows = rows if summary.reader is None else summary.reader.several(rows)
+    rows = rows if summary.reader is None or isinstance(rows, Cells) else summary.reader.several(rows)
     cells = summary.read(rows)
     nearest = None if nearest is None else whole_number("nearest", nearest, 0)
     if not len(cells):

@@ -42,6 +42,7 @@ class LongTable:
             raise DataError(
                 'for a table of events, name the column that says whose each is, as groups="customer".'
             )
+        Header(table).check_unique()
         others = [name for name in table.columns if name != Header(table).label(owner)]
         times = [name for name in others if holds_dates(table[name])]
         times = times or [name for name in others if table[name].dtype.kind in "iuf"]
@@ -74,6 +75,12 @@ class LongTable:
 
     def table(self, histories: Sequence[Any], like: pd.DataFrame) -> pd.DataFrame:
         """The histories as a table with the columns of ``like``. Their owners are numbered from 0."""
+        for history in read_histories(histories):
+            if not history or bool(history.times) != (self.time is not None):
+                raise DataError(
+                    "the model takes a long table, so a history needs at least one event, and each must be "
+                    f"{'a label' if self.time is None else '(time, label)'}; but one is {list(history)!r:.60}."
+                )
         events = list(chain.from_iterable(histories))
         columns: dict[str | None, Any] = {self.label: events}
         if self.time is not None:

@@ -37,7 +37,9 @@ def _numbers(image: Any) -> np.ndarray:
     except ValueError:
         raise DataError(f"an image has rows of different lengths. {SHAPES}") from None
     if values.dtype.kind not in "biuf":
-        raise DataError(f"an image must hold numbers, but one is {image!r:.60}. Open any files first.")
+        if values.ndim == 0:
+            raise DataError(f"an image must hold numbers, but one is {image!r:.60}. Open any files first.")
+        raise DataError(f"an image must hold real numbers, but one has the dtype {values.dtype}.")
     return values
 
 
@@ -83,7 +85,7 @@ class ImageForm:
         images, _ = images_in(data)
         if not images:
             raise DataError("data has no images, and needs at least 2.")
-        if len(dtypes := {str(getattr(image, "dtype", "")) for image in images}) > 1:
+        if len(dtypes := {str(image.dtype) for image in images if hasattr(image, "dtype")}) > 1:
             raise DataError(f"the images must have one dtype, and one scale, but have {sorted(dtypes)}.")
         return cls(images[0], not isinstance(data, list | tuple | pd.Series))
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.report.prose import counted
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.space import Space
 from eermstat.rules.language.cells import Cells, Floats, Ints
@@ -76,7 +77,7 @@ class ObjectSpace(Space, Generic[R]):
         self.reader = reader
         self.objects, self.index = reader.listed(data)
         if len(self.objects) < 2:
-            raise DataError(f"data has {len(self.objects)} items, and needs at least 2.")
+            raise DataError(f"data has {counted(len(self.objects), 'item')}, and needs at least 2.")
         self.rows = self._intact(0)
         self._edits: dict[int, list[Edit]] = {}
 

@@ -66,7 +66,9 @@ class SeriesReader(Reader):
                 "channels names those of an array; these windows are frames, which have names already."
             )
         names = (
-            own if channels is None else [channels] if isinstance(channels, str) else list(map(str, channels))
+            own
+            if channels is None
+            else [str(name) for name in np.atleast_1d(np.array(channels, dtype=object))]
         )
         if len(names) != len(own) or len(set(names)) < len(own):
             raise DataError(
@@ -82,7 +84,8 @@ class SeriesReader(Reader):
         if isinstance(data, pd.DataFrame):
             return set(self.channels) <= set(channel_names(data))
         first: Any = next(iter(data), None) if pd.api.types.is_list_like(data) else None
-        return np.ndim(first) == 0 or np.shape(first) == (len(self.channels),)
+        step = np.array(first, dtype=object)
+        return first is not None and step.shape in ((), (len(self.channels),))
 
     def is_read(self, data: Any) -> bool:
         return isinstance(data, pd.DataFrame) and any(

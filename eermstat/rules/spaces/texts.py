@@ -17,7 +17,7 @@ from eermstat.errors import DataError
 from eermstat.inputs.words import signs, spellings, with_words, without_words, word_pairs, words
 from eermstat.rules.blackbox import candidates
 from eermstat.rules.blackbox.reader import Reader
-from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints, are_texts
+from eermstat.rules.language.cells import TEXT, Cells, Floats, Ints
 from eermstat.rules.language.conditions import Condition, Has, HasAny, TextLength
 from eermstat.rules.spaces.concepts import (
     CANDIDATES,
@@ -86,35 +86,69 @@ class Lexicon:
         return word
 
 
-class TextReader(Reader):
-    kind = "text"
-
-    def is_one(self, data: Any) -> bool:
-        return not are_texts(data)
-
-    def frame(self, objects: Sequence[Any]) -> pd.DataFrame:
-        return pd.Series(objects, dtype=object).to_frame(TEXT)
-
-    def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
-        lengths = candidates.bounds(TextLength(TEXT, "<=", 0), cells, targets, LENGTH_CUTS)
-        return presence(TEXT, most_telling(_terms(cells), targets, CANDIDATES)) + lengths
-
-    def contents(self, objects: Sequence[Any]) -> Iterable[bytes]:
-        return (ascii(text).encode() for text in objects)
+def _shares(cells: Cells) -> dict[str, float]:
+    return {term: len(rows) / len(cells) for term, rows in _terms(cells).items()}
 
 
-def _check(texts: Sequence[Any]) -> None:
+def _groups(cells: Cells, targets: Floats, real_shares: Mapping[str, float]) -> list[tuple[str, ...]]:
+    """Grown groups, unless there is one score to follow and a card could not hold them all."""
+    terms = _terms(cells)
+    fewest = max(FEWEST_TEXTS, RAREST * len(cells))
+    grown = word_groups({term: rows for term, rows in terms.items() if len(rows) >= fewest}, targets)
+    if len(grown) <= LINES or len(targets) > 2:  # two targets are a decision and the score behind it
+        return list(grown)
+    strong = [group for group, explained in grown.items() if explained >= STRONG]
+    return strong + word_bands(terms, targets[-1], real_shares)
+
+
+def _check(texts: Sequence[Any], gaps: bool) -> None:
     for place, text in enumerate(texts):
         if not isinstance(text, str):
-            raise DataError(
-                f"expected texts, but found {text!r:.60} at position {place}. "
-                "For other objects, pass kind= or concepts=."
-            )
-        if len(text) > MAX_CHARACTERS:
+            if not (gaps and pd.isna(text) is True):
+                raise DataError(
+                    f"expected texts, but found {text!r:.60} at position {place}. Fill in or leave out missing "
+                    "texts. For other objects, pass kind= or concepts=."
+                )
+        elif len(text) > MAX_CHARACTERS:
             raise DataError(
                 f"the text at position {place} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. "
                 "Pass the part that the model reads."
             )
+
+
+class TextReader(Reader):
+    """Rules can be tested on a missing text, which has no words. The black box is asked about none."""
+
+    kind = "text"
+
+    def listed(self, data: Any) -> tuple[list[Any], pd.Index]:
+        texts, index = super().listed(data)
+        _check(texts, gaps=True)
+        return texts, index
+
+    def is_one(self, data: Any) -> bool:
+        return not pd.api.types.is_list_like(data)
+
+    def frame(self, objects: Sequence[Any]) -> pd.DataFrame:
+        return pd.Series(objects, dtype=object).to_frame(TEXT)
+
+    def conditions(
+        self, cells: Cells, targets: Floats, real_shares: Mapping[str, float] | None = None
+    ) -> list[Condition]:
+        """If some of the texts are copies, ``real_shares`` says how common each term is in the real ones."""
+        groups = [group for group in _groups(cells, targets, real_shares or _shares(cells)) if len(group) > 1]
+        return [
+            *presence(TEXT, most_telling(_terms(cells), targets, CANDIDATES)),
+            *candidates.bounds(TextLength(TEXT, "<=", 0), cells, targets, LENGTH_CUTS),
+            *(HasAny(TEXT, group, negated) for group in groups for negated in (False, True)),
+        ]
+
+    def contents(self, objects: Sequence[Any]) -> Iterable[bytes]:
+        return (ascii(text).encode() for text in objects)
+
+    def batch(self, objects: Sequence[Any]) -> Any:
+        _check(objects, gaps=False)
+        return list(objects)
 
 
 class TextSpace(ObjectSpace[TextReader]):
@@ -128,12 +162,12 @@ class TextSpace(ObjectSpace[TextReader]):
     def __init__(self, data: Any, remove: Remove | None = None) -> None:
         super().__init__(TextReader(), data)
         self.remove = remove
-        _check(self.objects)
+        _check(self.objects, gaps=False)
         self.room = POOL_CHARACTERS * len(self.objects) // max(sum(map(len, self.objects)), 1)
 
     def including(self, new: Any) -> tuple[Self, Ints, pd.Index]:
         space, rows, index = super().including(new)
-        _check(space.objects[len(self.objects) :])
+        _check(space.objects[len(self.objects) :], gaps=False)
         return space, rows, index
 
     def prepared(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
@@ -141,23 +175,11 @@ class TextSpace(ObjectSpace[TextReader]):
         space = copy(self)
         space.telling = most_telling(_terms(real), indicators(labels), ADDITIONS)
         space.lexicon = Lexicon.of(real)
-        space.shares = {term: len(texts) / len(real) for term, texts in _terms(real).items()}
+        space.shares = _shares(real)
         return space
 
-    def _groups(self, cells: Cells, targets: Floats) -> list[tuple[str, ...]]:
-        """Grown groups, unless there is one score to follow and a card could not hold them all."""
-        terms = _terms(cells)
-        fewest = max(FEWEST_TEXTS, RAREST * len(cells))
-        grown = word_groups({term: rows for term, rows in terms.items() if len(rows) >= fewest}, targets)
-        if len(grown) <= LINES or len(targets) > 2:  # two targets are a decision and the score behind it
-            return list(grown)
-        strong = [group for group, explained in grown.items() if explained >= STRONG]
-        return strong + word_bands(terms, targets[-1], self.shares)
-
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
-        groups = [group for group in self._groups(cells, targets) if len(group) > 1]
-        listed = [HasAny(TEXT, group, negated) for group in groups for negated in (False, True)]
-        return super().conditions(cells, targets) + listed
+        return self.reader.conditions(cells, targets, self.shares)
 
     def _without(self, text: str, gone: set[str]) -> str:
         return (self.remove or without_words)(text, gone) if gone else text

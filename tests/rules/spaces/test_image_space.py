@@ -169,6 +169,8 @@ def test_a_damaged_patch_is_refused(summary, damage):
         (np.broadcast_to(0, (2, 3000, 3000)), "the limit is 4,194,304"),
         (np.full((2, 8, 8), np.nan), "missing or infinite"),
         (["wolf.png", "husky.png"], "Open any files"),
+        ([IMAGES[0], None], "but one is None"),
+        (IMAGES + 1j, "the dtype complex"),
         ([Image.new("P", (8, 8))] * 2, 'convert("RGB")'),
     ],
 )

@@ -47,6 +47,21 @@ def test_windows_of_whole_numbers_do_not_cut_the_fractions_of_others():
     assert summary.decisions.tolist() == [False] + [True] * 40
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Float32"])
+def test_readings_in_tenths_meet_a_bound_as_they_do_in_decimals(dtype):
+    tenths = 200 + np.random.default_rng(0).integers(-3, 4, (300, 6)).cumsum(axis=1)
+    frames = [pd.DataFrame({"series": row / 10}).astype(dtype) for row in tenths]
+    table = pd.DataFrame((tenths / 10).astype(dtype.lower()))
+    truths = {
+        "series falls by 0.3 within 1": np.diff(tenths).min(axis=1) <= -3,
+        "max of series >= 20.3": tenths.max(axis=1) >= 203,
+        "mean of series >= 20.1": tenths.sum(axis=1) >= 1206,
+    }
+    for premise, truth in truths.items():
+        for windows in (frames, table, table.to_numpy()[..., None]):
+            assert rules.parse(premise).covers(windows).tolist() == truth.tolist()
+
+
 def test_labels_name_channels():
     summary = rules.summarize(FRAMES, WINDOWS[:, :, 1].max(axis=1) > 5, labels={"heat": "temperature"})
     assert "max of temperature > 5" in str(summary)
@@ -84,7 +99,13 @@ def test_windows_with_gaps_keep_their_rule():
         (WINDOWS, {"kind": None}, 'pass kind="images", "series"'),
         (WINDOWS[:0], {}, "no windows"),
         (WINDOWS[:, :1], {}, "at least 2 steps"),
-        (WINDOWS[0, :, 0], {}, "has shape ()"),
+        (WINDOWS[0, :, 0], {}, "a window must be real numbers"),
+        ([[[1, 2], [3]], [[1, 2], [3, 4]]], {}, "in rows of one length"),
+        (WINDOWS + 1j, {}, "must be real numbers"),
+        (np.zeros((2, 3), "M8[D]"), {}, "must be real numbers"),
+        (np.ma.masked_equal([[1, 2], [3, 4]], 2), {}, "NaN for any gap"),
+        (WINDOWS[..., :0], {}, "has shape (8, 0)"),
+        (WINDOWS, {"channels": 3}, "have 2 channels"),
         (WINDOWS[..., None], {}, "has shape (8, 2, 1)"),
         ([[1, 2, 3], [1, 2]], {}, "ragged"),
         ([FRAMES[0], FRAMES[1][["heat"]]], {}, "lacks the channels ['oil level']"),

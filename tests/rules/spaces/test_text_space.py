@@ -106,6 +106,33 @@ def test_the_users_own_remove_takes_words_out():
     assert explainer.explain("so bad").counterfactuals[0].example == "so [MASK]"
 
 
-def test_a_text_past_the_limit_is_refused():
-    with pytest.raises(DataError, match="the limit is 1,000,000"):
-        rules.Explainer(pytest.fail, ["a", "b " * 500_001])
+@pytest.mark.parametrize(
+    "texts, message",
+    [
+        (["a", "b " * 500_001], "the limit is 1,000,000"),
+        (["a", 2], "found 2 at position 1"),
+        ([["a"], ["b"]], r"found \['a'\] at position 0"),
+        ({"a": "b"}, "got one dict"),
+    ],
+)
+def test_what_is_no_text_is_refused_as_data_and_as_new_texts(texts, message):
+    summary = rules.summarize(["a", "b"] * 20, [0, 1] * 20)
+    for use in (lambda: rules.Explainer(pytest.fail, texts, kind="text"), lambda: summary.predict(texts)):
+        with pytest.raises(DataError, match=message):
+            use()
+
+
+def test_a_missing_text_has_no_words_and_is_never_put_to_the_model():
+    explainer = rules.Explainer(lambda batch: ["a" in text for text in batch], ["a", "b", "c"] * 20)
+    summary = explainer.summarize()
+    assert summary.predict(["a", None]).tolist() == [True, False]
+    assert summary.why(summary.read(["a"]))["prediction"].tolist() == [True]
+    for use in (summary.why, explainer.explain_all):
+        with pytest.raises(DataError, match="leave out missing texts"):
+            use(["a", None])
+
+
+def test_groups_of_words_are_among_the_drivers():
+    texts = [" ".join(RNG.choice(list("abcdefghijklmnop"), 3)) for _ in range(400)]
+    summary = rules.summarize(texts, [bool({"a", "b", "c"} & set(text)) for text in texts])
+    assert summary.drivers(True, top=1)["rule"].iloc[0].startswith("text has any of {a, b, c}")

@@ -23,7 +23,7 @@ from eermstat.rules.language.conditions.base import (
 )
 from eermstat.rules.language.dates import roundest_time, spell_time, to_time
 from eermstat.rules.language.exact import Halfspace, decimal
-from eermstat.rules.language.rounding import round_cut
+from eermstat.rules.language.rounding import as_in_decimals, round_cut
 from eermstat.rules.language.spelling import spell_name, spell_number
 from eermstat.rules.language.tokens import Tokens
 
@@ -108,11 +108,7 @@ class Inequality(Condition):
             return _undated(self.terms[0][0], cells)
         with np.errstate(all="ignore"):
             parts = np.array([factor * _undated(name, cells) for name, factor in self.terms])
-            # 0.1 + 0.2 must meet "<= 0.3", so the sum keeps 14 digits of its largest part.
-            digits = 13 - np.floor(np.log10(np.abs(parts).max(axis=0)))
-            total = parts.sum(axis=0)
-            unit = 10.0**digits
-            return np.where((digits >= 0) & (digits <= 22), np.round(total * unit) / unit, total)
+            return as_in_decimals(parts.sum(axis=0), np.abs(parts).max(axis=0))
 
     def holds(self, cells: Cells) -> Mask:
         total = self.total(cells)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eermstat.inputs.precision import widen
 from eermstat.report.prose import counted
 from eermstat.rules.language.cells import Cells, Floats
 from eermstat.rules.language.conditions.base import NO_LABELS, Condition, Labels
 from eermstat.rules.language.conditions.inequalities import COMPARE, NUMBER_WORDS
 from eermstat.rules.language.conditions.measured import Measured
-from eermstat.rules.language.rounding import roundest
+from eermstat.rules.language.rounding import as_in_decimals, roundest
 from eermstat.rules.language.spelling import spell_name, spell_number
 from eermstat.rules.language.tokens import Tokens
 from eermstat.rules.language.traces import SERIES, stacked
@@ -21,8 +22,12 @@ STATISTICS = {"max": "highest", "min": "lowest", "mean": "average", "first": "fi
 def channel(cells: Cells, name: str) -> Floats:
     """A channel as rows by steps. A table of numbers alone is one channel, with a column for each step."""
     if name == SERIES and all(dtype.kind in "biuf" for dtype in cells.frame.dtypes):
-        return cells.frame.to_numpy(dtype=float)
+        return widen(cells.frame.to_numpy())
     return cells.computed((stacked, name), lambda: stacked(cells.column(name)))
+
+
+def _largest(values: Floats) -> Floats:
+    return np.fmax.reduce(np.abs(values), axis=1, initial=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +55,8 @@ class SeriesLevel(Measured):
         if self.statistic in ("max", "min"):
             return (np.fmax if self.statistic == "max" else np.fmin).reduce(values, axis=1)
         if self.statistic == "mean":
-            return np.nansum(values, axis=1) / np.where(known.any(axis=1), known.sum(axis=1), np.nan)
+            means = np.nansum(values, axis=1) / np.where(known.any(axis=1), known.sum(axis=1), np.nan)
+            return as_in_decimals(means, _largest(values))
         steps = known.argmax(axis=1) if self.statistic == "first" else -1 - known[:, ::-1].argmax(axis=1)
         return values[np.arange(len(values)), steps]
 
@@ -95,7 +101,7 @@ class SeriesSwing(Measured):
         values = channel(cells, self.column) * (1 if self.direction == "fall" else -1)
         lag = min(self.within, values.shape[1])
         peaks = maximum_filter1d(np.fmax(values, -np.inf), lag + 1, axis=1, mode="nearest", origin=lag // 2)
-        return np.fmax.reduce(peaks - values, axis=1, initial=0)
+        return as_in_decimals(np.fmax.reduce(peaks - values, axis=1, initial=0), _largest(values))
 
     def _cut(self, low: float, high: float) -> tuple[str, float]:
         return "<", roundest(math.nextafter(low, high), high)
