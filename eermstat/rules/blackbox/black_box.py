@@ -60,8 +60,12 @@ def _in_declared_order(inputs: Any, declared: list[str]) -> Any:
     """The columns that a model was trained on, in their order. Some libraries would read them by position."""
     if not declared or not isinstance(inputs, pd.DataFrame) or inputs.columns.inferred_type == "integer":
         return inputs
-    labels = {str(label).replace(" ", "_"): label for label in inputs.columns}  # as LightGBM stores a name
-    labels |= {str(label): label for label in inputs.columns}
+    if (given := inputs.columns.tolist()) == declared:
+        return inputs
+    labels = {str(label): label for label in given}
+    labels = {
+        name.replace(" ", "_"): label for name, label in labels.items()
+    } | labels  # as LightGBM stores a name
     lacking = [name for name in declared if name not in labels]
     if not lacking:
         return inputs[[labels[name] for name in declared]]

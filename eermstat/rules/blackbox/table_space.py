@@ -98,7 +98,7 @@ class Feature:
             return pd.Index(
                 to_numbers(column.astype(self.values.dtype) if column.dtype.kind == "f" else column)
             )
-        return pd.Index(column.astype(object).where(column.notna(), np.nan), dtype=object)
+        return pd.Index(column.to_numpy(object, na_value=np.nan), dtype=object)
 
     def _refuse(self, column: pd.Series) -> NoReturn:
         raise DataError(
@@ -134,7 +134,7 @@ class Feature:
         own = self.numbers[: self.known]
         return np.argsort(np.where(np.isfinite(own), own, np.nan))[: np.isfinite(own).sum()]
 
-    @property
+    @cached_property
     def graded(self) -> bool:
         """Whether it is compared by thresholds. A column of 0 and 1 reads better as levels."""
         return self.numeric and not np.isin(self.numbers[self.ascending], (0, 1)).all()
@@ -146,9 +146,23 @@ class Feature:
             return np.arange(len(self.values), dtype=float)
         return np.nan_to_num(self.numbers / (3 * self.scale), nan=FAR, posinf=2 * FAR, neginf=-FAR)
 
+    @cached_property
+    def _array(self) -> Any:
+        is_plain = isinstance(self.values.dtype, np.dtype) and self.values.dtype.kind in "biufO"
+        return self.values.to_numpy() if is_plain else self.values.array
+
+    @cached_property
+    def _listed(self) -> list[Any]:
+        return self._array.tolist()
+
     def value(self, code: int) -> Any:
-        (value,) = self.values.array[code : code + 1].tolist()
+        value = self._array.item(code) if isinstance(self._array, np.ndarray) else self._listed[code]
         return plain_scalar(value) if isinstance(value, np.generic) else value
+
+    def column(self, codes: Ints) -> Any:
+        """The values for these codes, in a form whose dtype a frame will keep. It would guess one for bare objects."""
+        taken = self._array.take(codes)
+        return pd.Series(taken, dtype=object, copy=False) if taken.dtype == object else taken
 
 
 class TableSpace(Space):
@@ -190,11 +204,10 @@ class TableSpace(Space):
         return space, codes
 
     def frame(self, rows: Ints) -> pd.DataFrame:
-        columns = [
-            pd.Series(feature.values.array.take(codes), dtype=feature.values.dtype, copy=False)
-            for feature, codes in zip(self.features, rows.T)
-        ]
-        return pd.DataFrame(dict(enumerate(columns))).set_axis(self.data.columns, axis=1)
+        columns = [feature.column(codes) for feature, codes in zip(self.features, rows.T)]
+        frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+        frame.columns = self.data.columns
+        return frame
 
     def copies(self, sources: Ints, donors: Ints, rng: np.random.Generator) -> Ints:
         """Most copies take their new cells from one similar row, and so stay as plausible as real rows.

@@ -166,7 +166,8 @@ class Adviser:
         """The reasons of the ``wanted`` rows, by their places."""
         places = np.flatnonzero(wanted)
         found = self._reasons.find(space, rows[places], owns[places], target, top, budget)
-        return dict(zip(places.tolist(), list(track(found, "reasons", self.progress, len(places)))))
+        by_place = dict(track(found, "reasons", self.progress, len(places)))
+        return {place: by_place[at] for at, place in enumerate(places.tolist())}
 
     def reasons(self, rows: Any, top: int, toward: Any, allowance: QueryAllowance) -> pd.DataFrame:
         space, codes, index = self._table_space("reasons").including(rows)
@@ -258,15 +259,17 @@ class Adviser:
         thorough = self.tabular and len(codes) > 0 and budget() >= LEAST_QUERIES
         survey = self._surveyed(allowance) if thorough and request.margin != 0 else None
         reasons: dict[int, RowReasons] = {}
+        for_reasons = 0
         if thorough and has_reasons.any() and allowance.share(SHARED_QUERIES, 2) == SHARED_QUERIES:
             # Reasons mix rows freely. A black box that refuses such rows still gives advice, and .reasons raises.
             with suppress(BlackBoxError):
                 _ = self._reasons.in_log_odds
                 if (room := min(REASON_QUERIES, budget() * 5 // 8)) >= self._reasons.least_queries:
+                    before = allowance.spent
                     reasons = self._found_reasons(space, codes, owns, has_reasons, target, TOP_REASONS, room)
+                    for_reasons = allowance.spent - before
 
         # What is shared out must not depend on what the other rows' reasons took.
-        for_reasons = sum(one.queries for one in reasons.values())
         each = allowance.share(request.row_queries - 1, len(codes), refunded=for_reasons)
         plans = []
         for i, (row, own) in enumerate(zip(codes, owns)):

@@ -27,6 +27,9 @@ COLUMNS = ["row", "rank", "column", "value", "contribution"]
 PEERS = 48  # accepted rows that each row is compared with, where the queries allow
 FEWEST_PEERS = 2
 CANDIDATES = 4_000  # accepted rows from which those are chosen
+STEPS_AT_ONCE = (
+    10 * BLOCK
+)  # of the walks that are planned together, and share the rows that they have in common
 COMMON_LEVELS = 20  # of a column, whose shares the peers must match
 PAIRS = 50  # of rows, on which a probability and its log-odds are compared for additivity
 SHARED_QUERIES = 4 * PAIRS  # asked once, for all rows
@@ -39,17 +42,21 @@ ONE_SIDED = (
 def _profile(space: PossibleSpace, codes: Ints) -> Floats:
     """Standardised descriptions of rows: each number with its rank and square, and each common level."""
     parts = []
-    for feature, column in zip(space.table.features, codes.T):
+    for feature, column in zip(space.table.features, np.ascontiguousarray(codes.T)):
         if feature.graded:
-            numbers = pd.Series(feature.numbers[column]).replace([np.inf, -np.inf], np.nan)
-            rank = numbers.rank(pct=True).fillna(0.5) - 0.5
-            parts += [numbers.fillna(numbers.dropna().median()).fillna(0), rank, rank**2, numbers.isna()]
+            numbers = feature.numbers[column]
+            known = np.isfinite(numbers)
+            rank = pd.Series(np.where(known, numbers, np.nan)).rank(pct=True).to_numpy(na_value=0.5) - 0.5
+            middle = np.median(numbers[known]) if known.any() else 0.0
+            parts += [np.where(known, numbers, middle), rank, rank**2, ~known]
         else:
             common = np.argsort(-np.bincount(column), kind="stable")[:COMMON_LEVELS]
             parts += [column == code for code in common]
     profile = np.array(parts, dtype=float).T
     profile -= profile.mean(axis=0)
-    return profile / np.where((spread := profile.std(axis=0)) > 0, spread, 1)
+    spread = np.sqrt(np.einsum("ij,ij->j", profile, profile) / len(profile))
+    profile /= np.where(spread > 0, spread, 1)
+    return profile
 
 
 def _representatives(profile: Floats, n: int) -> Ints:
@@ -94,18 +101,23 @@ class Reasons:
         self.real = space.records[pool.rows[: pool.n_real, -1]]
         self.decided = pool.values[: pool.n_real]
         self.declared = [one for one in space.derived if one.declared]
+        self.has_conditions = bool(self.declared or space.feasible)  # that depend on where a walk started
         self.parts = [*space.parts, *(one.column for one in space.derived if not one.declared)]
         self.part_of = np.full(len(space.places), len(self.parts))  # a declared column's turn never comes
         for number, part in enumerate(self.parts):
             self.part_of[space.members(part)] = number
+        self.first_column = [space.members(part)[0] for part in self.parts]
         self.least_queries = FEWEST_PEERS * (len(self.parts) + 1)  # for one row
         self._comparisons: dict[Any, tuple[Ints, Ints]] = {}
 
-    def _scores(self, space: PossibleSpace, codes: Ints, starts: Ints) -> Floats:
-        """Each outcome's score, for rows that were made from those at ``starts``; NaN if ``feasible=`` forbids one."""
+    def _scores(self, space: PossibleSpace, codes: Ints, starts: Ints, origins: Ints) -> Floats:
+        """Each outcome's score, for rows that were made from ``starts[origins]``; NaN if ``feasible=`` forbids one."""
         frame = space.table.frame(codes)
-        recompute(self.declared, frame, dict(zip(space.places, (codes != starts).T)))
-        feasible = space.is_feasible(frame) | (codes == starts).all(axis=1)
+        feasible = np.ones(len(frame), dtype=bool)
+        if self.has_conditions:
+            changed = codes != starts[origins]
+            recompute(self.declared, frame, dict(zip(space.places, changed.T)))
+            feasible = space.is_feasible(frame) | ~changed.any(axis=1)
         if feasible.all():
             return outcome_scores(self.black_box, frame, self.scale)
         scores = np.full((len(frame), 1 if self.scale.task.numeric else len(self.scale.outcomes)), np.nan)
@@ -122,7 +134,7 @@ class Reasons:
         a, b = self.real[rng.integers(len(self.real), size=(2, PAIRS))]
         swap = np.pad(rng.random((PAIRS, len(self.parts))) < 0.5, ((0, 0), (0, 1)))[:, self.part_of]
         rows = np.concatenate([a, b, np.where(swap, b, a), np.where(swap, a, b)])
-        scores = self._scores(self.space, rows, np.concatenate([a, b, a, b]))
+        scores = self._scores(self.space, rows, rows, np.arange(len(rows)) % (2 * PAIRS))
         scores = scores[:, np.nanstd(scores, axis=0).argmax()].reshape(4, PAIRS)
         scores = scores[:, ~np.isnan(scores).any(axis=0)]
 
@@ -155,26 +167,39 @@ class Reasons:
             self._comparisons[key] = peers, turns
         return self._comparisons[key]
 
-    def _walks(self, row: Ints, peers: Ints, turns: Ints) -> tuple[Ints, Ints]:
-        """The rows on the way from the row to each peer, and for each peer and step the place of its row.
+    def _walks(self, rows: Ints, peers: Ints, turns: Ints) -> Ints:
+        """For each row, peer and step of the walk between them, a number for the row that is reached.
 
-        The row itself comes first, and a step that changes nothing has no row of its own.
+        Equal rows have the same number, as where a step changes nothing, or walks end at the same peer. They are
+        known by a hash that is a sum over the parts, so that a running sum gives it at every step.
         """
         n = len(self.parts)
-        turn_of = np.pad(turns, ((0, 0), (0, 1)), constant_values=n + 1)[:, self.part_of]
-        moves = np.zeros((len(peers), n + 3), dtype=bool)
-        peer, column = np.nonzero(peers != row)
-        moves[peer, turn_of[peer, column] + 1] = True
-        moves = moves[:, : n + 1]
-        peer, step = np.nonzero(moves)
-        walks = np.where(turn_of[peer] < step[:, None], peers[peer], row)
-        places = np.maximum.accumulate(moves * moves.cumsum().reshape(moves.shape), axis=1)
-        return np.vstack([row, walks]), places
+        rng = np.random.default_rng(0)
+        weights = rng.integers(2**63, size=(len(self.part_of), 1)) * (self.part_of[:, None] == np.arange(n))
+        starts = rows @ weights
+        changes = np.take_along_axis(peers @ weights - starts[:, None], turns.argsort()[None], axis=2)
+        first = rng.integers(2**63, size=len(rows)) if self.has_conditions else starts.sum(axis=1)
+        hashes = np.pad(changes, ((0, 0), (0, 0), (1, 0))).cumsum(axis=2) + first[:, None, None]
+        return pd.factorize(hashes.ravel())[0].reshape(hashes.shape)
+
+    def _along(self, space: PossibleSpace, rows: Ints, peers: Ints, turns: Ints, walks: Ints) -> Floats:
+        """The scores of the rows that `_walks` has numbered."""
+        places = np.empty(walks.max() + 1, dtype=np.intp)
+        places[walks.ravel()] = np.arange(walks.size)
+        ends = np.vstack([rows, peers]).T
+        scores = []
+        for start in range(0, len(places), BLOCK):
+            row, peer, step = np.unravel_index(places[start : start + BLOCK], walks.shape)
+            sources = [*np.where(turns.T.take(peer, axis=1) < step, len(rows) + peer, row), row]
+            codes = np.array([column.take(sources[part]) for column, part in zip(ends, self.part_of)])
+            scores.append(self._scores(space, codes.T, rows, row))
+        return np.concatenate(scores)
 
     def _ranked(self, space: PossibleSpace, codes: Ints, peers: Ints, steps: Floats, top: int) -> RowReasons:
         """``steps`` has the rise in the score for each peer and part."""
         row = space.records[codes[-1]]
-        steps = steps if len(steps) else np.zeros((1, len(self.parts)))
+        if not len(steps):
+            return RowReasons([], np.zeros(len(space.parts), dtype=bool), np.zeros(len(space.parts)), 0)
         mean = steps.mean(axis=0)
         error = steps.std(axis=0) / np.sqrt(len(steps))
         # A contribution within its standard error of zero might in truth favour the row.
@@ -182,8 +207,9 @@ class Reasons:
         lines = []
         involved = np.zeros(len(space.parts), dtype=bool)
         ways = np.zeros(len(space.parts))
-        for number in [j for j in np.argsort(-mean, kind="stable") if clear[j]][:top]:
-            j = space.members(self.parts[number])[0]
+        order = np.argsort(-mean, kind="stable")
+        for number in order[clear[order]][:top].tolist():
+            j = self.first_column[number]
             feature = space.table.features[j]
             if number >= len(space.parts):
                 involved |= [part in space.sources(feature.name) for part in space.parts]
@@ -192,40 +218,40 @@ class Reasons:
             involved[number] = True
             if isinstance(self.parts[number], str):
                 apart = feature.numbers[peers[:, j]] - feature.numbers[row[j]]
-                above, below = (max(steps[side * apart > 0, number].sum(), 0) for side in (1, -1))
-                ways[number] = int(above > ONE_SIDED * (above + below)) - int(
-                    below > ONE_SIDED * (above + below)
-                )
+                above = max(float((apart > 0) @ steps[:, number]), 0)
+                below = max(float((apart < 0) @ steps[:, number]), 0)
+                ways[number] = (above > ONE_SIDED * (above + below)) - (below > ONE_SIDED * (above + below))
             free = space.free.features[number]
             lines.append((free.name, free.value(codes[number]), mean[number]))
         return RowReasons(lines, involved, ways, 0)
 
     def find(
         self, space: PossibleSpace, rows: Ints, owns: Floats, target: Target, top: int, budget: int
-    ) -> Iterator[RowReasons]:
+    ) -> Iterator[tuple[int, RowReasons]]:
         """The ``top`` reasons of rows of a ``space``, whose decisions are ``owns``, within a budget for each.
 
-        Many rows share each call to the black box.
+        Each comes with its row's place. Many rows share each call to the black box, and a query
+        that several need counts for each of them.
         """
         n_peers = min(PEERS, budget // (len(self.parts) + 1))
-        step = max(BLOCK // (n_peers * len(self.parts)), 1)
-        for start in range(0, len(rows), step):
-            block = slice(start, start + step)
-            comparisons = [[one[:n_peers] for one in self._comparison(target, own)] for own in owns[block]]
-            records = space.records[rows[block, -1]]
-            walks, places = zip(*(self._walks(row, *one) for row, one in zip(records, comparisons)))
-            sizes = list(map(len, walks))
-            scores = self._scores(space, np.concatenate(walks), np.repeat(records, sizes, axis=0))
-            by_row = np.split(scores, np.cumsum(sizes)[:-1])
-            for codes, own, (peers, turns), own_scores, at in zip(
-                rows[block], owns[block], comparisons, by_row, places
-            ):
-                support = target.support(own_scores, own)
-                rises = np.diff((log_odds(support) if self.in_log_odds else support)[at], axis=1)
-                steps = np.take_along_axis(rises, turns, axis=1)
-                feasible = ~np.isnan(steps).any(axis=1)
-                found = self._ranked(space, codes, peers[feasible], steps[feasible], top)
-                yield found._replace(queries=int(np.isfinite(support).sum()))
+        most = max(STEPS_AT_ONCE // (n_peers * len(self.parts)), 1)
+        kinds = owns if target.toward is None else np.zeros(len(owns))
+        for kind in np.unique(kinds):
+            alike = np.flatnonzero(kinds == kind)
+            peers, turns = (one[:n_peers] for one in self._comparison(target, owns[alike[0]]))
+            for some in np.split(alike, range(most, len(alike), most)):
+                records = space.records[rows[some, -1]]
+                walks = self._walks(records, peers, turns)
+                support = target.support(self._along(space, records, peers, turns, walks), owns[alike[0]])
+                along = (log_odds(support) if self.in_log_odds else support)[walks]
+                steps = np.take_along_axis(np.diff(along), turns[None], axis=2)
+                feasible = ~np.isnan(steps).any(axis=2)
+                for at, own, kept, walked in zip(some.tolist(), steps, feasible, walks):
+                    queries = int(np.isfinite(support[pd.unique(walked.ravel())]).sum())
+                    yield (
+                        at,
+                        self._ranked(space, rows[at], peers[kept], own[kept], top)._replace(queries=queries),
+                    )
 
     def table(self, labels: Sequence[Any], found: Sequence[RowReasons]) -> pd.DataFrame:
         """The table of `Explainer.reasons`, for rows with these labels."""

@@ -63,12 +63,13 @@ def test_a_counterfactual_goes_just_past_the_boundary_or_is_said_not_to_exist(ex
 def test_seed_company_and_workers_do_not_change_an_explanation(people, planted, small, monkeypatch):
     monkeypatch.setattr("eermstat.rules.local.adviser.BATCH_CELLS", 32)
     rows, state = people(5, seed=4), np.random.get_state()[1].copy()  # noqa: NPY002
-    first, second = (small(lambda rows: planted(rows), people(), 2000) for _ in range(2))
+    first, second, third = (small(lambda rows: planted(rows), people(), 2000) for _ in range(3))
     alone = [facts(first.explain(row)) for _, row in rows.iterrows()]
     with pytest.importorskip("joblib").parallel_config(backend="threading"):
         assert alone == [facts(local) for local in second.explain_all(rows, n_jobs=2)]
-    assert first.queries == second.queries
-    assert first.summarize(n_local=10).to_json() == second.summarize(n_local=10).to_json()
+    third.explain_all(rows)
+    assert second.queries == third.queries <= first.queries  # rows in company share some queries
+    assert third.summarize(n_local=10).to_json() == second.summarize(n_local=10).to_json()
     assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
 
 

@@ -96,6 +96,16 @@ def test_a_numeric_decision_needs_a_direction(small):
     assert explainer.reasons(REFUSED.loc[[worst]], toward="high")["column"][0] == "debt"
 
 
+def test_rows_in_company_share_their_queries_and_keep_their_reasons():
+    asked = []
+    explainer = rules.Explainer(
+        lambda rows: asked.append(rows) or total(rows), DATA, threshold=0, progress=False
+    )
+    alone = pd.concat([explainer.reasons(REFUSED[at : at + 1]) for at in range(4)], ignore_index=True)
+    pd.testing.assert_frame_equal(explainer.reasons(REFUSED[:4]), alone, check_dtype=False)
+    assert len(asked[-1]) > 100 and not asked[-1].duplicated().any()
+
+
 def test_reasons_keep_within_the_cap_on_queries():
     explainer = rules.Explainer(total, DATA, threshold=0, max_queries=3000, progress=False)
     assert len(explainer.reasons(REFUSED[:2])) and explainer.queries <= 3000
