@@ -47,7 +47,7 @@ def format_column(values: Sequence[Any], spec: str | None = None) -> list[str]:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, (float, Real)) and not isinstance(value, bool)
 
 
 def one_line(label: object) -> str:

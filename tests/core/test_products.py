@@ -8,7 +8,7 @@ from eermstat.core.data import products
 
 
 @pytest.mark.parametrize("width", [1, 2, 9, 17, 32, 33])
-@pytest.mark.parametrize("rows", [0, 7, 4_096, 4_321])
+@pytest.mark.parametrize("rows", [0, 7, 4_096, 20_001])
 def test_they_are_the_plain_products(width, rows):
     rng = np.random.default_rng(width)
     dense = rng.normal(size=(width, rows))

@@ -161,7 +161,7 @@ CASES = {
 # Each threshold, with a value that puts the table on its other side.
 LARGE_DATA = {
     "core.data.sample.MOST_CELLS_AT_HAND": 0,
-    "core.data.products.MANY_ROWS": 0,
+    "core.data.products.MANY_CELLS": 0,
     "core.data.products.PIECE": 32,
     "core.data.products.STRIP": 2,
     "core.data.quantiles.FEW_VALUES": 0,
@@ -181,6 +181,7 @@ LARGE_DATA = {
     "core.inference.replication.CELLS_AT_ONCE": 1,
     "core.solve.kinked.engine.NEAR_PER_WEIGHT": 3,
     "linear.model.QUICK_CELLS": 0,
+    "linear.fit.groups.MOST_CELLS": 0,
     "formula.design.blocks._MOST_ROWS": 100,
     "formula.design.blocks._FEWEST_ROWS": 100,
     "formula.design.layout._FEWEST_INDICATORS": 2,

@@ -15,7 +15,7 @@ from scipy.linalg.blas import dtrmm
 Array = NDArray[Any]
 
 FEW_COLUMNS = 32
-MANY_ROWS = 4_000
+MANY_CELLS = 36_000
 PIECE = 512  # rows
 STRIP = 8  # columns
 
@@ -76,7 +76,7 @@ def _strips(width: int) -> list[tuple[int, int]]:
 
 
 def _is_slender(dense: Array) -> bool:
-    return 1 < len(dense) <= FEW_COLUMNS and dense.shape[1] > MANY_ROWS
+    return 1 < len(dense) <= FEW_COLUMNS and dense.size > MANY_CELLS
 
 
 def _pieces(dense: Array) -> tuple[Array, Array]:

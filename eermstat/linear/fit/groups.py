@@ -1,23 +1,25 @@
 """A column's rows in groups that a reader can name: its levels, or its fifths."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from decimal import ROUND_CEILING, Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from eermstat.core.data.columns import Index, Vector
+from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.quantiles import order_statistics
 from eermstat.formula import Design
 from eermstat.inputs.levels import plain_level
-from eermstat.inputs.values import numeric, read
+from eermstat.inputs.values import narrow, numeric, read
 from eermstat.report.prose import value_in_words
 
 PARTS = 5
 MOST_TEXTS = 50  # a column of more different texts is free text, unless the formula makes it a factor
 TIMES = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
 MISSING = "missing"
+MOST_CELLS = 2_000  # of a crossing of several groupings
 
 
 class Grouped(NamedTuple):
@@ -51,11 +53,38 @@ def grouped(column: pd.Series, frequencies: Vector | None, is_factor: bool) -> G
         if len(distinct) > MOST_TEXTS and not is_factor:
             return None
         names = [*(str(plain_level(each)) for each in distinct), MISSING]
-        return Grouped(np.where(codes < 0, len(distinct), codes), len(names), names.__getitem__)
+        return Grouped(
+            narrow(np.where(codes < 0, len(distinct), codes), len(names)), len(names), names.__getitem__
+        )
     if is_time:
         ranks = column.rank(method="dense").to_numpy(float)
         return _fifths(ranks, frequencies, lambda edge: value_in_words(column.iloc[np.argmax(ranks == edge)]))
     return _fifths(values, frequencies, lambda edge: _shortest(edge, _next_above(edge, values)))
+
+
+def sums_by_group(groupings: list[Grouped], addends: Matrix) -> Iterator[Matrix]:
+    """For each grouping, the sum of the rows of ``addends`` in each of its groups.
+
+    Several groupings are crossed, so that they share one reading of the rows. Their sums are that table's margins.
+    """
+    from scipy.sparse import csc_array
+
+    ones = np.ones(len(addends))
+    starts = np.arange(len(addends) + 1, dtype=np.int32)
+    left = groupings[::-1]
+    while left:
+        cells = np.zeros(len(addends), dtype=np.int32)
+        shape: list[int] = []
+        while left and (not shape or math.prod(shape) * left[-1].size <= MOST_CELLS):
+            codes, size, _ = left.pop()
+            cells *= size
+            cells += codes
+            shape.append(size)
+        table = csc_array((ones, cells, starts), (math.prod(shape), len(addends))) @ addends
+        for size in shape:
+            table = table.reshape(size, -1, addends.shape[1])
+            yield table.sum(axis=1)
+            table = table.sum(axis=0)
 
 
 def _has_few_values(values: Any) -> bool:

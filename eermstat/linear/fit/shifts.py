@@ -10,7 +10,7 @@ import pandas as pd
 from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Batch
 from eermstat.formula import Rows
-from eermstat.linear.fit.groups import factor_columns, grouped
+from eermstat.linear.fit.groups import factor_columns, grouped, sums_by_group
 from eermstat.linear.fit.record import Fit, Payer
 from eermstat.linear.responses.outcome import cases_of
 
@@ -66,8 +66,6 @@ def payer(fit: Fit) -> Payer | None:
 
 
 def _groups(fit: Fit) -> Groups:
-    from scipy.sparse import csc_array
-
     rows = fit.training().rows
     inputs = list(fit.design.features.variables)
     share = min(MOST_LAZY_CELLS / (rows.count * max(len(inputs), 1)), 1) if rows.lazy else 1
@@ -79,15 +77,16 @@ def _groups(fit: Fit) -> Groups:
     addends = np.ascontiguousarray(held(_addends(fit, rows)))
     frequencies = None if fit.design.freq_weights is None else addends[:, 0]
     factors = factor_columns(fit.design)
-    ones = np.ones(len(addends))
-    starts = np.arange(len(addends) + 1, dtype=np.int32)
+    table = held(rows.frame(inputs))
+    groupings = (
+        (column, grouped(values, frequencies, str(column) in factors))
+        for column, (_, values) in zip(inputs, table.items())
+    )
+    by_column = {column: groups for column, groups in groupings if groups is not None}
     columns: list[Hashable] = []
     names: list[Callable[[], str]] = []
     found = [addends[:0]]
-    for column, (_, values) in zip(inputs, held(rows.frame(inputs)).items()):
-        if (groups := grouped(values, frequencies, str(column) in factors)) is None:
-            continue
-        sums = csc_array((ones, groups.codes, starts), (groups.size, len(addends))) @ addends
+    for (column, groups), sums in zip(by_column.items(), sums_by_group(list(by_column.values()), addends)):
         filled = np.flatnonzero(sums[:, 0]).tolist()
         columns += [column] * len(filled)
         names += [partial(groups.name, code) for code in filled]
