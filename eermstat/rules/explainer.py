@@ -79,8 +79,9 @@ class Explainer:
         Every printout and page uses them. Rules, tables and options keep the data's own names.
     max_queries : int, optional
         A cap on all the rows that are put to the black box. The pool takes about half at once. The first summary
-        takes what is then left, but for a tenth of the cap, which stays for explanations. Without a cap, the
-        pool of texts or objects takes 10,000 queries, or 4,000 with ``embed``.
+        takes what is then left, but for a tenth of the cap, which stays for explanations. Each ``audit`` or
+        ``effects`` of a summary keeps to the same cap, counted anew. Without a cap, the pool of texts or objects
+        takes 10,000 queries, or 4,000 with ``embed``.
     holdout : float
         The share of the rows that is kept from every search, to measure fidelity and test the rules.
     random_state : int, Generator or None
@@ -337,7 +338,12 @@ class Explainer:
         )
         self._spent += self.queries - before
         return as_summary(
-            summary, queries=self.queries, black_box=box, model_name=box.name, wording=self.wording
+            summary,
+            queries=self.queries,
+            max_queries=self.max_queries,
+            black_box=box,
+            model_name=box.name,
+            wording=self.wording,
         )
 
     def __repr__(self) -> str:

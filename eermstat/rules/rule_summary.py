@@ -297,6 +297,7 @@ class RuleSummary(FittedRules):
         legitimate: Names = (),
         contexts: Iterable[Rule | str] | str = (),
         alpha: float = 0.05,
+        max_queries: int | None = None,
         random_state: Seed = 0,
         progress: bool = True,
     ) -> Audit:
@@ -328,6 +329,9 @@ class RuleSummary(FittedRules):
             Further populations within which to compare.
         alpha : float
             The chance of any finding at all, where decisions have nothing to do with the groups.
+        max_queries : int, optional
+            A cap on the rows that this audit puts to the black box; by default the explainer's. Its tests then try
+            fewer rows.
 
         Examples
         --------
@@ -351,6 +355,7 @@ class RuleSummary(FittedRules):
                 legitimate,
                 contexts,
                 alpha,
+                max_queries,
                 random_state,
                 progress,
             ),

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import EERMError
-from eermstat.inputs.arguments import Seed, generator, share
+from eermstat.inputs.arguments import Seed, generator, share, whole_number
 from eermstat.multiplicity import holm
 from eermstat.progress import track
 from eermstat.rules.audit.comparison import TwoSamples, paired_interval
 from eermstat.rules.audit.findings import KEYS, findings
-from eermstat.rules.audit.groups import Attribute, Group, protected_attributes
-from eermstat.rules.audit.proxies import Proxy, ProxySearch
+from eermstat.rules.audit.groups import Attribute, Group, Trait, protected_attributes
+from eermstat.rules.audit.proxies import MAX_PROXIES, Proxy, ProxySearch
 from eermstat.rules.audit.rates import Truth, error_tables, selection_rates
 from eermstat.rules.audit.result import Audit
 from eermstat.rules.audit.shares import Share, split_gap
@@ -29,7 +29,7 @@ from eermstat.rules.audit.verdicts import verdicts
 from eermstat.rules.blackbox.one_hot import dummies_of
 from eermstat.rules.causal.arguments import listed, names, select
 from eermstat.rules.causal.confounders import Confounders
-from eermstat.rules.causal.intervention import Experiment, sign_test
+from eermstat.rules.causal.intervention import SAMPLES, Experiment, sign_test
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.clause import Clause
 from eermstat.rules.language.conditions import Condition
@@ -60,6 +60,7 @@ class AuditOptions:
     legitimate: Iterable[str] | str
     contexts: Iterable[Clause | str] | str
     alpha: float
+    max_queries: int | None
     random_state: Seed
     progress: bool
 
@@ -179,12 +180,16 @@ class Auditor:
                 tested = within & self.evidence.fresh if chosen else within
                 yield Case(group, outcome, context.premise, comparison, within, tested)
 
-    def switches(self, named: Group, cases: Sequence[Case]) -> Iterator[tuple[Case, Switch]]:
+    def switchable(self, named: Group) -> list[Trait]:
+        """The traits of a group that the black box can be asked about."""
+        traits = named.traits if self.evidence.ask is not None else ()
+        return [trait for trait in traits if self.inputs(trait.columns) and trait.lacks.any()]
+
+    def switches(self, named: Group, cases: Sequence[Case], n_rows: int) -> Iterator[tuple[Case, Switch]]:
         """Each of the group's columns on its own: the same people with the trait, and without it."""
-        for trait in named.traits if self.evidence.ask is not None else ():
-            if not (columns := self.inputs(trait.columns)) or not trait.lacks.any():
-                continue
-            rows = self.rng.permutation(np.flatnonzero(trait.decisive))[:SWITCHED_ROWS]
+        for trait in self.switchable(named):
+            columns = self.inputs(trait.columns)
+            rows = self.rng.permutation(np.flatnonzero(trait.decisive))[:n_rows]
             inside, outside = self.experiment.switched(rows, columns, (trait.has, trait.lacks), self.rng)
             read = ", ".join(name for name in trait.columns if self.inputs([name]))
             for case in cases:
@@ -266,7 +271,12 @@ def _proxy_tables(
 
 def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     alpha = share("alpha", options.alpha)
-    evidence = gather(summary, data, options.decisions)
+    cap = (
+        summary.max_queries
+        if options.max_queries is None
+        else whole_number("max_queries", options.max_queries, 1)
+    )
+    evidence = gather(summary, data, options.decisions, cap)
     cells = evidence.cells
     decisions = evidence.decisions
     attributes = protected_attributes(options.protected, options.reference, cells)
@@ -285,12 +295,15 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     auditor = Auditor(summary, evidence, attributes, options)
     people = auditor.people
 
+    # Under a cap, the switches and the proxies have half of the queries each, unless there is nothing to switch.
+    n_switches = sum(len(auditor.switchable(group)) for group in groups)
+    n_switched = evidence.rows_to_try(SWITCHED_ROWS, n_switches, 0.5)
     cases: list[Case] = []
     switched: list[tuple[Case, Switch]] = []
     for group in track(groups, "auditing", options.progress):
         own = [case for target in targets for case in auditor.cases(group, target)]
         cases += own
-        switched += auditor.switches(group, own)
+        switched += auditor.switches(group, own, n_switched)
     direct = _gaps(cases, bool(auditor.legitimate))
     switches = _table(switched, Switch._fields)
     # All these tests are one family, and later ones follow only from a finding. So a fair black box raises
@@ -303,8 +316,10 @@ def audit(summary: RuleSet, data: Any, options: AuditOptions) -> Audit:
     )
     widest = gaps.sort_values(["narrow", "p_value"], kind="stable").drop_duplicates(["group", "outcome"])
     open_to = select(evidence.inputs, auditor.inputs_but(guarded, auditor.legitimate))
-    search = ProxySearch(open_to, auditor.experiment, summary.reader, auditor.rng)
     unequal = [cases[i] for i in widest.index]
+    most_proxies = len(unequal) * min(MAX_PROXIES, open_to.frame.shape[1])
+    n_tried = evidence.rows_to_try(SAMPLES, most_proxies, 0.5 if n_switches else 1)
+    search = ProxySearch(open_to, auditor.experiment, summary.reader, auditor.rng, n_tried)
     indirect, shares = _proxy_tables(unequal, search, alpha, options.progress)
     from_records = unequal if evidence.ask is None and summary.reader is None else []
     remainders = [

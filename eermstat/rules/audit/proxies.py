@@ -15,7 +15,7 @@ from eermstat.rules.audit.comparison import Gap, TwoSamples, crossed, residual
 from eermstat.rules.blackbox.candidates import split_gains, totals
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.causal.arguments import names
-from eermstat.rules.causal.intervention import SAMPLES, Experiment, sign_test
+from eermstat.rules.causal.intervention import Experiment, sign_test
 from eermstat.rules.language.cells import Cells, Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition, Levels
 from eermstat.rules.language.decisions import agree
@@ -92,12 +92,16 @@ def _suspects(
 
 @dataclass(frozen=True)
 class ProxySearch:
-    """The search among the columns that are ``open_to`` suspicion, which for texts or objects have a ``reader``."""
+    """The search among the columns that are ``open_to`` suspicion, which for texts or objects have a ``reader``.
+
+    If the black box can be asked, each proxy is tried on up to ``n_tried`` rows.
+    """
 
     open_to: Cells
     experiment: Experiment
     reader: Reader | None
     rng: np.random.Generator
+    n_tried: int
 
     def proxies(self, comparison: TwoSamples, outcome: Outcome, within: Mask) -> Iterator[Proxy]:
         """Proxies that are chosen on half of the people, and tested on the rest.
@@ -133,7 +137,7 @@ class ProxySearch:
                 push = alike[test].gap()
                 strata = crossed(strata, meets)
             else:
-                tried = test[:SAMPLES]
+                tried = test[: self.n_tried]
                 sides = within & meets, within & ~meets
                 met, failed = self.experiment.switched(
                     tried, self.experiment.with_sources(proxy.columns), sides, self.rng

@@ -22,7 +22,8 @@ def effects(
 ) -> pd.DataFrame:
     if summary.reader is not None:
         raise DataError("effects are measured on columns, and this summary is of texts or objects.")
-    evidence = gather(summary, data, decisions)
+    evidence = gather(summary, data, decisions, summary.max_queries)
+    samples = evidence.rows_to_try(SAMPLES, len(summary))
     default = evidence.cells if summary.data is None else evidence.inputs
     columns = names(default.frame if confounders is None else confounders)
     rows = []
@@ -46,7 +47,7 @@ def effects(
         except NoOverlapError:
             row["kept"] = 0.0
         if evidence.ask is not None:
-            forced = intervene(rule, evidence.ask, evidence.inputs, SAMPLES, random_state, alone=False)
+            forced = intervene(rule, evidence.ask, evidence.inputs, samples, random_state, alone=False)
             row |= {f"intervention{end}": forced[f"effect{end}"].iloc[0] for end in ("", "_low", "_high")}
     return (
         summary.table()

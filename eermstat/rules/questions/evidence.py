@@ -11,6 +11,8 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.levels import plain_scalar
+from eermstat.report.prose import counted
+from eermstat.rules.blackbox.black_box import BlackBoxError
 from eermstat.rules.blackbox.people import people_of
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.table_space import TableSpace
@@ -22,13 +24,15 @@ from eermstat.rules.language.outcomes import Band, Outcome
 from eermstat.rules.summary.rule_set import RuleSet
 
 OWN_PREDICTIONS = "the rules' own predictions"
+FEWEST_TRIED = 100  # rows in an experiment: with fewer, to find nothing would say too little
 
 
 @dataclass(frozen=True)
 class Evidence:
     """``inputs`` is the columns that the decider reads, and ``ask`` puts changed rows of them to it.
 
-    ``fresh`` marks the rows that took no part in choosing the summary's rules.
+    ``fresh`` marks the rows that took no part in choosing the summary's rules. ``spare`` is the queries that the
+    question may still make, if they are capped.
     """
 
     cells: Cells
@@ -38,6 +42,19 @@ class Evidence:
     fresh: Mask
     ask: Ask | None
     own_people: Ints | None
+    spare: int | None = None
+
+    def rows_to_try(self, wanted: int, experiments: int, share: float = 1.0) -> int:
+        """The rows for each of some experiments, which ask about a row twice, within a ``share`` of the queries."""
+        if self.spare is None or self.ask is None or not experiments:
+            return wanted
+        allowed = int(share * self.spare) // (2 * experiments)
+        if allowed < FEWEST_TRIED:
+            raise BlackBoxError(
+                f"max_queries leaves {max(allowed, 0)} rows for each of {counted(experiments, 'experiment')} on the "
+                f"black box, and one needs {FEWEST_TRIED}. Raise max_queries."
+            )
+        return min(wanted, allowed)
 
     def people(self, groups: Any = None) -> Ints:
         """Each row's person: by ``groups``, or else by the summary's own or by identical rows, whichever joins more."""
@@ -65,8 +82,9 @@ def inputs_of(summary: RuleSet, cells: Cells) -> Cells:
     return Cells(space.frame(codes))
 
 
-def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
+def gather(summary: RuleSet, data: Any, decisions: Any, cap: int | None = None) -> Evidence:
     """Decisions are those given, or else the summary's own, the black box's, or the rules' predictions."""
+    spare = None if summary.black_box is None else cap
     if data is None and summary.data is None:
         raise EERMError("this summary holds no rows, as a loaded one never does; pass data and decisions.")
     cells = Cells(summary.data) if data is None else summary.read(data)
@@ -87,6 +105,11 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
         decisions = summary.decisions.iloc[own]
         source = "those that were summarised"
     elif summary.black_box is not None:
+        if spare is not None and (spare := spare - len(cells)) < 0:
+            raise BlackBoxError(
+                f"the black box would be asked about {len(cells):,} rows, and max_queries is {cap:,}. "
+                "Pass their decisions, or raise max_queries."
+            )
         asked = summary.reader.listed(data)[0] if summary.reader else inputs.frame
         decisions = summary.black_box(asked)
         source = "the model's"
@@ -95,7 +118,7 @@ def gather(summary: RuleSet, data: Any, decisions: Any) -> Evidence:
         source = OWN_PREDICTIONS
         ask = None if summary.reader else summary.predict
     people = None if own is None or summary.people is None else summary.people[own]
-    return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask, people)
+    return Evidence(cells, inputs, as_decisions(decisions, len(cells)), source, fresh, ask, people, spare)
 
 
 def _own_rows(frame: pd.DataFrame, own: pd.DataFrame) -> Ints | None:

@@ -88,6 +88,7 @@ class RuleSet:
     held_out: Mask | None = None
     people: Ints | None = None
     black_box: Callable[[Any], Any] | None = None
+    max_queries: int | None = None  # the explainer's cap, to which each question keeps
     reader: Reader | None = None  # but for its plain state
 
     def __post_init__(self) -> None:

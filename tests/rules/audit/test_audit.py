@@ -57,6 +57,30 @@ def redlined():
     return explained(redlining, people()[FEATURES])
 
 
+def test_an_audit_and_the_effects_keep_to_the_cap_on_queries():
+    data = people()
+    asked = []
+
+    def model(rows):
+        asked.append(len(rows))
+        return np.where(prejudiced(rows) == "refuse", "refuse", redlining(rows))
+
+    summary = rules.Explainer(model, data, max_queries=2500, progress=False).summarize(3)
+    for cap, question in [
+        (2500, lambda: summary.audit(protected="group", reference="majority")),
+        (2500, summary.effects),
+        (1500, lambda: summary.audit(protected="group", reference="majority", max_queries=1500)),
+    ]:
+        asked.clear()
+        answer = question()
+        assert cap / 2 < sum(asked) <= cap
+    assert {"direct", "indirect"} <= set(answer.findings["kind"])
+    with pytest.raises(rules.BlackBoxError, match="leaves 75 rows for each of 1 experiment"):
+        summary.audit(protected="group", reference="majority", max_queries=300)
+    with pytest.raises(rules.BlackBoxError, match="Pass their decisions"):
+        summary.audit(data.assign(income=data["income"] + 1), "group", max_queries=300)
+
+
 @pytest.mark.parametrize("queried", [True, False])
 def test_redlining_is_found_though_the_black_box_never_sees_the_group(redlined, queried):
     data = people()
