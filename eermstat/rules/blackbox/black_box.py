@@ -144,12 +144,13 @@ class BlackBox:
     def _put(self, method: Callable[[Any], Any], given: Any, n_inputs: int) -> Any:
         self.queries += n_inputs
         try:
-            return method(given)
+            answer = method(given)
         except Exception as error:
             raise BlackBoxError(
                 f"the black box raised {type(error).__name__} on a batch of {n_inputs} inputs: {error}. "
                 "It must take a batch shaped like the data, in which values from different rows are combined."
             ) from error
+        return answer.detach().cpu() if hasattr(answer, "detach") else answer  # a network's tensor
 
     def _one_for_each(self, answer: Any, inputs: Any) -> pd.Series:
         if _width(answer) > 1 and hasattr(self.model, "predict") and not self.classes:

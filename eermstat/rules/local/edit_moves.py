@@ -23,6 +23,17 @@ def _is_permitted(edit: Edit, freedom: Freedom) -> bool:
     return allows(edit.subject, edit.direction) and allows(edit.brings, 1)
 
 
+def _in_terms_of(space: ObjectSpace[Any], freedom: Freedom) -> Freedom:
+    """The user's names, checked and spelled as the space's edits have them."""
+    fixed, rising, falling = (
+        tuple(map(space.subject, names))
+        for names in (freedom.immutable, freedom.increasing, freedom.decreasing)
+    )
+    return Freedom(
+        fixed, rising, falling, {}, {space.subject(name): cost for name, cost in freedom.costs.items()}
+    )
+
+
 class EditMoves(Moves):
     """An edit's code is its place in the list, from 1. The arrays that codes index start with an entry for no edit."""
 
@@ -31,6 +42,7 @@ class EditMoves(Moves):
             raise EERMError(
                 "ranges bounds columns, which texts and objects lack; use immutable for a concept."
             )
+        freedom = _in_terms_of(space, freedom)
         self.space = space
         self.row = row
         self.edits = space.edits(int(row[ORIGIN]))

@@ -18,7 +18,7 @@ from eermstat.inputs.frames import to_pandas
 from eermstat.rules.language.cells import Ints, Mask
 from eermstat.rules.language.histories import EventLog, read_histories
 from eermstat.rules.spaces.event_reader import EventReader, LongTable, telling_labels
-from eermstat.rules.spaces.objects import ORIGIN, Edit, ObjectSpace, indicators
+from eermstat.rules.spaces.objects import ORIGIN, Edit, ObjectSpace, indicators, known_name
 
 POOL_EVENTS = 3_000_000  # long histories get fewer copies
 SPLICED = 0.4  # the share of copies that have one history's start and another's end
@@ -58,6 +58,7 @@ class EventSpace(ObjectSpace[EventReader]):
         lengths = list(map(len, histories))
         if not any(lengths):
             raise DataError(f"all {len(lengths)} histories are empty.")
+        self.labels = set().union(*histories)
         self.timed = any(history.times for history in histories)
         # No event goes before the first time, which might be the earliest possible.
         self.first_gap = int(self.timed)
@@ -72,6 +73,7 @@ class EventSpace(ObjectSpace[EventReader]):
             raise DataError(
                 f"each event must be {'(time, label)' if self.timed else 'a label'}, as in the data."
             )
+        space.labels = self.labels.union(*histories)
         return space, rows, index
 
     def prepared(self, rows: Ints, labels: Ints, rng: np.random.Generator) -> Self:
@@ -83,6 +85,9 @@ class EventSpace(ObjectSpace[EventReader]):
         space = copy(self)
         space.telling = [own_form[label] for label in found[:EDITED_LABELS]]
         return space
+
+    def subject(self, name: str) -> str:
+        return known_name(name, sorted(self.labels), "event")
 
     def _label(self, event: Any) -> Any:
         return event[1] if self.timed else event

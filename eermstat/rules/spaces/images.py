@@ -16,7 +16,7 @@ from eermstat.rules.language.conditions import Condition
 from eermstat.rules.spaces.image_forms import ImageForm, as_array
 from eermstat.rules.spaces.image_reader import Embed, ImageReader
 from eermstat.rules.spaces.lenses import Singles, lenses_for
-from eermstat.rules.spaces.objects import ORIGIN, SEED, Edit, ObjectSpace, indicators
+from eermstat.rules.spaces.objects import ORIGIN, SEED, Edit, ObjectSpace, indicators, known_name
 from eermstat.rules.spaces.palette import Palette, painted
 from eermstat.rules.spaces.patch_choice import chosen_patches
 from eermstat.rules.spaces.patches import Patch, learn_patches
@@ -130,6 +130,9 @@ class ImageSpace(ObjectSpace[ImageReader]):
             if self.palette.pixels(image, patch.number - 1).any()
         }
         return replace(self.reader, examples=examples).illustrations(conditions)
+
+    def subject(self, name: str) -> str:
+        return known_name(name, [patch.name for patch in self.reader.patches], "patch named")
 
     def possible_edits(self, origin: int) -> list[Edit]:
         """An edit's ``how`` is the pixels to change, and the picture to take them from."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from eermstat.errors import DataError, EERMError
 from eermstat.inputs.arguments import choice
+from eermstat.inputs.frames import to_pandas
 from eermstat.rules.blackbox.derived import Compute
 from eermstat.rules.blackbox.possible_space import PossibleSpace
 from eermstat.rules.blackbox.space import Space
@@ -25,6 +26,7 @@ KINDS = ("table", "text", "events", "series", "images")
 
 
 def _kind_of(data: Any) -> str:
+    data = to_pandas(data) if len(getattr(data, "shape", ())) == 1 else data  # a column of Polars
     if are_histories(data):
         return "events"
     is_list = isinstance(data, list | tuple | pd.Series)

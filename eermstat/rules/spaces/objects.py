@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from eermstat.errors import DataError
+from eermstat.inputs.levels import listing
 from eermstat.report.prose import counted
 from eermstat.rules.blackbox.reader import Reader
 from eermstat.rules.blackbox.space import Space
@@ -97,6 +98,10 @@ class ObjectSpace(Space, Generic[R]):
         """Conditions that an object meets, which its own rule may need beside the pool's."""
         return []
 
+    def subject(self, name: str) -> str:
+        """The subject of edits that the user means by a name, as in ``immutable``."""
+        return name
+
     def edits(self, origin: int) -> list[Edit]:
         if origin not in self._edits:
             if len(self._edits) >= KEPT_EDITS:
@@ -155,6 +160,13 @@ class ObjectSpace(Space, Generic[R]):
 
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         return self.reader.conditions(cells, targets)
+
+
+def known_name(name: str, known: Sequence[str], noun: str) -> str:
+    """``name``, which must be among the ``known``: advice would silently ignore a misspelled one."""
+    if name not in known:
+        raise DataError(f"there is no {noun} {name!r}; there are {listing(known)}.")
+    return name
 
 
 def indicators(labels: Ints, most: int = 10) -> Floats:

@@ -12,7 +12,7 @@ from eermstat.errors import DataError
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.rounding import significant
 from eermstat.rules.language.spelling import spell_name, spell_number
-from eermstat.rules.spaces.objects import Edit, ObjectSpace
+from eermstat.rules.spaces.objects import Edit, ObjectSpace, known_name
 from eermstat.rules.spaces.series_reader import SeriesReader
 
 POOL_VALUES = 20_000_000  # large windows get fewer copies
@@ -56,6 +56,9 @@ class SeriesSpace(ObjectSpace[SeriesReader]):
         space.spread = np.sqrt([_mean((column - _mean(column)) ** 2) for column in values.T])
         space.whole = ~(values % 1 > 0).any(axis=0)
         return space
+
+    def subject(self, name: str) -> str:
+        return known_name(name, self.reader.channels, "channel")
 
     def _kept_in_range(self, changed: Floats, original: Floats, j: int) -> Floats:
         changed = np.clip(changed, np.fmin(self.low[j], original), np.fmax(self.high[j], original))

@@ -181,6 +181,9 @@ class TextSpace(ObjectSpace[TextReader]):
     def conditions(self, cells: Cells, targets: Floats) -> list[Condition]:
         return self.reader.conditions(cells, targets, self.shares)
 
+    def subject(self, name: str) -> str:
+        return name.lower()
+
     def _without(self, text: str, gone: set[str]) -> str:
         return (self.remove or without_words)(text, gone) if gone else text
 

@@ -64,6 +64,10 @@ def _lines(summary: RuleSet) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=["", "rule"])
 
 
+def _has_bands(card: Card) -> bool:
+    return any(item.column is not None for item in card_items(card))
+
+
 def _card_lines(card: Card) -> pd.DataFrame:
     """A line for each band of a column, and for each rule that is no band."""
     lines = []
@@ -72,7 +76,8 @@ def _card_lines(card: Card) -> pd.DataFrame:
             lines.append((Clause(tuple(conditions)).premise, "", answers[0][1]))
         else:
             lines += [("" if place else column, band, points) for place, (band, points) in enumerate(answers)]
-    return pd.DataFrame(lines, columns=["item", "band", "points"])
+    table = pd.DataFrame(lines, columns=["item", "band", "points"])
+    return table if _has_bands(card) else table.drop(columns="band")
 
 
 def _totals(summary: RuleSet, card: Card) -> Table:
@@ -94,7 +99,8 @@ def _totals(summary: RuleSet, card: Card) -> Table:
 def instructions(summary: RuleSet) -> str:
     """How to read the printed rules."""
     bands = " The rules on one column are shown together, as bands of which one applies."
-    return summary.combination.reading() + bands * (summary.combine == "points")
+    combination = summary.combination
+    return combination.reading() + bands * (isinstance(combination, Card) and _has_bands(combination))
 
 
 def _rule_sections(summary: RuleSet) -> list[Table | Note]:

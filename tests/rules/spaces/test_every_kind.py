@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from eermstat import rules
+from eermstat import DataError, rules
 
 RNG = np.random.default_rng(0)
 N = 300
@@ -115,6 +115,16 @@ def test_a_local_rule_holds_and_its_advice_works(run, outcome, tmp_path):
     assert ("<image" in page) == (run.case is CASES["images"])
 
 
+def test_a_name_in_immutable_is_never_silently_ignored(run):
+    item = next(filter(run.case.truth, run.case.objects[N:]))
+    if run.case is CASES["text"]:
+        advice = run.explainer.explain(item, immutable=["Not", "GOOD"], max_queries=100).counterfactuals
+        assert all("not good" in one.example for one in advice)
+    else:
+        with pytest.raises(DataError, match="there is no .* 'presure'; there are"):
+            run.explainer.explain(item, immutable="presure")
+
+
 def test_no_object_is_asked_twice_but_for_the_check(run):
     run.explainer.explain_all(run.case.objects[:3], max_queries=100)
     run.summary.why(run.case.objects[:3])
@@ -136,6 +146,7 @@ def test_a_card_serves_it(run):
     card = rules.from_json(run.explainer.summarize(combine="points", max_conditions=3).to_json())
     new = run.case.objects[N:]
     assert card.predict(new).tolist() == run.case.decide(new).tolist() and card.points(new).nunique() == 2
+    assert "band" not in str(card)
 
 
 def test_records_alone_give_the_rule_too(run):

@@ -132,6 +132,17 @@ def test_a_missing_text_has_no_words_and_is_never_put_to_the_model():
             use(["a", None])
 
 
+def test_a_column_of_polars_and_a_tensor_with_gradients_are_taken_as_they_are():
+    polars = pytest.importorskip("polars")
+    torch = pytest.importorskip("torch")
+
+    def network(batch):
+        return torch.tensor([float("bad" in text) for text in batch], requires_grad=True)
+
+    explainer = rules.Explainer(network, polars.Series(["a bad film", "a film", "bad"] * 9), threshold=0.5)
+    assert explainer.summarize().rules[0].conditions[0].concept == "bad"
+
+
 def test_groups_of_words_are_among_the_drivers():
     texts = [" ".join(RNG.choice(list("abcdefghijklmnop"), 3)) for _ in range(400)]
     summary = rules.summarize(texts, [bool({"a", "b", "c"} & set(text)) for text in texts])
