@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linprog, lsq_linear
+from scipy.special import expit
 from sklearn.linear_model import Lasso
 
+from eermstat.core.objective.families import Binomial
 from eermstat.core.objective.kink_rows import KinkRows
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.cones import ConeProgram, Cones
@@ -21,6 +23,19 @@ Y = X @ [1, -0.5, 0.05, 0] + RNG.normal(size=40)
 GRAM = X.T @ X / 40
 RISK = Quadratic(np.zeros(4), Y @ Y / 40, -2 * Y @ X / 40, GRAM)
 OPACITY = np.array([0, 0.2, 0.7, 1])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_newtons_answer_has_the_gradient_and_the_risk_of_its_rows(optimiser_of, seed):
+    """Also where its last step was too short to be worth a pass."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(300, 3))
+    y = rng.random(300) < expit(x.sum(axis=1) * seed / 4)
+    optimiser = optimiser_of(x, x[:, 0] + rng.normal(size=300), y, Binomial())
+    design = np.column_stack([np.ones(300), x])
+    p = expit(design @ optimiser.params(optimiser.erm))
+    assert_allclose((y - p) @ design / 300, 0, atol=2e-11)
+    assert_allclose(optimiser.erm.risk, -2 * np.log(np.where(y, p, 1 - p)).mean(), rtol=1e-13)
 
 
 def test_a_quadratics_minimum_is_least_squares_and_a_sum_adds_values():

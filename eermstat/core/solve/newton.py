@@ -89,6 +89,7 @@ class Newton(Engine):
             length = np.linalg.norm(step * felt) / units.predictor
             bend = step @ model.curvature @ step
             if length < NO_STEP and is_fresh:
+                # The rows were measured so near this point that another pass would show only rounding.
                 trial = Quadratic(found.v, model(found.v), model.gradient(found.v), model.curvature)
             elif length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
                 trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
