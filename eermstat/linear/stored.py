@@ -20,6 +20,7 @@ from eermstat.linear.curve import CurveState
 from eermstat.linear.fit.record import (
     FeatureGuesses,
     Fit,
+    LeadingRows,
     Payer,
     Point,
     RowFigures,
@@ -68,6 +69,7 @@ def _to_version_3(state: State) -> State:
         for user in fit["users"]:
             del user["noise_p"]
         fit["point"] = _with_infinite_directions(fit["point"])
+        fit["leading"] = (np.zeros((len(fit["point"]["params"]), 0)), fit["point"]["infinite"][..., :0])
         fit["undecided"] = _aliased_columns(fit, state["design"]["features"]["columns"])
         return fit
 
@@ -195,6 +197,7 @@ def _own_figures(fit: Fit) -> State:
         "users": [_user_state(user) for user in fit.users],
         "new_rows": [tuple(each) for each in fit.new_rows],
         "undecided": fit.undecided and tuple(fit.undecided),
+        "leading": tuple(fit.leading),
         "payer": fit.payer and tuple(fit.payer),
         "noise": fit.noise and vars(fit.noise),
         "separated": fit.separated and tuple(fit.separated),
@@ -231,6 +234,7 @@ def _fit(state: State) -> Fit:
     records: State = {"setup": setup, "point": Point(**state["point"]), "users": users}
     records["new_rows"] = [NewRowEntropy(*each) for each in state["new_rows"]]
     records["undecided"] = state["undecided"] and Undecided(*state["undecided"])
+    records["leading"] = LeadingRows(*state["leading"])
     records["payer"] = state["payer"] and Payer(*state["payer"])
     records["noise"] = state["noise"] and NoiseModel(**state["noise"])
     if state.get("separated"):

@@ -191,17 +191,21 @@ def of_weights(fit: LocalFit, condition: LamCondition | None) -> list[Equation]:
 
 
 def net_of_known(fit: LocalFit, statistic: Equation) -> Equation:
-    """With the known terms following its `Equation.scored` directions, as effects that were projected out do."""
-    geometry = fit.objective.geometry
-    has_effects = geometry.layout.fixed or fit.objective.sample.projection.rank
-    if statistic.scored is None or fit.model is None or not has_effects:
+    """With its `Equation.scored` directions `without_known`."""
+    if statistic.scored is None or fit.model is None:
         return statistic
+    return replace(statistic, scored=without_known(fit, statistic.scored))
+
+
+def without_known(fit: LocalFit, directions: Matrix) -> Matrix:
+    """If there are fixed effects, the known terms are made to follow, as effects that were projected out do."""
+    geometry = fit.objective.geometry
+    if not (geometry.layout.fixed or fit.objective.sample.projection.rank):
+        return directions
+    assert fit.model is not None
     null = geometry.null_directions
     forces = null.T @ fit.model.curvature
-    return replace(
-        statistic,
-        scored=statistic.scored - null @ np.linalg.lstsq(forces @ null, forces @ statistic.scored)[0],
-    )
+    return directions - null @ np.linalg.lstsq(forces @ null, forces @ directions)[0]
 
 
 def weights(fit: LocalFit, condition: LamCondition | None) -> Equation:

@@ -269,6 +269,11 @@ def estimates(fit: Fit, found: Averages, changes: bool = True) -> tuple[Matrix, 
     return values, roots
 
 
+def degrees_of_freedom(fit: Fit, found: Averages, roots: Matrix) -> Matrix:
+    """By probe and class, for the values whose errors have these ``roots``."""
+    return fit.df_of(np.tensordot(found.gradients, fit.leading.columns, 2), np.linalg.norm(roots, axis=-1))
+
+
 def not_estimable(fit: Fit, found: Averages, changes: bool = True) -> Matrix:
     """By probe and class: whether other coefficients that fit the rows alike would give another value."""
     if fit.undecided is None:

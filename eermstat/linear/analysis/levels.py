@@ -26,6 +26,7 @@ from eermstat.linear.analysis.averages import (
     Gauge,
     Probe,
     Prober,
+    degrees_of_freedom,
     estimates,
     not_estimable,
     reaches_limit,
@@ -106,7 +107,8 @@ def pairwise(
     index = pd.Index(names, name="contrast")
     if gauge.classes is not None:
         index = pd.MultiIndex.from_product([gauge.classes, names], names=["class", "contrast"])
-    table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), fit.df_tests, alpha, index)
+    df = degrees_of_freedom(fit, found, roots)
+    table = wald_table(values.T.ravel(), np.linalg.norm(roots, axis=-1).T.ravel(), df.T.ravel(), alpha, index)
     undecided = not_estimable(fit, found).T.ravel()
     return table.assign(reason=np.where(undecided, NOT_ESTIMABLE, "")) if undecided.any() else table
 
@@ -150,8 +152,10 @@ def effect_curves(
         if level is not None and level not in labels:
             raise EERMError(f"log-odds are against {level}, so name another class, or pass which='mean'.")
         at = -1 if level is None else labels.index(level)
-        estimate, roots = (part[:, at] for part in estimates(fit, found, changes=False))
-        ends = _band(gauge, estimate, critical(fit.df_tests, alpha) * np.linalg.norm(roots, axis=-1))
+        averages, roots = estimates(fit, found, changes=False)
+        halves = critical(degrees_of_freedom(fit, found, roots), alpha) * np.linalg.norm(roots, axis=-1)
+        estimate = averages[:, at]
+        ends = _band(gauge, estimate, halves[:, at])
         curves.append(
             pd.DataFrame({"estimate": estimate, "low": ends[0], "high": ends[1]}, index.rename(each.name))
         )

@@ -19,6 +19,7 @@ from eermstat.linear.analysis.averages import (
     Gauge,
     Probe,
     Prober,
+    degrees_of_freedom,
     estimates,
     reaches_limit,
     rows_of,
@@ -70,7 +71,7 @@ class MarginalEffects:
     names: list[str]
     classes: list[Any] | None
     _roots: Matrix | None
-    _df: float
+    _df: Any  # of t, for all effects or for each
     _facts: dict[str, str]
     _notes: list[str]
     _of_erm: Callable[[], "MarginalEffects | None"] | None  # gives plain ERM's; None if these are plain ERM's
@@ -139,7 +140,7 @@ class MarginalEffects:
             title = "" if self.classes is None else f"Chance of {label}"
             own, plain = (each if each is None or not title else each.loc[label] for each in (table, erm))
             plain = own if self._erm is self else plain
-            tables.append(printed(title, self._facts["Method"], own, plain, self._df, alpha))
+            tables.append(printed(title, self._facts["Method"], own, plain, np.max(self._df), alpha))
         notes = [Note(" ".join(self._notes))] if self._notes else []
         return Summary("EERM marginal effects", [Facts("", list(self._facts.items())), *tables, *notes])
 
@@ -190,12 +191,14 @@ def marginal_effects(
         if at == "all":
             values = _by_row(fit, averager, probers)
             roots = None
+            df = None
         else:
             find = partial(Averager.over_rows if at == "overall" else Averager.at_mean_row, probers=probers)
             found = find(averager)
             values, roots = estimates(fit, found)
             roots = with_product_errors(averager, roots, find)
             roots[reaches_limit(fit, found) & [each.is_level for each in margins]] = np.nan
+            df = degrees_of_freedom(fit, found, roots).T.ravel()
     facts = {"Response": design.response.name, "Method": METHODS[method], "At": at}
     notes = list(_notes(fit, values, not dummy and any(each.is_level for each in margins)))
     values = values if gauge.classes else values[..., 0]
@@ -207,7 +210,7 @@ def marginal_effects(
 
     names = [each.name for each in margins]
     return MarginalEffects(
-        values, names, gauge.classes, roots, fit.df_tests, facts, notes, None if fit.is_plain_erm else of_erm
+        values, names, gauge.classes, roots, df, facts, notes, None if fit.is_plain_erm else of_erm
     )
 
 

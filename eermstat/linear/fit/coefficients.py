@@ -1,5 +1,7 @@
 """The table of a fit's weights, with their errors, tests and intervals."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
@@ -12,13 +14,17 @@ from eermstat.linear.fit.tables import beside_erm
 NORMAL_DF = 1e18  # t on this many degrees of freedom is the normal, to every digit
 
 
-def critical(df: float, alpha: float) -> float:
+def critical(df: Any, alpha: float) -> Any:
     """The two-sided critical value of t; of the normal, where ``df`` is inf."""
-    return float(stdtrit(min(df, NORMAL_DF), 1 - share("alpha", alpha) / 2))
+    return stdtrit(np.minimum(df, NORMAL_DF), 1 - share("alpha", alpha) / 2)
 
 
 def standard_errors(fit: Fit) -> Vector:
     return np.sqrt(np.maximum(fit.variances, 0))
+
+
+def degrees_of_freedom(fit: Fit) -> Vector:
+    return fit.df_of(fit.leading.weights, standard_errors(fit))
 
 
 def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
@@ -29,10 +35,10 @@ def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """A row for each weight, in broom's columns. A weight that the program fixes exactly has no test."""
     index = pd.Index(fit.names, name="term")
-    return wald_table(fit.point.params, standard_errors(fit), fit.df_tests, alpha, index)
+    return wald_table(fit.point.params, standard_errors(fit), degrees_of_freedom(fit), alpha, index)
 
 
-def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: pd.Index) -> pd.DataFrame:
+def wald_table(estimate: Vector, error: Vector, df: Vector, alpha: float, index: pd.Index) -> pd.DataFrame:
     """Tests and intervals of any estimates, in broom's columns."""
     statistic = estimate / np.where(error > 0, error, np.nan)
     half = critical(df, alpha) * error
@@ -40,7 +46,7 @@ def wald_table(estimate: Vector, error: Vector, df: float, alpha: float, index: 
         "estimate": estimate,
         "std_error": error,
         "statistic": statistic,
-        "p_value": 2 * stdtr(min(df, NORMAL_DF), -np.abs(statistic)),
+        "p_value": 2 * stdtr(np.minimum(df, NORMAL_DF), -np.abs(statistic)),
         "conf_low": estimate - half,
         "conf_high": estimate + half,
     }
@@ -56,5 +62,5 @@ def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """The intervals, with their ends in columns 0 and 1, as in statsmodels."""
-    half = critical(fit.df_tests, alpha) * np.sqrt(np.maximum(fit.variances, 0))
+    half = critical(degrees_of_freedom(fit), alpha) * standard_errors(fit)
     return pd.DataFrame(fit.point.params[:, None] + np.outer(half, [-1, 1]), fit.names, [0, 1])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -63,8 +64,22 @@ class Hypotheses:
         self.fit = fit
         self.results.df_resid = df if np.isfinite(df) else fit.setup.df_resid
 
+    def _tester(self, matrix: Matrix, jointly: bool) -> LikelihoodModelResults:
+        """With the degrees of freedom of each restriction; or ``jointly``, with their harmonic mean."""
+        moves = matrix @ self.fit.leading.weights
+        if not moves.size:
+            return self.results
+        df = self.fit.df_of(moves, self._errors(matrix))
+        tester = copy(self.results)
+        tester.df_resid = 1 / np.mean(1 / df) if jointly or len(df) == 1 else df
+        return tester
+
+    def _errors(self, matrix: Matrix) -> Vector:
+        return np.sqrt(np.abs(np.einsum("ij,ij->i", matrix @ self.cov, matrix)))
+
     def t_test(self, hypothesis: Any, **options: Any) -> Any:
-        test = self.results.t_test(self._read(hypothesis), **options)
+        matrix, values = self._read(hypothesis)
+        test = self._tester(matrix, jointly=False).t_test((matrix, values), **options)
         if np.any(fixed := np.asarray(test.sd) == 0):
             test.tvalue = test.statistic = np.where(fixed, np.nan, test.statistic)
             test.pvalue = np.where(fixed, np.nan, test.pvalue)
@@ -75,7 +90,7 @@ class Hypotheses:
         if options.get("invcov") is not None or options.get("cov_p") is not None:
             return self.results.wald_test((matrix, values), **{"scalar": True, **options})
         # statsmodels judges the rank of the restrictions' covariance, which must not depend on their units.
-        errors = np.sqrt(np.abs(np.einsum("ij,ij->i", matrix @ self.cov, matrix)))
+        errors = self._errors(matrix)
         if not np.all(errors > 0):
             raise EERMError("the hypothesis concerns a weight that the bound or a constraint fixes exactly.")
         scaled = matrix * np.sqrt(np.diag(self.cov)) / errors[:, None]
@@ -83,7 +98,7 @@ class Hypotheses:
         if not np.allclose(scaled @ np.linalg.lstsq(scaled, gaps)[0], gaps, atol=CONTRADICTION):
             raise EERMError("the parts of the hypothesis contradict each other.")
         self._check_support(scaled, (matrix @ self.cov @ matrix.T) / errors / errors[:, None])
-        return self.results.wald_test(
+        return self._tester(matrix, jointly=True).wald_test(
             (matrix / errors[:, None], values / errors), **{"scalar": True, **options}
         )
 
@@ -96,11 +111,11 @@ class Hypotheses:
         erm = self.fit.erm
         use_t = self.results.use_t
         reasons = table.pop("reason")
-        if use_t:
-            table["df_denom"] = self.results.df_resid
+        if not use_t:
+            del table["df_denom"]
         plain = table.drop(columns="df_denom", errors="ignore") * np.nan
         if erm is not None and not erm.obstacle:
-            plain = Hypotheses(erm)._term_tests(terms)
+            plain = Hypotheses(erm)._term_tests(terms).drop(columns="df_denom")
         # A term has an estimate if it has one weight.
         alone = [self.names[at[0]] if len(at) == 1 else None for at in terms.values()]
         weights = tidy(self.fit).reindex(alone).set_axis(table.index)
@@ -134,9 +149,9 @@ class Hypotheses:
             except Untestable as error:
                 reason = str(error)
             found = (test.statistic, float(test.pvalue)) if test else (np.nan, np.nan)
-            rows[term] = (*found, len(restrictions), reason)
+            rows[term] = (*found, len(restrictions), test.df_denom if test else self.results.df_resid, reason)
         return pd.DataFrame.from_dict(
-            rows, "index", columns=["statistic", "pvalue", "df_constraint", "reason"]
+            rows, "index", columns=["statistic", "pvalue", "df_constraint", "df_denom", "reason"]
         )
 
     def _check_support(self, restrictions: Matrix, correlations: Matrix) -> None:

@@ -36,6 +36,7 @@ from eermstat.linear.fit.record import (
     ONE_CLUSTER,
     OWN_PROGRAM,
     Fit,
+    LeadingRows,
     Payer,
     Point,
     RowFigures,
@@ -287,6 +288,15 @@ class LiveFit(Fit):
         if few and self.setup.form in ("eta", "explainability") and self.lam_is_estimated:
             return min(self._df_of_rows, degrees.with_ratings(min(few)))
         return self._df_of_rows
+
+    @cached_property
+    def leading(self) -> LeadingRows:
+        moves = self._sandwich.leading_moves
+        if not moves.size:
+            return LeadingRows(np.zeros((len(self.names), 0)), np.zeros((*self.point.by_output.shape, 0)))
+        objective = self._local.objective
+        columns = objective.sample.projection.moves(objective.geometry.predictor @ moves)
+        return LeadingRows(np.nan_to_num(self._coefs @ moves), np.nan_to_num(columns)[:, None])
 
     @property
     def _df_of_rows(self) -> float:

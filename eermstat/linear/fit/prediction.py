@@ -10,6 +10,7 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Mapped, Sample
+from eermstat.core.inference.degrees import with_leading_rows
 from eermstat.core.inference.noise import NoiseModel
 from eermstat.core.solve.estimate import Estimate
 from eermstat.errors import DataError
@@ -110,7 +111,7 @@ class Prediction:
     def summary_frame(self, alpha: float = 0.05) -> Any:
         """The prediction, its standard error and its intervals, in statsmodels' columns."""
         intervals = self._intervals
-        of_block = intervals.at(alpha, critical(intervals.df, alpha))
+        of_block = intervals.at(alpha)
         return self._rows.collect(of_block, intervals.columns, pad=self._pad)
 
     @property
@@ -134,6 +135,7 @@ class Intervals:
     fit: Predictor
     outcome: Outcome
     df: float
+    leading: Matrix  # the `LeadingRows.columns`
     estimate: Estimate | None
     erm: Predictor | None = None
     noise: NoiseModel | float = 0.0  # of a new response of mean weight; a number is a constant variance
@@ -148,15 +150,19 @@ class Intervals:
             return pd.MultiIndex.from_product([figures, self.outcome.classes])
         return figures + ["obs_ci_lower", "obs_ci_upper"] if self.erm else figures
 
-    def at(self, alpha: float, critical: float) -> Callable[[Any], Matrix]:
+    def at(self, alpha: float) -> Callable[[Any], Matrix]:
         """The function that gives the columns of a block."""
         noise = self.noise
-        tails = noise.ends(alpha, self.df_noise) if isinstance(noise, NoiseModel) else (-critical, critical)
-        return partial(self._columns, critical, tails)
+        end = critical(self.df, alpha)
+        tails = noise.ends(alpha, self.df_noise) if isinstance(noise, NoiseModel) else (-end, end)
+        return partial(self._columns, alpha, tails)
 
-    def _columns(self, critical: float, tails: Any, block: Any) -> Matrix:
+    def _columns(self, alpha: float, tails: Any, block: Any) -> Matrix:
         batch = Batch.of(block)
-        columns = self.outcome.interval(self.fit.eta(batch), batch.z, self.fit.spread, critical)
+        df: Any = self.df
+        if self.leading.size:
+            df = with_leading_rows(df, batch.z.dot(self.leading[:, 0]).T, np.sqrt(self.fit.variance(batch)))
+        columns = self.outcome.interval(self.fit.eta(batch), batch.z, self.fit.spread, critical(df, alpha))
         if self.erm is not None:
             noise = self.noise.variance(batch) if isinstance(self.noise, NoiseModel) else self.noise
             own = 1.0 if batch.weights is None else batch.each_weight / self.mean_weight
@@ -171,7 +177,9 @@ def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     """``weight`` is that of a new response; by default, the mean weight."""
     setup = fit.setup
     fit.outcome.require_smooth_mean("interval. Use predict(which='linear')")
-    intervals = Intervals(Predictor.with_errors(fit), fit.outcome, fit.df_tests, deciding(fit))
+    intervals = Intervals(
+        Predictor.with_errors(fit), fit.outcome, fit.df_tests, fit.leading.columns, deciding(fit)
+    )
     if fit.erm is None:
         return intervals
     df = fit.erm.setup.df_resid

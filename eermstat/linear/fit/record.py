@@ -15,7 +15,7 @@ import pandas as pd
 
 from eermstat.core.data.batch import Batch
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.inference import gains
+from eermstat.core.inference import degrees, gains
 from eermstat.core.inference.entropy import EntropyBounds, entropy, explainability, path_e_star
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.noise import NoiseModel
@@ -157,6 +157,16 @@ class ToShow(NamedTuple):
     surprise: Vector
 
 
+class LeadingRows(NamedTuple):
+    """How the fit moves without each row of high leverage. The rows are on the last axis, and most fits have none.
+
+    ``columns`` has the moves of the coefficients on Z, by output.
+    """
+
+    weights: Matrix
+    columns: Matrix
+
+
 class RowFigures(NamedTuple):
     """Each of `COLUMNS`, on the rows' index."""
 
@@ -199,6 +209,7 @@ class Fit:
     erm: "Fit | None"  # plain ERM with the same kind of errors, where it exists
     by_row: RowFigures | None
     df_tests: float  # the degrees of freedom of t; inf where a known dispersion lets tests use the normal
+    leading: LeadingRows
     noise: NoiseModel | None  # for plain ERM under squared loss, unless the noise is taken to be constant
     separated: Separated | None
     llf: float | None  # None if it is not known, and NaN for a loss that has none
@@ -214,6 +225,10 @@ class Fit:
     @cached_property
     def outcome(self) -> Outcome:
         return outcome_of(self.setup.loss, self.design)
+
+    def df_of(self, moves: Matrix, errors: Vector) -> Vector:
+        """`df_tests` for each of some figures, lowered by their ``moves`` without the `leading` rows."""
+        return degrees.with_leading_rows(self.df_tests, moves, errors)
 
     @property
     def has_rows(self) -> bool:

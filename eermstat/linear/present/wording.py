@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from eermstat.linear.fit.coefficients import degrees_of_freedom
 from eermstat.linear.fit.record import Fit
 from eermstat.linear.fit.tables import READ_ERM_P
 
+MUCH_DOUBT = 0.04  # a rise in 1 / df
 MOST_NAMED = 10
 
 
@@ -99,6 +101,18 @@ def _separation(fit: Fit) -> Iterator[str]:
         yield "Its entropy, and so explainability, leave out what its infinite weights add."
 
 
+def _leading_rows(fit: Fit) -> Iterator[str]:
+    """It speaks where t's 95% point is raised by about a twentieth or more."""
+    if not fit.leading.weights.size:
+        return
+    df = degrees_of_freedom(fit)
+    if names := [name for name, own in zip(fit.names, df) if 1 / own - 1 / fit.df_tests > MUCH_DOUBT]:
+        yield (
+            f"A few rows of high leverage make up much of the error of {_some(names)}, so t has fewer degrees of "
+            f"freedom there: down to {df.min():.0f}."
+        )
+
+
 def caveats(fit: Fit) -> Iterator[str]:
     lam = fit.point.lam
     form = fit.setup.form
@@ -116,6 +130,7 @@ def caveats(fit: Fit) -> Iterator[str]:
         yield "Errors and tests are for the penalised weights, not the unpenalised ones."
     else:
         yield "Errors and tests are those of plain ERM."
+    yield from _leading_rows(fit)
     if np.isinf(lam).all() and fit.setup.calibrated and fit.point.cond_var.any():
         unspent = "The budget is not used up: no" if form in ("default", "keep", "risk_budget") else "No"
         yield f"{unspent} point of the path follows the signal more closely."
