@@ -5,7 +5,7 @@ from itertools import combinations, product
 
 import pytest
 
-from benchmarks.sweep import pairs, run, triple
+from benchmarks.sweep import Cell, case_of, pairs, run, triple
 from benchmarks.sweep_axes import AXES
 
 # What has no meaning, or what the drawn rows cannot give. Any other refusal is a feature that has stopped working.
@@ -33,3 +33,9 @@ def test_every_pair_of_choices_on_different_axes_has_a_cell():
 def test_a_cell_is_done_or_refused_for_a_known_reason(cell):
     outcome = run(cell)
     assert outcome == "done" or REFUSALS.search(outcome), outcome
+
+
+def test_separated_classes_have_an_infinite_slope_beside_levels_of_one_class():
+    """The refit takes the features' part of a predictor far past the number that stands for an infinite effect."""
+    case = case_of(Cell("probit", ("large known factor",), "default", "none", "page", 11096))
+    assert case.fit(case.model()).calibration_slope == float("inf")

@@ -35,10 +35,14 @@ LINKS = np.linspace(-30, 30, 601)  # a grid on which to invert any family's mean
 
 @dataclass(frozen=True, eq=False)
 class LevelRows(RowLoss):
-    """Each row's loss, with the ``effects`` of its first ``factors``' levels added to the predictor."""
+    """Each row's loss, with the ``effects`` of its first ``factors``' levels added to the predictor.
+
+    ``infinite`` has the sign of each level whose effect is infinite. Its rows are held there, whatever their features.
+    """
 
     effects: Vector
     factors: int
+    infinite: Vector
 
     def predictor(self, batch: Batch) -> Vector:
         return (batch.original or batch.z).dot(self.coefs) + row_effects(
@@ -46,7 +50,11 @@ class LevelRows(RowLoss):
         )
 
     def arguments(self, batch: Batch) -> tuple[Vector, Vector]:
-        return self.loss.arguments(batch, self.predictor(batch), self.origin)
+        predictor = self.predictor(batch)
+        if self.infinite.any():
+            signs = np.sign(row_effects(batch.levels[: self.factors], self.infinite))
+            predictor = np.where(signs, INFINITE * signs, predictor)
+        return self.loss.arguments(batch, predictor, self.origin)
 
 
 class Profile(NamedTuple):
@@ -174,7 +182,9 @@ class ProfiledObjective(SmoothObjective):
         return repr(self.loss), v.tobytes()
 
     def _rows(self, v: Vector, effects: Vector) -> LevelRows:
-        return LevelRows(self.loss, 0.0, self.geometry.predictor @ v, effects, self._factors)
+        return LevelRows(
+            self.loss, 0.0, self.geometry.predictor @ v, effects, self._factors, self.infinite_effects
+        )
 
     def _profile(self, v: Vector) -> Profile:
         """From the nearest effects that are known; or, since those of a far v may be no start at all, afresh."""

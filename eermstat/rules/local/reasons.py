@@ -245,8 +245,8 @@ class Reasons:
                 support = target.support(self._along(space, records, peers, turns, walks), owns[alike[0]])
                 along = (log_odds(support) if self.in_log_odds else support)[walks]
                 steps = np.take_along_axis(np.diff(along), turns[None], axis=2)
-                feasible = ~np.isnan(steps).any(axis=2)
-                for at, own, kept, walked in zip(some.tolist(), steps, feasible, walks):
+                for at, own, walked in zip(some.tolist(), steps, walks):
+                    kept = ~np.isnan(own).any(axis=1)
                     queries = int(np.isfinite(support[pd.unique(walked.ravel())]).sum())
                     yield (
                         at,
