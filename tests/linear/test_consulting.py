@@ -197,3 +197,30 @@ def test_a_predictions_interval_allows_for_the_first_stage():
         hits.append((found["mean_ci_lower"] < truth) & (truth < found["mean_ci_upper"]))
         ratios.append(found["mean_se"] / model.fit(lam=0).get_prediction(new).se_mean)
     assert 0.92 < np.mean(hits) < 0.99 and np.mean(ratios) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("weighting", [{}, {"weights": "k"}, {"freq_weights": "k"}], ids=str)
+def test_a_new_response_with_no_judgement_has_plain_erms_interval(weighting):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(3000, 3)), columns=["a", "b", "u"])
+    data = data.assign(y=data.a + data.b + 2 * data.u + rng.normal(size=3000) / 2)
+    data = data.assign(u=data.u[:1000], k=np.where(data.index < 1000, 3, 1))
+    model = es.eerm("y ~ a + b | u", data, **weighting)
+    res = pickle.loads(pickle.dumps(model.consult().fit(cov_type="nonrobust")))
+    own, plain = (
+        np.ptp(each.get_prediction(data, weight=2).conf_int(obs=True).to_numpy(), axis=1)
+        for each in (res, model.fit(lam=0, cov_type="nonrobust"))
+    )
+    assert_allclose(own[1000:], plain[1000:], 0.01)
+    assert (own[:1000] < plain[:1000] / 2).all()
+
+
+@pytest.mark.parametrize("kind", ["squared", "multinomial", "ordinal", "cox"])
+def test_only_the_judgement_has_a_test(make_data, kind):
+    res = model_of(kind, judged(make_data(400), 4)).consult().fit()
+    for table in (res.tidy(), res.get_margeff().tidy(), res.wald_test_terms().table):
+        is_judgement = table.index.get_level_values(-1).str.contains(r"(?:^|:)u$")
+        assert is_judgement.any() and (table["erm_p_value"].notna() == is_judgement).all()
+    assert res.tidy()["std_error"].notna().all()
+    words = " ".join(str(res.summary()).split())
+    assert "It alone has a test" in words and ("judged rows' baseline" in words) == (kind == "cox")

@@ -70,9 +70,8 @@ def test_new_ratings_are_put_on_their_raters_scale(cases, ratings):
     rows = ratings.assign(z=standardised(ratings)).merge(cases)
     surprise = res.predict(rows) - res.signal_params["Intercept"] - res.signal_params["score"] * rows.z
     assert_allclose(res.evaluate(rows)["cond_var"], np.mean(surprise**2))
-    strangers = res.evaluate(rows.assign(rater=99))
-    assert_allclose(res.evaluate(rows.drop(columns="rater")), strangers)
-    assert strangers["n_rated"] == 600 and res.evaluate(cases)["n_rated"] == 0
+    assert_allclose(res.evaluate(rows.assign(score=rows.z, rater="(standardised)")), res.evaluate(rows))
+    assert res.evaluate(cases)["n_rated"] == 0
     assert "600 by 12 raters" in str(res.summary())
 
 
@@ -104,3 +103,19 @@ def test_a_table_that_cannot_be_used_is_refused_by_name(cases, ratings, formula,
     given = {"ratings": change(ratings) if change else ratings, "on": "case", "rater": "rater"}
     with pytest.raises(es.EERMError, match=message):
         es.eerm(formula, cases, **given | options)
+
+
+def test_a_rating_on_no_known_scale_is_refused(cases, ratings):
+    constant = pd.DataFrame({"case": ["c1", "c2"], "rater": 77, "score": 5.0})
+    table = {"ratings": pd.concat([ratings, constant]), "on": "case", "rater": "rater"}
+    model = es.eerm("y ~ a + b | score", cases, **table)
+    rows, consulting = ratings.merge(cases), model.consult().fit()
+    for use in (model.fit().evaluate, consulting.predict):
+        with pytest.raises(es.DataError, match=r"by 99, whose scale.*\(standardised\)"):
+            use(rows.assign(rater=99))
+        for new in (rows.drop(columns="rater"), rows.assign(rater=rows.rater.mask(rows.index == 3))):
+            with pytest.raises(es.DataError, match="ratings with no rater"):
+                use(new)
+    # A row with no rating needs no rater, and a rater whose ratings never varied gives none.
+    for new in (rows.assign(score=np.nan, rater=99), rows.assign(rater=77), cases):
+        assert_allclose(consulting.predict(new), model.fit(lam=0).predict(new))

@@ -159,3 +159,32 @@ def test_a_table_of_dates_spans_them(text_of):
         es.eerm("y ~ a + b | as.numeric(day)", data).fit(), "<h2>How to guess.*?<tbody>(.*?)</tbody>"
     )
     assert "2020-01" in table and "2020-09-07: 0" in table and "2021-05" in table
+
+
+def test_ratings_on_several_scales_are_listed_in_standard_deviations(text_of, tmp_path):
+    lenient = np.arange(500) % 2
+    ratings = pd.DataFrame({"case": range(500), "who": lenient, "score": 40 * lenient + 5 * DATA.hunch})
+    table = {"ratings": ratings, "on": "case", "rater": "who"}
+    res = es.eerm("y ~ a + b | score", DATA.assign(case=range(500)), **table).consult().fit()
+    text_of(res)
+    total, text = by_hand((tmp_path / "page.html").read_text("utf-8"), {"score": 1.2})
+    assert "in standard deviations above or below that rater's own average" in text
+    by_rater = ratings.groupby("who")["score"]
+    scores = (ratings["score"] - by_rater.transform("mean")) / by_rater.transform("std")
+    best = np.polyval(np.polyfit(scores, res.predict(DATA.join(ratings)), 1), 1.2)
+    assert numbers(text.split("Start from")[1])[0] + total == pytest.approx(best, abs=1)
+
+
+def test_a_shown_input_that_is_missing_has_an_amount_of_its_own(visit, text_of, tmp_path):
+    gaps = DATA.assign(b=DATA.b.mask(DATA.c > 0.5), ward=DATA.ward.mask(DATA.a > 1))
+    res = es.eerm("y ~ b + ward + days | hunch", gaps, missing="impute").fit(show=["b", "ward"])
+    (table,) = text_of(res, "<h2>How to guess.*?<tbody>(.*?)</tbody>")
+    assert table.count("missing: ") == 2
+    page = visit(tmp_path / "page.html")
+    page.get_by_label("hunch").fill("1.37")
+    page.get_by_placeholder("missing").fill("")
+    page.locator(".calculator select").select_option(label="missing")
+    rows = gaps.fillna({"b": 0, "ward": "none"}).assign(gap=gaps.b.isna(), eta=res.predict(gaps))
+    case = pd.DataFrame([{"hunch": 1.37, "b": 0, "gap": True, "ward": "none"}])
+    best = smf.ols("eta ~ hunch + b + gap + ward", rows).fit().predict(case)
+    np.testing.assert_allclose(numbers(page.inner_text("output")), best, 0.006)

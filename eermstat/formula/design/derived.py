@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eermstat.formula.design.design import Design
 from eermstat.formula.design.layout import Indicators, Piece
@@ -14,9 +15,11 @@ from eermstat.formula.design.rows import Rows
 from eermstat.formula.evaluate.expressions import Expression
 from eermstat.formula.evaluate.model_frame import ModelFrame
 from eermstat.formula.evaluate.variables import Variable
+from eermstat.formula.library.combinations import STANDARDISED
 from eermstat.formula.parse.syntax import parse
 from eermstat.formula.parse.terms import Side, calls_in, split
 from eermstat.formula.table.partitions import Partition
+from eermstat.inputs.frames import Header
 from eermstat.inputs.levels import Level
 
 _ON_RATERS_SCALE = "on rater's scale"
@@ -73,15 +76,44 @@ def standardised_by_rater(
     rating: str, rater: str, raters: Sequence[Level], centres: np.ndarray, spreads: np.ndarray
 ) -> Expression:
     """See `on_raters_scale`."""
-    settings = {"raters": list(raters), "centres": centres, "spreads": spreads}
+    settings = {
+        "raters": [*raters, STANDARDISED],
+        "centres": np.append(centres, 0.0),
+        "spreads": np.append(spreads, 1.0),
+    }
     return _call(_ON_RATERS_SCALE, [Expression("column", rating), Expression("column", rater)], **settings)
 
 
-def rater_columns(expression: Expression) -> list[str]:
-    """The columns that it reads only to learn whose scale a rating is on."""
-    if expression.kind == "call" and expression.head == _ON_RATERS_SCALE:
-        return expression.arguments[1].columns()
-    return [name for each in expression.arguments for name in rater_columns(each)]
+def raters(design: Design) -> set[str]:
+    """The columns that only say whose scale a rating is on."""
+    return {call.arguments[1].head for call in _raters_scales(design)}
+
+
+def scaled_ratings(design: Design) -> list[str]:
+    """The columns of ratings for which each rater has a scale of their own."""
+    return list(dict.fromkeys(call.arguments[0].head for call in _raters_scales(design)))
+
+
+def standardised(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
+    """The same rows with any `scaled_ratings` in standard deviations, so that their values can be compared."""
+    labels = Header(frame).labels
+    calls = [call for call in _raters_scales(design) if set(call.columns()) <= labels.keys()]
+    partition = Partition(frame, labels)
+    found = frame.copy(deep=False)
+    for call in calls:
+        rating, rater = (labels[name] for name in call.columns())
+        found[rating] = call.evaluate(partition).value
+        found[rater] = STANDARDISED
+    return found
+
+
+def _raters_scales(design: Design) -> Iterator[Expression]:
+    waiting = [variable.expression for variable in design.evaluated]
+    while waiting:
+        expression = waiting.pop()
+        if expression.kind == "call" and expression.head == _ON_RATERS_SCALE:
+            yield expression
+        waiting += expression.arguments
 
 
 def terms_without_weights(design: Design) -> list[str]:

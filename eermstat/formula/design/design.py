@@ -117,6 +117,8 @@ class Design:
         The columns of the data that have joined every signal because the users are shown them.
     consulted : tuple of str
         The names of the features that are a person's judgement.
+    risk_alone : float or None
+        If there are any: the first stage's risk on new rows, for a row of weight 1. It serves rows with no judgement.
     optional : tuple
         The columns that new data may lack, which are then taken to be gaps.
     rating_counts : tuple or None
@@ -158,6 +160,7 @@ class Design:
     medians: Mapping[str, float] | None = None
     shown: tuple[Hashable, ...] = ()
     consulted: tuple[str, ...] = ()
+    risk_alone: float | None = None
     optional: tuple[Hashable, ...] = ()
     rating_counts: tuple[int, int] | None = None
 

@@ -24,7 +24,8 @@ from eermstat.inputs.values import Factor, gaps, numeric
 
 _FUNCTIONS = ROW_WISE | LEARNED | RETIRED
 _OPERATORS = OPERATORS | RETIRED
-_MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"])  # their NaN is a gap, as in R, and not undefined
+# Their NaN is a gap, as in R, and not undefined.
+_MAKE_GAPS = (LEARNED["numbers"], LEARNED["intervals"], _FUNCTIONS["on rater's scale"])
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from eermstat.inputs.levels import Level, positions
+from eermstat.errors import DataError
+from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.values import categorical, gaps, numeric, recode
+
+STANDARDISED = "(standardised)"  # the rater whose ratings have a mean of 0 and a standard deviation of 1
 
 
 def basis_column(x: Any, at: int, fill: np.ndarray | None) -> np.ndarray:
@@ -30,7 +33,15 @@ def lookup(
 def on_raters_scale(
     rating: Any, rater: Any, raters: Sequence[Level], centres: np.ndarray, spreads: np.ndarray
 ) -> np.ndarray:
-    """A rating in standard deviations from its rater's mean. The last entries serve any rater who is not listed."""
+    """A rating in standard deviations from its rater's mean. It is a gap if the rater is listed with NaN."""
+    rating = numeric(rating)
     rater = categorical(rater)
     places = rater.spread(positions(rater.levels, raters), -1)
-    return (numeric(rating) - centres[places]) / spreads[places]
+    if (unknown := (places < 0) & ~gaps(rating)).any():
+        names = rater.present(unknown)
+        whose = f"by {listing(names)}, whose scale the fit does not know" if len(names) else "with no rater"
+        raise DataError(
+            f"there are ratings {whose}. Give each its rater, among {listing(raters[:-1])}. For anyone else, count "
+            f"the ratings in standard deviations from their own mean, and name the rater {STANDARDISED!r}"
+        )
+    return (rating - centres[places]) / spreads[places]

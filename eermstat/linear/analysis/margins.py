@@ -75,6 +75,7 @@ class MarginalEffects:
     _facts: dict[str, str]
     _notes: list[str]
     _of_erm: Callable[[], "MarginalEffects | None"] | None  # gives plain ERM's; None if these are plain ERM's
+    _tested: Any = True  # for all effects or for each
 
     def __repr__(self) -> str:
         return (
@@ -123,7 +124,9 @@ class MarginalEffects:
         index = pd.Index(self.names, name="term")
         if self.classes is not None:
             index = pd.MultiIndex.from_product([self.classes, self.names], names=["class", "term"])
-        return wald_table(self.margeff.T.ravel(), self.margeff_se.T.ravel(), self._df, alpha, index)
+        return wald_table(
+            self.margeff.T.ravel(), self.margeff_se.T.ravel(), self._df, alpha, index, self._tested
+        )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The effects on the EERM prediction and their own tests, in statsmodels' columns."""
@@ -209,8 +212,9 @@ def marginal_effects(
         return None if fit.erm is None else marginal_effects(fit.erm, *request)
 
     names = [each.name for each in margins]
+    tested = np.tile([fit.has_test(name) for name in names], len(gauge.classes or [None]))
     return MarginalEffects(
-        values, names, gauge.classes, roots, df, facts, notes, None if fit.is_plain_erm else of_erm
+        values, names, gauge.classes, roots, df, facts, notes, None if fit.is_plain_erm else of_erm, tested
     )
 
 

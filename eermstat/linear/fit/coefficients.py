@@ -35,12 +35,16 @@ def tidy(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
 def tests(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """A row for each weight, in broom's columns. A weight that the program fixes exactly has no test."""
     index = pd.Index(fit.names, name="term")
-    return wald_table(fit.point.params, standard_errors(fit), degrees_of_freedom(fit), alpha, index)
+    return wald_table(
+        fit.point.params, standard_errors(fit), degrees_of_freedom(fit), alpha, index, fit.tested
+    )
 
 
-def wald_table(estimate: Vector, error: Vector, df: Vector, alpha: float, index: pd.Index) -> pd.DataFrame:
-    """Tests and intervals of any estimates, in broom's columns."""
-    statistic = estimate / np.where(error > 0, error, np.nan)
+def wald_table(
+    estimate: Vector, error: Vector, df: Vector, alpha: float, index: pd.Index, tested: Any = True
+) -> pd.DataFrame:
+    """Intervals of any estimates, and tests of those that are ``tested``, in broom's columns."""
+    statistic = estimate / np.where((error > 0) & tested, error, np.nan)
     half = critical(df, alpha) * error
     columns = {
         "estimate": estimate,

@@ -15,7 +15,7 @@ from statsmodels.stats.contrast import WaldTestResults
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import EERMError
 from eermstat.linear.fit.coefficients import tidy
-from eermstat.linear.fit.record import ONE_CLUSTER, Fit
+from eermstat.linear.fit.record import ONE_CLUSTER, PULLED, Fit
 from eermstat.linear.fit.undecided import NOT_ESTIMABLE
 
 CONTRADICTION = 1e-6  # in standard errors: dependent restrictions whose gaps differ by more cannot all hold
@@ -136,6 +136,9 @@ class Hypotheses:
         whole = self.fit.weights(reduced=False)  # so that no term's test depends on the terms' order
         rows = {}
         for term, positions in terms.items():
+            if not self.fit.has_test(term):
+                rows[term] = (np.nan, np.nan, len(positions), self.results.df_resid, PULLED)
+                continue
             free = [at for at in positions if self.cov[at, at] > 0 or self.untested[at]]
             restrictions = np.eye(len(self.names))[free]
             aliased = [at for at in positions if self.aliased[at]]

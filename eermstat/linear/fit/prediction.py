@@ -142,6 +142,8 @@ class Intervals:
     df_noise: int = 1
     weight: float | None = None  # of a new response, over the mean weight; by default, the row's own
     mean_weight: float = 1.0  # of a case, in the unit of the training rows' weights
+    # In a fit that consults a judgement: the column that marks a row with none, and such a row's ``noise``.
+    unjudged: tuple[int, float] | None = None
 
     @property
     def columns(self) -> Any:
@@ -165,6 +167,9 @@ class Intervals:
         columns = self.outcome.interval(self.fit.eta(batch), batch.z, self.fit.spread, critical(df, alpha))
         if self.erm is not None:
             noise = self.noise.variance(batch) if isinstance(self.noise, NoiseModel) else self.noise
+            if self.unjudged is not None:
+                column, alone = self.unjudged
+                noise = np.where(batch.z.dense[column] != 0, alone, noise)
             own = 1.0 if batch.weights is None else batch.each_weight / self.mean_weight
             deviation = np.sqrt(
                 noise / (own if self.weight is None else self.weight) + self.erm.variance(batch)
@@ -191,6 +196,9 @@ def intervals_of(fit: Fit, weight: float | None) -> Intervals:
     rows_per_case = setup.n_rows / setup.nobs
     if weight is not None:
         weight = number("weight", weight, np.finfo(float).tiny) / (setup.mean_weight * rows_per_case)
+    if fit.design.risk_alone is not None:
+        alone = fit.design.risk_alone / (setup.mean_weight * rows_per_case)
+        intervals = replace(intervals, unjudged=(fit.design.spare_columns[0], alone))
     erm = Predictor.with_errors(fit.erm)
     return replace(intervals, erm=erm, noise=noise, weight=weight, mean_weight=rows_per_case, df_noise=df)
 

@@ -35,6 +35,7 @@ from eermstat.linear.responses.outcome import Outcome
 from eermstat.linear.responses.survival import SurvivalFigures
 
 OWN_PROGRAM = "own program"
+PULLED = "a prior pulls this weight towards the model alone, so it has no test"
 ONE_CLUSTER = (
     "a weight that one cluster alone decides cannot be told from that cluster's noise, and has no test"
 )
@@ -277,6 +278,16 @@ class Fit:
         if self.undecided is None:
             return np.zeros(len(self.point.params), dtype=bool)
         return self.weights().undecided_values & ~np.isnan(self.point.params)
+
+    def has_test(self, feature: str) -> bool:
+        """A fit that consults a judgement tests that alone. A prior pulls its other weights to the first stage's."""
+        return not self.design.consulted or feature in self.design.consulted
+
+    @property
+    def tested(self) -> Vector:
+        """Which weights are those of a feature that `has_test`."""
+        features = self.design.features.names
+        return np.array([self.has_test(name) for name in features])[self.setup.loss.sources(len(features))]
 
     @property
     def infinite_weights(self) -> list[str]:

@@ -23,7 +23,7 @@ from eermstat.core.solve.optimiser import Optimiser
 from eermstat.errors import DataError, EERMError
 from eermstat.formula import Design, Part, derived
 from eermstat.inputs.levels import listing
-from eermstat.linear.options.first_stage import FirstStage, cross_fitted, plain_erm
+from eermstat.linear.options.first_stage import FirstStage, cross_fitted, plain_erm, residual_risk
 from eermstat.linear.responses.kinds import outcome_of
 
 # The prior counts as this many rated rows in which the judgement adds nothing. For a logistic fit that is a standard
@@ -51,6 +51,8 @@ class Consultation:
         The first stage's predictor, as coefficients on 1 and the first two parts, with a column for each output.
     error : ndarray
         A root of the covariance of that predictor's outputs from sample to sample, in a typical rated row.
+    risk : float
+        The first stage's, over its residual degrees of freedom, for a row of weight 1.
     """
 
     first: Design
@@ -64,6 +66,7 @@ class Consultation:
     rated: Vector
     alone: Matrix
     error: Matrix
+    risk: float
     n_unrated: int
 
     @classmethod
@@ -101,6 +104,7 @@ class Consultation:
         }
         keys, labels, variables = _variables(design, groups, np.hstack([parts, unexpected, seen]))
         known, predicted, judgement, signal_names = keys
+        labels[GAP] = f"is.na({signal.text})"
         variables[GAP] = derived.gap_flag(derived.combination(design, np.zeros(len(parts)), own))
 
         to_outputs = np.linalg.pinv(outcome.linear_map).T
@@ -120,6 +124,7 @@ class Consultation:
             stage.rated,
             np.vstack([level, slopes]),
             root_of(slopes.T @ covariance @ slopes),
+            residual_risk(optimiser),
             sample.cases - sample.n_rated(0),
         )
 
@@ -167,6 +172,7 @@ class Consultation:
             known=known,
             evaluated=evaluated,
             consulted=tuple(self.labels[name] for name in self.judgement),
+            risk_alone=self.risk,
             optional=tuple(judged),
             rating_counts=first.rating_counts,
             medians=first.medians,

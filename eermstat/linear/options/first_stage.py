@@ -66,6 +66,14 @@ def plain_erm(optimiser: Optimiser) -> Matrix:
     return np.nan_to_num(coefs).reshape(len(coefs), -1)
 
 
+def residual_risk(optimiser: Optimiser) -> float:
+    """Plain ERM's total loss under the weights as given, over its residual degrees of freedom."""
+    fit = LocalFit.of(optimiser, optimiser.require_erm())
+    sample = optimiser.objective.sample
+    total = fit.solution.risk * optimiser.setting.mean_weight * sample.count
+    return total / max(sample.cases - np.nan_to_num(fit.df_effective), 1)
+
+
 def cross_fitted(
     optimiser: Optimiser, stage: FirstStage, whole: Matrix, progress: bool
 ) -> tuple[Matrix, Matrix]:

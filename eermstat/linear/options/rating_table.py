@@ -119,7 +119,7 @@ class RatingTable:
         return data.map_partitions(join) if frames.is_dask(data) else join(data)
 
     def noted(self, design: Design) -> Design:
-        """New rows may leave out the rater, and are then put on a typical rater's scale."""
+        """New rows that have no rating need no rater."""
         optional = () if self.source.rater is None else (self.source.rater,)
         return replace(design, optional=optional, rating_counts=(len(self.scores), self.n_raters))
 
@@ -152,15 +152,12 @@ def _standardised(given: pd.DataFrame, raters: pd.Series, rater: str) -> tuple[p
             f"no one in {rater!r} gave two different ratings, so no rater has a scale. If all use the same scale, "
             "leave out rater=."
         )
-    centres = by_rater.mean()[varies]
-    spreads = by_rater.std(ddof=0)[varies]
+    centres = by_rater.mean()
+    spreads = by_rater.std(ddof=0).where(varies, axis=0)
     labels = [plain_level(label) for label in centres.index]
     variables = {
         str(name): derived.standardised_by_rater(
-            str(name),
-            rater,
-            labels,
-            *(np.append(each[name], each[name].median()) for each in (centres, spreads)),
+            str(name), rater, labels, centres[name].to_numpy(), spreads[name].to_numpy()
         )
         for name in given
     }

@@ -18,12 +18,12 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch
 from eermstat.core.objective.plain_rows import surprises_of
 from eermstat.errors import DataError
-from eermstat.formula import Design, variables_by_feature
+from eermstat.formula import Design, derived, variables_by_feature
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.values import numeric, read
 from eermstat.linear.fit.prediction import Predictor
 from eermstat.linear.fit.record import Fit
-from eermstat.linear.present.input_effects import SAMPLE, raters
+from eermstat.linear.present.input_effects import SAMPLE
 
 MOST_COLUMNS = 12
 MOST_LEVELS = 200
@@ -39,7 +39,7 @@ class Known(NamedTuple):
     Attributes
     ----------
     is_choice : bool
-        False if the values are rising numbers, between which any other may lie.
+        False if the values are rising numbers, between which any other may lie. The last of either kind may be a gap.
     usual : int
         The median, or the commonest level.
     marks : list of int
@@ -69,7 +69,11 @@ def guess_tables(fit: Fit, user: int) -> GuessTables | None:
     """None if the user knows too many things for a sum by hand, or if their values cannot be combined at will."""
     groups = _groups(fit.design, user)
     columns = [column for group in groups for column in group]
-    if len(columns) > MOST_COLUMNS or (rated := _rated_rows(fit, user, columns)).empty:
+    if len(columns) > MOST_COLUMNS:
+        return None
+    rows = _rated_rows(fit, user, columns)
+    rated = rows.dropna(subset=columns)
+    if rated.empty:
         return None
     known = [each for group in groups for each in _known_together(fit.design, rated, group)]
     case = rated.head(1).copy()
@@ -79,6 +83,7 @@ def guess_tables(fit: Fit, user: int) -> GuessTables | None:
     if any(math.prod(len(known[at].values) for at in group) > MOST_CELLS for group in places):
         return None
     try:
+        known = [_with_gap(fit, user, case, each, rows) for each in known]
         start = _guesses(fit, user, case)[0]
         parts = [(group, _varied(fit, user, case, [known[at] for at in group]) - start) for group in places]
     except DataError:  # inside log(a - b), say
@@ -97,7 +102,7 @@ def _groups(design: Design, user: int) -> list[list[Hashable]]:
     if design.exposed is not None:
         terms.append([design.exposed])
     expressions = [[design.evaluated[number].expression for number in term] for term in terms]
-    left_out = raters(design)
+    left_out = derived.raters(design)
     reads = [
         [name for each in term for name in each.columns() if name not in left_out] for term in expressions
     ]
@@ -111,12 +116,24 @@ def _groups(design: Design, user: int) -> list[list[Hashable]]:
 
 
 def _rated_rows(fit: Fit, user: int, columns: list[Hashable]) -> pd.DataFrame:
-    """A sample of the training rows that have these columns. With no rater, a rating is on a typical rater's scale."""
+    """A sample of the training rows, with the inputs and these columns. It has about `SAMPLE` that the user rated."""
     design = fit.design
-    inputs = [name for name in design.inputs if name not in design.optional]
-    frame = fit.training().rows.frame(list(dict.fromkeys([*inputs, *columns]))).dropna(subset=columns)
+    frame = fit.training().rows.frame(list(dict.fromkeys([*design.inputs, *columns, *design.optional])))
     share = min(SAMPLE * fit.setup.nobs / (fit.setup.n_rows * fit.n_rated[user]), 1)
-    return in_memory(frame if share == 1 else frame.sample(frac=share, random_state=0))
+    return derived.standardised(
+        design, in_memory(frame if share == 1 else frame.sample(frac=share, random_state=0))
+    )
+
+
+def _with_gap(fit: Fit, user: int, case: pd.DataFrame, known: Known, rows: pd.DataFrame) -> Known:
+    """With a last value that is missing, if some rows have none and the user can still guess for them."""
+    gap = rows[known.column][rows[known.column].isna()].head(1)
+    with_gap = known._replace(values=gap)
+    if gap.empty or not np.isfinite(_varied(fit, user, case, [with_gap])).all():
+        return known
+    marks = list(known.marks)
+    marks.insert(1 if known.is_choice else len(marks), len(known.values))
+    return known._replace(values=pd.concat([known.values, gap]), marks=marks)
 
 
 def _known_together(design: Design, rated: pd.DataFrame, group: list[Hashable]) -> Iterator[Known]:

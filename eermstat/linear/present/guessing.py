@@ -8,6 +8,7 @@ import pandas as pd
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.linear.present.guesses import MOST_COLUMNS, GuessTables, Known, guess_tables
+from eermstat.linear.present.introduction import unit_of_ratings
 from eermstat.linear.present.narrator import knowledge
 from eermstat.linear.present.scales import AmountScale
 from eermstat.report import Note, pages
@@ -64,6 +65,7 @@ def guessing(scale: AmountScale, user: int, error: float) -> list[pages.Block]:
         else:
             meanings = _meanings(scale, tables.start, lowest * points, highest * points, points)
             shown = [_amounts(scale, tables, marked, points, 0), meanings]
+    how = " ".join([how, *unit_of_ratings(fit.design)])
     return [Note(f"{whose}{how}{between} {quality}"), *shown, _calculator(scale, tables)]
 
 
@@ -74,6 +76,8 @@ def _spelled(value: float, decimals: int, sign: str = "") -> str:
 
 def _value(known: Known, at: int) -> str:
     value = known.values.iloc[at]
+    if pd.isna(value):
+        return "missing"
     return value_in_words(value) if known.is_choice else rounded(value, 6)
 
 
@@ -153,7 +157,7 @@ def _meanings(
 def _calculator(scale: AmountScale, tables: GuessTables) -> pages.Calculator:
     questions = []
     for each in tables.known:
-        values = [value_in_words(value) if each.is_choice else value for value in each.values]
+        values = [_value(each, at) for at in range(len(each.values))] if each.is_choice else list(each.values)
         questions.append(pages.Question(str(each.column), values, values[each.usual]))
     parts = [(group, table[..., : scale.n_totals]) for group, table in tables.parts]
     before, after = scale.guess_words()

@@ -21,7 +21,7 @@ from scipy.sparse.csgraph import connected_components
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.errors import DataError
-from eermstat.formula import Design, Rows, derived
+from eermstat.formula import Rows, derived
 from eermstat.inputs.frames import in_memory
 from eermstat.inputs.levels import plain_level, positions
 from eermstat.inputs.values import Factor, numeric, read
@@ -110,12 +110,7 @@ def sample_of_inputs(fit: Fit) -> pd.DataFrame:
         reach = weights["weight"].cumsum().to_numpy()
         places = np.searchsorted(reach, (np.arange(SAMPLE) + 0.5) / SAMPLE * reach[-1])
         frame = frame.iloc[places[np.argsort(np.arange(SAMPLE) * _GOLDEN % 1)]]
-    return frame.reset_index(drop=True)
-
-
-def raters(design: Design) -> set[str]:
-    """The columns that only say whose scale a rating is on."""
-    return {name for variable in design.evaluated for name in derived.rater_columns(variable.expression)}
+    return derived.standardised(fit.design, frame.reset_index(drop=True))
 
 
 def weight_sizes(fit: Fit, sample: pd.DataFrame) -> pd.Series:
@@ -141,7 +136,9 @@ def _consulted_sizes(fit: Fit, sample: pd.DataFrame) -> pd.Series:
     """A consulting model's features are sums over the inputs, so each input is measured by its terms in those."""
     design = fit.design
     weights = np.nan_to_num(fit.point.by_output[design.features.columns])
-    labels = {str(label): label for label in design.features.variables if str(label) not in raters(design)}
+    labels = {
+        str(label): label for label in design.features.variables if str(label) not in derived.raters(design)
+    }
     found = dict.fromkeys(labels.values(), 0.0)
     for names, values in derived.addends(design, design.rows(sample)).items():
         for name in labels.keys() & names:

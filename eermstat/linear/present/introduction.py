@@ -4,7 +4,8 @@ from collections.abc import Collection, Hashable, Iterator
 
 import numpy as np
 
-from eermstat.linear.present.input_effects import InputEffects, raters
+from eermstat.formula import Design, derived
+from eermstat.linear.present.input_effects import InputEffects
 from eermstat.linear.present.narrator import listed, offset_columns
 from eermstat.linear.present.scales import AmountScale
 from eermstat.report.prose import counted, joined
@@ -20,9 +21,10 @@ def introduction(
     """``effects`` has the most important input first. The ``unused`` inputs have no weight."""
     fit = scale.fit
     design = fit.design
-    used = [name for name in design.inputs if name not in unused and name not in raters(design)]
+    used = [name for name in design.inputs if name not in unused and name not in derived.raters(design)]
     of_all = f" (it gives no weight to {counted(len(unused), 'other input')})" if unused and used else ""
     yield f"From {listed(used) or 'no inputs'}{of_all}, this model predicts {scale.subject()}{scale.gloss()}."
+    yield from unit_of_ratings(design)
     levels = sum(term.size for term in design.fixed_effects)
     weights = np.count_nonzero(np.nan_to_num(fit.point.params)) + levels
     caution = ""
@@ -36,6 +38,14 @@ def introduction(
             f"Apart from the fixed part of {offset}, {ranking}"
             if offset
             else ranking[0].upper() + ranking[1:]
+        )
+
+
+def unit_of_ratings(design: Design) -> Iterator[str]:
+    if ratings := derived.scaled_ratings(design):
+        yield (
+            f"Each rater has a scale of their own, so a value of {listed(ratings)} is given here in standard "
+            "deviations above or below that rater's own average."
         )
 
 

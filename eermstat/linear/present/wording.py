@@ -143,6 +143,9 @@ def caveats(fit: Fit) -> Iterator[str]:
         yield f"{unspent} fit keeps only what the signal accounts for; {zeros}."
     if fit.design.consulted:
         yield "A judgement's weight is for the part of it that the model's prediction does not account for."
+        yield "It alone has a test, since a prior pulls the other weights towards the model alone."
+        if fit.design.response.survival:
+            yield "Hazards are relative to the mean judged row, and survival curves rest on the judged rows' baseline."
         yield "Plain ERM is here the fit that consults the judgement, and trades nothing for anticipation."
         yield "The weights' errors take the model's prediction as known. A prediction's adds its typical error."
     yield from _separation(fit)

@@ -1,5 +1,6 @@
 """What a page is made of, besides the `Facts`, `Table` and `Note` of a summary."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -96,7 +97,8 @@ class Scorecard:
 class Question:
     """A field of a `Calculator`, which starts at ``usual``.
 
-    Its ``values`` are texts to choose from, or rising numbers, between which the reader may type any other.
+    Its ``values`` are texts to choose from, or rising numbers, between which the reader may type any other. A last
+    number that is NaN lets the reader leave the field blank.
 
     Examples
     --------
@@ -111,6 +113,10 @@ class Question:
     @property
     def is_choice(self) -> bool:
         return isinstance(self.usual, str)
+
+    @property
+    def may_be_blank(self) -> bool:
+        return not self.is_choice and math.isnan(self.values[-1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ _DIGITS = 12
 def render_calculator(calculator: Calculator) -> str:
     """It is hidden until the script runs, so the page must say the same in a table."""
     model = {
-        "knots": [None if each.is_choice else _numbers(each.values) for each in calculator.questions],
+        "knots": [_knots(each) for each in calculator.questions],
         "start": _numbers(calculator.start),
         "parts": [{"questions": list(at), "table": _numbers(table)} for at, table in calculator.parts],
         "curve": calculator.curve and [_numbers(each) for each in calculator.curve],
@@ -28,6 +28,12 @@ def render_calculator(calculator: Calculator) -> str:
     )
 
 
+def _knots(question: Question) -> list[float] | None:
+    if question.is_choice:
+        return None
+    return _numbers(question.values[:-1] if question.may_be_blank else question.values)
+
+
 def _field(question: Question) -> str:
     if question.is_choice:
         options = "".join(
@@ -36,7 +42,8 @@ def _field(question: Question) -> str:
         )
         control = f'<span class="choice"><span aria-hidden="true"></span><select>{options}</select></span>'
     else:
-        control = f'<input type="number" step="any" value="{question.usual:.12g}">'
+        blank = ' placeholder="missing"' * question.may_be_blank
+        control = f'<input type="number" step="any" value="{question.usual:.12g}"{blank}>'
     return f"<label><span>{escape(question.name)}</span>{control}</label>"
 
 

@@ -84,6 +84,10 @@ function calculate(form) {
   const { knots, start, parts, curve, classes, sentence } = JSON.parse(form.dataset.model);
   const places = [];
   for (const [at, field] of all(form, "input, select").entries()) {
+    if (field.placeholder && !field.value && !field.validity.badInput) {
+      places.push(knots[at].length); // a missing value has the place after the last knot
+      continue;
+    }
     const [least, most] = [knots[at]?.[0], knots[at]?.at(-1)];
     if (knots[at] && !(least <= field.valueAsNumber && field.valueAsNumber <= most)) {
       const name = field.previousElementSibling.textContent;
