@@ -9,23 +9,21 @@ which holds plain ERM and the fit, where it has a closed form. If the fit moves 
 variance in that direction is raised to match.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from eermstat.core.data.columns import Matrix, Vector
+from eermstat.core.data.columns import Matrix
 from eermstat.core.geometry.matrices import invert
 from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.objective.goals import Budget, PricedBudget
 from eermstat.core.objective.losses import TINY
 
-# In standard errors: the two ends of an interval, and a step that is small enough to show the delta method's slope.
-STEPS = np.array([-2, 2, 1e-4])
-REACH = (
-    5  # the fits at those ends lie within this many standard errors of the angle, unless they change sides
-)
-GRID = np.linspace(-1, 1, 101)[1:-1]
+END = 2  # of plain ERM's interval, in standard errors
+SMALL_STEP = 1e-3  # in standard errors: it shows the delta method's slope
+NO_VARIANCE = 1e-16
 
 
 @dataclass(frozen=True)
@@ -35,43 +33,36 @@ class Plane:
     ``unexplained`` and ``total`` are S and M there. ``budget`` and ``price`` are shares of plain ERM's squared length.
     """
 
-    unexplained: Matrix
-    total: Matrix
+    unexplained: list[list[float]]
+    total: list[list[float]]
     budget: float
     price: float
 
-    def fits(self, erms: Matrix, spread: float) -> Matrix:
-        """The fit for each column of ``erms``. It is most exact for those whose angle is within ``spread`` or so."""
-        last = self._least_followed()
-        near = REACH * spread * GRID
-        angles = np.union1d(last + np.pi / 2 * (GRID - 1), near[(last - np.pi < near) & (near < last)])
-        drawn = last - (last - np.arctan2(erms[1], erms[0])) % np.pi
-        found = np.interp(drawn, angles + self._turn(angles), angles)
-        direction = np.array([np.cos(found), np.sin(found)])
-        return direction * (direction * erms).sum(axis=0)
+    def fit(self, x: float, y: float) -> float:
+        """The second coordinate of the fit, if plain ERM is at (x, y)."""
+        from scipy.optimize import brentq
 
-    def _turn(self, angles: Vector) -> Vector:
-        """For a fit at each angle: how far beyond it plain ERM lies."""
-        direction = np.array([np.cos(angles), np.sin(angles)])
-        slope = _log_slope(self.unexplained, direction) - _log_slope(self.total, direction)
-        # A turn spends the share sin(turn)^2 of the squared length, and at the margin that must buy its price.
-        turn = np.arcsin(np.sqrt(min(self.budget, 1)))
-        if self.price < np.inf:
-            turn = np.minimum(turn, np.arcsin(np.minimum(self.price * np.abs(slope), 1)) / 2)
-        return np.sign(slope) * turn
+        start = math.atan2(y, x)
+        side = math.copysign(1, self._slope(start))
 
-    def _least_followed(self) -> float:
-        """The angle, from 0 to pi, at which V / T is greatest."""
-        shares, directions = np.linalg.eig(np.linalg.solve(self.total + self.unexplained, self.unexplained))
-        x, y = directions[:, shares.real.argmax()].real
-        return float(np.arctan2(y, x) % np.pi)
+        def overshoot(turn: float) -> float:
+            """A turn spends the share sin(turn)^2 of the squared length, which at the margin must buy its price."""
+            return math.sin(2 * turn) / self.price - side * self._slope(start - side * turn)
 
+        turn = math.asin(math.sqrt(min(self.budget, 1)))
+        if overshoot(turn) > 0:
+            turn = brentq(overshoot, 0, turn, xtol=NO_VARIANCE)
+        return math.hypot(x, y) * math.cos(turn) * math.sin(start - side * turn)
 
-def _log_slope(form: Matrix, direction: Matrix) -> Vector:
-    """The derivative of ln(x' form x) / 2 in the angle of x."""
-    image = form @ direction
-    value = (direction * image).sum(axis=0)
-    return (direction[0] * image[1] - direction[1] * image[0]) / np.maximum(value, np.finfo(float).eps)
+    def _slope(self, angle: float) -> float:
+        """The derivative of ln(V / T) / 2 in the angle of the weights."""
+        x = math.cos(angle)
+        y = math.sin(angle)
+        of_unexplained, of_total = (
+            (x * y * (d - a) + b * (x * x - y * y)) / max(a * x * x + 2 * b * x * y + d * y * y, NO_VARIANCE)
+            for (a, b), (_, d) in (self.unexplained, self.total)
+        )
+        return of_unexplained - of_total
 
 
 def beyond_linear(fit: LocalFit, goal: Budget, meat: Matrix) -> Matrix:
@@ -82,26 +73,27 @@ def beyond_linear(fit: LocalFit, goal: Budget, meat: Matrix) -> Matrix:
     assert fit.ratio_terms is not None and isinstance(fit.bread, Bread)
     if fit.bread.size < len(meat):
         return np.zeros_like(meat)
-    axes, erm = _axes(fit)
-    gain = erm @ erm
+    axes, (x, y) = _axes(fit)
+    gain = x * x + y * y
     ratio = fit.ratio_terms.solution.ratio
-    unexplained, total = (axes.T @ form @ axes for form in (ratio.unexplained, ratio.total))
+    unexplained, total = ((axes.T @ form @ axes).tolist() for form in (ratio.unexplained, ratio.total))
     # The risk's quadratic model is made to spend the same share of its budget as the fit does.
     least = fit.optimiser.least_cost
-    budget = erm[1] ** 2 * (goal.cap - least) / max(fit.solution.cost - least, TINY)
+    budget = y * y * (goal.cap - least) / max(fit.solution.cost - least, TINY)
     price = goal.price if isinstance(goal, PricedBudget) else np.inf
     plane = Plane(unexplained, total, budget / gain, price / gain)
 
     # Only along the fit is psi free of the noise in S, so that direction's noise stands for both.
-    noise = np.sqrt(abs(axes[:, 0] @ meat @ axes[:, 0]))
-    spread = noise / np.sqrt(gain)
-    across = np.array([-erm[1], erm[0]]) * spread
-    moved = plane.fits(erm[:, None] + np.outer(across, [0, *STEPS]), spread)[1]
-    *ends, linear = np.square((moved[1:] - moved[0]) / STEPS)
+    spread = math.sqrt(abs(axes[:, 0] @ meat @ axes[:, 0]) / gain)
+    here = plane.fit(x, y)
+    linear, *ends = (
+        ((plane.fit(x - step * spread * y, y + step * spread * x) - here) / step) ** 2
+        for step in (SMALL_STEP, -END, END)
+    )
     return max(max(ends) - linear, 0) * np.outer(axes[:, 1], axes[:, 1])
 
 
-def _axes(fit: LocalFit) -> tuple[Matrix, Vector]:
+def _axes(fit: LocalFit) -> tuple[Matrix, list[float]]:
     """The `Plane`'s axes, as directions of v: from the null model to the fit, and from there to plain ERM.
 
     They come with plain ERM's coordinates.
@@ -115,4 +107,4 @@ def _axes(fit: LocalFit) -> tuple[Matrix, Vector]:
     to_fit = terms.effect - null @ np.linalg.solve(null.T @ hessian @ null, null.T @ hessian @ terms.effect)
     to_erm = inverse @ terms.gradient
     lengths = np.sqrt([to_fit @ hessian @ to_fit, to_erm @ terms.gradient])
-    return np.column_stack([to_fit, to_erm]) / lengths, lengths
+    return np.column_stack([to_fit, to_erm]) / lengths, lengths.tolist()
