@@ -144,6 +144,7 @@ CASES = {
     "partly rated": Case("y", {}, {"lam": 1.0, "show": 1}, signal="rating"),
     "weighted": Case("y", {"weights": "k"}, {"eta": -1.0, "l2": 0.05}, "a + b + g + many"),
     "clustered": Case("y", {"groups": "site"}, {"explainability": 0.3}),
+    "own constraint": Case("y", {}, {"lam": 1.0, "constraints": lambda w: [w["a"] - w["b"] <= 1]}),
     "huber": Case("y", {"loss": "huber"}, {"lam": 1.0}),
     # At a rounder level, some group has a whole number of rows below its quantile, and so many optima.
     "quantile": Case("y", {"loss": "quantile", "quantile": 0.713}, {"lam": 0.5}),
@@ -179,6 +180,7 @@ LARGE_DATA = {
     "core.data.levels.MOST_DENSE": 0,
     "core.data.absorption.MOST_KEPT": 0,
     "core.inference.replication.CELLS_AT_ONCE": 1,
+    "core.solve.cones.MOST_DENSE": 0,
     "core.solve.kinked.engine.NEAR_PER_WEIGHT": 3,
     "linear.model.QUICK_CELLS": 0,
     "linear.fit.groups.MOST_CELLS": 0,

@@ -5,6 +5,7 @@ inner product is a mean over the rows.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack, qr_delete, solve_triangular, svd
@@ -36,7 +37,7 @@ class Span:
     def has_intercept(self) -> bool:
         return 0 in self.columns.tolist()
 
-    @property
+    @cached_property
     def spread(self) -> Vector:
         """The length of each column, or 1 where it has none."""
         lengths = _lengths(self.vectors)

@@ -141,6 +141,8 @@ def certify(setting: Setting, objective: Objective, goal: Goal | None, found: Ca
         error = np.linalg.norm(found.measured.slope - found.model.gradient(found.v)) / units.gradient
         step = np.linalg.norm(found.v - found.model.point) / units.predictor
         kkt = kkt.widened(stationarity=error, duality_gap=abs(risk - found.risk) / units.risk + error * step)
+    if np.isinf(found.penalty):  # the weights lie outside its domain
+        kkt = kkt.widened(primal_feasibility=np.inf)
     if found.true_risk is not None:
         kkt = kkt.widened(duality_gap=abs(risk - found.risk) / max(units.risk, risk))
     kkt.demand()

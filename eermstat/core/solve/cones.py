@@ -6,11 +6,12 @@ K is a product of cones, in this order: zero, non-negative, second-order, expone
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.sparse.linalg import splu
 
 from eermstat.core.data.columns import Matrix, Vector
@@ -21,6 +22,7 @@ DAMPING = 1e-11  # on the diagonal of the Newton system, so that a solution need
 MOST_STEPS = 12  # Newton's method doubles the digits at each step, once the active set is right
 EXACT = 1e-14  # a residual at which the polish stops
 NEARLY_EXACT = 1e-11  # one at which it stops as soon as a step gains less than a digit
+MOST_DENSE = 150  # variables and rows, up to which the polish is quicker with dense matrices
 PROBE = 1e-13  # a tiny ridge, which is added to find the directions that have no curvature of their own
 FLAT = 1e-3  # a direction is flat if that ridge is more than this share of its curvature
 
@@ -87,27 +89,34 @@ class Cones:
         gaps += [-x, -y, np.abs(c[n:]) - np.maximum(x, 0) ** share * np.maximum(y, 0) ** (1 - share)]
         return float(np.concatenate(gaps).max(initial=0))
 
-    def project(self, point: Vector) -> tuple[Vector, Any]:
+    def project(self, point: Vector, dense: bool = False) -> tuple[Vector, Any]:
         """The nearest point of the dual cone, and the derivative of that map. Not for `triples`."""
+        diagonal = np.diag if dense else sparse.diags_array
         linear = np.arange(self.orthant.stop)
         kept = (linear < self.zero) | (point[linear] > 0)
         nearest = [point[linear] * kept]
-        blocks = [sparse.diags_array(1.0 * kept)] if len(linear) else []
+        blocks = [diagonal(1.0 * kept)] if len(linear) else []
         for ball in self.balls():
             top = point[ball][0]
             rest = point[ball][1:]
             length = np.linalg.norm(rest)
             if length <= abs(top):
                 nearest.append(point[ball] * (top > 0))
-                blocks.append(sparse.eye_array(len(rest) + 1) * float(top > 0))
+                blocks.append(diagonal(np.full(len(rest) + 1, float(top > 0))))
                 continue
             edge = np.r_[1, rest / length]
             side = np.r_[0, rest / length]
             ratio = top / length
             nearest.append(edge * (top + length) / 2)
             across = np.diag(np.r_[0, np.ones(len(rest))]) - np.outer(side, side)
-            blocks.append(sparse.coo_array((np.outer(edge, edge) + (1 + ratio) * across) / 2))
-        return np.concatenate(nearest), sparse.block_diag(blocks or [np.zeros((0, 0))], format="csr")
+            blocks.append((np.outer(edge, edge) + (1 + ratio) * across) / 2)
+        blocks = blocks or [np.zeros((0, 0))]
+        slope = (
+            block_diag(*blocks)
+            if dense
+            else sparse.block_diag(list(map(sparse.coo_array, blocks)), format="csr")
+        )
+        return np.concatenate(nearest), slope
 
 
 @dataclass(frozen=True)
@@ -146,13 +155,16 @@ class ConeProgram:
         """
         cones = self.cones
         A = self.A
+        dense = not sparse.issparse(A)
+        if not dense and sum(A.shape) <= MOST_DENSE:
+            return replace(self, P=self.P.toarray(), A=A.toarray()).polish(x, z)
         weight = self._exchange_rate(z)
         z = z.copy()
         z[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
         best = (x, z)
         least = np.inf
         for _ in range(0 if cones.exp or cones.power else MOST_STEPS):
-            nearest, slope = cones.project(weight * z - (self.b - A @ x))
+            nearest, slope = cones.project(weight * z - (self.b - A @ x), dense)
             apart = weight * z - nearest
             candidate = x, (nearest / weight if least < np.inf else z)
             error = max(
@@ -165,25 +177,29 @@ class ConeProgram:
                 least = error
             if settled:
                 break
-            step = self._newton(slope, weight).solve(np.concatenate([self.P @ x + self.q + A.T @ z, apart]))
+            step = self._newton_step(slope, weight, np.concatenate([self.P @ x + self.q + A.T @ z, apart]))
             z = z - step[len(x) :]
             x = x - step[: len(x)]
         return best
 
     def _exchange_rate(self, z: Vector) -> Vector:
         """What makes a multiplier comparable with a slack: one over the cost of its row's variables."""
-        costs = (self.A != 0).multiply(np.abs(self.q) * (np.diff(self.A.tocsc().indptr) <= 3))
-        cost = np.ravel(sparse.csr_array(costs).sum(axis=1))
+        uses = 1.0 * (self.A != 0)
+        cost = uses @ (np.abs(self.q) * (np.ones(len(z)) @ uses <= 3))
         weight = np.ones(len(z))
         weight[self.cones.orthant] = 1 / np.where(cost > 0, cost, 1.0)[self.cones.orthant]
         return weight
 
-    def _newton(self, slope: Any, weight: Vector) -> Any:
-        """The factored Jacobian of the system that `polish` solves."""
-        rows, columns = self.A.shape
-        corner = (sparse.eye_array(rows) * (1 + DAMPING) - slope) @ sparse.diags_array(weight)
-        top = self.P + DAMPING * sparse.eye_array(columns)
-        return splu(sparse.block_array([[top, self.A.T], [-slope @ self.A, corner]], format="csc"))
+    def _newton_step(self, slope: Any, weight: Vector, errors: Vector) -> Vector:
+        """Solve with the Jacobian of the system that `polish` solves."""
+        dense = not sparse.issparse(self.A)
+        diagonal = np.diag if dense else sparse.diags_array
+        corner = diagonal(weight * (1 + DAMPING)) - slope @ diagonal(weight)
+        top = self.P + diagonal(np.full(len(self.q), DAMPING))
+        blocks = [[top, self.A.T], [-slope @ self.A, corner]]
+        if dense:
+            return np.linalg.solve(np.block(blocks), errors)
+        return splu(sparse.block_array(blocks, format="csc")).solve(errors)
 
     def flat(self, x: Vector, z: Vector, among: Vector) -> Matrix:
         """The directions, within the variables ``among``, in which the solution could move at no cost."""

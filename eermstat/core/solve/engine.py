@@ -5,6 +5,7 @@ An engine finds an optimum, and does not judge it. It returns a `Candidate`, wit
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -79,6 +80,15 @@ class Proof(NamedTuple):
         return self.program.residuals(self.x, self.z)
 
 
+class LazyProof(NamedTuple):
+    """A proof that is written out only if it is judged, which the many candidates of a search never are."""
+
+    write: Callable[[], Proof]
+
+    def residuals(self) -> Residuals:
+        return self.write().residuals()
+
+
 @dataclass(frozen=True)
 class Candidate:
     """An engine's answer, in canonical coordinates. ``lam`` has one entry for each user."""
@@ -86,7 +96,7 @@ class Candidate:
     v: Vector
     lam: Vector
     risk: float
-    proof: Proof
+    proof: Proof | LazyProof
     report: SolverReport
     model: Quadratic | None = None  # the risk that the proof is for, if it is quadratic
     measured: Quadratic | None = None  # the true risk around v, where ``model`` only approximates it

@@ -4,7 +4,7 @@ The problem is compiled to conic form and scaled. The solver gets that scaled pr
 result is handed back to the problem's own variables and constraints.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -21,10 +21,11 @@ from eermstat.core.solve.engine import Proof
 from eermstat.core.solve.solvers import ACCURACY, SolverReport, run
 from eermstat.errors import EERMError, InfeasibleError, SolverError
 
+POLISHED = 3e-11  # a residual that is at rounding level
 # Whether to tighten the solver's tolerances, what to multiply the objective by, and the residual at which to stop.
 # Nearly always the first answer polishes to rounding level. Where penalties differ by many orders of magnitude,
 # no one scale suits the solver, but another often does.
-ATTEMPTS = [(False, 1.0, 3e-11), *((True, boost, TOLERANCE) for boost in (1.0, 1e3, 1e-3, 1e6))]
+ATTEMPTS = [(False, 1.0, POLISHED), *((True, boost, TOLERANCE) for boost in (1.0, 1e3, 1e-3, 1e6))]
 # A mean over many rows has tiny multipliers, which the solver's absolute tolerances would swamp. So the objective is
 # multiplied by the number of constraints over this.
 FEW_CONSTRAINTS = 100
@@ -39,6 +40,27 @@ class Compiled:
     anchors: Index  # where the canonical coordinates lie among the variables
     to_multipliers: Any
     to_variables: Vector
+    unit: float  # of the scaled objective
+
+    def plus(self, hessian: Matrix, linear: Vector) -> "Compiled":
+        """With ``a @ hessian @ a / 2 + linear @ a`` added to the objective, where a is the anchors' variable."""
+        program = self.program
+        anchors = self.anchors
+        scale = self.to_variables[anchors]
+        cells = (hessian * np.outer(scale, scale / self.unit)).ravel()
+        places = (np.repeat(anchors, len(anchors)), np.tile(anchors, len(anchors)))
+        P = program.P + sparse.csr_array((cells, places), program.P.shape)
+        q = program.q + np.bincount(anchors, linear * scale / self.unit, len(program.q))
+        return replace(self, program=replace(program, P=P, q=q))
+
+    def solve_from(self, near: Proof | None, solver: str) -> tuple[Proof, SolverReport]:
+        """As `solve`, but no solver is asked if the polish gets there from a ``near`` program's solution."""
+        if near is not None:
+            proof = Proof(self.program, *self.program.polish(near.x, near.z))
+            if proof.residuals().worst < POLISHED:
+                self._assign(proof)
+                return proof, SolverReport()
+        return self.solve(solver)
 
     def solve(self, solver: str) -> tuple[Proof, SolverReport]:
         """The best answer of a few attempts. The problem's values and dual values are set to it."""
@@ -55,8 +77,11 @@ class Compiled:
         if not found:
             raise failures[0]
         _, proof, report = min(found, key=lambda each: each[0])
-        self.compilation.assign(self.to_variables * proof.x, self.to_multipliers @ proof.z)
+        self._assign(proof)
         return proof, report
+
+    def _assign(self, proof: Proof) -> None:
+        self.compilation.assign(self.to_variables * proof.x, self.to_multipliers @ proof.z)
 
     def _attempt(self, solver: str, strict: bool, boost: float) -> tuple[Proof, SolverReport]:
         program = self.program
@@ -99,8 +124,8 @@ def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None
     P = sparse.csr_array(data.get("P", (count, count)), dtype=float)
     raw = ConeProgram(P, data["c"], sparse.csr_array(data["A"]), np.atleast_1d(data["b"]), cones)
     anchors = compilation.columns_of(anchor)
-    program, to_multipliers, to_variables = equilibrate(raw, anchors, unit)
-    return Compiled(compilation, program, anchors, to_multipliers, to_variables)
+    program, to_multipliers, to_variables, unit = equilibrate(raw, anchors, unit)
+    return Compiled(compilation, program, anchors, to_multipliers, to_variables, unit)
 
 
 def _ask(

@@ -1,7 +1,8 @@
 """The engine for every variant: penalties, constraints, several bounds, and losses that are not smooth."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +14,11 @@ from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.certificate import TOLERANCE, certify
-from eermstat.core.solve.conic.compiled import compile_problem
+from eermstat.core.solve.conic.compiled import Compiled, compile_problem
 from eermstat.core.solve.conic.expressions import Expressions
-from eermstat.core.solve.engine import Candidate, Constraint, Engine, Task
+from eermstat.core.solve.engine import Candidate, Constraint, Engine, Proof, Stalled, Task
 from eermstat.core.solve.search import meet
+from eermstat.core.solve.solvers import EXACT, SolverReport
 from eermstat.errors import InfeasibleError, SolverError
 
 INSIDE = 1e-13  # takes a variable off the edge of its domain
@@ -26,6 +28,9 @@ NO_SURPRISE = 1e-9  # a smaller typical error, as a share of a typical predictio
 @dataclass(frozen=True)
 class Conic(Engine):
     solver: str
+    _last: list[Proof] = field(
+        default_factory=list, init=False, compare=False
+    )  # of `_step`, if it has made one
 
     @cached_property
     def expressions(self) -> Expressions:
@@ -43,6 +48,9 @@ class Conic(Engine):
         return True
 
     def solve(self, task: Task) -> Candidate:
+        if self._is_step(task):
+            with suppress(SolverError):  # the whole problem is scaled with its risk, which can help
+                return self._step(task)
         risk = self.risk(task.model) if task.rows is None else task.rows.expression(self.expressions.v)
         if task.term is not None:
             risk = risk + self.expressions.quadratic(task.term)
@@ -52,22 +60,68 @@ class Conic(Engine):
         self, problem: cp.Problem, risk: Any, unit: float | None, listed: Mapping[str, Any]
     ) -> Candidate:
         """Solve any problem in this engine's variable, whose objective is of size ``unit``. lam is left as NaN."""
-        expressions = self.expressions
-        geometry = self.objective.geometry
-        compiled = compile_problem(problem, expressions.variable, unit)
+        compiled = compile_problem(problem, self.expressions.variable, unit)
         with np.errstate(all="ignore"):
             proof, report = compiled.solve(self.solver)
+        return replace(self._candidate(compiled, proof, report, listed), risk=float(risk.value))
+
+    def _is_step(self, task: Task) -> bool:
+        """Whether it is a quadratic at a finite lam that needs no witness, as the steps of every search are.
+
+        A wide design's quadratic would be far larger in the variable, which is then the weights.
+        """
+        is_quadratic = task.model is not None and task.rows is None and task.term is None
+        is_primal = isinstance(task.goal, Primal) and bool(np.isfinite(task.goal.lam).all())
+        return is_quadratic and is_primal and task.solver == EXACT and self.objective.geometry.images is None
+
+    def _step(self, task: Task) -> Candidate:
+        """Steps differ only in their quadratic, so they share one compilation, and each starts from the last."""
+        model = task.model
+        assert model is not None and isinstance(task.goal, Primal)
+        lam = task.goal.lam
+        unit = self.expressions.unit
+        hessian = 2 * unit**2 * (model.curvature + self.objective.geometry.stiffness(lam))
+        compiled = self._terms.plus(hessian, unit * model.gradient(np.zeros(len(hessian))))
+        with np.errstate(all="ignore"):
+            proof, report = compiled.solve_from(self._last[0] if self._last else None, self.solver)
+        if not proof.residuals().worst < TOLERANCE / 10:
+            raise Stalled
+        self._last[:] = [proof]
+        found = self._candidate(compiled, proof, report, self.expressions.constraints)
+        return replace(found, lam=lam, risk=float(model(found.v)), model=model)
+
+    @cached_property
+    def _terms(self) -> Compiled:
+        """The user's penalty and constraints alone."""
+        expressions = self.expressions
+        variable = expressions.variable
+        anchor = np.zeros(variable.size) @ variable  # keeps every coordinate in the problem
+        problem = cp.Problem(
+            cp.Minimize(expressions.penalty + anchor), list(expressions.constraints.values())
+        )
+        return compile_problem(problem, variable, self.objective.units.risk)
+
+    def _candidate(
+        self, compiled: Compiled, proof: Proof, report: SolverReport, listed: Mapping[str, Any]
+    ) -> Candidate:
+        """From the values that a solved problem has left in its expressions. lam and the risk are left as NaN."""
+        expressions = self.expressions
+        geometry = self.objective.geometry
+        with np.errstate(all="ignore"):
             if not np.isfinite(expressions.penalty.value):  # as x^2 / s is not, where both have reached 0
                 for own in set(expressions.penalty.variables()) - {expressions.variable}:
                     own.value = own.value + INSIDE
+            penalty = float(expressions.penalty.value)
         null = np.flatnonzero(geometry.gram == 0)
         return Candidate(
             expressions.v.value,
             self.setting.everyone(np.nan),
-            float(risk.value),
+            np.nan,
             proof,
             report,
-            penalty=float(expressions.penalty.value),
+            penalty=np.inf
+            if np.isnan(penalty)
+            else penalty,  # outside its domain, as -log(w) is just below 0
             constraints=tuple(_elements(listed)),
             flat=np.eye(geometry.size)[:, null] @ compiled.flat(proof, null)
             if len(null)

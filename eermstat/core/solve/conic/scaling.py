@@ -17,8 +17,10 @@ LOG_ACCURACY = 1e-9  # of the fitted log scales, which are then rounded to power
 LARGE_ANCHOR = 100  # constraints that force the anchors beyond this size rescale them
 
 
-def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tuple[ConeProgram, Any, Vector]:
-    """The scaled program, and the maps from its multipliers and from its solution to the original's.
+def equilibrate(
+    program: ConeProgram, anchors: Index, unit: float | None
+) -> tuple[ConeProgram, Any, Vector, float]:
+    """The scaled program; the maps from its multipliers and its solution to the original's; and its objective's unit.
 
     The variables ``anchors`` are already near 1 and keep their scale. The other variables, and the rows, get the
     scales that bring the entries nearest to 1 in logarithm (Curtis and Reid's method). ``unit`` is the typical
@@ -62,7 +64,7 @@ def equilibrate(program: ConeProgram, anchors: Index, unit: float | None) -> tup
     P = sparse.csr_array(by_column @ program.P @ by_column)
     q = program.q * column_scale
     unit = unit * size ** (1 + bool(P.nnz)) if unit else max(abs(P).max(), np.abs(q).sum()) or 1.0
-    return replace(program, P=P / unit, q=q / unit, A=A, b=b), unit * (back @ turn).T, column_scale
+    return replace(program, P=P / unit, q=q / unit, A=A, b=b), unit * (back @ turn).T, column_scale, unit
 
 
 def _forced_size(program: ConeProgram, anchors: Index) -> float:

@@ -9,6 +9,7 @@ gives the exact optimum.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,10 @@ from scipy import sparse
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.kink_rows import KinkRows
+from eermstat.core.objective.robust import ON_KINK
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.definite import solve_definite
-from eermstat.core.solve.engine import Candidate, Engine, Proof, Stalled, Task
+from eermstat.core.solve.engine import Candidate, Engine, LazyProof, Proof, Stalled, Task
 from eermstat.core.solve.search import has_one_lam, meet
 from eermstat.core.solve.solvers import SolverReport, is_named
 
@@ -140,6 +142,13 @@ def _on_face(
     return (v, multipliers) if max(gap, imbalance) < EXACT else None
 
 
+def _rough_multipliers(rows: KinkRows, v: Vector) -> Vector:
+    """Each row's slope at v; or, for a row that is on its kink, the middle of its two slopes."""
+    residual = rows.place - v @ rows.x
+    middle = (rows.above + rows.below) / 2
+    return np.where(residual > ON_KINK, rows.above, np.where(residual < -ON_KINK, rows.below, middle))
+
+
 class KinkPoint(NamedTuple):
     """The optimum at one lam, with the scaled program that gave it."""
 
@@ -185,8 +194,7 @@ class InteriorPoint(Engine):
             rows += KinkRows(slopes.T / lengths, np.zeros(len(cost)), -cost, cost)
         v = np.zeros(geometry.size) if task.guess is None else task.guess.v
         steps = 0
-
-        multipliers = rows.above
+        multipliers = rows.above if task.guess is None else _rough_multipliers(rows, v / unit)
         fixed = self._ridge
         linear = np.zeros(geometry.size)
         if task.term is not None:
@@ -214,7 +222,8 @@ class InteriorPoint(Engine):
 
         found = meet(self.objective, task.goal, primal, task.guess and task.guess.lam)
         report = SolverReport(INTERIOR_POINT, iterations=steps)
-        return Candidate(found.v, found.lam, found.risk, _proof(found), report, penalty=found.penalty)
+        proof = LazyProof(partial(_proof, found))
+        return Candidate(found.v, found.lam, found.risk, proof, report, penalty=found.penalty)
 
     @property
     def _slopes(self) -> Matrix:

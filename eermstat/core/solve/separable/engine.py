@@ -1,20 +1,20 @@
 """From a task to a `NetProgram`, and from its optimum to a candidate."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
 
 from eermstat.core.data.columns import Matrix, Vector
-from eermstat.core.geometry.matrices import is_diagonal, root_of
+from eermstat.core.geometry.matrices import is_diagonal
 from eermstat.core.objective.penalties import ElasticNet
 from eermstat.core.objective.quadratic import Quadratic
-from eermstat.core.solve.engine import Candidate, Constraint, Engine, Stalled, Task
+from eermstat.core.solve.engine import Candidate, Constraint, Engine, LazyProof, Stalled, Task
 from eermstat.core.solve.search import has_one_lam, meet
 from eermstat.core.solve.separable.active_set import NetProgram
-from eermstat.core.solve.separable.hessians import Hessian, WholeHessian, WideHessian
+from eermstat.core.solve.separable.hessians import Hessian, TurnedHessian, WholeHessian, WideHessian
 from eermstat.core.solve.separable.proof import proof_of
 from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.solvers import SolverReport, is_named
@@ -198,8 +198,9 @@ class ActiveSet(Engine):
         directions = self.space.directions
         curvature = curvature * (2 / self.objective.units.curvature)
         if len(directions) > len(curvature):
-            root = root_of(curvature)
-            return WideHessian(directions * np.diag(root) if is_diagonal(root) else directions @ root)
+            if is_diagonal(curvature):
+                return WideHessian(directions * np.sqrt(np.maximum(np.diag(curvature), 0)))
+            return TurnedHessian(directions, curvature)
         return WholeHessian(directions @ curvature @ directions.T)
 
     @cached_property
@@ -246,9 +247,9 @@ class ActiveSet(Engine):
         gradient = program.gradient(x)
         params = self.params(x)
         if found.prices is None:
-            proof = proof_of(program, x)
+            proof = LazyProof(partial(proof_of, program, x))
         else:
-            proof = proof_of(program, x, self._opaque, found.prices[None])
+            proof = LazyProof(partial(proof_of, program, x, self._opaque, found.prices[None]))
             gradient = gradient + found.prices @ self._opaque
         if np.isinf(found.lam).all():
             v = v * (self.objective.geometry.opacity == 0)
