@@ -41,21 +41,33 @@ def _gains(sums: Floats, counts: Floats, n_texts: int) -> Floats:
 
 def _grown(texts_of: Any, lengths: Floats, residual: Floats, free: Mask) -> tuple[list[int], Mask, float]:
     """The best group of the ``free`` terms, the texts that have any of them, and the sum of squares explained."""
-    group: list[int] = []
-    covered = np.zeros(len(residual), dtype=bool)
-    gain = 0.0
-    while True:
+    price = EVIDENCE * residual.var()
+
+    def cover(group: list[int]) -> Mask:
+        return np.bincount(texts_of[group].indices, minlength=len(residual)) > 0
+
+    def gains_with(group: list[int]) -> Floats:
+        """What the group explains with each term added, or 0 for a term that cannot join."""
+        covered = cover(group)
         total = residual[covered].sum()
         added = texts_of @ (residual * ~covered)
         gains = _gains(total + added, covered.sum() + texts_of @ (~covered).astype(float), len(residual))
-        fits = free & (lengths + lengths[group].sum() <= MOST_WORDS) & (added * total >= 0)
-        merit = np.where(fits, (gains - gain - EVIDENCE * residual.var()) / lengths, 0)
-        best = int(merit.argmax())
-        if merit[best] <= 0:
-            return group, covered, gain
-        group.append(best)
-        covered[texts_of.indices[texts_of.indptr[best] : texts_of.indptr[best + 1]]] = True
-        gain = gains[best]
+        return gains * (free & (lengths + lengths[group].sum() <= MOST_WORDS) & (added * total >= 0))
+
+    def gain_of(group: list[int]) -> float:
+        covered = cover(group)
+        return float(_gains(residual[covered].sum(), covered.sum(), len(residual)))
+
+    group: list[int] = []
+    while (merits := (gains_with(group) - gain_of(group) - price) / lengths).max() > 0:
+        group.append(int(merits.argmax()))
+    # Growth favours single words, so "thank" may have taken the place of "thank you".
+    for term in list(group):
+        others = [other for other in group if other != term]
+        merits = gains_with(others) - price * lengths
+        if merits.max() > gain_of(group) - price * lengths[term] + price:
+            group = [*others, int(merits.argmax())]
+    return group, cover(group), gain_of(group)
 
 
 def word_groups(postings: Postings, targets: Floats) -> dict[tuple[str, ...], float]:

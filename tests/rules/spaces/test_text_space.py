@@ -35,6 +35,14 @@ def test_many_keywords_make_several_groups_that_a_person_can_read(n_keywords, n_
     )
 
 
+def test_a_phrase_takes_the_place_of_a_word_that_only_mostly_comes_with_it():
+    postings = {"thank": range(0, 220), "thank you": range(0, 200), "refund": range(300, 400)}
+    decided = np.isin(np.arange(1000), [*postings["thank you"], *postings["refund"]])
+    assert list(map(set, word_groups(postings, (decided - decided.mean())[None]))) == [
+        {"thank you", "refund"}
+    ]
+
+
 def test_bands_hold_the_words_that_explain_most_of_real_texts_sorted_by_effect():
     rng = np.random.default_rng(0)
     effects = rng.normal(size=600)
