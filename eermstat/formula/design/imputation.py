@@ -5,7 +5,7 @@ Every feature learns a stand-in, since new rows may have gaps where the training
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -28,6 +28,8 @@ from eermstat.inputs.times import is_time
 # Fewer gaps get no flag or level: its weight would rest on those few rows, and in a logistic fit be infinite.
 FEWEST_GAPS = 5
 
+ValuesOf = Callable[[str, Callable[[Partition], Evaluated]], TrainingValues]
+
 
 def imputed(
     catalogue: Catalogue,
@@ -44,7 +46,9 @@ def imputed(
     numeric = {number: each for number, each in features.items() if each.levels is None}
     categorical = {number: each for number, each in features.items() if number not in numeric}
     columns = dict.fromkeys(name for each in numeric.values() for name in each.expression.columns())
-    medians = _medians(list(columns), partitions)
+    frequency = None if catalogue.frequency is None else variables[catalogue.frequency].name
+    values_of = partial(TrainingValues, partitions=partitions, frequency=frequency)
+    medians = _medians(list(columns), values_of)
     counts = frames.total(partial(_level_counts, categorical))
 
     found = list(variables)
@@ -57,23 +61,23 @@ def imputed(
             levels = tuple(dict.fromkeys([*levels, GAP]))
             found[number] = variable._replace(levels=levels, fill=levels.index(GAP))
     for number, variable in numeric.items():
-        found[number] = variable._replace(fill=_stand_in(variable, medians, partitions))
+        found[number] = variable._replace(fill=_stand_in(variable, medians, values_of))
         if gaps[number] >= FEWEST_GAPS:
             catalogue.add_flag(number, *_flag(variable, medians))
     return found + catalogue.variables[len(found) :], medians
 
 
-def _medians(columns: list[str], partitions: Partitions) -> dict[str, float]:
+def _medians(columns: list[str], values_of: ValuesOf) -> dict[str, float]:
     """Of those among the ``columns`` that hold numbers."""
     medians = {}
     for name in columns:
-        values = TrainingValues(name, Expression("column", name).evaluate, partitions)
+        values = values_of(name, Expression("column", name).evaluate)
         if values.kind == "numeric" and not values.gather(is_time)[0]:
             medians[name] = float(values.quantiles([0.5])[0])
     return medians
 
 
-def _stand_in(variable: Variable, medians: Mapping[str, float], partitions: Partitions) -> np.ndarray:
+def _stand_in(variable: Variable, medians: Mapping[str, float], values_of: ValuesOf) -> np.ndarray:
     """A number for each of its columns. Where it has no value at the medians, that is the column's own median."""
     columns = variable.expression.columns()
     if set(columns) <= medians.keys():
@@ -84,10 +88,7 @@ def _stand_in(variable: Variable, medians: Mapping[str, float], partitions: Part
             value = np.ravel(variable.expression.evaluate(row).value).astype(float)
             if np.isfinite(value).all():
                 return value
-    own = (
-        TrainingValues(variable.name, partial(_one_column, variable, at), partitions)
-        for at in range(variable.width)
-    )
+    own = (values_of(variable.name, partial(_one_column, variable, at)) for at in range(variable.width))
     return np.concatenate([values.quantiles([0.5]) for values in own])
 
 

@@ -95,7 +95,10 @@ def learn(
     )
     # In memory all transforms share the columns once read; from disk, each reads only its own.
     holding = partial(Partitions.of, data, header) if is_dask(data) else lambda names: partitions
-    catalogue = Catalogue(formula, Binder(header, scope or Scope(), holding, derived), roles, classes)
+    frequency = None if freq_weights is None else str(freq_weights)
+    catalogue = Catalogue(
+        formula, Binder(header, scope or Scope(), holding, derived, frequency), roles, classes
+    )
     variables = list(catalogue.variables)
     usable = {n: variable for n, variable in enumerate(variables) if not variable.expression.is_constant}
     cluster = tuple(map(str, roles.clusters))

@@ -46,13 +46,15 @@ _NEED_OTHER_ROWS = ("lag", "lead", "diff", "cumsum", "rank", "ave", "rev", "sort
 class Binder:
     """Makes expressions. ``partitions`` gives the table's partitions, from which the named columns can be read.
 
-    ``derived`` has the expressions that some names stand for, in place of a column.
+    ``derived`` has the expressions that some names stand for, in place of a column. ``frequency`` names the
+    column that says how many cases each row stands for.
     """
 
     header: Header
     scope: Scope
     partitions: Callable[[Iterable[str]], Partitions]
     derived: Mapping[str, Expression] = field(default_factory=dict)
+    frequency: str | None = None
 
     def variable(self, node: SyntaxNode) -> Expression:
         """The expression for something that must have a value in each row."""
@@ -160,12 +162,14 @@ class Binder:
         call = Expression("call", name, arguments, keywords)
         if name in ROW_WISE:
             return _fold(node, call, [] if has_settings else arguments)
-        partitions = self.partitions(call.columns())
+        partitions = self.partitions([*call.columns(), *([] if self.frequency is None else [self.frequency])])
         with blame(node.text), np.errstate(all="ignore"):
             if name in SUMMARIES:  # its argument is not part of the variable's expression
                 check_labels(call, self.partitions)
             given = [
-                bound.head if bound.is_constant else TrainingValues(part.text, bound.evaluate, partitions)
+                bound.head
+                if bound.is_constant
+                else TrainingValues(part.text, bound.evaluate, partitions, self.frequency)
                 for part, bound in zip(nodes, arguments)
             ]
             result = function(*given, **implied | {key: bound.head for key, bound in keywords.items()})

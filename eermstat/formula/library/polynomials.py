@@ -57,13 +57,10 @@ def _recurrence(x: TrainingValues, degree: int) -> Recurrence:
 
 
 def _moments(recurrence: Recurrence, x: np.ndarray) -> np.ndarray:
-    """sum(q^2) and sum(z q^2), for the next polynomial q before it is normalised."""
-    sums = np.zeros(2)
-    for start in range(0, len(x), _CHUNK):
-        z = x[start : start + _CHUNK] - recurrence["centre"]
-        square = np.square(_recur(z, recurrence["shifts"], recurrence["norms"])[-1])
-        sums += square.sum(), square @ z
-    return sums
+    """q^2 and z q^2, for the next polynomial q before it is normalised."""
+    z = x - recurrence["centre"]
+    square = np.square(_recur(z, recurrence["shifts"], recurrence["norms"])[-1])
+    return np.array([square, square * z])
 
 
 def _recur(z: np.ndarray, shifts: list[float], norms: list[float]) -> list[np.ndarray]:

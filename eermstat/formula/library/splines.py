@@ -133,7 +133,7 @@ def learn_cubic(
     settings: dict[str, Any] = {"cyclic": cyclic, "knots": np.ravel(knots)}
     settings |= {"lower_bound": ends[0], "upper_bound": ends[1]}
     if isinstance(constraints, str) and constraints == "center":
-        constraints = x.total(lambda values: cubic(values, **settings).sum(axis=1)) / x.count
+        constraints = x.total(partial(cubic, **settings)) / x.count
     return Transform("cubic", settings | {"constraints": constraints})
 
 
@@ -151,9 +151,7 @@ def learn_tensor(x: TrainingValues, *more: TrainingValues, constraints: Any = No
         def products(partition: Partition) -> Evaluated:
             return Evaluated(tensor(*(margin.evaluate(partition).value for margin in (x, *more))))
 
-        free = TrainingValues(x.name, products, x.partitions)
-        sums, counts = zip(*free.gather(lambda basis: (basis.sum(axis=1), basis.shape[1])))
-        constraints = sum(sums) / sum(counts)
+        constraints = TrainingValues(x.name, products, x.partitions, x.frequency).column_means()
     return Transform("tensor", {"constraints": constraints})
 
 

@@ -18,7 +18,7 @@ def mean(x: TrainingValues, *, na_rm: bool = True) -> float:
 
 
 def total(x: TrainingValues, *, na_rm: bool = True) -> float:
-    return x.total(np.sum)
+    return x.total(np.asarray)
 
 
 def variance(x: TrainingValues, *, ddof: int = 1, na_rm: bool = True) -> float:

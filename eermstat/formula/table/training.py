@@ -2,11 +2,12 @@
 
 ``scale(x)`` asks for their mean, ``bs(x)`` for quantiles, and ``relevel(g)`` for levels. Each answer takes a pass
 or a few, brings back far less than the values themselves, and is the same however the rows are partitioned.
+A row with a frequency counts as that many rows.
 """
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,29 +21,63 @@ from eermstat.inputs.times import is_time, is_zoned
 from eermstat.inputs.values import Factor, Value, categorical, gaps, numeric, take
 
 _PIVOTS = 512  # order statistics that each partition sends back, among which a quantile is first bracketed
+_CHUNK = 16_384  # rows at a time, so that the terms of a sum stay in the cache
+
+
+class Counted(NamedTuple):
+    """A partition's values, and how many cases each stands for; None if that is one."""
+
+    values: Any
+    counts: np.ndarray | None = None
+
+    def take(self, rows: Any) -> "Counted":
+        return Counted(take(self.values, rows), None if self.counts is None else self.counts[rows])
+
+    def cases_before(self, places: np.ndarray) -> np.ndarray:
+        return places if self.counts is None else np.append(0, self.counts.cumsum())[places]
 
 
 class TrainingValues:
-    """The values that ``evaluate`` gives in ``partitions``. ``name`` is the argument as it was written."""
+    """The values that ``evaluate`` gives in ``partitions``. ``name`` is the argument as it was written.
 
-    def __init__(self, name: str, evaluate: Callable[[Partition], Evaluated], partitions: Partitions) -> None:
-        self.name, self.evaluate, self.partitions = name, evaluate, partitions
-        self._values = partitions.then(partial(_observed, name, evaluate))
+    ``frequency`` names the column that says how many cases each row stands for.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        evaluate: Callable[[Partition], Evaluated],
+        partitions: Partitions,
+        frequency: str | None = None,
+    ) -> None:
+        self.name = name
+        self.evaluate = evaluate
+        self.partitions = partitions
+        self.frequency = frequency
+        self._observed = partitions.then(partial(_observed, name, evaluate, frequency))
 
     def gather(self, summarise: Callable[[Any], Any]) -> list[Any]:
         """A summary of each partition that has values."""
-        summaries = self._values.gather(lambda value: None if value is None else summarise(value))
+        return self._gather(lambda counted: summarise(counted.values))
+
+    def _gather(self, summarise: Callable[[Counted], Any]) -> list[Any]:
+        summaries = self._observed.gather(lambda counted: None if counted is None else summarise(counted))
         if not summaries:
             raise DataError(f"{self.name!r} is missing in every row")
         return summaries
 
-    def total(self, summarise: Callable[[np.ndarray], Any]) -> Any:
-        """The sum over partitions of a summary of their numbers."""
-        return sum(self.gather(lambda value: summarise(_vector(value))))
+    def total(self, terms: Callable[[np.ndarray], Any]) -> Any:
+        """The sum over all cases of the ``terms`` of their numbers, whose last axis runs over the rows."""
+        return sum(self._gather(lambda counted: _summed(terms, _numbers(counted))))
+
+    def column_means(self) -> np.ndarray:
+        """Of a value that has several columns."""
+        sums = sum(self._gather(partial(_summed, lambda x: np.vstack([np.ones(x.shape[-1]), x]))))
+        return sums[1:] / sums[0]
 
     @cached_property
     def _count_and_sum(self) -> np.ndarray:
-        return self.total(lambda x: np.array([len(x), x.sum()]))
+        return self.total(lambda x: np.array([np.ones(len(x)), x]))
 
     @property
     def count(self) -> int:
@@ -53,7 +88,7 @@ class TrainingValues:
         return float(self._count_and_sum[1]) / self.count
 
     def squares_about(self, centre: float) -> float:
-        return float(self.total(lambda x: np.square(x - centre).sum()))
+        return float(self.total(lambda x: np.square(x - centre)))
 
     @cached_property
     def range(self) -> np.ndarray:
@@ -77,20 +112,22 @@ class TrainingValues:
         those: the first gathers some values as pivots, the second counts the values up to each pivot, and the
         third gathers the few values between the two pivots that bracket each rank.
         """
-        ordered = self._values.then(partial(_sorted_within, low, high))
-        spaced = ordered.gather(lambda x: np.append(x[:: len(x) // _PIVOTS + 1], x[-1:]))
+        ordered = self._observed.then(partial(_sorted_within, low, high))
+        spaced = ordered.gather(lambda each: _spaced(each.values))
         pivots = np.unique(np.concatenate(spaced))
         if not len(pivots):
             raise DataError(f"{self.name!r} has no values from {low} to {high}")
-        at_most = ordered.total(lambda x: np.searchsorted(x, pivots, "right"))
+        at_most = ordered.total(lambda each: each.cases_before(np.searchsorted(each.values, pivots, "right")))
         place = 1 + (at_most[-1] - 1) * np.asarray(probabilities, float)
         ranks = np.concatenate([np.floor(place), np.ceil(place)]).astype(int)
         cells = np.searchsorted(at_most, ranks)
         between = ordered.gather(partial(_between, pivots[np.maximum(cells - 1, 0)], pivots[cells]))
         found = []
         for i, (rank, cell) in enumerate(zip(ranks, cells)):
-            inside = np.sort(np.concatenate([*(pieces[i] for pieces in between), pivots[[cell]]]))
-            found.append(inside[min(rank - 1 - (at_most[cell - 1] if cell else 0), len(inside) - 1)])
+            values, counts = np.hstack([*(pieces[i] for pieces in between), [pivots[[cell]], [np.inf]]])
+            order = np.argsort(values)
+            reached = counts[order].cumsum() + (at_most[cell - 1] if cell else 0)
+            found.append(values[order[np.searchsorted(reached, rank)]])
         below, above = np.reshape(found, (2, -1))
         share = place - np.floor(place)
         return np.where(below == above, below, (1 - share) * below + share * above)
@@ -132,15 +169,33 @@ class TrainingValues:
         return any(self.partitions.gather(lambda part: len(part) and gaps(self.evaluate(part).value).any()))
 
 
-def _observed(name: str, evaluate: Callable[[Partition], Evaluated], partition: Partition) -> Value | None:
+def _observed(
+    name: str, evaluate: Callable[[Partition], Evaluated], frequency: str | None, partition: Partition
+) -> Counted | None:
+    """Without the gaps, and without the rows that stand for no case."""
     if not len(partition):
         return None
     result = evaluate(partition)
     missing, undefined = result.irregular_rows()
     refuse_undefined(name, undefined, None, partition.frame.index)
+    counts = None
+    if frequency is not None:
+        counts = numeric(partition.value(frequency))
+        is_absent = ~((counts > 0) & np.isfinite(counts))  # the model frame refuses what is no count
+        missing = is_absent if missing is None else missing | is_absent
+    counted = Counted(result.value, counts)
     if missing is None:
-        return result.value
-    return None if missing.all() else take(result.value, ~missing)
+        return counted
+    return None if missing.all() else counted.take(~missing)
+
+
+def _numbers(counted: Counted) -> Counted:
+    return counted._replace(values=_vector(counted.values))
+
+
+def _summed(terms: Callable[[np.ndarray], Any], counted: Counted) -> Any:
+    chunks = (counted.take(slice(at, at + _CHUNK)) for at in range(0, counted.values.shape[-1], _CHUNK))
+    return sum(terms(x).sum(axis=-1) if counts is None else terms(x) @ counts for x, counts in chunks)
 
 
 def _vector(value: Value) -> np.ndarray:
@@ -154,11 +209,22 @@ def _ends(x: np.ndarray) -> np.ndarray:
     return x[[x.argmin(), x.argmax()]]
 
 
-def _sorted_within(low: float, high: float, value: Value | None) -> np.ndarray:
-    x = np.empty(0) if value is None else np.sort(_vector(value))
-    return x[np.searchsorted(x, low) : np.searchsorted(x, high, "right")]
+def _sorted_within(low: float, high: float, counted: Counted | None) -> Counted:
+    x, counts = Counted(np.empty(0)) if counted is None else _numbers(counted)
+    ordered = Counted(np.sort(x)) if counts is None else Counted(x, counts).take(np.argsort(x))
+    return ordered.take(
+        slice(np.searchsorted(ordered.values, low), np.searchsorted(ordered.values, high, "right"))
+    )
 
 
-def _between(lows: np.ndarray, highs: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
-    """For each pair of bounds, the sorted values that lie strictly between them."""
-    return [x[a:b].copy() for a, b in zip(np.searchsorted(x, lows, "right"), np.searchsorted(x, highs))]
+def _spaced(x: np.ndarray) -> np.ndarray:
+    return np.append(x[:: len(x) // _PIVOTS + 1], x[-1:])
+
+
+def _between(lows: np.ndarray, highs: np.ndarray, ordered: Counted) -> list[np.ndarray]:
+    """For each pair of bounds, the values that lie strictly between them, above their counts."""
+    x = ordered.values
+    pieces = map(ordered.take, map(slice, np.searchsorted(x, lows, "right"), np.searchsorted(x, highs)))
+    return [
+        np.array([values, np.ones(len(values)) if counts is None else counts]) for values, counts in pieces
+    ]
