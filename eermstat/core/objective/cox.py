@@ -92,15 +92,22 @@ class FollowUp(NamedTuple):
         own = (self.time, self.event, self.stratum, self.weights, eta)
         return concordance(*map(np.concatenate, zip(own, entries)))
 
+    def row_deviances(self, exact: bool) -> Matrix:
+        """By column of ``x``, which is the linear predictor, and by row. A row in no risk set has none."""
+        found = np.zeros(self.x.T.shape)
+        if self.event.any():
+            sets = self.risk_sets()
+            likelihood = self.likelihoods(sets, exact)
+            with np.errstate(all="ignore"):
+                found[:, sets.rows] = [
+                    likelihood((eta + self.offset)[sets.rows]).deviances for eta in self.x.T
+                ]
+        return found
+
     def deviances(self, exact: bool) -> Vector:
-        """The sum over the rows, with each column of ``x`` in turn as the linear predictor."""
-        if not self.event.any():
-            return np.zeros(self.x.shape[1])
-        sets = self.risk_sets()
-        likelihood = self.likelihoods(sets, exact)
-        with np.errstate(all="ignore"):
-            fits = (likelihood((eta + self.offset)[sets.rows]) for eta in self.x.T)
-            return np.array([sets.weights @ fit.deviances for fit in fits])
+        """The weighted sums of `row_deviances`."""
+        with np.errstate(invalid="ignore"):
+            return self.row_deviances(exact) @ self.weights
 
 
 @dataclass(frozen=True)
@@ -149,6 +156,20 @@ class Cox(Loss):
         together = FollowUp.of(predictors, trained_on, sample)
         before = FollowUp.of(predictors, trained_on)
         return (together.deviances(self.exact) - before.deviances(self.exact)) / sample.weight
+
+    def fold_losses(
+        self, sample: Sample, origin: float, predictors: Matrix, trained_on: Sample
+    ) -> Callable[[Batch], Matrix]:
+        """A row's deviance among all the rows is what it adds to first order. The fold shares the rest evenly."""
+        before = FollowUp.of(predictors, trained_on)
+        fold = FollowUp.of(predictors, sample)
+        together = FollowUp.joined([before, fold]).row_deviances(self.exact)
+        of_training, own = np.split(together, [len(before.weights)], axis=1)
+        losses = np.zeros((len(own), fold.positions.max() + 1))
+        with np.errstate(invalid="ignore"):
+            rest = of_training @ before.weights - before.deviances(self.exact)
+            losses[:, fold.positions] = own + rest[:, None] / fold.weights.sum()
+        return lambda batch: losses[:, batch.positions]
 
 
 @dataclass(frozen=True, eq=False)

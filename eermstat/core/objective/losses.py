@@ -3,8 +3,9 @@
 To add one, define `Loss.expand` and `Loss.expression`, or else `KinkedLoss.kink`, and list it in `LOSSES`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -128,6 +129,12 @@ class Loss:
             return np.array(
                 [self.value(*self.arguments(batch, eta, origin)) for eta in batch.z.dot(predictors)]
             )
+
+    def fold_losses(
+        self, sample: Sample, origin: float, predictors: Matrix, trained_on: Sample
+    ) -> Callable[[Batch], Matrix]:
+        """The `row_losses` of a fold's batches, whose mean is its `risks`."""
+        return partial(self.row_losses, origin=origin, predictors=predictors)
 
     def risks(
         self, sample: Sample, origin: float, predictors: Matrix, trained_on: Sample | None = None

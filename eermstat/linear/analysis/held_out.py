@@ -82,8 +82,9 @@ class HeldOut:
         return self.table
 
 
-def _answered(shares: RowShares, fold: int, batch: Batch) -> Shares:
-    return shares.errors(batch) | ({"table": shares.table(batch, fold)} if shares.outcome.statistics else {})
+def _answered(shares: RowShares, batch: Batch, fold: int = 0, losses: Any = None) -> Shares:
+    table = {"table": shares.table(batch, fold)} if shares.outcome.statistics else {}
+    return shares.errors(batch, losses) | table
 
 
 def _finished(found: HeldOut) -> HeldOut:
@@ -101,7 +102,7 @@ def on_data(fit: Fit, data: Any, guess: Any, binary: bool) -> HeldOut:
         found.add(seen, partial(Guesses.of(fit, rows.seen, guess).misses, shares), np.flatnonzero(used))
     if rows.answered is not None:
         places = np.flatnonzero(_used(rows.answered))
-        found.add(rows.sample(rows.answered), partial(_answered, shares, 0), places)
+        found.add(rows.sample(rows.answered), partial(_answered, shares), places)
         if shares.scorer.farther is not None and np.isinf(shares.scorer.risk(rows.sample(rows.answered))[0]):
             found.charge_infinity(places)
     return _finished(found)
@@ -138,9 +139,10 @@ def on_folds(
         parts = solution.v, trained.settled(solution), trained.predictor(solution)
         scorer = fold_scorer(training.optimiser, trained, rows, *(each[..., None] for each in parts))
         shares = replace(whole, scorer=scorer)
-        found.add(rows.test, partial(_answered, shares, fold))
+        losses = scorer.loss.fold_losses(rows.test, scorer.origin, scorer.coefs, rows.train)
+        found.add(rows.test, partial(_answered, shares, fold=fold, losses=losses))
         found.add(rows.test, shares.anticipation)
-        if scorer.farther is not None and np.isinf(scorer.risk(rows.test)[0]):
+        if scorer.farther is not None and np.isinf(scorer.risk(rows.test, rows.train)[0]):
             found.charge_infinity(tested > 0)
     if not found.shares:
         raise EERMError(NOTHING_TO_TEST)

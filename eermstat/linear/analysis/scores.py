@@ -4,7 +4,7 @@ Most measures are a ratio of two sums, or the root of one. AUC and Cox's measure
 are computed from a small table that has a column for each row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,12 +58,14 @@ class RowShares:
         with np.errstate(all="ignore"):
             return self.outcome.mean(eta)
 
-    def errors(self, batch: Batch) -> Shares:
-        """Of the measures of accuracy that are means over rows."""
+    def errors(self, batch: Batch, losses: Callable[[Batch], Matrix] | None = None) -> Shares:
+        """Of the measures of accuracy that are means over rows. A fold has its own ``losses``."""
         weights = batch.weigh(np.ones(len(batch)))
         found = {}
-        if "risk" not in self.outcome.statistics:
-            found["risk"] = np.array([weights * self.scorer.losses(batch)[0], weights * batch.units()])
+        if losses is not None or "risk" not in self.outcome.statistics:
+            found["risk"] = np.array(
+                [weights * (losses or self.scorer.losses)(batch)[0], weights * batch.units()]
+            )
         with np.errstate(all="ignore"):
             errors = self.outcome.errors(batch, self.eta(batch))
         return found | {name: np.array([weights * values, weights]) for name, values in errors.items()}

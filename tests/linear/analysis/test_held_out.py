@@ -179,6 +179,11 @@ def test_cross_validation_chooses_lam_afresh_in_each_fold(cases, models, name):
         want = pd.DataFrame(
             [model.update(". ~ .", train).fit(**form).evaluate(test) for train, test in halves]
         )
+        if name == "cox":  # a fold is charged what it adds to the deviance of the training rows
+            fits = [(model.update(". ~ .", train).fit(**form), train) for train, _ in halves]
+            want["risk"] = [
+                2 * res.evaluate(data)["risk"] - res.evaluate(train)["risk"] for res, train in fits
+            ]
         assert_allclose(row["held_out_risk"], want["risk"].mean(), 1e-6)
         assert_allclose(row["held_out_cond_var"], np.average(want["cond_var"], weights=want["n_rated"]), 1e-6)
     assert (found.differences()["std_error"] > 0).all() and len(found.plot().lines) == 2
@@ -244,3 +249,13 @@ def test_folds_predict_a_level_that_training_lacks_as_cv_does_whichever_is_the_r
         found.append(table[["held_out_risk", "held_out_entropy"]].to_numpy(float))
         assert_allclose(found[-1][:, 0], model.cv(splits, lam=[0, 1]).table["risk"], rtol=1e-6)
         assert_allclose(found[-1], found[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "size"}, {"freq_weights": "f"}], ids=str)
+@pytest.mark.parametrize("folds", [KFold(4), KFold(30)], ids=["4 folds", "two rows in each"])
+def test_cox_has_one_cross_validated_risk(cases, options, folds):
+    model = es.eerm("Surv(time, event) ~ a + b | u", cases[:60], **options)
+    found = es.compare([model.fit(lam=0), model.fit(lam=2)], folds=folds)
+    want = model.cv(folds, lam=[0, 2]).table["risk"].to_numpy()
+    assert_allclose(found.table["held_out_risk"], want, 1e-8)
+    assert_allclose(found.differences().loc[("(2)", "risk"), "estimate"], want[1] - want[0], 1e-6)
