@@ -7,11 +7,11 @@ K is a product of cones, in this order: zero, non-negative, second-order, expone
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import block_diag
 from scipy.sparse.linalg import splu
 
 from eermstat.core.data.columns import Matrix, Vector
@@ -104,19 +104,23 @@ class Cones:
                 nearest.append(point[ball] * (top > 0))
                 blocks.append(diagonal(np.full(len(rest) + 1, float(top > 0))))
                 continue
-            edge = np.r_[1, rest / length]
-            side = np.r_[0, rest / length]
+            edge = np.append(1, rest / length)
+            side = np.append(0, rest / length)
             ratio = top / length
             nearest.append(edge * (top + length) / 2)
-            across = np.diag(np.r_[0, np.ones(len(rest))]) - np.outer(side, side)
+            across = np.diag(np.arange(len(edge)) > 0) - np.outer(side, side)
             blocks.append((np.outer(edge, edge) + (1 + ratio) * across) / 2)
-        blocks = blocks or [np.zeros((0, 0))]
-        slope = (
-            block_diag(*blocks)
-            if dense
-            else sparse.block_diag(list(map(sparse.coo_array, blocks)), format="csr")
-        )
-        return np.concatenate(nearest), slope
+        return np.concatenate(nearest), _block_diagonal(blocks or [np.zeros((0, 0))], dense)
+
+
+def _block_diagonal(blocks: list[Any], dense: bool) -> Any:
+    if not dense:
+        return sparse.block_diag(list(map(sparse.coo_array, blocks)), format="csr")
+    ends = np.cumsum(list(map(len, blocks)))
+    whole = np.zeros((ends[-1], ends[-1]))
+    for block, end in zip(blocks, ends):
+        whole[end - len(block) : end, end - len(block) : end] = block
+    return whole
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,16 @@ class ConeProgram:
     A: Any
     b: Vector
     cones: Cones
+
+    @cached_property
+    def quickest(self) -> "ConeProgram":
+        """The same program, with dense matrices if it is small."""
+        if not sparse.issparse(self.A) or sum(self.A.shape) > MOST_DENSE:
+            return self
+        return replace(self, P=self.P.toarray(), A=self.A.toarray())
+
+    def as_sparse(self) -> "ConeProgram":
+        return replace(self, P=sparse.csr_array(self.P), A=sparse.csr_array(self.A))
 
     def residuals(self, x: Vector, z: Vector) -> Residuals:
         """The KKT conditions at x with multipliers z: Px + q + A'z = 0, b - Ax in K, z in K*, and z'(b - Ax) = 0."""
@@ -156,8 +170,6 @@ class ConeProgram:
         cones = self.cones
         A = self.A
         dense = not sparse.issparse(A)
-        if not dense and sum(A.shape) <= MOST_DENSE:
-            return replace(self, P=self.P.toarray(), A=A.toarray()).polish(x, z)
         weight = self._exchange_rate(z)
         z = z.copy()
         z[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]

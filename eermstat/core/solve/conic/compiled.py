@@ -17,7 +17,7 @@ from eermstat.core.solve.certificate import TOLERANCE
 from eermstat.core.solve.cones import ConeProgram, Cones
 from eermstat.core.solve.conic.cvxpy_internals import Compilation
 from eermstat.core.solve.conic.scaling import equilibrate
-from eermstat.core.solve.engine import Proof
+from eermstat.core.solve.engine import Proof, Stalled
 from eermstat.core.solve.solvers import ACCURACY, SolverReport, run
 from eermstat.errors import EERMError, InfeasibleError, SolverError
 
@@ -44,12 +44,16 @@ class Compiled:
 
     def plus(self, hessian: Matrix, linear: Vector) -> "Compiled":
         """With ``a @ hessian @ a / 2 + linear @ a`` added to the objective, where a is the anchors' variable."""
-        program = self.program
+        program = self.program.quickest
         anchors = self.anchors
         scale = self.to_variables[anchors]
-        cells = (hessian * np.outer(scale, scale / self.unit)).ravel()
-        places = (np.repeat(anchors, len(anchors)), np.tile(anchors, len(anchors)))
-        P = program.P + sparse.csr_array((cells, places), program.P.shape)
+        added = hessian * np.outer(scale, scale / self.unit)
+        if sparse.issparse(program.P):
+            places = (np.repeat(anchors, len(anchors)), np.tile(anchors, len(anchors)))
+            P = program.P + sparse.csr_array((added.ravel(), places), program.P.shape)
+        else:
+            P = program.P.copy()
+            P[np.ix_(anchors, anchors)] += added
         q = program.q + np.bincount(anchors, linear * scale / self.unit, len(program.q))
         return replace(self, program=replace(program, P=P, q=q))
 
@@ -60,7 +64,10 @@ class Compiled:
             if proof.residuals().worst < POLISHED:
                 self._assign(proof)
                 return proof, SolverReport()
-        return self.solve(solver)
+        proof, report = self.solve(solver)
+        if not proof.residuals().worst < TOLERANCE / 10:
+            raise Stalled
+        return proof, report
 
     def solve(self, solver: str) -> tuple[Proof, SolverReport]:
         """The best answer of a few attempts. The problem's values and dual values are set to it."""
@@ -85,8 +92,10 @@ class Compiled:
 
     def _attempt(self, solver: str, strict: bool, boost: float) -> tuple[Proof, SolverReport]:
         program = self.program
-        raw, raw_z, report = _ask(program, solver, strict, boost * max(1.0, len(program.b) / FEW_CONSTRAINTS))
-        x, z = program.polish(raw, raw_z)
+        raw, raw_z, report = _ask(
+            program.as_sparse(), solver, strict, boost * max(1.0, len(program.b) / FEW_CONSTRAINTS)
+        )
+        x, z = program.quickest.polish(raw, raw_z)
         moved = np.linalg.norm((x - raw)[self.anchors]) / max(1.0, float(np.linalg.norm(x[self.anchors])))
         # Where the optimum is flat, a point far from the polished one may still meet the conditions.
         flat = bool(moved > ACCURACY) and program.residuals(raw, raw_z).worst < ACCURACY**2
@@ -94,7 +103,7 @@ class Compiled:
 
     def flat(self, proof: Proof, coordinates: Index) -> Matrix:
         """The directions, within these canonical coordinates, in which the solution could move at no cost."""
-        return self.program.flat(proof.x, proof.z, self.anchors[coordinates])
+        return self.program.as_sparse().flat(proof.x, proof.z, self.anchors[coordinates])
 
 
 def compile_problem(problem: cp.Problem, anchor: cp.Variable, unit: float | None) -> Compiled:

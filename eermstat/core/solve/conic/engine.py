@@ -12,11 +12,12 @@ from scipy.linalg import null_space
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
+from eermstat.core.objective.kink_rows import KinkRows
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.certificate import TOLERANCE, certify
 from eermstat.core.solve.conic.compiled import Compiled, compile_problem
 from eermstat.core.solve.conic.expressions import Expressions
-from eermstat.core.solve.engine import Candidate, Constraint, Engine, Proof, Stalled, Task
+from eermstat.core.solve.engine import Candidate, Constraint, Engine, Proof, Task
 from eermstat.core.solve.search import meet
 from eermstat.core.solve.solvers import EXACT, SolverReport
 from eermstat.errors import InfeasibleError, SolverError
@@ -25,12 +26,19 @@ INSIDE = 1e-13  # takes a variable off the edge of its domain
 NO_SURPRISE = 1e-9  # a smaller typical error, as a share of a typical prediction, is a solver's zero
 
 
+@dataclass
+class Steps:
+    """What the steps of a search share: the user's terms with any kinked ``rows``, and the last step's solution."""
+
+    rows: KinkRows | None = None
+    compiled: Compiled | None = None
+    last: Proof | None = None
+
+
 @dataclass(frozen=True)
 class Conic(Engine):
     solver: str
-    _last: list[Proof] = field(
-        default_factory=list, init=False, compare=False
-    )  # of `_step`, if it has made one
+    _steps: Steps = field(default_factory=Steps, init=False, compare=False)
 
     @cached_property
     def expressions(self) -> Expressions:
@@ -66,39 +74,41 @@ class Conic(Engine):
         return replace(self._candidate(compiled, proof, report, listed), risk=float(risk.value))
 
     def _is_step(self, task: Task) -> bool:
-        """Whether it is a quadratic at a finite lam that needs no witness, as the steps of every search are.
+        """Whether it has a quadratic part and a finite lam, and needs no witness, as the steps of every search do.
 
         A wide design's quadratic would be far larger in the variable, which is then the weights.
         """
-        is_quadratic = task.model is not None and task.rows is None and task.term is None
+        has_quadratic = (
+            (task.model is not None and task.term is None) if task.rows is None else task.term is not None
+        )
         is_primal = isinstance(task.goal, Primal) and bool(np.isfinite(task.goal.lam).all())
-        return is_quadratic and is_primal and task.solver == EXACT and self.objective.geometry.images is None
+        return has_quadratic and is_primal and task.solver == EXACT and self.objective.geometry.images is None
 
     def _step(self, task: Task) -> Candidate:
         """Steps differ only in their quadratic, so they share one compilation, and each starts from the last."""
-        model = task.model
-        assert model is not None and isinstance(task.goal, Primal)
+        quadratic = task.term or task.model
+        assert quadratic is not None and isinstance(task.goal, Primal)
         lam = task.goal.lam
+        steps = self._steps
+        if steps.compiled is None or steps.rows is not task.rows:
+            steps.compiled = self._without_quadratic(task.rows)
+            steps.rows = task.rows
+            steps.last = None
         unit = self.expressions.unit
-        hessian = 2 * unit**2 * (model.curvature + self.objective.geometry.stiffness(lam))
-        compiled = self._terms.plus(hessian, unit * model.gradient(np.zeros(len(hessian))))
+        hessian = 2 * unit**2 * (quadratic.curvature + self.objective.geometry.stiffness(lam))
+        compiled = steps.compiled.plus(hessian, unit * quadratic.gradient(np.zeros(len(hessian))))
         with np.errstate(all="ignore"):
-            proof, report = compiled.solve_from(self._last[0] if self._last else None, self.solver)
-        if not proof.residuals().worst < TOLERANCE / 10:
-            raise Stalled
-        self._last[:] = [proof]
-        found = self._candidate(compiled, proof, report, self.expressions.constraints)
-        return replace(found, lam=lam, risk=float(model(found.v)), model=model)
+            steps.last, report = compiled.solve_from(steps.last, self.solver)
+        found = self._candidate(compiled, steps.last, report, self.expressions.constraints)
+        risk = quadratic(found.v) + (0.0 if task.rows is None else task.rows(found.v))
+        return replace(found, lam=lam, risk=float(risk), model=task.model)
 
-    @cached_property
-    def _terms(self) -> Compiled:
-        """The user's penalty and constraints alone."""
+    def _without_quadratic(self, rows: KinkRows | None) -> Compiled:
         expressions = self.expressions
         variable = expressions.variable
-        anchor = np.zeros(variable.size) @ variable  # keeps every coordinate in the problem
-        problem = cp.Problem(
-            cp.Minimize(expressions.penalty + anchor), list(expressions.constraints.values())
-        )
+        # Zeros keep every coordinate in the problem.
+        risk = np.zeros(variable.size) @ variable if rows is None else rows.expression(expressions.v)
+        problem = cp.Problem(cp.Minimize(risk + expressions.penalty), list(expressions.constraints.values()))
         return compile_problem(problem, variable, self.objective.units.risk)
 
     def _candidate(
