@@ -224,3 +224,17 @@ def test_only_the_judgement_has_a_test(make_data, kind):
     assert res.tidy()["std_error"].notna().all()
     words = " ".join(str(res.summary()).split())
     assert "It alone has a test" in words and ("judged rows' baseline" in words) == (kind == "cox")
+
+
+@pytest.mark.parametrize("kind", ["squared", "absorbed", "multinomial"])
+def test_a_judgement_on_another_scale_is_refused(make_data, kind):
+    data = judged(make_data(1500 if kind == "absorbed" else 300))
+    data["u"] = 0.2 + 0.6 * (data.u - data.u.min()) / (data.u.max() - data.u.min())
+    res = pickle.loads(pickle.dumps(model_of(kind, data).consult().fit()))
+    new = data[:4].assign(u=[0.0, 1.0, 3.7, np.nan])
+    assert res.predict(new).notna().all(axis=None)
+    for use in (res.predict, res.evaluate, lambda rows: res.get_prediction(rows).summary_frame()):
+        with pytest.raises(es.DataError, match="u is 45 in a row, but was rated from 0.2 to 0.8"):
+            use(new.assign(u=[0.5, 45, 70, np.nan]))
+    with pytest.raises(es.DataError, match="u is -3 in a row"):
+        res.predict(new.assign(u=-3.0))

@@ -72,6 +72,23 @@ def test_the_primal_is_least_squares_on_the_stacked_system(data):
 
 
 @pytest.mark.parametrize("cov_type", ["HC1", "HC3", "nonrobust", "cluster"])
+def test_f_test_is_statsmodels_f_or_else_chi_square(data, cov_type):
+    hypothesis = "a = 1, g[T.q] = 0"
+    options = {"cov_kwds": {"groups": data["site"]}} if cov_type == "cluster" else {}
+    found = fitted(data, {"lam": 0, "cov_type": cov_type}, f"{FORMULA} | u", groups="site").f_test(hypothesis)
+    want = smf.ols(FORMULA, data).fit(cov_type=cov_type, use_t=True, **options).f_test(hypothesis)
+    for name in ("fvalue", "pvalue", "df_num", "df_denom"):
+        assert_allclose(getattr(found, name), getattr(want, name), 1e-8)
+    if cov_type == "nonrobust":
+        found = fitted(data, {"lam": 0, "cov_type": cov_type}, "n ~ a + b + g | u", family="poisson").f_test(
+            hypothesis
+        )
+        want = smf.poisson("n ~ a + b + g", data).fit(disp=0).wald_test(hypothesis, scalar=True)
+        assert found.distribution == "chi2"
+        assert_allclose([found.statistic, found.pvalue], [want.statistic, want.pvalue], 1e-6)
+
+
+@pytest.mark.parametrize("cov_type", ["HC1", "HC3", "nonrobust", "cluster"])
 def test_plain_erm_has_statsmodels_tests_and_intervals(data, cov_type):
     res = fitted(data, {"lam": 0, "cov_type": cov_type}, f"{FORMULA} | u", weights="k", groups="site")
     options = {"cov_kwds": {"groups": data["site"]}} if cov_type == "cluster" else {}

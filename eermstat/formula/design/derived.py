@@ -3,7 +3,7 @@
 They are expressions in the data's columns, so they are stored with a design and computed for new rows like any other.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,26 @@ from eermstat.inputs.levels import Level
 _ON_RATERS_SCALE = "on rater's scale"
 
 
-def combination(design: Design, coefs: np.ndarray, columns: Iterable[int]) -> Expression:
-    """``z @ coefs`` for a plain row z of a design. It has a gap wherever one of these ``columns`` has."""
+def combination(
+    design: Design,
+    coefs: np.ndarray,
+    columns: Iterable[int],
+    rated: Mapping[int, tuple[float, float]] | None = None,
+) -> Expression:
+    """``z @ coefs`` for a plain row z of a design. It has a gap wherever one of these ``columns`` has.
+
+    ``rated`` has the range of some columns. If one is a single number of the data's, a value far outside is refused.
+    """
     wanted = set(columns) - {0}
     variables = design.evaluated
     constant = coefs[0] - sum(coefs[at] * design.centre[at] for at in wanted if at < design.dense)
     terms = [_constant(float(constant))]
     for at in sorted(at for at in wanted if at < design.dense):
         pieces = [_piece(variables, piece) for piece in design.recipes[at]]
+        variable = variables[design.recipes[at][0][0]]
+        if rated and at in rated and len(pieces) == 1 and variable.levels is None:
+            low, high = rated[at]
+            pieces = [_call("near rated", pieces, name=variable.name, low=low, high=high)]
         terms.append(_chain("*", [_constant(float(coefs[at])), *pieces]))
     for start, spec in _coded(design):
         if not wanted.isdisjoint(range(start, start + spec.width)):

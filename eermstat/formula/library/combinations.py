@@ -10,6 +10,7 @@ from eermstat.inputs.levels import Level, listing, positions
 from eermstat.inputs.values import categorical, gaps, numeric, recode
 
 STANDARDISED = "(standardised)"  # the rater whose ratings have a mean of 0 and a standard deviation of 1
+FARTHEST = 5  # times the range of the rated judgements, by which a new one may lie outside it
 
 
 def basis_column(x: Any, at: int, fill: np.ndarray | None) -> np.ndarray:
@@ -17,6 +18,18 @@ def basis_column(x: Any, at: int, fill: np.ndarray | None) -> np.ndarray:
     x = numeric(x)
     column = np.atleast_2d(x)[at].astype(float)
     return column if fill is None else np.where(gaps(x), fill[at], column)
+
+
+def near_rated(x: Any, name: str, low: float, high: float) -> np.ndarray:
+    """A judgement, unless it lies so far from those that were rated that it must be on another scale."""
+    x = numeric(x)
+    reach = FARTHEST * (high - low)
+    if len(far := x[(x < low - reach) | (x > high + reach)]):
+        raise DataError(
+            f"{name} is {far[0]:g} in a row, but was rated from {low:g} to {high:g}, so the fit cannot weigh it. "
+            "Put it on the ratings' scale, as with a share for a percentage; or leave it missing, to do without it"
+        )
+    return x
 
 
 def lookup(

@@ -142,6 +142,7 @@ LEARNED: Functions = {
     "observed": survival.observed,
     "combination": numeric,
     "basis column": combinations.basis_column,
+    "near rated": combinations.near_rated,
     "lookup": combinations.lookup,
     "on rater's scale": combinations.on_raters_scale,
     "success share": functions.success_share,

@@ -86,7 +86,8 @@ class Consultation:
         own = np.setdiff1d(signal.columns, [0, *stage.known_columns])
         judged = np.setdiff1d(own, design.features.columns)
         ratings = _picking(judged, len(parts))
-        rest, expected = _regression(stage.rows(ratings), values, stage.weights)
+        given = stage.rows(ratings)
+        rest, expected = _regression(given, values, stage.weights)
         unexpected = ratings - parts @ expected[1:]
         unexpected[0] -= expected[0]
         seen = _picking(own, len(parts))
@@ -102,7 +103,9 @@ class Consultation:
             ".judgement": [(names[column], [*inputs, *own]) for column in judged],
             ".signal": [(names[column], [column]) for column in own],
         }
-        keys, labels, variables = _variables(design, groups, np.hstack([parts, unexpected, seen]))
+        keys, labels, variables = _variables(
+            design, groups, np.hstack([parts, unexpected, seen]), _ranges(design, judged, given)
+        )
         known, predicted, judgement, signal_names = keys
         labels[GAP] = f"is.na({signal.text})"
         variables[GAP] = derived.gap_flag(derived.combination(design, np.zeros(len(parts)), own))
@@ -271,8 +274,17 @@ def _picking(columns: Index, width: int) -> Matrix:
     return coefs
 
 
+def _ranges(design: Design, columns: Index, centred: Matrix) -> dict[int, tuple[float, float]]:
+    """The least and the greatest value of each of these columns that is dense, and that varies."""
+    return {
+        at: (float(design.centre[at] + values.min()), float(design.centre[at] + values.max()))
+        for at, values in zip(columns.tolist(), centred.T)
+        if at < design.dense and np.ptp(values)
+    }
+
+
 def _variables(
-    design: Design, groups: Mapping[str, list[Any]], coefs: Matrix
+    design: Design, groups: Mapping[str, list[Any]], coefs: Matrix, rated: Mapping[int, tuple[float, float]]
 ) -> tuple[list[list[str]], dict[str, str], dict[str, Any]]:
     """Each group's names in a formula, and their labels and expressions.
 
@@ -283,7 +295,7 @@ def _variables(
     variables = {}
     for key, (label, columns), own in zip(chain(*keys), chain(*groups.values()), coefs.T):
         labels[key] = label
-        variables[key] = derived.combination(design, own, columns)
+        variables[key] = derived.combination(design, own, columns, rated)
     return keys, labels, variables
 
 

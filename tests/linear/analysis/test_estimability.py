@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import eermstat as es
 from eermstat.formula.design import absorbing
+from eermstat.linear.fit.prediction import predictions
 
 R = json.loads((Path(__file__).parent / "emmeans.json").read_text())
 ADDITIVE = [name for name in R if "*" not in R[name]["formula"]]
@@ -159,3 +160,52 @@ def test_fixed_effects_that_are_clusters_have_no_test(data, large, monkeypatch):
     monkeypatch.setattr(absorbing, "LARGE_KNOWN", large)
     table = es.eerm("y ~ a | u", data, known="many", groups="many").fit(lam=1).contrasts("many")
     assert table["estimate"].notna().all() and table["p_value"].isna().all()
+
+
+def nested(rows=400):
+    """Each site is in one arm."""
+    rng = np.random.default_rng(0)
+    site = rng.integers(6, size=rows)
+    data = pd.DataFrame({"site": np.array(list("pqrstu"))[site], "arm": np.where(site < 3, "old", "new")})
+    data["x"] = rng.normal(size=rows)
+    return data.assign(y=data.x + site % 3 + 2 * (site < 3) + rng.normal(size=rows) / 3)
+
+
+@pytest.mark.parametrize("name", R)
+def test_terms_are_missing_in_the_rows_that_have_no_prediction(name):
+    cells = frame_of(R[name]["cells"])
+    terms = fit_of(name).predict(cells, "terms")
+    assert terms.isna().all(axis=1).equals(cells["prediction"].isna())
+    whole = terms.notna().all(axis=1)
+    assert_allclose(terms[whole].sum(axis=1), cells["prediction"][whole].astype(float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("known", [None, "arm"])
+def test_terms_that_could_stand_in_for_each_other_are_missing(known):
+    data = nested()
+    features = "site + x" if known else "arm + site + x"
+    terms = es.eerm(f"y ~ {features} | x", data, known=known).fit(lam=0).predict(which="terms")
+    assert terms[["arm", "site"]].isna().all(axis=None)
+    plain = es.eerm("y ~ site + x | x", data).fit(lam=0).predict(which="terms")
+    assert_allclose(terms[["x", "constant"]], plain[["x", "constant"]], atol=1e-9)
+    # A term that is reproduced in whole is left out, as its weights are.
+    reduced = es.eerm("y ~ site + arm + x | x", data).fit(lam=0).predict(which="terms")
+    assert_allclose(reduced[plain.columns], plain, atol=1e-9)
+
+
+def test_rules_learn_only_from_estimable_predictions(monkeypatch):
+    data = nested()
+    res = es.eerm("y ~ arm + site + x | x", data).fit(lam=0)
+    asked = []
+
+    def watched(fit, new, checked=True):
+        asked.extend([] if checked else [new])
+        return predictions(fit, new, checked=checked)
+
+    monkeypatch.setattr("eermstat.linear.present.rules.predictions", watched)
+    impossible = data[:50].assign(arm=data.arm.map({"old": "new", "new": "old"}))
+    res.rules(pd.concat([data, impossible]), 3, learn_relations=False, max_queries=3000, progress=False)
+    rows = pd.concat(asked, ignore_index=True)
+    assert len(rows) > 2 * len(data) and ((rows.site < "s") == (rows.arm == "old")).all()
+    with pytest.raises(es.DataError, match="No prediction is estimable"):
+        res.rules(impossible)
