@@ -24,9 +24,11 @@ def _is_on(show: bool) -> bool:
 
 def track(items: Iterable[T], label: str, show: bool, total: int | None = None) -> Iterable[T]:
     """Yield ``items`` under a bar. If they have no length, give their number, or the most there can be."""
+    if not _is_on(show):
+        return items
     from tqdm import tqdm
 
-    return tqdm(items, desc=label, total=total, disable=not _is_on(show), delay=_DELAY, leave=False)
+    return tqdm(items, desc=label, total=total, disable=False, delay=_DELAY, leave=False)
 
 
 @contextmanager

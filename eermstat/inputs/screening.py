@@ -170,6 +170,8 @@ def _two_spellings(counts: Mapping[Level, int]) -> tuple[Level, Level] | None:
 
 def screen_labels(name: str, labels: Any) -> None:
     """Refuse distinct labels, of clusters or of a factor, which do not tell their groups apart rightly."""
+    if pd.api.types.infer_dtype(labels) == "string":
+        return
     labels = pd.Index(labels)
     if labels.dtype.kind == "f":
         large = np.sort(labels[np.abs(labels) >= EXACT_INTEGERS].to_numpy(float))

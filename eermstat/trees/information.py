@@ -46,9 +46,10 @@ def cut_gains(residuals: np.ndarray, left: np.ndarray, total: float) -> np.ndarr
 def tabulate(
     rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, shape: tuple[int, int]
 ) -> np.ndarray:
-    """The cross-table of two arrays of codes: the count, or total weight, of each pair."""
+    """The cross-table of two arrays of codes: the count, or total weight, of each pair. They may broadcast."""
     cells = rows.astype(np.intp, copy=False) * shape[1] + columns
-    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+    weights = None if weights is None else np.broadcast_to(weights, cells.shape).ravel()
+    return np.bincount(cells.ravel(), weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
 
 def conditional_entropy(table: np.ndarray) -> float:

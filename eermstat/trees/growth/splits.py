@@ -47,6 +47,14 @@ class NodeSplit(NamedTuple):
     cost: float
 
 
+class CategoryBatch(NamedTuple):
+    """Categories that share one table, with ``width`` cells for each. ``cells`` has each row's, by category."""
+
+    features: list[int]
+    width: int
+    cells: np.ndarray
+
+
 class Splitter:
     """Finds splits. With ``prune`` it gives only those that lower the Bayesian information criterion."""
 
@@ -61,9 +69,18 @@ class Splitter:
         sizes = {column: size for column, size in sample.levels.items() if usable[column]}
         # Categories are searched together, which saves calls, while their tables stay small.
         together = max(_BATCH_CELLS // (max(sizes.values(), default=1) * sample.classes), 1)
-        self.batches = [list(sizes)[at : at + together] for at in range(0, len(sizes), together)]
+        self.batches = [self._batch(list(sizes)[at : at + together]) for at in range(0, len(sizes), together)]
         usable[list(sizes)] = False
         self.thresholds = ThresholdSearch(self.columns, np.flatnonzero(usable), min_samples_leaf, seed)
+
+    def _batch(self, features: list[int]) -> CategoryBatch:
+        width = max(self.sample.levels[feature] for feature in features)
+        every = np.arange(len(self.sample.label))
+        cells = [
+            self.columns.read(feature, every).astype(np.int32) + at * width
+            for at, feature in enumerate(features)
+        ]
+        return CategoryBatch(features, width, np.array(cells))
 
     def node(self, rows: np.ndarray, counts: np.ndarray) -> NodeRows:
         weights = self.sample.weights
@@ -160,10 +177,9 @@ class Splitter:
         self, node: NodeRows, bits: float, allowance: float, rival: NodeSplit | None = None
     ) -> Iterator[NodeSplit]:
         """The best split of each batch of categories that could match the ``rival``, and that pruning allows."""
-        for features in self.batches:
-            width = max(self.sample.levels[feature] for feature in features)
-            codes = [self.columns.read(feature, node.rows).astype(np.intp) for feature in features]
-            table = np.array([_table(node, each, width) for each in codes])
+        for features, width, of_all in self.batches:
+            cells = of_all.take(node.rows, axis=1)
+            table = _table(node, cells, len(features) * width).reshape(len(features), width, -1)
             # No split of a category does better than keeping all its levels apart.
             if rival is None:
                 hopeless = information(table).sum(axis=1).min() >= allowance
@@ -173,7 +189,7 @@ class Splitter:
                 )
             if hopeless:
                 continue
-            sizes = np.array([np.bincount(each, minlength=width) for each in codes])
+            sizes = np.bincount(cells.ravel(), minlength=len(features) * width).reshape(-1, width)
             if split := self._of_levels(node, features, table, sizes, bits, allowance):
                 yield split
 
@@ -214,7 +230,7 @@ class Splitter:
 
 
 def _table(node: NodeRows, cells: np.ndarray, count: int) -> np.ndarray:
-    """The weight of each class in each of ``count`` cells."""
+    """The weight of each class in each of ``count`` cells. Each row may lie in several, one to a row of ``cells``."""
     return tabulate(cells, node.labels, node.weights, (count, len(node.counts)))
 
 
