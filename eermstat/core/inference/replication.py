@@ -164,6 +164,9 @@ class Replication:
 
         rows, figures = self.sample.plain.sum(read)
         shares, copies, leverage = np.hstack(figures)
+        if not np.any(leverage > RARE_LEVERAGE):  # as is usual, and then the rows need not be kept
+            none = np.zeros(0, dtype=np.intp)
+            return Leading(rows[0].rows(none), shares[none], copies[none], leverage[none])
         return Leading(concatenate(rows), shares, copies, leverage)
 
     @property

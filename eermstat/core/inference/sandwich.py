@@ -51,6 +51,7 @@ class Sandwich:
     form: Form
     kind: str | None
     errors: ErrorKind
+    replication: Replication
     spare: float | None = None
 
     @cached_property
@@ -128,14 +129,14 @@ class Sandwich:
         few = self.of_one_cluster
         ways = clusterings(fit.objective.sample)[:2] if self.kind in POOLED and self.errors.clustered else []
         if self.kind in POOLED:
-            few = np.hstack([few, self._of_few_rows, *map(self._replication.leading_clusters, ways)])
+            few = np.hstack([few, self._of_few_rows, *map(self.replication.leading_clusters, ways)])
             # Rows that plain ERM predicts exactly have residuals that are all alike, and small.
             if fit.lam.any() and (exact := fit.optimiser.infinite_in_erm).size:
                 cov = assumed_noise.with_noise(cov, fit, exact, assumed_noise.pooled_noise(fit), added=True)
         if few.size:
             cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.pooled_noise(fit))
         for way in ways:
-            few, used = self._replication.few_clusters(way)
+            few, used = self.replication.few_clusters(way)
             if few.size:
                 cov = assumed_noise.with_noise(cov, fit, few, assumed_noise.cluster_noise(fit, way, used))
         return cov
@@ -146,18 +147,14 @@ class Sandwich:
         geometry = self.fit.objective.geometry
         if not self.errors.clustered or self.obstacle:
             return np.zeros((geometry.size, 0))
-        return self._replication.one_cluster()
-
-    @cached_property
-    def _replication(self) -> Replication:
-        return Replication(self.fit.objective.sample, self.fit.objective.geometry)
+        return self.replication.one_cluster()
 
     @property
     def _of_few_rows(self) -> Matrix:
         """The search is spared where the leverages, which no penalty has lowered, rule such rows out."""
         if self._sums.most_leverage < RARE_LEVERAGE and not self.fit.optimiser.setting.terms:
             return np.zeros((self.fit.objective.geometry.size, 0))
-        return self._replication.few_rows()
+        return self.replication.few_rows()
 
     def _from_residuals(self) -> Matrix:
         fit = self.fit

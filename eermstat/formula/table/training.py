@@ -72,7 +72,7 @@ class TrainingValues:
 
     def column_means(self) -> np.ndarray:
         """Of a value that has several columns."""
-        sums = sum(self._gather(partial(_summed, lambda x: np.vstack([np.ones(x.shape[-1]), x]))))
+        sums: Any = sum(self._gather(partial(_summed, lambda x: np.vstack([np.ones(x.shape[-1]), x]))))
         return sums[1:] / sums[0]
 
     @cached_property

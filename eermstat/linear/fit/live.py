@@ -15,6 +15,7 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.level_errors import plain_spread
 from eermstat.core.inference.noise import NoiseModel
+from eermstat.core.inference.sandwich import Sandwich
 from eermstat.core.inference.signal_or_noise import noise_p_value
 from eermstat.core.objective.penalties import Lasso
 from eermstat.core.objective.plain_rows import infinite_on_plain_rows, on_plain_rows
@@ -69,6 +70,7 @@ class LiveFit(Fit):
         chosen: ChosenForm,
         solution: Solution,
         covariance: Covariance,
+        beside: Sandwich | None = None,
     ) -> None:
         self._design = design_showing(design, optimiser.setting.shown)
         self._rows = rows
@@ -83,7 +85,7 @@ class LiveFit(Fit):
         self._sample = optimiser.objective.sample
         self._solution = solution
         self._local = LocalFit.of(optimiser, solution, expected=covariance.cov_type == "nonrobust")
-        self._sandwich = covariance.sandwich(self._local, chosen.form, errors=not self._is_own)
+        self._sandwich = covariance.sandwich(self._local, chosen.form, not self._is_own, beside)
 
     def certified(self, errors: bool = True) -> "LiveFit":
         """Raise now whatever the certificate would raise later, and with ``errors`` the standard errors too."""
@@ -441,7 +443,9 @@ class LiveFit(Fit):
 
     def _sibling(self, solution: Solution) -> Fit:
         chosen = ChosenForm(Lam(solution.lam), "lam", solution.lam)
-        return LiveFit(self._design, self._rows, self._of_path, chosen, solution, self._covariance)
+        return LiveFit(
+            self._design, self._rows, self._of_path, chosen, solution, self._covariance, self._sandwich
+        )
 
     @cached_property
     def calibration_slope(self) -> float:

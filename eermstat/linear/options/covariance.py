@@ -9,6 +9,7 @@ from eermstat.core.data.columns import Matrix
 from eermstat.core.data.sample import Sample
 from eermstat.core.inference.bootstrap import replicates
 from eermstat.core.inference.equations import LocalFit
+from eermstat.core.inference.replication import Replication
 from eermstat.core.inference.row_sums import ErrorKind
 from eermstat.core.inference.sandwich import Sandwich
 from eermstat.core.objective.losses import Loss
@@ -73,11 +74,15 @@ class Covariance:
             _lags(cov_type, maxlags, sample),
         )
 
-    def sandwich(self, fit: LocalFit, form: Form, errors: bool) -> Sandwich:
+    def sandwich(self, fit: LocalFit, form: Form, errors: bool, beside: Sandwich | None = None) -> Sandwich:
+        """It shares what a sandwich ``beside`` it finds out about the rows, if they are the same."""
         kind = self.cov_type if errors and self.cov_type != "bootstrap" else None
         clustered = self.n_groups is not None
         jackknife = kind in ("HC3", "CR3") or (kind == "kernel" and clustered)
-        return Sandwich(fit, form, kind, ErrorKind(clustered, jackknife, self.maxlags))
+        replication = Replication(fit.objective.sample, fit.objective.geometry)
+        if beside is not None and beside.fit.objective is fit.objective:
+            replication = beside.replication
+        return Sandwich(fit, form, kind, ErrorKind(clustered, jackknife, self.maxlags), replication)
 
     def cov(self, sandwich: Sandwich) -> Matrix:
         """The covariance of the canonical coordinates."""
