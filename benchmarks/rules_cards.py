@@ -29,7 +29,7 @@ from eermstat.rules.search.card import CardGrower, card_rules
 from eermstat.rules.search.card_criterion import card_criterion
 from eermstat.rules.search.prices import PriceList
 
-SEEDS = (0, 1)
+SEEDS = (0, 1, 2)
 MOST_ROWS = 8_000
 MODELS = {
     "boosted": HistGradientBoostingClassifier(max_depth=4, learning_rate=0.06, random_state=0),
@@ -74,15 +74,15 @@ def _size(summary: rules.RuleSummary) -> int:
 
 
 def cards() -> pd.DataFrame:
-    """The default list, a card of 12 conditions, and one of as many as the list, on nine tenths of the rows. A second
-    card of 12 sees another nine tenths. Resamples, which change no rule, are cut short to save time."""
+    """The default list, a card of 12 conditions, and one of as many as the list, on nine tenths of the rows. Two more
+    cards of 12 each see another nine tenths. Resamples, which change no rule, are cut short to save time."""
     rows = {}
     sets = list(data_sets())
     for turn in range(len(MODELS)):
         for place, (name, features, label) in enumerate(sets):
             model = list(MODELS)[(place + turn) % len(MODELS)]
             case = fitted(features, label, model)
-            first, second = (
+            first, *others = (
                 rules.Explainer(
                     case.black_box,
                     case.train.sample(frac=0.9, random_state=seed),
@@ -94,7 +94,7 @@ def cards() -> pd.DataFrame:
             with patch("eermstat.rules.summary.resampling._halves", lambda *_: [[]]):
                 found = {"list": [first.summarize()]}
                 size = np.clip(_size(found["list"][0]), 1, 50)
-                found["card"] = [explainer.summarize(combine="points") for explainer in (first, second)]
+                found["card"] = [explainer.summarize(combine="points") for explainer in (first, *others)]
                 found["long card"] = [first.summarize(combine="points", max_conditions=size)]
             row = {("constant", "fidelity"): pd.Series(case.decisions).value_counts(normalize=True).max()}
             for form, runs in found.items():
@@ -115,7 +115,7 @@ def fasterrisk() -> pd.DataFrame:
     FasterRisk's points get their best cut-off, as ours do."""
     rows = {}
     for name, features, label in data_sets():
-        if name not in ("HMDA", "compas"):
+        if name not in ("credit_data", "HMDA", "compas"):
             continue
         case = fitted(features, label, "boosted")
         whole = rules.Explainer(case.black_box, case.train, progress=False)._pool

@@ -50,7 +50,7 @@ def cases() -> Cases:
 
 
 def tuning_cases() -> Cases:
-    """The data and black boxes on which the constants of the list search were set."""
+    """The data on which the constants of lists and cards were set, each with one black box."""
     forest = RandomForestClassifier(60, random_state=1)
     boosted = HistGradientBoostingClassifier(max_depth=5, max_iter=60, learning_rate=0.08, random_state=1)
     logistic = make_pipeline(StandardScaler(), LogisticRegression(C=0.05))
@@ -66,6 +66,12 @@ def tuning_cases() -> Cases:
         (forest, 6, "AER::NMES1988", "visits"),
         (boosted, 16, "modeldata::lending_club", "int_rate", "sub_grade", "addr_state", "Class"),
         (forest, None, "modeldata::hpc_data", "class"),
+        (forest, 270_000, "mosaicData::SaratogaHouses", "price"),
+        (boosted, 48, "modeldata::concrete", "compressive_strength"),
+        (forest, 15, "AER::CollegeDistance", "education"),
+        (boosted, None, "AER::CreditCard", "card", "share", "expenditure"),
+        (network, 9, "ISLR::Carseats", "Sales"),
+        (logistic, None, "modeldata::cells", "class", "case"),
     ):
         features, label = r_set(name, *columns)
         rows = features.sample(min(8_000, len(features)), random_state=0).index

@@ -24,6 +24,7 @@ MAX_LEVELS = 50  # of a column, that are tried one by one
 MAX_SET = 6  # levels in one condition
 MAX_TERMS = 4  # columns in one sum
 JUMP = 12  # the sum of squares, a chi-squared under no change, from which a cut marks a change
+MIDDLE = 0.6  # the share of a part of the rows within which it is halved
 PRIOR_ROWS = 20  # added to a level's rows, so that a rare level does not look telling by chance
 RELEVANCE_ROWS = 5_000
 DIRECTION_ROWS = 6_000
@@ -115,22 +116,27 @@ def bounds(like: Inequality, cells: Cells, targets: Floats, n_cuts: int) -> list
 
 
 def coarse_bounds(like: Inequality, cells: Cells, halvings: int) -> dict[Condition, int]:
-    """The roundest bound in each half of the rows, in each quarter, and so on, with the halvings that it took.
+    """Round bounds that halve the rows again and again, each with the number of halvings that it took.
 
-    The shares are even on the arcsine scale, which has finer steps in the tails, where rare outcomes lie.
+    Each part is cut at the roundest value near its middle, so that other samples give the same bounds, and no two
+    are nearly alike. Shares are taken on the arcsine scale, which is finer in the tails, where rare outcomes lie.
     """
     values = like.total(cells)
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    below = counts.cumsum()[:-1] / counts.sum()
+    # Place k is that of a cut just below distinct[k].
+    places = np.arcsin(np.sqrt(np.append(0, counts.cumsum()) / max(counts.sum(), 1))) / (np.pi / 2)
     found: dict[Condition, int] = {}
-    for depth in range(1, halvings + 1 if len(below) else 0):
-        shares = np.sin(np.linspace(0, np.pi / 2, 2**depth + 1)) ** 2
-        for first, end in pairwise(np.searchsorted(below, shares)):
-            if first < end:
-                for side in _sides(
-                    like.between(distinct[first], distinct[end]), bool(np.isnan(values).any())
-                ):
-                    found.setdefault(side, depth)
+    ends = [0, len(distinct)]
+    for depth in range(1, halvings + 1):
+        for start, stop in pairwise(sorted(ends)):
+            width = places[stop] - places[start]
+            if stop - start < 2 or width < MIDDLE / 2 ** (depth - 1):
+                continue
+            distances = np.abs(places[start + 1 : stop] - (places[start] + width / 2))
+            near = start + 1 + np.flatnonzero(distances <= max(MIDDLE * width / 2, distances.min()))
+            cut = like.between(distinct[near[0] - 1], distinct[near[-1]])
+            ends.append(int(np.searchsorted(distinct, cut.value, "right" if cut.op == "<=" else "left")))
+            found |= dict.fromkeys(_sides(cut, bool(np.isnan(values).any())), depth)
     return found
 
 

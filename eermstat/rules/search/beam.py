@@ -25,6 +25,16 @@ PATIENCE = 2  # conditions that the beam adds in vain, before it stops
 
 # With each condition added: a rule's value, its number of rows, and their worth.
 Extensions = tuple[Floats, Ints, Floats]
+Premise = tuple[Condition, ...]
+
+
+def best_places(merits: Floats, n: int) -> list[tuple[int, ...]]:
+    """The indices of the ``n`` highest merits, from the highest, as far as they are finite."""
+    finite = np.flatnonzero(np.isfinite(merits))
+    if len(finite) > n:
+        finite = finite[merits.flat[finite] >= np.partition(merits.flat[finite], -n)[-n]]
+    best = finite[np.argsort(-merits.flat[finite], kind="stable")[:n]]
+    return list(zip(*(axis.tolist() for axis in np.unravel_index(best, merits.shape))))
 
 
 def price(size: Any) -> Any:
@@ -149,10 +159,10 @@ def grow(
         promise[~np.isfinite(values)] = -np.inf
         chosen: dict[tuple[int, float], list[Conjunct]] = {}
         for ranking, quota in ((values, (width + 1) // 2), (promise, width)):
-            for i in np.argsort(-ranking, kind="stable")[: 4 * width]:
-                if len(chosen) < quota and np.isfinite(values[i]):
+            for (i,) in best_places(ranking, 4 * width):
+                if len(chosen) < quota and (n[i], total[i]) not in chosen:
                     parent, addition = divmod(i, len(vocabulary.sizes))
-                    chosen.setdefault((n[i], total[i]), [*beam[parent], vocabulary[addition]])
+                    chosen[n[i], total[i]] = [*beam[parent], vocabulary[addition]]
         beam = list(chosen.values())
         stale += 1
         if values.max() > best_value:
@@ -191,9 +201,10 @@ def improve(
         if len(vocabulary.sizes) and size(rest) < goal.max_size:
             values = goal.extend(rest, vocabulary)[0]
             options += [[vocabulary[int(values.argmax())]]] * bool(np.isfinite(values.max()))
-        best = max(options, key=lambda option: goal.value(rest + option), default=None)
-        if best is not None and goal.value(rest + best) > value + 1e-6 * goal.charge:
-            value = goal.value(rest + best)
+        reached = [goal.value(rest + option) for option in options]
+        if options and max(reached) > value + 1e-6 * goal.charge:
+            value = max(reached)
+            best = options[reached.index(value)]
             queue += best if term else [*best, None]
             untried = len(queue) - len(best)
         else:

@@ -1,45 +1,66 @@
 """The search for the rules of a card.
 
-Rules are added one at a time, and each may later be swapped, narrowed or dropped. A card is scored by the logarithm of
-its model's loss, plus prices that settle near ties alike on any sample: for a threshold that is less round, and for
-a rule of several conditions.
+Rules are added one at a time. A card is scored by the logarithm of its model's loss, plus prices that settle near ties
+alike on any sample: for a threshold that is less round, and for a rule of several conditions. A rule is swapped
+only for a clear gain, since smaller gains differ from one sample to the next.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from eermstat.rules.blackbox.bitsets import unpack
+from eermstat.rules.blackbox.bitsets import count, unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Mask
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Condition
+from eermstat.rules.language.conditions import Condition, Inequality, Levels
 from eermstat.rules.language.outcomes import Points
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.additive_model import AdditiveModel, CardTarget
+from eermstat.rules.search.beam import Premise, best_places
 from eermstat.rules.search.brief import Brief, Selection
 from eermstat.rules.search.card_criterion import CardCriterion, card_criterion
-from eermstat.rules.search.card_moves import Statistics, best_places, score_statistics
+from eermstat.rules.search.card_moves import contrasts, score_statistics
 from eermstat.rules.search.prices import PriceList
 from eermstat.rules.search.tailoring import moved_threshold
 
-# Prices are shares of the loss. They were set on the data of `benchmarks.rules_summaries tuning`.
+# Prices and gains are shares of the loss. They were set on the data of `benchmarks.rules_summaries tuning`.
 HALVING_PRICE = 0.003  # for each halving of the rows that it takes to come to a threshold
-TAILORED_HALVINGS = 16  # what a threshold counts as that was cut for one rule
-JOINT_PRICE = 0.01  # for each condition of a rule past its first
-SWAP_GAIN = 0.001  # the least for which one rule gives way to another
-FLOOR = 1e-3  # of the constant's loss: less is as good as none
+TAILORED_HALVINGS = 20  # what a threshold counts as that was cut for one rule
+JOINT_PRICE = 0.015  # for each condition of a rule past its first
+WIDTH_PRICE = (
+    0.01  # times the share of rows in a joined rule: of those that say the same, the narrowest is taken
+)
+CLEAR_GAIN = 0.02  # the least for which a rule, or a whole card, gives way to another
+JOINED_SWAP_GAIN = 0.005  # where rules are joined, the first ones are often poor, and so give way for less
+JOINED_GAIN = 0.2  # by which a card with joined rules must beat one without
+RECORDS_PRICE = 0.25  # the share of each price that records alone pay, since their loss is mostly noise
+OVERSHOOT = 3  # the conditions, and the rules, by which a card grows past its size before it is cut back
+ROUNDS = 2  # of doing so again
+PASSES = 3  # of moving its thresholds
+FLOOR = 2e-4  # of the constant's loss: less is as good as none
 EXACT = 0.002  # of the constant's loss
 MOST_JOINED = 3  # conditions in one rule
 SAMPLE = 12_000  # the rows on which changes are screened
+JOINS = 12  # the new joined rules that are screened at each step
 TRIED = 3  # the changes of each kind that are then fitted on all rows
-QUICK_ROWS = 12_000  # for the card that a list is set beside
-ROUNDS = 3  # of growing the card and moving its thresholds
+QUICK_ROWS = 8_000  # for the card that a list is set beside
 
-Premise = tuple[Condition, ...]
+
+def _size(premise: Premise) -> int:
+    return sum(condition.size for condition in premise)
+
+
+def _tidied(conditions: Sequence[Condition]) -> Premise:
+    return tidy(sorted(conditions, key=lambda condition: condition.columns))
+
+
+def _shorter(premise: Premise) -> list[Premise]:
+    """A rule of several conditions, less each one in turn."""
+    return [premise[:at] + premise[at + 1 :] for at in range(len(premise))] if len(premise) > 1 else []
 
 
 class Draft(NamedTuple):
@@ -50,12 +71,22 @@ class Draft(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(condition.size for premise in self.premises for condition in premise)
+        return sum(map(_size, self.premises))
+
+    def without(self, place: int) -> "Draft":
+        premises = [*self.premises[:place], *self.premises[place + 1 :]]
+        return Draft(premises, self.model.without_rule(place).fitted())
+
+    def without_weakest(self) -> "Draft":
+        return self.without(int(self.model.wald().argmin()))
 
 
 @dataclass(frozen=True)
 class CardGrower:
-    """Grows a card on a pool, from the conditions in ``halvings``, to at most ``max_size`` conditions in all."""
+    """Grows a card on a pool, from the conditions in ``halvings``, to at most ``max_size`` conditions in all.
+
+    With ``joining``, a rule may have several conditions. All prices are multiplied by ``price_share``.
+    """
 
     pool: Pool
     target: CardTarget
@@ -64,6 +95,8 @@ class CardGrower:
     observations: int
     max_size: int
     max_rules: int
+    joining: bool = False
+    price_share: float = 1.0
 
     @classmethod
     def of(
@@ -87,18 +120,36 @@ class CardGrower:
                 kept[condition] = None
         return list(kept)
 
-    @cached_property
-    def _met(self) -> np.ndarray:
-        bits = np.array([self.pool.bits(condition) for condition in self.conditions])
+    def _sampled(self, premises: Sequence[Premise]) -> np.ndarray:
+        """Which of the rows that screen changes meet each premise."""
+        bits = np.array([self.pool.cover(premise) for premise in premises], np.uint64)
+        bits = bits.reshape(len(premises), len(self.pool.everything))
         return unpack(bits, min(SAMPLE, len(self.pool))).astype(np.float32)
 
     @cached_property
+    def _singles(self) -> list[Premise]:
+        return [(condition,) for condition in self.conditions]
+
+    @cached_property
+    def _met(self) -> np.ndarray:
+        return self._sampled(self._singles)
+
+    @cached_property
     def _sizes(self) -> Floats:
-        return np.array([condition.size for condition in self.conditions], float)
+        return np.array([_size(single) for single in self._singles], float)
 
     @cached_property
     def _prices(self) -> Floats:
-        return np.array([self._price((condition,)) for condition in self.conditions])
+        return np.array([self._price(single) for single in self._singles])
+
+    @cached_property
+    def _bounds(self) -> dict[Hashable, list[Condition]]:
+        """The bounds on each side of each column."""
+        found: dict[Hashable, list[Condition]] = {}
+        for condition in self.halvings:
+            if isinstance(condition, Inequality):
+                found.setdefault(condition.subject, []).append(condition)
+        return found
 
     @cached_property
     def empty(self) -> Draft:
@@ -106,7 +157,9 @@ class CardGrower:
 
     def _price(self, premise: Premise) -> float:
         halvings = sum(self.halvings.get(condition, TAILORED_HALVINGS) for condition in premise)
-        return HALVING_PRICE * halvings + JOINT_PRICE * (len(premise) - 1)
+        width = count(self.pool.cover(premise)) / len(self.pool) if len(premise) > 1 else 0
+        price = HALVING_PRICE * halvings + JOINT_PRICE * (len(premise) - 1) + WIDTH_PRICE * width
+        return self.price_share * price
 
     def _loss(self, draft: Draft) -> float:
         return draft.model.loss + FLOOR * self.empty.model.loss + 1e-12
@@ -114,72 +167,128 @@ class CardGrower:
     def _cost(self, draft: Draft) -> float:
         return np.log(self._loss(draft)) + sum(map(self._price, draft.premises))
 
+    def _charge(self, draft: Draft) -> float:
+        """The loss that a further condition must save, for BIC to prefer it."""
+        return (
+            np.log(self.observations)
+            / self.observations
+            * (0.5 if self.target.logistic else self._loss(draft))
+        )
+
     def _pays(self, larger: Draft, smaller: Draft, least: int = 0) -> bool:
         """Whether BIC prefers the larger card, which is charged for at ``least`` so many conditions more."""
         gain = self._loss(smaller) - self._loss(larger)
-        deviance = 2 * gain if self.target.logistic else gain / self._loss(smaller)
-        return self.observations * deviance > np.log(self.observations) * max(
-            larger.size - smaller.size, least
-        )
+        return gain > self._charge(smaller) * max(larger.size - smaller.size, least)
 
     def _covered(self, premise: Premise) -> Mask:
         return unpack(self.pool.cover(premise), len(self.pool))
 
-    def _with(self, draft: Draft, premise: Sequence[Condition]) -> Draft:
-        premise = tidy(sorted(premise, key=lambda condition: condition.columns))
-        return Draft([*draft.premises, premise], draft.model.with_rule(self._covered(premise)).fitted())
-
-    def without(self, draft: Draft, place: int) -> Draft:
-        premises = [*draft.premises[:place], *draft.premises[place + 1 :]]
-        return Draft(premises, draft.model.without_rule(place).fitted())
+    def _with(self, draft: Draft, conditions: Sequence[Condition], place: int | None = None) -> Draft:
+        """The card with a new rule, and without the one at ``place`` if there is one."""
+        premise = _tidied(conditions)
+        larger = Draft([*draft.premises, premise], draft.model.with_rule(self._covered(premise)).fitted())
+        return larger if place is None or place == len(draft.premises) else larger.without(place)
 
     def _sides(self, condition: Condition) -> list[Condition]:
         return [condition, *([self.opposites[condition]] if condition in self.opposites else [])]
 
-    def _larger(self, draft: Draft, statistics: Statistics) -> Iterator[Draft]:
-        """The most promising cards with a new rule, or with a rule narrowed."""
-        loss = self._loss(draft)
-        barred = np.where(self._sizes > self.max_size - draft.size, np.inf, 0)
-        added = (statistics.added / loss - self._prices) / self._sizes - barred
-        for (i,) in best_places(added, TRIED):
-            yield self._with(draft, [self.conditions[i]])
-        gains = np.array([statistics.inside, statistics.outside])
-        for place, premise in enumerate(draft.premises):
-            if len(premise) >= MOST_JOINED:
-                gains[0, place] = -np.inf
-            if len(premise) > 1 or premise[0] not in self.opposites:
-                gains[1, place] = -np.inf
-        joined = (gains / loss - self._prices - JOINT_PRICE) / self._sizes - barred
-        for outside, place, i in best_places(joined, 1):
-            if joined[outside, place, i] < added.max() / 2:
-                break
-            parent = [self.opposites[draft.premises[place][0]]] if outside else draft.premises[place]
-            for side in self._sides(self.conditions[i]):
-                both = self._with(draft, [*parent, side])
-                yield both
-                yield self.without(both, place)
+    def _edits(self, premise: Premise) -> Iterator[Premise]:
+        """A rule of several conditions, with one of them left out, reversed, or at another threshold."""
+        for at, rest in enumerate(_shorter(premise)):
+            yield rest
+            for other in [*self._sides(premise[at]), *self._bounds.get(premise[at].subject, ())]:
+                yield (*rest[:at], other, *rest[at:])
 
-    def _swaps(self, draft: Draft, statistics: Statistics) -> Iterator[Draft]:
-        """The most promising cards with one condition in place of a rule."""
-        prices = np.array([self._price(premise) for premise in draft.premises])[:, None]
-        sizes = np.array([sum(c.size for c in premise) for premise in draft.premises])[:, None]
-        merits = statistics.swapped / self._loss(draft) + prices - self._prices
-        merits[(self._sizes > sizes) | (merits < -SWAP_GAIN)] = -np.inf
-        present = {
-            side for premise in draft.premises if len(premise) == 1 for side in self._sides(premise[0])
-        }
-        merits[:, [condition in present for condition in self.conditions]] = -np.inf
-        for place, i in best_places(merits, TRIED):
-            yield self.without(self._with(draft, [self.conditions[i]]), place)
+    def _narrowed(self, draft: Draft) -> Iterator[Premise]:
+        """The most promising rules that add a condition to one of the card's rules, or to a part of one."""
+        parents: list[Premise] = []
+        for premise in draft.premises:
+            parents += [premise, *_shorter(premise)]
+            parents += [(side,) for condition in premise for side in self._sides(condition)]
+        parents = [parent for parent in dict.fromkeys(parents) if len(parent) < MOST_JOINED]
+        if not parents or not self.joining:
+            return
+        gains = contrasts(draft.model, self._sampled(parents), self._met) / self._loss(draft)
+        merits = (gains - self._prices) / self._sizes
+        for (i,) in best_places(merits.max(axis=1), JOINS):
+            for side in self._sides(self.conditions[merits[i].argmax()]):
+                yield _tidied([*parents[i], side])
+
+    def _screened(self, draft: Draft) -> tuple[list[Premise], Floats, Floats]:
+        """New rules, with about how much each would lower the card's cost, and how much it would add to its size.
+
+        Both tables have a column for each new rule. In row j it takes the place of rule j; in the last it is added.
+        """
+        offered = [*(edit for own in draft.premises for edit in self._edits(own)), *self._narrowed(draft)]
+        joins = [join for join in dict.fromkeys(offered) if len(join) > 1 and join not in draft.premises]
+        prices = np.append(self._prices, [self._price(join) for join in joins])
+        sizes = np.append(self._sizes, [_size(join) for join in joins])
+        freed_prices = np.array([*map(self._price, draft.premises), 0])[:, None]
+        freed_sizes = np.array([*map(_size, draft.premises), 0])[:, None]
+
+        gains = score_statistics(draft.model, self._met, self._sampled(joins))
+        growth = sizes - freed_sizes
+        merits = gains / self._loss(draft) + freed_prices - prices
+        merits[gains < self._charge(draft) * growth / 2] = -np.inf  # far from paying
+        present = {side for own in draft.premises if len(own) == 1 for side in self._sides(own[0])}
+        merits[:, np.flatnonzero([condition in present for condition in self.conditions])] = -np.inf
+        return self._singles + joins, merits, growth
+
+    def _changed(self, draft: Draft, beyond: int) -> Draft | None:
+        """The card with a rule swapped if that clearly helps, or else enlarged by what gains most for its size."""
+        premises, merits, growth = self._screened(draft)
+        cost = self._cost(draft)
+        enough = JOINED_SWAP_GAIN if self.joining else CLEAR_GAIN
+
+        def fitted(allowed: Mask, n: int) -> list[Draft]:
+            places = best_places(np.where(allowed, merits / growth.clip(1), -np.inf), n)
+            return [self._with(draft, premises[i], place) for place, i in places]
+
+        swapped = min(fitted((growth <= 0) & (merits > enough / 2), TRIED), key=self._cost, default=draft)
+        if self._cost(swapped) < cost - enough and not self._pays(draft, swapped):
+            return swapped
+        fits = (growth > 0) & (growth <= self.max_size + beyond - draft.size)
+        is_added = np.arange(len(merits))[:, None] == len(draft.premises)
+        larger = fitted(fits & ~is_added, 1)
+        if len(draft.premises) < self.max_rules + beyond:
+            larger += fitted(fits & is_added, TRIED)
+        paying = [one for one in larger if self._pays(one, draft)]
+        if not paying:
+            return None
+        return self._pruned(
+            max(paying, key=lambda one: (cost - self._cost(one)) / max(one.size - draft.size, 1))
+        )
+
+    def grown(self, draft: Draft, beyond: int = 0) -> Draft:
+        """Swap and add rules while that pays, up to ``beyond`` conditions and rules past the card's size."""
+        if not self.conditions or not len(self.target.means):
+            return draft
+        for _ in range(5 * self.max_size):
+            if (changed := self._changed(draft, beyond)) is None:
+                break
+            draft = changed
+        return draft
 
     def _pruned(self, draft: Draft) -> Draft:
         """The card without rules that others have made needless."""
-        while draft.premises:
-            fewer = self.without(draft, int(draft.model.wald().argmin()))
-            if self._pays(draft, fewer):
-                break
+        while draft.premises and not self._pays(draft, fewer := draft.without_weakest()):
             draft = fewer
         return draft
+
+    def _cut_back(self, draft: Draft) -> Draft:
+        """The card within its size, less the rules and conditions that do least."""
+        while len(draft.premises) > self.max_rules:
+            draft = min(map(draft.without, range(len(draft.premises))), key=self._cost)
+        excess = draft.size - self.max_size
+        if excess <= 0:
+            return draft
+        savings = np.minimum([_size(premise) for premise in draft.premises], excess)
+        smaller = [draft.without(place) for (place,) in best_places(-draft.model.wald() / savings, TRIED)]
+        for place, premise in enumerate(draft.premises):
+            smaller += [self._with(draft, rest, place) for rest in _shorter(premise)]
+        cost = self._cost(draft)
+        best = min(smaller, key=lambda one: (self._cost(one) - cost) / min(draft.size - one.size, excess))
+        return self._cut_back(self._pruned(best))
 
     def _plainer(self, draft: Draft, place: int) -> Iterator[Draft]:
         """The card with a rule of several conditions cut into a rule for each, or with one of them left out."""
@@ -188,9 +297,9 @@ class CardGrower:
         for condition in premise:
             if not any((side,) in draft.premises for side in self._sides(condition)):
                 split = self._with(split, [condition])
-        yield self.without(split, place)
-        for at in range(len(premise)):
-            yield self.without(self._with(draft, premise[:at] + premise[at + 1 :]), place)
+        yield split.without(place)
+        for rest in _shorter(premise):
+            yield self._with(draft, rest, place)
 
     def _shortened(self, draft: Draft) -> Draft:
         """The card in which conditions are joined only where that pays."""
@@ -198,29 +307,6 @@ class CardGrower:
             for plainer in self._plainer(draft, place) if len(premise) > 1 else ():
                 if len(plainer.premises) <= self.max_rules and not self._pays(draft, plainer, least=1):
                     return self._shortened(plainer)
-        return draft
-
-    def grown(self, draft: Draft) -> Draft:
-        """Swap a rule where that helps, and else make the addition that gains most for its size, while one pays."""
-        if not self.conditions or not len(self.target.means):
-            return draft
-        for _ in range(5 * self.max_size):
-            statistics = score_statistics(draft.model, self._met)
-            cost = self._cost(draft)
-            swapped = min(self._swaps(draft, statistics), key=self._cost, default=draft)
-            if self._cost(swapped) < cost - SWAP_GAIN:
-                draft = swapped
-                continue
-            options = [
-                ((cost - self._cost(larger)) / max(larger.size - draft.size, 1), larger)
-                for larger in self._larger(draft, statistics)
-                if larger.size <= self.max_size
-                and len(larger.premises) <= self.max_rules
-                and self._pays(larger, draft)
-            ]
-            if not options:
-                break
-            draft = self._pruned(max(options, key=lambda option: option[0])[1])
         return draft
 
     def _tailored(self, draft: Draft) -> Draft:
@@ -232,26 +318,46 @@ class CardGrower:
                 place = draft.premises.index(premise)
                 bound = premise[at]
                 rest = premise[:at] + premise[at + 1 :]
-                slack = HALVING_PRICE * self._loss(draft)
+                slack = self.price_share * HALVING_PRICE * self._loss(draft)
                 worth = draft.model.worth(place)
                 for moved in moved_threshold(
                     bound, self.pool.cells, self._covered(rest), worth, lambda n, total: total, slack
                 ):
                     if moved != bound:
-                        trial = self.without(self._with(draft, [*rest, moved]), place)
+                        trial = self._with(draft, [*rest, moved], place)
                         if self._cost(trial) < self._cost(draft):
                             draft = trial
                             premise = trial.premises[-1]
         return draft
 
-    def best(self) -> Draft:
-        draft = self.empty
-        for _ in range(ROUNDS):
-            grown = self.grown(draft)
-            draft = self._pruned(self._shortened(self._tailored(grown)))
-            if draft.premises == grown.premises:
+    def _finished(self, draft: Draft) -> Draft:
+        """The card with its thresholds moved until they settle, and without what that makes needless."""
+        for _ in range(PASSES):
+            before = draft
+            draft = self._pruned(self._shortened(self._tailored(draft)))
+            if draft is before:
                 break
         return draft
+
+    def _regrown(self, draft: Draft) -> Draft:
+        """A full card has no room to try a joined rule, so it grows past its size and is cut back."""
+        larger = self._finished(self.grown(draft, OVERSHOOT))
+        return self._finished(self.grown(self._cut_back(larger)))
+
+    def best(self) -> Draft:
+        if not self.joining:
+            return self.grown(self._finished(self.grown(self.empty)))
+        draft = self._regrown(self.empty)
+        for _ in range(ROUNDS):
+            trial = self._regrown(draft)
+            if self._cost(trial) > self._cost(draft) - CLEAR_GAIN:
+                break
+            draft = trial
+        return draft
+
+    def clearly_beats(self, draft: Draft, other: Draft, share: float) -> bool:
+        """Whether the ``draft`` saves that ``share`` of the other's loss, and more than chance would."""
+        return self._loss(draft) < (1 - share) * self._loss(other) and self._pays(draft, other, least=1)
 
 
 def _plainest(premise: Premise, points: int, prices: PriceList) -> Rule:
@@ -281,12 +387,35 @@ def _criterion(brief: Brief, pool: Pool) -> CardCriterion:
     )
 
 
+def _plain_conditions(prices: PriceList) -> list[Condition]:
+    """All but the sets of levels: a rule for each level is as long, fits as well, and changes less with the sample."""
+    return [
+        condition for condition in prices.cheapest if not isinstance(condition, Levels) or condition.size == 1
+    ]
+
+
+def _best_draft(brief: Brief, criterion: CardCriterion, prices: PriceList) -> tuple[CardGrower, Draft]:
+    """A card, and what grew it. Joined rules are harder to read and come back less often, so they must gain much."""
+    share = 1.0 if brief.has_copies else RECORDS_PRICE
+    plain = replace(
+        CardGrower.of(criterion, prices, _plain_conditions(prices), brief.max_rules), price_share=share
+    )
+    joiner = replace(
+        CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules), price_share=share, joining=True
+    )
+    draft = plain.best()
+    joined = joiner.best()
+    # The loss of records is mostly noise, of which no share can be saved.
+    is_better = joiner.clearly_beats(joined, draft, JOINED_GAIN if brief.has_copies else 0)
+    return (joiner, joined) if is_better else (plain, draft)
+
+
 def quick_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
-    """The rules of a card from a part of the pool, with round thresholds alone, and what scored them."""
+    """The rules of a card from a part of the pool, with single round conditions alone, and what scored them."""
     prices = PriceList(brief.pool)
     part = brief.pool.take(np.arange(min(len(brief.pool), QUICK_ROWS)))
     criterion = _criterion(brief, part)
-    grower = CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules)
+    grower = CardGrower.of(criterion, prices, _plain_conditions(prices), brief.max_rules)
     return criterion, card_rules(grower.grown(grower.empty), criterion, prices)
 
 
@@ -294,15 +423,14 @@ def search_card(brief: Brief) -> Selection:
     """The card of each number of rules, by leaving out the weakest again and again, and the best of them by BIC."""
     criterion = _criterion(brief, brief.pool)
     prices = PriceList(brief.pool)
-    grower = CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules)
-    draft = grower.best()
+    grower, draft = _best_draft(brief, criterion, prices)
     # A score that is itself a card shows even the rules that turn few decisions.
     is_exact = brief.pool.margins is not None and draft.model.loss < EXACT * grower.empty.model.loss
     tailored = {c: 0 for premise in draft.premises for c in premise if c not in grower.halvings}
     by_size: dict[int, list[Rule]] = {0: []}
     while draft.premises:
         by_size[len(draft.premises)] = card_rules(draft, criterion, prices)
-        draft = grower.without(draft, int(draft.model.wald().argmin()))
+        draft = draft.without_weakest()
 
     def rerun(part: Pool) -> list[Rule]:
         again = replace(

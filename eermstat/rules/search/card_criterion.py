@@ -21,7 +21,7 @@ POINT_PRICE = 0.002  # the share of the loss that each point more on the largest
 NUDGE_GAIN = 0.004  # the share of the loss that moving one rule by a point must save
 FLOOR = 1e-3  # of the constant's loss: less is as good as none
 SCORE_WEIGHT = 0.25  # of the fit to the score, beside the fit to the decisions
-SOFTNESS = 0.15  # the margin, in standard deviations, at which a decision counts as 73% sure
+SOFTNESS = 0.4  # the margin, in standard deviations, at which a decision counts as 73% sure
 
 
 class Tally(NamedTuple):

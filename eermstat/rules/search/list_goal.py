@@ -4,6 +4,9 @@ A rule's gain is the errors that it mends, less those that it makes. That depend
 nothing of the rows that they get right already, so a rule's edges would fall by chance. Its support, the rows for
 which it is right, depends on no other rule. A rule is worth a geometric mean of the two, which makes it wide, and
 more alike from one sample to the next.
+
+Many rules are worth nearly as much as the best, and another sample would put another of them first. The one that
+is most like the others changes less, and so is taken.
 """
 
 from collections.abc import Sequence
@@ -17,10 +20,15 @@ from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct, Vocabulary
 from eermstat.rules.language.cells import Floats, Ints, Mask
 from eermstat.rules.language.conditions import Condition
-from eermstat.rules.search.beam import Extensions, Goal, size
+from eermstat.rules.search.beam import Extensions, Goal, Premise, best_places, size
 from eermstat.rules.search.prices import PriceList, length_price
 
 BLOCK = 256  # words that are counted at a time: they fit the processor's cache, and their counts 16 bits
+RIVALS = 100  # the best rules that were tried
+CENTRES = 40  # the best of those, of which the most central is taken
+NEAR = 0.08  # a rival that falls short of the best by this share counts e times less
+OWN_WEIGHT = 0.1  # of a rival's own value, beside its likeness to the others
+LIKENESS_WORDS = 200  # of 64 rows each, on which rivals are compared
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class ListGoal(Goal):
     prices: PriceList
     patience: int = 5
     _tried: dict[frozenset[Condition], Extensions] = field(default_factory=dict)
+    _parents: list[Premise] = field(default_factory=list)  # in the order of _tried
 
     def tally(self, covers: Bits) -> tuple[Ints, Floats]:
         counts = np.array([count(covers & plane) for plane in self.planes])
@@ -106,7 +115,8 @@ class ListGoal(Goal):
         return float(worth) - self.charge * self.prices.of([term.condition for term in terms])
 
     def extend(self, terms: Sequence[Conjunct], vocabulary: PricedVocabulary) -> Extensions:  # type: ignore[override]
-        key = frozenset(term.condition for term in terms)
+        premise = tuple(term.condition for term in terms)
+        key = frozenset(premise)
         if key not in self._tried:
             covered = self.cover(terms)
             counts = np.array([vocabulary.counts(covered & plane) for plane in self.planes])
@@ -116,10 +126,38 @@ class ListGoal(Goal):
             useful = (support > 0) & (n < count(covered)) & (size(terms) + vocabulary.sizes <= self.max_size)
             if self.breadth:
                 support = support + vocabulary.counts(self._supporting(terms) & ~self.rows)
-            price = sum(self.prices[term.condition] for term in terms) + length_price(len(terms) + 1)
+            price = sum(self.prices[condition] for condition in premise) + length_price(len(terms) + 1)
             values = self._worth(gain, support) - self.charge * (price + vocabulary.prices)
             self._tried[key] = np.where(useful, values, -np.inf), n, gain
+            self._parents.append(premise)
         return self._tried[key]
+
+    def _rivals(self, best: Sequence[Conjunct], vocabulary: Vocabulary) -> list[tuple[Premise, float]]:
+        """The ``best`` rule and those of most value among all that were tried, each with its value."""
+        premise = tuple(term.condition for term in best)
+        rivals = {frozenset(premise): (premise, self.value(best))}
+        parents = list(self._tried)
+        values = np.array([values for values, _, _ in self._tried.values()])
+        for parent, i in best_places(np.where(values > 0, values, -np.inf), 2 * RIVALS):
+            added = vocabulary.conditions[i]
+            rivals.setdefault(parents[parent] | {added}, ((*self._parents[parent], added), values[parent, i]))
+            if len(rivals) == RIVALS:
+                break
+        return list(rivals.values())
+
+    def central(self, best: Sequence[Conjunct], vocabulary: Vocabulary) -> Premise:
+        """Of the rules that are nearly as good as the ``best``, the one whose rows are most like the others'."""
+        premises, values = zip(*self._rivals(best, vocabulary))
+        if values[0] <= 0:
+            return premises[0]
+        worth = values[0] + self.charge * self.prices.of(premises[0])
+        log_weights = (np.array(values) - max(values)) / (NEAR * worth)
+        covers = np.array([self.prices.pool.cover(premise)[:LIKENESS_WORDS] for premise in premises])
+        shared = np.array([count(covers & cover) for cover in covers[:CENTRES]]).clip(1)
+        sizes = count(covers).clip(1)
+        jaccard = shared / (sizes[:CENTRES, None] + sizes - shared)
+        merits = np.log(jaccard**2 @ np.exp(log_weights)) + OWN_WEIGHT * log_weights[:CENTRES]
+        return premises[int(merits.argmax())]
 
     def row_worths(self, n_rows: int) -> Floats:
         worths = np.zeros(n_rows)

@@ -17,11 +17,11 @@ from eermstat.rules.language.conditions import OPPOSITE, Condition, Inequality, 
 
 # Prices are in units of one plain condition. They were set on the data of `benchmarks.rules_summaries tuning`.
 HALVINGS = 4  # thresholds are tried in each half of the rows, each quarter, and so on to sixteenths
-HALVING_PRICE = 0.15
-TAILORED_HALVINGS = 16  # what a threshold counts as that was cut for one rule
+HALVING_PRICE = 0.2
+TAILORED_HALVINGS = 10  # what a threshold counts as that was cut for one rule
 VAGUENESS_PRICE = 0.5  # for a correlation with the decision that is e times smaller than the best condition's
 FAINT = 0.02  # correlations below this are all alike
-SHORT = 2  # the k conditions of a rule past this many cost k squared more
+SHORT = 2  # the k conditions of a rule past this many cost half of k squared more
 MOST_CONDITIONS = 500  # the cheapest, from which rules are built
 MOST_OUTCOMES = 10  # the commonest, with which correlations are taken
 SORTING_COLUMNS = 7
@@ -37,8 +37,8 @@ def _coarse_conditions(pool: Pool) -> dict[Condition, int]:
     return {c: 0 for c in pool.vocabulary.conditions if not isinstance(c, Threshold)} | found
 
 
-def length_price(n_conditions: int) -> int:
-    return max(n_conditions - SHORT, 0) ** 2
+def length_price(n_conditions: int) -> float:
+    return max(n_conditions - SHORT, 0) ** 2 / 2
 
 
 class PriceList:

@@ -1,10 +1,10 @@
-"""The search for an ordered list: add the best rule that can be added, while one pays for its conditions.
+"""The search for an ordered list: add a rule for what it gets wrong, while one pays for its conditions.
 
 A rule stays as it was found, unless the black box is itself nearly a list. Refitting the earlier rules to the later
 ones gains little, and would let the chance behind the last rules change the first ones too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from eermstat.rules.blackbox.bitsets import Bits, count
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.blackbox.vocabulary import Conjunct
 from eermstat.rules.language.clause import tidy
+from eermstat.rules.language.conditions import Condition
 from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import grow, improve
 from eermstat.rules.search.brief import Brief, Selection, omissions
@@ -22,10 +23,12 @@ from eermstat.rules.search.list_goal import ListGoal, PricedVocabulary
 from eermstat.rules.search.prices import PriceList
 from eermstat.rules.search.tailoring import Tailor
 
-BEAM = 6
+BEAM = 10
+EXACT_BEAM = 6  # an exact search needs no rivals to find a centre among
 ROUGH_BEAM = 3  # for resamples
-BREADTH = 0.2  # the weight of a rule's support beside its gain
-RULE_PRICE = 5.0  # for a rule itself, beside its conditions: rules that mend little seldom come back
+BREADTH = 0.25  # the weight of a rule's support beside its gain
+RULE_SHARE = 0.0017  # of the rows: the price of a rule itself, since rules that mend less seldom come back
+RULE_PRICES = (5.0, 14.0)  # the least and the most that this may be, in plain conditions
 OUTCOMES_TRIED = 3  # at each step: those with the most errors
 SLACK = 3.0  # the conditions' worth that a rounder threshold may lose, or else half a real row's
 CHARGE = 0.8  # for a plain condition, as a share of what BIC charges
@@ -33,6 +36,7 @@ RECORDS_CHARGE = 0.25  # on records alone, which have few rows to spare; BIC its
 OBSERVATIONS = 10_000  # the most that a pool counts as: smaller gains than that detects differ between runs
 LEFT_OVER = 0.4  # the share of the constant's loss that a list is taken to leave
 NEARLY_EXACT = 0.1  # where it leaves less, the black box may itself be a short list, and is searched as one
+EXACT_LEFT_OVER = 0.01  # what such a list is taken to leave
 RIVAL_SHARE = 0.3  # of the rows, from which a second outcome is tried as the default
 CLEARLY = 0.9  # the share of the usual default's cost to which a rival must come down
 BEYOND = 4  # the rules that the frontier shows past those that pay
@@ -42,7 +46,8 @@ BEYOND = 4  # the rules that the frontier shows past those that pay
 class ListSearch:
     """A search on the criterion's pool, in which a plain condition must mend ``charge`` of the loss.
 
-    With ``tailoring``, conditions are also cut to fit each rule.
+    With ``tailoring``, conditions are also cut to fit each rule. An ``exact`` search takes the rule that mends
+    most, and any other a wide and central one.
     """
 
     criterion: ListCriterion
@@ -51,13 +56,22 @@ class ListSearch:
     charge: float
     offered: Sequence[Rule] = ()
     tailoring: bool = True
-    breadth: float = BREADTH
+    exact: bool = False
     slack: float = SLACK
     beam: int = BEAM
 
+    @cached_property
+    def _rule_price(self) -> float:
+        least, most = RULE_PRICES
+        return (
+            least
+            if self.exact
+            else min(max(RULE_SHARE * len(self.criterion.pool) / self.charge, least), most)
+        )
+
     def cost(self, rules: Sequence[Rule]) -> float:
         """What the search makes small: the loss, and the price of the rules."""
-        price = sum(RULE_PRICE + self.prices.of(rule.conditions) for rule in rules)
+        price = sum(self._rule_price + self.prices.of(rule.conditions) for rule in rules)
         return self.criterion.loss(rules) + self.charge * price
 
     def is_nearly_exact(self, rules: Sequence[Rule]) -> bool:
@@ -80,17 +94,13 @@ class ListSearch:
             worths=worths,
             right=self.criterion.right(label) | np.bitwise_or.reduce(mended),
             unit=float(np.average(worths[worths > 0], weights=count(mended))),
-            breadth=self.breadth,
+            breadth=0.0 if self.exact else BREADTH,
             prices=self.prices,
         )
 
-    def _improved(self, terms: list[Conjunct], goal: ListGoal, label: int, tailoring: bool) -> Rule:
-        pool = self.criterion.pool
-        tailor = Tailor(pool, goal, goal.row_worths(len(pool)), self.slack) if tailoring else None
-        starts = [terms, *(tailor.with_sum(terms) if tailor and pool.summable else ())]
-        best = max((improve(start, self.vocabulary, goal, tailor=tailor) for start in starts), key=goal.value)
-        conditions = sorted((term.condition for term in best), key=lambda condition: condition.columns)
-        return Rule(tidy(conditions), pool.scale.outcomes[label])
+    def _rule(self, conditions: Iterable[Condition], label: int) -> Rule:
+        ordered = sorted(conditions, key=lambda condition: condition.columns)
+        return Rule(tidy(ordered), self.criterion.pool.scale.outcomes[label])
 
     @cached_property
     def _offered_covers(self) -> Bits:
@@ -104,14 +114,16 @@ class ListSearch:
             starts.append(self.criterion.pool.conjuncts(self.offered[best].conditions))
         return [terms for terms in starts if terms]
 
-    def _newcomers(self, rules: list[Rule]) -> Iterator[list[Rule]]:
-        """The list with its best new rule for each outcome, as found for the top and for the bottom."""
-        for label in self.criterion.most_missed(rules)[:OUTCOMES_TRIED]:
-            mixed = any(self.criterion.label(rule) != label for rule in rules)
-            for place in (len(rules), 0) if mixed else (len(rules),):
-                if goal := self._goal(rules, place, label):
-                    for terms in self._starts(goal, label):
-                        yield self._placed(rules, self._improved(terms, goal, label, tailoring=False))
+    def _newcomers(self, rules: list[Rule], label: int) -> Iterator[list[Rule]]:
+        """The list with a new rule for ``label``, as found for the bottom and for the top."""
+        mixed = any(self.criterion.label(rule) != label for rule in rules)
+        for place in (len(rules), 0) if mixed else (len(rules),):
+            if (goal := self._goal(rules, place, label)) and (starts := self._starts(goal, label)):
+                best = max((improve(terms, self.vocabulary, goal) for terms in starts), key=goal.value)
+                found = (
+                    [term.condition for term in best] if self.exact else goal.central(best, self.vocabulary)
+                )
+                yield self._placed(rules, self._rule(found, label))
 
     def _placed(self, rules: list[Rule], rule: Rule) -> list[Rule]:
         """The list with ``rule`` in its best place, and of equal places the lowest."""
@@ -124,32 +136,57 @@ class ListSearch:
         label = self.criterion.label(rules[place])
         if (goal := self._goal(others, place, label)) is None:
             return rules
-        terms = self.criterion.pool.conjuncts(rules[place].conditions)
-        rule = self._improved(terms, goal, label, self.tailoring)
+        pool = self.criterion.pool
+        terms = pool.conjuncts(rules[place].conditions)
+        tailor = Tailor(pool, goal, goal.row_worths(len(pool)), self.slack) if self.tailoring else None
+        starts = [terms, *(tailor.with_sum(terms) if tailor and pool.summable else ())]
+        # Other conditions would lead from the central rule back to the best one.
+        vocabulary = self.vocabulary if self.exact else pool.index([])
+        best = max((improve(start, vocabulary, goal, tailor=tailor) for start in starts), key=goal.value)
+        rule = self._rule((term.condition for term in best), label)
         return [*others[:place], rule, *others[place:]] if rule.conditions else rules
 
     def longer(self, rules: list[Rule]) -> list[Rule] | None:
-        """The list with the best rule that can be added, if any can."""
-        longer = min(self._newcomers(rules), key=self.cost, default=None)
+        """The list with the best rule that can be added, if any can.
+
+        Exceptions, which give the default, wait until no other rule pays, since they would change those that follow.
+        """
+        labels = self.criterion.most_missed(rules)[:OUTCOMES_TRIED]
+        default = self.criterion.default
+        lists = [found for label in labels if label != default for found in self._newcomers(rules, label)]
+        if default in labels and (self.exact or min([rules, *lists], key=self.cost) is rules):
+            lists += self._newcomers(rules, default)
+        longer = min(lists, key=self.cost, default=None)
         if longer is None or not self.tailoring:
             return longer
         return self._refitted(longer, next((i for i, rule in enumerate(longer) if rule not in rules), 0))
 
-    def grown(self, limit: int) -> list[Rule]:
-        """Add rules while they pay for themselves, up to ``limit``, and drop those that became needless."""
+    def growth(self, limit: int) -> Iterator[list[Rule]]:
+        """The empty list, and each longer one while its new rule pays for itself, up to ``limit`` rules."""
         rules: list[Rule] = []
+        yield rules
         while len(rules) < limit and (longer := self.longer(rules)) and self.cost(longer) < self.cost(rules):
             rules = longer
+            yield rules
+
+    def pruned(self, rules: list[Rule]) -> list[Rule]:
+        """The list without rules that others have made needless."""
         while (fewer := min([rules, *omissions(rules)], key=self.cost)) is not rules:
             rules = fewer
         return rules
+
+    def grown(self, limit: int) -> list[Rule]:
+        """The finished list of up to ``limit`` rules."""
+        *_, longest = self.growth(limit)
+        rules = self.pruned(longest)
+        return self._simplified(rules) if self.exact else rules
 
     def _settled(self, rules: list[Rule]) -> list[Rule]:
         for place in range(len(rules)):
             rules = self._refitted(rules, place)
         return rules
 
-    def simplified(self, rules: list[Rule]) -> list[Rule]:
+    def _simplified(self, rules: list[Rule]) -> list[Rule]:
         """Refit every rule, and drop any whose work the others can take over.
 
         Where the black box is itself a short list, this undoes a wide early rule that later ones patched up.
@@ -188,16 +225,12 @@ def _defaults(pool: Pool) -> list[int]:
 
 def _best_list(search: ListSearch, share: float, limit: int) -> tuple[ListSearch, list[Rule]]:
     """A list, and the search that found it. One that is nearly exact is found again, for exactness and not breadth."""
-    rules = search.grown(limit)
-    if not search.is_nearly_exact(rules):
-        return search, rules
-    exact = replace(
-        search,
-        charge=share * search.criterion.charge_at(search.criterion.loss(rules)),
-        breadth=0.0,
-        slack=1.0,
-    )
-    return exact, exact.simplified(exact.grown(limit))
+    for rules in search.growth(limit):
+        if search.is_nearly_exact(rules):
+            charge = share * search.criterion.charge_at(EXACT_LEFT_OVER * search.criterion.loss([]))
+            exact = replace(search, charge=charge, exact=True, slack=1.0, beam=EXACT_BEAM)
+            return exact, exact.grown(limit)
+    return search, search.pruned(rules)
 
 
 def _negations(rules: Sequence[Rule]) -> int:
@@ -232,7 +265,8 @@ def _on_large_pool(brief: Brief) -> tuple[ListSearch, list[Rule]]:
         found.append(_best_list(search, share, brief.max_rules))
     (search, rules), *rivals = found
     for rival, theirs in rivals:
-        if _is_better(replace(rival, charge=search.charge), theirs, search.cost(rules), _negations(rules)):
+        priced_alike = replace(rival, charge=search.charge, exact=search.exact)
+        if _is_better(priced_alike, theirs, search.cost(rules), _negations(rules)):
             search = rival
             rules = theirs
     return search.on(brief.pool, rules), rules
@@ -244,9 +278,7 @@ def search_list(brief: Brief) -> Selection:
     best = min((by_size[size] for size in range(len(rules) + 1)), key=search.criterion.bic)
 
     def rerun(part: Pool) -> list[Rule]:
-        again = search.on(part, rules)
-        grown = again.grown(brief.max_rules)
-        return again.simplified(grown) if search.is_nearly_exact(rules) else grown
+        return search.on(part, rules).grown(brief.max_rules)
 
     return Selection(search.criterion, best, by_size, rerun)
 
