@@ -107,6 +107,8 @@ class Reasons:
         for number, part in enumerate(self.parts):
             self.part_of[space.members(part)] = number
         self.first_column = [space.members(part)[0] for part in self.parts]
+        sources = {one.column: space.sources(one.column) for one in space.derived}
+        self.made_of = {name: [part in own for part in space.parts] for name, own in sources.items()}
         self.least_queries = FEWEST_PEERS * (len(self.parts) + 1)  # for one row
         self._comparisons: dict[Any, tuple[Ints, Ints]] = {}
 
@@ -186,12 +188,14 @@ class Reasons:
         """The scores of the rows that `_walks` has numbered."""
         places = np.empty(walks.max() + 1, dtype=np.intp)
         places[walks.ravel()] = np.arange(walks.size)
-        ends = np.vstack([rows, peers]).T
+        ends = np.vstack([rows, peers]).T.astype(np.intp, order="C")
         scores = []
         for start in range(0, len(places), BLOCK):
             row, peer, step = np.unravel_index(places[start : start + BLOCK], walks.shape)
-            sources = [*np.where(turns.T.take(peer, axis=1) < step, len(rows) + peer, row), row]
-            codes = np.array([column.take(sources[part]) for column, part in zip(ends, self.part_of)])
+            sources = [*(row + (turns.T.take(peer, axis=1) < step) * (len(rows) + peer - row)), row]
+            codes = np.empty((len(ends), len(row)), dtype=np.intp)
+            for column, part, out in zip(ends, self.part_of, codes):
+                column.take(sources[part], out=out, mode="clip")  # which spares a buffer
             scores.append(self._scores(space, codes.T, rows, row))
         return np.concatenate(scores)
 
@@ -212,7 +216,7 @@ class Reasons:
             j = self.first_column[number]
             feature = space.table.features[j]
             if number >= len(space.parts):
-                involved |= [part in space.sources(feature.name) for part in space.parts]
+                involved |= self.made_of[feature.name]
                 lines.append((feature.name, feature.value(row[j]), mean[number]))
                 continue
             involved[number] = True
