@@ -25,8 +25,9 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import rules_protocol as protocol
 from benchmarks.rules_summaries import matched, r_set
 from eermstat import rules
-from eermstat.rules.search.card import CardGrower, card_rules
+from eermstat.rules.search.card import card_rules
 from eermstat.rules.search.card_criterion import card_criterion
+from eermstat.rules.search.card_grower import CardGrower
 from eermstat.rules.search.prices import PriceList
 
 SEEDS = (0, 1, 2)

@@ -11,6 +11,7 @@ is most like the others changes less, and so is taken.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ RIVALS = 100  # the best rules that were tried
 CENTRES = 40  # the best of those, of which the most central is taken
 NEAR = 0.08  # a rival that falls short of the best by this share counts e times less
 OWN_WEIGHT = 0.1  # of a rival's own value, beside its likeness to the others
-LIKENESS_WORDS = 200  # of 64 rows each, on which rivals are compared
+SAMPLE = slice(200)  # the words, of 64 rows each, on which rivals are compared
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ class ListGoal(Goal):
             return premises[0]
         worth = values[0] + self.charge * self.prices.of(premises[0])
         log_weights = (np.array(values) - max(values)) / (NEAR * worth)
-        covers = np.array([self.prices.pool.cover(premise)[:LIKENESS_WORDS] for premise in premises])
+        pool = self.prices.pool
+        parent_cover = cache(pool.cover)
+        covers = np.array([parent_cover(own[:-1])[SAMPLE] & pool.bits(own[-1])[SAMPLE] for own in premises])
         shared = np.array([count(covers & cover) for cover in covers[:CENTRES]]).clip(1)
         sizes = count(covers).clip(1)
         jaccard = shared / (sizes[:CENTRES, None] + sizes - shared)

@@ -70,6 +70,20 @@ def test_a_planted_card_comes_back_from_ranks_and_from_numbers(people, small):
     assert priced.totals["mean"].tolist() == (10 + 2.5 * priced.totals["total"]).tolist()
 
 
+def test_rules_are_joined_where_the_black_box_joins_them_and_only_there(people, planted, small):
+    def smooth(rows):
+        return (
+            rows["score"] - rows["age"] / 20 + rows["income"] / 20_000 + 0.1 * rows["score"] * rows["owner"]
+        )
+
+    data = people(1500)
+    sharp = small(planted, data).summarize(combine="points")
+    new = people(seed=1)
+    assert sharp.fidelity(new, planted(new)) > 0.99 and any(len(rule.conditions) == 2 for rule in sharp.rules)
+    additive = small(smooth, data, threshold=0).summarize(combine="points")
+    assert len(additive) > 5 and all(len(rule.conditions) == 1 for rule in additive.rules)
+
+
 def test_noisy_records_give_nearly_the_planted_totals_and_noise_gives_no_card(noisy, people):
     new = people(seed=1)
     assert np.corrcoef(noisy.points(new), total(new))[0, 1] > 0.96 and len(noisy) <= 7

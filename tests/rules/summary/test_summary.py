@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,8 +16,15 @@ from sklearn.tree import DecisionTreeRegressor
 from eermstat import DataError, EERMError, rules
 from eermstat.rules import RuleSummary, parse
 from eermstat.rules.blackbox.bitsets import pack
+from eermstat.rules.blackbox.candidates import coarse_bounds
+from eermstat.rules.blackbox.labelling import Reading, recorded
+from eermstat.rules.blackbox.table_space import TableSpace
+from eermstat.rules.language.cells import Cells
+from eermstat.rules.language.conditions import upper_bound
+from eermstat.rules.search.list_criterion import ListCriterion
 from eermstat.rules.search.list_goal import PricedVocabulary
 from eermstat.rules.search.prices import PriceList
+from eermstat.rules.search.rule_list import ListSearch
 
 STORED = Path(__file__).parent / "stored"
 PLANTED = {
@@ -74,6 +82,33 @@ def test_a_lists_vocabulary_counts_each_condition_and_its_complement(explainer):
         vocabulary.counts(pack(rows)), met[:, rows].sum(axis=1)
     )
     assert np.array_equal([vocabulary[i].bits for i in range(len(met))], pack(met))
+
+
+def test_round_thresholds_are_well_apart_and_mostly_the_same_on_another_sample():
+    rng = np.random.default_rng(0)
+    shares = []
+    for scale in np.geomspace(0.3, 3000, 20):
+        found = []
+        for values in rng.gamma(3, scale, (2, 2000)):
+            cells = Cells(pd.DataFrame({"x": values}))
+            cuts = {bound.value for bound in coarse_bounds(upper_bound("x", cells), cells, 4)}
+            assert len(cuts) >= 8 and np.histogram(values, sorted(cuts))[0].min() >= 5
+            found.append(cuts)
+        shares.append(len(found[0] & found[1]) / len(found[0]))
+    assert np.mean(shares) > 0.85
+
+
+def test_of_rules_that_are_nearly_as_good_a_list_takes_the_one_most_like_the_others():
+    # Four regions of 100 rows are flagged. "a" and "b" and "c" nearly coincide; "lone" is a row larger, and apart.
+    row = np.arange(1280)
+    starts = {"a": (0, 100), "b": (5, 105), "c": (10, 110), "lone": (500, 601)}
+    data = pd.DataFrame({name: (row >= start) & (row < stop) for name, (start, stop) in starts.items()})
+    pool = recorded(TableSpace(data), data.any(axis=1), Reading(holdout=0), np.random.default_rng(0)).pool
+    prices = PriceList(pool)
+    vocabulary = PricedVocabulary.of(pool, prices.cheapest, prices)
+    search = ListSearch(ListCriterion(pool, len(pool), 1, 0), prices, vocabulary, 0.1, tailoring=False)
+    assert search.longer([])[0].premise == "b = True"
+    assert replace(search, exact=True).longer([])[0].premise == "lone = True"
 
 
 def test_rules_from_elsewhere_are_merged_and_refined(explainer):
