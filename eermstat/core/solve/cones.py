@@ -161,11 +161,12 @@ class ConeProgram:
             duality_gap=float((complementarity + abs(x @ residual)) / size),
         )
 
-    def polish(self, x: Vector, z: Vector) -> tuple[Vector, Vector]:
+    def polish(self, x: Vector, z: Vector, patient: bool = True) -> tuple[Vector, Vector]:
         """Newton steps on the KKT system, on the active set that each point implies. Returns the best point.
 
         The system is z = projection of (z - slack), with stationarity. Unlike the duality gap, its residual is
-        linear in the error of x, so it is what decides between points.
+        linear in the error of x, so it is what decides between points. Unless it is ``patient``, it gives up at the
+        second step in a row that is no better than the best.
         """
         cones = self.cones
         A = self.A
@@ -175,6 +176,7 @@ class ConeProgram:
         z[cones.orthant] *= (weight * z > self.b - A @ x)[cones.orthant]
         best = (x, z)
         least = np.inf
+        idle = 0
         for _ in range(0 if cones.exp or cones.power else MOST_STEPS):
             nearest, slope = cones.project(weight * z - (self.b - A @ x), dense)
             apart = weight * z - nearest
@@ -184,10 +186,11 @@ class ConeProgram:
                 np.abs(apart).max(initial=0) / (1 + np.abs(nearest).max(initial=0)),
             )
             settled = error < EXACT or (least < NEARLY_EXACT and error > least / 10)
+            idle = 0 if error < least else idle + 1
             if error < least:
                 best = candidate
                 least = error
-            if settled:
+            if settled or (idle == 2 and not patient):
                 break
             step = self._newton_step(slope, weight, np.concatenate([self.P @ x + self.q + A.T @ z, apart]))
             z = z - step[len(x) :]

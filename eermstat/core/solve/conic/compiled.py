@@ -60,7 +60,7 @@ class Compiled:
     def solve_from(self, near: Proof | None, solver: str) -> tuple[Proof, SolverReport]:
         """As `solve`, but no solver is asked if the polish gets there from a ``near`` program's solution."""
         if near is not None:
-            proof = Proof(self.program, *self.program.polish(near.x, near.z))
+            proof = Proof(self.program, *self.program.polish(near.x, near.z, patient=False))
             if proof.residuals().worst < POLISHED:
                 self._assign(proof)
                 return proof, SolverReport()
