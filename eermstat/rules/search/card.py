@@ -14,7 +14,7 @@ from eermstat.rules.search.card_criterion import CardCriterion, card_criterion
 from eermstat.rules.search.card_grower import CardGrower, Draft
 from eermstat.rules.search.prices import PriceList
 
-JOINED_GAIN = 0.2  # the share of the loss by which a card with joined rules must beat one without
+JOINED_GAIN = 0.4  # the share of the loss by which a card with joined rules must beat one without
 RECORDS_PRICE = 0.25  # the share of each price that records alone pay, since their loss is mostly noise
 EXACT = 0.002  # of the constant's loss
 QUICK_ROWS = 8_000  # for the card that a list is set beside

@@ -152,7 +152,7 @@ class CardGrower:
         halvings = sum(self.halvings.get(condition, TAILORED_HALVINGS) for condition in premise)
         width = count(self.pool.cover(premise)) / len(self.pool) if len(premise) > 1 else 0
         price = HALVING_PRICE * halvings + JOINT_PRICE * (len(premise) - 1) + WIDTH_PRICE * width
-        return self.price_share * price
+        return float(self.price_share * price)
 
     def _loss(self, draft: Draft) -> float:
         return draft.model.loss + FLOOR * self.empty.model.loss + 1e-12
