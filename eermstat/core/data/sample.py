@@ -148,6 +148,11 @@ class Sample:
         """The same rows, each with this much say in a conditional variance."""
         return replace(self, attention=attention)
 
+    def without_features(self) -> "Sample":
+        """For a pass that reads no feature: a source that makes its rows in each pass may leave their columns zero."""
+        narrowed = getattr(self.source, "without_features", None)
+        return self if narrowed is None or self.emphasis is not None else replace(self, source=narrowed())
+
     def at_hand(self, columns: int) -> "Sample":
         """For many passes: rows that are in memory, and not too many, are built into batches once and for all."""
         built = isinstance(self.source, InMemory) and self.emphasis is None

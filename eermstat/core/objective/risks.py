@@ -283,7 +283,12 @@ class SmoothObjective(Objective):
             return None
         if self.pilot is not None and not self.ordinary:
             return None
-        value, slope = (self.start.value, self.start.slope) if self.pilot is None else self.slope_at(v)
+        value, slope = self.start.value, self.start.slope
+        if self.pilot is not None:  # the start was measured on a share of the rows
+            layout = self.geometry.layout
+            is_constant = 0 in layout.features and not layout.known
+            sample = self.sample.without_features() if is_constant else self.sample
+            value, slope = replace(self, sample=sample).slope_at(v)
         return (v, value) if np.linalg.norm(slope @ null) <= AT_NULL * self.units.gradient else None
 
     @cached_property

@@ -4,7 +4,7 @@ The whole matrix is never held. One buffer, small enough for the processor's cac
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from zlib import crc32
 
@@ -172,6 +172,18 @@ class BlockBuilder:
                 exposure=None if frame.exposure is None else frame.exposure[span],
                 levels=levels,
             )
+
+    def blocks_without_features(self, frame: ModelFrame) -> Iterator[Block]:
+        """The same blocks with only the constant, the response and the offset, which cost far less to make."""
+        columns = (column for column in (self.response, self.offset) if column is not None)
+        needed = {
+            *(number for column in columns for number, _ in self.dense[column]),
+            *self.survival,
+            self.entry,
+        }
+        return self.blocks(
+            replace(frame, values={n: value for n, value in frame.values.items() if n in needed})
+        )
 
     def _weights(self, frame: ModelFrame, span: slice, size: int) -> np.ndarray | None:
         if frame.weights is None:

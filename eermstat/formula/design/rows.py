@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
@@ -102,6 +102,7 @@ class Rows:
         self.n_groups = None if counts is None or counts.groups is None else len(counts.groups)
         self.ways = tuple(pd.factorize(codes)[0] for codes in getattr(counts and counts.groups, "codes", ()))
         self.mean_weight = builder.mean_weight
+        self._builder = builder
         self._blocks: BlocksOf = builder.blocks
         if self.lazy:
             return
@@ -145,6 +146,12 @@ class Rows:
     def reduce(self, function: Callable[[Block], Any]) -> Any:
         """The sum of ``function(block)`` over all blocks, or None if there are no rows."""
         return self._frames.total(partial(_reduce, self._blocks, function))
+
+    def without_features(self) -> "Rows":
+        """The same rows, for a pass that reads no feature. Their columns are then zero."""
+        found = copy(self)
+        found._blocks = self._builder.blocks_without_features
+        return found
 
     def reduce_partitions(self, function: Callable[[Partition, ModelFrame], Any]) -> Any:
         """The sum of a function of each partition that has used rows, and of its model frame."""

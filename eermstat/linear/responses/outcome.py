@@ -96,7 +96,7 @@ class Outcome:
             values = batch.response[~loss.allows(batch.response)]
             return Sums((len(values), values[:1].tolist()))
 
-        count, examples = sample.sum(outside)
+        count, examples = sample.without_features().sum(outside)
         if count:
             raise DataError(
                 f"for {loss.name} the response {self.design.response.name} must be {loss.requirement}; {count} of "
