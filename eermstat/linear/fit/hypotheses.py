@@ -134,7 +134,7 @@ class Hypotheses:
 
     def _term_tests(self, terms: Mapping[str, Sequence[int]]) -> pd.DataFrame:
         whole = self.fit.weights(reduced=False)  # so that no term's test depends on the terms' order
-        rows = {}
+        rows: dict[str, tuple[Any, ...]] = {}
         for term, positions in terms.items():
             if not self.fit.has_test(term):
                 rows[term] = (np.nan, np.nan, len(positions), self.results.df_resid, PULLED)
