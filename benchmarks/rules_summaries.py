@@ -8,7 +8,7 @@ import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
 
@@ -99,13 +99,13 @@ def matched(found: list[rules.RuleSummary], test: pd.DataFrame, strict: bool = F
     return float(np.mean(shares))
 
 
-def _runs(case: Case, rows: Callable[[int], pd.DataFrame]) -> dict[str, float]:
+def _runs(case: Case, rows: Callable[[int], pd.DataFrame], seeds: Sequence[int] = SEEDS) -> dict[str, float]:
     start = time.process_time()
     found = [
         rules.Explainer(case.black_box, rows(seed), random_state=seed, progress=False).summarize(8)
-        for seed in SEEDS
+        for seed in seeds
     ]
-    seconds = (time.process_time() - start) / len(SEEDS)
+    seconds = (time.process_time() - start) / len(seeds)
     pairs = [(one.rules, other.rules) for one, other in permutations(found, 2)]
     identical = [
         sum(r.premise in {o.premise for o in other if o.outcome == r.outcome} for r in one) / max(len(one), 1)
@@ -134,9 +134,14 @@ def stability() -> pd.DataFrame:
 
 
 def other_rows() -> pd.DataFrame:
-    """The same, where each run also sees only its own random nine tenths of the rows."""
+    """The same, where each run also sees only its own random nine tenths of the rows. Matched differs much from one
+    three runs to the next, so there are two groups of them."""
     return _table(
-        {name: _runs(c, lambda seed, c=c: c.train.sample(frac=0.9, random_state=seed)) for name, c in cases()}
+        {
+            f"{name} {seeds}": _runs(c, lambda seed, c=c: c.train.sample(frac=0.9, random_state=seed), seeds)
+            for name, c in cases()
+            for seeds in (SEEDS, (3, 4, 5))
+        }
     )
 
 
