@@ -234,7 +234,8 @@ class Model(BoundFormula):
                 )
             goal = chosen.form.goal(optimiser)
             solution = optimiser.solve(goal, optimiser.erm if chosen.form.needs_erm else None, name)
-            if name == EXACT and not np.isnan(solution.kkt.polish):
+            has_own_terms = constraints is not None or penalty is not None
+            if name == EXACT and (has_own_terms or not np.isnan(solution.kkt.polish)):
                 raise EERMError(
                     "solver='exact' does without cvxpy, which this fit needs, as do a penalty or constraints of your "
                     "own, and bounds on the entropy for several users. Leave solver out."

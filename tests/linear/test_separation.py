@@ -149,3 +149,14 @@ def test_any_penalty_rules_separation_out(penalty):
     want = minimize(log_cost, [0, 5], method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-12})
     assert_allclose(res.params["GNP"], want.x[1] / 1e4, 1e-3)
     assert "limit" not in words(res) and model.fit(**penalty).kkt.ok
+
+
+def test_a_level_is_found_to_be_infinite_though_one_step_took_it_past_rounding(data):
+    """Under cloglog an event's loss vanishes so fast that the first step leaves the level's row with none."""
+    rows = data.assign(rare=data.index == 0, event=(data.index % 8 == 0) * 1)
+    family = sm.families.Binomial(sm.families.links.CLogLog())
+    res = es.eerm("event ~ a + rare | u", rows, family=family).fit(lam=0)
+    assert np.isnan(res.bse["rare[T.True]"])
+    assert_allclose(
+        res.params[["Intercept", "a"]], smf.glm("event ~ a", rows[1:], family=family).fit().params, 1e-5
+    )

@@ -14,7 +14,7 @@ from eermstat.core.objective.goals import Goal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
-from eermstat.core.solve.separation import Escape, pinned, separation_along
+from eermstat.core.solve.separation import Escape, flat_direction, pinned, separation_along
 from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, SolverError
 
@@ -99,17 +99,18 @@ class Newton(Engine):
                 error = np.linalg.norm(trial.slope - model.gradient(found.v)) / units.gradient
             # Where a penalty alone holds separated classes, the cost is tiny, and the errors must be so too.
             enough = precision * min(abs(trial.value + found.penalty) / units.risk, 1.0)
-            if length < NO_STEP or (error < enough and length < CONVERGED_STEP * np.sqrt(precision)):
+            converged = length < NO_STEP or (error < enough and length < CONVERGED_STEP * np.sqrt(precision))
+            limit = None
+            if risk is self.objective and not risk.loss.shifts:
+                if converged and separating is None:
+                    limit = self._passed_limit(task.goal, found, trial)
+                elif not converged and length > LONG_STEP and bend < FLAT * units.risk * length**2:
+                    limit = self.escape(task.goal, found, step)
+            if converged and limit is None:
                 if task.solver != EXACT and risk is self.objective and np.isnan(found.report.polish):
                     found = self._step(task, model)  # only the last step needs a witness
                 return replace(found, measured=trial, separating=separating)
-            flat = (
-                risk is self.objective
-                and not risk.loss.shifts
-                and length > LONG_STEP
-                and bend < FLAT * units.risk * length**2
-            )
-            if flat and (limit := self.escape(task.goal, found, step)):
+            if limit is not None:
                 model = pinned(*limit, units.curvature)
                 separating = limit.separating
                 is_fresh = False
@@ -119,6 +120,16 @@ class Newton(Engine):
             else:
                 raise self._failure("no Newton step lowers the risk.", model)
         raise self._failure(f"the fit did not converge in {steps} Newton steps.", model)
+
+    def _passed_limit(self, goal: Goal, found: Candidate, model: Quadratic) -> Escape | None:
+        """One step can take separated rows to where their loss is below rounding, so that no later step shows them."""
+        objective = self.objective
+        if objective.has_nuisance or not objective.may_separate:
+            return None
+        direction = flat_direction(objective, model)
+        if direction is None:
+            return None
+        return self.escape(goal, found, direction) or self.escape(goal, found, -direction)
 
     def _step(self, task: Task, model: Quadratic) -> Candidate:
         if task.term is None:

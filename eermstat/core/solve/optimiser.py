@@ -40,8 +40,8 @@ from eermstat.core.solve.separable.space import WeightSpace
 from eermstat.core.solve.separation import (
     Separation,
     attention_on_rest,
-    bends_everywhere,
     escape,
+    flat_direction,
     moves_of_rows,
     pinned,
     separation_along,
@@ -277,7 +277,7 @@ class Optimiser:
             return False
         with suppress(EERMError):
             erm = replace(self, objective=pilot).require_erm()
-            return erm.separating is None and bends_everywhere(pilot, erm.v)
+            return erm.separating is None and flat_direction(pilot, pilot.model_at(erm.v)) is None
         return False
 
     def estimate(self, solution: Solution) -> Estimate:

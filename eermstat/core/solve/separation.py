@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from eermstat.core.data.columns import Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
@@ -107,10 +108,12 @@ def _some_loss_rises(objective: Objective, near: Vector, far: Vector) -> bool:
     return objective.sample.sum(rising) > 0
 
 
-def bends_everywhere(objective: Objective, v: Vector) -> bool:
-    """Whether the risk has curvature at v in every direction that changes a prediction."""
-    curvature = objective.model_at(v).curvature / objective.units.curvature
-    return bool(np.linalg.eigvalsh(curvature + np.diag(objective.geometry.gram == 0)).min() > NO_CURVATURE)
+def flat_direction(objective: Objective, model: Quadratic) -> Vector | None:
+    """A direction that changes predictions, and in which this model of the risk has no curvature, if there is one."""
+    curvature = model.curvature / objective.units.curvature + np.diag(objective.geometry.gram == 0)
+    if not lapack.dpotrf(curvature - NO_CURVATURE * np.eye(len(curvature)))[1]:
+        return None
+    return np.linalg.eigh(curvature)[1][:, 0]
 
 
 def pinned(model: Quadratic, separating: Matrix | None, stiffness: float) -> Quadratic:
