@@ -51,6 +51,9 @@ RUNS_AWAY = (
     "some rows can be predicted ever more boldly at no cost in risk, and that always follows the signal better, so no "
     "finite weights are best. Add l2, or leave out calibrate and signal_r2."
 )
+# The ratio does not change with the weights' scale, and nor need a kinked risk. This share of the risk's curvature holds
+# the scale where it is. It has no effect once the steps have stopped.
+HOLD = 1e-4
 MEMORY = 5  # the steps from which Anderson's method extrapolates
 LEAST_SHARE = 1 / 16  # of a step, which is halved whenever one overshoots
 
@@ -172,7 +175,9 @@ class GaussNewton(Engine):
 
     def _under(self, task: Task, model: Quadratic, lam: float, at_ceiling: bool) -> FollowingCandidate:
         """The least cost plus lam times the ``model``."""
-        term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature)
+        normal = self.ratio.total @ model.point
+        hold = HOLD * self.objective.units.curvature * np.outer(normal, normal / (normal @ model.point))
+        term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature + hold)
         posed = task._replace(term=term) if task.model is None else task._replace(model=task.model + term)
         found = replace(self._paper_at(posed, 0.0), lam=lam * self.ratio.emphasis)
         if risk := task.model or task.rows:
