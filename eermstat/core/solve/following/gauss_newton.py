@@ -51,8 +51,9 @@ RUNS_AWAY = (
     "some rows can be predicted ever more boldly at no cost in risk, and that always follows the signal better, so no "
     "finite weights are best. Add l2, or leave out calibrate and signal_r2."
 )
-# The ratio does not change with the weights' scale, and nor need a kinked risk. This share of the risk's curvature holds
-# the scale where it is. It has no effect once the steps have stopped.
+# The ratio does not change with the weights' scale, and nor need a kinked risk, so steps can drift along it for ever.
+# After so many that gain nothing, the scale is held by this share of lam, or of the risk's curvature if that is less.
+STALLED = 8
 HOLD = 1e-4
 MEMORY = 5  # the steps from which Anderson's method extrapolates
 LEAST_SHARE = 1 / 16  # of a step, which is halved whenever one overshoots
@@ -106,8 +107,9 @@ class GaussNewton(Engine):
         shortest = np.inf
         slope = 0.0
         idle = 0
+        hold = 0.0
         for _ in range(MOST_STEPS):
-            model = ratio.model_at(v)
+            model = ratio.model_at(v, hold)
             found, slope = self._meet(task, model, least, move, slope)
             task = _near(task, found)
             step = found.v - v
@@ -123,6 +125,8 @@ class GaussNewton(Engine):
                 return found, model
             if shortest < self._enough(task, found) or (shortest < ROUNDING and idle >= PATIENCE):
                 break
+            if idle >= STALLED:
+                hold = HOLD / max(1.0, found.lam.mean() / self.objective.units.curvature)
             v = steps.next(v, step)
         return best
 
@@ -175,9 +179,7 @@ class GaussNewton(Engine):
 
     def _under(self, task: Task, model: Quadratic, lam: float, at_ceiling: bool) -> FollowingCandidate:
         """The least cost plus lam times the ``model``."""
-        normal = self.ratio.total @ model.point
-        hold = HOLD * self.objective.units.curvature * np.outer(normal, normal / (normal @ model.point))
-        term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature + hold)
+        term = Quadratic(model.point, 0.0, lam * model.slope, lam * model.curvature)
         posed = task._replace(term=term) if task.model is None else task._replace(model=task.model + term)
         found = replace(self._paper_at(posed, 0.0), lam=lam * self.ratio.emphasis)
         if risk := task.model or task.rows:

@@ -96,11 +96,12 @@ class VarianceRatio:
         )
         return explained @ v * np.sqrt(odds / (v @ explained @ v))
 
-    def model_at(self, v: Vector) -> Quadratic:
+    def model_at(self, v: Vector, hold: float = 0.0) -> Quadratic:
         """A convex quadratic with the value and the gradient of T(v) * kappa at v.
 
         It is Gauss and Newton's model of |surprise|^2 / Cov(prediction, guess)^2, with the user's guess held as it is
-        at v. That falls as kappa does, and for a signal of one column the guess never changes.
+        at v. That falls as kappa does, and for a signal of one column the guess never changes. It is flat along v, but
+        for ``hold`` times the variance of the change in scale.
         """
         share = self(v)
         # Where T leaves out a direction that V counts, the guess can be the prediction itself.
@@ -110,6 +111,8 @@ class VarianceRatio:
         surprise = self.unexplained @ v
         across = np.outer(surprise - self.cond_var(v) / 2 * normal, normal)
         curvature = (self.unexplained - across - across.T) * (1 - share if share < 1 else 1.0)
+        if hold:
+            curvature += hold * self.variance(v) * np.outer(normal, normal)
         return Quadratic(v, self.cond_var(v), self.gradient(v), curvature)
 
     @cached_property
