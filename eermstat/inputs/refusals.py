@@ -1,9 +1,7 @@
 """How data is refused: each message names the column or the term, the rows, and the remedy."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -13,17 +11,15 @@ from eermstat.errors import DataError, EERMError
 _MOST_SHOWN = 12
 
 
-@dataclass
-class blame(AbstractContextManager):
+@contextmanager
+def blame(term: str) -> Iterator[None]:
     """Name the term in any error about its data or its arguments."""
-
-    term: str
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        if isinstance(error, EERMError):
-            raise DataError(f"cannot use {self.term!r}: {error}") from error.__cause__
-        if isinstance(error, (TypeError, ValueError, LookupError, OverflowError)):
-            raise DataError(f"cannot use {self.term!r}: its arguments do not fit ({error})") from error
+    try:
+        yield
+    except EERMError as error:
+        raise DataError(f"cannot use {term!r}: {error}") from error.__cause__
+    except (TypeError, ValueError, LookupError, OverflowError) as error:
+        raise DataError(f"cannot use {term!r}: its arguments do not fit ({error})") from error
 
 
 def refuse_rows(
@@ -36,23 +32,16 @@ def refuse_rows(
         raise DataError(f"{problem} {where}. {advice}".strip())
 
 
-@dataclass
-class _Keeping(AbstractContextManager):
-    errors: dict[str, DataError]
-    name: str
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
-        if isinstance(error, DataError):
-            self.errors.setdefault(self.name, error)
-        return isinstance(error, DataError)
-
-
 class Refusals(dict[str, DataError]):
     """The first error about each column, kept so that the user can mend them all in one round."""
 
-    def about(self, name: str) -> AbstractContextManager:
+    @contextmanager
+    def about(self, name: str) -> Iterator[None]:
         """Keep any `DataError` that the block raises, and go on."""
-        return _Keeping(self, name)
+        try:
+            yield
+        except DataError as error:
+            self.setdefault(name, error)
 
     @classmethod
     def joined(cls, parts: Sequence["Refusals"]) -> "Refusals":
