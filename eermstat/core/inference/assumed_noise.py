@@ -34,6 +34,11 @@ def knows_its_noise(fit: LocalFit) -> bool:
     return fit.objective.loss.unit_dispersion and fit.objective.ordinary
 
 
+def estimates_its_noise(fit: LocalFit) -> bool:
+    """Whether a row has one score, whose dispersion the family leaves to the residuals, so that tests take t."""
+    return fit.objective.ordinary and not fit.objective.loss.unit_dispersion
+
+
 def with_noise(cov: Matrix, fit: LocalFit, directions: Matrix, noise: float, added: bool = False) -> Matrix:
     """The covariance of v, with at least the variance along ``directions`` that a `pooled_noise` gives.
 

@@ -20,9 +20,8 @@ RATED_PER_DEGREE = 5
 # figure alone, so the degrees of freedom do not fall below a floor.
 PER_LEADING_ROW = 2
 FEWEST = 4
-LITTLE_DOUBT = (
-    0.005  # this much of 1 / df is let pass, so that most figures keep the textbook's degrees of freedom
-)
+# This much of 1 / df is let pass, so that most figures keep the textbook's degrees of freedom.
+LITTLE_DOUBT = 0.005
 
 
 def towards_normal(df: float) -> float:

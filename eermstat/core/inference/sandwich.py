@@ -17,7 +17,6 @@ from eermstat.core.inference.bread import Bread
 from eermstat.core.inference.dispersion import with_theta
 from eermstat.core.inference.equations import LocalFit
 from eermstat.core.inference.leading_rows import HIGH_LEVERAGE, leading_moves
-from eermstat.core.inference.leave_out.augmented import AugmentedSystem
 from eermstat.core.inference.leave_out.rows import Kept
 from eermstat.core.inference.meat import clusterings
 from eermstat.core.inference.replication import RARE_LEVERAGE, Replication
@@ -101,8 +100,7 @@ class Sandwich:
     def leading_moves(self) -> Matrix:
         """For the jackknife over rows, where tests take t. The search is spared where no leverage is high."""
         fit = self.fit
-        takes_t = AugmentedSystem(fit).has_risk_row and not assumed_noise.knows_its_noise(fit)
-        applies = self.kind == "HC3" and takes_t and not self.obstacle
+        applies = self.kind == "HC3" and assumed_noise.estimates_its_noise(fit) and not self.obstacle
         if applies and self._sums.most_leverage > HIGH_LEVERAGE:
             return leading_moves(fit)
         return np.zeros((fit.objective.geometry.size, 0))

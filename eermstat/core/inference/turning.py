@@ -23,7 +23,8 @@ from eermstat.core.objective.losses import TINY
 
 END = 2  # of plain ERM's interval, in standard errors
 SMALL_STEP = 1e-3  # in standard errors: it shows the delta method's slope
-NO_VARIANCE = 1e-16
+ANGLE_ERROR = 1e-16
+NO_VARIANCE = 1e-16  # stands in for a V or a T of 0
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Plane:
 
         turn = math.asin(math.sqrt(min(self.budget, 1)))
         if overshoot(turn) > 0:
-            turn = brentq(overshoot, 0, turn, xtol=NO_VARIANCE)
+            turn = brentq(overshoot, 0, turn, xtol=ANGLE_ERROR)
         return math.hypot(x, y) * math.cos(turn) * math.sin(start - side * turn)
 
     def _slope(self, angle: float) -> float:

@@ -136,9 +136,8 @@ def _consulted_sizes(fit: Fit, sample: pd.DataFrame) -> pd.Series:
     """A consulting model's features are sums over the inputs, so each input is measured by its terms in those."""
     design = fit.design
     weights = np.nan_to_num(fit.point.by_output[design.features.columns])
-    labels = {
-        str(label): label for label in design.features.variables if str(label) not in derived.raters(design)
-    }
+    raters = derived.raters(design)
+    labels = {str(label): label for label in design.features.variables if str(label) not in raters}
     found = dict.fromkeys(labels.values(), 0.0)
     for names, values in derived.addends(design, design.rows(sample)).items():
         for name in labels.keys() & names:

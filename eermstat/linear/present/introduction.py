@@ -21,7 +21,8 @@ def introduction(
     """``effects`` has the most important input first. The ``unused`` inputs have no weight."""
     fit = scale.fit
     design = fit.design
-    used = [name for name in design.inputs if name not in unused and name not in derived.raters(design)]
+    raters = derived.raters(design)
+    used = [name for name in design.inputs if name not in unused and name not in raters]
     of_all = f" (it gives no weight to {counted(len(unused), 'other input')})" if unused and used else ""
     yield f"From {listed(used) or 'no inputs'}{of_all}, this model predicts {scale.subject()}{scale.gloss()}."
     yield from unit_of_ratings(design)
