@@ -15,6 +15,7 @@ from eermstat.rules.search.card_grower import CardGrower, Draft
 from eermstat.rules.search.prices import PriceList
 
 JOINED_GAIN = 0.4  # the share of the loss by which a card with joined rules must beat one without
+HALVINGS = 3  # behind the thresholds that a card is grown from: finer ones differ more between samples
 RECORDS_PRICE = 0.25  # the share of each price that records alone pay, since their loss is mostly noise
 EXACT = 0.002  # of the constant's loss
 QUICK_ROWS = 8_000  # for the card that a list is set beside
@@ -47,21 +48,20 @@ def _criterion(brief: Brief, pool: Pool) -> CardCriterion:
     )
 
 
-def _plain_conditions(prices: PriceList) -> list[Condition]:
+def _without_sets(conditions: list[Condition]) -> list[Condition]:
     """All but the sets of levels: a rule for each level is as long, fits as well, and changes less with the sample."""
-    return [
-        condition for condition in prices.cheapest if not isinstance(condition, Levels) or condition.size == 1
-    ]
+    return [condition for condition in conditions if not isinstance(condition, Levels) or condition.size == 1]
 
 
 def _best_draft(brief: Brief, criterion: CardCriterion, prices: PriceList) -> tuple[CardGrower, Draft]:
     """A card, and what grew it. Joined rules are harder to read and come back less often, so they must gain much."""
     share = 1.0 if brief.has_copies else RECORDS_PRICE
+    coarse = [condition for condition in prices.cheapest if prices.halvings[condition] <= HALVINGS]
     plain = replace(
-        CardGrower.of(criterion, prices, _plain_conditions(prices), brief.max_rules), price_share=share
+        CardGrower.of(criterion, prices, _without_sets(coarse), brief.max_rules), price_share=share
     )
     joiner = replace(
-        CardGrower.of(criterion, prices, prices.cheapest, brief.max_rules), price_share=share, joining=True
+        CardGrower.of(criterion, prices, coarse, brief.max_rules), price_share=share, joining=True
     )
     draft = plain.best()
     joined = joiner.best()
@@ -75,7 +75,7 @@ def quick_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
     prices = PriceList(brief.pool)
     part = brief.pool.take(np.arange(min(len(brief.pool), QUICK_ROWS)))
     criterion = _criterion(brief, part)
-    grower = CardGrower.of(criterion, prices, _plain_conditions(prices), brief.max_rules)
+    grower = CardGrower.of(criterion, prices, _without_sets(prices.cheapest), brief.max_rules)
     return criterion, card_rules(replace(grower, tried=1).grown(grower.empty), criterion, prices)
 
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,15 @@ class ClassCardCriterion(CardCriterion, ClassCriterion):
         if pool.margins is None:
             return CardTarget.of_ranks(pool.labels, weights)
         # A row that is near the black box's cut-off says less about the rules than one that is far from it.
-        return CardTarget.of_probabilities(expit(pool.margins / SOFTNESS), weights)
+        return CardTarget.of_probabilities(expit(pool.margins / self._softness), weights)
+
+    @cached_property
+    def _softness(self) -> float:
+        """At most either outcome's median margin. A long tail on one side would leave all of the other in doubt."""
+        margins = self.pool.margins
+        assert margins is not None
+        sides = (margins[margins > 0], -margins[margins < 0])
+        return min([SOFTNESS, *(float(np.median(side)) for side in sides if len(side))])
 
     def tally(self, patterns: Ints) -> Tally:
         n_classes = len(self._weights)

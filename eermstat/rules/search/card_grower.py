@@ -26,13 +26,12 @@ from eermstat.rules.search.tailoring import moved_threshold
 
 # Prices and gains are shares of the loss. They were set on the data of `benchmarks.rules_summaries tuning`.
 HALVING_PRICE = 0.003  # for each halving of the rows that it takes to come to a threshold
-TAILORED_HALVINGS = 20  # what a threshold counts as that was cut for one rule
+TAILORED_HALVINGS = 5  # what a threshold counts as that was cut for one rule
 JOINT_PRICE = 0.015  # for each condition of a rule past its first
 WIDTH_PRICE = 0.01  # times a joined rule's share of the rows, so that of equal rules the narrowest wins
-CLEAR_GAIN = 0.02  # the least for which a rule, or a whole card, gives way to another
+CLEAR_GAIN = 0.02  # the least for which a rule gives way to another
 JOINED_SWAP_GAIN = 0.005  # where rules are joined, the first ones are often poor, and so give way for less
 OVERSHOOT = 3  # the conditions, and the rules, by which a card grows past its size before it is cut back
-ROUNDS = 2  # of doing so again
 PASSES = 3  # of moving its thresholds
 FLOOR = 2e-4  # of the constant's loss: less is as good as none
 MOST_JOINED = 3  # conditions in one rule
@@ -334,21 +333,12 @@ class CardGrower:
                 break
         return draft
 
-    def _regrown(self, draft: Draft) -> Draft:
-        """A full card has no room to try a joined rule, so it grows past its size and is cut back."""
-        larger = self._finished(self.grown(draft, OVERSHOOT))
-        return self._finished(self.grown(self._cut_back(larger)))
-
     def best(self) -> Draft:
+        """A full card has no room to try a joined rule, so one that may join grows past its size and is cut back."""
         if not self.joining:
             return self.grown(self._finished(self.grown(self.empty)))
-        draft = self._regrown(self.empty)
-        for _ in range(ROUNDS):
-            trial = self._regrown(draft)
-            if self._cost(trial) > self._cost(draft) - CLEAR_GAIN:
-                break
-            draft = trial
-        return draft
+        larger = self._finished(self.grown(self.empty, OVERSHOOT))
+        return self._finished(self.grown(self._cut_back(larger)))
 
     def clearly_beats(self, draft: Draft, other: Draft, share: float) -> bool:
         """Whether the ``draft`` saves that ``share`` of the other's loss, and more than chance would."""

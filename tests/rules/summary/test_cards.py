@@ -265,3 +265,19 @@ def test_a_list_says_so_only_where_a_card_is_clearly_better(summary, small):
 def test_what_is_no_card_is_refused(make, message):
     with pytest.raises(EERMError, match=message):
         make()
+
+
+def test_a_long_tail_of_sure_scores_does_not_take_the_rules_from_a_rare_outcome(small):
+    rng = np.random.default_rng(0)
+
+    def rows(n):
+        tails = {name: rng.lognormal(0, 2.5, n) for name in ("length", "lines")}
+        return pd.DataFrame({"a": rng.normal(size=n), "b": rng.normal(size=n), **tails})
+
+    def score(new):
+        return 2 * new["a"] + new["b"] - 0.3 * new["length"] - 0.2 * new["lines"]
+
+    card = small(score, rows(2000), threshold=2.5).summarize(combine="points", max_conditions=6)
+    new = rows(5000)
+    flagged = score(new) > 2.5
+    assert 1 - card.fidelity(new, flagged) < 0.6 * flagged.mean()
