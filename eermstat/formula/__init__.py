@@ -22,7 +22,7 @@ from eermstat.formula.design.inputs import (
     variables_by_feature,
 )
 from eermstat.formula.design.learning import learn
-from eermstat.formula.design.rows import Rows
+from eermstat.formula.design.rows import Rows, checking_once
 from eermstat.formula.design.scenarios import Scenario, lone_scenario, over_scenarios
 from eermstat.formula.design.updating import update
 from eermstat.formula.evaluate.catalogue import Roles
@@ -40,6 +40,7 @@ __all__ = [
     "Scenario",
     "Scope",
     "caller_scope",
+    "checking_once",
     "derived",
     "find_input",
     "inputs_of",

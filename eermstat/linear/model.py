@@ -16,7 +16,7 @@ from eermstat.core.solve.following.ratio import signal_ceilings
 from eermstat.core.solve.optimiser import Optimiser
 from eermstat.core.solve.solvers import EXACT, solver_name
 from eermstat.errors import DataError, EERMError
-from eermstat.formula import Design, caller_scope, update
+from eermstat.formula import Design, caller_scope, checking_once, update
 from eermstat.inputs.arguments import seed
 from eermstat.linear.bound import BoundFormula
 from eermstat.linear.comparison import Comparison
@@ -216,7 +216,7 @@ class Model(BoundFormula):
             self.loss, self._sample, cov_type, maxlags, n_boot, random_state, n_jobs, progress
         )
         name = solver_name(solver)
-        with waiting("fit", progress and self._may_be_slow):
+        with waiting("fit", progress and self._may_be_slow), checking_once():
             optimiser = self._optimiser(
                 name,
                 chosen.calibrate,

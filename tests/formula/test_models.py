@@ -95,6 +95,9 @@ def test_data_that_changes_after_the_fit_gives_the_fits_own_figures_or_an_error(
         else:
             with pytest.raises(es.DataError, match="data changed"):
                 _ = result.resid_pearson
+            for call in result.summary, result.model.fit:  # each checks its first pass alone
+                with pytest.raises(es.DataError, match="data changed"):
+                    call()
 
 
 def test_a_call_of_the_dot_is_that_call_of_each_column(data):

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -21,6 +23,7 @@ from eermstat.inputs.screening import screen_labels
 from eermstat.progress import start_pass
 
 BlocksOf = Callable[[ModelFrame], Iterable[Block]]
+_CHECKED: ContextVar[list[Any] | None] = ContextVar("the tables that this call has checked", default=None)
 
 
 class PartitionCounts(NamedTuple):
@@ -201,14 +204,26 @@ def _kept(blocks: list[Block], frame: ModelFrame) -> list[Block]:
     return blocks
 
 
+@contextmanager
+def checking_once() -> Iterator[None]:
+    """For a call of several passes, between which no owner can write to a table: only the first one checks it."""
+    token = _CHECKED.set([])
+    try:
+        yield
+    finally:
+        _CHECKED.reset(token)
+
+
 def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> Iterator[Block]:
     """The blocks of a large table, counted on the progress bar, and checked against those of the first pass.
 
     Its columns are read where they lie, which may be in an array that its owner can still write to.
     """
     reach = start_pass(frame.count, "rows")
+    checked = _CHECKED.get()
+    is_checked = any(each is frame for each in checked or ())
     for block in blocks(frame):
-        if checksums.setdefault(block.start, checksum := block.checksum()) != checksum:
+        if not is_checked and checksums.setdefault(block.start, checksum := block.checksum()) != checksum:
             raise DataError(
                 "the data changed after the model was made, through an array that shares its memory. "
                 "Make the model again, or make it from data.copy()."
@@ -216,6 +231,8 @@ def _watched(blocks: BlocksOf, checksums: dict[int, int], frame: ModelFrame) -> 
         yield block
         if reach is not None:
             reach(block.start + block.dense.shape[1])
+    if checked is not None and not is_checked:
+        checked.append(frame)
 
 
 def _with_frame(

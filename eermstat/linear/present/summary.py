@@ -8,6 +8,7 @@ import pandas as pd
 
 from eermstat.core.inference.entropy import entropy
 from eermstat.core.solve.certificate import CONDITIONS
+from eermstat.formula import checking_once
 from eermstat.linear.fit.coefficients import tests
 from eermstat.linear.fit.record import OWN_PROGRAM, Fit
 from eermstat.linear.fit.tables import printed
@@ -24,6 +25,7 @@ CURVE_STEPS = np.array([0.5, 2])
 CURVE_GAP = 0.1
 
 
+@checking_once()
 def summarise(fit: Fit, alpha: float = 0.05, only: Any = None, drop: Any = None) -> Summary:
     sections = [
         _header(fit),
