@@ -25,8 +25,8 @@ PRECISION = 1e-11
 # A pilot's optimum is itself only this near the whole sample's.
 PILOT_STEPS = 10
 PILOT_PRECISION = 1e-5
-SAME_CURVATURE = 1e-7  # after a shorter step, the last curvature is good enough for standard errors
-NO_STEP = 1e-9  # a step this short changes nothing that the certificate can see
+# A shorter step is within the certificate's tolerance, and leaves the curvature as good for standard errors.
+NO_STEP = 7e-8
 # A model's error is of the order of the step squared. A longer step with as small an error means that the risk has
 # flattened out, and not that the steps have converged.
 CONVERGED_STEP = 30
@@ -91,8 +91,6 @@ class Newton(Engine):
             if length < NO_STEP and is_fresh:
                 # The rows were measured so near this point that another pass would show only rounding.
                 trial = Quadratic(found.v, model(found.v), model.gradient(found.v), model.curvature)
-            elif length < SAME_CURVATURE and risk.ordinary and not risk.loss.shifts:
-                trial = Quadratic(found.v, *risk.slope_at(found.v), model.curvature)
             else:
                 trial = model_at(found.v)
             with np.errstate(all="ignore"):

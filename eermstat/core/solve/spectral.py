@@ -7,6 +7,7 @@ With ``solver="exact"`` the same steps start from lam = 0, and cvxpy is never im
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from eermstat.core.data.columns import Vector
 from eermstat.core.objective.goals import Budget, Dual, Goal, Primal
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.solve.cones import Cones
-from eermstat.core.solve.engine import Candidate, Engine, Proof, Task
+from eermstat.core.solve.engine import Candidate, Engine, LazyProof, Proof, Task
 from eermstat.core.solve.exact_path import ExactPath, diagonalise
 from eermstat.core.solve.solvers import EXACT, SolverReport, or_default
 from eermstat.core.solve.witness import least_squares
@@ -43,7 +44,8 @@ class Spectral(Engine):
         return self._candidate(task.model, turn @ path.shrink(lam), lam, report)
 
     def _candidate(self, risk: Quadratic, v: Vector, lam: float, report: SolverReport) -> Candidate:
-        return Candidate(v, self.setting.everyone(lam), risk(v), self.proof(risk, v, lam), report, risk)
+        proof = LazyProof(partial(self.proof, risk, v, lam))
+        return Candidate(v, self.setting.everyone(lam), risk(v), proof, report, risk)
 
     def proof(self, risk: Quadratic, v: Vector, lam: float) -> Proof:
         """The primal at ``lam``, from the risk as it was given. At lam = inf, equalities hold the opaque v at 0."""

@@ -276,7 +276,7 @@ class Fit:
     def arbitrary(self) -> Vector:
         """Which weights have values that would change with the names of levels."""
         if self.undecided is None:
-            return np.zeros(len(self.point.params), dtype=bool)
+            return np.zeros(len(self.names), dtype=bool)
         return self.weights().undecided_values & ~np.isnan(self.point.params)
 
     def has_test(self, feature: str) -> bool:
