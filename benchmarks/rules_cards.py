@@ -30,7 +30,7 @@ from eermstat.rules.search.card_criterion import card_criterion
 from eermstat.rules.search.card_grower import CardGrower
 from eermstat.rules.search.prices import PriceList
 
-SEEDS = (0, 1, 2)
+SEEDS = range(6)
 MOST_ROWS = 8_000
 MODELS = {
     "boosted": HistGradientBoostingClassifier(max_depth=4, learning_rate=0.06, random_state=0),
@@ -75,7 +75,7 @@ def _size(summary: rules.RuleSummary) -> int:
 
 
 def cards() -> pd.DataFrame:
-    """The default list, a card of 12 conditions, and one of as many as the list, on nine tenths of the rows. Two more
+    """The default list, a card of 12 conditions, and one of as many as the list, on nine tenths of the rows. Five more
     cards of 12 each see another nine tenths. Resamples, which change no rule, are cut short to save time."""
     rows = {}
     sets = list(data_sets())
