@@ -56,10 +56,10 @@ class Program:
 
     def __init__(self, model: Any, optimiser: Optimiser, chosen: ChosenForm) -> None:
         self._model, self._optimiser, self._chosen = model, optimiser, chosen
-        self._goal, parts = chosen.form.goal(optimiser), optimiser.conic.expressions
+        self._goal, parts = chosen.form.goal(optimiser), optimiser.engines.conic.expressions
         self.w, self.risk, self.penalty = (
             parts.w.among(optimiser.setting.listed_names),
-            optimiser.conic.risk(optimiser.objective.exact),
+            optimiser.engines.conic.risk(optimiser.objective.exact),
             parts.penalty,
         )
         self.cond_var = parts.cond_var if len(parts.cond_var) > 1 else parts.cond_var[0]
@@ -86,8 +86,8 @@ class Program:
         """
         model, optimiser, chosen = self._model, self._optimiser, self._chosen
         if problem is None or problem is self.problem:
-            solution = optimiser.solve(self._goal, solver=optimiser.conic.solver)
-            optimiser.conic.expressions.assign(solution.v, solution.params)
+            solution = optimiser.solve(self._goal, solver=optimiser.engines.conic.solver)
+            optimiser.engines.conic.expressions.assign(solution.v, solution.params)
         else:
             solution = self._solve_own(problem)
             chosen = ChosenForm(Lam(solution.lam), OWN_PROGRAM, None)
@@ -103,10 +103,10 @@ class Program:
         from eermstat.core.solve.conic.engine import lam_of
 
         optimiser, goal = self._optimiser, self._goal
-        ours = optimiser.conic.expressions.variable.id
+        ours = optimiser.engines.conic.expressions.variable.id
         if not isinstance(problem, cp.Problem) or ours not in [each.id for each in problem.variables()]:
             raise EERMError("problem must be a cvxpy.Problem that is built from this program's own pieces.")
-        found = optimiser.conic.answer(problem, self.risk, None, numbered(problem.constraints))
+        found = optimiser.engines.conic.answer(problem, self.risk, None, numbered(problem.constraints))
         kept = {each.id for each in problem.constraints}
         if (
             isinstance(goal, Dual)

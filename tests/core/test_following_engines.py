@@ -131,7 +131,7 @@ GOALS = {
 
 
 def candidate(goal, engine=ClosedForm):
-    parts = OPTIMISER.setting, OPTIMISER.objective, OPTIMISER.ratio, OPTIMISER.paper._candidate
+    parts = OPTIMISER.setting, OPTIMISER.objective, OPTIMISER.ratio, OPTIMISER.paper.engines.solve
     return engine(*parts).solve(Task(goal, OPTIMISER.objective.exact))
 
 
@@ -176,7 +176,7 @@ def test_the_certificate_rejects_other_points_of_the_path(name, before, after):
     lam = candidate(GOALS[name]).lam
     rejects(GOALS[name], candidate(Primal(0.95 * lam)), before)
     rejects(GOALS[name], candidate(Primal(1.05 * lam)), after)
-    erm = OPTIMISER.paper._candidate(Task(Primal(0 * lam), OPTIMISER.objective.exact))
+    erm = OPTIMISER.paper.engines.solve(Task(Primal(0 * lam), OPTIMISER.objective.exact))
     rejects(GOALS[name], erm, "complementarity|primal_feasibility")
 
 

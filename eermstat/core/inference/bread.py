@@ -71,11 +71,11 @@ def face_of(optimiser: Optimiser, solution: Solution) -> Bread | str:
     """
     if not optimiser.setting.terms:
         return Bread(optimiser.geometry)
-    if optimiser.active_set is not None:
-        return Bread(optimiser.geometry, *optimiser.active_set.face(optimiser.params(solution)))
+    if optimiser.engines.active_set is not None:
+        return Bread(optimiser.geometry, *optimiser.engines.active_set.face(optimiser.params(solution)))
     if optimiser.geometry.images is not None or _corner(solution):
         return "the directions in which the weights are free to move are not known"
-    smooth = optimiser.conic.smooth_terms
+    smooth = optimiser.engines.conic.smooth_terms
     return NOT_QUADRATIC if smooth is None else Bread(optimiser.geometry, *smooth)
 
 

@@ -15,7 +15,6 @@ from eermstat.core.data.columns import Index, Matrix, Vector
 from eermstat.core.data.sample import Batch, Sample, Sums
 from eermstat.core.geometry.canonical import Geometry
 from eermstat.core.geometry.maps import RowMap, feature_map
-from eermstat.core.objective.families import GLMFamily
 from eermstat.core.objective.losses import Expansion, Loss, Squared
 from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.errors import DataError
@@ -54,7 +53,7 @@ class Coupling(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """The risk of any convex loss. With nothing more known of it, a solver must be given every row."""
+    """The risk of any convex loss."""
 
     loss: Loss
     sample: Sample
@@ -304,9 +303,8 @@ class SmoothObjective(Objective):
 
 @singledispatch
 def objective_of(loss: Loss, sample: Sample, geometry: Geometry) -> Objective:
-    """The objective that knows most about this kind of loss."""
-    return Objective(loss, sample, geometry)
+    """The objective that knows most about this kind of loss. One that is not registered must be smooth."""
+    return SmoothObjective(loss, sample, geometry)
 
 
 objective_of.register(Squared, LeastSquares)
-objective_of.register(GLMFamily, SmoothObjective)

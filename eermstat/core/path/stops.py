@@ -67,7 +67,7 @@ def points_over(
     Only under squared loss do they have further figures, which for any other would take more fits at every point.
     """
     points = PathPoints.joined([_across(optimiser, grid, lam) for lam in watch(lams)])
-    engine = optimiser.active_set
+    engine = optimiser.engines.active_set
     risk = optimiser.objective.exact
     if engine is None or risk is None or optimiser.calibrated:
         return replace(points, figures=dict)
@@ -91,7 +91,7 @@ def points_over(
 
 def _across(optimiser: Optimiser, grid: PenaltyGrid, lam: float) -> PathPoints:
     objective = optimiser.objective
-    engine = optimiser.active_set
+    engine = optimiser.engines.active_set
     quick = objective.suits_sweep(penalised=bool(grid.sizes.all()))
     if quick and engine is not None and engine.is_usable and not optimiser.calibrated:
         with suppress(Stalled):

@@ -1,15 +1,15 @@
 """The way into `solve`: a goal goes in, and a certified solution comes out.
 
-An `Optimiser` gives each task to the first engine that supports it, and puts the answer before the certificate. It
-remembers the fits that others are measured against: plain ERM, the far end of the path, and the null model.
+An `Optimiser` gives each task to its `Engines`, and puts the answer before the certificate. It remembers the fits
+that others are measured against: plain ERM, the far end of the path, and the null model.
 """
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,33 +26,23 @@ from eermstat.core.objective.plain_rows import infinite_on_plain_rows
 from eermstat.core.objective.profiled import profiled
 from eermstat.core.objective.quadratic import Quadratic
 from eermstat.core.objective.risks import Objective, RowLoss, objective_of
-from eermstat.core.objective.robust import KinkedObjective
 from eermstat.core.objective.setting import Setting
 from eermstat.core.solve.certificate import TOLERANCE, Solution, certify
-from eermstat.core.solve.engine import Candidate, Engine, Stalled, Task
+from eermstat.core.solve.engine import Candidate, Task
+from eermstat.core.solve.engines import Engines
 from eermstat.core.solve.estimate import Estimate
-from eermstat.core.solve.kinked.engine import NearKink
-from eermstat.core.solve.kinked.interior import InteriorPoint
-from eermstat.core.solve.newton import Newton
-from eermstat.core.solve.separable.class_space import space_of
-from eermstat.core.solve.separable.engine import ACTIVE_SET, ActiveSet
-from eermstat.core.solve.separable.space import WeightSpace
+from eermstat.core.solve.separable.engine import ACTIVE_SET
 from eermstat.core.solve.separation import (
     Separation,
     attention_on_rest,
-    escape,
     flat_direction,
     moves_of_rows,
     pinned,
     separation_along,
     settled,
 )
-from eermstat.core.solve.solvers import EXACT, or_default
-from eermstat.core.solve.spectral import Spectral
+from eermstat.core.solve.solvers import EXACT
 from eermstat.errors import DataError, EERMError, InfeasibleError, SolverError
-
-if TYPE_CHECKING:
-    from eermstat.core.solve.conic.engine import Conic
 
 ROWS_FOR_A_COLUMN = 2  # fewer rows say nothing of a conditional variance
 SAME_COST = 1e-9  # two costs this close, as a share of a typical risk, are equal
@@ -175,6 +165,10 @@ class Optimiser:
     def geometry(self) -> Geometry:
         return self.objective.geometry
 
+    @cached_property
+    def engines(self) -> Engines:
+        return Engines(self.setting, self.objective, self.solver)
+
     @property
     def has_closed_form(self) -> bool:
         return self.objective.exact is not None and not self.setting.terms and not self.calibrated
@@ -184,7 +178,7 @@ class Optimiser:
         task = Task(goal, self.objective.exact, solver=solver)
         if near is not None and self._starts_from(near):
             task = task._replace(near=near.model, separating=near.separating, guess=near.guess)
-        found = self._found(task)
+        found = self.engines.solve(task)
         loss = self.setting.loss
         if loss.classifies and not loss.smooth and found.risk + found.penalty + found.lam.sum() < SAME_COST:
             raise separation_along(self.setting, self.geometry, found.v)
@@ -193,9 +187,6 @@ class Optimiser:
     def _starts_from(self, near: Solution) -> bool:
         """A weight that is infinite at a positive lam is so at every lam. One that is so only at 0 is a poor start."""
         return near.separating is None or bool(near.lam.all())
-
-    def _found(self, task: Task) -> Candidate:
-        return self._candidate(task)
 
     def _certified(self, goal: Goal, found: Candidate) -> Solution:
         return certify(self.setting, self.objective, goal, found)
@@ -206,7 +197,7 @@ class Optimiser:
             raise EERMError(
                 "lam = inf is the limit of many programs, and not one program; give a finite lam."
             )
-        return self.conic.expressions.pose(risk, goal)
+        return self.engines.conic.expressions.pose(risk, goal)
 
     def _tidied(self, solution: Solution) -> Solution:
         """With V exactly 0 if it is within the certificate's precision of 0, as when a lasso leaves no slope."""
@@ -370,66 +361,6 @@ class Optimiser:
     def predictor(self, solution: Solution) -> Vector:
         """The solution's coefficients on Z, for any rows."""
         return self.geometry.predictor_of(solution.v, self.params(solution))
-
-    def _candidate(self, task: Task) -> Candidate:
-        for engine in self._own_engines():
-            if engine.supports(task):
-                with suppress(Stalled):
-                    return engine.solve(task)
-        return self.conic.solve(task)
-
-    def _own_engines(self) -> Iterator[Engine]:
-        """In order of preference. What none of them solves goes to `conic`, and only that needs cvxpy."""
-        yield self._newton
-        if isinstance(self.objective, KinkedObjective):
-            yield self._near_kink
-        yield from self._inner_engines()
-
-    def _inner_engines(self) -> Iterator[Engine]:
-        """For the quadratic models, or the few rows, that the engines above make of a risk."""
-        yield Spectral(self.setting, self.objective)
-        yield InteriorPoint(self.setting, self.objective)
-        if self.active_set is not None:
-            yield self.active_set
-
-    @cached_property
-    def _near_kink(self) -> NearKink:
-        assert isinstance(self.objective, KinkedObjective)
-        return NearKink(self.setting, self.objective, self._candidate)
-
-    @cached_property
-    def active_set(self) -> ActiveSet | None:
-        """None unless there are terms, and each treats every weight on its own."""
-        setting = self.setting
-        net = setting.net
-        aliased = self.geometry.aliased
-        if net is None or not setting.terms or any(aliased[setting.names.index(name)] for name in net.limits):
-            return None
-        touched = net.touches(setting.names, setting.is_slope) & ~aliased
-        if not (net.l1 or net.l2):
-            return ActiveSet(setting, self.objective, WeightSpace.of(self.geometry, touched))
-        # A bound, or a prior, is on a printed weight, which is the difference of two classes' slopes.
-        if (net.limits or net.prior) and setting.loss.exchangeable_classes:
-            return None
-        space = space_of(setting, self.geometry, touched)
-        return ActiveSet(setting, self.objective, space)
-
-    @property
-    def _newton(self) -> Newton:
-        escaping = partial(escape, self.setting, self.objective, self._holds_back)
-        return Newton(self.setting, self.objective, self._candidate, escaping)
-
-    @cached_property
-    def conic(self) -> "Conic":
-        from eermstat.core.solve.conic.engine import Conic
-
-        return Conic(self.setting, self.objective, or_default(self.solver))
-
-    def _holds_back(self, near: Vector, far: Vector) -> bool:
-        """Whether a constraint, or a penalty of the user's own, stands in the way from one v to another."""
-        if self.setting.net is None:
-            return self.conic.expressions.holds_back(near, far)
-        return self.setting.net.bounds.broken_by(self.setting.names, self.geometry.params(far))
 
 
 def _precision(solution: Solution) -> float:

@@ -1,9 +1,8 @@
 """The way into the path that follows without flattening."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +11,15 @@ from eermstat.core.data.moments import Moments
 from eermstat.core.data.sample import Sample
 from eermstat.core.objective.goals import Budget, Goal, Primal, RatioBound
 from eermstat.core.solve.certificate import Solution
-from eermstat.core.solve.engine import Candidate, Engine, Task
+from eermstat.core.solve.engine import Candidate
+from eermstat.core.solve.engines import Engines
 from eermstat.core.solve.following.certificate import FollowingSolution, certify_following
-from eermstat.core.solve.following.closed_form import ClosedForm
-from eermstat.core.solve.following.gauss_newton import RUNS_AWAY, GaussNewton, Runaway
+from eermstat.core.solve.following.engines import FollowingEngines
+from eermstat.core.solve.following.gauss_newton import Runaway
 from eermstat.core.solve.following.ratio import VarianceRatio
-from eermstat.core.solve.newton import Newton
 from eermstat.core.solve.optimiser import Optimiser
-from eermstat.core.solve.separation import Escape
 from eermstat.core.solve.solvers import EXACT
-from eermstat.errors import SolverError
 
-if TYPE_CHECKING:
-    from eermstat.core.solve.conic.engine import Conic
-
-REWARDED = 1e-3  # a direction of no risk with this much of the predictions' variance raises T for nothing
 NO_RATE = 1e-12  # a direction that is this near the best one is as good
 
 
@@ -71,8 +64,10 @@ class FollowingOptimiser(Optimiser):
         return self.paper._known_null
 
     @cached_property
-    def conic(self) -> "Conic":
-        return self.paper.conic
+    def engines(self) -> Engines:
+        if self.erm is None:
+            return self.paper.engines
+        return FollowingEngines(self.setting, self.objective, self.solver, self.ratio, self.paper.engines)
 
     @property
     def calibrated(self) -> bool:
@@ -110,30 +105,6 @@ class FollowingOptimiser(Optimiser):
         infinite = self.estimate(near).infinite
         return super()._starts_from(near) or bool(np.all(self.geometry.cond_var(infinite) < NO_RATE))
 
-    @property
-    def _newton(self) -> Newton:
-        newton = super()._newton
-
-        def escape(goal: Goal, found: Candidate, step: Vector) -> Escape | None:
-            limit = newton.escape(goal, found, step)
-            if limit is not None and np.abs(self.ratio.total @ limit.separating).max() > REWARDED:
-                raise Runaway(RUNS_AWAY)
-            return limit
-
-        return replace(newton, escape=escape)
-
-    def _found(self, task: Task) -> Candidate:
-        """The optimum of a quadratic model can lie where the model is poor, so that Newton's steps go round.
-
-        The ratio is then modelled first, which leaves convex programs in the true risk.
-        """
-        try:
-            return self._candidate(task)
-        except SolverError:
-            if not self._newton.supports(task):
-                raise
-            return GaussNewton(self.setting, self.objective, self.ratio, self.paper._candidate).solve(task)
-
     def is_calibrated(self, solution: Solution) -> bool:
         is_shared = not solution.lam.any() or bool(np.isinf(solution.lam).all())
         return self.calibrated and (is_shared or isinstance(solution, FollowingSolution))
@@ -148,11 +119,7 @@ class FollowingOptimiser(Optimiser):
         if not (solution.lam.any() or isinstance(goal, RatioBound)) or not ratio.variance(v):
             return super().pose(risk, Primal(solution.lam))
         share = goal.unexplained if isinstance(goal, RatioBound) else ratio(v)
-        return self.conic.expressions.pose_cone(risk, ratio.emphasis, ratio.cone(v, share)), []
+        return self.engines.conic.expressions.pose_cone(risk, ratio.emphasis, ratio.cone(v, share)), []
 
     def _certified(self, goal: Goal, found: Candidate) -> Solution:
         return certify_following(self.setting, self.objective, self.ratio, goal, found)
-
-    def _inner_engines(self) -> Iterator[Engine]:
-        yield ClosedForm(self.setting, self.objective, self.ratio, self.paper._candidate)
-        yield GaussNewton(self.setting, self.objective, self.ratio, self.paper._candidate)
