@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from eermstat.errors import DataError
 from eermstat.inputs.arguments import Seed
 from eermstat.inputs.levels import plain_level
 from eermstat.rules.blackbox.black_box import BlackBox, OutcomeScale
@@ -29,6 +30,9 @@ ALREADY = 0.03  # what it costs a rule for "a to b" to cover a row that had b be
 PROBED = 1_000  # rows from which the kind of decision is told
 NEAR = 0.1  # the share of the rows that count as near the cut-off
 SCORED_COPIES = 8_000  # for the card of the scores' difference: a score tells more than a decision does
+# Numbers are the same if they differ by less than this share of their size, in single or in double precision.
+SINGLE_ROUNDING = 1e-6
+DOUBLE_ROUNDING = 1e-12
 SUREST = 1e-6  # how near to 0 or 1 a copy's probability can count
 
 
@@ -68,12 +72,15 @@ def _name(old: str, new: str) -> str:
 
 
 class Difference:
-    """Two black boxes as one, which says how the decision changes: by name, or for numbers by how much."""
+    """Two black boxes as one, which says how the decision changes: by name, or for numbers by how much.
 
-    def __init__(self, old: BlackBox, new: BlackBox, numeric: bool) -> None:
+    ``typical`` is the size of a usual number; or None, if the decisions are classes.
+    """
+
+    def __init__(self, old: BlackBox, new: BlackBox, typical: float | None) -> None:
         self.old = old
         self.new = new
-        self.numeric = numeric
+        self.typical = typical
         self.pairs: dict[tuple[str, str], int] = {}
 
     def numbered(self, inputs: Any) -> Ints:
@@ -91,9 +98,23 @@ class Difference:
         return pd.Series(np.array([_name(*pair) for pair in self.pairs], dtype=object)[np.asarray(numbers)])
 
     def __call__(self, inputs: Any) -> Any:
-        if self.numeric:
-            return to_numbers(self.new(inputs)) - to_numbers(self.old(inputs))
-        return self.named(self.numbered(inputs)).to_numpy()
+        if self.typical is None:
+            return self.named(self.numbered(inputs)).to_numpy()
+        answers = self.old(inputs), self.new(inputs)
+        is_single = any(str(each.dtype).lower() == "float32" for each in answers)
+        old, new = map(to_numbers, answers)
+        rounding = (SINGLE_ROUNDING if is_single else DOUBLE_ROUNDING) * np.maximum(np.abs(old), self.typical)
+        return np.where(np.abs(new - old) > rounding, new - old, 0.0)
+
+
+def _check_names(old: pd.Series, new: pd.Series) -> None:
+    """Refuse models that name their decisions differently, since every case would count as changed."""
+    were, are = ([plain_level(each) for each in answers.unique()] for answers in (old, new))
+    if set(were).isdisjoint(are) and len(were) + len(are) > 2:
+        raise DataError(
+            f"the old model decides {were[:4]} and the new one {are[:4]}, so no decision could count as the same. "
+            "Wrap one in a function that gives the other's names."
+        )
 
 
 def _of_changes(material: Material, difference: Difference) -> Material:
@@ -210,7 +231,7 @@ def compare(
 
     A rule's outcome is a change, such as "grant to refuse", and the default is "same". Its confidence is the share
     of its rows that change so; the others may have had the new decision already. For numbers, rules add up to the
-    new value less the old. The summary's ``changes`` counts the rows with each kind of change.
+    new value less the old, and rounding is no change. The summary's ``changes`` counts the rows of each kind.
 
     A retrained model's changes are scattered along the cut-off, where no rule can follow them. So if both models have
     scores, ``near_cutoff`` counts the tenth of the "rows" whose old score is nearest to it, and the "changes" among
@@ -239,8 +260,12 @@ def compare(
         threshold if isinstance(threshold, tuple | list) and len(threshold) == 2 else (threshold, threshold)
     )
     boxes = [BlackBox(model, data, cut, space.reader) for model, cut in zip((old, new), cuts)]
-    numeric = any(choose_task(box.ask(space, space.rows[:PROBED]), task).numeric for box in boxes)
-    difference = Difference(boxes[0], boxes[1], numeric)
+    probes = [box.ask(space, space.rows[:PROBED]) for box in boxes]
+    numeric = any(choose_task(answers, task).numeric for answers in probes)
+    if not numeric:
+        _check_names(*probes)
+    typical = float(np.median(np.abs(to_numbers(probes[0])))) if numeric else None
+    difference = Difference(boxes[0], boxes[1], typical)
     asked = BlackBox(difference if numeric else difference.numbered)
     asked.parts = boxes
     reading = Reading(

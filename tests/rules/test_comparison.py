@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from eermstat import rules
+from eermstat import EERMError, rules
 
 
 @pytest.fixture(autouse=True)
@@ -98,3 +98,26 @@ def test_a_retrained_model_gets_a_card_of_its_scores_and_a_count_of_changes_near
     page = found.report(tmp_path / "page.html").read_text(encoding="utf-8")
     assert "log-odds of flagged less the old" in page and "go from passed to flagged" in page
     assert rules.compare(lambda r: old(r) > 0.5, lambda r: new(r) > 0.5, data).score_card is None
+
+
+def test_models_that_name_their_decisions_differently_are_refused(people, planted):
+    with pytest.raises(EERMError, match="no decision could count as the same"):
+        rules.compare(planted, lambda rows: planted(rows) == "grant", people())
+    opposite = rules.compare(lambda rows: ["a"] * len(rows), lambda rows: ["b"] * len(rows), people(100))
+    assert opposite.changes == {"a to b": 100}
+
+
+@pytest.mark.parametrize(
+    "again", [lambda x: x * 0.1 * 3, lambda x: (x * 0.3).astype("float32"), lambda x: (x + 5) * 0.3 - 1.5]
+)
+def test_rounding_is_no_change_but_a_small_real_one_is(people, again):
+    data = people(500)
+
+    def old(rows):
+        return rows["score"] * 0.3
+
+    assert (again(data["score"]).astype(float) != old(data)).any()
+    found = rules.compare(old, lambda rows: again(rows["score"]), data)
+    assert found.changes == {"same": 500} and not found.rules
+    moved = rules.compare(old, lambda rows: old(rows) + 1e-9 * rows["owner"], data)
+    assert moved.changes["up"] == data["owner"].sum()

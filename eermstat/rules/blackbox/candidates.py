@@ -120,12 +120,13 @@ def coarse_bounds(like: Inequality, cells: Cells, halvings: int) -> dict[Conditi
 
     Each part is cut at the roundest value near its middle, so that other samples give the same bounds, and no two
     are nearly alike. Shares are taken on the arcsine scale, which is finer in the tails, where rare outcomes lie.
+    A column of few values, such as a count, has a bound between each two, and none of those counts as the finest.
     """
     values = like.total(cells)
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     # Place k is that of a cut just below distinct[k].
     places = np.arcsin(np.sqrt(np.append(0, counts.cumsum()) / max(counts.sum(), 1))) / (np.pi / 2)
-    found: dict[Condition, int] = {}
+    cuts: dict[Inequality, int] = {}
     ends = [0, len(distinct)]
     for depth in range(1, halvings + 1):
         for start, stop in pairwise(sorted(ends)):
@@ -136,8 +137,15 @@ def coarse_bounds(like: Inequality, cells: Cells, halvings: int) -> dict[Conditi
             near = start + 1 + np.flatnonzero(distances <= max(MIDDLE * width / 2, distances.min()))
             cut = like.between(distinct[near[0] - 1], distinct[near[-1]])
             ends.append(int(np.searchsorted(distinct, cut.value, "right" if cut.op == "<=" else "left")))
-            found |= dict.fromkeys(_sides(cut, bool(np.isnan(values).any())), depth)
-    return found
+            cuts[cut] = depth
+    if len(distinct) <= 2**halvings:
+        depths = dict(zip(ends[2:], cuts.values()))
+        cuts = {
+            like.between(low, high): min(depths.get(place, halvings), halvings - 1)
+            for place, (low, high) in enumerate(pairwise(distinct), 1)
+        }
+    gaps = bool(np.isnan(values).any())
+    return {side: depth for cut, depth in cuts.items() for side in _sides(cut, gaps)}
 
 
 def level_sets(name: str, levels: Sequence[Level], worth: Floats, gaps: bool) -> list[Condition]:

@@ -18,10 +18,13 @@ from eermstat.rules.search.criterion import ClassCriterion, Criterion
 from eermstat.rules.search.sum_criterion import SumCriterion
 
 MOST_POINTS = 20  # for one rule
+DWARFED = 0.1  # of the largest coefficient: one that is smaller would be rounded too roughly beside it
+FINEST = 4  # the most points that such a rule is tried with
 POINT_PRICE = 0.002  # the share of the loss that each point more on the largest rule must save
 NUDGE_GAIN = 0.004  # the share of the loss that moving one rule by a point must save
 FLOOR = 1e-3  # of the constant's loss: less is as good as none
 SCORE_WEIGHT = 0.25  # of the fit to the score, beside the fit to the decisions
+NORMAL_QUARTILES = 1.35  # the standard deviations between them
 SOFTNESS = 0.4  # the margin, in standard deviations, at which a decision counts as 73% sure
 
 
@@ -84,7 +87,14 @@ class CardCriterion(Criterion):
             )
 
         scales = np.arange(1, MOST_POINTS + 0.1, 0.5)
-        sizes = min((np.rint(shares * scale).clip(1).astype(np.intp) for scale in scales), key=cost)
+        if (
+            shares.min() < DWARFED
+        ):  # as by a knock-out rule, which then gets only the most points that one can
+            scales = np.append(
+                scales, np.geomspace(MOST_POINTS, FINEST / max(shares.min(), 1e-6), len(scales))
+            )
+        rounded = (np.rint(shares * scale).clip(1, MOST_POINTS).astype(np.intp) for scale in scales)
+        sizes = min(rounded, key=cost)
         steps = np.vstack([np.eye(len(sizes), dtype=np.intp), -np.eye(len(sizes), dtype=np.intp)])
         # On few rows, a small gain is chance.
         enough = NUDGE_GAIN + 20 / self.n
@@ -107,11 +117,15 @@ class ClassCardCriterion(CardCriterion, ClassCriterion):
 
     @cached_property
     def _softness(self) -> float:
-        """At most either outcome's median margin. A long tail on one side would leave all of the other in doubt."""
+        """Extreme scores inflate the standard deviation, and would leave ordinary rows in doubt.
+
+        So it is also held to what the quartiles suggest, and to either outcome's median margin.
+        """
         margins = self.pool.margins
         assert margins is not None
-        sides = (margins[margins > 0], -margins[margins < 0])
-        return min([SOFTNESS, *(float(np.median(side)) for side in sides if len(side))])
+        spread = np.ptp(np.quantile(margins, [0.25, 0.75])) / NORMAL_QUARTILES
+        medians = [np.median(side) for side in (margins[margins > 0], -margins[margins < 0]) if len(side)]
+        return float(min([SOFTNESS, SOFTNESS * spread or np.inf, *medians]))
 
     def tally(self, patterns: Ints) -> Tally:
         n_classes = len(self._weights)

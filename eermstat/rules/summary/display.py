@@ -98,7 +98,7 @@ def _totals(summary: RuleSet, card: Card) -> Table:
 
 def instructions(summary: RuleSet) -> str:
     """How to read the printed rules."""
-    bands = " The rules on one column are shown together, as bands of which one applies."
+    bands = " Of an item's bands, one applies. A missing value scores nothing unless it has a band."
     combination = summary.combination
     return combination.reading() + bands * (isinstance(combination, Card) and _has_bands(combination))
 
@@ -120,9 +120,10 @@ def card_remark(summary: RuleSet) -> str:
     if np.isnan(summary.card_fidelity):
         return ""
     size = min(sum(rule.size for rule in summary.rules), MAX_CONDITIONS)
+    weight = f", class_weight={summary.class_weight!r}" if summary.class_weight else ""
     return (
-        f"A card with no more conditions does clearly better on the held-out rows, with {summary.fidelity_name} "
-        f'{summary.card_fidelity:.3f}. Try combine="points", max_conditions={size}.'
+        f"A rough card with no more conditions does clearly better on the held-out rows, with {summary.fidelity_name} "
+        f'{summary.card_fidelity:.3f}. Try combine="points", max_conditions={size}{weight}.'
     )
 
 

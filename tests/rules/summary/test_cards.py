@@ -183,8 +183,12 @@ def test_exactly_one_band_applies_and_it_has_the_points_of_its_rules(seed):
         for i in range(4)
     ]
     levels = [f"g {rng.choice(['in', 'not in'])} {{{', '.join(rng.choice([*'abc'], 2))}}}" for _ in range(2)]
+    others = [
+        f"x > {rng.integers(3)} and x <= {rng.integers(3, 5)}",
+        f"x is {rng.choice(['', 'not'])} missing",
+    ]
     card = RuleSummary(
-        [f"{text} -> {rng.integers(-4, 9)} points" for text in bounds + levels], 0, cutoffs={1: 1}
+        [f"{text} -> {rng.integers(-4, 9)} points" for text in bounds + levels + others], 0, cutoffs={1: 1}
     )
     bands = {column: answers for column, _, answers in card_items(card.combination)}
     rows = pd.DataFrame(itertools.product([*np.arange(11) / 2, np.nan], "abcd"), columns=["x", "g"])
@@ -199,6 +203,8 @@ def test_a_card_prints_its_bands_and_its_cut_off():
     card = RuleSummary(["age < 25 -> 2 points", "age < 40 -> 2 points"], "grant", cutoffs={3: "refuse"})
     assert "age under 25 4 25 to under 40 2 40 or more 0" in text_of(card)
     assert "A total of 3 or more gives refuse. A lower total gives grant." in text_of(card)
+    assert "A missing value scores nothing unless it has a band." in text_of(card)
+    assert card.points(pd.DataFrame({"age": [np.nan]})).item() == 0
 
 
 def test_a_card_survives_its_text_json_and_pickle(noisy, people):
@@ -238,6 +244,8 @@ def test_a_list_says_so_only_where_a_card_is_clearly_better(summary, small):
     found = small(lambda rows: rows.sum(axis=1) > 5, data).summarize(4)
     assert found.card_fidelity > found.held_out_fidelity + 0.05
     assert f"fidelity {found.card_fidelity:.3f}. Try combine=" in text_of(rules.from_json(found.to_json()))
+    weighted = small(lambda rows: rows.sum(axis=1) > 6, data).summarize(4, class_weight="balanced")
+    assert "class_weight='balanced'." in text_of(weighted)
     assert "card" not in str(found.at(2)) and "card" not in str(summary)
     sharp = (data["x0"] ^ data["x1"]) & data["x2"] ^ (np.random.default_rng(1).random(2000) < 0.05)
     assert "card" not in str(rules.summarize(data, sharp))
@@ -281,3 +289,17 @@ def test_a_long_tail_of_sure_scores_does_not_take_the_rules_from_a_rare_outcome(
     new = rows(5000)
     flagged = score(new) > 2.5
     assert 1 - card.fidelity(new, flagged) < 0.6 * flagged.mean()
+
+
+@pytest.mark.parametrize("knock_out", [-999, -1e12])
+def test_an_extreme_score_that_changes_no_decision_leaves_the_card_exact(small, knock_out):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((1000, 3)) < 0.5, columns=[*"abc"])
+    data["reports"] = rng.choice(8, 1000, p=[0.8, 0.1, 0.04, 0.025, 0.015, 0.01, 0.005, 0.005])
+
+    def score(rows):
+        plain = 1 - 1.5 * rows["reports"] + rows[[*"abc"]].sum(axis=1)
+        return plain.where(rows["reports"] < 4, knock_out)
+
+    card = small(score, data, threshold=0.9).summarize(combine="points", max_conditions=7)
+    assert card.fidelity(data, score(data) > 0.9) == 1
