@@ -16,7 +16,7 @@ from eermstat.rules.blackbox.bitsets import count, unpack
 from eermstat.rules.blackbox.pool import Pool
 from eermstat.rules.language.cells import Floats, Mask
 from eermstat.rules.language.clause import tidy
-from eermstat.rules.language.conditions import Condition, Inequality
+from eermstat.rules.language.conditions import OPPOSITE, Condition, Inequality
 from eermstat.rules.search.additive_model import AdditiveModel, CardTarget
 from eermstat.rules.search.beam import Premise, best_places
 from eermstat.rules.search.card_criterion import CardCriterion
@@ -184,6 +184,12 @@ class CardGrower:
     def _sides(self, condition: Condition) -> list[Condition]:
         return [condition, *([self.opposites[condition]] if condition in self.opposites else [])]
 
+    def _opposite(self, condition: Condition) -> Condition | None:
+        """Also of a bound that was cut to fit."""
+        if condition not in self.opposites and isinstance(condition, Inequality):
+            return condition.but(op=OPPOSITE[condition.op])
+        return self.opposites.get(condition)
+
     def _edits(self, premise: Premise) -> Iterator[Premise]:
         """A rule of several conditions, with one of them left out, reversed, or at another threshold."""
         for at, rest in enumerate(_shorter(premise)):
@@ -303,6 +309,24 @@ class CardGrower:
                     return self._shortened(plainer)
         return draft
 
+    def _unnested(self, draft: Draft) -> Draft:
+        """The card with no exception that takes back most of another rule's points.
+
+        "A: 4, and A and B: -3" is the same as "A: 1, and A and not B: 3", whose first rule can often go.
+        """
+        for premise in [premise for premise in draft.premises if len(premise) > 1]:
+            points: dict[tuple[Condition | None, ...], float] = dict(
+                zip(draft.premises, draft.model.coefficients)
+            )
+            points |= {(self._opposite(own[0]),): -each for own, each in points.items() if len(own) == 1}
+            for condition, rest in zip(premise, _shorter(premise)):
+                takes_back = rest in points and abs(points[rest] + points[premise]) < abs(points[rest]) / 2
+                if takes_back and (other := self._opposite(condition)):
+                    trial = self._with(draft, [*rest, other], draft.premises.index(premise))
+                    draft = draft if self._pays(draft, trial, least=1) else trial
+                    break
+        return draft
+
     def _tailored(self, draft: Draft) -> Draft:
         """The card with each threshold moved to the roundest of its best values, where that is worth its price."""
         for premise in list(draft.premises):
@@ -328,7 +352,7 @@ class CardGrower:
         """The card with its thresholds moved until they settle, and without what that makes needless."""
         for _ in range(PASSES):
             before = draft
-            draft = self._pruned(self._shortened(self._tailored(draft)))
+            draft = self._pruned(self._shortened(self._unnested(self._tailored(draft))))
             if draft is before:
                 break
         return draft

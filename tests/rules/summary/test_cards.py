@@ -13,7 +13,12 @@ from sklearn.linear_model import LogisticRegression
 
 from eermstat import EERMError, rules
 from eermstat.rules import RuleSummary
+from eermstat.rules.blackbox.labelling import Reading, recorded
+from eermstat.rules.blackbox.table_space import TableSpace
 from eermstat.rules.search.additive_model import AdditiveModel, CardTarget
+from eermstat.rules.search.card_criterion import card_criterion
+from eermstat.rules.search.card_grower import CardGrower
+from eermstat.rules.search.prices import PriceList
 from eermstat.rules.summary.bands import card_items
 
 PLANTED = {
@@ -303,3 +308,18 @@ def test_an_extreme_score_that_changes_no_decision_leaves_the_card_exact(small, 
 
     card = small(score, data, threshold=0.9).summarize(combine="points", max_conditions=7)
     assert card.fidelity(data, score(data) > 0.9) == 1
+
+
+@pytest.mark.parametrize("rule", ["plan = True", "plan = False"])
+def test_an_exception_that_cancels_its_rule_becomes_one_rule(rule):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"plan": rng.random(2000) < 0.3, "calls": rng.integers(10, size=2000)})
+    decisions = (data["plan"] & (data["calls"] > 6)) ^ (rng.random(2000) < 0.02)
+    pool = recorded(TableSpace(data), decisions, Reading(holdout=0), rng).pool
+    prices = PriceList(pool)
+    grower = CardGrower.of(card_criterion(pool, len(pool), 4, 0, None), prices, prices.cheapest, 4)
+    draft = grower.empty
+    for text in (rule, "plan = True and calls <= 6"):
+        draft = grower._with(draft, rules.parse(f"{text} -> 1").conditions)
+    (premise,) = grower._finished(draft).premises
+    assert rules.Rule(premise).premise == "calls > 6 and plan = True"
