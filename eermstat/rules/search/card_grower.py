@@ -315,10 +315,10 @@ class CardGrower:
         "A: 4, and A and B: -3" is the same as "A: 1, and A and not B: 3", whose first rule can often go.
         """
         for premise in [premise for premise in draft.premises if len(premise) > 1]:
-            points: dict[tuple[Condition | None, ...], float] = dict(
-                zip(draft.premises, draft.model.coefficients)
-            )
-            points |= {(self._opposite(own[0]),): -each for own, each in points.items() if len(own) == 1}
+            points = dict(zip(draft.premises, draft.model.coefficients))
+            for (first, *others), each in list(points.items()):
+                if not others and (opposite := self._opposite(first)):
+                    points[(opposite,)] = -each
             for condition, rest in zip(premise, _shorter(premise)):
                 takes_back = rest in points and abs(points[rest] + points[premise]) < abs(points[rest]) / 2
                 if takes_back and (other := self._opposite(condition)):

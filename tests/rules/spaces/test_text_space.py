@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from eermstat import DataError, rules
@@ -155,3 +156,18 @@ def test_groups_of_words_are_among_the_drivers():
     texts = [" ".join(RNG.choice(list("abcdefghijklmnop"), 3)) for _ in range(400)]
     summary = rules.summarize(texts, [bool({"a", "b", "c"} & set(text)) for text in texts])
     assert summary.drivers(True, top=1)["rule"].iloc[0].startswith("text has any of {a, b, c}")
+
+
+def test_a_rule_of_ones_own_finds_its_words_in_any_case_but_a_concept_keeps_its_case():
+    texts = ["thank you", "THANK YOU!", "no thanks"]
+    for premise in ("text has Thank", 'text has "Thank You"', "text has any of {THANK, please}"):
+        assert rules.parse(f"{premise} -> 1").covers(pd.DataFrame({"text": texts})).tolist() == [
+            True,
+            True,
+            False,
+        ]
+    assert rules.RuleSummary(["text has Thank -> 1"], 0).to_sql(dialect="duckdb") == rules.RuleSummary(
+        ["text has thank -> 1"], 0
+    ).to_sql(dialect="duckdb")
+    tags = pd.DataFrame({"object": [{"Cat"}, {"cat"}]})
+    assert rules.parse("object has Cat -> 1").covers(tags).tolist() == [True, False]

@@ -19,9 +19,16 @@ from eermstat.rules.language.spelling import spell_level, spell_name, spell_numb
 from eermstat.rules.language.tokens import Tokens
 
 
+def as_searched(term: str) -> str:
+    """A text's words are read in lower case."""
+    return term if is_sign(term) else term.lower()
+
+
 def rows_with(cells: Cells, column: str, concept: str) -> Ints:
-    """The rows whose cell has a concept, or whose text has a word, a phrase or a sign."""
+    """The rows whose cell has a concept, or whose text has a word, a phrase or a sign. Words may be in any case."""
     postings = cells.postings(column)
+    if concept != concept.lower() and any(isinstance(cell, str) for cell in cells.column(column)):
+        concept = as_searched(concept)
     if concept in postings or not (" " in concept or is_sign(concept)):
         return np.array(postings.get(concept, []), dtype=np.intp)
 
@@ -88,7 +95,7 @@ class Has(Condition):
                 f"'{self}' tests a history, an image or what a concepts function finds, which SQL cannot read."
             )
         search = writer.has_sign if is_sign(self.concept) else writer.has_word
-        found = search(self.column, self.concept)
+        found = search(self.column, as_searched(self.concept))
         return f"NOT {found}" if self.negated else found
 
     def __str__(self) -> str:
