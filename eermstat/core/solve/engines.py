@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.goals import Goal
@@ -41,9 +41,9 @@ class Engines:
         return self.conic.solve(task)
 
     def _own(self) -> Iterator[Engine]:
-        """A risk that is not quadratic is either smooth or has a kink."""
         yield self.newton
-        yield self._near_kink
+        if self._near_kink is not None:
+            yield self._near_kink
         yield from self._inner()
 
     def _inner(self) -> Iterator[Engine]:
@@ -58,8 +58,10 @@ class Engines:
         return Newton(self.setting, self.objective, self.solve, self._escape)
 
     @cached_property
-    def _near_kink(self) -> NearKink:
-        return NearKink(self.setting, cast(KinkedObjective, self.objective), self.solve)
+    def _near_kink(self) -> NearKink | None:
+        if isinstance(self.objective, KinkedObjective):
+            return NearKink(self.setting, self.objective, self.solve)
+        return None
 
     @cached_property
     def active_set(self) -> ActiveSet | None:
