@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 import eermstat as es
+from eermstat.core.objective.risks import Objective
 
 book = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("textbook.py"))))
 X = ["a", "b", "c"]
@@ -74,6 +75,20 @@ def test_families_agree_with_statsmodels(data, response, family):
     assert_allclose(
         model.fit(lam=0, cov_type="HC1").cov_params(), bread @ scores.T @ scores @ bread * 200 / 195, 1e-4
     )
+
+
+@pytest.mark.parametrize("link", [links.Sqrt(), links.Identity()], ids=["sqrt", "identity"])
+@pytest.mark.filterwarnings("ignore:The .* link function does not respect")
+def test_an_optimum_on_the_edge_of_the_link_is_refused_in_few_passes(link, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 300)
+    data = pd.DataFrame({"x": x, "u": rng.normal(size=300), "n": rng.poisson(np.exp(1 + 4 * x)) * (x > 0)})
+    passes = []
+    model_at = Objective.model_at
+    monkeypatch.setattr(Objective, "model_at", lambda *arguments: passes.append(1) or model_at(*arguments))
+    with pytest.raises(es.DataError, match="edge of the link's domain"):
+        es.eerm("n ~ x | u", data, family=sm.families.Poisson(link)).fit()
+    assert 0 < len(passes) < 500
 
 
 def test_successes_and_failures_count_as_trials(data):

@@ -5,6 +5,7 @@ folds are all such sums, so each works alike on a frame in memory and on the par
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
@@ -160,11 +161,13 @@ class Sample:
 
     def held(self, every: int = 1) -> "Sample":
         """One row in ``every``, copied into memory."""
-        held = InMemory(
-            replace(self, attention=None).sum(
-                lambda batch: [batch.rows(np.arange(-batch.start % every, len(batch), every))]
-            )
-        )
+
+        def copied(batch: Batch) -> list[Batch]:
+            if every == 1:
+                return [deepcopy(batch)]
+            return [batch.rows(np.arange(-batch.start % every, len(batch), every))]
+
+        held = InMemory(replace(self, attention=None).sum(copied))
         count, weight, cases = held.reduce(_size)
         return replace(self, source=held, count=count, weight=weight, emphasis=None, copies=cases - count)
 

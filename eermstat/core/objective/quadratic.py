@@ -43,6 +43,9 @@ class Quadratic:
         slope = self.slope + other.gradient(self.point)
         return Quadratic(self.point, self.value + other(self.point), slope, self.curvature + other.curvature)
 
+    def __sub__(self, other: "Quadratic") -> "Quadratic":
+        return self + Quadratic(other.point, -other.value, -other.slope, -other.curvature)
+
     def turned(self, turn: Matrix) -> "Quadratic":
         """In the coordinates ``turn @ v``, where that matrix is orthogonal."""
         return Quadratic(turn @ self.point, self.value, turn @ self.slope, turn @ self.curvature @ turn.T)

@@ -11,7 +11,7 @@ import numpy as np
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.goals import Goal
-from eermstat.core.objective.quadratic import Quadratic
+from eermstat.core.objective.quadratic import Quadratic, Units
 from eermstat.core.objective.risks import Objective, SmoothObjective
 from eermstat.core.solve.engine import Candidate, Engine, Task
 from eermstat.core.solve.separation import Escape, flat_direction, pinned, separation_along
@@ -65,10 +65,22 @@ class Newton(Engine):
         if objective.pilot is None:
             return objective.start
         try:
-            v = self._minimise(task, objective.pilot, objective.start, PILOT_STEPS, PILOT_PRECISION).v
+            v = self._near_optimum(task._replace(solver=EXACT), objective.pilot)
         except (EERMError, np.linalg.LinAlgError):  # a rare level may separate a share of the rows
             v = objective.start.point
         return objective.model_at(v)
+
+    def _near_optimum(self, task: Task, pilot: Objective) -> Vector:
+        """One step from the pilot's optimum, on all rows.
+
+        The pilot also shows how far the risk departs from its model over that step, and to allow for it saves a pass.
+        """
+        near = self._minimise(task, pilot, self.objective.start, PILOT_STEPS, PILOT_PRECISION)
+        assert near.measured is not None
+        task = task._replace(guess=near.guess)
+        model = self.objective.model_at(near.v)
+        departure = pilot.model_at(self._step(task, model).v) - near.measured
+        return self._step(task, departure + model).v
 
     def _minimise(
         self, task: Task, risk: Objective, model: Quadratic, steps: int, precision: float
@@ -112,7 +124,7 @@ class Newton(Engine):
                 model = pinned(*limit, units.curvature)
                 separating = limit.separating
                 is_fresh = False
-            elif better := _line_search(model_at, model, trial, slack=PRECISION * units.risk):
+            elif better := _line_search(model_at, model, trial, units):
                 model = better
                 is_fresh = True
             else:
@@ -149,16 +161,21 @@ class Newton(Engine):
 
 
 def _line_search(
-    model_at: Callable[[Vector], Quadratic], model: Quadratic, trial: Quadratic, slack: float
+    model_at: Callable[[Vector], Quadratic], model: Quadratic, trial: Quadratic, units: Units
 ) -> Quadratic | None:
     """Halve the step d until the risk changes by at most slope'd + MOST_BEND * d'Hd, scaled by the step's share.
 
     That is Armijo's condition for the whole objective, whatever convex penalty or constraint comes with the risk.
+    There is no step from the edge of the risk's domain, if it leads outside.
     """
+    slack = PRECISION * units.risk
     step = trial.point - model.point
     allowed = model.slope @ step + MOST_BEND * step @ model.curvature @ step
     for halvings in range(1, MOST_HALVINGS):
         if trial.value - model.value <= allowed * 2.0 ** (1 - halvings) + slack:
             return trial
+        length = np.linalg.norm(trial.point - model.point) / units.predictor
+        if length < NO_STEP and not np.isfinite(trial.value):
+            return None
         trial = model_at(model.point + step * 2.0**-halvings)
     return None
