@@ -32,9 +32,8 @@ from eermstat.linear.model import Model
 from eermstat.linear.options.forms import form_of
 from eermstat.linear.path import Path
 
-_PRIOR_SD = (
-    5.0  # of a column's effect on the log-odds, for one standard deviation; it keeps separated classes finite
-)
+# The prior on a standardised column's effect on the log-odds keeps separated classes finite.
+_PRIOR_SD = 5.0
 _LEAST_CHANCE = 1e-15
 
 

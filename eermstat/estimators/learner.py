@@ -84,9 +84,8 @@ def outputs(model: Any, X: Any, classes: np.ndarray | None = None) -> np.ndarray
     )
     if found.ndim == 1:
         found = np.column_stack([-found, found]) / 2
-    table = np.full(
-        (len(found), len(classes)), min(float(found.min()), 0.0)
-    )  # for a class that it has not met
+    # For a class that it has not met.
+    table = np.full((len(found), len(classes)), min(float(found.min()), 0.0))
     table[:, np.searchsorted(classes, model.classes_)] = found
     return table
 

@@ -17,9 +17,8 @@ from eermstat.estimators.cross_fitting import CrossFit
 _SMOOTHINGS = (1e-6, 1e-3, 1e-2, 0.05, 0.25, 100.0)
 _MOST_ROWS = 20_000  # that choose among them
 _MOST_NUMBERS = 5  # of a signal, that are learned beside the guess
-_DISTINCT = (
-    1e-6  # a direction of the guesses with less than this share of the first one's spread is rounding error
-)
+# A direction of the guesses with less than this share of the first one's spread is rounding error.
+_DISTINCT = 1e-6
 
 
 def logits(outputs: np.ndarray, smoothing: float | None) -> np.ndarray:

@@ -110,9 +110,8 @@ def snapshot(frame: Any) -> Any:
         return frame.copy(deep=False)
     if frame.ndim == 1 or not frame.shape[1]:
         return frame.copy()
-    return frame.take(
-        np.arange(frame.shape[1]), axis=1
-    )  # `copy` would also merge the columns, in two more copies
+    # `copy` would also merge the columns, in two more copies.
+    return frame.take(np.arange(frame.shape[1]), axis=1)
 
 
 def as_table(values: Any, rows: int, what: str = "signal") -> pd.DataFrame:

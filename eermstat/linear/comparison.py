@@ -300,9 +300,8 @@ class Comparison:
             x, y = ("entropy", y) if shared[0] == y else ("anticipation_error", shared[0])
             labels = {"xlabel": f"held-out {x.replace('_', ' ')}; lower is easier to anticipate"}
             x, y, labels["ylabel"] = f"held_out_{x}", f"held_out_{y}", f"held-out {y.replace('_', ' ')}"
-            if (
-                self.table.reindex(columns=[x, y]).isna().any(axis=1).all()
-            ):  # the rows lack the response, or the signal
+            if self.table.reindex(columns=[x, y]).isna().any(axis=1).all():
+                # The rows lack the response, or the signal.
                 return self.plot(held_out=False, ax=ax)
         curves = {}
         for name, fit in self.fits.items():

@@ -551,9 +551,8 @@ class Results:
 
         free_risk = np.nan
         if self.record.setup.terms and self._model is not None:
-            with suppress(
-                EERMError
-            ):  # with more columns than rows, or separated classes, there is no such fit
+            with suppress(EERMError):
+                # With more columns than rows, or separated classes, there is no such fit.
                 free_risk = self._model.fit(lam=0, progress=False).risk
         return write_page(self.record, file, free_risk)
 

@@ -158,6 +158,7 @@ def _df_tests_of_version_2(fit: State) -> float:
 
 
 FORMAT = StateFormat("result", (_to_version_2, _to_version_3))
+# Not stored again for plain ERM.
 SHARED = (
     "design",
     "kkt",
@@ -170,7 +171,7 @@ SHARED = (
     "curve",
     "erm",
     "by_row",
-)  # not stored again for plain ERM
+)
 
 
 def _reduce(res: Results) -> tuple[Any, ...]:

@@ -20,9 +20,8 @@ def gathered(batch: Batch, values: Vector, count: int) -> list[Matrix]:
 
 def quantile(values: Vector, share: float, weights: Vector | None = None) -> float:
     """The least value with at least this share of the weight at or below it."""
-    share *= (
-        1 - ROUNDING
-    )  # so that a share which some values fill exactly is the same share under any weights
+    # A share that some values fill exactly must be the same share under any weights.
+    share *= 1 - ROUNDING
     if weights is not None:
         return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
     rank = max(int(np.ceil(share * len(values))) - 1, 0)

@@ -21,9 +21,8 @@ from eermstat.core.geometry.completion import CompletedSignal
 from eermstat.core.inference.stack import CONSTANT, Equation, Evaluate, Loading
 from eermstat.core.objective.risks import Objective
 
-MOST_LEVERAGE = (
-    0.9  # a rating that decides more than this of its own fitted value shows too little of its noise
-)
+# A rating that decides more than this of its own fitted value shows too little of its noise.
+MOST_LEVERAGE = 0.9
 
 
 def with_completion(

@@ -50,9 +50,8 @@ def with_theta(fit: LocalFit, equations: Sequence[Equation], classical: bool) ->
     for each in equations[1:]:
         if each.loss is not None:
             slopes[each.name] = drifts(each.loss)[0]
-        elif (
-            each.scored is not None
-        ):  # it holds the scores of plain ERM, or of the fit, along those directions
+        elif each.scored is not None:
+            # It holds the scores of plain ERM, or of the fit, along those directions.
             rows = fit.erm.rows if each.name == "erm_cond_var" else fit.rows
             slopes[each.name] = (drifts(rows)[1] @ optimiser.geometry.predictor @ each.scored)[:, None]
     weights, *others = (

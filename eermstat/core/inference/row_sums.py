@@ -60,13 +60,11 @@ class RowSums(NamedTuple):
     meat: Matrix  # the covariance of the mean of every psi
     gradient: Vector | float  # of a quadratic risk, for the certificate; 0 if it was not worked out
     totals: Vector  # the weighted sums of the other values that were asked for
-    effective_groups: (
-        float  # for the cluster jackknife, how many equal clusters would weigh as evenly; else inf
-    )
+    # For the cluster jackknife, how many equal clusters would weigh as evenly; else inf.
+    effective_groups: float
     most_leverage: float  # of any case; inf if the pass did not work it out
-    left_out: dict[
-        int, Kept
-    ]  # by the start of each batch, if the rows are in memory and were left out in turn
+    # By the start of each batch, if the rows are in memory and were left out in turn.
+    left_out: dict[int, Kept]
 
 
 def risk_gradient(fit: LocalFit) -> Callable[[Batch, Evaluate], Vector]:

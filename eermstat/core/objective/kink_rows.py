@@ -18,9 +18,8 @@ from eermstat.core.objective.risks import Objective
 from eermstat.core.objective.robust import KinkedObjective
 
 SAME = 1e-13  # relative: the rounding between equal rows
-LEAST_COUNTED = (
-    0.03  # a smaller share of a few rows is too few to count, so its reach is scaled down from this one's
-)
+# A smaller share of a few rows is too few to count, so its reach is scaled down from this one's.
+LEAST_COUNTED = 0.03
 
 
 @dataclass(frozen=True)

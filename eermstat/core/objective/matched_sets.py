@@ -137,9 +137,8 @@ class ConditionalLikelihood(PartialLikelihood):
         width = x.shape[1]
         total = np.zeros((width, width))
         for tables, draws in zip(self.matched.tables, self._draws):
-            later = np.zeros(
-                (len(tables.sets), tables.cases.max() + 1, width)
-            )  # the mean sum of so many later cases
+            # The mean sum of so many later cases.
+            later = np.zeros((len(tables.sets), tables.cases.max() + 1, width))
             for rows, chance, reached in reversed(list(zip(tables.rows, draws.chance, draws.reached))):
                 gaps = x[rows, None] + later[:, :-1] - later[:, 1:]
                 variances = self.matched.weights[tables.sets, None] * reached * chance * (1 - chance)

@@ -22,9 +22,8 @@ from eermstat.errors import EERMError, SolverError
 PRECISION = 1e-9
 PILOT_PRECISION = 1e-3
 NO_EXCESS = 1e-6  # a smaller excess over Poisson's variance is none
-CLEAR_EXCESS = (
-    10  # where theta is under this many typical means, a pilot cannot have found the excess by chance
-)
+# Where theta is under this many typical means, a pilot cannot have found the excess by chance.
+CLEAR_EXCESS = 10
 ROWS_PER_WEIGHT = 3  # with fewer, an unpenalised fit takes up much of the noise
 MOST_ROUNDS = 200
 LONGEST_STEP = 1.0  # in ln(theta), where the likelihood need not be concave

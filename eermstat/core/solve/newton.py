@@ -42,9 +42,8 @@ NEARLY_NONE = 0.01
 @dataclass(frozen=True)
 class Newton(Engine):
     inner: Callable[[Task], Candidate]
-    escape: Callable[
-        [Goal, Candidate, Vector], Escape | None
-    ]  # tests whether a long step with no curvature shows separation
+    # Tests whether a long step with no curvature shows separation.
+    escape: Callable[[Goal, Candidate, Vector], Escape | None]
 
     def supports(self, task: Task) -> bool:
         return task.model is None and isinstance(self.objective, SmoothObjective)

@@ -39,9 +39,8 @@ class Variable(NamedTuple):
         if "numeric" in kinds:
             raise DataError(f"{name!r} holds numbers in some partitions, and {listing(levels)} in others")
         if "text" in kinds:
-            some = levels[
-                :: len(levels) // (MAX_LEVELS + 2) + 1
-            ]  # of very many, a share shows any misreading
+            # Of very many, a share shows any misreading.
+            some = levels[:: len(levels) // (MAX_LEVELS + 2) + 1]
             counts, rows = dict.fromkeys(some, 0), rows * len(some) // max(len(levels), 1)
             for survey in surveys:
                 for level, count in zip(survey.present, survey.counts):

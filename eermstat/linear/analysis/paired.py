@@ -18,9 +18,8 @@ from eermstat.linear.analysis.held_out import HeldOut
 from eermstat.linear.analysis.scores import is_root, ratio
 from eermstat.linear.fit.coefficients import critical
 
-PARTS = (
-    40  # a measure that is no mean is computed anew for each part that is left out, so cases go in this many
-)
+# A measure that is no mean is computed anew for each part that is left out, so cases go in this many.
+PARTS = 40
 
 
 class JackknifeError(NamedTuple):

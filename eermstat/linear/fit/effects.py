@@ -31,9 +31,8 @@ def fixed_effects(outcome: Outcome, estimate: Estimate, origin: float, means: Ve
         if at == 0 and carries:
             effects = _with_infinities(effects + constant, moves + drift)
         else:
-            shared = (
-                0.0 if term.dummies is None else np.median(moves, axis=0)
-            )  # the reference level may move too
+            # The reference level may move too.
+            shared = 0.0 if term.dummies is None else np.median(moves, axis=0)
             effects = _with_infinities(effects, moves - shared)
             first = np.nan_to_num(pd.DataFrame(effects).where(np.isfinite).bfill().to_numpy()[0])
             effects = effects - first

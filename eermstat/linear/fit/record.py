@@ -39,14 +39,8 @@ PULLED = "a prior pulls this weight towards the model alone, so it has no test"
 ONE_CLUSTER = (
     "a weight that one cluster alone decides cannot be told from that cluster's noise, and has no test"
 )
-COLUMNS = (
-    "fitted",
-    "linear",
-    "resid",
-    "resid_deviance",
-    "resid_pearson",
-    "leverage",
-)  # figures for single rows
+# Figures for single rows.
+COLUMNS = ("fitted", "linear", "resid", "resid_deviance", "resid_pearson", "leverage")
 
 _NO_ROWS = "this needs the training rows, which stored results do not hold."
 _REFIT = "Fit the model again."

@@ -14,9 +14,8 @@ from eermstat.linear.fit.groups import factor_columns, grouped, sums_by_group
 from eermstat.linear.fit.record import Fit, Payer
 from eermstat.linear.responses.outcome import cases_of
 
-MOST_LAZY_CELLS = (
-    20_000_000  # of a Dask frame's inputs. Of more, a random sample of this size stands for the rest
-)
+# If a Dask frame's inputs have more cells, a random sample of this size stands for the rest.
+MOST_LAZY_CELLS = 20_000_000
 # A group is named as paying most only if it has this many cases, and this share of all.
 FEWEST_CASES = 10
 LEAST_SHARE = 0.01

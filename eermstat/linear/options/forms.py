@@ -10,13 +10,8 @@ from eermstat.core.solve import forms
 from eermstat.errors import EERMError
 from eermstat.inputs.arguments import flag, number, numbers
 
-TARGETS = (
-    "eta",
-    "explainability",
-    "risk_budget",
-    "keep",
-    "signal_r2",
-)  # with lam, the arguments that choose a form
+# With lam, the arguments that choose a form.
+TARGETS = ("eta", "explainability", "risk_budget", "keep", "signal_r2")
 
 
 class ChosenForm(NamedTuple):

@@ -37,9 +37,8 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples shuffle a list so that the first few
 _MOST_LEVELS = 50
 _QUANTILES = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
 _MOST_COMPARED = 300  # inputs, among which those that move together are sought
-_TIED = (
-    0.02  # standardised inputs move together if a blend of them has a smaller variance: for two, |r| > 0.98
-)
+# Standardised inputs move together if a blend of them has a smaller variance: for two, |r| > 0.98.
+_TIED = 0.02
 _PARTNERS = 0.1  # the least share of such a blend that makes two inputs part of it
 _JOINT_SETTINGS = 200
 _MOST_NAMED = 3
@@ -267,9 +266,8 @@ def _by_quantile(values: pd.Series) -> tuple[pd.Series, np.ndarray, list[tuple[s
     marks = ordered.iloc[np.round(np.multiply(_QUANTILES, len(ordered) - 1)).astype(int)]
     places = pd.factorize(marks)[0]
     settings = marks.drop_duplicates()
-    x = (
-        ordered.to_numpy() if ordered.dtype.kind == "f" else pd.factorize(ordered)[0]
-    )  # dates count by their rank
+    # Dates count by their rank.
+    x = ordered.to_numpy() if ordered.dtype.kind == "f" else pd.factorize(ordered)[0]
     grid = x[settings.index]
     mixture = np.column_stack([np.interp(x, grid, unit) for unit in np.eye(len(grid))])
     shown = np.unique(places[1::2] if places[1] != places[-2] else places[::3])

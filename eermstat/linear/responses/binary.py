@@ -70,9 +70,8 @@ class ChanceOutcome(TwoClassOutcome, ProbabilityOutcome):
     def log_likelihood(self, fitted: FittedRisk) -> float:
         design = self.design
         mean_weight = fitted.rows.mean_weight
-        repeats = (
-            None  # beside cbind(successes, failures), a row's own weight repeats it, and counts no trials
-        )
+        # Beside cbind(successes, failures), a row's own weight repeats it, and counts no trials.
+        repeats = None
         if design.response.trials and design.weights is not None:
             repeats = in_memory(fitted.rows.frame([design.weights])).iloc[:, 0].to_numpy(float)
 

@@ -70,9 +70,8 @@ class Outcome:
     scale_words: ClassVar[str] = " on the link scale"  # follows a figure on the scale of ``eta``
     effect_scale: ClassVar[str] = "mean"  # on which effects are drawn by default
     residual_scale: ClassVar[str] = "fitted"  # the column against which residuals are drawn
-    bins_residuals: ClassVar[bool] = (
-        False  # whether they say so little one by one that they are drawn in bins
-    )
+    # Whether they say so little one by one that they are drawn in bins.
+    bins_residuals: ClassVar[bool] = False
     has_gaussian_curve: ClassVar[bool] = False  # whether `risk_curve` gives this loss's own risk
     predicts_mean: ClassVar[bool] = True  # so that a group's mean prediction should match its mean response
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of a prediction, and so of a guess at it

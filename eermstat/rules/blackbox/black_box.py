@@ -70,9 +70,8 @@ def _in_declared_order(inputs: Any, declared: list[str]) -> Any:
     if not lacking:
         return inputs[[labels[name] for name in declared]]
     if inputs.shape[1] < len(declared):
-        return (
-            inputs  # a pipeline does not need the columns that it drops, and any other model says so itself
-        )
+        # A pipeline does not need the columns that it drops, and any other model says so itself.
+        return inputs
     raise BlackBoxError(
         f"the black box was trained on columns that the data lack: {listing(lacking)}. The data have "
         f"{listing(list(inputs.columns))}. Give the columns the names that they had in training."

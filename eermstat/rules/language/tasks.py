@@ -45,11 +45,8 @@ class DecisionTask(str):
 
     numeric: ClassVar[bool] = False
     ordered: ClassVar[bool] = False
-    combinations: ClassVar[tuple[str, ...]] = (
-        "first",
-        "vote",
-        "points",
-    )  # to search for, the usual one first
+    # To search for, the usual one first.
+    combinations: ClassVar[tuple[str, ...]] = ("first", "vote", "points")
     fidelity_name = "fidelity"
     fidelity_label = "Agreement"  # for a lay reader
     fidelity_is_share: ClassVar[bool] = True  # otherwise it is an error, and lower is better

@@ -24,9 +24,8 @@ from eermstat.rules.rule import Rule
 from eermstat.rules.search.beam import Goal, grow, improve, size
 
 MAX_SIZE = 5
-EXTRA_SIZE = (
-    1  # for a condition that shuts out counterfactuals, so that it displaces none that gives precision
-)
+# For a condition that shuts out counterfactuals, so that it displaces none that gives precision.
+EXTRA_SIZE = 1
 BREADTH = 0.04  # the precision that a rule may give up to cover e times as many rows
 BREVITY = 0.005  # and to be one condition shorter
 UNPEOPLED = 0.4  # the share of its precision that a rule loses if it covers no real row

@@ -27,16 +27,14 @@ COLUMNS = ["row", "rank", "column", "value", "contribution"]
 PEERS = 48  # accepted rows that each row is compared with, where the queries allow
 FEWEST_PEERS = 2
 CANDIDATES = 4_000  # accepted rows from which those are chosen
-STEPS_AT_ONCE = (
-    10 * BLOCK
-)  # of the walks that are planned together, and share the rows that they have in common
+# Walks of this many steps in all are planned together, and share the rows that they have in common.
+STEPS_AT_ONCE = 10 * BLOCK
 COMMON_LEVELS = 20  # of a column, whose shares the peers must match
 PAIRS = 50  # of rows, on which a probability and its log-odds are compared for additivity
 SHARED_QUERIES = 4 * PAIRS  # asked once, for all rows
 ROUNDING = 1e-9  # a contribution below this share of the largest is the arithmetic's
-ONE_SIDED = (
-    0.8  # of a column's gain: if so much comes from higher values, or from lower, that is the way to go
-)
+# If this share of a column's gain comes from higher values, or from lower, that is the way to go.
+ONE_SIDED = 0.8
 
 
 def _profile(space: PossibleSpace, codes: Ints) -> Floats:

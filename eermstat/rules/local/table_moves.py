@@ -18,9 +18,8 @@ from eermstat.rules.local.moves import Change, Moves, spaced
 
 SCAN = 12  # values of each number that are tried one at a time
 SCANNED_LEVELS = 30
-CUSHION = (
-    0.05  # the share of a column's coarse values by which a number may be off, and the advice still hold
-)
+# The share of a column's coarse values by which a number may be off, and the advice still hold.
+CUSHION = 0.05
 NUDGES = 2  # pairs of opposite directions in which all numbers are put off at once
 NO_REASON = 2.0  # how many times as much it costs to change a column that is none of the row's reasons
 

@@ -87,9 +87,8 @@ class CardCriterion(Criterion):
             )
 
         scales = np.arange(1, MOST_POINTS + 0.1, 0.5)
-        if (
-            shares.min() < DWARFED
-        ):  # as by a knock-out rule, which then gets only the most points that one can
+        if shares.min() < DWARFED:
+            # A knock-out rule dwarfs the others, and is then held to the most points that a rule can have.
             scales = np.append(
                 scales, np.geomspace(MOST_POINTS, FINEST / max(shares.min(), 1e-6), len(scales))
             )

@@ -18,9 +18,8 @@ from eermstat.rules.spaces.image_forms import ImageForm, as_array, images_in
 from eermstat.rules.spaces.lenses import Pictures, Singles
 from eermstat.rules.spaces.patches import Patch, distance_maps, roots
 
-OUT_OF_SCALE = (
-    20  # times the data's range, or one over it, at which new images are taken to be on another scale
-)
+# New images are on another scale if their range is this many times the data's, or one over it.
+OUT_OF_SCALE = 20
 
 Embed = Callable[[Any], Any]
 

@@ -166,9 +166,8 @@ class DialectSql:
     def number(self, name: str) -> str:
         number = self.database.number.format(x=self.column(name))
         if self.database.seven_digits is None:
-            return (
-                number if self.database.as_printed else f"1e0 * {number}"
-            )  # a sum of small integers would overflow
+            # A sum of small integers would overflow.
+            return number if self.database.as_printed else f"1e0 * {number}"
         decimal = self.database.seven_digits.format(x=number)
         single = f"{decimal} * {_SPLITTER} - ({decimal} * {_SPLITTER} - {decimal})"
         return f"CASE WHEN {number} = {single} THEN {decimal} ELSE 1e0 * {number} END"

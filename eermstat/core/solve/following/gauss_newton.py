@@ -44,9 +44,8 @@ PATIENCE = 2
 # Near the ceiling a lasso may leave nothing. A variance of this share of plain ERM's is on its way there.
 VANISHED = 1e-8
 RUNAWAY = 1e3  # one of this many times plain ERM's grows at no cost in risk, and would never stop
-MOST_VARIANCE = (
-    100  # of plain ERM's predictions, as a multiple of a typical one, that those two are measured by
-)
+# Those two are measured by plain ERM's variance, up to this multiple of a typical one.
+MOST_VARIANCE = 100
 RUNS_AWAY = (
     "some rows can be predicted ever more boldly at no cost in risk, and that always follows the signal better, so no "
     "finite weights are best. Add l2, or leave out calibrate and signal_r2."

@@ -96,9 +96,8 @@ class FollowingOptimiser(Optimiser):
         except Runaway:
             if not isinstance(goal, Budget):
                 raise
-            return self.paper.solve(
-                goal, None, solver
-            )  # as under complete separation, only flattening gives a fit
+            # As under complete separation, only flattening gives a fit.
+            return self.paper.solve(goal, None, solver)
 
     def _starts_from(self, near: Solution) -> bool:
         """Infinite weights that V does not count stay infinite along this path."""

@@ -70,9 +70,8 @@ class ActiveSet(Engine):
         )
         steps = 0
 
-        @lru_cache(
-            maxsize=1
-        )  # a wide program is as large as the data, so a search must not keep one for each lam
+        # A wide program is as large as the data, so a search must not keep one for each lam.
+        @lru_cache(maxsize=1)
         def program_at(*lam: float) -> NetProgram:
             return self.program(model, np.array(lam))
 
@@ -218,9 +217,8 @@ class ActiveSet(Engine):
         gap = np.inf
         last = None
         augmentations = AUGMENTATIONS
-        if (
-            np.abs(fixed @ x).max() < ROUNDING < np.abs(fixed * x).max()
-        ):  # an earlier limit, whose face gives the prices
+        if np.abs(fixed @ x).max() < ROUNDING < np.abs(fixed * x).max():
+            # An earlier limit, whose face gives the prices.
             free = program.is_free(x)
             prices = np.linalg.lstsq(fixed.T[free], program.descent(x, program.gradient(x))[free])[0]
             augmentations = AUGMENTATIONS[AUGMENTATIONS.index(AUGMENTATIONS[-1]) :]
