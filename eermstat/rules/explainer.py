@@ -300,8 +300,8 @@ class Explainer:
     def summarize(self, max_rules: int | None = None, **options: Any) -> RuleSummary:
         """A few rules that describe the whole black box.
 
-        The first ordered list of a table asks about three times as many copies again, and the first card asks for
-        the scores of those that there are.
+        The first list or card of a table asks about three times as many copies again, and the first card also asks
+        for their scores.
 
         Parameters
         ----------

@@ -146,7 +146,8 @@ class BlackBox:
             answer = method(given)
         except Exception as error:
             raise BlackBoxError(
-                f"the black box raised {type(error).__name__} on a batch of {n_inputs} inputs: {error}. "
+                f"the black box raised {type(error).__name__} on a batch of {n_inputs} inputs: "
+                f"{str(error).rstrip('.')}. "
                 "It must take a batch shaped like the data, in which values from different rows are combined."
             ) from error
         return answer.detach().cpu() if hasattr(answer, "detach") else answer  # a network's tensor

@@ -22,7 +22,7 @@ from eermstat.rules.language.decisions import as_decisions
 from eermstat.rules.language.tasks import choose_task
 
 COPIES = 50_000
-MORE_COPIES = 3  # times as many again for an ordered list, whose rules then depend less on chance
+MORE_COPIES = 3  # times as many again for a list or a card, whose rules then depend less on chance
 REAL_ROWS = 50_000  # the most real rows in a pool with copies; of records alone, twice as many
 POOL_CELLS = 1_500_000  # a wide table gets a smaller pool
 SMALLEST_POOL = 15_000
@@ -203,14 +203,22 @@ class Labelling:
         pool = self._large_pool(self.black_box.queries + spare) if self._capped else self.pool
         is_final = self._capped or pool.space.budget is not None
         box = self.black_box
-        if len(pool.scale.classes) == 2 and (
-            box.threshold is not None or scored and box.has_score and not is_final
-        ):
-            pool = pool.with_margins(margins(self._score(pool.space, pool.rows), pool.labels == 1))
+        has_scores = box.threshold is not None or scored and box.has_score and not is_final
+        if has_scores:
+            pool = self._with_margins(pool)
+
+        def large() -> Pool:
+            if is_final:
+                return pool
+            return self._with_margins(self._large_pool()) if has_scores and scored else self._large_pool()
+
         observations = min(len(pool), int(np.clip(5 * pool.n_real, *OBSERVATIONS)))
-        return Material(
-            self.records, pool, (lambda: pool) if is_final else self._large_pool, max(observations, 2)
-        )
+        return Material(self.records, pool, large, max(observations, 2))
+
+    def _with_margins(self, pool: Pool) -> Pool:
+        if len(pool.scale.classes) != 2:
+            return pool
+        return pool.with_margins(margins(self._score(pool.space, pool.rows), pool.labels == 1))
 
 
 def _check_repeatable(black_box: BlackBox, space: Space, rows: Ints, decisions: pd.Series, most: int) -> None:

@@ -70,6 +70,16 @@ def _best_draft(brief: Brief, criterion: CardCriterion, prices: PriceList) -> tu
     return (joiner, joined) if is_better else (plain, draft)
 
 
+def _on_large_pool(brief: Brief, grower: CardGrower, draft: Draft) -> Draft:
+    """The card grown again with further copies, which leave less to chance, and then fitted to the first pool."""
+    large = brief.large()
+    if len(large) == len(brief.pool):
+        return draft
+    criterion = card_criterion(large, grower.observations, brief.max_size, 0, brief.weights(large))
+    regrown = replace(grower, pool=large, target=criterion.target(large)).best()
+    return grower.draft_of(regrown.premises)
+
+
 def quick_card(brief: Brief) -> tuple[CardCriterion, list[Rule]]:
     """The rules of a card from a part of the pool, with single round conditions alone, and what scored them."""
     prices = PriceList(brief.pool)
@@ -84,6 +94,7 @@ def search_card(brief: Brief) -> Selection:
     criterion = _criterion(brief, brief.pool)
     prices = PriceList(brief.pool)
     grower, draft = _best_draft(brief, criterion, prices)
+    draft = _on_large_pool(brief, grower, draft)
     # A score that is itself a card shows even the rules that turn few decisions.
     is_exact = brief.pool.margins is not None and draft.model.loss < EXACT * grower.empty.model.loss
     tailored = {c: 0 for premise in draft.premises for c in premise if c not in grower.halvings}

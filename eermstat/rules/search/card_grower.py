@@ -175,6 +175,9 @@ class CardGrower:
     def _covered(self, premise: Premise) -> Mask:
         return unpack(self.pool.cover(premise), len(self.pool))
 
+    def draft_of(self, premises: Sequence[Premise]) -> Draft:
+        return Draft(premises, AdditiveModel.of(self.target, map(self._covered, premises)))
+
     def _with(self, draft: Draft, conditions: Sequence[Condition], place: int | None = None) -> Draft:
         """The card with a new rule, and without the one at ``place`` if there is one."""
         premise = _tidied(conditions)

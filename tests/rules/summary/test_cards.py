@@ -323,3 +323,38 @@ def test_an_exception_that_cancels_its_rule_becomes_one_rule(rule):
         draft = grower._with(draft, rules.parse(f"{text} -> 1").conditions)
     (premise,) = grower._finished(draft).premises
     assert rules.Rule(premise).premise == "calls > 6 and plan = True"
+
+
+def test_further_copies_make_seeds_agree_on_near_ties(monkeypatch):
+    tables = [pd.DataFrame(x < 0.5).add_prefix("x") for x in np.random.default_rng(0).random((8, 200, 20))]
+    weights = 0.98 ** np.arange(20)
+    monkeypatch.setattr("eermstat.rules.summary.resampling._halves", lambda *_: [[]])
+    monkeypatch.setattr("eermstat.rules.blackbox.labelling.COPIES", 500)
+
+    def columns(data, seed):
+        explainer = rules.Explainer(lambda rows: rows @ weights, data, random_state=seed)
+        card = explainer.summarize(combine="points", max_conditions=6)
+        return {rule.conditions[0].column for rule in card.rules}
+
+    def disagreement(times):
+        monkeypatch.setattr("eermstat.rules.blackbox.labelling.MORE_COPIES", times)
+        return sum(len(columns(data, 0) ^ columns(data, 1)) for data in tables)
+
+    assert disagreement(30) < 0.8 * disagreement(0)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"refuse": 2}], ids=str)
+def test_a_card_is_not_upset_by_a_class_that_only_the_further_copies_have(people, monkeypatch, class_weight):
+    monkeypatch.setattr("eermstat.rules.blackbox.labelling.COPIES", 3000)
+    data = people(1500)
+    asked = []
+
+    def box(rows):
+        decisions = np.where(rows["age"] <= 42, "refuse", "grant").astype(object)
+        decisions[:3] = "ask" if asked else decisions[:3]
+        return decisions
+
+    explainer = rules.Explainer(box, data)
+    asked.append(explainer.queries)
+    card = explainer.summarize(combine="points", class_weight=class_weight)
+    assert explainer.queries > asked[0] and card.held_out_fidelity == 1 and len(card) == 1
