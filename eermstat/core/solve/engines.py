@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from eermstat.core.data.columns import Vector
 from eermstat.core.objective.goals import Goal
@@ -34,15 +34,15 @@ class Engines:
 
     def solve(self, task: Task) -> Candidate:
         """What none of the package's own engines solves goes to `conic`, and only that needs cvxpy."""
-        for engine in self._own():
+        for engine in self._own(task):
             if engine.supports(task):
                 with suppress(Stalled):
                     return engine.solve(task)
         return self.conic.solve(task)
 
-    def _own(self) -> Iterator[Engine]:
-        yield self.newton
-        if self._near_kink is not None:
+    def _own(self, task: Task) -> Iterator[Engine]:
+        if task.model is None:  # a risk that is not quadratic is either smooth or has a kink
+            yield self.newton
             yield self._near_kink
         yield from self._inner()
 
@@ -58,10 +58,8 @@ class Engines:
         return Newton(self.setting, self.objective, self.solve, self._escape)
 
     @cached_property
-    def _near_kink(self) -> NearKink | None:
-        if isinstance(self.objective, KinkedObjective):
-            return NearKink(self.setting, self.objective, self.solve)
-        return None
+    def _near_kink(self) -> NearKink:
+        return NearKink(self.setting, cast(KinkedObjective, self.objective), self.solve)
 
     @cached_property
     def active_set(self) -> ActiveSet | None:
