@@ -75,7 +75,7 @@ def _on_large_pool(brief: Brief, grower: CardGrower, draft: Draft) -> Draft:
     large = brief.large()
     if len(large) == len(brief.pool):
         return draft
-    criterion = card_criterion(large, grower.observations, brief.max_size, 0, brief.weights(large))
+    criterion = _criterion(replace(brief, pool=large), large)
     regrown = replace(grower, pool=large, target=criterion.target(large)).best()
     return grower.draft_of(regrown.premises)
 

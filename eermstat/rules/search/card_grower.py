@@ -145,7 +145,7 @@ class CardGrower:
 
     @cached_property
     def empty(self) -> Draft:
-        return Draft([], AdditiveModel.of(self.target))
+        return self.draft_of([])
 
     def _price(self, premise: Premise) -> float:
         halvings = sum(self.halvings.get(condition, TAILORED_HALVINGS) for condition in premise)

@@ -24,10 +24,17 @@ def as_searched(term: str) -> str:
     return term if is_sign(term) else term.lower()
 
 
+def _has_texts(cells: Cells, column: str) -> bool:
+    def look() -> bool:
+        return any(isinstance(cell, str) for cell in cells.column(column))
+
+    return cells.computed((_has_texts, column), look)
+
+
 def rows_with(cells: Cells, column: str, concept: str) -> Ints:
     """The rows whose cell has a concept, or whose text has a word, a phrase or a sign. Words may be in any case."""
     postings = cells.postings(column)
-    if concept != concept.lower() and any(isinstance(cell, str) for cell in cells.column(column)):
+    if concept != concept.lower() and _has_texts(cells, column):
         concept = as_searched(concept)
     if concept in postings or not (" " in concept or is_sign(concept)):
         return np.array(postings.get(concept, []), dtype=np.intp)
